@@ -7,6 +7,7 @@ import { checkTemplates } from './check-templates.ts';
 import { contextOf, withRun } from './contexts.ts';
 import { fail, Problems } from './diagnostics.ts';
 import { checkSharedFiles } from './docker.ts';
+import { withoutTemplates } from './extends.ts';
 import { wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { fitToKubernetes } from './kubernetes-tasks.ts';
@@ -85,7 +86,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   const disabled = new Set(Object.keys(file.workflow.tasks));
   for (const task of tasks) disabled.delete(task.name);
   checkTemplates(recipe, tasks, disabled, (context, task) => rehearsal.reader(context, task));
-  for (const scalar of scalarsIn(tree)) doubtBareBraces(scalar, problems);
+  for (const scalar of scalarsIn(withoutTemplates(tree))) doubtBareBraces(scalar, problems);
   if (strict) problems.refuseDoubts();
   problems.throwIfAny();
   return { ...recipe, tasks: tasks.map(({ spec: _, ...task }) => task) };

@@ -57,7 +57,7 @@ const recipe = keys({
   operators: byName('operator'),
   storage: byName('storage target'),
   campaign: keys({ units: byName('unit kind', keys({ operator })) }),
-  workflow: keys({ variables, operator, tasks: byName('task', task) }),
+  workflow: keys({ variables, operator, templates: byName('template', task), tasks: byName('task', task) }),
 });
 
 /** One file with its lists of named things as mappings and its short forms spelt out, so that files merge by key. */

@@ -35,6 +35,7 @@ const SHAPES = { map: 'a mapping', list: 'a list', scalar: 'a single value', nul
 export function checkRecipeShape(tree: MapNode, problems: Problems): MapNode {
   let usable = tree;
   for (const path of report(validateRecipe, tree, problems)) {
+    if (path[1] === 'templates') continue;
     if (path[1] !== 'tasks' || !SELF_CONTAINED.includes(path[3] ?? '')) problems.throwIfAny();
     usable = withChild(usable, path.slice(0, 4), undefined);
   }
@@ -50,6 +51,7 @@ export function checkOperatorShape(operator: MapNode, problems: Problems): boole
 function report(validate: Validator, tree: MapNode, problems: Problems): string[][] {
   if (validate(toPlain(tree))) return [];
   const unusable: string[][] = [];
+  const faultsOfTemplates = new Set<Node | undefined>();
   for (const error of validate.errors ?? []) {
     const path = error.instancePath
       .split('/')
@@ -66,13 +68,19 @@ function report(validate: Validator, tree: MapNode, problems: Problems): string[
     if (isRemoved || isOtherBranch || error.keyword === 'anyOf') continue;
 
     const keyAt = (parent?.kind === 'map' && parent.entries.get(path.at(-1) ?? '')?.keyAt) || node.at;
+    // A template's mistake is reported once, and not again for each task that extends it.
+    const faulty = error.keyword === 'additionalProperties' ? childOf(node, error.params.additionalProperty) : node;
+    const isInTemplate = path[0] === 'workflow' && path[1] === 'templates';
+    const isReported = !isInTemplate && faultsOfTemplates.has(faulty);
+    if (isInTemplate && error.keyword !== 'required') faultsOfTemplates.add(faulty);
     if (error.keyword === 'additionalProperties') {
-      unknownKey(error, node as MapNode, path, problems);
+      if (!isReported) unknownKey(error, node as MapNode, path, problems);
     } else if (error.keyword === 'required') {
-      if (missingKey(error, node as MapNode, path, keyAt, problems, parent))
+      // A template may leave any key to the task.
+      if (!isInTemplate && missingKey(error, node as MapNode, path, keyAt, problems, parent))
         unusable.push([...path, error.params.missingProperty]);
     } else {
-      wrongValue(error, node, path, problems);
+      if (!isReported) wrongValue(error, node, path, problems);
       unusable.push(path);
     }
   }

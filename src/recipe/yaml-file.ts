@@ -10,7 +10,7 @@ import {
 } from 'yaml';
 import { grouped } from '../common/words.ts';
 import { fail, type Problems } from './diagnostics.ts';
-import type { Entry, MapNode, Node } from './tree.ts';
+import type { Entry, MapNode, Node, Scalar } from './tree.ts';
 import type { Position } from './types.ts';
 
 const MAX_ALIASED_VALUES = 200_000;
@@ -30,6 +30,11 @@ export interface Source {
 /** Reads one YAML document, with aliases and `<<` merges resolved. */
 export function parseYaml(source: Source, problems: Problems): Node {
   return new YamlReader(source, problems).read();
+}
+
+/** How many values these scalars count as, towards a limit. */
+export function valuesIn(scalars: readonly Scalar[]): number {
+  return scalars.reduce((sum, { text }) => sum + 1 + Math.floor(text.length / CHARACTERS_PER_VALUE), 0);
 }
 
 class YamlReader {

@@ -1,7 +1,7 @@
 import { getOrCreate } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import { didYouMean } from '../../common/nearest.ts';
-import { mergeFiles } from '../../recipe/merge.ts';
+import { mergeFragments } from '../../recipe/merge.ts';
 import { childOf } from '../../recipe/tree.ts';
 
 export const FILES_COLUMN = 'sflow_config_file';
@@ -37,7 +37,7 @@ export class Targets {
 
   of(files: readonly string[]): Target[] {
     return getOrCreate(this.known, files.join('\0'), () => {
-      const { tree } = mergeFiles({ cwd: this.cwd, files });
+      const tree = mergeFragments(this.cwd, files);
       return DECLARATIONS.flatMap(([kind, ...path]) => {
         const declared = childOf(tree, ...path);
         return [...(declared?.kind === 'map' ? declared.entries.keys() : [])].map((name) => {

@@ -3,7 +3,7 @@ import { join, parse, resolve } from 'node:path';
 import fastGlob from 'fast-glob';
 import { UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
-import { mergeFiles } from '../../recipe/merge.ts';
+import { mergeFragments } from '../../recipe/merge.ts';
 import { childOf } from '../../recipe/tree.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
 import { remark } from '../../report/print.ts';
@@ -41,7 +41,7 @@ function recipesAt(place: string, cwd: string): string[] {
 /** A file that cannot be read stays, so that it fails instead of going missing. */
 function mayHoldWorkflow(file: string): boolean {
   try {
-    if (childOf(mergeFiles({ cwd: process.cwd(), files: [file] }).tree, 'workflow')) return true;
+    if (childOf(mergeFragments(process.cwd(), [file]), 'workflow')) return true;
   } catch (error) {
     if (error instanceof UserError) return true;
     throw error;
