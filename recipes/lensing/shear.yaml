@@ -30,6 +30,7 @@ campaign:
       position: ["${{ unit.id[:3] }}", "${{ unit.id[4:] }}"] # for the map in report --html
     - name: exposure # made once, however many tiles it covers
       of: tile
+      shared: true
       listed_by: find
       file: ${{ parent.dir }}/exposures.txt
       dir: run/exposures/${{ unit.id }}

@@ -21,6 +21,7 @@ export function instanceName({ task, kind, unit, replica }: InstanceKey): string
 }
 
 export interface ListedUnit {
+  /** Its key, which begins with its parent's in a kind with `shared: false`. */
   readonly id: string;
   /** Left out when it is the id. */
   readonly name?: string;

@@ -1,5 +1,6 @@
 import { WHOLE } from './outline.ts';
 import type { ListedUnit } from './records.ts';
+import { idInKey } from './unit-keys.ts';
 
 export interface UnitTableData {
   readonly parentKind: string;
@@ -25,6 +26,7 @@ export class UnitTable {
     private data: UnitTableData = { parentKind: WHOLE, ids: [], names: [], columns: [], lists: [], stamps: [] },
   ) {}
 
+  /** The units' keys. */
   get ids(): readonly string[] {
     return this.data.ids;
   }
@@ -51,8 +53,17 @@ export class UnitTable {
     return unit;
   }
 
+  idOf(unit: number): string {
+    return idInKey(this.data.ids[unit]!);
+  }
+
   nameOf(unit: number): string {
-    return this.data.names[unit] ?? this.data.ids[unit]!;
+    return this.data.names[unit] ?? this.idOf(unit);
+  }
+
+  /** As a list records it. */
+  listed(unit: number): ListedUnit {
+    return { id: this.data.ids[unit]!, name: this.data.names[unit] ?? undefined, columns: this.columnsOf(unit) };
   }
 
   columnsOf(unit: number): Readonly<Record<string, string>> | undefined {

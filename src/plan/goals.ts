@@ -35,7 +35,7 @@ export function abandonedUnits(graph: Graph, kind: Kind): number[] {
   const last = lastStagesOf(kind);
   return graph
     .known(kind)
-    .filter((unit) => !active.has(unit) && !kind.ignored.has(kind.units.ids[unit]!))
+    .filter((unit) => !active.has(unit) && !kind.isIgnored(kind.units.ids[unit]!))
     .filter((unit) => kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known)))
     .filter((unit) => last.some((stage) => stage.rows(0).successAt.get(unit) === 0));
 }

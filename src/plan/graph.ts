@@ -122,7 +122,7 @@ export class Graph {
   /** The units of `kind` in a parent's latest list, less the ignored. */
   children(kind: Kind, parent: number): readonly number[] {
     const list = this.hasList(kind, parent) ? kind.units.listOf(parent)! : NONE;
-    return kind.ignored.size === 0 ? list : list.filter((unit) => !kind.ignored.has(kind.units.ids[unit]!));
+    return kind.ignoresAny ? list.filter((unit) => !kind.isIgnored(kind.units.ids[unit]!)) : list;
   }
 
   /** The units that the lists reach today. */
@@ -138,7 +138,7 @@ export class Graph {
 
   isActive(kind: Kind, unit: number): boolean {
     if (!kind.parent) return true;
-    if (kind.ignored.size > 0 && kind.ignored.has(kind.units.ids[unit]!)) return false;
+    if (kind.ignoresAny && kind.isIgnored(kind.units.ids[unit]!)) return false;
     for (const parent of this.parents(kind, unit)) if (this.isActive(kind.parent, parent)) return true;
     return false;
   }

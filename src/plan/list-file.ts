@@ -2,6 +2,7 @@ import { readIfPresent } from '../common/files.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { decodeText } from '../common/text-file.ts';
 import type { ListedUnit } from '../journal/records.ts';
+import { idInKey } from '../journal/unit-keys.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
 import type { Position, UnitKind } from '../recipe/types.ts';
 
@@ -61,7 +62,7 @@ export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: Un
 }
 
 export function differenceOf(a: ListedUnit, b: ListedUnit): string | undefined {
-  if (a.name !== b.name) return `as "${a.name ?? a.id}" and as "${b.name ?? b.id}"`;
+  if (a.name !== b.name) return `as "${a.name ?? idInKey(a.id)}" and as "${b.name ?? idInKey(b.id)}"`;
   const column = Object.keys(a.columns ?? {}).find((name) => a.columns![name] !== b.columns?.[name]);
   return column && `with ${column} "${a.columns![column]}" and "${b.columns?.[column] ?? ''}"`;
 }

@@ -3,10 +3,13 @@ import { digestOf } from '../common/digest.ts';
 import { stampOf, statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
 import type { ListedUnit, ListRecord, Recorder } from '../journal/records.ts';
+import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Text } from '../recipe/types.ts';
+import type { Node } from './graph.ts';
 import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-file.ts';
 import type { Places } from './places.ts';
+import { Sharing } from './sharing.ts';
 import type { Kind } from './stages.ts';
 
 /** Brings the lists of units into the journal. */
@@ -15,11 +18,14 @@ export class Lists {
   readonly missing: Diagnostic[] = [];
   /** A list that the journal already had has changed. */
   changed = false;
+  private readonly sharing: Sharing;
 
   constructor(
     private readonly places: Places,
     private readonly recorder: Recorder,
-  ) {}
+  ) {
+    this.sharing = new Sharing(places);
+  }
 
   /** Reads the lists that no task makes: for all parents, or for those below some units that were just listed. */
   async observe(kind: Kind, parents?: readonly number[]): Promise<void> {
@@ -37,7 +43,7 @@ export class Lists {
     const path = this.places.listPath(kind, parent, file);
     const stats = await statIfPresent(path);
     if (!stats) fail(`the list of ${kind.name} units was not made: ${path} does not exist`, file.at);
-    const units = await this.read(kind, path, stats.size);
+    const units = this.keyed(kind, parent, await this.read(kind, path, stats.size));
     // Checked at the moment of recording, since other lists come in while this one is being read.
     return () => {
       this.checkAgainstOthers(kind, path, units, (other) => other !== parent && stands(other));
@@ -45,12 +51,23 @@ export class Lists {
     };
   }
 
+  /** Checks the recorded lists of some parents, or of all. One that a task made counts while `isCurrent` says so. */
+  checkSharing(kind: Kind, isCurrent: (lister: Node) => boolean, parents?: readonly number[]): void {
+    if (!kind.parent || !this.sharing.isInDoubt(kind)) return;
+    const { graph } = this.places;
+    const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.node(kind.lister, parent));
+    for (const parent of (parents ?? graph.active(kind.parent)).filter(stands)) {
+      const keys = graph.children(kind, parent).map((unit) => kind.units.ids[unit]!);
+      this.sharing.check(kind, parent, keys, stands);
+    }
+  }
+
   /** Whether the journal holds just this list. */
   isRecorded({ kind: name, parent, units }: ListRecord): boolean {
     const kind = this.places.graph.kindNamed(name)!;
     const recorded = kind.units.listOf(kind.parent!.units.find(parent)!);
     const isSame = (unit: number, at: number): boolean =>
-      kind.units.ids[unit] === units[at]!.id && !differenceOf(units[at]!, listed(kind, unit));
+      kind.units.ids[unit] === units[at]!.id && !differenceOf(units[at]!, kind.units.listed(unit));
     return recorded?.length === units.length && recorded.every(isSame);
   }
 
@@ -58,7 +75,7 @@ export class Lists {
     const { graph } = this.places;
     const declared = this.places.declarationOf(kind);
     const { source } = declared;
-    const rules = `${declared.idPattern?.source ?? ''}:${declared.idColumn ?? ''}`;
+    const rules = `${declared.idPattern?.source ?? ''}:${declared.idColumn ?? ''}${declared.shared === false ? ':own' : ''}`;
     const fresh = new Map<number, { units: ListedUnit[]; stamp: string; place: string }>();
     await forEachConcurrently(parents, async (parent) => {
       const known = graph.hasList(kind, parent) ? kind.units.stampOf(parent) : undefined;
@@ -81,10 +98,20 @@ export class Lists {
       if (known === undefined) this.missing.push({ message, at: source.file.at });
     });
     for (const parent of parents) {
-      const { units, stamp, place } = fresh.get(parent) ?? {};
-      if (!units) continue;
+      const list = fresh.get(parent);
+      if (!list) continue;
       fresh.delete(parent);
-      this.checkAgainstOthers(kind, place!, units, (other) => other !== parent && !fresh.has(other));
+      const { stamp, place } = list;
+      const units = this.keyed(kind, parent, list.units);
+      const stands = (other: number): boolean => other !== parent && !fresh.has(other);
+      if (this.sharing.isInDoubt(kind))
+        this.sharing.check(
+          kind,
+          parent,
+          units.map(({ id }) => id),
+          stands,
+        );
+      this.checkAgainstOthers(kind, place, units, stands);
       const record = { ...this.recordOf(kind, parent, units), stamp };
       if (graph.hasList(kind, parent) && !this.isRecorded(record)) this.changed = true;
       this.recorder.record(record);
@@ -102,6 +129,12 @@ export class Lists {
     return unitsOf(entries, declared);
   }
 
+  private keyed(kind: Kind, parent: number, units: ListedUnit[]): ListedUnit[] {
+    if (this.places.declarationOf(kind).shared !== false) return units;
+    const parentKey = kind.parent!.units.ids[parent]!;
+    return units.map((unit) => ({ ...unit, id: keyUnder(parentKey, unit.id) }));
+  }
+
   private checkAgainstOthers(
     kind: Kind,
     place: string,
@@ -110,13 +143,14 @@ export class Lists {
   ): void {
     for (const unit of units) {
       const known = kind.units.find(unit.id);
-      const difference = known === undefined ? undefined : differenceOf(listed(kind, known), unit);
+      const difference = known === undefined ? undefined : differenceOf(kind.units.listed(known), unit);
       const isHeldBy = (parent: number): boolean => stands(parent) && this.places.graph.isActive(kind.parent!, parent);
       const other = difference ? kind.units.parentsOf(known!).find(isHeldBy) : undefined;
       if (other === undefined) continue;
       const holder = `${kind.parent!.name} ${kind.parent!.units.ids[other]}`;
       fail(
-        `${kind.name} ${unit.id} is listed by ${holder} and in ${place}, ${difference}`,
+        `${kind.name} ${unit.id} is listed by ${holder} and in ${place}, ${difference}. ` +
+          `If they are two units, add "shared: false" to the unit kind.`,
         this.places.declarationOf(kind).at,
       );
     }
@@ -136,9 +170,4 @@ export class Lists {
     const { source } = this.places.declarationOf(kind);
     return 'file' in source ? source.file : undefined;
   }
-}
-
-function listed({ units }: Kind, unit: number): ListedUnit {
-  const id = units.ids[unit]!;
-  return { id, name: units.nameOf(unit) === id ? undefined : units.nameOf(unit), columns: units.columnsOf(unit) };
 }

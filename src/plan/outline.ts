@@ -135,8 +135,10 @@ function definitionFacts(recipe: Recipe, task: Task, reading: Reading): Facts {
   else if (reading.references.some(({ path }) => path[0] === 'replica' && (path[1] ?? 'count') === 'count')) {
     facts['replica count'] = String(replicas?.suffixes.length);
   }
-  for (const { name, listedBy, idPattern, idColumn } of recipe.campaign?.kinds ?? []) {
-    if (listedBy === task.name) facts[`ids of ${name}`] = `${idColumn ?? ''} ${idPattern?.source ?? ''}`.trim();
+  for (const { name, listedBy, idPattern, idColumn, shared } of recipe.campaign?.kinds ?? []) {
+    if (listedBy !== task.name) continue;
+    facts[`ids of ${name}`] = `${idColumn ?? ''} ${idPattern?.source ?? ''}`.trim();
+    if (shared === false) facts[`"shared" of ${name}`] = 'false';
   }
   return facts;
 }

@@ -5,6 +5,7 @@ import { isWithin } from '../common/files.ts';
 
 import { lazyMapping, type Mapping, mappingOf, overlay, type Value } from '../expression/index.ts';
 import type { Cut, Sites } from '../journal/records.ts';
+import { flatKey, parentInKey } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
 import type { Graph, Node } from './graph.ts';
@@ -51,8 +52,14 @@ export class Places {
       getOrCreate(this.dirs, kind, () => new Map()),
       unit,
       () => {
-        const scope = overlay(mappingOf({ unit: this.unitValue(kind, unit) }), this.scopes.of());
-        return this.pathOf(this.declarationOf(kind).dir, scope, this.recipe.workspaceDir);
+        const { dir, shared } = this.declarationOf(kind);
+        const { workspaceDir } = this.recipe;
+        const key = kind.units.ids[unit]!;
+        const parent = this.parentValue(kind, key);
+        // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
+        if (shared === false ? !parent : key.includes('/')) return join(workspaceDir, kind.name, key);
+        const own = mappingOf({ unit: this.unitValue(kind, unit), ...(parent && { parent }) });
+        return this.pathOf(dir, overlay(own, this.scopes.of()), workspaceDir);
       },
     );
   }
@@ -60,7 +67,7 @@ export class Places {
   /** Unique to the campaign, the group and the unit, so that two campaigns can share a node. */
   groupKey(node: Node): string {
     const { group, of } = this.graph.stageOf(node);
-    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${of.units.ids[this.graph.unitOf(node)]}`;
+    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.ids[this.graph.unitOf(node)]!)}`;
   }
 
   groupDir(node: Node): string {
@@ -175,7 +182,7 @@ export class Places {
     return lazyMapping(
       () => [...new Set(['id', 'name', 'dir', ...Object.keys(kind.units.columnsOf(unit) ?? {})])],
       (key) => {
-        if (key === 'id') return kind.units.ids[unit];
+        if (key === 'id') return kind.units.idOf(unit);
         return key === 'dir' ? this.unitDir(kind, unit) : kind.units.fieldOf(unit, key);
       },
     );
@@ -200,6 +207,13 @@ export class Places {
     if (!this.graph.stageOf(node).replicas) return pick(0);
     const values = Array.from({ length: this.widthOf(node) }, (_, replica) => pick(replica));
     return values.includes(undefined) ? undefined : (values as Value[]);
+  }
+
+  /** Only a unit that is its parent's own has one. */
+  private parentValue({ parent: above }: Kind, key: string): Mapping | undefined {
+    const parentKey = parentInKey(key);
+    const parent = parentKey === undefined ? undefined : above?.units.find(parentKey);
+    return above && parent !== undefined ? this.unitValue(above, parent) : undefined;
   }
 
   private replicaValue(node: Node, index: number, given: Cut | undefined): Mapping {
@@ -231,12 +245,12 @@ export class Places {
 
   private pathOf(text: Text, scope: Mapping, base: string, path = text.render(scope)): string {
     if (!text.constant && /(^|\/)\.\.(\/|$)/.test(path)) {
-      const unit = scope.get('unit') as Mapping | undefined;
       for (const { path: keys, offset } of text.references) {
         const [root, field] = keys;
-        const data = root === 'unit' && field && field !== 'dir' ? unit?.get(field) : undefined;
+        const unit = root === 'unit' || root === 'parent' ? (scope.get(root) as Mapping | undefined) : undefined;
+        const data = field && field !== 'dir' ? unit?.get(field) : undefined;
         if (typeof data === 'string' && data.includes('..')) {
-          fail(`unit.${field} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
+          fail(`${root}.${field} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
         }
       }
     }

@@ -30,6 +30,7 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   await lists.observe(graph.whole);
   const inputsChanged = await layout.observeInputs();
   layout.standing.forget();
+  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.standing.isCurrent(lister));
   if (before && essenceOf(before) !== essenceOf(graph.outline)) return 'recipe';
   return inputsChanged || lists.changed ? 'data' : undefined;
 }

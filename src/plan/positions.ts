@@ -56,7 +56,7 @@ export function placerOf(position: PositionOutline, units: UnitTable): (unit: nu
   return (unit) => {
     const fields = lazyMapping(
       () => [...new Set(['id', 'name', ...Object.keys(units.columnsOf(unit) ?? {})])],
-      (key) => (key === 'id' ? units.ids[unit] : units.fieldOf(unit, key)),
+      (key) => (key === 'id' ? units.idOf(unit) : units.fieldOf(unit, key)),
     );
     const scope = overlay(mappingOf({ unit: fields, variables }), variables);
     try {

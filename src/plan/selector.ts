@@ -2,12 +2,13 @@ import picomatch from 'picomatch/posix';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { alternativesTo } from '../common/nearest.ts';
+import { idInKey } from '../journal/unit-keys.ts';
 import { type Goal, isTarget, lastStagesOf } from './goals.ts';
 import type { Graph, Node } from './graph.ts';
 import { isAtOrBelow, type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
 import type { Standing } from './standing.ts';
 
-/** `TASK`, `TASK[ID]` or `KIND=ID`, each part a glob. A task may be named with a replica's suffix. */
+/** `TASK`, `TASK[ID]` or `KIND=ID`, each part a glob. A task may be named with a replica's suffix, and a parent's own unit as `PARENT/ID`. */
 export class Selector {
   readonly stages: readonly Stage[];
   private readonly kind: Kind | undefined;
@@ -22,7 +23,8 @@ export class Selector {
     const [, name, assigned, bracketed] = /^([^=[]+)(?:=(.+)|\[(.+)\])?$/.exec(text) ?? [];
     if (name === undefined) throw new UserError(`"${text}" is not a selector. Write TASK, TASK[ID] or KIND=ID.`);
     this.id = assigned ?? bracketed;
-    this.isId = picomatch(this.id ?? '*');
+    const matches = picomatch(this.id ?? '*');
+    this.isId = (key) => matches(key) || (key.includes('/') && matches(idInKey(key)));
     this.isTask = assigned === undefined ? picomatch(name) : () => true;
     this.kind = assigned === undefined ? undefined : graph.kindNamed(name);
     if (assigned !== undefined && !this.kind) {

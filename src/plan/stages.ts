@@ -4,6 +4,7 @@ import { addDigests, digestOf, fold, foldText } from '../common/digest.ts';
 import type { Ledger, Rows } from '../journal/ledger.ts';
 import { type Outline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
+import { idInKey } from '../journal/unit-keys.ts';
 import type { UnitTable } from '../journal/units.ts';
 
 export interface Kind {
@@ -13,7 +14,9 @@ export interface Kind {
   readonly parent: Kind | undefined;
   readonly children: Kind[];
   readonly units: UnitTable;
-  readonly ignored: ReadonlySet<string>;
+  readonly ignoresAny: boolean;
+  /** `ignore` may give a unit's key, or its id under any parent. */
+  isIgnored(key: string): boolean;
   readonly stages: Stage[];
   /** By unit, once the graph has numbered its nodes. */
   readonly firstNodes: Cells;
@@ -73,13 +76,15 @@ export function buildKinds(outline: Outline, state: State): Kind[] {
   const add = (name: string, parent: Kind | undefined, ignore: readonly string[]): void => {
     const line = [...(parent?.line ?? [])];
     const units = state.unitsOf(name);
+    const ignored = new Set(ignore);
     const kind: Kind = {
       name,
       line,
       parent,
       children: [],
       units,
-      ignored: new Set(ignore),
+      ignoresAny: ignored.size > 0,
+      isIgnored: (key) => ignored.has(key) || ignored.has(idInKey(key)),
       stages: [],
       firstNodes: new Cells(),
       idDigests: new Cells(),

@@ -241,7 +241,7 @@ export class Standing {
   private withListing(digest: number, dependency: Node): number {
     const { units } = this.graph.stageOf(dependency).of;
     const unit = this.graph.unitOf(dependency);
-    const isOnlyId = !units.columnsOf(unit) && units.nameOf(unit) === units.ids[unit];
+    const isOnlyId = !units.columnsOf(unit) && units.nameOf(unit) === units.idOf(unit);
     return isOnlyId ? digest : foldText(digest, units.fieldOf(unit, '*')!);
   }
 

@@ -53,16 +53,21 @@ function readKind({ name, at, spec }: Named<Format.UnitKind>, workspaceDir: stri
   if (spec.values && spec.listed_by)
     problems.error('"listed_by" needs the "file" that the task writes.', spec.listed_by.at);
   if (spec.values && spec.id_column) problems.error('"id_column" needs a .csv or .tsv "file".', spec.id_column.at);
+  if (spec.shared && !spec.of)
+    problems.error('"shared" needs "of": it says whether two parents can list the same unit.', spec.shared.at);
+  const shared = spec.of && read.boolean(spec.shared);
+  const usualDir = `${shared === false ? '${{ parent.dir }}/' : ''}${name}/\${{ unit.id }}`;
   return {
     name,
     at,
+    shared,
     listedBy: read.string(spec.listed_by),
     source: spec.file
       ? { file: textOf(spec.file) }
       : { values: read.strings(spec.values), at: positionOf(spec, 'values') },
     idPattern: read.regex(spec.id),
     idColumn: read.word(spec.id_column),
-    dir: textOf(spec.dir ?? scalarAt(`${name}/\${{ unit.id }}`, at, workspaceDir)),
+    dir: textOf(spec.dir ?? scalarAt(usualDir, at, workspaceDir)),
     position: spec.position && [textOf(spec.position[0]!), textOf(spec.position[1]!)],
     ignore: read.strings(spec.ignore),
   };

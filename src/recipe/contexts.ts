@@ -38,7 +38,11 @@ export function contextOf(recipe: Declarations, task?: Pick<Task, 'variables'>, 
   const elsewhere = (name: string): Refusal | undefined => {
     if (name === 'wildcards') return { refused: 'What a task repeats over is "unit": write unit.id, or unit.COLUMN.' };
     if (!(LAUNCH_NAMES as readonly string[]).includes(name)) return undefined;
-    if (name === 'parent') return { refused: '"parent" exists only in the "file" of a unit kind that has "of".' };
+    if (name === 'parent')
+      return {
+        refused:
+          '"parent" exists only in the "file" of a unit kind that has "of", and in its "dir" if it has "shared: false".',
+      };
     const where = launch ? '' : ' This value is fixed when the recipe loads; a script or "env" can read it.';
     return { refused: `"${name}" cannot be read here.${where}` };
   };

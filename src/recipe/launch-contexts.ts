@@ -40,7 +40,9 @@ export class LaunchContexts {
 
   ofDir(kind: UnitKind): Context {
     const dir = { refused: 'A kind\'s "dir" cannot read unit.dir, which it defines.' };
-    return contextOf(this.recipe, undefined, { unit: this.unit(kind, dir) });
+    const parent = kind.shared === false ? this.kinds.get(kind.of ?? '') : undefined;
+    const above = parent && { parent: this.unit(parent) };
+    return contextOf(this.recipe, undefined, { unit: this.unit(kind, dir), ...above });
   }
 
   ofPosition(kind: UnitKind): Context {

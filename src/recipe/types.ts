@@ -165,6 +165,8 @@ export interface UnitKind {
   readonly name: string;
   readonly at: Position;
   readonly of?: string;
+  /** Whether an id that two parents list is one unit. Left out when the recipe does not say. */
+  readonly shared?: boolean;
   /** A task of the parent kind or, for a kind without `of`, a task without `for_each`. */
   readonly listedBy?: string;
   /** `values` are as typed. */

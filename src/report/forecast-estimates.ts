@@ -74,12 +74,7 @@ export class ListGuesser {
   /** A list that is made again is taken to come out the same. */
   listOf(parent: number): ListedUnit[] {
     const { units } = this.kind;
-    if (this.graph.hasList(this.kind, parent)) {
-      return units.listOf(parent)!.map((unit) => {
-        const [id, name] = [units.ids[unit]!, units.nameOf(unit)];
-        return { id, name: name === id ? undefined : name, columns: units.columnsOf(unit) };
-      });
-    }
+    if (this.graph.hasList(this.kind, parent)) return units.listOf(parent)!.map((unit) => units.listed(unit));
     const list = this.lists++;
     const first = Math.max(0, this.unitsIn(list + 1) - this.lengthOf(list));
     // No real id begins with a question mark.

@@ -121,9 +121,11 @@ export class Session {
 
   /** Call once the success is in the journal, and before the scheduler hears of it. */
   async succeeded({ node, replica }: Instance, start: StartRecord, difference: string | undefined): Promise<void> {
-    const { graph, lists } = this.layout;
+    const { graph, lists, standing } = this.layout;
     if (start.job || start.queued) this.reads.madeOnAnotherHost(node);
-    for (const kind of graph.stageOf(node).lists.filter(({ children }) => children.length > 0)) {
+    for (const kind of graph.stageOf(node).lists) {
+      lists.checkSharing(kind, (lister) => standing.isCurrent(lister), [graph.unitOf(node)]);
+      if (kind.children.length === 0) continue;
       await lists.observe(kind, graph.children(kind, graph.unitOf(node)));
       if (lists.missing[0]) throw new RecipeError(lists.missing);
     }

@@ -8,8 +8,8 @@ const ids = (kind) => `\${{ units.${kind} | map(attribute='id') | join(' ') }}`;
 function threeLevels(t, tasks) {
   const units = [
     { name: 'field', file: 'fields.txt' },
-    { name: 'tile', of: 'field', file: 'lists/${{ parent.id }}' },
-    { name: 'exposure', of: 'tile', listed_by: 'find', file: '${{ parent.dir }}/list' },
+    { name: 'tile', of: 'field', shared: true, file: 'lists/${{ parent.id }}' },
+    { name: 'exposure', of: 'tile', shared: true, listed_by: 'find', file: '${{ parent.dir }}/list' },
   ];
   const lists = { f1: 't1\nt2', f2: 't2\nt3', f3: 't4', t1: 'x2\nx1\nx1', t2: 'x2\nx3', t3: 'x4', t4: 'x4\nx5' };
   const files = Object.fromEntries(Object.entries(lists).map(([id, list]) => [`lists/${id}`, list]));

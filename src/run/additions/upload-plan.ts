@@ -1,5 +1,6 @@
 import { basename, resolve } from 'node:path';
 import type { Mapping } from '../../expression/index.ts';
+import { flatKey } from '../../journal/unit-keys.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Text, Upload, UploadAll } from '../../recipe/types.ts';
 import { isFolderKey, keyOf, withSuffixes } from '../../storage/keys.ts';
@@ -27,7 +28,7 @@ export function planUpload(places: Places, { node, replica }: Instance, upload: 
     to,
     keyFor(name) {
       // A part of the id, as in `unit.id[:2]`, does not tell units apart.
-      const unit = !id || (namesUnit && name.includes(id)) ? [] : [id];
+      const unit = !id || (namesUnit && name.includes(id)) ? [] : [flatKey(id)];
       return withSuffixes(keyOf(upload.target.prefix, name), [...stem, ...unit]);
     },
   };

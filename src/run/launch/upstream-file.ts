@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { range } from '../../common/collections.ts';
+import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
 import type { Standing } from '../../plan/standing.ts';
 import type { Instance } from '../attempt/judge.ts';
 import type { LaunchContext } from './context.ts';
@@ -15,10 +16,10 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
     if (link.implied || !standing.delivers(other, link)) return;
     const unit = graph.unitOf(other);
     const { result, outputs } = places.taskOf(to);
-    const id = to.of.units.ids[unit]!;
+    const key = to.of.units.ids[unit]!;
     const lists = to.lists.map((kind) => [
       kind.name,
-      graph.children(kind, unit).map((child) => ({ id: kind.units.ids[child], name: kind.units.nameOf(child) })),
+      graph.children(kind, unit).map((child) => ({ id: kind.units.idOf(child), name: kind.units.nameOf(child) })),
     ]);
     for (const index of range(standing.widthOf(other))) {
       const entry = {
@@ -26,7 +27,8 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
         name: graph.nameOf(other, index),
         ...(to.of.parent && {
           kind: to.kind,
-          id,
+          id: idInKey(key),
+          parent: parentInKey(key),
           unit_name: to.of.units.nameOf(unit),
           columns: to.of.units.columnsOf(unit),
         }),
@@ -38,7 +40,7 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
         results: ((result || outputs.length > 0) && context.verdictOf({ node: other, replica: index })?.results) || {},
         lists: Object.fromEntries(lists),
       };
-      entries.push({ order: `${to.name}\0${id}`, line: `${JSON.stringify(entry)}\n` });
+      entries.push({ order: `${to.name}\0${key}`, line: `${JSON.stringify(entry)}\n` });
     }
   });
   // The order in which units were met differs from run to run, and must not show in what is made of them.

@@ -1,0 +1,19 @@
+// The journal knows a unit by its key. That is its id, or `PARENT/ID` in a kind with `shared: false`. No id holds a slash.
+
+export function keyUnder(parentKey: string, id: string): string {
+  return `${parentKey}/${id}`;
+}
+
+/** What `unit.id` gives. */
+export function idInKey(key: string): string {
+  return key.slice(key.lastIndexOf('/') + 1);
+}
+
+export function parentInKey(key: string): string | undefined {
+  return key.includes('/') ? key.slice(0, key.lastIndexOf('/')) : undefined;
+}
+
+/** For use within the name of one file. */
+export function flatKey(key: string): string {
+  return key.replaceAll('/', '~');
+}
