@@ -58,6 +58,8 @@ export function carryOut(
     noteHostedProducts(layout, inheritance);
     const proposal = await propose(layout, checked, options);
     if (proposal.unmet.length > 0) throw new RecipeError([...proposal.unmet, { message: PUT_IN_PLACE }]);
+    if (layout.recipe.preflight && proposal.workload.total > 0)
+      await (await import('../run/preflight.ts')).passPreflight(layout.recipe, layout.places.scopes);
     if (proposal.questions.length > 0 && !options.yes) await attendant.confirm(proposal.questions);
 
     const { resumed, unusable, unselected } = sortOut(layout, proposal.plan.demand, inheritance);

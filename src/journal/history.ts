@@ -26,6 +26,9 @@ export class History implements Recorder {
   /** Applied to the state, and not yet in the journal. */
   protected readonly move: MoveRecord | undefined;
 
+  /** The verdicts that were recorded only in memory. The first has the offset -2. */
+  private readonly inMemory: JournalRecord[] = [];
+
   constructor(readonly stateDir: string) {
     // The snapshot is read first, since a running driver may replace it with one of a longer journal.
     const snapshot = readSnapshot(stateDir);
@@ -50,12 +53,13 @@ export class History implements Recorder {
   }
 
   record(record: JournalRecord): void {
-    // Any offset will do that is not 0 and holds no record.
-    this.state.apply(record, -1);
+    // Any offset will do that is not 0 and holds no other record.
+    this.state.apply(record, record.t === 'end' || record.t === 'checked' ? -1 - this.inMemory.push(record) : -1);
   }
 
   /** The record at an offset that the state gave; nothing for 0, or where a repair removed it. */
   recordAt<T extends JournalRecord>(offset: number): T | undefined {
+    if (offset < -1) return this.inMemory[-2 - offset] as T | undefined;
     if (offset <= 0 || this.fd === undefined) return undefined;
     let found = undefined as T | undefined;
     const take = (line: Buffer): boolean => {

@@ -8,6 +8,8 @@ import {
   type EndRecord,
   type GenerationRecord,
   type StartRecord,
+  type Verdict,
+  type Waiver,
 } from './records.ts';
 
 export const Flag = {
@@ -38,6 +40,10 @@ export class Rows {
   readonly seconds: Cells;
   readonly cpuSeconds: Cells;
   readonly peakMemory: Cells;
+  /** Of the last success: the digest of its checks, how many it did not meet, and the offset of a later judgement. */
+  readonly checksKey: Cells;
+  readonly unmetChecks: Cells;
+  readonly checkedAt: Cells;
 
   private readonly families: Record<Family, Map<string, Cells>> = {
     gone: new Map(),
@@ -60,6 +66,9 @@ export class Rows {
     this.seconds = this.column('seconds');
     this.cpuSeconds = this.column('cpuSeconds');
     this.peakMemory = this.column('peakMemory');
+    this.checksKey = this.column('checksKey');
+    this.unmetChecks = this.column('unmetChecks');
+    this.checkedAt = this.column('checkedAt');
   }
 
   has(unit: number, flag: number): boolean {
@@ -112,12 +121,19 @@ export class Rows {
     for (const name in record.floors) this.found(name).set(unit, record.floors[name]!.found + 1);
     this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0));
     this.identity.set(unit, record.identity);
+    if (record.checks || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
     this.successAt.set(unit, offset);
     this.successStartAt.set(unit, this.startAt.get(unit));
     this.seconds.set(unit, record.seconds ?? 0);
     this.cpuSeconds.set(unit, record.cpuSeconds ?? 0);
     this.peakMemory.set(unit, record.peakMemory ?? 0);
     this.coreSeconds.set(unit, (record.seconds ?? 0) * (start?.cpus || 1));
+  }
+
+  check(unit: number, { checks = {}, checksKey = 0 }: Verdict, offset: number): void {
+    this.checksKey.set(unit, checksKey);
+    this.unmetChecks.set(unit, Object.values(checks).filter(({ met }) => !met).length);
+    this.checkedAt.set(unit, offset);
   }
 
   pack(place: (cells: Cells) => Span): Record<string, Span> {
@@ -155,7 +171,11 @@ export interface LedgerData {
   readonly aliases: [number, Alias][];
   readonly inputs: [number, Facts][];
   readonly cuts: [number, Cut][];
+  readonly waivers?: [number, Waivers][];
 }
+
+/** By replica suffix. */
+type Waivers = Readonly<Record<string, Waiver>>;
 
 export type Generation = Pick<GenerationRecord, 'generation' | 'cause' | 'detail'>;
 
@@ -169,6 +189,7 @@ export class Ledger {
   readonly aliases: Map<number, Alias>;
   readonly inputs: Map<number, Facts>;
   readonly cuts: Map<number, Cut>;
+  readonly waivers: Map<number, Waivers>;
 
   constructor(data?: LedgerData, numbers?: Float64Array) {
     this.rows = new Map(data?.rows.map(([suffix, rows]) => [suffix, Rows.unpack(rows, numbers!)]));
@@ -176,14 +197,27 @@ export class Ledger {
     this.aliases = new Map(data?.aliases);
     this.inputs = new Map(data?.inputs);
     this.cuts = new Map(data?.cuts);
+    this.waivers = new Map(data?.waivers);
   }
 
   rowsOf(suffix = ''): Rows {
     return getOrCreate(this.rows, suffix, () => new Rows());
   }
 
-  /** A new cut voids every chunk of the old one. */
+  waive(unit: number, suffix: string | undefined, waiver: Waiver): void {
+    this.waivers.set(unit, { ...this.waivers.get(unit), [suffix ?? '']: waiver });
+  }
+
+  /** A restore that differs succeeds under a new identity, to which the waiver that it needed then belongs. */
+  keepWaiver(unit: number, { replica, identity }: EndRecord): void {
+    const waiver = this.waivers.get(unit)?.[replica ?? ''];
+    if (waiver) this.waive(unit, replica, { ...waiver, identity });
+  }
+
+  /** A new cut voids every chunk of the old one, and their waivers unless the ranges stay the same. */
   recut(unit: number, cut: Cut): void {
+    const { total, count } = this.cuts.get(unit) ?? cut;
+    if (total !== cut.total || count !== cut.count) this.waivers.delete(unit);
     this.cuts.set(unit, cut);
     for (const rows of this.rows.values()) {
       rows.identity.set(unit, 0);
@@ -199,6 +233,7 @@ export class Ledger {
       aliases: [...aliases],
       inputs: [...inputs],
       cuts: [...cuts],
+      waivers: [...this.waivers],
     };
   }
 }

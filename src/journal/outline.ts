@@ -49,6 +49,8 @@ export interface TaskOutline {
   readonly group?: string;
   readonly replicas?: ReplicasOutline;
   readonly products: readonly Pick<Product, 'name' | 'life' | 'size' | 'readers'>[];
+  /** The names of its checks, if it has any. */
+  readonly requires?: readonly string[];
   readonly floors: readonly { readonly name: string; readonly min: number; readonly warn: boolean }[];
 }
 

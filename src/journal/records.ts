@@ -62,7 +62,7 @@ export interface ListRecord {
   readonly stamp?: string;
 }
 
-export type GenerationCause = 'forced' | 'final_gone' | 'floor_raised' | 'restore_differs';
+export type GenerationCause = 'forced' | 'final_gone' | 'floor_raised' | 'check_unmet' | 'restore_differs';
 
 export interface GenerationRecord extends NodeKey {
   readonly t: 'generation';
@@ -147,6 +147,33 @@ export interface FloorCount {
   readonly missing?: readonly string[];
 }
 
+/** Of one entry of `require`. The rest is given only when it is not met. */
+export interface CheckOutcome {
+  readonly met: boolean;
+  readonly warn?: true;
+  readonly check?: string;
+  /** What it read, by the name under which it read it. */
+  readonly values?: Readonly<Record<string, string>>;
+  /** Why it could not be evaluated. */
+  readonly error?: string;
+}
+
+/** A success judged again, by checks that were added or edited since. */
+export interface CheckedRecord extends InstanceKey, Pick<Verdict, 'checks' | 'checksKey'> {
+  readonly t: 'checked';
+}
+
+/** The user's leave for one instance to fall short, while it has this identity. */
+export interface Waiver {
+  readonly at: number;
+  readonly identity: number;
+  readonly reason: string;
+  /** By floor, the fewest files that pass. */
+  readonly floors: Readonly<Record<string, number>>;
+  /** By check, the instance's own results with which it may go unmet. */
+  readonly checks: Readonly<Record<string, Readonly<Record<string, string>>>>;
+}
+
 export interface Reason {
   readonly text: string;
   readonly count: number;
@@ -156,6 +183,13 @@ export interface Reason {
 export interface Verdict {
   /** Absent on success. */
   readonly failure?: { readonly cause: Cause; readonly message: string };
+  /** It failed for its floors or checks, and for nothing else. */
+  readonly waivable?: true;
+  /** The reason of the waiver without which it would have failed. */
+  readonly waived?: string;
+  readonly checks?: Readonly<Record<string, CheckOutcome>>;
+  /** A digest of the checks by which it was judged. */
+  readonly checksKey?: number;
   readonly exitCode?: number;
   readonly seconds?: number;
   readonly cpuSeconds?: number;
@@ -223,6 +257,8 @@ export type JournalRecord =
   | (NodeKey & { readonly t: 'cut'; readonly cut: Cut })
   | StartRecord
   | EndRecord
+  | CheckedRecord
+  | (InstanceKey & { readonly t: 'waiver'; readonly waiver: Waiver })
   | (InstanceKey & { readonly t: 'lost'; readonly at: number; readonly product: string; readonly detail: string })
   | ReclaimRecord
   | { readonly t: 'swept'; readonly path: string }

@@ -130,9 +130,17 @@ export class State {
         const name = instanceName(record);
         this.rowsOf(record).end(this.unitOf(record), record, offset, this.open.get(name));
         this.open.delete(name);
+        if (record.waived !== undefined && !record.failure)
+          this.ledgerOf(record).keepWaiver(this.unitOf(record), record);
         for (const path of record.trash ?? []) this.trash.add(path);
         return;
       }
+      case 'checked':
+        this.rowsOf(record).check(this.unitOf(record), record, offset);
+        return;
+      case 'waiver':
+        this.ledgerOf(record).waive(this.unitOf(record), record.replica, record.waiver);
+        return;
       case 'lost':
         this.rowsOf(record).gone(record.product).set(this.unitOf(record), offset);
         return;

@@ -59,18 +59,21 @@ export class Census {
     return this.causes.get(node) || undefined;
   }
 
-  /** Whether its last success fell short of a `warn` floor. */
+  /** Whether its last success fell short of a floor or a check, under `warn` or a waiver. */
   isWarned(node: Node, replica: number): boolean {
     const stage = this.graph.stageOf(node);
+    const [rows, unit] = [stage.rows(replica), this.graph.unitOf(node)];
+    if (stage.requires && rows.unmetChecks.get(unit) > 0) return true;
+    const hasWaiver = this.demand.standing.waiverOf(node, replica) !== undefined;
     return stage.floors.some(({ name, min, warn }) => {
-      const found = warn ? stage.rows(replica).found(name).get(this.graph.unitOf(node)) - 1 : -1;
+      const found = warn || hasWaiver ? rows.found(name).get(unit) - 1 : -1;
       return found >= 0 && found < min;
     });
   }
 
   countsOf(stage: Stage): Counts {
     const counts: Counts = { total: 0, done: 0, warned: 0, failed: 0, blocked: 0, running: 0, pending: 0 };
-    const mayWarn = stage.floors.some(({ warn }) => warn);
+    const mayWarn = stage.requires || stage.ledger.waivers.size > 0 || stage.floors.some(({ warn }) => warn);
     for (const node of this.graph.nodesOf(stage)) {
       const width = this.demand.standing.widthOf(node);
       counts.total += width;

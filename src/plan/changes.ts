@@ -20,6 +20,7 @@ const RENEWALS: Record<GenerationCause, string> = {
   forced: 'forced with --force',
   final_gone: 'a final product was lost',
   floor_raised: 'a floor was raised',
+  check_unmet: 'its results fail a check that is new or edited',
   restore_differs: 'a restore gave other results',
 };
 

@@ -4,6 +4,7 @@ import { fold } from '../common/digest.ts';
 import { statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { GenerationCause, Recorder, Sites } from '../journal/records.ts';
+import { coversFloor } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from './globs.ts';
 import type { Node } from './graph.ts';
 import type { Places } from './places.ts';
@@ -72,6 +73,7 @@ export class Inspector {
             const found = counts.get(unit) - 1;
             if (found < 0 || found >= min || !this.standing.isInstanceCurrent(graph.node(stage, unit), replica))
               continue;
+            if (coversFloor(this.standing.waiverOf(graph.node(stage, unit), replica), name, found)) continue;
             short.set(graph.node(stage, unit), `floor ${name} is now ${min}, and ${found} were counted`);
           }
         }

@@ -13,6 +13,7 @@ import { outlineOf, type TaskFindings } from './outline.ts';
 import { PathGuard } from './path-guard.ts';
 import { Places } from './places.ts';
 import { readingOf } from './reading.ts';
+import { Requirements } from './requirements.ts';
 import { replicaCount } from './stages.ts';
 import { Standing } from './standing.ts';
 
@@ -23,6 +24,7 @@ export class Layout {
   /** With artifacts at their sources and placeholder nodes. */
   readonly places: Places;
   readonly inspector: Inspector;
+  readonly requirements: Requirements;
   readonly lists: Lists;
   readonly guard: PathGuard;
   /** The files of the lists that the user keeps. */
@@ -53,6 +55,7 @@ export class Layout {
     this.standing = new Standing(this.graph);
     this.places = new Places(recipe, this.graph, scopes, runDir);
     this.inspector = new Inspector(this.places, this.standing, history);
+    this.requirements = new Requirements(this.places, this.standing, history);
     this.lists = new Lists(this.places, history);
     this.rootLists = this.graph.whole.children.flatMap((kind) => {
       const { source } = this.places.declarationOf(kind);

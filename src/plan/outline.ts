@@ -102,6 +102,7 @@ function taskOutline(
       })),
       ...scratchOf(recipe, task, findings),
     ],
+    requires: task.completeness?.require.length ? task.completeness.require.map(({ name }) => name) : undefined,
     floors: (task.completeness?.floors ?? []).map(({ name, min, warn }) => ({ name, min, warn })),
   };
 }

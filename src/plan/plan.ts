@@ -45,6 +45,10 @@ export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Pla
   const { goals, forced } = await select(layout, choice);
   standing.workAll();
   if (inspector.checkFloors() > 0) edited = 'recipe';
+  for (const [node, fault] of layout.requirements.recheck()) {
+    inspector.renew(node, 'check_unmet', fault);
+    edited = 'recipe';
+  }
   let finalsGone = await inspector.checkFinals();
   for (const node of forced) inspector.renew(node, 'forced');
   if (edited === 'recipe' || finalsGone + forced.length > 0) standing.forget();

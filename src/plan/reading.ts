@@ -24,6 +24,13 @@ export function readingOf(recipe: Recipe, task: Task, scopes: Scopes): Reading {
   return new TaskReading(recipe, task, scopes);
 }
 
+/** The names that bash would expand in this text. */
+export function shellNamesIn(source: string): string[] {
+  return [...source.matchAll(SHELL_NAME)].flatMap(
+    ([, plain, arithmetic]) => plain ?? arithmetic?.match(/[A-Za-z_]\w*/g) ?? [],
+  );
+}
+
 class TaskReading implements Reading {
   readonly variables = new Map<string, string>();
   readonly artifacts = new Set<Artifact>();
@@ -64,15 +71,13 @@ class TaskReading implements Reading {
   }
 
   private readShell(source: string): void {
-    for (const [, plain, arithmetic] of source.matchAll(SHELL_NAME)) {
-      for (const name of plain ? [plain] : (arithmetic!.match(/[A-Za-z_]\w*/g) ?? [])) {
-        if (this.shellNames.has(name)) continue;
-        this.shellNames.add(name);
-        if (this.task.env.has(name)) continue;
-        const target =
-          variableNamed(name, this.recipe, this.own) ?? this.recipe.artifacts.find((known) => known.name === name);
-        if (target) this.read(target, this.own);
-      }
+    for (const name of shellNamesIn(source)) {
+      if (this.shellNames.has(name)) continue;
+      this.shellNames.add(name);
+      if (this.task.env.has(name)) continue;
+      const target =
+        variableNamed(name, this.recipe, this.own) ?? this.recipe.artifacts.find((known) => known.name === name);
+      if (target) this.read(target, this.own);
     }
   }
 

@@ -3,9 +3,9 @@ import { getOrCreate } from '../common/collections.ts';
 import { addDigests, fold, foldText } from '../common/digest.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
-import type { Basis, Cut } from '../journal/records.ts';
+import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import type { Graph, Node } from './graph.ts';
-import type { Kind, Link, Stage } from './stages.ts';
+import { type Kind, type Link, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
 export function haveSameUpstream(a: Basis, b: Basis): boolean {
@@ -44,6 +44,13 @@ export class Standing {
   /** What one replica's success is recorded under. */
   instanceIdentity(node: Node, replica: number): number {
     return this.identityOf(node) + (this.graph.stageOf(node).replicas?.salts?.[replica] ?? 0);
+  }
+
+  /** The waiver that goes with the instance's identity, if there is one. */
+  waiverOf(node: Node, replica: number): Waiver | undefined {
+    const stage = this.graph.stageOf(node);
+    const waiver = stage.ledger.waivers.get(this.graph.unitOf(node))?.[suffixOf(stage, replica) ?? ''];
+    return waiver && waiver.identity === this.instanceIdentity(node, replica) ? waiver : undefined;
   }
 
   isTentative(node: Node): boolean {

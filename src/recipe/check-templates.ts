@@ -39,7 +39,7 @@ export function checkTemplates(
   checkWatchedTasks(recipe, (name) => contexts.isTaskOrReplica(name), readerFor(contextOf(recipe)).problems);
 
   for (const task of tasks) {
-    const { launch, uploads, split, paths, checks } = contexts.of(task);
+    const { launch, uploads, split, paths, checks, requirements } = contexts.of(task);
     const read = readerFor(launch, task);
     for (const line of [...task.setup, ...task.script]) {
       read.evaluate(line);
@@ -69,6 +69,10 @@ export function checkTemplates(
     for (const input of task.inputs) readPath(input, readPaths);
     for (const product of task.products) checkProduct(product, task, recipe, readPaths);
     const { floors = [], reasons, manifest } = task.completeness ?? {};
+    for (const { check } of task.completeness?.require ?? []) {
+      const readsResult = check.references.some(({ path }) => path[0] === 'result');
+      readerFor(requirements, task)[readsResult ? 'check' : 'evaluate'](check);
+    }
     const resultFile = task.result && 'file' in task.result ? task.result.file : undefined;
     for (const path of [...floors.map(({ glob }) => glob), ...(reasons?.logs ?? []), manifest, resultFile]) {
       if (path) readPath(path, readerFor(checks, task));

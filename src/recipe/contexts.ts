@@ -3,7 +3,7 @@ import type { Recipe, Task } from './types.ts';
 
 /** The names that only exist for one instance of a task, or one unit. */
 export const LAUNCH_NAMES = ['unit', 'parent', 'units', 'replica', 'results', 'products', 'task', 'group'] as const;
-export type LaunchShapes = Partial<Record<(typeof LAUNCH_NAMES)[number], Shape | Refusal>>;
+export type LaunchShapes = Partial<Record<(typeof LAUNCH_NAMES)[number] | 'result', Shape | Refusal>>;
 
 /** The names that always exist. They hide a variable of the same bare name. */
 export const RECIPE_NAMES = ['variables', 'artifacts', 'backends', 'workflow', 'workspace', 'recipe', 'env'] as const;

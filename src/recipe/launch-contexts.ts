@@ -21,6 +21,7 @@ export interface TaskContexts {
   readonly paths: Context;
   /** Floors, reason logs, the manifest and the result file. */
   readonly checks: Context;
+  readonly requirements: Context;
 }
 
 /** What expressions can read for one unit or one instance of a task. */
@@ -95,6 +96,7 @@ export class LaunchContexts {
       split: context({ unit, units, results }),
       paths: context({ unit, replica, group }),
       checks: context({ unit, replica, group, products: own }),
+      requirements: context({ unit, replica, results, result: ownResultsOf(task) }),
     };
   }
 
@@ -150,7 +152,9 @@ export class LaunchContexts {
       const refuse = (refused: string): Refusal => ({ refused, always: true });
       if (other === task) {
         return refuse(
-          what === 'results' ? 'A task cannot read its own results.' : "Read a task's own product as products.NAME.",
+          what === 'results'
+            ? 'A task cannot read its own results, except as result.NAME under "require".'
+            : "Read a task's own product as products.NAME.",
         );
       }
       if (other.forEach !== undefined && other.forEach !== task.forEach) {
@@ -190,6 +194,11 @@ function replicaOf({ name, replicas }: Task): Shape | Refusal {
   if (!replicas) return { refused: `Task "${name}" has no "replicas", so it cannot read "replica".` };
   const bound = replicas.split ? ANYTHING : { refused: 'replica.first and replica.last need "replicas.split".' };
   return record({ ...leaves('index', 'number', 'count'), first: bound, last: bound });
+}
+
+function ownResultsOf(task: Task): Shape | Refusal {
+  if (task.outputs.length > 0) return ANYTHING;
+  return task.result ? resultsOf(task) : { refused: `Task "${task.name}" has no "result" to read.`, always: true };
 }
 
 function resultsOf({ result }: Task): Shape {

@@ -20,7 +20,7 @@ import { MAX_TOTAL_REPLICAS } from './replicas.ts';
 import { checkRecipeShape } from './schema.ts';
 import { placeholderNodes } from './scopes.ts';
 import { readStorage, readUploadAll } from './storage.ts';
-import { checkName, type DraftTask, readTask, type TaskSetting } from './tasks.ts';
+import { checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
 import { doubtBareBraces, textOf } from './text.ts';
 import { entriesOf, positionOf, scalarsIn, specOf } from './tree.ts';
 import type { Recipe, RecipeRequest } from './types.ts';
@@ -73,6 +73,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     timeout,
     tasks,
     campaign,
+    preflight: readPreflight(file.workflow, read),
     storage: [...storage.values()],
     uploadAll: readUploadAll(file.workflow.upload_all, storage, rehearsal.reader(withRun(contextOf(declared)))),
     monitor: file.workflow.monitor && readMonitor(file.workflow.monitor, read),

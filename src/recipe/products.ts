@@ -4,7 +4,7 @@ import { compileLogPattern, groupsOf } from './python-regex.ts';
 import type { Reader } from './reader.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
-import type { Completeness, Product } from './types.ts';
+import type { Completeness, Product, Requirement } from './types.ts';
 
 const LIVES = ['temporary', 'final', 'persistent'] as const;
 
@@ -40,6 +40,7 @@ export function readCompleteness(spec: Format.Completeness, read: Reader): Compl
       min: read.integer(floor.min) ?? 1,
       warn: read.boolean(floor.warn) ?? false,
     })),
+    require: entriesOf(spec.require).map((requirement) => readRequirement(requirement, read)),
     part,
     reasons: spec.reasons && {
       logs: [spec.reasons.logs].flat().map(textOf),
@@ -47,4 +48,11 @@ export function readCompleteness(spec: Format.Completeness, read: Reader): Compl
     },
     manifest: spec.manifest && textOf(spec.manifest),
   };
+}
+
+function readRequirement({ name, spec }: Named<Format.Requirement>, read: Reader): Requirement {
+  // Anything else would give text, such as "3 > 5", whatever the values are.
+  if (!/^\s*\$\{\{(?!.*\$\{\{).*\}\}\s*$/s.test(spec.check.text))
+    read.problems.error('A check is one whole expression, as in ${{ result.count > 0 }}.', spec.check.at);
+  return { name, check: textOf(spec.check), warn: read.boolean(spec.warn) ?? false };
 }

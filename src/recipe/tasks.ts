@@ -12,7 +12,7 @@ import { readOutputs, readResult } from './results.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
-import type { Position, Probe, StorageTarget, Task, Text, Variable } from './types.ts';
+import type { Position, Preflight, Probe, StorageTarget, Task, Text, Variable } from './types.ts';
 
 /** A task as declared, before it is linked to the others. */
 export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
@@ -94,6 +94,12 @@ export function readTask(
     uploads: readUploads(spec.uploads, setting.storage, isCampaign, read),
     monitor: spec.monitor && readMonitor(spec.monitor, read),
   };
+}
+
+export function readPreflight(workflow: Format.Workflow, read: Reader): Preflight | undefined {
+  const lines = (workflow.preflight ?? []).map(textOf);
+  for (const line of lines) read.evaluate(line);
+  return lines.length > 0 ? { lines, env: readEnvironment([workflow], read.problems) } : undefined;
 }
 
 /** These names become folders, and parts of selectors such as `TASK[ID]`. */

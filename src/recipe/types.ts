@@ -70,6 +70,7 @@ export interface Recipe {
   /** The enabled ones, in the order declared. They hold no cycle, the implied wait for a `listed_by` task included. */
   readonly tasks: readonly Task[];
   readonly campaign?: Campaign;
+  readonly preflight?: Preflight;
   readonly storage: readonly StorageTarget[];
   readonly uploadAll?: UploadAll;
   readonly monitor?: Monitor;
@@ -267,6 +268,7 @@ export interface Product {
 
 export interface Completeness {
   readonly floors: readonly Floor[];
+  readonly require: readonly Requirement[];
   /** Its first group, in a file's name, is the part. */
   readonly part?: RegExp;
   readonly reasons?: { readonly logs: readonly Text[]; readonly patterns: readonly RegExp[] };
@@ -278,6 +280,19 @@ export interface Floor {
   readonly glob: Text;
   readonly min: number;
   readonly warn: boolean;
+}
+
+export interface Requirement {
+  readonly name: string;
+  readonly check: Text;
+  readonly warn: boolean;
+}
+
+export interface Preflight {
+  /** Each is a script of its own. */
+  readonly lines: readonly Text[];
+  /** The workflow's. Some may have a value only in a task. */
+  readonly env: ReadonlyMap<string, Text>;
 }
 
 export interface Probe {

@@ -3,6 +3,7 @@ import { commandLine, quote } from '../common/shell.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Census, Counts } from '../plan/census.ts';
+import type { Stage } from '../plan/stages.ts';
 import { type CountsByTask, countsTable, progressOf, totalOf } from './counts.ts';
 import {
   blockedBy,
@@ -31,7 +32,7 @@ export async function closingReport(history: History, census: Census, argv = pro
   const names = others.map(({ node, replica }) => census.graph.nameOf(node, replica));
   return paragraphs(
     countsTable(counts),
-    warnings(census, counts),
+    warnings(view, counts),
     ...(await Promise.all(shown.map((instance) => failureLines(view, instance)))),
     names.length > 0 ? [`Also failed: ${someOf(names)}`] : [],
     [
@@ -61,20 +62,51 @@ async function unlike(view: View, failed: readonly Instance[]): Promise<Instance
   return failed.filter((_, at) => stories.indexOf(stories[at]!) === at);
 }
 
-function warnings(census: Census, counts: CountsByTask): string[] {
+function warnings(view: View, counts: CountsByTask): string[] {
+  const { census } = view;
   const { graph } = census;
   const lines = graph.declared
     .filter(({ name }) => counts[name]!.warned > 0)
-    .map((stage) => {
-      const isShort = ({ name, min }: { name: string; min: number }): boolean =>
-        [...stage.ledger.rows.values()].some((rows) => {
-          const found = rows.found(name);
-          return graph.active(stage.of).some((unit) => found.get(unit) > 0 && found.get(unit) <= min);
-        });
-      const floors = stage.floors.filter((floor) => floor.warn && isShort(floor)).map(({ name }) => name);
-      return `Warning: ${counted(counts[stage.name]!.warned, 'instance')} of ${stage.name} made fewer files than wanted by ${floors.length > 1 ? 'the floors' : 'the floor'} ${someOf(floors)}.`;
+    .flatMap((stage) => {
+      const warned = graph
+        .nodesOf(stage)
+        .flatMap((node) =>
+          census
+            .statesOf(node)
+            .flatMap((state, replica) =>
+              state === 'done' && census.isWarned(node, replica) ? [{ node, replica }] : [],
+            ),
+        );
+      return [floorWarning(census, stage, warned), checkWarning(view, stage, warned)].flat();
     });
   return lines.slice(0, MOST_WARNINGS);
+}
+
+function floorWarning({ graph }: Census, stage: Stage, warned: readonly Instance[]): string[] {
+  const shortOf = ({ node, replica }: Instance): string[] =>
+    stage.floors.flatMap(({ name, min, warn }) => {
+      const found = stage.rows(replica).found(name).get(graph.unitOf(node)) - 1;
+      return warn && found >= 0 && found < min ? name : [];
+    });
+  const short = warned.map(shortOf).filter((names) => names.length > 0);
+  const floors = [...new Set(short.flat())];
+  if (short.length === 0) return [];
+  return [
+    `Warning: ${counted(short.length, 'instance')} of ${stage.name} made fewer files than wanted by ${floors.length > 1 ? 'the floors' : 'the floor'} ${someOf(floors)}.`,
+  ];
+}
+
+function checkWarning(view: View, stage: Stage, warned: readonly Instance[]): string[] {
+  const unmetBy = (instance: Instance): string[] =>
+    Object.entries(verdictOf(view, instance, 'successAt')?.checks ?? {}).flatMap(([name, { met, warn }]) =>
+      warn && !met ? name : [],
+    );
+  const unmet = stage.requires ? warned.map(unmetBy).filter((names) => names.length > 0) : [];
+  const checks = [...new Set(unmet.flat())];
+  if (unmet.length === 0) return [];
+  return [
+    `Warning: ${counted(unmet.length, 'instance')} of ${stage.name} did not meet ${checks.length > 1 ? 'the checks' : 'the check'} ${someOf(checks)}.`,
+  ];
 }
 
 async function failureLines(view: View, instance: Instance): Promise<string[]> {
@@ -87,7 +119,7 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
     `${census.graph.nameOf(instance.node, instance.replica)} failed (${cause}${tries}): ${message}`,
     ...indented(
       labelled({
-        short: describeShortfalls(end ?? {}),
+        short: describeShortfalls({ floors: end?.floors }),
         reason: describeReasons(end ?? {}, 3),
         output: tail.map((line) => shortened(line, 200)),
         log: tail.length > 0 ? log : log && 'none: it printed nothing',

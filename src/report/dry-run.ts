@@ -66,6 +66,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
     ),
     allocations: requestsOf(proposal),
     ...(await plannedOf(proposal))?.json,
+    preflight: preflightOf(proposal),
     unmet: unmet.map(({ message }) => message),
     warnings: [...recipe.warnings.map(({ message }) => message), ...(proposal.remote?.warnings ?? [])],
     questions,
@@ -108,6 +109,10 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
         : [],
     ),
     ...((await plannedOf(proposal))?.sections ?? []).map(([title, lines]) => section(title, lines)),
+    section(
+      'Preflight checks, which a real run and "spflow doctor" make, and a dry-run does not:',
+      preflightOf(proposal).map((line) => line.trim().replace(/\n.*/s, ' ...')),
+    ),
     section('Unmet preconditions, which would stop a real run here:', unmet.map(placed)),
     ...questions.map((question) => question.split('\n')),
   );
@@ -116,6 +121,10 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   const offer =
     recipe.campaign && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];
   return paragraphs(plainly, forecast ? (await import('./forecast-text.ts')).forecastText(forecast) : offer, [closing]);
+}
+
+function preflightOf({ plan, workload }: Proposal): string[] {
+  return workload.total > 0 ? (plan.layout.recipe.preflight?.lines.map(({ source }) => source) ?? []) : [];
 }
 
 async function plannedOf({ plan: { layout }, placement }: Proposal): Promise<PlannedAdditions | undefined> {

@@ -1,6 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Cause, Verdict } from '../journal/records.ts';
+import { describeCheck, type Findings } from '../journal/shortfalls.ts';
 import type { Census } from '../plan/census.ts';
 import type { Node } from '../plan/graph.ts';
 import { tailOf } from '../probes/reasons.ts';
@@ -84,13 +85,17 @@ export function describeBlocked({ instances, units, tasks }: Blocked): string {
     : '';
 }
 
-/** One line for each floor that fell short. */
-export function describeShortfalls({ floors = {} }: Pick<Verdict, 'floors'>): string[] {
-  return Object.entries(floors)
-    .filter(([, { found, min }]) => found < min)
-    .map(([name, { found, min, missing = [] }]) =>
-      oneLine(`${name} ${found} of ${min}${missing.length > 0 ? ` (missing ${someOf(missing, 10)})` : ''}`),
-    );
+/** One line for each floor that fell short, and each check that was not met. */
+export function describeShortfalls({ floors = {}, checks = {} }: Findings): string[] {
+  return [
+    ...Object.entries(floors)
+      .filter(([, { found, min }]) => found < min)
+      .map(
+        ([name, { found, min, missing = [] }]) =>
+          `${name} ${found} of ${min}${missing.length > 0 ? ` (missing ${someOf(missing, 10)})` : ''}`,
+      ),
+    ...Object.entries(checks).flatMap(([name, outcome]) => (outcome.met ? [] : describeCheck(name, outcome))),
+  ].map(oneLine);
 }
 
 export function describeReasons({ reasons = [] }: Pick<Verdict, 'reasons'>, most: number): string[] {

@@ -1,6 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { inNaturalOrder } from '../common/words.ts';
 import type { Verdict } from '../journal/records.ts';
+import { valuesReadBy } from '../journal/shortfalls.ts';
 import type { Stage } from '../plan/stages.ts';
 import { generalise } from '../probes/reasons.ts';
 import type { Named } from './view.ts';
@@ -30,6 +31,14 @@ export interface ShortfallRow extends Named {
   readonly missing: readonly string[];
 }
 
+export interface CheckRow extends Named {
+  readonly state: 'warned' | 'failed';
+  readonly check: string;
+  readonly expression: string;
+  /** `NAME = VALUE` for all that it read, and why it could not be evaluated. */
+  readonly values: string;
+}
+
 /** Lines that differ only in numbers, paths and times, of which `reason` is the first. */
 export interface ReasonRow {
   readonly task: string;
@@ -54,6 +63,7 @@ interface ReasonTally {
 /** Adds up what the floors counted, which parts were missing, and what the logs gave as reasons. */
 export class Losses {
   readonly shortfalls: ShortfallRow[] = [];
+  readonly checks: CheckRow[] = [];
   private readonly floors = new Map<Stage, LossRow[]>();
   private readonly missing = new Map<LossRow, Map<string, string[]>>();
   private readonly reasons = new Map<string, ReasonTally>();
@@ -72,8 +82,12 @@ export class Losses {
     }
   }
 
-  addVerdict(stage: Stage, name: Named, { failure, floors = {}, reasons = [] }: Verdict): void {
+  addVerdict(stage: Stage, name: Named, { failure, floors = {}, checks = {}, reasons = [] }: Verdict): void {
     const state = failure ? 'failed' : 'warned';
+    for (const [check, outcome] of Object.entries(checks).filter(([, { met }]) => !met)) {
+      const values = oneLine([valuesReadBy(outcome), outcome.error].filter(Boolean).join('; '));
+      this.checks.push({ ...name, state, check, expression: oneLine(outcome.check ?? ''), values });
+    }
     for (const [index, floor] of stage.floors.entries()) {
       const count = floors[floor.name];
       // A success is judged by today's floor, and a failure by the one that it failed.

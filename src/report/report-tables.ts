@@ -19,6 +19,7 @@ export const COLUMNS = {
   losses: ['task', 'floor', 'instances', 'short', 'expected', 'lost', 'loss_rate'],
   parts: ['task', 'floor', 'part', 'instances', 'lost', 'loss_rate', 'units'],
   shortfalls: ['instance', 'task', 'kind', 'unit', 'state', 'floor', 'found', 'min', 'missing'],
+  checks: ['instance', 'task', 'kind', 'unit', 'state', 'check', 'expression', 'values'],
   units: ['kind', 'unit', 'state', 'total', 'done', 'reclaimed', 'task', 'detail'],
   requests: [
     'task',

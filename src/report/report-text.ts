@@ -80,6 +80,11 @@ const LAYOUTS: { [Name in TableName]: Layout<Report[Name][number]> } = {
       rows.toSorted((a, b) => GRAVITY[b.state] - GRAVITY[a.state] || a.found / a.min - b.found / b.min),
     cells: ({ instance, state, floor, found, min, missing }) => ({ instance, state, floor, found, of: min, missing }),
   },
+  checks: {
+    title: 'Checks that were not met',
+    notable: (rows) => rows.toSorted((a, b) => GRAVITY[b.state] - GRAVITY[a.state]),
+    cells: ({ instance, state, check, expression, values }) => ({ instance, state, check, expression, values }),
+  },
   units: {
     title: 'Units',
     notable: (rows) =>

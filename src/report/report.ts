@@ -5,7 +5,7 @@ import type { Kind, Stage } from '../plan/stages.ts';
 import { temporaryProducts } from '../schedule/store.ts';
 import { COUNTED, type CountsByTask } from './counts.ts';
 import { blockedBy, describeShortfalls, type Failure, failureOf } from './failures.ts';
-import { Losses, type LossRow, type PartRow, type ReasonRow, type ShortfallRow } from './losses.ts';
+import { type CheckRow, Losses, type LossRow, type PartRow, type ReasonRow, type ShortfallRow } from './losses.ts';
 import { type RequestRow, Requests } from './report-requests.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
 
@@ -19,6 +19,7 @@ export interface Report {
   readonly losses: readonly LossRow[];
   readonly parts: readonly PartRow[];
   readonly shortfalls: readonly ShortfallRow[];
+  readonly checks: readonly CheckRow[];
   readonly units: readonly UnitRow[];
   readonly requests: readonly RequestRow[];
 }
@@ -149,6 +150,7 @@ class Survey {
       losses: this.losses.lossRows(),
       parts: this.losses.partRows(),
       shortfalls: this.losses.shortfalls,
+      checks: this.losses.checks,
       units: graph.kinds.slice(1).flatMap((kind) => [...(this.units.get(kind)?.values() ?? [])]),
       requests: this.requests.rows(this.view.history, graph.declared, this.failures),
     };

@@ -2,7 +2,7 @@ import { range } from '../common/collections.ts';
 import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
-import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import type { CheckedRecord, EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
 import { Census } from '../plan/census.ts';
 import { Demand } from '../plan/demand.ts';
 import { Graph, type Node } from '../plan/graph.ts';
@@ -87,5 +87,11 @@ export function verdictOf(
   { node, replica }: Instance,
   column: 'successAt' | 'endAt',
 ): EndRecord | undefined {
-  return history.recordAt(graph.stageOf(node).rows(replica)[column].get(graph.unitOf(node)));
+  const stage = graph.stageOf(node);
+  const [rows, unit] = [stage.rows(replica), graph.unitOf(node)];
+  const verdict = history.recordAt<EndRecord>(rows[column].get(unit));
+  if (!verdict || verdict.failure) return verdict;
+  // A success is judged by today's checks.
+  const checked = history.recordAt<CheckedRecord>(rows.checkedAt.get(unit)) ?? verdict;
+  return { ...verdict, checks: stage.requires && checked.checks };
 }

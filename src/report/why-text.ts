@@ -68,7 +68,7 @@ function explanationText(it: Explanation, most: number): string[] {
       ...valueLines(it.origin.changes),
     ],
     'waits for': isFree ? 'no other instance, only for a run with room for it' : withStates(it.waits_for, most),
-    short: describeShortfalls(it),
+    short: describeShortfalls(it.failure ? { floors: it.floors } : it),
     reason: describeReasons(it, most),
     output: it.failure?.last_lines?.map((line) => shortened(line, 200)),
     blocks: it.blocks && describeBlocked(it.blocks),

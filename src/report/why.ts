@@ -1,5 +1,5 @@
 import { Flag } from '../journal/ledger.ts';
-import type { FloorCount, JournalRecord, Reason } from '../journal/records.ts';
+import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
 import type { Census, InstanceState } from '../plan/census.ts';
 import type { Node } from '../plan/graph.ts';
 import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
@@ -22,6 +22,7 @@ export interface Explanation extends Named {
   readonly failure?: Failure & { readonly last_lines?: readonly string[] };
   readonly blocks?: Blocked;
   readonly floors?: Readonly<Record<string, FloorCount>>;
+  readonly checks?: Verdict['checks'];
   readonly reasons?: readonly Reason[];
   readonly results?: Readonly<Record<string, unknown>>;
   readonly adopted?: string;
@@ -112,6 +113,7 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
       : undefined,
     blocks: isFailed ? blockedBy(census, node) : undefined,
     floors: verdict?.floors,
+    checks: verdict?.checks,
     reasons: verdict?.reasons?.map((reason) => ({ ...reason, text: oneLine(reason.text) })),
     results: verdict?.results && { ...verdict.results, ...verdict.resultTexts },
     adopted: isAdopted && verdict?.adopted ? isoTime(verdict.at) : undefined,

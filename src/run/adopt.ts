@@ -4,10 +4,11 @@ import { messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { JournalRecord, Sites, Verdict } from '../journal/records.ts';
+import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Node } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
-import { checksOf, floorCounts, shortfallOf } from './attempt/checks.ts';
+import { checksOf, floorCounts } from './attempt/checks.ts';
 import { type Instance, Judge, type Judgement } from './attempt/judge.ts';
 
 export interface Adoption {
@@ -71,7 +72,7 @@ interface Found extends Judgement {
 
 /** Nothing when no product of it is there. Throws when what is there cannot be taken over. */
 async function examine(
-  { graph, places, inspector }: Layout,
+  { graph, places, inspector, requirements }: Layout,
   judge: Judge,
   instance: Instance,
 ): Promise<Found | undefined> {
@@ -102,15 +103,18 @@ async function examine(
       names.map(({ length }) => length),
       names,
     );
-    const shortfall = shortfallOf(floors);
+    const shortfall = faultsOf({ floors }).join('; ');
     if (shortfall) throw new UserError(shortfall);
   }
   if (stage.replicas?.split) throw new UserError('nothing says which range each chunk covers');
   const log = { path: places.logOf(node, replica), from: 0, prefixed: false };
   const yielded = await judge.yieldOf(instance, log);
+  const checked = requirements.check(node, replica, yielded.verdict);
+  const unmet = faultsOf(checked).join('; ');
+  if (unmet) throw new UserError(unmet);
   return {
     ...yielded,
-    verdict: { ...yielded.verdict, floors },
+    verdict: { ...yielded.verdict, floors, ...checked },
     absent,
     finalSites: await inspector.finalSites(node, replica),
   };

@@ -30,7 +30,7 @@ export async function failuresOf(
       ...failure,
       message: redact(failure.message),
       at: verdict?.at,
-      shortfalls: describeShortfalls(verdict ?? {}),
+      shortfalls: describeShortfalls(verdict ?? {}).map(redact),
       reasons: describeReasons(verdict ?? {}, REASONS).map(redact),
       lines: (await lastLines(view, instance, LINES)).map(redact),
       blocks: blockedBy(census, instance.node),

@@ -10,7 +10,7 @@ import type { Redact } from './redaction.ts';
 import { taskGraphOf } from './task-graph.ts';
 import type { PageData } from './types.ts';
 
-const MOST = { failures: 10_000, reasons: 50, parts: 2000 };
+const MOST = { failures: 10_000, reasons: 50, parts: 2000, checks: 200 };
 
 export interface PageRequest {
   readonly status: Status;
@@ -39,6 +39,10 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
     past: pastOf(view, status.driver !== null, chosen),
     failures: await failuresOf(view, chosen, most('failures'), redact),
     reasons: report.reasons.slice(0, most('reasons')).map((row) => ({ ...row, reason: redact(row.reason) })),
+    checks: report.checks
+      .filter(({ state }) => state === 'warned')
+      .slice(0, most('checks'))
+      .map((row) => ({ ...row, values: redact(row.values) })),
     losses: report.losses,
     parts: report.parts.slice(0, most('parts')).map(({ units: _, ...row }) => row),
     requests: report.requests,

@@ -1,6 +1,6 @@
 import type { Counts } from '../../plan/census.ts';
 import type { Blocked, Failure } from '../failures.ts';
-import type { LossRow, PartRow, ReasonRow } from '../losses.ts';
+import type { CheckRow, LossRow, PartRow, ReasonRow } from '../losses.ts';
 import type { TaskRow, UnitRow } from '../report.ts';
 import type { RequestRow } from '../report-requests.ts';
 import type { Status } from '../status.ts';
@@ -24,6 +24,8 @@ export interface PageData {
   /** As many as the limit admits. `total.failed` counts them all. */
   readonly failures: readonly FailureData[];
   readonly reasons: readonly ReasonRow[];
+  /** Those of instances that succeeded. */
+  readonly checks: readonly CheckRow[];
   readonly losses: readonly LossRow[];
   readonly parts: readonly Omit<PartRow, 'units'>[];
   readonly requests: readonly RequestRow[];

@@ -40,12 +40,6 @@ export function floorCounts(
   return Object.fromEntries(entries);
 }
 
-/** A `warn` floor may fall short, but not to nothing. */
-export function shortfallOf(floors: Readonly<Record<string, FloorCount>>): string | undefined {
-  const short = Object.entries(floors).filter(([, { found, min, warn }]) => found < min && (!warn || found === 0));
-  return short.map(([name, { found, min }]) => `floor ${name} has ${found} of ${min} files`).join('; ') || undefined;
-}
-
 function tallyParts(names: readonly string[], pattern: RegExp | undefined): Map<string, number> {
   const tally = new Map<string, number>();
   for (const match of pattern ? names.map((name) => pattern.exec(name)) : []) {

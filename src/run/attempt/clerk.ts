@@ -132,7 +132,9 @@ export class Clerk {
     const manifest = places.taskOf(graph.stageOf(node)).completeness?.manifest;
     if (!manifest) return;
     const { task, kind, unit, attempt, host, job, cpus, memory } = start;
-    const isShort = Object.values(verdict.floors ?? {}).some(({ found, min }) => found < min);
+    const isShort =
+      Object.values(verdict.floors ?? {}).some(({ found, min }) => found < min) ||
+      Object.values(verdict.checks ?? {}).some(({ met }) => !met);
     const about = { instance: instanceName(start), task, kind, unit, status: isShort ? 'warned' : 'complete' };
     const how = { attempt, started: new Date(start.at).toISOString(), host, job, cpus, memory };
     writeWhole(

@@ -6,6 +6,7 @@ import { getOrCreate } from '../../common/collections.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { isWithin, statIfPresent } from '../../common/files.ts';
 import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts';
+import { faultsOf } from '../../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../../plan/globs.ts';
 import type { Node } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
@@ -16,7 +17,7 @@ import { findReasons, tailOf } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
-import { floorCounts, shortfallOf } from './checks.ts';
+import { floorCounts } from './checks.ts';
 
 /** How long a file written on a compute node may take to show on this host: NFS remembers absence for a minute. */
 const VISIBILITY_MS = 65_000;
@@ -41,8 +42,11 @@ export class Judge {
   private readonly neededResults = new Map<string, Set<string>>();
 
   constructor(private readonly layout: Layout) {
-    for (const { reading } of layout.findings.values()) {
-      for (const { path, optional } of reading.references.filter(({ path }) => path[0] === 'results' && path[1])) {
+    for (const [{ completeness }, { reading }] of layout.findings) {
+      const checked = completeness?.require.flatMap(({ check }) => check.references) ?? [];
+      for (const { path, optional } of [...reading.references, ...checked].filter(
+        ({ path }) => path[0] === 'results' && path[1],
+      )) {
         const name = path[2] ?? path[3];
         getOrCreate(this.readResults, path[1]!, () => new Set()).add(name ?? '*');
         if (name && !optional) getOrCreate(this.neededResults, path[1]!, () => new Set()).add(name);
@@ -78,28 +82,44 @@ export class Judge {
       const what = at < stage.products.length ? `product ${stage.products[at]!.name}` : 'its list';
       return `${what} was not made: ${checks.paths[at]}`;
     });
-    const incomplete = (floors && shortfallOf(floors)) ?? missing[0];
+    const waiver = this.layout.standing.waiverOf(instance.node, instance.replica);
+    const incomplete = (...faults: string[]): Verdict['failure'] => ({
+      cause: 'incomplete',
+      message: [...faultsOf(verdict, waiver), ...faults].join('; '),
+    });
     let failure: Verdict['failure'];
+    let waivable: true | undefined;
     if (completion.status !== 0) failure = { cause: 'exit', message: describeExit(completion.status) };
-    else if (incomplete) failure = { cause: 'incomplete', message: incomplete };
+    else if (missing[0]) failure = incomplete(missing[0]);
 
     const log = { path: start.log, from: start.logFrom, prefixed: !recipe.campaign };
-    if (completeness?.reasons && (failure || completion.names.length > 0))
+    if (completeness?.reasons && (failure || completion.names.length > 0 || faultsOf(verdict).length > 0))
       verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
     if (!failure) {
       try {
         const isRemote = (start.job !== undefined || start.queued === true) && !start.streamed;
         const written = [...(completion.emptyLog ? [] : [log.path]), ...checks.paths.slice(stage.products.length)];
         const yielded = await this.yieldOf(instance, log, isRemote ? written : undefined);
-        return { ...yielded, verdict: { ...verdict, ...yielded.verdict } };
+        const checked = this.layout.requirements.check(instance.node, instance.replica, yielded.verdict);
+        verdict = { ...verdict, ...yielded.verdict, ...checked };
+        const isUnmet = Object.values(verdict.checks ?? {}).some(({ met }) => !met);
+        if (completeness?.reasons && isUnmet) verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
+        if (faultsOf(verdict, waiver).length === 0) {
+          const isWaived = waiver && faultsOf(verdict).length > 0;
+          return { ...yielded, verdict: isWaived ? { ...verdict, waived: waiver.reason } : verdict };
+        }
+        failure = incomplete();
+        waivable = true;
       } catch (error) {
         if (!(error instanceof UserError)) throw error;
-        failure = { cause: 'incomplete', message: messageOf(error) };
+        failure = incomplete(messageOf(error));
       }
     }
     const full =
       recipe.campaign && (await fullPlace([places.dirOf(instance.node, instance.replica), ...checks.paths], log));
-    return { verdict: { ...verdict, failure: full ? { cause: 'disk_full', message: full } : failure } };
+    return {
+      verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
+    };
   }
 
   /**

@@ -1,13 +1,14 @@
 import { messageOf } from '../../common/errors.ts';
 import { checkFolders } from './folders.ts';
 import { checkSlurm } from './slurm.ts';
-import { checkContainers, checkPrograms, checkRecipe } from './software.ts';
+import { checkContainers, checkPreflight, checkPrograms, checkRecipe } from './software.ts';
 import { checkState } from './state.ts';
 import { type Check, type Finding, type Patient, unknown } from './types.ts';
 
 export const CHECKS: Readonly<Record<string, Check>> = {
   programs: checkPrograms,
   recipe: checkRecipe,
+  preflight: checkPreflight,
   slurm: checkSlurm,
   folders: checkFolders,
   container: checkContainers,

@@ -1,12 +1,14 @@
 import { isAbsolute } from 'node:path';
 import { execa } from 'execa';
 import { statIfPresent } from '../../common/files.ts';
+import { counted } from '../../common/words.ts';
 import { plannedSurroundings } from '../../plan/layout.ts';
-import { RecipeError } from '../../recipe/diagnostics.ts';
+import { formatPosition, RecipeError } from '../../recipe/diagnostics.ts';
 import { createScopes } from '../../recipe/scopes.ts';
 import type { Recipe, Scopes } from '../../recipe/types.ts';
 import { dryRunFolders } from '../folders.ts';
 import { missingArtifacts, oversized } from '../preconditions.ts';
+import { runPreflight } from '../preflight.ts';
 import { type Check, type Observation, ok, problem, unknown } from './types.ts';
 
 const OLDEST_BASH = { major: 4, minor: 2 };
@@ -24,6 +26,16 @@ export const checkRecipe: Check = async function* ({ recipe }) {
   const { required } = await missingArtifacts(recipe, scopesOf(recipe));
   for (const { message } of required) yield problem(message, 'Put it there, or point to it with --artifact.');
   for (const { message } of oversized(recipe)) yield problem(message, 'Ask for less, or give the backend more.');
+};
+
+export const checkPreflight: Check = async function* ({ recipe }) {
+  if (!recipe?.preflight) return;
+  const failures = await runPreflight(recipe, scopesOf(recipe));
+  for (const { line, ending, output } of failures) {
+    const message = [`${formatPosition(line.at)}: ${ending}: ${line.source.trim().split('\n')[0]}`, ...output];
+    yield problem(message.join('\n'), 'No run starts until this check of the recipe passes.');
+  }
+  if (failures.length === 0) yield ok(`${counted(recipe.preflight.lines.length, 'check')} passed`);
 };
 
 export const checkContainers: Check = async function* ({ recipe }) {

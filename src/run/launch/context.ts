@@ -1,18 +1,10 @@
 import { basename } from 'node:path';
-import {
-  fromJson,
-  inferScalar,
-  lazyMapping,
-  Mapping,
-  mappingOf,
-  overlay,
-  toText,
-  type Value,
-} from '../../expression/index.ts';
+import { lazyMapping, Mapping, mappingOf, overlay, toText, type Value } from '../../expression/index.ts';
 import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
 import type { Node } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
+import { recordedResults } from '../../plan/results.ts';
 import { areRelated, suffixOf } from '../../plan/stages.ts';
 import { fail } from '../../recipe/diagnostics.ts';
 import { nodeValue } from '../../recipe/scopes.ts';
@@ -38,7 +30,7 @@ export class LaunchContext {
     const { places } = this;
     const contexts: Record<string, () => Value> = {
       units: () => this.unitsValue(node),
-      results: () => this.byTask(node, (other) => this.resultsValue(other)),
+      results: () => this.byTask(node, (other) => recordedResults(places, this.history, other)),
       task: () => {
         const attributes = {
           ...own,
@@ -104,24 +96,6 @@ export class LaunchContext {
             .map((unit) => this.places.unitValue(kind, unit))
         );
       },
-    );
-  }
-
-  private resultsValue(node: Node): Mapping {
-    const verdicts = new Map<number, EndRecord | undefined>();
-    const verdictOf = (replica: number): EndRecord | undefined => {
-      if (!verdicts.has(replica)) verdicts.set(replica, this.verdictOf({ node, replica }));
-      return verdicts.get(replica);
-    };
-    const resultOf = (replica: number, name: string): Value | undefined => {
-      const { results = {}, resultTexts = {} } = verdictOf(replica) ?? {};
-      if (!Object.hasOwn(results, name)) return undefined;
-      const typed = Object.hasOwn(resultTexts, name) ? inferScalar(resultTexts[name]!) : '';
-      return typeof typed === 'string' ? fromJson(results[name]) : typed;
-    };
-    return lazyMapping(
-      () => Object.keys(verdictOf(0)?.results ?? {}),
-      (name) => this.places.perReplica(node, (replica) => resultOf(replica, name)),
     );
   }
 

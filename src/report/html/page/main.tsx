@@ -11,6 +11,7 @@ import { Maps } from './map.tsx';
 import { Resources } from './resources.tsx';
 import { Tasks } from './tasks.tsx';
 import { Timeline } from './timeline.tsx';
+import { Checks } from './warnings.tsx';
 
 /** A map of more units takes the whole width. */
 const CROWD = 2000;
@@ -37,6 +38,7 @@ function Page({ data }: { data: PageData }): JSX.Element {
         </div>
         {hasMap && charts}
         <Failures data={data} focus={focus} setFocus={setFocus} />
+        <Checks data={data} />
         <Losses data={data} />
         <Resources data={data} />
         <Tasks tasks={data.tasks} />

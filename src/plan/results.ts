@@ -1,0 +1,31 @@
+import { fromJson, inferScalar, lazyMapping, type Mapping, type Value } from '../expression/index.ts';
+import type { History } from '../journal/history.ts';
+import type { EndRecord, Verdict } from '../journal/records.ts';
+import type { Node } from './graph.ts';
+import type { Places } from './places.ts';
+
+/** One attempt's results, as expressions read them. */
+export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Mapping {
+  const resultOf = (name: string): Value | undefined => {
+    if (!Object.hasOwn(results, name)) return undefined;
+    const typed = inferScalar(Object.hasOwn(resultTexts, name) ? String(resultTexts[name]) : '');
+    return typeof typed === 'string' ? fromJson(results[name]) : typed;
+  };
+  return lazyMapping(() => Object.keys(results), resultOf);
+}
+
+/** The results of a node's last success. Each is a list if the task has replicas. */
+export function recordedResults(places: Places, history: History, node: Node): Mapping {
+  const { graph } = places;
+  const known = new Map<number, Mapping>();
+  const ofReplica = (replica: number): Mapping => {
+    const offset = graph.stageOf(node).rows(replica).successAt.get(graph.unitOf(node));
+    const results = known.get(replica) ?? resultsOf(history.recordAt<EndRecord>(offset));
+    known.set(replica, results);
+    return results;
+  };
+  return lazyMapping(
+    () => ofReplica(0).keys(),
+    (name) => places.perReplica(node, (replica) => ofReplica(replica).get(name)),
+  );
+}
