@@ -41,6 +41,11 @@ export function parseDuration(text: string): number | undefined {
   return Number(clock[1] ?? 0) * SECONDS_IN.d + hours * SECONDS_IN.h + minutes * SECONDS_IN.m + seconds;
 }
 
+/** A time limit, in which a bare number is minutes. Nothing for no limit. */
+export function slurmSeconds(time: string | undefined): number | undefined {
+  return (time && (/^\d+$/.test(time) ? Number(time) * 60 : parseDuration(time))) || undefined;
+}
+
 /** `1h 30m`, `2.5s`, `40ms` */
 export function formatDuration(seconds: number): string {
   return prettyMilliseconds(Math.round(seconds * 1000), { secondsDecimalDigits: seconds < 60 ? 1 : 0 });

@@ -45,6 +45,8 @@ export interface TaskOutline {
   readonly unitInputs: boolean;
   readonly dependencies: readonly { readonly task: string; readonly orderOnly: boolean }[];
   readonly allowFailed: boolean;
+  /** Present only when false. */
+  readonly backfill?: false;
   readonly service: boolean;
   readonly group?: string;
   readonly replicas?: ReplicasOutline;

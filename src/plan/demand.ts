@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, type Goal, lastStagesOf, targetsOf } from './goals.ts';
+import { abandonedUnits, type Goal, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
 import type { Graph, Node } from './graph.ts';
 import { isAtOrBelow, type Kind, type Link } from './stages.ts';
 import type { Standing } from './standing.ts';
@@ -165,7 +165,7 @@ export class Demand {
 
   private pullGoals(origin: Origin): void {
     const { graph } = this;
-    const pullGoal = ({ stage, within, replicas }: Goal, level: Level): void => {
+    const pullGoal = ({ stage, within, replicas, isNamed }: Goal, level: Level): void => {
       if (!isAtOrBelow(stage.of, origin.kind)) return;
       const passes = (kind: Kind, unit: number): boolean =>
         kind !== within?.kind || within.matches(kind.units.ids[unit]!);
@@ -174,6 +174,7 @@ export class Demand {
         return;
       const visit = (unit: number): void => {
         const node = graph.node(stage, unit);
+        if (!isNamed && needsBackfill(this.standing, node)) return;
         const asked = this.isWanted(node) ? this.partial.get(node) : new Set<number>();
         if (replicas && asked) this.partial.set(node, new Set([...asked, ...replicas]));
         else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(node);

@@ -1,12 +1,15 @@
 import { Flag } from '../journal/ledger.ts';
-import type { Graph } from './graph.ts';
+import type { Graph, Node } from './graph.ts';
 import type { Kind, Stage } from './stages.ts';
+import type { Standing } from './standing.ts';
 
 /** A stage to bring up to date: on every active unit, or only on those at or below some units of one kind. */
 export interface Goal {
   readonly stage: Stage;
   /** Without it, all. */
   readonly replicas?: readonly number[] | undefined;
+  /** The user named the task itself. */
+  readonly isNamed?: boolean;
   readonly within?: { readonly kind: Kind; matches(id: string): boolean };
 }
 
@@ -20,6 +23,18 @@ export function isTarget(stage: Stage): boolean {
 
 export function targetsOf(graph: Graph): Goal[] {
   return graph.stages.filter(isTarget).map((stage) => ({ stage }));
+}
+
+/** Under `backfill: false`: it has never run, and what it reads would have to be made for it. */
+export function needsBackfill(standing: Standing, node: Node): boolean {
+  const { graph } = standing;
+  const stage = graph.stageOf(node);
+  if (stage.backfill !== false || stage.rows(0).has(graph.unitOf(node), Flag.known)) return false;
+  let lacksInput = false;
+  graph.forEachDependency(node, (dependency, link) => {
+    if (!standing.delivers(dependency, link)) lacksInput = true;
+  });
+  return lacksInput;
 }
 
 /** The last stages of a kind: those that no task of the same kind depends on, or that make something final. */

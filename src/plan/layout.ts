@@ -1,4 +1,4 @@
-import { relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { isWithin, statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
@@ -9,6 +9,7 @@ import { Graph, type Node } from './graph.ts';
 import { Contents, isPerUnit } from './inputs.ts';
 import { Inspector } from './inspector.ts';
 import { Lists } from './lists.ts';
+import { namesIn } from './named-inputs.ts';
 import { outlineOf, type TaskFindings } from './outline.ts';
 import { PathGuard } from './path-guard.ts';
 import { Places } from './places.ts';
@@ -135,8 +136,12 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
     found.paths.push(path);
   };
   for (const text of task.inputs.filter((input) => !isPerUnit(input))) {
-    for (const path of renderings(text, task, scopes))
-      await take(`input ${text.source}`, 'input', resolve(recipe.workspaceDir, path), text.at);
+    for (const rendered of renderings(text, task, scopes)) {
+      const path = resolve(recipe.workspaceDir, rendered);
+      await take(`input ${text.source}`, 'input', path, text.at);
+      for (const name of task.followInputs ? await namesIn(path, task.followInputs) : [])
+        note(`input ${name}`, (await contents.digestOf(join(dirname(path), name))) ?? 'missing');
+    }
   }
   const isLocal = (image: string): boolean =>
     task.operator.type === 'apptainer' ? !image.includes('://') : /^[^-].*\.sqsh$/.test(image);

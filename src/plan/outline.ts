@@ -90,6 +90,7 @@ function taskOutline(
       ...farther.map((name) => ({ task: name, orderOnly: true })),
     ],
     allowFailed: task.allowFailed,
+    backfill: task.backfill ? undefined : false,
     service: task.readiness.length > 0,
     group: task.group,
     replicas: task.replicas && replicasOutline(task.replicas),

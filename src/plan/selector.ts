@@ -93,7 +93,12 @@ export class Selector {
       const within = this.id === undefined ? undefined : { kind: of, matches: this.isId };
       return (until ?? own)
         .filter((stage) => !within || isAtOrBelow(stage.of, of))
-        .map((stage) => ({ stage, within, replicas: until || kind ? undefined : this.someReplicasOf(stage) }));
+        .map((stage) => ({
+          stage,
+          within,
+          isNamed: until !== undefined || !kind,
+          replicas: until || kind ? undefined : this.someReplicasOf(stage),
+        }));
     });
   }
 

@@ -146,11 +146,6 @@ export function readSlurmTime(scalar: Scalar | undefined, read: Reader): string 
   return time || undefined;
 }
 
-/** Nothing for no limit. */
-export function slurmSeconds(time: string | undefined): number | undefined {
-  return (time && (/^\d+$/.test(time) ? Number(time) * 60 : parseDuration(time))) || undefined;
-}
-
 /** Hosts separated by commas or blanks. The commas of a range such as `n[1,3]` stay. */
 function hostsIn(lists: readonly string[]): string[] {
   return [...new Set(lists.flatMap((list) => list.match(/(?:\[[^\]]*\]|[^\s,])+/g) ?? []))];

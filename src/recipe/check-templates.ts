@@ -41,13 +41,8 @@ export function checkTemplates(
   for (const task of tasks) {
     const { launch, uploads, split, paths, checks, requirements } = contexts.of(task);
     const read = readerFor(launch, task);
-    for (const line of [...task.setup, ...task.script]) {
-      read.evaluate(line);
-      for (const { path, offset } of exposedData(line, launch.shape)) {
-        const message = `${spell(path)} holds text from a list or a log, which the script would run as code. Pass it through "env", or add "| quote".`;
-        read.problems.error(message, line.locate(offset));
-      }
-    }
+    for (const line of [...task.setup, ...task.script]) checkShellLine(line, launch, read);
+    for (const line of task.onAdopt) checkShellLine(line, checks, readerFor(checks, task));
     for (const value of task.env.values()) read.evaluate(value);
     task.operator.read(read);
     for (const { check } of [...task.readiness, ...task.failure].map((probe) => probe.read(read))) {
@@ -77,6 +72,14 @@ export function checkTemplates(
     for (const path of [...floors.map(({ glob }) => glob), ...(reasons?.logs ?? []), manifest, resultFile]) {
       if (path) readPath(path, readerFor(checks, task));
     }
+  }
+}
+
+function checkShellLine(line: Text, { shape }: Context, read: Reader): void {
+  read.evaluate(line);
+  for (const { path, offset } of exposedData(line, shape)) {
+    const message = `${spell(path)} holds text from a list or a log, which the script would run as code. Pass it through "env", or add "| quote".`;
+    read.problems.error(message, line.locate(offset));
   }
 }
 

@@ -12,6 +12,7 @@ import { wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { fitToKubernetes } from './kubernetes-tasks.ts';
 import { linkTasks } from './links.ts';
+import { capTimeouts } from './max-timeout.ts';
 import { mergeWithRemovals } from './merge.ts';
 import { readMonitor } from './monitor.ts';
 import { Operators } from './operators.ts';
@@ -62,7 +63,8 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   );
   const storage = readStorage(file.storage, read);
   const drafts = readTasks({ file, variables: declared.variables, backends, operators, storage }, rehearsal);
-  const tasks = linkTasks(entriesOf(file.workflow.tasks), drafts, problems);
+  const maxTimeout = read.duration(file.workflow.max_timeout) || undefined;
+  const tasks = linkTasks(entriesOf(file.workflow.tasks), capTimeouts(drafts, maxTimeout), problems);
   const timeout = read.duration(file.workflow.timeout) || undefined;
   const recipe: Recipe = {
     ...declared,

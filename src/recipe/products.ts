@@ -1,10 +1,11 @@
+import { mappingOf, overlay } from '../expression/index.ts';
 import { readsGroup } from './check-groups.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern, groupsOf } from './python-regex.ts';
 import type { Reader } from './reader.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
-import type { Completeness, Product, Requirement } from './types.ts';
+import type { Completeness, Product, Requirement, Text } from './types.ts';
 
 const LIVES = ['temporary', 'final', 'persistent'] as const;
 
@@ -34,12 +35,16 @@ export function readCompleteness(spec: Format.Completeness, read: Reader): Compl
     read.problems.error('"part" needs a group in parentheses around what names the part.', spec.part?.at);
   }
   return {
-    floors: entriesOf(spec.floors).map(({ name, spec: floor }) => ({
-      name,
-      glob: textOf(floor.glob),
-      min: read.integer(floor.min) ?? 1,
-      warn: read.boolean(floor.warn) ?? false,
-    })),
+    floors: entriesOf(spec.floors).flatMap(({ name, at, spec: floor }) => {
+      const glob = floor.glob ?? spec.glob;
+      if (!glob) return read.problems.error(`Floor "${name}" needs "glob".`, at) ?? [];
+      return {
+        name,
+        glob: ofFloor(textOf(glob), name),
+        min: read.integer(floor.min) ?? 1,
+        warn: read.boolean(floor.warn) ?? false,
+      };
+    }),
     require: entriesOf(spec.require).map((requirement) => readRequirement(requirement, read)),
     part,
     reasons: spec.reasons && {
@@ -55,4 +60,17 @@ function readRequirement({ name, spec }: Named<Format.Requirement>, read: Reader
   if (!/^\s*\$\{\{(?!.*\$\{\{).*\}\}\s*$/s.test(spec.check.text))
     read.problems.error('A check is one whole expression, as in ${{ result.count > 0 }}.', spec.check.at);
   return { name, check: textOf(spec.check), warn: read.boolean(spec.warn) ?? false };
+}
+
+/** The glob with `floor.name` filled in. */
+function ofFloor(glob: Text, name: string): Text {
+  const references = glob.references.filter(({ path }) => path[0] !== 'floor' || path[1] !== 'name');
+  if (references.length === glob.references.length) return glob;
+  const own = mappingOf({ floor: mappingOf({ name }) });
+  return {
+    ...glob,
+    references,
+    render: (scope) => glob.render(overlay(own, scope)),
+    evaluate: (scope) => glob.evaluate(overlay(own, scope)),
+  };
 }

@@ -5,6 +5,7 @@ import { readMonitor } from './monitor.ts';
 import type { LoadedOperator, Operators } from './operators.ts';
 import { MAX_PORT, readProbes } from './probes.ts';
 import { type DraftProduct, readCompleteness, readProduct } from './products.ts';
+import { groupsOf } from './python-regex.ts';
 import type { Reader, Rehearsable } from './reader.ts';
 import { readReplicas } from './replicas.ts';
 import { readResources } from './resources.ts';
@@ -68,6 +69,9 @@ export function readTask(
     variables,
     failFast: read.boolean(spec.fail_fast) ?? isCampaign,
     inputs: (spec.inputs ?? []).map(textOf),
+    followInputs: readFollowInputs(spec, read),
+    backfill: read.boolean(spec.backfill) ?? true,
+    onAdopt: (spec.on_adopt ?? []).map(textOf),
     resources: spec.resources ? { at: positionOf(spec, 'resources'), ...readResources(spec.resources, read) } : {},
     timeout: read.duration(spec.timeout) || undefined,
     retries: {
@@ -119,6 +123,8 @@ function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader)
     [spec, 'for_each'],
     [spec, 'products'],
     [spec, 'inputs'],
+    [spec, 'backfill'],
+    [spec, 'on_adopt'],
     [spec, 'allow_failed'],
     [spec, 'group'],
     [probes, 'completeness'],
@@ -149,6 +155,14 @@ function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader)
     if (key in owner)
       problems.error(`A task with a readiness probe is a service, and cannot have "${key}".`, positionOf(owner, key));
   }
+}
+
+function readFollowInputs({ follow_inputs: pattern, inputs }: Format.Task, read: Reader): RegExp | undefined {
+  const regex = read.regex(pattern);
+  if (regex && !inputs) read.problems.error('"follow_inputs" needs "inputs" to look in.', pattern?.at);
+  if (regex && !groupsOf(regex).includes(1))
+    read.problems.error('"follow_inputs" needs a group in parentheses around the name of a file.', pattern?.at);
+  return regex;
 }
 
 function readGroup(scalar: Scalar | undefined, read: Reader): string | undefined {

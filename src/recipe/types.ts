@@ -207,6 +207,10 @@ export interface Task {
   readonly variables: ReadonlyMap<string, Variable>;
   readonly failFast: boolean;
   readonly inputs: readonly Text[];
+  /** Its first group finds the names of further inputs in those that all units share. */
+  readonly followInputs?: RegExp;
+  readonly backfill: boolean;
+  readonly onAdopt: readonly Text[];
   readonly resources: Resources;
   readonly timeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };

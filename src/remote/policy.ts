@@ -1,7 +1,6 @@
 import { ExitCode, UserError } from '../common/errors.ts';
-import { formatDuration } from '../common/quantities.ts';
+import { formatDuration, slurmSeconds } from '../common/quantities.ts';
 import { counted } from '../common/words.ts';
-import { slurmSeconds } from '../recipe/backends.ts';
 import { policyFiles } from './places.ts';
 import { fields, listOf, mapOf, readSettings, scalar, text } from './settings-file.ts';
 import { gpusOf, type Reading, readOptions } from './slurm-options.ts';

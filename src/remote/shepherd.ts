@@ -1,5 +1,5 @@
+import { slurmSeconds } from '../common/quantities.ts';
 import type { Mapping } from '../expression/types.ts';
-import { slurmSeconds } from '../recipe/backends.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { JobOptions } from '../run/batch/directives.ts';
 import { shepherdRequest } from '../run/shepherd/request.ts';

@@ -1,6 +1,6 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { getOrCreate, sum } from '../common/collections.ts';
-import { slurmSeconds } from '../recipe/backends.ts';
+import { slurmSeconds } from '../common/quantities.ts';
 import type { Recipe } from '../recipe/types.ts';
 import { backendNamed, largestOn } from '../run/policy.ts';
 import type { World } from '../schedule/simulation.ts';

@@ -10,6 +10,7 @@ import type { Node } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { type Instance, Judge, type Judgement } from './attempt/judge.ts';
+import { withAdoptionLog } from './on-adopt.ts';
 
 export interface Adoption {
   readonly adopted: Instance[];
@@ -107,8 +108,7 @@ async function examine(
     if (shortfall) throw new UserError(shortfall);
   }
   if (stage.replicas?.split) throw new UserError('nothing says which range each chunk covers');
-  const log = { path: places.logOf(node, replica), from: 0, prefixed: false };
-  const yielded = await judge.yieldOf(instance, log);
+  const yielded = await withAdoptionLog(places, instance, (log) => judge.yieldOf(instance, log));
   const checked = requirements.check(node, replica, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);

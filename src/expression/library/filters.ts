@@ -1,5 +1,6 @@
 // What may follow `|`.
 import { posix } from 'node:path';
+import { slurmSeconds } from '../../common/quantities.ts';
 import { quote } from '../../common/shell.ts';
 import { sliceOf } from '../access.ts';
 import { arithmetic } from '../arithmetic.ts';
@@ -40,6 +41,14 @@ function onText(parameters: Parameters<typeof builtin>[0], run: (text: string, .
 export function shellWord(text: string): string {
   if (text.includes("'")) spend(2 * strings.splitOn(text, "'", -1).length);
   return quote(text);
+}
+
+/** An absolute part starts the path anew, and an empty one adds nothing. */
+function joinPaths(list: Value): string {
+  if (!isList(list)) fail('path_join takes a list, as in [workspace.dir, FOLDER] | path_join.');
+  const parts = itemsOf(list).map((part) => toText(part));
+  const root = parts.findLastIndex((part) => part.startsWith('/'));
+  return posix.join(joinTexts(parts.slice(Math.max(0, root)).filter(Boolean), '/')).replace(/(?<=.)\/$/, '');
 }
 
 function toInteger(value: Value, fallback: Value, base: Value): Value {
@@ -129,6 +138,8 @@ export const filters: Record<string, Builtin> = {
       return itemsOf(value).map((item) => present(filter.call(item, rest, keywords)));
     },
   },
+  minutes: onText({}, (time) => new Float((slurmSeconds(time.trim()) ?? 0) / 60)),
+  path_join: builtin({}, joinPaths),
   quote: onText({}, shellWord),
   replace: onText({ old: REQUIRED, new: REQUIRED, count: null }, (text, old, replacement, count) =>
     strings.replace(text, toText(old), toText(replacement), count === null ? -1 : expectInteger(count)),

@@ -1,8 +1,7 @@
 import { ask, whenUnanswered } from '../../backends/slurm/client.ts';
 import { UserError } from '../../common/errors.ts';
-import { formatDuration } from '../../common/quantities.ts';
+import { formatDuration, slurmSeconds } from '../../common/quantities.ts';
 import type { Mapping } from '../../expression/types.ts';
-import { slurmSeconds } from '../../recipe/backends.ts';
 import { mergeArguments } from '../../recipe/extra-args.ts';
 import type { Recipe } from '../../recipe/types.ts';
 import { commandLineArguments, grouped, type JobOptions, sbatchOptions } from '../batch/directives.ts';
