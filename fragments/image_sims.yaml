@@ -1,36 +1,44 @@
 # Image simulations with their true PSF. shear_branches.csv runs one campaign for each shear branch.
+# The names are those of the configs at ShapePipe's commits 7188c5d0 and ccbd1958.
 include: [maskless.yaml] # upstream's configs for simulations exist only in that chain
 
 variables:
   CHAIN: image_sims
+  CONFIG_SET: { value: cfis_image_sims }
   PSF_MODEL: fake
   TILE_SEPARATOR: "-"
+  CCD_SIZE: { description: "Pixels of a trimmed CCD, as xmin,xmax,ymin,ymax", value: "1,2048,1,4612" }
   PSF_DICT: { description: Pickled PSFs of the simulation, value: inputs/psf_dict.pickle, tracked: false }
 
 artifacts:
   MASKS: null
-  PSFS: { uri: "fs://${{ PSF_DICT }}" }
+  PSFS: fs://${{ PSF_DICT }}
 
 workflow:
   tasks:
     # No PSF is fitted: SExtractor runs alone, for its background images.
     - name: exp_psf
-      inputs:
-        - &config "${{ artifacts.CONFIGS.path }}/${{ CONFIG }}"
-        - ${{ artifacts.CONFIGS.path }}/default_exp.sex
-        - ${{ artifacts.CONFIGS.path }}/default.param
-        - ${{ artifacts.CONFIGS.path }}/default.conv
       probes:
         completeness:
           floors: { mask_query_runner: null, setools_runner: null, psfex_runner: null, psfex_interp_runner: null }
 
+    - { name: exp_persist, enabled: false }
+
+    - name: tile_detect
+      env: { SP_CCD_SIZE: "${{ CCD_SIZE }}" }
+
     - name: tile_vignets
-      inputs: [*config, "${{ artifacts.PSFS.path }}"]
+      inputs: ["${{ CONFIG_COPY }}/${{ CONFIG }}", "${{ artifacts.SOURCE.path }}", "${{ artifacts.PSFS.path }}"]
       env: { PSF_DICT: "${{ artifacts.PSFS.path }}" }
       probes:
         completeness:
           floors:
-            vignetmaker_runner_run_2: { min: 3 }
+            # Some commits run vignetmaker twice and some once, which gives its folder another name.
+            vignetmaker_runner_run_1: null
+            vignetmaker_runner_run_2: null
+            stores:
+              glob: ${{ products.run }}/vignetmaker_runner*/output/*${{ unit.id | replace('.', '-') }}.sqlite
+              min: 5
 
     - name: tile_make_cat
       env: { SP_INPUT_MASKS: null }

@@ -17,16 +17,19 @@ workflow:
     - { name: tile_get_images, group: tile_prep }
     - { name: tile_find_exposures, group: tile_prep }
 
-    # Three of these run one after another, and together must fit in two of MAX_MINUTES.
-    - { name: exp_get_images, group: exp_short, timeout: &third "${{ [3600, MAX_MINUTES * 40] | min | int }}s" }
-    - { name: exp_split, group: exp_short, timeout: *third }
-    - { name: exp_star_cat, group: exp_short, timeout: *third }
-    - { name: exp_mask, group: exp_short, timeout: *third }
+    # Three of these run one after another, and together should fit the three-hour queue.
+    - { name: exp_get_images, group: exp_short, timeout: 1h }
+    - { name: exp_split, group: exp_short, timeout: 1h }
+    - { name: exp_star_cat, group: exp_short }
+    - { name: exp_mask, group: exp_short, timeout: 1h }
+
+    - { name: exp_psf, group: exp_fit }
+    - { name: exp_persist, group: exp_fit }
 
     - { name: tile_uncompress, group: tile_gather }
     - { name: tile_merge_headers, group: tile_gather }
     - { name: tile_detect, group: tile_gather }
 
     # With node_local.yaml, named before or after this file, these two stay in its group.
-    - { name: tile_merge_cats, group: &finish "${{ variables.SHAPE_GROUP | default('tile_finish') }}" }
-    - { name: tile_make_cat, group: *finish }
+    - { name: tile_merge_cats, group: "${{ variables.SHAPE_GROUP | default('tile_finish') }}" }
+    - { name: tile_make_cat, group: "${{ variables.SHAPE_GROUP | default('tile_finish') }}" }

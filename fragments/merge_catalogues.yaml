@@ -1,6 +1,6 @@
 # Joins the tiles' catalogues into one FITS table. A failed tile is left out, and added by the run that repairs it.
 variables:
-  MERGE_CATALOGUES: { value: "bash ${{ artifacts.HELPERS.path | quote }}/merge-catalogues", tracked: false }
+  MERGE_CATALOGUES: { value: "${{ HELPER }}/merge-catalogues", tracked: false }
 
 workflow:
   tasks:
@@ -11,6 +11,6 @@ workflow:
       script:
         - ${{ MERGE_CATALOGUES }} "$SPFLOW_UPSTREAM_FILE" "$MERGED"
       resources: { cpus: 1, memory: 2000M }
-      timeout: ${{ [360, MAX_MINUTES] | min }}m
+      timeout: 6h
       products:
         catalogue: { path: "${{ PRODUCTS_ROOT }}/final_cat.fits", final: true }

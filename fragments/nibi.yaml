@@ -4,19 +4,18 @@ include: [slurm.yaml]
 
 variables:
   CONTAINER: { description: ShapePipe's image as a local .sif file, value: shapepipe.sif }
-  SHAPEPIPE_SRC: { description: Python source that runs in it, value: "${{ SHAPEPIPE_DIR }}/src", tracked: false }
   APPTAINER_MODULE: { value: apptainer/1.4.5, tracked: false }
   NODE_CPUS: { value: 192 }
   NODE_MEMORY: { value: 766000M }
 
 artifacts:
-  SOURCE: { uri: "fs://${{ SHAPEPIPE_SRC }}", freeze: true }
+  SOURCE: { freeze: true }
 
 operators:
   container:
     type: apptainer
     image: ${{ CONTAINER }}
-    binds: [/project, /scratch]
+    binds: [/project, /scratch, /local] # later configs work in /local/scratch
     home: ${{ env.HOME }} # for ~/.ssl/cadcproxy.pem
     clean_env: true
 

@@ -2,8 +2,7 @@
 # reads are cheap. The requests are those that upstream measured: with 8 chunks, 8 CPUs and 40000M for 165 minutes.
 variables:
   SHAPE_GROUP: { value: tile_shape, tracked: false }
-  # The four timeouts shrink alike where their sum would not fit in two of MAX_MINUTES.
-  SHAPE_SHARE: { value: "${{ [1, MAX_MINUTES * 2 / 165] | min }}", tracked: false }
+  SHAPE_SHARE: { description: Factor on the four timeouts, value: 1, tracked: false }
 
 workflow:
   tasks:
@@ -11,24 +10,23 @@ workflow:
       group: ${{ SHAPE_GROUP }}
       variables:
         SHAPEPIPE_RUN:
-          value: bash ${{ artifacts.HELPERS.path | quote }}/store-on-node ${{ RUN }} ${{ SHAPEPIPE_RUN }}
+          value: ${{ HELPER }}/store-on-node ${{ RUN }} ${{ SHAPEPIPE_RUN }}
           tracked: false
-      resources: { cpus: 8, memory: 32000M }
-      timeout: ${{ (1200 * SHAPE_SHARE) | int }}s
+      timeout: ${{ 20 * SHAPE_SHARE }}m
       products:
-        run: { path: "${{ group.dir }}/${{ RUN.split('/')[-1] }}" }
+        run: { path: "${{ group.dir }}/${{ RUN | basename }}" }
         # The store's logs, which the driver reads for its reasons, and links to its files.
         links: { path: "${{ RUN }}", temporary: true, read_by: [tile_ngmix, tile_make_cat], size: 1M }
+      probes: { completeness: { reasons: { logs: "${{ RUN }}/*/logs/process*.log" } } }
 
     - name: tile_ngmix
       group: ${{ SHAPE_GROUP }}
-      resources: { cpus: 1, memory: 5000M }
-      timeout: ${{ (7200 * SHAPE_SHARE) | int }}s
+      timeout: ${{ 120 * SHAPE_SHARE }}m
 
     - name: tile_merge_cats
       group: ${{ SHAPE_GROUP }}
-      timeout: ${{ (600 * SHAPE_SHARE) | int }}s
+      timeout: ${{ 10 * SHAPE_SHARE }}m
 
     - name: tile_make_cat
       group: ${{ SHAPE_GROUP }}
-      timeout: ${{ (900 * SHAPE_SHARE) | int }}s
+      timeout: ${{ 15 * SHAPE_SHARE }}m

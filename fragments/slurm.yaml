@@ -13,13 +13,7 @@ variables:
 
   # No stage's timeout exceeds half an allocation, so a short TIME needs no other change.
   MAX_MINUTES: { value: "${{ TIME_MINUTES / 2 or 720 }}", tracked: false }
-  # TIME is D-H[:M[:S]], H:M:S, M[:S], or has a unit as in 2h. Anything else counts as 0, which caps nothing.
-  TIME_MINUTES:
-    value: >-
-      ${{ TIME[:-1] | float * {'d': 1440, 'h': 60, 'm': 1}[TIME[-1]] if TIME[-1:] in ['d', 'h', 'm'] else
-      TIME.split('-')[0] | int * 1440 + TIME.split('-')[1].split(':')[0] | int * 60 if '-' in TIME else
-      TIME.split(':')[0] | int * 60 + TIME.split(':')[1] | int if TIME.count(':') == 2 else TIME.split(':')[0] | int }}
-    tracked: false
+  TIME_MINUTES: { value: "${{ TIME | minutes }}", tracked: false }
 
 backends:
   cluster:

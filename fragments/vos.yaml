@@ -12,9 +12,9 @@ workflow:
   tasks:
     - name: tile_get_images
       env: { SP_INPUT_TILES: "${{ INPUT_TILES }}", SP_RETRIEVE: vos }
-      probes: { completeness: { floors: { get_images_runner: { min: 4 } } } }
+      probes: { completeness: { floors: { get_images_runner: 4 } } }
 
     - name: exp_get_images
       env: { SP_INPUT_EXPOSURES: "${{ INPUT_EXPOSURES }}", SP_RETRIEVE: vos }
       products: { run: { size: 1G } }
-      probes: { completeness: { floors: { get_images_runner: { min: 6 } } } }
+      probes: { completeness: { floors: { get_images_runner: 6 } } }

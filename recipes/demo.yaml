@@ -5,14 +5,15 @@
 # It only sets paths and commands, so it goes after any other fragment.
 variables:
   SHAPEPIPE_DIR: { value: "${{ recipe.dir }}/shapepipe/stand-in" }
-  CONFIG_DIR: { value: "${{ SHAPEPIPE_DIR }}/config" }
+  CONFIG_DIR: { value: "${{ SHAPEPIPE_DIR }}/config${{ '' if CHAIN == 'data' else '-later' }}" }
   TILES: { value: "${{ SHAPEPIPE_DIR }}/survey/tiles.txt" }
   INPUT_TILES: { value: "${{ SHAPEPIPE_DIR }}/survey" }
   INPUT_EXPOSURES: { value: "${{ INPUT_TILES }}" }
-  INPUT_MASKS: { value: "${{ SHAPEPIPE_DIR }}/survey", tracked: false }
+  INPUT_MASKS: { value: "${{ SHAPEPIPE_DIR }}/survey" }
   PSF_DICT: { value: "${{ SHAPEPIPE_DIR }}/survey/psf_dict.pickle", tracked: false }
-  SHAPEPIPE_SRC: { value: "${{ SHAPEPIPE_DIR }}", tracked: false }
-  SHAPEPIPE_RUN: { value: "bash ${{ artifacts.SHAPEPIPE.path | quote }}/shapepipe_run" }
+  STAR_SCRIPT: { value: "${{ SHAPEPIPE_DIR }}/star_cats" }
+  SHAPEPIPE_SRC: { value: "${{ SHAPEPIPE_DIR }}/src" }
+  SHAPEPIPE_RUN: { value: "bash ${{ artifacts.SOURCE.path | quote }}/shapepipe_run" }
   STAR_CATS: { value: "bash ${{ artifacts.SHAPEPIPE.path | quote }}/star_cats" }
   RETRY_SECONDS: { value: 0 }
 

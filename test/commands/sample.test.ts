@@ -27,7 +27,7 @@ test('what a sample includes or reads comes along', async (t) => {
   const { files, recipe } = await w.json('compose', 'mine/base.yaml', 'mine/image_sims.yaml', 'mine/demo.yaml');
   assert.deepEqual(
     files,
-    ['base', 'maskless', 'image_sims', 'demo'].map((name) => w.path(`mine/${name}.yaml`)),
+    ['shapepipe/common', 'base', 'maskless', 'image_sims', 'demo'].map((name) => w.path(`mine/${name}.yaml`)),
   );
   assert.equal(recipe.variables.SHAPEPIPE_DIR.value, w.path('mine/shapepipe/stand-in'));
   assert.ok(w.exists('mine/shapepipe/stand-in/survey/tiles.txt'));

@@ -47,7 +47,7 @@ test('slurm.yaml passes on the partition, nodes, their size and the time', async
 
 test('a missing tile list is named, with the place that asks for it', async (t) => {
   const { output } = await workspace(t).exits(2, 'run', ...files('base.yaml', 'nibi.yaml'), '--dry-run');
-  assert.match(output, /base\.yaml:\d+:\d+/);
+  assert.match(output, /common\.yaml:\d+:\d+/);
   assert.match(output, /tiles\.txt/);
 });
 

@@ -35,7 +35,7 @@ test('deleting one catalogue redoes that tile alone', async (t) => {
   place.assertCatalogues();
 });
 
-test('chunks, memory, the backend, the account and moved folders redo nothing', async (t) => {
+test('chunks, memory, the backend, the account and moved folders redo nothing, once moved images are accepted', async (t) => {
   const place = campaign(t, { tiles: ['210.290'] });
   await place.run();
   place.write('more.yaml', '# A comment.\nworkflow: { tasks: [{ name: tile_ngmix, resources: { memory: 20G } }] }\n');
@@ -50,7 +50,9 @@ test('chunks, memory, the backend, the account and moved folders redo nothing', 
     INPUT_TILES: 'survey2',
     CONFIG_DIR: 'config2',
   });
-  assert.deepEqual(await place.wouldRun('-f', 'more.yaml'), []);
+  assert.ok((await place.wouldRun('-f', 'more.yaml')).includes('tile_get_images'));
+  const { accepted } = await place.json('accept', ...place.recipe());
+  assert.deepEqual(Object.keys(accepted).sort(), ['exp_get_images', 'tile_get_images']);
   assert.deepEqual(await place.run('-f', 'more.yaml'), []);
 });
 
@@ -89,14 +91,15 @@ test('editing the ngmix config redoes ngmix onward, unless accepted; a later edi
 test("editing a stage's config redoes that stage onward and no other", async (t) => {
   const place = campaign(t, { tiles: ['211.290'] });
   await place.run('--no-clean');
+  place.write('config/config_tile_unused.ini', '[DEFAULT]\n');
   const fromVignets = [...shapeStages, 'tile_vignets'];
   for (const [file, stages] of Object.entries({
     'config_tile_Mc.ini': ['tile_make_cat'],
     'config_tile_Ng_template.ini': shapeStages,
     'default_tile.sex': ['tile_detect', ...fromVignets],
-    'default.psfex': ['exp_psf', ...fromVignets],
-    'mask_default/default.ww': ['exp_mask', 'exp_psf', ...fromVignets],
-    'config_exp_fake.ini': [],
+    'default.psfex': ['exp_persist', 'exp_psf', ...fromVignets],
+    'mask_default/default.ww': ['exp_mask', 'exp_persist', 'exp_psf', ...fromVignets],
+    'config_tile_unused.ini': [],
   })) {
     const original = place.read(`config/${file}`);
     place.editConfig(file);

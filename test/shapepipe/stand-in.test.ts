@@ -11,7 +11,7 @@ test('the stand-in refuses an unset variable, an old run folder, a missing chunk
   await place.run('--no-clean');
   const tile = place.path('run/tiles/21/211.290');
   const stage = (config, env) =>
-    spawnSync('bash', [join(standIn, 'shapepipe_run'), '-c', place.path('config', config), '-b', '1'], {
+    spawnSync('bash', [join(standIn, 'src/shapepipe_run'), '-c', place.path('config', config), '-b', '1'], {
       cwd: tile,
       env: { PATH: process.env.PATH, SP_RUN: tile, SP_UNIT_NUM: '-211-290', ...env },
       encoding: 'utf8',

@@ -43,7 +43,8 @@ export const expectedRows = (tile, objects) => Array.from({ length: objects }, (
 export function campaign(t, { survey = smallSurvey, tiles, fragments = [], overlays = [], set = {}, ...options } = {}) {
   const lines = Object.entries(survey).map(([tile, entry]) => `${tile} ${entry.join(' ')}\n`);
   const place = workspace(t, { 'survey/survey.txt': lines.join(''), 'trace.jsonl': '' }, options);
-  fs.cpSync(join(standIn, 'config'), place.path('config'), { recursive: true });
+  const isLater = fragments.some((name) => ['maskless.yaml', 'image_sims.yaml'].includes(name));
+  fs.cpSync(join(standIn, isLater ? 'config-later' : 'config'), place.path('config'), { recursive: true });
 
   Object.assign(place, {
     fragments,

@@ -50,7 +50,7 @@ test('the main job completes across several nodes inside Apptainer, and leaves n
   assertEachRanOnce(runs);
   assert.ok(runs.every(({ container }) => container !== ''));
   const workers = Object.fromEntries(runs.map(({ stage, workers }) => [stage, workers]));
-  assert.deepEqual([workers.exp_psf, workers.tile_vignets, workers.tile_ngmix], [8, 6, 4]);
+  assert.deepEqual([workers.exp_psf, workers.tile_vignets, workers.tile_ngmix], [8, 6, 1]);
   assert.deepEqual(JSON.parse(place.read('products/index/missing.json')), []);
   await assertQueueEmpties(place);
 });

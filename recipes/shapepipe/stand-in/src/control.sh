@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # The trace and the faults that a stand-in can be asked for. docs/shapepipe.md lists both.
-log='' fail_late=''
+log='' fail_late='' skipped=0 wrong_number=''
 declare -A lost_ccds=()
 
 raise() {
@@ -53,6 +53,8 @@ suffer_faults() {
     fi
     case ${words[0]} in
       lose) lost_ccds[${words[1]}]=${words[2]} ;;
+      skip) skipped=${words[1]} ;;
+      misname) wrong_number=-000-000 ;;
       fail) raise "The stand-in was told to fail." ;;
       fail-late) fail_late=1 ;;
       hang) hang_while "$fault" ;;

@@ -18,7 +18,7 @@ need() {
 
 produce() {
   local name
-  for name; do echo "stand-in $name" >"$out/$name"; done
+  for name; do echo "stand-in $name" >"$out/${name/${wrong_number:+$number}/$wrong_number}"; done
 }
 
 # for_each_ccd "INPUTS" "OUTPUTS" REASON, where % stands for -<exposure>-<ccd>.
@@ -31,6 +31,7 @@ for_each_ccd() {
     if ((ccd < 40 - ${lost_ccds[$module]-0})); then
       # shellcheck disable=SC2086
       produce ${2//%/$number-$ccd}
+      [[ $stage != exp_psf ]] || echo "Done." >"$run/$module/logs/process$number-$ccd.log"
     else
       printf '%(%d/%m/%Y %H:%M:%S)T %s\n' -1 "${3-No output}" >"$run/$module/logs/process$number-$ccd.log"
     fi
@@ -38,14 +39,16 @@ for_each_ccd() {
   ((seen)) || raise "No input files $1 found."
 }
 
-# need_of_exposures RUNNER NAME: that file of each of the tile's exposures, searched as ShapePipe does.
+# need_of_exposures RUNNER NAME: that file of each of the tile's exposures, searched as ShapePipe does: in the last
+# run folder, by name, that has this runner.
 need_of_exposures() {
   local name id matches
   need "exp_numbers$number.txt"
   while read -r name; do
     id=${name%[a-z]}
+    matches=("${config[EXP_DIR]}/${id:0:2}/$id"/output/run_sp_*/"$1"/output)
     # shellcheck disable=SC2206
-    matches=("${config[EXP_DIR]}/${id:0:2}/$id"/output/run_sp_*/"$1"/output/${2//%/-$id})
+    ((${#matches[@]} == 0)) || matches=("${matches[-1]}"/${2//%/-$id})
     ((${#matches[@]})) || raise "No $1 output found for exposure $id."
   done <"$found"
 }
@@ -137,7 +140,7 @@ fake_interp_runner() {
 }
 
 merge_headers_runner() {
-  need_of_exposures split_exp_runner 'headers%.npy'
+  need_of_exposures split_exp_runner 'headers%.np[y]'
   produce "log_exp_headers$number.sqlite"
 }
 
@@ -154,13 +157,20 @@ vignetmaker_runner_run_2() {
   produce "${stores[@]/%/_vignet$number.sqlite}"
 }
 
+vignetmaker_runner() {
+  vignetmaker_runner_run_2
+}
+
 ngmix_runner() {
   local first=${config[FIRST]} last=${config[LAST]}
-  need {galaxy_psf,image_vignet,weight_vignet,flag_vignet,log_exp_headers}"$number.sqlite" "sexcat$number.fits"
+  need {galaxy_psf,{image,weight,flag,background,background_rms}_vignet,log_exp_headers}"$number.sqlite" "sexcat$number.fits"
   read_table "$found"
   # As in ngmix_runner, an upper bound of 0 or less means no limit.
   ((last > 0)) || last=$((${#rows} / ROW_BYTES))
   rows=${rows:(first - 1) * ROW_BYTES:(last - first + 1) * ROW_BYTES}
+  # An object that cannot be measured is no error: it only has no row.
+  rows=${rows:skipped * ROW_BYTES}
+  ((skipped == 0)) || printf '%(%d/%m/%Y %H:%M:%S)T Skipping object %s: empty PSF vignet\n' -1 "$first" >>"$log"
   write_table "$out/ngmix$number.fits" NOSHEAR
 }
 

@@ -1,15 +1,15 @@
 # shellcheck shell=bash disable=SC2034
-# Reads a stand-in config: KEY = VALUE lines, where a section named after the chain overrides the lines above it.
+# Reads a stand-in config: KEY = VALUE lines, where a section named after the chain overrides [DEFAULT].
 declare -A config=()
 
-# Replaces $NAME and ${NAME} in `value`. As in ShapePipe, an unset variable is an error.
+# Replaces $NAME, ${NAME} and ${NAME:-DEFAULT} in `value`. As in ShapePipe, an unset variable is an error.
 expand_value() {
   local rest=$value name
   value=
-  while [[ $rest =~ ^([^$]*)\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?(.*)$ ]]; do
-    name=${BASH_REMATCH[2]} rest=${BASH_REMATCH[3]}
-    [[ -v $name ]] || raise "Environment variable $name is not set."
-    value+=${BASH_REMATCH[1]}${!name}
+  while [[ $rest =~ ^([^$]*)\$\{?([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}?(.*)$ ]]; do
+    name=${BASH_REMATCH[2]} rest=${BASH_REMATCH[4]}
+    [[ -v $name || ${BASH_REMATCH[3]} ]] || raise "Environment variable $name is not set."
+    value+=${BASH_REMATCH[1]}${!name:-${BASH_REMATCH[3]:2}}
   done
   value+=$rest
 }
@@ -20,7 +20,7 @@ read_config() {
   while read -r key _ value; do
     case $key in
       '' | '#'*) ;;
-      '['*) [[ ${key//[][]/,} == *,${STAND_IN_CHAIN-data},* ]] && applies=1 || applies= ;;
+      '['*) [[ $key == '[DEFAULT]' || $key == "[${STAND_IN_CHAIN-}]" ]] && applies=1 || applies= ;;
       # Lists become lines before they are expanded, since a path may hold a comma.
       *) [[ -z $applies ]] || config[$key]=${value//, /$'\n'} ;;
     esac
