@@ -226,6 +226,11 @@ workflow:
       probes:
         completeness:
           floors: { ngmix_runner: 1 }
+          require: # ngmix skips an object without an error
+            shapes: ${{ result.measured is not defined or result.measured > 0 }}
+            most_shapes:
+              check: ${{ result.measured is not defined or result.measured >= (replica.last - replica.first + 1) / 2 }}
+              warn: true
 
     - name: tile_merge_cats
       extends: tile_stage

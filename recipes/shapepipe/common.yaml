@@ -52,6 +52,8 @@ campaign:
 
 workflow:
   max_timeout: ${{ MAX_MINUTES }}m
+  preflight:
+    - '"$SPFLOW_NODE" ${{ recipe.dir | quote }}/check-configs.mjs "$SPFLOW_TASKS_FILE"'
   env:
     SP_CONFIG: ${{ CONFIG_COPY }}
     SP_EXP: ${{ RUN_ROOT }}/exp

@@ -48,7 +48,9 @@ const task = keys({
   operator,
   backend: short('name'),
   products: byName('product', short('path')),
-  probes: keys({ completeness: keys({ floors: byName('floor', short('min')), require: byName('check', short('check')) }) }),
+  probes: keys({
+    completeness: keys({ floors: byName('floor', short('min')), require: byName('check', short('check')) }),
+  }),
 });
 const recipe = keys({
   variables,

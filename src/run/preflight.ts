@@ -8,6 +8,7 @@ import { shellNamesIn } from '../plan/reading.ts';
 import { cleanLine } from '../probes/log-lines.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { Preflight, Recipe, Scopes, Text } from '../recipe/types.ts';
+import { withTasksFile } from './tasks-file.ts';
 
 const MOST_SECONDS = 600;
 const MOST_LINES = 50;
@@ -41,10 +42,13 @@ export async function runPreflight(recipe: Recipe, scopes: Scopes): Promise<Pref
   if (!preflight) return [];
   const env = { ...process.env, ...environmentOf(recipe, preflight, scopes) };
   const failures: PreflightFailure[] = [];
-  for (const line of preflight.lines) {
-    const failure = await runLine(line.render(scopes.of()), workspaceDir, env);
-    if (failure) failures.push({ line, ...failure });
-  }
+  await withTasksFile(recipe, scopes, async (path) => {
+    const own = { SPFLOW_NODE: process.execPath, SPFLOW_TASKS_FILE: path };
+    for (const line of preflight.lines) {
+      const failure = await runLine(line.render(scopes.of()), workspaceDir, { ...env, ...own });
+      if (failure) failures.push({ line, ...failure });
+    }
+  });
   return failures;
 }
 
