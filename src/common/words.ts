@@ -13,6 +13,14 @@ export function someOf(items: readonly string[], most = 5): string {
   return items.slice(0, most).join(', ') + more;
 }
 
+/** Cut in the middle, since a log line begins with where it comes from and ends with what went wrong. */
+export function shortened(text: string, most: number): string {
+  if (text.length <= most) return text;
+  const start = Math.floor(most / 3);
+  // Half of a character that takes two code units is dropped.
+  return `${text.slice(0, start).replace(/\p{Cs}$/u, '')}…${text.slice(start + 1 - most).replace(/^\p{Cs}/u, '')}`;
+}
+
 /** The local date and time, for a folder's name: `20260131-235959`. */
 export function localStamp(separator: string): string {
   const now = new Date();

@@ -1,4 +1,4 @@
-import { someOf } from '../common/words.ts';
+import { shortened, someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, StartRecord } from '../journal/records.ts';
@@ -40,7 +40,9 @@ export function reasonFor(plan: Planned, node: Node, replica: number): RunReason
   const phrases = changes.map(describeChange);
   if (rows.has(unit, Flag.failed)) {
     const { failure } = plan.history.recordAt<EndRecord>(rows.endAt.get(unit)) ?? {};
-    phrases.push(`failed before${failure ? `: ${failure.message.split('\n')[0]}` : ''}`);
+    phrases.push(
+      `failed before${failure ? `: ${shortened(failure.message.trim().replace(/\s*\n\s*/g, ' '), 200)}` : ''}`,
+    );
   } else if (phrases.length === 0) {
     phrases.push(rows.successAt.get(unit) === 0 ? 'was started before, and did not finish' : 'its split was cut again');
   }

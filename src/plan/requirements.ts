@@ -1,6 +1,7 @@
 import { getOrCreate, range } from '../common/collections.ts';
 import { digestOf, foldText } from '../common/digest.ts';
 import { looksSecret } from '../common/secrets.ts';
+import { shortened } from '../common/words.ts';
 import {
   isTruthy,
   lazyMapping,
@@ -117,7 +118,7 @@ function outcomeOf({ check, warn }: Requirement, scope: Mapping): CheckOutcome {
     .filter(({ path }) => path[0] !== 'env')
     .map(({ path }) => readingAt(scope, path))
     .flatMap(([name, text]) =>
-      text === undefined ? [] : [[name, looksSecret(name, text) ? '(hidden)' : text.slice(0, MOST_CHARACTERS)]],
+      text === undefined ? [] : [[name, looksSecret(name, text) ? '(hidden)' : shortened(text, MOST_CHARACTERS)]],
     );
   const expression = check.source.replace(/^\s*\$\{\{|\}\}\s*$/g, '').replace(/\s+/g, ' ');
   return { met: false, warn: warn || undefined, check: expression.trim(), values: Object.fromEntries(values), error };

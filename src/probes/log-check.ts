@@ -84,7 +84,7 @@ class Tally {
     const matches = matchesIn(line, this.pattern, this.log);
     const last = matches.at(-1);
     this.count += matches.length;
-    if (last) this.lastMatch = excerpt(last.input.slice(Math.max(0, last.index - 200)));
+    if (last) this.lastMatch = excerpt(last.input.slice(Math.max(0, last.index - 150)));
     this.carried = '';
     if (piece.length > MAX_LINE_LENGTH / 2) {
       const unmatched = last ? last.input.slice(last.index + last[0].length) : line;

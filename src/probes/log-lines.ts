@@ -2,6 +2,7 @@ import { constants, type FileHandle, open } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { stripVTControlCharacters } from 'node:util';
 import { isAbsent } from '../common/errors.ts';
+import { shortened } from '../common/words.ts';
 
 /** One attempt's part of a log. */
 export interface LogRange {
@@ -133,9 +134,9 @@ export function detached(text: string): string {
   return text.length < 13 ? text : Buffer.from(text).toString();
 }
 
-/** The start of a line, for a message or a record. */
+/** As much of a line as suits a message or a record. */
 export function excerpt(line: string): string {
-  return detached(line.length > 500 ? `${line.slice(0, 500)}…` : line);
+  return detached(shortened(line, 500));
 }
 
 /** The same pattern, made to find every match. */

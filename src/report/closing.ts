@@ -1,6 +1,6 @@
 import { withoutSecrets } from '../common/secrets.ts';
 import { commandLine, quote } from '../common/shell.ts';
-import { counted, someOf } from '../common/words.ts';
+import { counted, shortened, someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Census, Counts } from '../plan/census.ts';
 import type { Stage } from '../plan/stages.ts';
@@ -15,7 +15,7 @@ import {
   lastLines,
 } from './failures.ts';
 import { type Instance, type View, verdictOf } from './view.ts';
-import { indented, labelled, paragraphs, shortened } from './wording.ts';
+import { indented, labelled, paragraphs } from './wording.ts';
 
 const MOST_FAILURES = 3;
 const MOST_WARNINGS = 5;

@@ -10,8 +10,9 @@ import { hasAdditions } from '../run/additions/index.ts';
 import { needsOf, type PolicyOptions } from '../run/policy.ts';
 import { longTable } from './counts.ts';
 import type { Forecast } from './forecast.ts';
-import { type Hashed, hashOf, requestsOf } from './plan-hash.ts';
+import { type Hashed, hashOf } from './plan-hash.ts';
 import type { PlannedAdditions } from './planned-additions.ts';
+import { jobsText, plannedRequests } from './planned-requests.ts';
 import { indented, paragraphs } from './wording.ts';
 
 /** A plan, with what it would take to carry it out. */
@@ -64,7 +65,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
         { type, nodes, gpus_per_node: gpusPerNode ?? null },
       ]),
     ),
-    allocations: requestsOf(proposal),
+    allocations: plannedRequests(proposal),
     ...(await plannedOf(proposal))?.json,
     preflight: preflightOf(proposal),
     unmet: unmet.map(({ message }) => message),
@@ -90,6 +91,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
     const who = kind.parent!.parent ? counted(parents, kind.parent!.name) : kind.lister!.name;
     return `The ${kind.name} units of ${who} are listed during the run, and are not counted here${estimate ? ` (about ${grouped(estimate)} more)` : ''}.`;
   });
+  const requests = plannedRequests(proposal);
   const plainly = paragraphs(
     section('Files, in the order merged:', recipe.files),
     section('Overrides:', recipe.overrides.map(placed)),
@@ -98,8 +100,9 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
     verbose || (!recipe.campaign && workload.total <= 100) ? instanceLines(proposal) : [],
     section(
       'Would ask Slurm for:',
-      requestsOf(proposal).map(({ command }) => commandLine(command)),
+      requests.flatMap(({ command, tasks }) => (tasks ? [] : commandLine(command))),
     ),
+    jobsText(requests, verbose),
     section(
       'Steps, whose scripts travel in the environment:',
       verbose

@@ -55,7 +55,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, lastL
   const budget = recipe.campaign!.diskBudget!;
   if (store.estimate(stage) > budget)
     return [
-      `${graph.nameOf(node)} needs ${formatSize(store.estimate(stage))}, more than the whole disk budget of ${formatSize(budget)}. Raise disk_budget, or correct the sizes of its products.`,
+      `${graph.nameOf(node)} needs an estimated ${formatSize(store.estimate(stage))}, more than the whole disk budget of ${formatSize(budget)}. Raise disk_budget, or correct the sizes of its products.`,
     ];
   const held = new Map<Stage, number[]>();
   for (const holder of store.nodes) getOrCreate(held, graph.stageOf(holder), () => []).push(holder);
@@ -69,10 +69,11 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, lastL
             3,
           )}`
         : '';
-    return `${name}: ${formatSize(sum(items.map(({ bytes }) => bytes)))} in ${counted(nodes.length, 'unit')}${why}`;
+    const how = items.every((item) => store.isMeasured(item)) ? '' : 'an estimated ';
+    return `${name}: ${how}${formatSize(sum(items.map(({ bytes }) => bytes)))} in ${counted(nodes.length, 'unit')}${why}`;
   });
   return [
-    `${graph.nameOf(node)} needs ${formatSize(store.estimate(stage))}, and ${formatSize(store.bytes)} of the disk budget of ${formatSize(budget)} is taken by products that must stay:`,
+    `${graph.nameOf(node)} needs an estimated ${formatSize(store.estimate(stage))}, and ${formatSize(store.bytes)} of the disk budget of ${formatSize(budget)} is taken by products that must stay:`,
     ...indented(holders),
     'Raise disk_budget, or correct the sizes of the products.',
   ];

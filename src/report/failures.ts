@@ -1,12 +1,12 @@
 import { getOrCreate } from '../common/collections.ts';
-import { counted, someOf } from '../common/words.ts';
+import { counted, shortened, someOf } from '../common/words.ts';
 import type { Cause, Verdict } from '../journal/records.ts';
 import { describeCheck, type Findings } from '../journal/shortfalls.ts';
 import type { Census } from '../plan/census.ts';
 import type { Node } from '../plan/graph.ts';
 import { tailOf } from '../probes/reasons.ts';
 import { type Instance, lastStart, type View, verdictOf } from './view.ts';
-import { oneLine, printable, shortened } from './wording.ts';
+import { oneLine, printable } from './wording.ts';
 
 /** What cannot run until a failed node succeeds. */
 export interface Blocked {

@@ -52,6 +52,7 @@ function caveatsOf(forecast: Forecast): string[] {
         ? `About ${counted(units, `more ${kind} unit`)} are expected, going by the ${counted(lists, 'list')} so far.`
         : `No ${kind} units are listed yet, so each list is counted as one unit. Run the first lists for a true figure.`,
     ),
+    ...about(forecast.declared_products, (products) => `Sizes are as declared, and not measured, for ${products}.`),
     ...about(
       forecast.unsized_products,
       (products) => `No disk is counted for ${products}, with no "size" and none measured.`,

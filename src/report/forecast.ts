@@ -33,6 +33,8 @@ export interface Forecast {
   readonly peak_disk_bytes: number;
   readonly tasks: Readonly<Record<string, TaskForecast>>;
   readonly guessed_units: readonly { readonly kind: string; readonly units: number; readonly from_lists: number }[];
+  /** Those that count at their `size`, since none has been measured. */
+  readonly declared_products: readonly string[];
   readonly unsized_products: readonly string[];
   readonly unsized_backends: readonly string[];
 }
@@ -55,6 +57,7 @@ class ExpectedWorld implements World {
   private readonly stages = new Map<Stage, { readonly measures: Measures; readonly row: TaskForecast }>();
   private readonly guessers = new Map<Kind, ListGuesser>();
   private readonly limits = new Map<Stage, number>();
+  private readonly declared: string[] = [];
   private readonly unsized: string[] = [];
   private offset = FIRST_OFFSET;
   private requested = 0;
@@ -77,7 +80,8 @@ class ExpectedWorld implements World {
         row: { instances: 0, core_hours: 0, time_from: source, measured: measures.count },
       });
       for (const { name, size } of temporaryProducts(stage).map((product) => stage.products[product]!)) {
-        if (size === undefined && !(name in measures.bytes)) this.unsized.push(`${stage.name}.${name}`);
+        if (!(name in measures.bytes))
+          (size === undefined ? this.unsized : this.declared).push(`${stage.name}.${name}`);
         measures.bytes[name] ??= size ?? 0;
       }
     }
@@ -106,6 +110,7 @@ class ExpectedWorld implements World {
       guessed_units: [...this.guessers].flatMap(([{ name }, { guessedUnits, basis }]) =>
         guessedUnits > 0 ? [{ kind: name, units: guessedUnits, from_lists: basis }] : [],
       ),
+      declared_products: this.declared,
       unsized_products: this.unsized,
       unsized_backends: [...cluster.unsized],
     };

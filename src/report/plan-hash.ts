@@ -4,7 +4,8 @@ import { ExitCode, UserError } from '../common/errors.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Workload } from '../plan/workload.ts';
-import { needsOf, providerOf } from '../run/policy.ts';
+import { needsOf } from '../run/policy.ts';
+import { capacityRequestsOf } from '../run/requests.ts';
 
 /** All that a plan's hash covers. */
 export interface Hashed {
@@ -39,15 +40,6 @@ const ORDER = Object.keys(PARTS) as Part[];
 const WHOLE_DIGITS = 14;
 const PART_DIGITS = 2;
 
-export function requestsOf({ plan, workload }: Hashed): { backend: string; command: readonly string[] }[] {
-  const { recipe } = plan.layout;
-  const used = workload.total > 0 ? [...new Set(recipe.tasks.map(({ backend }) => backend))] : [];
-  return used.flatMap((backend) => {
-    const command = providerOf(recipe, backend, undefined).request('TOKEN');
-    return command ? [{ backend: backend.name, command }] : [];
-  });
-}
-
 function partsOf(hashed: Hashed): Record<Part, string> {
   const { plan, workload, placement, questions, settings, remote } = hashed;
   const { graph, recipe } = plan.layout;
@@ -63,7 +55,7 @@ function partsOf(hashed: Hashed): Record<Part, string> {
       recipe.tasks.map((task) => needsOf(task, placement)),
       recipe.backends.map(({ at: _, ...backend }) => backend.type === 'slurm' && backend),
       recipe.campaign?.diskBudget,
-      requestsOf(hashed),
+      workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN').map(({ command }) => command) : [],
       remote?.shepherd,
     ],
     warnings: [recipe.warnings.map(({ message }) => message), questions, remote?.warnings],

@@ -1,5 +1,6 @@
 import { messageOf } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
+import { shortened } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import { instanceName } from '../journal/records.ts';
 import { Census } from '../plan/census.ts';
@@ -15,7 +16,7 @@ import { Outlet } from './live/outlet.ts';
 import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
 import { canBrowse, isInBackground, isTerminal } from './live/terminal.ts';
 import { Throttle } from './live/throttle.ts';
-import { oneLine, printable, shortened } from './wording.ts';
+import { oneLine, printable } from './wording.ts';
 
 export interface ProgressOptions {
   readonly isCampaign: boolean;

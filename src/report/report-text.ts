@@ -1,11 +1,11 @@
 import { formatCoreTime, formatDuration, formatSize } from '../common/quantities.ts';
-import { counted, grouped, percent, someOf } from '../common/words.ts';
+import { counted, grouped, percent, shortened, someOf } from '../common/words.ts';
 import { instanceName } from '../journal/records.ts';
 import { COUNTED, longTable, progressOf, totalOf } from './counts.ts';
 import { countUnits, GRAVITY, type Report } from './report.ts';
 import { requestsFragment } from './report-requests.ts';
 import { TABLE_NAMES, type TableName } from './report-tables.ts';
-import { indented, paragraphs, shortened } from './wording.ts';
+import { indented, paragraphs } from './wording.ts';
 
 const MOST_ROWS = { together: 10, alone: 20 };
 

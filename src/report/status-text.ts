@@ -81,10 +81,15 @@ function describeUnits({ kind, listed, of, lists_to_come: toCome }: UnitCount): 
   return `${kind}: ${grouped(listed)}${toCome > 0 ? more : ''}`;
 }
 
-function describeTemporary({ temporary: { products, bytes, held_by_failures: held } }: Status): string | undefined {
+function describeTemporary({ temporary }: Status): string | undefined {
+  const { products, bytes, estimated_bytes: estimated, held_by_failures: held } = temporary;
   if (products === 0) return undefined;
-  const size = bytes > 0 ? `, about ${formatSize(bytes)}` : '';
-  return `${counted(products, 'product')} on disk${size}${held > 0 ? `; failed and blocked work holds ${formatSize(held)}` : ''}`;
+  const sizes = [
+    bytes > estimated && `${formatSize(bytes - estimated)} measured`,
+    estimated > 0 && `${formatSize(estimated)} estimated from declared sizes`,
+  ].filter(Boolean);
+  const size = sizes.length > 0 ? `, ${sizes.join(' and ')}` : '';
+  return `${counted(products, 'product')} on disk${size}${held > 0 ? `; failed and blocked work holds ${formatSize(held)} of that` : ''}`;
 }
 
 /** Those that have run longest come first. */

@@ -30,7 +30,13 @@ export interface Status extends Submissions {
   /** Those that stopped through no fault of their own. `open` is an attempt whose driver died. */
   readonly interrupted: readonly { readonly instance: string; readonly cause: string }[];
   readonly failed: readonly string[];
-  readonly temporary: { readonly products: number; readonly bytes: number; readonly held_by_failures: number };
+  readonly temporary: {
+    readonly products: number;
+    readonly bytes: number;
+    /** The part of `bytes` that was not measured. */
+    readonly estimated_bytes: number;
+    readonly held_by_failures: number;
+  };
   readonly units: readonly UnitCount[];
 }
 
@@ -133,7 +139,12 @@ function temporaryOf(census: Census, anyFailed: boolean): Status['temporary'] {
   const held = anyFailed
     ? items.filter((item) => isStuck(item.node) || store.holderOf(item, isStuck) !== undefined)
     : [];
-  return { products: items.length, bytes: store.bytes, held_by_failures: sum(held.map(({ bytes }) => bytes)) };
+  return {
+    products: items.length,
+    bytes: store.bytes,
+    estimated_bytes: sum(items.map((item) => (store.isMeasured(item) ? 0 : item.bytes))),
+    held_by_failures: sum(held.map(({ bytes }) => bytes)),
+  };
 }
 
 function unitCounts(graph: Graph): UnitCount[] {

@@ -1,10 +1,10 @@
 import { formatDuration, formatSize } from '../common/quantities.ts';
-import { counted, someOf } from '../common/words.ts';
+import { counted, shortened, someOf } from '../common/words.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
 import { longTable } from './counts.ts';
 import { describeBlocked, describeReasons, describeShortfalls } from './failures.ts';
 import type { AttemptSummary, Explanation, ProductStanding } from './why.ts';
-import { indented, labelled, localTime, printable, shortened, timeSince } from './wording.ts';
+import { indented, labelled, localTime, printable, timeSince } from './wording.ts';
 
 const FEW = 5;
 const HEADLINES: Record<Explanation['state'], [one: string, many: string]> = {

@@ -17,10 +17,6 @@ export function oneLine(text: string): string {
   return printable(text.trim().replace(/\s*[\n\t]\s*/g, ' '));
 }
 
-export function shortened(text: string, most: number): string {
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
-}
-
 export function indented(lines: readonly string[], by = '  '): string[] {
   return lines.flatMap((line) => line.split('\n')).map((line) => line && by + line);
 }

@@ -59,6 +59,17 @@ export class Store {
     return temporaryProducts(stage).some((product) => sizeOf(product) === undefined);
   }
 
+  /** Whether the item's bytes were measured, as opposed to estimated. */
+  isMeasured({ node, replica, product }: Stored): boolean {
+    const stage = this.graph.stageOf(node);
+    return (
+      stage
+        .rows(replica)
+        .bytes(stage.products[product]?.name ?? '')
+        .get(this.graph.unitOf(node)) > 0
+    );
+  }
+
   /** How much more the instance takes by starting, given that it first clears what it left before. */
   growth(node: Node, replica: number): number {
     const stage = this.graph.stageOf(node);

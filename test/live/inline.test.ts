@@ -24,7 +24,7 @@ test('a run shows its bars, rate, disk and latest failure, and clears them at it
   assert.ok(term.screen('-e').includes('\x1b[31m×'));
   term.resize(44, 30);
   await term.shows(/^work +█+▒+×+ +1\/3 +1 running +1 failed\nlast/m);
-  assert.equal((await term.shows(/^Failed +work.*…$/m)).match(/^first/gm).length, 1);
+  assert.equal((await term.shows(/^Failed +work.*….*image 7$/m)).match(/^first/gm).length, 1);
   place.finish();
   await term.shows(/items: 7 of 9 done/);
   assert.equal(await term.isBack(), 1);

@@ -1,5 +1,6 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { megabytes } from '../../common/quantities.ts';
+import { slurmSeconds } from '../../recipe/backends.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { StepShape } from '../types.ts';
 import { NO_ANSWER, PROCESS_OPTIONS, SlurmUnanswered, slurmEnvironment, whenUnanswered } from './client.ts';
@@ -9,6 +10,9 @@ import { checkExtraArgs } from './request.ts';
 const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/;
 /** These would run a task more than once, or keep sbatch from answering until the job has ended. */
 const UNFIT = /^(-[aW]|--(requeue|array|wait)(=|$))/;
+
+/** Room in a job's time limit for the runner's own work, so that it is spflow's timeout that strikes first. */
+const OVERHEAD_SECONDS = 30;
 
 export interface JobRequest {
   readonly shape: Omit<StepShape, 'host'>;
@@ -25,6 +29,11 @@ export function checkJobArgs(backend: SlurmBackend): void {
       `Backend "${backend.name}" cannot pass "${unfit}" to sbatch: spflow follows each job, and repeats its task, by itself.`,
     );
   }
+}
+
+/** The time limit of a job whose work has this timeout. Without one, the job has the backend's time. */
+export function jobSeconds(backend: SlurmBackend, timeout: number | undefined): number | undefined {
+  return timeout && Math.min(timeout + OVERHEAD_SECONDS, slurmSeconds(backend.time) ?? Number.POSITIVE_INFINITY);
 }
 
 /** The options of a job that holds exactly one instance or group. */

@@ -1,10 +1,11 @@
 import { getOrCreate } from '../../common/collections.ts';
+import { shortened } from '../../common/words.ts';
 import type { PositionOutline } from '../../journal/outline.ts';
 import type { UnitTable } from '../../journal/units.ts';
 import type { Graph } from '../../plan/graph.ts';
 import { placerOf } from '../../plan/positions.ts';
 import { countUnits, type UnitRow } from '../report.ts';
-import { oneLine, shortened } from '../wording.ts';
+import { oneLine } from '../wording.ts';
 import type { Redact } from './redaction.ts';
 import type { KindData, UnitMap, UnitStanding } from './types.ts';
 

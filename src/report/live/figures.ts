@@ -1,7 +1,6 @@
 import { formatDuration, formatSize } from '../../common/quantities.ts';
-import { grouped } from '../../common/words.ts';
+import { grouped, shortened } from '../../common/words.ts';
 import { progressOf } from '../counts.ts';
-import { shortened } from '../wording.ts';
 import type { TimeLeft } from './pace.ts';
 import type { Tally } from './tally.ts';
 
@@ -42,7 +41,8 @@ export function paceOf({ pace }: Tally, now: number): string[] {
 
 export function diskOf({ temporaryBytes, diskBudget }: Tally): string {
   if (diskBudget !== undefined) return `${formatSize(temporaryBytes)} of ${formatSize(diskBudget)}`;
-  return temporaryBytes > 0 ? formatSize(temporaryBytes) : '';
+  // Products are only measured under a budget.
+  return temporaryBytes > 0 ? `${formatSize(temporaryBytes)} by declared sizes` : '';
 }
 
 /** Its two largest units. Clocks of two hosts may differ, so it is never negative. */

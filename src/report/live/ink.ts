@@ -43,6 +43,11 @@ export function padded(text: string, width: number): string {
   return cut + ' '.repeat(Math.max(0, width - stringWidth(cut)));
 }
 
+/** A reason keeps its end. */
+export function fitted(reason: string, width: number): string {
+  return truncate(reason, Math.max(1, width), { position: 'middle' });
+}
+
 /** As many parts to a line as fit. */
 export function packed(parts: readonly string[], columns: number, between: string): string[] {
   const lines: string[] = [];
@@ -58,11 +63,12 @@ export function packed(parts: readonly string[], columns: number, between: strin
 export function aligned(rows: readonly (readonly string[])[], columns: number): string[] {
   const most = Math.max(12, Math.floor(columns * 0.45));
   const widths = (rows[0] ?? []).map((_, column) => Math.min(most, widthOf(rows.map((row) => row[column]!))));
+  const rest = widths.slice(0, -1).reduce((left, width) => left - (width && width + 2), columns);
   return rows.map((row) =>
     row
       .flatMap((cell, column) => {
         if (widths[column] === 0) return [];
-        return column === row.length - 1 ? cell : padded(cell, widths[column]!);
+        return column === row.length - 1 ? fitted(cell, rest) : padded(cell, widths[column]!);
       })
       .join('  ')
       .trimEnd(),

@@ -1,11 +1,12 @@
 import { messageOf } from '../../common/errors.ts';
 import { stampOf, statIfPresent } from '../../common/files.ts';
+import { shortened } from '../../common/words.ts';
 import { type InstanceKey, instanceName } from '../../journal/records.ts';
 import { suffixOf } from '../../plan/stages.ts';
 import { chunksOf, logSplitter } from '../../probes/log-lines.ts';
 import { logOf } from '../logs.ts';
 import type { Instance, View } from '../view.ts';
-import { printable, shortened } from '../wording.ts';
+import { printable } from '../wording.ts';
 import { type Canvas, type Command, matcherOf, type Page } from './page.ts';
 import { Pager } from './pager.ts';
 import type { Scene } from './watcher.ts';

@@ -2,7 +2,7 @@ import { grouped } from '../../common/words.ts';
 import type { Counts } from '../../plan/census.ts';
 import { labelled, printable } from '../wording.ts';
 import { diskOf, durationSince, paceOf } from './figures.ts';
-import { type Ink, packed, padded, widthOf } from './ink.ts';
+import { fitted, type Ink, packed, padded, widthOf } from './ink.ts';
 import type { Tally } from './tally.ts';
 
 /** They differ in shape, so that a bar reads without colour too. */
@@ -11,6 +11,8 @@ const LEAST_BAR = 6;
 const MOST_BAR = 32;
 /** Room for `8 running  1 failed`, which the bar gives up as the window narrows. */
 const NOTES_WIDTH = 22;
+
+const LABEL_WIDTH = 'Waiting  '.length;
 
 type Part = keyof typeof MARKS;
 
@@ -53,7 +55,10 @@ export function factLines(tally: Tally, columns: number, ink: Ink): string[] {
   return labelled({
     Disk: gauge + diskOf(tally),
     Waiting: waits.slice(0, 3).map((wait) => ink('warned', wait)),
-    Failed: failures.map(({ instance, message }) => `${ink('failed', printable(instance))}: ${message}`),
+    Failed: failures.map(
+      ({ instance, message }) =>
+        `${ink('failed', printable(instance))}: ${fitted(message, columns - LABEL_WIDTH - widthOf([`${instance}: `]))}`,
+    ),
   });
 }
 

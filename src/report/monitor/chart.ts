@@ -1,9 +1,9 @@
 import { extent, mean, nice, range, ticks } from 'd3-array';
 import { formatDuration } from '../../common/quantities.ts';
-import { counted } from '../../common/words.ts';
+import { counted, shortened } from '../../common/words.ts';
 import type { Span } from '../../run/additions/monitoring.ts';
 import { escaped } from '../markup.ts';
-import { isoTime, localTime, printable, shortened } from '../wording.ts';
+import { isoTime, localTime, printable } from '../wording.ts';
 import { ceilingOf, deviceName, metricName, type Point, type Selection, type Series, valueAt } from './series.ts';
 
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#6a3d9a', '#555555'];

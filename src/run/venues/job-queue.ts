@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { expandHosts, SlurmUnanswered, TRY_LATER, UNKNOWN_NOTE } from '../../backends/slurm/client.ts';
-import { checkJobArgs, jobOptions, submit } from '../../backends/slurm/sbatch.ts';
+import { checkJobArgs, jobOptions, jobSeconds, submit } from '../../backends/slurm/sbatch.ts';
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { slurmSeconds } from '../../common/quantities.ts';
 import type { AllocationRecord } from '../../journal/records.ts';
@@ -13,8 +13,6 @@ import { QueuedJob } from './queued-job.ts';
 import { CLOSING_PATIENCE_MS, newToken, type VenueOptions } from './tenure.ts';
 import type { Purpose, Slot, Venue } from './venue.ts';
 
-/** Room in a job's time limit for the runner's own work, so that it is spflow's timeout that strikes first. */
-const OVERHEAD_SECONDS = 30;
 /** When Slurm refuses this many jobs and has taken none, the fault is the backend's, and the rest are not tried. */
 const MOST_FIRST_REFUSALS = 10;
 
@@ -196,8 +194,7 @@ export class JobQueue implements Venue {
 
   private async optionsFor({ token, outputPath }: QueuedJob, { shape, timeout }: Purpose): Promise<string[]> {
     const { backend } = this;
-    const longest = slurmSeconds(backend.time) ?? Number.POSITIVE_INFINITY;
-    const seconds = timeout && Math.min(timeout + OVERHEAD_SECONDS, longest);
+    const seconds = jobSeconds(backend, timeout);
     // Before Slurm 23.02, --nodelist means all of these nodes, so each job is given the next in turn.
     this.includedNodes ??= await expandHosts(backend.includeNodes.join(','));
     const nodes = this.includedNodes;

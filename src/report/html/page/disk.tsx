@@ -12,6 +12,7 @@ export function Disk({ data: { past, selectors } }: { data: PageData }): JSX.Ele
   const { disk, runs } = past;
   if (!disk || runs.length === 0) return null;
   const isSized = disk.bytes.some((bytes) => bytes > 0);
+  const isMeasured = runs.some(({ budget }) => budget);
   const values = isSized ? disk.bytes : disk.products;
   const top = Math.max(1, ...values, ...runs.map(({ budget = 0 }) => (isSized ? budget : 0)));
   // Ticks are round in the binary unit that they are printed in.
@@ -20,7 +21,7 @@ export function Disk({ data: { past, selectors } }: { data: PageData }): JSX.Ele
   const yOf = (value: number): number => scale(value / unit);
   const ticks = scale.ticks(4).filter((tick) => isSized || Number.isInteger(tick));
   const amount = (bin: number): string =>
-    `${isSized ? `${formatSize(disk.bytes[bin]!)} in ` : ''}${counted(disk.products[bin]!, 'product')}`;
+    `${isSized ? `${formatSize(disk.bytes[bin]!)}${isMeasured ? '' : ' declared'} in ` : ''}${counted(disk.products[bin]!, 'product')}`;
   const against = ({ budget }: RunData): string => (budget ? `, with a budget of ${formatSize(budget)}` : '');
   const draw = (plot: Plot): JSX.Element => (
     <>
@@ -48,7 +49,7 @@ export function Disk({ data: { past, selectors } }: { data: PageData }): JSX.Ele
     </>
   );
   const note = isSized
-    ? 'each product at its size, until a run with a budget has measured it'
+    ? 'each product at its declared size, until a run with a budget has measured it'
     : 'products are counted, since none has a size';
   return (
     <Section id="disk" title="Temporary disk" note={`${selectors.length > 0 ? 'of the whole campaign; ' : ''}${note}`}>

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import { counted, grouped, someOf } from '../../../common/words.ts';
+import { counted, grouped, shortened, someOf } from '../../../common/words.ts';
 import type { ReasonRow } from '../../losses.ts';
 import type { FailureData, PageData } from '../types.ts';
 import { type Focus, onReason } from './focus.ts';
@@ -120,7 +120,7 @@ function Card({
     <details class="failure" open={isOpen}>
       <summary>
         <Sign state="failed" /> <code>{marked(instance, words)}</code> <span class="cause">{cause}</span>{' '}
-        <span class="message">{marked(reasons[0] ?? message, words)}</span>
+        <span class="message">{marked(shortened(reasons[0] ?? message, 200), words)}</span>
         {blocks.instances > 0 && <span class="note">blocks {grouped(blocks.instances)}</span>}
       </summary>
       <dl>

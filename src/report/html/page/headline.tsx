@@ -20,7 +20,7 @@ const STANDINGS: Record<PageData['status']['state'], readonly [State, string]> =
 export function Headline({ data }: { data: PageData }): JSX.Element {
   const { workflow, status, selectors, total, kinds, tasks, past } = data;
   const [state, words] = STANDINGS[status.state];
-  const { products, bytes, held_by_failures: held } = status.temporary;
+  const { products, bytes, estimated_bytes: estimated, held_by_failures: held } = status.temporary;
   return (
     <header>
       <div class="title">
@@ -61,6 +61,9 @@ export function Headline({ data }: { data: PageData }): JSX.Element {
             <p>
               <b>{bytes > 0 ? formatSize(bytes) : counted(products, 'product')}</b>
             </p>
+            {estimated > 0 && (
+              <p class="note">{estimated < bytes && `${formatSize(estimated)} of it `}estimated from declared sizes</p>
+            )}
             {held > 0 && <p class="note">{formatSize(held)} held by failures</p>}
           </div>
         )}

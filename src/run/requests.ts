@@ -1,0 +1,57 @@
+import { jobOptions, jobSeconds } from '../backends/slurm/sbatch.ts';
+import type { Recipe, SlurmBackend, Task } from '../recipe/types.ts';
+import type { GroupShape } from '../schedule/group-shape.ts';
+import { Pool } from '../schedule/pool.ts';
+import type { Size } from '../schedule/types.ts';
+import { backendNamed, groupShapesOf, needsOf, providerOf } from './policy.ts';
+
+/** One command by which a run asks for capacity. */
+export interface CapacityRequest {
+  readonly backend: string;
+  readonly command: readonly string[];
+  /** The tasks that run in what it is granted. */
+  readonly tasks: readonly Task[];
+  /** Under `mode: jobs`, the job that is sent for each instance of the task, or for each unit of the group. */
+  readonly job?: Size & { readonly group?: string; readonly seconds?: number };
+}
+
+/** As the first attempts would send them. With `longest`, a job has the backend's time, which bounds any retry's. */
+export function capacityRequestsOf(recipe: Recipe, token: string, longest = false): CapacityRequest[] {
+  const groups = groupShapesOf(recipe.tasks);
+  const requests = new Map<string, CapacityRequest | undefined>();
+  for (const task of recipe.tasks) {
+    const supply = needsOf(task, undefined).backend;
+    const backend = backendNamed(recipe, supply);
+    const isJob = backend.type === 'slurm' && backend.mode === 'jobs';
+    const key = JSON.stringify(isJob ? [task.group, task.group ? '' : task.name] : supply);
+    if (requests.has(key)) {
+      const known = requests.get(key);
+      requests.set(key, known && { ...known, tasks: [...known.tasks, task] });
+    } else if (isJob) {
+      const job = jobOf(backend, task, groups.get(task.group ?? ''));
+      const options = jobOptions(backend, {
+        shape: job,
+        seconds: longest ? undefined : job.seconds,
+        token,
+        output: '',
+      });
+      requests.set(key, { backend: backend.name, command: ['sbatch', ...options], tasks: [task], job });
+    } else {
+      const command = providerOf(recipe, backend, undefined).request(token);
+      requests.set(key, command && { backend: backend.name, command, tasks: [task] });
+    }
+  }
+  return [...requests.values()].flatMap((request) => request ?? []);
+}
+
+function jobOf(
+  backend: SlurmBackend,
+  task: Task,
+  group: GroupShape<Task> | undefined,
+): NonNullable<CapacityRequest['job']> {
+  const room = group?.room ?? needsOf(task, undefined);
+  const node = { cpus: backend.cpus ?? Number.POSITIVE_INFINITY, memory: backend.memory ?? Number.POSITIVE_INFINITY };
+  const { cpus, memory } = new Pool({ hosts: [node], mostJobs: 1 }).take(room, 0, 1) ?? room;
+  const timeout = group ? group.seconds((member) => member.timeout, { cpus, memory }) : task.timeout;
+  return { group: task.group, cpus: Math.max(1, cpus), memory, gpus: room.gpus, seconds: jobSeconds(backend, timeout) };
+}
