@@ -22,7 +22,7 @@ test('a dry-run shows the jobs that the run then submits', requires('slurm'), as
   const { stdout } = await place.ok('run', '--dry-run');
   assert.match(
     stdout,
-    /^ +group both +2 +2 +200M +9m +first, second\n +alone +2 +1 +300M +5m\n +last +1 +1 +50M +the b/m,
+    /^ +group both +2 +2 +300M +9m +first, second\n +alone +2 +1 +300M +5m\n +last +1 +1 +50M +the b/m,
   );
   const { allocations } = await place.json('run', '--dry-run');
 

@@ -1,6 +1,5 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { megabytes } from '../../common/quantities.ts';
-import { slurmSeconds } from '../../recipe/backends.ts';
+import { megabytes, slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { StepShape } from '../types.ts';
 import { NO_ANSWER, PROCESS_OPTIONS, SlurmUnanswered, slurmEnvironment, whenUnanswered } from './client.ts';

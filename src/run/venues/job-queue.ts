@@ -2,7 +2,6 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { expandHosts, SlurmUnanswered, TRY_LATER, UNKNOWN_NOTE } from '../../backends/slurm/client.ts';
 import { checkJobArgs, jobOptions, jobSeconds, submit } from '../../backends/slurm/sbatch.ts';
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
-import { slurmSeconds } from '../../common/quantities.ts';
 import type { AllocationRecord } from '../../journal/records.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Inherited } from '../recovery/inheritance.ts';
