@@ -1,4 +1,5 @@
 import { availableParallelism, totalmem } from 'node:os';
+import { callersGpuMask } from '../common/gpu-mask.ts';
 import type { DockerBackend, LocalBackend } from '../recipe/types.ts';
 import type { Allocation, Host, Needs, Provider } from './types.ts';
 
@@ -15,10 +16,12 @@ export function localProvider(backend: LocalBackend, needs: Needs): Provider {
 export function localAllocation(backend: LocalBackend | DockerBackend, needs: Needs): Allocation {
   const cpus = needs.jobs ?? backend.cpus ?? availableParallelism();
   const memory = backend.memory ?? Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  const allowed = callersGpuMask()?.devices.length ?? Number.POSITIVE_INFINITY;
+  const gpus = backend.gpusPerNode && Math.min(backend.gpusPerNode, allowed);
   const names = Array.from({ length: backend.nodes }, (_, index) => (index === 0 ? 'localhost' : `localhost-${index}`));
   return {
     nodeList: names.join(','),
-    hosts: names.map((name): Host => ({ name, address: '127.0.0.1', cpus, memory, gpus: backend.gpusPerNode })),
+    hosts: names.map((name): Host => ({ name, address: '127.0.0.1', cpus, memory, gpus })),
     env: process.env,
     assignsGpus: false,
     step: (_shape, argv) => ({ argv, env: process.env }),

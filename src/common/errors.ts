@@ -1,3 +1,5 @@
+import { explainSystemError, isSystemError } from './system-errors.ts';
+
 export const ExitCode = {
   done: 0,
   taskFailed: 1,
@@ -38,6 +40,8 @@ export function isDiskFull(error: unknown): boolean {
   return code === 'ENOSPC' || code === 'EDQUOT' || errno === -122;
 }
 
+/** Every error that a user sees passes through here, so that none is a bare errno. */
 export function messageOf(error: unknown): string {
+  if (isSystemError(error)) return explainSystemError(error);
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,5 +1,6 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { UserError } from './errors.ts';
+import { findHashHeader, plainName } from './hash-header.ts';
 
 export interface Table {
   header: string[];
@@ -19,12 +20,21 @@ const DELIMITER_HINT = /^"?sep=(.)"?[,;\t ]*(?=\n|$)/i;
 const FIRST_ROW = /^(?![,;\t ]*"?#).*[^\s,;"].*$/m;
 const ABOVE_HEADER = 'If that line is a title, remove it or start it with "#".';
 
-/** The text of a .csv or .tsv file. Every row has one cell for each name in the header. */
-export function parseTable(text: string, file: string): Table {
+/** The text of a .csv or .tsv file. Every row has one cell for each name in the header, where one of `known` is likely. */
+export function parseTable(text: string, file: string, known: readonly string[] = ['id']): Table {
   const lines = text.replace(/\r\n?/g, '\n');
   const delimiters = DELIMITER_HINT.exec(lines)?.slice(1) ?? delimitersOf(FIRST_ROW.exec(lines)?.[0] ?? '');
   const [head, ...body] = readRows(lines, delimiters, file);
   if (!head) throw new UserError(`${file}: the file is empty; it needs a header row that names its columns.`);
+  const top = lines.split('\n', head.line);
+  const marked = findHashHeader(top, head, { delimiters, known, file });
+  if (marked !== undefined) {
+    // A lone "#" is the name of a column of row numbers.
+    const unmarked = top.map((line, index) =>
+      index === marked ? line.replace(/# *([,;\t]?)/, (_, end) => end && `"#"${end}`) : line,
+    );
+    return parseTable(unmarked.join('\n') + lines.slice(top.join('\n').length), file, known);
+  }
   const columns = namedColumns(head, file);
   const named = (row: Row): string[] => columns.map((column) => row.cells[column]!);
   const header = named(head);
@@ -42,6 +52,13 @@ export function parseTable(text: string, file: string): Table {
     rows: rows.filter(({ cells }) => cells.some((cell, column) => cell !== header[column])),
     delimiter: delimiters.at(-1)!,
   };
+}
+
+/** By its exact name, or else in any letter case. -1 if there is none. */
+export function findColumn(header: readonly string[], name: string): number {
+  return header.includes(name)
+    ? header.indexOf(name)
+    : header.findIndex((column) => plainName(column) === plainName(name));
 }
 
 function readRows(text: string, delimiters: string[], file: string): Row[] {

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { ExitCode, isDiskFull, UserError } from '../common/errors.ts';
+import { liveness } from '../common/processes.ts';
 import { History, journalPath } from './history.ts';
 import { Lease } from './lease.ts';
 import { encodeLine } from './lines.ts';
@@ -53,6 +54,7 @@ export class Journal extends History {
     readonly lease: Lease,
   ) {
     super(stateDir);
+    this.checkLastDriverIsGone();
     this.out = fs.openSync(journalPath(stateDir), 'a+');
     this.fd ??= this.out;
     this.length = this.synced = this.extent.length;
@@ -124,6 +126,7 @@ export class Journal extends History {
   /** Call now and then during a run. The gap grows with the snapshot, so that writing them costs a fixed share. */
   async checkpoint(): Promise<void> {
     this.checkIsInPlace();
+    this.lease.confirm();
     await this.sync();
     if (this.length - this.snapshotLength > this.snapshotGap) this.snapshot();
   }
@@ -144,6 +147,17 @@ export class Journal extends History {
     } finally {
       this.lease.release();
     }
+  }
+
+  /** A driver whose lease was removed goes on writing until it notices. */
+  private checkLastDriverIsGone(): void {
+    const { run } = this.state;
+    if (!run || run.finished || this.move || run.driver.pid === process.pid || liveness(run.driver) !== 'alive') return;
+    throw new UserError(
+      `The driver with pid ${run.driver.pid} has lost its lease on ${this.stateDir}, but has not stopped yet. ` +
+        'Run the same command again once it has.',
+      ExitCode.conflict,
+    );
   }
 
   private checkIsInPlace(): void {

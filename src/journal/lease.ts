@@ -20,6 +20,8 @@ import { decodeLine, encodeLine } from './lines.ts';
 const RENEW_MS = 10_000;
 /** Longer than a runner outlives its driver, with room for clocks that differ and for cached file times. */
 export const EXPIRY_MS = 300_000;
+/** How long a write may rest on the last look at who owns the lease. */
+const TRUST_MS = 1000;
 const STOP_POLL_MS = 1000;
 
 export interface Holder extends ProcessMark {
@@ -28,6 +30,8 @@ export interface Holder extends ProcessMark {
   readonly lease: number;
   /** The real path of the state in which it took the lease. */
   readonly home?: string;
+  /** Tells this holder from one that took the same number after the file was removed. */
+  readonly token?: string;
 }
 
 /**
@@ -36,18 +40,27 @@ export interface Holder extends ProcessMark {
  */
 export class Lease {
   private renewedAt = Date.now();
+  private lookedAt = Date.now();
+  private isLost = false;
   private readonly timer: NodeJS.Timeout;
   private listening: NodeJS.Timeout | undefined;
 
-  private constructor(private readonly path: string) {
+  private constructor(
+    private readonly path: string,
+    private readonly token: string,
+  ) {
     this.timer = setInterval(() => this.renew(), RENEW_MS).unref();
   }
 
   static take(stateDir: string): Lease {
     mkdirSync(stateDir, { recursive: true });
-    const draft = join(stateDir, `claim.${randomUUID()}`);
+    const token = randomUUID();
+    const draft = join(stateDir, `claim.${token}`);
     try {
-      writeFileSync(draft, encodeLine({ ...markOfThisProcess(), since: Date.now(), home: realpathSync(stateDir) }));
+      writeFileSync(
+        draft,
+        encodeLine({ ...markOfThisProcess(), since: Date.now(), home: realpathSync(stateDir), token }),
+      );
       for (;;) {
         const last = Math.max(0, ...leaseNumbers(stateDir));
         const holder = holderOf(stateDir, last);
@@ -57,7 +70,7 @@ export class Lease {
         const numbers = leaseNumbers(stateDir);
         if (Math.max(...numbers) > last + 1) continue;
         for (const older of numbers) if (older <= last) removeLease(join(stateDir, `lease.${older}`));
-        return new Lease(path);
+        return new Lease(path, token);
       }
     } finally {
       rmSync(draft, { force: true });
@@ -66,9 +79,9 @@ export class Lease {
 
   /** Throws if another driver may have taken over, as one can while this process is suspended. */
   confirm(): void {
-    if (Date.now() - this.renewedAt > 3 * RENEW_MS) this.renew();
-    if (Date.now() - this.renewedAt > EXPIRY_MS / 2) {
-      const message = `The lease ${this.path} has ended, so this driver stops. Run the same command again.`;
+    if (Date.now() - this.lookedAt > TRUST_MS) this.renew();
+    if (this.isLost || Date.now() - this.renewedAt > EXPIRY_MS / 2) {
+      const message = `The lease ${this.path} ${this.isLost ? 'was removed or taken over' : 'has ended'}, so this driver stops. Run the same command again.`;
       throw new UserError(message, ExitCode.leaseEnded);
     }
   }
@@ -78,7 +91,7 @@ export class Lease {
     const request = requestPath(this.path);
     const look = async (): Promise<void> => {
       // NFS would remember for a minute that the name was absent, but it checks a folder that is opened.
-      if (!(await readdir(dirname(request))).includes(basename(request))) return;
+      if (this.isLost || !(await readdir(dirname(request))).includes(basename(request))) return;
       await unlink(request);
       stop();
     };
@@ -88,17 +101,26 @@ export class Lease {
   release(): void {
     clearInterval(this.timer);
     clearInterval(this.listening);
-    ifPresent(this.path, () => utimesSync(this.path, 0, 0));
+    ifPresent(this.path, () => this.isOurs() && utimesSync(this.path, 0, 0));
   }
 
   private renew(): void {
+    this.lookedAt = Date.now();
     try {
+      if (!this.isOurs() || Date.now() - this.renewedAt < RENEW_MS / 2) return;
       utimesSync(this.path, new Date(), new Date());
       this.renewedAt = Date.now();
     } catch (error) {
       // A successor removes the file. Any other failure only counts once it has lasted.
-      if (isAbsent(error)) this.renewedAt = 0;
+      if (isAbsent(error)) this.isLost = true;
     }
+  }
+
+  /** A file that cannot be decoded proves neither that it is ours nor that it is lost. */
+  private isOurs(): boolean {
+    const holder = decodeLine<Holder>(readFileSync(this.path).subarray(0, -1));
+    if (holder && holder.token !== this.token) this.isLost = true;
+    return holder !== undefined && !this.isLost;
   }
 }
 

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
+import { messageOf } from '../common/errors.ts';
 import script from './collector.sh';
 
 const BEAT_MS = 15_000;
@@ -42,7 +43,7 @@ export class Collector {
       lastWords = text.trim().split('\n').at(-1)!;
     });
     child.on('error', (error) => {
-      lastWords = error.message;
+      lastWords = messageOf(error);
     });
     createInterface(child.stdout ?? Readable.from([])).on('line', (line) => {
       const [, channel, mark, text] = /^(\w+) ([+.]) (.*)/s.exec(line) ?? [];

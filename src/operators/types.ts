@@ -1,3 +1,4 @@
+import type { Device } from '../common/gpu-mask.ts';
 import type { Cluster } from '../recipe/kubernetes-types.ts';
 import type { Backend, NodeAddress } from '../recipe/types.ts';
 
@@ -38,7 +39,7 @@ export interface Site {
   readonly asked: { readonly cpus?: number; readonly memory?: number; readonly gpus: number };
   readonly hosts: readonly NodeAddress[];
   /** The same on each host. */
-  readonly gpus: readonly number[];
+  readonly gpus: readonly Device[];
 }
 
 export interface OwnStep {

@@ -1,10 +1,12 @@
 import { readIfPresent } from '../common/files.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { decodeText } from '../common/text-file.ts';
+import { grouped } from '../common/words.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
 import type { Position, UnitKind } from '../recipe/types.ts';
+import { MOST_INSTANCES } from './size-limit.ts';
 
 const ID = /^[A-Za-z0-9_][A-Za-z0-9_.+-]*$/;
 const ID_RULE = 'ids hold only ASCII letters, digits and _ . + -, and begin with a letter, digit or _';
@@ -19,7 +21,9 @@ export interface Entry {
 
 export async function readEntries(path: string, kind: UnitKind): Promise<Entry[]> {
   const text = decodeText((await readIfPresent(path)) ?? fail(`${path} has just been removed`, kind.at), path);
-  const lines = text.split(/\r\n|\r|\n/);
+  const lines = text.split(/\r\n|\r|\n/, MOST_INSTANCES + 2);
+  if (lines.length > MOST_INSTANCES + 1)
+    fail(`${path} is over the limit of ${grouped(MOST_INSTANCES)} lines for a list of units`, kind.at);
   const at = (line: number) => (): Position => ({ file: path, line, column: 1, sourceLine: lines[line - 1] ?? '' });
   if (!/\.[ct]sv$/i.test(path)) {
     if (kind.idColumn) fail(`id_column needs a .csv or .tsv file, and this is ${path}`, kind.at);
@@ -29,9 +33,9 @@ export async function readEntries(path: string, kind: UnitKind): Promise<Entry[]
     }));
     return entries.filter(({ name }) => name !== '');
   }
-  const { parseTable } = await import('../common/table-file.ts');
-  const { header, rows } = parseTable(text, path);
-  const idColumn = columnOfIds(header, kind, path);
+  const { findColumn, parseTable } = await import('../common/table-file.ts');
+  const { header, rows } = parseTable(text, path, kind.idColumn ? [kind.idColumn] : ['id', kind.name]);
+  const idColumn = columnOfIds(header, kind, path, findColumn(header, kind.idColumn ?? 'id'));
   return rows.map(({ cells, line }) => ({
     name: cells[idColumn] ?? '',
     columns: Object.fromEntries(header.map((column, index) => [column, cells[index] ?? ''])),
@@ -67,13 +71,8 @@ export function differenceOf(a: ListedUnit, b: ListedUnit): string | undefined {
   return column && `with ${column} "${a.columns![column]}" and "${b.columns?.[column] ?? ''}"`;
 }
 
-function columnOfIds(header: readonly string[], { idColumn, at }: UnitKind, path: string): number {
-  const find = (name: string): number =>
-    header.includes(name)
-      ? header.indexOf(name)
-      : header.findIndex((column) => column.toLowerCase() === name.toLowerCase());
-  if (idColumn === undefined) return Math.max(0, find('id'));
-  if (find(idColumn) >= 0) return find(idColumn);
+function columnOfIds(header: readonly string[], { idColumn, at }: UnitKind, path: string, found: number): number {
+  if (found >= 0 || idColumn === undefined) return Math.max(0, found);
   return fail(
     `${path} has no column "${idColumn}"; its header is: ${header.join(', ')}.${didYouMean(idColumn, header)}`,
     at,

@@ -10,6 +10,7 @@ import type { Node } from './graph.ts';
 import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-file.ts';
 import type { Places } from './places.ts';
 import { Sharing } from './sharing.ts';
+import { checkSize } from './size-limit.ts';
 import type { Kind } from './stages.ts';
 
 /** Brings the lists of units into the journal. */
@@ -18,6 +19,8 @@ export class Lists {
   readonly missing: Diagnostic[] = [];
   /** A list that the journal already had has changed. */
   changed = false;
+  /** Until then, the lists of other kinds may be those of an earlier plan. */
+  private isPlanned = false;
   private readonly sharing: Sharing;
 
   constructor(
@@ -25,6 +28,14 @@ export class Lists {
     private readonly recorder: Recorder,
   ) {
     this.sharing = new Sharing(places);
+  }
+
+  /** Reads every list that no task makes. */
+  async observeAll(): Promise<void> {
+    const { whole, kinds } = this.places.graph;
+    await this.observe(whole);
+    checkSize(this.places, kinds);
+    this.isPlanned = true;
   }
 
   /** Reads the lists that no task makes: for all parents, or for those below some units that were just listed. */
@@ -46,7 +57,9 @@ export class Lists {
     const units = this.keyed(kind, parent, await this.read(kind, path, stats.size));
     // Checked at the moment of recording, since other lists come in while this one is being read.
     return () => {
-      this.checkAgainstOthers(kind, path, units, (other) => other !== parent && stands(other));
+      const counts = (other: number): boolean => other !== parent && stands(other);
+      this.checkAgainstOthers(kind, path, units, counts);
+      checkSize(this.places, this.places.graph.kinds, { kind, units, stands: counts });
       return this.recordOf(kind, parent, units);
     };
   }
@@ -77,12 +90,17 @@ export class Lists {
     const { source } = declared;
     const rules = `${declared.idPattern?.source ?? ''}:${declared.idColumn ?? ''}${declared.shared === false ? ':own' : ''}`;
     const fresh = new Map<number, { units: ListedUnit[]; stamp: string; place: string }>();
+    let values: ListedUnit[] | undefined;
     await forEachConcurrently(parents, async (parent) => {
       const known = graph.hasList(kind, parent) ? kind.units.stampOf(parent) : undefined;
       if ('values' in source) {
         const stamp = `${rules}:${digestOf(JSON.stringify(source.values))}`;
-        const entries = source.values.map((name) => ({ name, at: () => source.at }));
-        if (stamp !== known) fresh.set(parent, { units: unitsOf(entries, declared), stamp, place: source.at.file });
+        if (stamp === known) return;
+        values ??= unitsOf(
+          source.values.map((name) => ({ name, at: () => source.at })),
+          declared,
+        );
+        fresh.set(parent, { units: values, stamp, place: source.at.file });
         return;
       }
       const path = this.places.listPath(kind, parent, source.file);
@@ -112,6 +130,7 @@ export class Lists {
           stands,
         );
       this.checkAgainstOthers(kind, place, units, stands);
+      checkSize(this.places, this.isPlanned ? graph.kinds : [kind], { kind, units, stands });
       const record = { ...this.recordOf(kind, parent, units), stamp };
       if (graph.hasList(kind, parent) && !this.isRecorded(record)) this.changed = true;
       this.recorder.record(record);

@@ -27,7 +27,7 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   const { graph, history, lists } = layout;
   const before = history.state.outline;
   if (JSON.stringify(before) !== JSON.stringify(graph.outline)) history.record({ t: 'plan', outline: graph.outline });
-  await lists.observe(graph.whole);
+  await lists.observeAll();
   const inputsChanged = await layout.observeInputs();
   layout.standing.forget();
   for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.standing.isCurrent(lister));

@@ -1,5 +1,6 @@
 import { execa } from 'execa';
 import { ExitCode, UserError } from '../common/errors.ts';
+import { callersGpuMask, type Device } from '../common/gpu-mask.ts';
 import { counted } from '../common/words.ts';
 
 /** An idle GPU that drives a screen holds some memory too. */
@@ -12,10 +13,12 @@ export const GPU_QUERY = `if command -v nvidia-smi >/dev/null; then
 fi`;
 
 /** A GPU whose use cannot be read counts as busy. */
-export function readGpus(output: string): { total: number; free: number[] } {
+export function readGpus(output: string, allowed?: readonly Device[]): { total: number; free: number[] } {
   const rows = output.split('\n').map((line) => line.split(',').map((cell) => cell.trim()));
   const inUse = new Set(rows.filter((row) => row.length === 1).flat());
-  const gpus = rows.filter((row) => row.length === 4 && /^\d+$/.test(row[0]!));
+  const isAllowed = ([index, id = '']: string[]): boolean =>
+    allowed?.some((device) => (typeof device === 'number' ? device === Number(index) : id.startsWith(device))) ?? true;
+  const gpus = rows.filter((row) => row.length === 4 && /^\d+$/.test(row[0]!) && isAllowed(row));
   const free = gpus.filter(
     ([, id, memory, use]) => !inUse.has(id!) && Number(memory) < IDLE.megabytes && Number(use) < IDLE.percent,
   );
@@ -30,7 +33,7 @@ export async function pickGpus(count: number, held: readonly number[]): Promise<
       `Which GPUs are busy is unknown: ${result.stderr || result.stdout || 'nvidia-smi failed'}`,
       ExitCode.unknown,
     );
-  const { total, free } = readGpus(result.stdout);
+  const { total, free } = readGpus(result.stdout, callersGpuMask()?.devices);
   const usable = free.filter((index) => !held.includes(index));
   if (usable.length >= count) return usable.slice(0, count);
   throw new UserError(

@@ -9,6 +9,7 @@ import type { Layout } from '../plan/layout.ts';
 import type { Workload } from '../plan/workload.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes-tasks.ts';
 import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
+import { gpuShortage } from './launch/devices.ts';
 import { groupShapesOf, needsOf, providerOf } from './policy.ts';
 
 /** Artifacts that should exist already. sflow insists on those of `fs://`, and only warns of those of `file://`. */
@@ -44,6 +45,10 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
       }
     },
   );
+  for (const task of recipe.campaign ? tasks : []) {
+    const shortage = gpuShortage(task.backend, needsOf(task, undefined).gpus);
+    if (shortage) unmet.push({ message: `task "${task.name}" ${shortage}`, at: task.resources.at ?? task.at });
+  }
   const providers = [...new Set(tasks.map(({ backend }) => backend))].map((backend) =>
     providerOf(recipe, backend, undefined),
   );

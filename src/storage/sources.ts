@@ -17,8 +17,13 @@ export interface Source {
   open(): Readable;
 }
 
+export interface FileSource extends Source {
+  readonly path: string;
+  readonly modified: number;
+}
+
 /** What a file, a folder or a glob stands for. A name that exists is never taken for a pattern. */
-export async function sourcesOf(path: string, to: string): Promise<Source[]> {
+export async function sourcesOf(path: string, to: string): Promise<FileSource[]> {
   const named = await statIfPresent(path);
   const name = isFolderKey(to) ? to + basename(path) : to;
   if (named?.isFile()) return [fileSource(path, named, name)];
@@ -32,7 +37,7 @@ export async function sourcesOf(path: string, to: string): Promise<Source[]> {
   const matches = named
     ? (await entriesIn(path)).map((entry) => join(path, entry.path))
     : await matchesOf({ base, pattern });
-  const sources: Source[] = [];
+  const sources: FileSource[] = [];
   for (const match of matches.sort()) {
     const stats = await statIfPresent(match);
     if (stats?.isFile()) sources.push(fileSource(match, stats, `${named ? `${name}/` : to}${relative(base, match)}`));
@@ -68,7 +73,8 @@ function entriesIn(folder: string): Promise<Entry[]> {
 }
 
 /** A file that is still growing is sent as far as it went. */
-function fileSource(path: string, { size }: Stats, key: string): Source {
+export function fileSource(path: string, { size, mtimeMs }: Stats, key: string): FileSource {
   const range = { start: 0, end: size - 1, highWaterMark: Math.min(size, 1 << 20) };
-  return { key, size, open: () => (size === 0 ? Readable.from([Buffer.alloc(0)]) : createReadStream(path, range)) };
+  const open = (): Readable => (size === 0 ? Readable.from([Buffer.alloc(0)]) : createReadStream(path, range));
+  return { key, size, path, modified: mtimeMs, open };
 }

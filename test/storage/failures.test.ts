@@ -25,6 +25,25 @@ describe('an upload that goes wrong', { concurrency: 2 }, () => {
     assert.deepEqual([w.stateOf('a'), w.stateOf('b')], ['COMPLETED', 'COMPLETED']);
   });
 
+  test('--resume sends what a warning left unsent, once, and runs nothing again', async (t) => {
+    let isDown = true;
+    const { url, requests } = await serve(t, ({ url }) =>
+      isDown && !url.includes('taken') ? [403, '<Error><Code>Denied</Code></Error>'] : [200, ''],
+    );
+    const names = ['taken', 'refused', 'edited'];
+    const script = ['echo >> ran', IN_OWN_FOLDER, `echo made | tee ${names.join(' ')}`];
+    const w = against(t, url, { a: { script, uploads: names.map((name) => upload(name)) } });
+    assert.match((await w.ok('run')).output, /--resume will send it/);
+    assert.match((await w.ok('run', '--resume')).output, /2 files of an earlier run still cannot be sent/);
+    isDown = false;
+    requests.length = 0;
+    w.write(w.inRun('a/edited'), 'by hand\n');
+    assert.match((await w.ok('run', '--resume')).output, /lab\/edited was never sent, and .* has since changed/);
+    await w.ok('run', '--resume');
+    const sent = requests.map((request) => [request.url.split('?')[0], request.body]);
+    assert.deepEqual([sent, w.read('ran')], [[['/lab/refused', 'made\n']], '\n']);
+  });
+
   test('on_error: fail fails the task, which is not retried', async (t) => {
     const a = { ...making(upload('out.txt', { on_error: 'fail' })), retries: { count: 2, interval: 0 } };
     const w = against(t, await stoppedServer(), { a, b: { depends_on: ['a'], script: ['true'] } });

@@ -104,7 +104,7 @@ function readTable(path: string, csv: string): Table {
   } catch (error) {
     throw new UserError(`Cannot read ${csv}: ${messageOf(error)}`);
   }
-  const table = parseTable(decodeText(bytes, csv), csv);
+  const table = parseTable(decodeText(bytes, csv), csv, [FILES_COLUMN]);
   const reserved = table.header.flatMap((column) => reservedAs(column) ?? []);
   const twice = reserved.find((column, index) => reserved.indexOf(column) < index);
   if (twice) throw new UserError(`${csv}: two columns are both ${twice}.`);

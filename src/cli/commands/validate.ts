@@ -50,6 +50,6 @@ async function checkUnits(recipe: Recipe): Promise<void> {
   const { stateDir } = recipe.campaign!;
   // No journal is there, so the campaign's own state plays no part.
   const layout = await Layout.of(recipe, new History(join(stateDir, 'none')), stateDir);
-  await layout.lists.observe(layout.graph.whole);
+  await layout.lists.observeAll();
   layout.guard.checkSample();
 }

@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
-import { ExitCode, UserError } from '../errors.ts';
+import { ExitCode, messageOf, UserError } from '../errors.ts';
 import { type Access, type Labels, type Manifest, optionsOf, selectorOf } from './objects.ts';
 
 const PATIENCE_MS = 120_000;
@@ -32,7 +32,7 @@ export class Kubectl {
     child.stdin.on('error', () => {});
     const complaints = text(child.stderr).catch(() => '');
     const failure = new Promise<string | undefined>((resolve) => {
-      child.on('error', (error) => resolve(signal?.aborted ? 'kubectl did not finish in time' : error.message));
+      child.on('error', (error) => resolve(signal?.aborted ? 'kubectl did not finish in time' : messageOf(error)));
       child.on('exit', async (code, killedBy) =>
         resolve(
           code === 0

@@ -63,5 +63,5 @@ function cardsOf(order: Order): string[] {
   const { rdma } = order.cluster;
   if (rdma?.by === 'shared_device_plugin') return [rdma.resource];
   if (rdma?.by !== 'gke') return [];
-  return order.gpus.slice(0, gpusPerPod(order)).map((gpu) => rdma.resources[gpu % rdma.resources.length]!);
+  return order.gpus.slice(0, gpusPerPod(order)).map((gpu) => rdma.resources[Number(gpu) % rdma.resources.length]!);
 }

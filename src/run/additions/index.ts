@@ -19,7 +19,7 @@ export async function additionsOf(session: Session): Promise<Addition[]> {
   const { recipe } = session.layout;
   const additions: Addition[] = [];
   if (recipe.tasks.some(({ uploads }) => uploads.length > 0))
-    additions.push((await import('./uploads.ts')).uploadsOf(session));
+    additions.push(await (await import('./uploads.ts')).uploadsOf(session));
   if (isMonitored(recipe)) additions.push(new (await import('./monitoring.ts')).Monitoring(session));
   return additions;
 }

@@ -1,15 +1,18 @@
 import { setMaxListeners } from 'node:events';
+import { relative, resolve } from 'node:path';
 import pLimit from 'p-limit';
-import { getOrCreate, sum } from '../../common/collections.ts';
+import { getOrCreate, range, sum } from '../../common/collections.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
+import { statIfPresent } from '../../common/files.ts';
 import { formatSize } from '../../common/quantities.ts';
 import { counted } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
-import type { StartRecord } from '../../journal/records.ts';
+import { instanceName, type StartRecord } from '../../journal/records.ts';
+import { suffixOf } from '../../plan/stages.ts';
 import type { StorageTarget, Upload, UploadAll } from '../../recipe/types.ts';
 import { Bucket, StorageError } from '../../storage/bucket.ts';
 import { addressOf } from '../../storage/keys.ts';
-import { type Source, sourcesOf, zipOf } from '../../storage/sources.ts';
+import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from '../../storage/sources.ts';
 import type { Failure } from '../attempt/causes.ts';
 import type { Instance } from '../attempt/judge.ts';
 import { Undelivered } from '../attempt/unsent.ts';
@@ -17,6 +20,7 @@ import { LaunchContext } from '../launch/context.ts';
 import type { Office } from '../office.ts';
 import type { Session } from '../session.ts';
 import type { Addition } from './index.ts';
+import { type OwedUpload, OwedUploads } from './owed-uploads.ts';
 import { archiveKey, planUpload } from './upload-plan.ts';
 
 const OBJECTS_AT_ONCE = 8;
@@ -27,12 +31,43 @@ export class Uploader {
   private readonly limit = pLimit(OBJECTS_AT_ONCE);
   /** Who has written each object in this run. */
   private readonly writers = new Map<string, Instance>();
+  private readonly owed: OwedUploads;
 
   constructor(
     private readonly office: Office,
     private readonly signal: AbortSignal,
   ) {
     setMaxListeners(0, signal);
+    this.owed = new OwedUploads(office.journal.stateDir);
+  }
+
+  /** Sends the files that an earlier run went on without. What the storage turns away again stays owed. */
+  async sendOwed(): Promise<void> {
+    const { layout, journal, notice } = this.office;
+    const errors: unknown[] = [];
+    let sent = 0;
+    await this.limit.map(this.owed.all(), async (owed) => {
+      const target = layout.recipe.storage.find(({ name }) => name === owed.target);
+      if (!target || !this.isOfFinishedWork(owed)) return this.owed.remove(owed.target, owed.key);
+      const path = resolve(journal.stateDir, owed.path);
+      const stats = await statIfPresent(path);
+      if (stats?.size !== owed.size || stats.mtimeMs !== owed.modified) {
+        notice(
+          `Warning: ${addressOf(target, owed.key)} was never sent, and ${path} has since changed or gone. ` +
+            `To make and send it again, run with --force '${instanceName(owed.instance)}'.`,
+        );
+        return this.owed.remove(owed.target, owed.key);
+      }
+      await this.put(target, fileSource(path, stats, owed.key)).then(
+        () => sent++,
+        (error: unknown) => errors.push(error),
+      );
+    });
+    if (sent > 0) notice(`Uploaded ${counted(sent, 'file')} that an earlier run could not send.`);
+    if (errors.length > 0 && !this.signal.aborted)
+      notice(
+        `Warning: ${counted(errors.length, 'file')} of an earlier run still cannot be sent: ${messageOf(errors[0])}`,
+      );
   }
 
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
@@ -47,7 +82,10 @@ export class Uploader {
       } catch (error) {
         if (this.signal.aborted) return { cause: 'interrupted', message: 'the run was stopped during its upload' };
         const message = `to storage "${upload.target.name}" failed: ${messageOf(error)}`;
-        if (upload.onError !== 'fail' || failure) this.office.notice(`Warning: the upload of ${name} ${message}`);
+        const isOwed = upload.onError !== 'fail' && error instanceof StorageError;
+        const later = isOwed ? `\n${places.recipe.campaign ? 'The next run' : '--resume'} will send it.` : '';
+        if (upload.onError !== 'fail' || failure)
+          this.office.notice(`Warning: the upload of ${name} ${message}${later}`);
         else if (error instanceof StorageError) failure = new Undelivered(`its upload ${message}`);
         else failure = { cause: 'upload', message: `its upload ${message}` };
       }
@@ -76,22 +114,53 @@ export class Uploader {
     const sources = (await sourcesOf(from, to)).map((source) => ({ ...source, key: keyFor(source.key) }));
     for (const { key } of sources) this.claim(target, key, instance);
     const errors: unknown[] = [];
-    let sent = 0;
-    const send = async (source: Source): Promise<void> => {
+    const unsent = new Set(sources);
+    const send = async (source: FileSource): Promise<void> => {
       if (errors.length > 0) return;
       await this.put(target, source).then(
-        () => sent++,
+        () => unsent.delete(source),
         (error: unknown) => errors.push(error),
       );
     };
     await this.limit.map(sources, send);
     if (errors.length > 0) {
+      if (upload.onError !== 'fail') for (const source of unsent) this.owe(instance, target, source);
+      const sent = sources.length - unsent.size;
       const progress = sources.length > 1 ? ` (${sent} of ${sources.length} files were sent)` : '';
       throw new (errors[0] instanceof StorageError ? StorageError : UserError)(messageOf(errors[0]) + progress);
     }
     const size = formatSize(sum(sources.map((source) => source.size)));
     const more = sources.length > 1 ? ` and ${counted(sources.length - 1, 'more file')}` : '';
     return `${addressOf(target, sources[0]!.key)}${more} (${size})`;
+  }
+
+  private owe({ node, replica }: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
+    const { layout, journal } = this.office;
+    const [instance, identity] = [layout.graph.keyOf(node, replica), layout.standing.instanceIdentity(node, replica)];
+    this.owed.add({
+      instance,
+      identity,
+      target: target.name,
+      key,
+      path: relative(journal.stateDir, path),
+      size,
+      modified,
+    });
+  }
+
+  private isOfFinishedWork({ instance, identity }: OwedUpload): boolean {
+    const { graph, standing } = this.office.layout;
+    const node = graph.find(instance);
+    if (node === undefined) return false;
+    const { rows } = graph.stageOf(node);
+    const replica = range(standing.widthOf(node)).find(
+      (one) => suffixOf(graph.stageOf(node), one) === instance.replica,
+    );
+    return (
+      replica !== undefined &&
+      standing.isInstanceCurrent(node, replica) &&
+      rows(replica).identity.get(graph.unitOf(node)) === identity
+    );
   }
 
   /** A later task may mean to replace an object; two instances of one task cannot. */
@@ -111,14 +180,16 @@ export class Uploader {
     this.writers.set(object, { node: instance.node, replica: instance.replica });
   }
 
-  private put(target: StorageTarget, { key, open, size }: Source): Promise<void> {
-    return getOrCreate(this.buckets, target, () => new Bucket(target)).put(key, open, size, this.signal);
+  private async put(target: StorageTarget, { key, open, size }: Source): Promise<void> {
+    await getOrCreate(this.buckets, target, () => new Bucket(target)).put(key, open, size, this.signal);
+    this.owed.remove(target.name, key);
   }
 }
 
-export function uploadsOf(session: Session): Addition {
+export async function uploadsOf(session: Session): Promise<Addition> {
   const uploader = new Uploader(session.office, session.signal);
   const { graph, places } = session.layout;
+  await uploader.sendOwed();
   return {
     async succeeded({ attempt }) {
       if (places.taskOf(graph.stageOf(attempt.node)).uploads.length === 0) return undefined;

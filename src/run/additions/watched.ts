@@ -3,6 +3,7 @@ import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Backend, Monitor } from '../../recipe/types.ts';
 import type { Execution } from '../attempt/execution.ts';
+import { devicesOf } from '../launch/devices.ts';
 import type { Session } from '../session.ts';
 import type { Venue } from '../venues/venue.ts';
 
@@ -31,7 +32,14 @@ export function placesOf(session: Session, execution: Execution): Watched[] {
   const { hosts, assignsGpus } = venue.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
   const gpus = assignsGpus && session.layout.recipe.campaign ? [] : attempt.grant.gpus;
-  return attempt.grant.hosts.map((at) => ({ backend: backendOf(session, execution), venue, host: hosts[at]!, gpus }));
+  const backend = backendOf(session, execution);
+  return attempt.grant.hosts.map((at) => ({ backend, venue, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
+}
+
+/** Samples name a GPU by its number on the machine. Under a mask of UUIDs that is unknown, so all are watched. */
+function numbersOf(backend: Backend, gpus: readonly number[]): number[] {
+  const numbers = devicesOf(backend, gpus).filter((device) => typeof device === 'number');
+  return numbers.length === gpus.length ? numbers : [];
 }
 
 export function poolOf(session: Session, execution: Execution): Watched[] {
@@ -60,7 +68,12 @@ export function placesUsedBy(session: Session, names: readonly string[]): Watche
       .filter((replica) => isNamed(session, names, node, replica))
       .map((replica) => placement.of(task, replica))
       .flatMap(({ nodes, gpus }) =>
-        nodes.map((at) => ({ backend: task.backend, venue, host: venue.allocation.hosts[at]!, gpus })),
+        nodes.map((at) => ({
+          backend: task.backend,
+          venue,
+          host: venue.allocation.hosts[at]!,
+          gpus: numbersOf(task.backend, gpus),
+        })),
       );
   });
 }

@@ -1,16 +1,23 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { callersGpuMask, type Device } from '../../common/gpu-mask.ts';
+import { counted } from '../../common/words.ts';
 import type { Backend } from '../../recipe/types.ts';
 
 export const isOnThisMachine = (backend: Backend): boolean =>
   backend.type === 'local' || (backend.type === 'docker' && backend.hosts.length === 0);
 
-/** A recipe counts a machine's GPUs from 0. `SPFLOW_GPUS` says which devices those are. */
-export function devicesOf(backend: Backend, gpus: readonly number[]): readonly number[] {
-  const listed = gpus.length > 0 && isOnThisMachine(backend) ? process.env.SPFLOW_GPUS : undefined;
-  if (listed === undefined) return gpus;
-  const devices = listed.split(',');
-  return gpus.map((gpu) => {
-    if (/^\d+$/.test(devices[gpu] ?? '')) return Number(devices[gpu]);
-    throw new UserError(`SPFLOW_GPUS=${listed} names no device for the recipe's GPU ${gpu}.`, ExitCode.unplaceable);
-  });
+/** A recipe counts a machine's GPUs from 0. The caller's mask says which devices those are. */
+export function devicesOf(backend: Backend, gpus: readonly number[]): readonly Device[] {
+  const mask = gpus.length > 0 && isOnThisMachine(backend) ? callersGpuMask() : undefined;
+  if (!mask) return gpus;
+  const shortage = gpuShortage(backend, Math.max(...gpus) + 1);
+  if (shortage) throw new UserError(`The recipe ${shortage}`, ExitCode.unplaceable);
+  return gpus.flatMap((gpu) => mask.devices[gpu] ?? []);
+}
+
+/** The end of a sentence, if the caller's mask leaves fewer GPUs than are needed at once. */
+export function gpuShortage(backend: Backend, needed: number): string | undefined {
+  const mask = isOnThisMachine(backend) ? callersGpuMask() : undefined;
+  if (!mask || needed <= mask.devices.length) return undefined;
+  return `needs ${counted(needed, 'GPU')}, and ${mask.setting} allows ${mask.devices.length || 'none'}. Widen or unset it, or ask for fewer.`;
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { Host } from '../../backends/types.ts';
+import type { Device } from '../../common/gpu-mask.ts';
 import { type Mapping, toText } from '../../expression/index.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Instance } from '../attempt/judge.ts';
@@ -14,7 +15,7 @@ export interface Setting {
   /** srun gives it a terminal, and makes a line of each write. */
   readonly hasTerminal: boolean;
   /** Only when it is spflow that chooses them. */
-  readonly gpus: readonly number[] | undefined;
+  readonly gpus: readonly Device[] | undefined;
 }
 
 /** What spflow adds to the caller's environment, weakest first. */

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import type { Invocation } from '../../backends/types.ts';
+import { messageOf } from '../../common/errors.ts';
 import { frame } from './protocol.ts';
 
 const BEAT_MS = 15_000;
@@ -53,7 +54,7 @@ export function processChannel({ argv, env }: Invocation, streamed: boolean, lis
   // Something that it left behind may hold its pipes open. One more turn lets what is already in them be read.
   child.on('exit', () => setTimeout(() => setImmediate(exit), 200).unref());
   child.on('error', (error) => {
-    listener.complaint(error.message);
+    listener.complaint(messageOf(error));
     exit();
   });
   return {
