@@ -8,7 +8,7 @@ import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
 import { remark } from '../report/print.ts';
 import { rememberRun } from '../run/folders.ts';
-import { openOffice } from '../run/office.ts';
+import { type Office, openOffice } from '../run/office.ts';
 import { recover } from '../run/recovery/recover.ts';
 import { locate, withRecipe } from './locate.ts';
 import type { CampaignOptions, JsonOptions } from './options.ts';
@@ -23,15 +23,16 @@ export interface AmendOptions extends CampaignOptions, JsonOptions {
 export async function amend<T>(
   selectors: readonly string[],
   options: AmendOptions,
-  change: (layout: Layout, isChosen: (node: Node) => boolean) => T | Promise<T>,
+  change: (layout: Layout, isChosen: (node: Node) => boolean, office: Office | undefined) => T | Promise<T>,
 ): Promise<{ result: T; layout: Layout; toRun: number }> {
   const located = await locate(options);
-  const apply = async (layout: Layout) => {
+  const apply = async (layout: Layout, office?: Office) => {
     await observe(layout);
     const chosen = selectors.map((text) => new Selector(text, layout.graph));
     const result = await change(
       layout,
       (node) => chosen.length === 0 || chosen.some((selector) => selector.includes(node)),
+      office,
     );
     layout.standing.forget();
     const demand = new Demand(layout.standing);
@@ -47,8 +48,9 @@ export async function amend<T>(
 
   return withJournal(located.stateDir, async (journal) => {
     const layout = await layoutOver(journal);
-    await recover(openOffice(layout, journal, remark), false);
-    const outcome = await apply(layout);
+    const office = openOffice(layout, journal, remark);
+    await recover(office, false);
+    const outcome = await apply(layout, office);
     // Later commands load the recipe as it was last named.
     if (options.file) {
       journal.record(runRecordOf(requestOf(options), located.stateDir));

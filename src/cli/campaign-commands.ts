@@ -91,6 +91,15 @@ function addAmendingCommands(program: Command): void {
     'spflow adopt tile_make_cat -f base.yaml -f demo.yaml',
   );
 
+  const waive = program
+    .command('waive')
+    .description('let instances stand that only fall short of a floor or a check')
+    .argument('<selectors...>', SELECTORS)
+    .requiredOption('--reason <text>', 'why the shortfall is acceptable; every report shows it')
+    .option('--dry-run', 'show what would be waived')
+    .action(lazily(() => import('./commands/waive.ts')));
+  complete(waive, "spflow waive 'exp_psf[2605805]' --reason 'CCD 12 has no stars'");
+
   const repair = program.command('repair').description('rebuild a damaged journal from what can still be read');
   withCampaignOptions(repair).action(lazily(() => import('./commands/repair.ts')));
   withExamples(repair, 'spflow repair --state-dir products/.spflow');

@@ -15,6 +15,7 @@ import { ProgressDisplay } from '../report/progress.ts';
 import { asksToReplace } from '../report/questions.ts';
 import { RunFolder } from '../report/run-folder.ts';
 import { viewOfState } from '../report/view.ts';
+import { waiverRowsOf } from '../report/waivers.ts';
 import { hasAdditions } from '../run/additions/index.ts';
 import { fetchArtifacts } from '../run/artifacts.ts';
 import { Driver } from '../run/driver.ts';
@@ -196,7 +197,13 @@ async function supervise(
   const census = isPartWay ? viewOfState(journal, false).census : new Census(demand, false);
   if (wantsJson(options))
     await printJson(
-      { workflow: recipe.name, exit_code: exitCode, dir: places.runDir, counts: census.counts() },
+      {
+        workflow: recipe.name,
+        exit_code: exitCode,
+        dir: places.runDir,
+        counts: census.counts(),
+        waivers: waiverRowsOf({ history: journal, census }),
+      },
       options.query,
     );
   else print('', (await closingReport(journal, census)).join('\n'));

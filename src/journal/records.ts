@@ -104,6 +104,8 @@ export interface StartRecord extends InstanceKey {
   readonly basis: Basis;
   readonly sites?: Sites;
   readonly restore?: true;
+  /** Nothing is run: `waive` gives the failed attempt before it a second verdict. */
+  readonly takesOver?: true;
   /** It has no retry left. */
   readonly lastTry?: true;
   readonly log: string;
@@ -183,8 +185,8 @@ export interface Reason {
 export interface Verdict {
   /** Absent on success. */
   readonly failure?: { readonly cause: Cause; readonly message: string };
-  /** It failed for its floors or checks, and for nothing else. */
-  readonly waivable?: true;
+  /** Of an incomplete attempt: whether it failed for its floors or checks, and for nothing else. */
+  readonly waivable?: boolean;
   /** The reason of the waiver without which it would have failed. */
   readonly waived?: string;
   readonly checks?: Readonly<Record<string, CheckOutcome>>;

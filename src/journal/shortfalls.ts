@@ -1,4 +1,5 @@
 // Which short floors and unmet checks fail an attempt, and which of those a waiver covers.
+import type { TaskOutline } from './outline.ts';
 import type { CheckOutcome, FloorCount, Verdict, Waiver } from './records.ts';
 
 export type Findings = Pick<Verdict, 'floors' | 'checks'>;
@@ -16,6 +17,20 @@ export function faultsOf(findings: Findings, waiver?: Allowance): string[] {
       .filter(([name, outcome]) => !isWaived(name, outcome))
       .map(([name, outcome]) => describeCheck(name, outcome)),
   ];
+}
+
+/** Whether a failure has no fault but its floors and checks. A verdict of format 1 does not say, and has no checks. */
+export function isWaivable(verdict: Verdict): boolean {
+  const { waivable, waived, failure } = verdict;
+  return waivable ?? (failure?.cause === 'incomplete' && waived === undefined && faultsOf(verdict).length > 0);
+}
+
+/** The counts of a verdict, held against these floors. */
+export function underFloors({ floors: counts }: Findings, floors: TaskOutline['floors']): Findings {
+  const entries = floors.flatMap(({ name, min, warn }) =>
+    counts?.[name] ? [[name, { ...counts[name], min, warn: warn || undefined }]] : [],
+  );
+  return { floors: counts && Object.fromEntries(entries) };
 }
 
 export function coversFloor(waiver: Allowance | undefined, name: string, found: number): boolean {

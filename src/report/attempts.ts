@@ -57,6 +57,7 @@ export function pastOf(history: History, graph: Graph, nodes: readonly Node[]): 
 /** Why the last of these attempts was made, judged against the success before it. */
 export function whyItRan(view: View, node: Node, past: Past, attempts: readonly PastAttempt[]): RunReason {
   const { history, census } = view;
+  if (attempts.at(-1)?.start?.takesOver) return whyItRan(view, node, past, attempts.slice(0, -1));
   const last = attempts.at(-1)!;
   const earlier = attempts.slice(0, -1);
   const success = earlier.findLast(({ end }) => end && !end.failure);

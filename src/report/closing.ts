@@ -15,6 +15,7 @@ import {
   lastLines,
 } from './failures.ts';
 import { type Instance, type View, verdictOf } from './view.ts';
+import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
 import { indented, labelled, paragraphs } from './wording.ts';
 
 const MOST_FAILURES = 3;
@@ -33,6 +34,7 @@ export async function closingReport(history: History, census: Census, argv = pro
   return paragraphs(
     countsTable(counts),
     warnings(view, counts),
+    labelled({ 'Waived:': waiverLines(waiverRowsOf(view)) }),
     ...(await Promise.all(shown.map((instance) => failureLines(view, instance)))),
     names.length > 0 ? [`Also failed: ${someOf(names)}`] : [],
     [
@@ -124,6 +126,7 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
         output: tail.map((line) => shortened(line, 200)),
         log: tail.length > 0 ? log : log && 'none: it printed nothing',
         blocks: describeBlocked(blockedBy(census, instance.node)),
+        waive: waiveCommandFor(view, instance, end),
       }),
     ),
   ];

@@ -27,11 +27,13 @@ const LAYOUTS: { [Name in TableName]: Layout<Report[Name][number]> } = {
       total: row.total,
       done: row.done,
       ...Object.fromEntries(COUNTED.slice(2).map((column) => [column, row[column] || ''])),
+      waived: row.waived || '',
       reclaimed: row.reclaimed || '',
       'core time reserved': row.core_seconds > 0 ? formatCoreTime(row.core_seconds) : '',
     }),
   },
   failures: { title: 'Failures', cells: ({ instance, cause, message }) => ({ instance, cause, message }) },
+  waivers: { title: 'Waivers', cells: ({ instance, shortfall, reason }) => ({ instance, shortfall, reason }) },
   blocked: {
     title: 'Units blocked by a failure elsewhere',
     cells: (row) => ({

@@ -8,6 +8,7 @@ import { blockedBy, describeShortfalls, type Failure, failureOf } from './failur
 import { type CheckRow, Losses, type LossRow, type PartRow, type ReasonRow, type ShortfallRow } from './losses.ts';
 import { type RequestRow, Requests } from './report-requests.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
+import { type WaiverRow, waiverRowOf } from './waivers.ts';
 
 export interface Report {
   readonly workflow: string;
@@ -20,6 +21,7 @@ export interface Report {
   readonly parts: readonly PartRow[];
   readonly shortfalls: readonly ShortfallRow[];
   readonly checks: readonly CheckRow[];
+  readonly waivers: readonly WaiverRow[];
   readonly units: readonly UnitRow[];
   readonly requests: readonly RequestRow[];
 }
@@ -31,6 +33,7 @@ export interface TaskRow extends Counts {
   reclaimed: number;
   /** Reserved by the finished instances' last successes. */
   core_seconds: number;
+  waived: number;
 }
 
 export interface BlockedRow extends Omit<Named, 'instance'> {
@@ -85,6 +88,7 @@ class Survey {
   private readonly units = new Map<Kind, Map<number, UnitRow>>();
   private readonly failures: (Named & Failure)[] = [];
   private readonly failedNodes = new Set<Node>();
+  private readonly waivers: WaiverRow[] = [];
   private readonly losses = new Losses();
   private readonly requests = new Requests();
 
@@ -112,11 +116,19 @@ class Survey {
       this.losses.countSuccess(stage, unit, replica);
       this.requests.countSuccess(stage, unit, replica);
     }
+    const waiver = stage.ledger.waivers.size > 0 ? waiverRowOf(this.view, { node, replica }) : undefined;
+    if (waiver) task.waived++;
+    if (waiver) this.waivers.push(waiver);
     const detail = standing === 'failed' || standing === 'warned' ? this.readVerdict({ node, replica }, standing) : '';
     if (GRAVITY[standing] <= GRAVITY[own.state]) return;
     own.state = standing;
     own.task = stage.name;
-    own.detail = state === 'blocked' ? `by ${census.graph.nameOf(census.causeOf(node)!)}` : detail;
+    own.detail =
+      state === 'blocked'
+        ? `by ${census.graph.nameOf(census.causeOf(node)!)}`
+        : waiver
+          ? `${detail || waiver.shortfall}; waived: ${waiver.reason}`
+          : detail;
   }
 
   taskRow(stage: Stage): TaskRow {
@@ -126,6 +138,7 @@ class Survey {
       ...pickCounts({}),
       reclaimed: 0,
       core_seconds: 0,
+      waived: 0,
     }));
   }
 
@@ -151,6 +164,7 @@ class Survey {
       parts: this.losses.partRows(),
       shortfalls: this.losses.shortfalls,
       checks: this.losses.checks,
+      waivers: this.waivers,
       units: graph.kinds.slice(1).flatMap((kind) => [...(this.units.get(kind)?.values() ?? [])]),
       requests: this.requests.rows(this.view.history, graph.declared, this.failures),
     };

@@ -3,6 +3,7 @@ import { formatDuration, formatSize } from '../common/quantities.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { countsTable, longTable, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
+import { waiverLines } from './waivers.ts';
 import { labelled, localTime, paragraphs, printable, timeSince } from './wording.ts';
 
 const MOST_RUNNING = 10;
@@ -34,6 +35,7 @@ export function statusText(status: Status, all: boolean, seesEdits: boolean): st
       Units: status.units.map(describeUnits),
       Temporary: describeTemporary(status),
       Failed: status.failed.length > 0 ? `${some(status.failed)}; see "spflow report"` : undefined,
+      Waived: waiverLines(status.waivers, all),
       Interrupted: some(status.interrupted.map(({ instance }) => instance)),
       State: status.state_dir,
       Edits:

@@ -10,6 +10,7 @@ import { Store } from '../schedule/store.ts';
 import { type CountsByTask, totalOf } from './counts.ts';
 import { failedInstances } from './failures.ts';
 import { type View, verdictOf } from './view.ts';
+import { type WaiverRow, waiverRowsOf } from './waivers.ts';
 import { isoTime } from './wording.ts';
 
 export interface Status extends Submissions {
@@ -30,6 +31,7 @@ export interface Status extends Submissions {
   /** Those that stopped through no fault of their own. `open` is an attempt whose driver died. */
   readonly interrupted: readonly { readonly instance: string; readonly cause: string }[];
   readonly failed: readonly string[];
+  readonly waivers: readonly WaiverRow[];
   readonly temporary: {
     readonly products: number;
     readonly bytes: number;
@@ -90,6 +92,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
       ...stopped(view),
     ],
     failed: total.failed > 0 ? failedInstances(census).map(({ node, replica }) => graph.nameOf(node, replica)) : [],
+    waivers: waiverRowsOf(view),
     temporary: temporaryOf(census, total.failed > 0),
     units: unitCounts(graph),
   };

@@ -72,6 +72,8 @@ function explanationText(it: Explanation, most: number): string[] {
     reason: describeReasons(it, most),
     output: it.failure?.last_lines?.map((line) => shortened(line, 200)),
     blocks: it.blocks && describeBlocked(it.blocks),
+    waive: it.waive_with,
+    waived: it.waiver && `${localTime(it.waiver.at)}; ${it.waiver.reason}`,
     'why it ran': reasonLines(it.ran),
     adopted: it.adopted && `${localTime(it.adopted)}; its products were made elsewhere`,
     accepted: it.accepted && `${localTime(it.accepted)}; an edit since it ran was recorded as harmless`,

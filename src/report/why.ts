@@ -7,6 +7,7 @@ import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
 import { type Blocked, blockedBy, type Failure, failureOf, lastLines } from './failures.ts';
 import { GRAVITY } from './report.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
+import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
 import { isoTime, oneLine } from './wording.ts';
 
 export interface Explanation extends Named {
@@ -25,6 +26,9 @@ export interface Explanation extends Named {
   readonly checks?: Verdict['checks'];
   readonly reasons?: readonly Reason[];
   readonly results?: Readonly<Record<string, unknown>>;
+  readonly waiver?: WaiverRow;
+  /** The command that would let its failure stand. */
+  readonly waive_with?: string;
   readonly adopted?: string;
   readonly accepted?: string;
   readonly products: readonly ProductStanding[];
@@ -44,7 +48,7 @@ export interface ProductStanding {
 
 export interface AttemptSummary {
   readonly started: string;
-  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'open' | Failure['cause'];
+  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'open' | Failure['cause'];
   readonly message?: string;
   readonly exit_code?: number;
   readonly seconds?: number;
@@ -116,6 +120,8 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     checks: verdict?.checks,
     reasons: verdict?.reasons?.map((reason) => ({ ...reason, text: oneLine(reason.text) })),
     results: verdict?.results && { ...verdict.results, ...verdict.resultTexts },
+    waiver: waiverRowOf(view, instance),
+    waive_with: isFailed ? waiveCommandFor(view, instance, verdict) : undefined,
     adopted: isAdopted && verdict?.adopted ? isoTime(verdict.at) : undefined,
     accepted: state === 'done' ? acceptanceOf(census, node, past, verdict?.at) : undefined,
     products: productsOf(view, instance),
@@ -215,7 +221,7 @@ function productsOf({ census, history }: View, { node, replica }: Instance): Pro
 }
 
 function summaryOf({ start, end }: PastAttempt): AttemptSummary {
-  const success = end?.adopted ? 'adopted' : start?.restore ? 'restored' : 'succeeded';
+  const success = end?.adopted ? 'adopted' : start?.takesOver ? 'waived' : start?.restore ? 'restored' : 'succeeded';
   return {
     started: isoTime((start ?? end!).at),
     outcome: end ? (end.failure?.cause ?? success) : 'open',

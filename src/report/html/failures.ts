@@ -1,6 +1,7 @@
 import { forEachConcurrently, range } from '../../common/collections.ts';
 import { blockedBy, describeReasons, describeShortfalls, failedInstances, failureOf, lastLines } from '../failures.ts';
 import { type Instance, named, type View, verdictOf } from '../view.ts';
+import { waiveCommandFor } from '../waivers.ts';
 import type { Redact } from './redaction.ts';
 import type { FailureData } from './types.ts';
 
@@ -31,6 +32,7 @@ export async function failuresOf(
       message: redact(failure.message),
       at: verdict?.at,
       shortfalls: describeShortfalls(verdict ?? {}).map(redact),
+      waiveWith: waiveCommandFor(view, instance, verdict),
       reasons: describeReasons(verdict ?? {}, REASONS).map(redact),
       lines: (await lastLines(view, instance, LINES)).map(redact),
       blocks: blockedBy(census, instance.node),

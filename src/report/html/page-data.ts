@@ -43,6 +43,7 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
       .filter(({ state }) => state === 'warned')
       .slice(0, most('checks'))
       .map((row) => ({ ...row, values: redact(row.values) })),
+    waivers: report.waivers.map((row) => ({ ...row, reason: redact(row.reason), shortfall: redact(row.shortfall) })),
     losses: report.losses,
     parts: report.parts.slice(0, most('parts')).map(({ units: _, ...row }) => row),
     requests: report.requests,

@@ -45,6 +45,7 @@ class Replay {
   }
 
   take(record: Of<'start' | 'end' | 'reclaim' | 'lost'>, stage: Stage): void {
+    if (record.t === 'start' && record.takesOver) return;
     const run = this.runs.at(-1);
     this.disk.take(record, stage, run?.index ?? 0);
     if (!run || record.t === 'lost') return;

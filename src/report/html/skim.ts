@@ -9,7 +9,7 @@ type Timed = InstanceKey & { readonly at: number };
 /** What the timeline and the disk need of the records. */
 export type Skimmed =
   | Extract<JournalRecord, { t: 'plan' | 'run' | 'finish' }>
-  | (Timed & Pick<StartRecord, 't' | 'queued'>)
+  | (Timed & Pick<StartRecord, 't' | 'queued' | 'takesOver'>)
   | (Timed & Pick<EndRecord, 't' | 'seconds' | 'failure' | 'bytes'>)
   | (Timed & { readonly t: 'reclaim'; readonly product: string })
   | (Timed & { readonly t: 'lost'; readonly product: string });
@@ -21,7 +21,7 @@ const USUAL = new RegExp(
   `^.{18}"t":"(start|end|reclaim)","task":${TEXT},"kind":${TEXT},"unit":${TEXT}(?:,"replica":${TEXT}|(?!,"replica"))` +
     String.raw`[^{]*?,"at":(\d+)(?:,"product":${TEXT}|,"identity":\d+,"exitCode":0,"seconds":([\d.]+)[,}])?`,
 );
-const UNUSUAL = /"(?:failure|queued|bytes)":/;
+const UNUSUAL = /"(?:failure|queued|takesOver|bytes)":/;
 
 /** Opening the state has already checked the journal. Parsing every record whole would take most of the report's time. */
 export function skimJournal(stateDir: string, visit: (record: Skimmed) => void): void {

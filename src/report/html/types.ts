@@ -6,6 +6,7 @@ import type { RequestRow } from '../report-requests.ts';
 import type { Status } from '../status.ts';
 import type { Named } from '../view.ts';
 import type { Frame, Route } from '../visualize/layout.ts';
+import type { WaiverRow } from '../waivers.ts';
 
 export type State = UnitRow['state'];
 
@@ -26,6 +27,7 @@ export interface PageData {
   readonly reasons: readonly ReasonRow[];
   /** Those of instances that succeeded. */
   readonly checks: readonly CheckRow[];
+  readonly waivers: readonly WaiverRow[];
   readonly losses: readonly LossRow[];
   readonly parts: readonly Omit<PartRow, 'units'>[];
   readonly requests: readonly RequestRow[];
@@ -89,6 +91,7 @@ export interface Lane {
 export interface FailureData extends Named, Failure {
   readonly at?: number;
   readonly shortfalls: readonly string[];
+  readonly waiveWith?: string;
   readonly reasons: readonly string[];
   readonly lines: readonly string[];
   readonly blocks: Blocked;

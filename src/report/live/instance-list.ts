@@ -2,6 +2,7 @@ import type { Census } from '../../plan/census.ts';
 import type { Node } from '../../plan/graph.ts';
 import { describeReasons, describeShortfalls, failureOf } from '../failures.ts';
 import { type Instance, verdictOf } from '../view.ts';
+import { waiverRowOf } from '../waivers.ts';
 import { printable } from '../wording.ts';
 import { durationSince, roughly } from './figures.ts';
 import { aligned } from './ink.ts';
@@ -71,7 +72,11 @@ function detailOf(row: InstanceRow, scene: Scene, now: number): string {
     }
     case 'warned': {
       const verdict = verdictOf(scene, row, 'successAt') ?? {};
-      return [...describeShortfalls(verdict), ...describeReasons(verdict, 3)].join('; ');
+      const waiver = waiverRowOf(scene, row);
+      return [
+        ...describeShortfalls(verdict),
+        ...(waiver ? [`waived: ${waiver.reason}`] : describeReasons(verdict, 3)),
+      ].join('; ');
     }
     case 'done': {
       const seconds = stage.rows(row.replica).seconds.get(graph.unitOf(row.node));

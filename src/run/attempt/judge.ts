@@ -88,7 +88,7 @@ export class Judge {
       message: [...faultsOf(verdict, waiver), ...faults].join('; '),
     });
     let failure: Verdict['failure'];
-    let waivable: true | undefined;
+    let waivable = completion.status === 0 ? false : undefined;
     if (completion.status !== 0) failure = { cause: 'exit', message: describeExit(completion.status) };
     else if (missing[0]) failure = incomplete(missing[0]);
 

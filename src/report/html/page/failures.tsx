@@ -113,6 +113,7 @@ function Card({
     Short: shortfalls.join('\n'),
     Reasons: reasons.join('\n'),
     Blocks: blocks.instances > 0 ? [counted(blocks.instances, 'instance'), ...blocked].filter(Boolean).join('; ') : '',
+    Waive: failure.waiveWith ?? '',
     Ended: [at && timeOf(at), attempt && `attempt ${attempt}`, host && `on ${host}`].filter(Boolean).join(', '),
     Log: log ? `${log}${lines.length > 0 ? '' : ' (empty, or not found from here)'}` : '',
   };

@@ -38,6 +38,7 @@ export function Headline({ data }: { data: PageData }): JSX.Element {
         </p>
         <nav aria-label="Sections">
           <a href="#failures">Failures</a>
+          {data.waivers.length > 0 && <a href="#waivers">Waivers</a>}
           {data.losses.length > 0 && <a href="#losses">Losses</a>}
           <a href="#resources">Resources</a>
           <a href="#tasks">Tasks</a>

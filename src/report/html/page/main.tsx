@@ -11,7 +11,7 @@ import { Maps } from './map.tsx';
 import { Resources } from './resources.tsx';
 import { Tasks } from './tasks.tsx';
 import { Timeline } from './timeline.tsx';
-import { Checks } from './warnings.tsx';
+import { Checks, Waivers } from './warnings.tsx';
 
 /** A map of more units takes the whole width. */
 const CROWD = 2000;
@@ -38,6 +38,7 @@ function Page({ data }: { data: PageData }): JSX.Element {
         </div>
         {hasMap && charts}
         <Failures data={data} focus={focus} setFocus={setFocus} />
+        <Waivers data={data} />
         <Checks data={data} />
         <Losses data={data} />
         <Resources data={data} />

@@ -1,0 +1,56 @@
+import { ExitCode, UserError } from '../../common/errors.ts';
+import { counted, shortened } from '../../common/words.ts';
+import { Selector } from '../../plan/selector.ts';
+import { print, printJson, wantsJson } from '../../report/print.ts';
+import { indented, oneLine, paragraphs } from '../../report/wording.ts';
+import { waiveInstances } from '../../run/waive.ts';
+import { type AmendOptions, amend } from '../amend.ts';
+
+const MOST_LISTED = 20;
+const MOST_CHARACTERS = 1000;
+
+export async function main(selectors: string[], options: AmendOptions & { reason: string }): Promise<ExitCode> {
+  const reason = oneLine(options.reason);
+  if (reason === '' || reason.length > MOST_CHARACTERS)
+    throw new UserError(`--reason takes a text of up to ${MOST_CHARACTERS} characters, which every report will show.`);
+  const { result, toRun } = await amend(selectors, options, (layout, _, office) => {
+    const { recipe, graph, standing } = layout;
+    if (!recipe.campaign) throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
+    standing.workAll();
+    const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(standing));
+    const once = new Map(chosen.map((instance) => [graph.nameOf(instance.node, instance.replica), instance]));
+    return waiveInstances(layout, [...once.values()], reason, office);
+  });
+  const { waived, refused } = result;
+  const exitCode = waived.length > 0 ? ExitCode.done : ExitCode.badInput;
+  if (wantsJson(options)) {
+    await printJson({ waived, refused, to_run: toRun }, options.query);
+    return exitCode;
+  }
+  const lines = paragraphs(
+    listed(
+      options.dryRun ? 'Would waive:' : 'Waived:',
+      waived.map(({ instance, shortfalls }) => `${instance}: ${shortfalls.join('; ')}`),
+    ),
+    listed(
+      'These run again, and pass if they fall no shorter:',
+      waived.flatMap(({ instance, runs_again: why }) => (why === null ? [] : `${instance}: ${why}`)),
+    ),
+    listed(
+      'Not waived:',
+      refused.map(({ instance, why }) => `${instance}: ${why}`),
+    ),
+  );
+  if (waived.length === 0) {
+    const rule = 'Nothing was waived: none of these has a short floor or an unmet check as its only fault.';
+    throw new UserError(paragraphs(lines, [rule]).join('\n'));
+  }
+  print(...lines, '', `${counted(toRun, 'instance')} left to run.`);
+  return exitCode;
+}
+
+function listed(title: string, lines: readonly string[]): string[] {
+  const more = lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--json lists them)`] : [];
+  const shown = lines.slice(0, MOST_LISTED).map((line) => shortened(oneLine(line), 300));
+  return lines.length > 0 ? [title, ...indented([...shown, ...more])] : [];
+}

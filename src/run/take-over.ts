@@ -1,0 +1,89 @@
+import { lstat, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { range } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import { statIfPresent, unreadable } from '../common/files.ts';
+import type { EndRecord, StartRecord, Waiver } from '../journal/records.ts';
+import { faultsOf } from '../journal/shortfalls.ts';
+import { globOf, matchesOf } from '../plan/globs.ts';
+import type { Layout } from '../plan/layout.ts';
+import { type Instance, Judge } from './attempt/judge.ts';
+import type { Office } from './office.ts';
+
+/**
+ * Records a failed attempt that has been waived as a success. Throws, with the reason, unless all that it made is still
+ * as it left it. Without `office`, the success is only recorded in memory.
+ */
+export async function takeOverAttempt(
+  layout: Layout,
+  instance: Instance,
+  failed: EndRecord,
+  waiver: Waiver,
+  office: Office | undefined,
+): Promise<void> {
+  const { graph, history, requirements } = layout;
+  const { node, replica } = instance;
+  const startAt = graph.stageOf(node).rows(replica).startAt.get(graph.unitOf(node));
+  const start = history.recordAt<StartRecord>(startAt);
+  if (!start) throw new UserError('the record of its start was lost in a repair');
+  checkUpstream(layout, instance, startAt);
+  await checkProducts(layout, instance, failed);
+
+  const log = { path: start.log, from: start.logFrom, prefixed: false };
+  const yielded = await (office?.judge ?? new Judge(layout)).yieldOf(instance, log);
+  const { t, task, kind, unit, replica: suffix, at, identity, failure: _, waivable: __, ...measured } = failed;
+  const checked = requirements.check(node, replica, yielded.verdict);
+  const verdict = { ...measured, ...yielded.verdict, ...checked, waived: waiver.reason };
+  const [fault] = faultsOf(verdict, waiver);
+  if (fault) throw new UserError(fault);
+
+  const again: StartRecord = { ...start, at: Date.now(), takesOver: true };
+  const lists = yielded.lists?.map((list) => list()) ?? [];
+  history.record(again);
+  if (!office) {
+    for (const record of lists) history.record(record);
+    history.record({ t, task, kind, unit, replica: suffix, at, identity, ...verdict });
+    return;
+  }
+  const { record } = await office.clerk.conclude(again, { ...yielded, verdict }, instance);
+  if (record.failure) throw new UserError(record.failure.message);
+}
+
+function checkUpstream({ graph, standing }: Layout, { node }: Instance, startAt: number): void {
+  graph.forEachDependency(node, (dependency, { to, reads }) => {
+    const isRemade = (replica: number): boolean => to.rows(replica).startAt.get(graph.unitOf(dependency)) > startAt;
+    if (reads.length > 0 && range(standing.widthOf(dependency)).some(isRemade))
+      throw new UserError(`${graph.nameOf(dependency)} has been made again since it failed`);
+  });
+}
+
+async function checkProducts({ graph, places }: Layout, { node, replica }: Instance, failed: EndRecord): Promise<void> {
+  const stage = graph.stageOf(node);
+  const { completeness, uploads } = places.taskOf(stage);
+  if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
+  const paths = places.signsOf(node, replica);
+  for (const [product, { name, life }] of stage.products.entries()) {
+    if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
+    if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
+    const path = places.productPath(node, replica, product);
+    if (!places.isWhereMade(node, replica, product) || !(await statIfPresent(path)))
+      throw new UserError(`product ${name} is not at ${path}`);
+    if (life !== 'persistent') paths.push(path);
+  }
+  for (const { name, glob } of completeness?.floors ?? []) {
+    const matches = await matchesOf(globOf(places, glob, node, replica));
+    if (matches.length !== failed.floors?.[name]?.found)
+      throw new UserError(`floor ${name} no longer has the files that were counted`);
+    for (const match of matches) paths.push(match);
+  }
+  for (const path of paths) if (await statIfPresent(path)) await checkUntouched(path, failed.at);
+}
+
+/** The change time, unlike the modification time, cannot be set back. A folder's also shows a file that was removed. */
+async function checkUntouched(path: string, since: number): Promise<void> {
+  const refuse = (error: unknown): Promise<never> => Promise.reject(unreadable(path, error));
+  const stats = await lstat(path).catch(refuse);
+  if (Math.floor(stats.ctimeMs) > since) throw new UserError(`${path} has changed since it failed`);
+  for (const name of stats.isDirectory() ? await readdir(path).catch(refuse) : [])
+    await checkUntouched(join(path, name), since);
+}
