@@ -153,7 +153,7 @@ test('any other fault is refused by name, and so is an attempt of an earlier rec
   const place = models(t);
   const refusal = async (selector) => (await place.exits(2, 'waive', selector, '--reason', 'x')).stderr;
   await place.ranExiting(1);
-  assert.match(await refusal('psf[a]'), /Nothing was waived/);
+  assert.match((await place.ok('waive', 'psf[a]', '--reason', 'x')).stdout, /Nothing was waived/);
   assert.match((await place.exits(2, 'waive', 'psf[b]')).stderr, /--reason/);
   assert.match((await place.exits(2, 'waive', 'psf[b]', '--reason', ' ')).stderr, /--reason takes a text/);
   for (const [edit, fault] of [

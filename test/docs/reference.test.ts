@@ -68,7 +68,7 @@ workflow:
       retries: { count: 1 }
       replicas: {}
       products: { out: { path: out } }
-      probes: { completeness: { floors: { out: { glob: out } } } }
+      probes: { completeness: { floors: { out: { glob: out } }, require: { fine: { check: '\${{ true }}' } } } }
       outputs: [{ pattern: "loss {loss:f}" }]
       result: { patterns: [{ name: n, regex: "(.)" }] }
       uploads: [{ target: results, from: out }]

@@ -17,6 +17,15 @@ test("a failed workflow fails its job, and a profile's SBATCH_* does not beat th
   assert.deepEqual(await ended(t, slurm_job_id), { state: 'FAILED', code: 1, name: 'job' });
 });
 
+test("a job's driver makes the preflight checks, and starts nothing if one fails", slurm, async (t) => {
+  const checks = { workflow: { preflight: ['echo "checked in $SLURM_JOB_ID"; exit 1'] } };
+  const w = workspace(t, { 'sflow.yaml': small(), 'checks.yaml': checks });
+  const { slurm_job_id: id } = await w.json('batch', 'sflow.yaml', 'checks.yaml', '--submit');
+  assert.equal((await ended(t, id)).code, 2);
+  assert.ok(w.read(`sflow_output/${id}-sflow-submit.err`).includes(`checked in ${id}`));
+  assert.equal(w.exists('text.txt'), false);
+});
+
 test('sbatch reads awkward text in the script as it was given', slurm, async (t) => {
   const w = workspace(t, { 'sflow.yaml': small() }, { name: `100%j "it's" #1` });
   const [name, text] = [`a "b" 'c' \\ #$(d)`, 'one\n#SBATCH --partition=absent\n"two"'];

@@ -22,7 +22,7 @@ export async function main(selectors: string[], options: AmendOptions & { reason
     return waiveInstances(layout, [...once.values()], reason, office);
   });
   const { waived, refused } = result;
-  const exitCode = waived.length > 0 ? ExitCode.done : ExitCode.badInput;
+  const exitCode = waived.length === 0 && refused.length > 0 ? ExitCode.badInput : ExitCode.done;
   if (wantsJson(options)) {
     await printJson({ waived, refused, to_run: toRun }, options.query);
     return exitCode;
@@ -41,11 +41,10 @@ export async function main(selectors: string[], options: AmendOptions & { reason
       refused.map(({ instance, why }) => `${instance}: ${why}`),
     ),
   );
-  if (waived.length === 0) {
-    const rule = 'Nothing was waived: none of these has a short floor or an unmet check as its only fault.';
-    throw new UserError(paragraphs(lines, [rule]).join('\n'));
-  }
-  print(...lines, '', `${counted(toRun, 'instance')} left to run.`);
+  if (exitCode !== ExitCode.done)
+    throw new UserError([...lines, 'Only a short floor or an unmet check can be waived.'].join('\n'));
+  const none = ['Nothing was waived: none of these has failed or falls short.'];
+  print(...(waived.length > 0 ? lines : none), `${counted(toRun, 'instance')} left to run.`);
   return exitCode;
 }
 
