@@ -70,6 +70,19 @@ test('default covers a whole missing chain, and leaves empty text alone', () => 
   assert.equal(show("a.b.c | default(1), '' | default(2), a | default(b) | default(3)"), "(1, '', 3)");
 });
 
+test('path_join starts anew at an absolute part, and leaves out empty ones', () => {
+  assert.equal(show("['/work', 'run/', ''] | path_join"), '/work/run');
+  assert.equal(show("['/work', '/scratch//a', 'b'] | path_join"), '/scratch/a/b');
+  assert.equal(show("['', 'a', './b', 210.290 | string] | path_join"), 'a/b/210.29');
+  assert.equal(show("['/work', '/'] | path_join"), '/');
+  assert.throws(() => show("'run' | path_join"), /takes a list/);
+});
+
+test('minutes reads a time limit as Slurm does', () => {
+  const times = ['30', '10:30', '01:30:00', '1-4', '2h', 'unlimited'];
+  assert.equal(show("times | map('minutes') | list", { times }), '[30.0, 10.5, 90.0, 1680.0, 120.0, 0.0]');
+});
+
 test('quote, basename and dirname', () => {
   assert.equal(show("p | basename ~ ' ' ~ p | dirname | quote", { p: "/it's/a.fits" }), `a.fits '/it'"'"'s'`);
 });

@@ -3,8 +3,8 @@ import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { repository, workspace } from '../support/workspace.ts';
-import { campaign, cataloguePath, expectedRows, rangesOf, rowsOf, stagesOf, unitsOf } from './support.ts';
+import { repository, until, workspace } from '../support/workspace.ts';
+import { campaign, cataloguePath, expectedRows, rangesOf, rowsOf, stagesOf, standIn, unitsOf } from './support.ts';
 
 const files = (...names) => names.flatMap((name) => ['-f', name]);
 const away = (t, env = {}) =>
@@ -34,6 +34,28 @@ test('every fragment plans with nibi.yaml, and data.yaml is the plan without one
     assert.equal((await plan(name)).counts.tile_make_cat.to_run, 2, name);
   }
   assert.deepEqual((await plan('data.yaml')).counts, (await plan()).counts);
+});
+
+test('stages ask for what upstream measured, and the container sees the disk that later configs work on', async (t) => {
+  const place = away(t);
+  const { output } = await place.ok('run', ...files('base.yaml', 'nibi.yaml'), '--dry-run');
+  for (const row of [/tile_detect .* 1 +6\.8G +20m /, /tile_vignets .* 8 +31\.3G /, /tile_ngmix .* 1 +4\.9G /])
+    assert.match(output, row);
+  const { recipe } = await place.json('compose', 'base.yaml', 'nibi.yaml');
+  assert.ok(recipe.operators.container.binds.includes('/local'));
+});
+
+test('the star script is run from a copy that an edit cannot reach', async (t) => {
+  const place = campaign(t, { tiles: ['211.290'], overlays: ['stars.yaml'], set: { STAR_SCRIPT: 'stars.sh' } });
+  place.write('stars.sh', `exec bash '${standIn}/star_cats' "$@"\n`);
+  place.write('stars.yaml', { variables: { STAR_CATS: { value: 'bash ${{ artifacts.STARS.path | quote }}' } } });
+  place.faults('exp_get_images * hang');
+  const { result } = place.start('run', ...place.recipe());
+  await until(() => stagesOf(place.started()).includes('exp_get_images'));
+  place.write('stars.sh', 'exit 1\n');
+  place.faults();
+  assert.equal((await result).code, 0);
+  assert.ok((await place.wouldRun()).includes('exp_star_cat'));
 });
 
 test('slurm.yaml passes on the partition, nodes, their size and the time', async (t) => {

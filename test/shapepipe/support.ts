@@ -28,6 +28,8 @@ export const rangesOf = (runs, tile) =>
 export const cataloguePath = (tile, root = 'products') =>
   `${root}/tiles/${tile.slice(0, 2)}/${tile}/final_cat-${tile}.fits`;
 
+export const archivePath = (id) => `products/exp/${id.slice(0, 2)}/${id}/psf/${id}.tar`;
+
 /** The rows of one of the stand-in's FITS tables, as "NUMBER TILE_ID". */
 export function rowsOf(file) {
   const rows = fs.readFileSync(file, 'latin1').slice(5760).trim();
@@ -60,6 +62,11 @@ export function campaign(t, { survey = smallSurvey, tiles, fragments = [], overl
       fs.renameSync(place.path('faults.new'), place.path('faults.txt'));
     },
     editConfig: (name) => fs.appendFileSync(place.path('config', name), '# edited\n'),
+    replaceInConfig(name, old, replacement) {
+      const text = place.read(`config/${name}`);
+      assert.ok(text.includes(old), `${name} lacks ${old}`);
+      place.write(`config/${name}`, text.split(old).join(replacement));
+    },
     trace: () => place.lines('trace.jsonl').map((line) => JSON.parse(line)),
     started: () => place.trace().filter(({ event }) => event === 'start'),
     /** Runs the campaign, expecting that exit code, and returns the stand-in's starts during that run. */
