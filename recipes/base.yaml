@@ -3,7 +3,7 @@
 #   spflow run -f base.yaml -f nibi.yaml --set CHUNKS=8     on a cluster
 #   spflow run -f base.yaml -f demo.yaml                    anywhere, with a stand-in for ShapePipe
 #
-# This is the chain that draws masks, with the configs of ShapePipe's commit a0311c28. maskless.yaml is the later one.
+# This chain draws masks, as ShapePipe did at commits a0311c28 and a1d4dfac. maskless.yaml is the later one.
 version: "0.1"
 include: [shapepipe/common.yaml] # the folders of tiles and exposures, and the templates
 

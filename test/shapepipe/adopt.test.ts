@@ -30,11 +30,15 @@ test("a Snakemake tree, which has no logs of ours, is carried on by the guide's 
   for (const path of ['products/.spflow', 'products/exp', 'products/index/star_catalogue.json']) place.remove(path);
   for (const path of logs) place.remove(`run/${path}`);
   place.write('products/index/missing.json', '["by Snakemake"]');
+  place.remove('.spflow');
+  const variables = Object.entries(place.set).map(([name, value]) => ({ name, value }));
+  place.write('sflow.yaml', { include: ['base.yaml', 'demo.yaml'], variables });
+  place.recipe = () => [];
 
-  const { adopted } = await place.json('adopt', ...place.recipe(), '--dry-run');
+  const { adopted } = await place.json('adopt', '--dry-run');
   assert.equal(adopted.tile_detect, 3);
   assert.ok(!place.exists('run/tiles/21/210.291/logs'));
-  await place.ok('adopt', ...place.recipe());
+  await place.ok('adopt');
   const runs = await place.run('--yes');
   assert.deepEqual(stagesOf(runs), ['exp_psf', 'star_catalogue', ...shapeStages, 'tile_vignets']);
   assert.deepEqual(unitsOf(runs, 'exp_'), ['2605807']);

@@ -42,7 +42,7 @@ test('stages ask for what upstream measured, and the container sees the disk tha
   for (const row of [/tile_detect .* 1 +6\.8G +20m /, /tile_vignets .* 8 +31\.3G /, /tile_ngmix .* 1 +4\.9G /])
     assert.match(output, row);
   const { recipe } = await place.json('compose', 'base.yaml', 'nibi.yaml');
-  assert.ok(recipe.operators.container.binds.includes('/local'));
+  assert.ok(recipe.operators.find(({ name }) => name === 'container').binds.includes('/local'));
 });
 
 test('the star script is run from a copy that an edit cannot reach', async (t) => {

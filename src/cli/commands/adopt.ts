@@ -1,15 +1,17 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { hasEntry } from '../../common/files.ts';
 import { counted } from '../../common/words.ts';
 import { longTable } from '../../report/counts.ts';
 import { print, printJson, wantsJson } from '../../report/print.ts';
 import { indented, oneLine, paragraphs } from '../../report/wording.ts';
 import { adoptProducts } from '../../run/adopt.ts';
+import { rememberedRun } from '../../run/folders.ts';
 import { type AmendOptions, amend, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;
 
 export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
-  const { result, layout, toRun } = await amend(selectors, options, (planned, isChosen) => {
+  const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), (planned, isChosen) => {
     if (!planned.recipe.campaign) throw new UserError('Only a campaign has products to adopt. Name one with -f.');
     return adoptProducts(planned, isChosen);
   });
@@ -33,4 +35,10 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
   );
   print(...lines);
   return ExitCode.done;
+}
+
+/** Adopting comes before the first run, so there may be no last recipe to go by. It then takes the one that `run` would. */
+function withFirstRecipe(options: AmendOptions): AmendOptions {
+  const isKnown = options.file ?? options.stateDir ?? rememberedRun(process.cwd());
+  return !isKnown && hasEntry('sflow.yaml') ? { ...options, file: ['sflow.yaml'] } : options;
 }
