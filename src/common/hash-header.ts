@@ -13,17 +13,20 @@ interface FirstRow {
 export function findHashHeader(
   lines: readonly string[],
   first: FirstRow,
-  { delimiters, known, file }: { delimiters: string[]; known: readonly string[]; file: string },
+  { delimitersOf, known, file }: { delimitersOf(line: string): string[]; known: readonly string[]; file: string },
 ): number | undefined {
   const hasKey = (cells: readonly string[]): boolean =>
     cells.some((cell) => known.map(plainName).includes(plainName(cell)));
   if (hasKey(first.cells)) return undefined;
   const fitting = lines.slice(0, first.line - 1).flatMap((text, index) => {
-    const cells = /^\s*#(?!#)/.test(text) ? cellsOf(text, delimiters) : [];
-    const width = widthOf(cells);
-    const isSentence = width === 1 && /^#(\s+\S+\s|$)/.test(cells[0] ?? '');
-    const fits = width >= widthOf(first.cells) && width <= first.cells.length && !isSentence;
-    return fits ? [{ cells, index }] : [];
+    if (!/^\s*#(?!#)/.test(text)) return [];
+    // If it is the header, then it and not the row below shows the delimiter.
+    const delimiters = delimitersOf(text);
+    const cells = cellsOf(text, delimiters);
+    const below = cellsOf(lines[first.line - 1] ?? '', delimiters) ?? first.cells;
+    const width = widthOf(cells ?? []);
+    const isSentence = width === 1 && /^#(\s+\S+\s|$)/.test(cells?.[0] ?? '');
+    return cells && width >= widthOf(below) && width <= below.length && !isSentence ? [{ cells, index }] : [];
   });
   const [doubtful] = fitting.slice(-1);
   const header = fitting.findLast(({ cells }) => hasKey(cells));
@@ -39,9 +42,9 @@ export function plainName(column: string): string {
   return column.replace(/^#\s*(?=\S)/, '').toLowerCase();
 }
 
-function cellsOf(line: string, delimiter: string[]): string[] {
+function cellsOf(line: string, delimiter: string[]): string[] | undefined {
   const rows: string[][] = parse(line, { delimiter, relax_quotes: true, skip_records_with_error: true });
-  return (rows[0] ?? []).map((cell) => cell.trim());
+  return rows[0]?.map((cell) => cell.trim());
 }
 
 function widthOf(cells: readonly string[]): number {

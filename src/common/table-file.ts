@@ -23,11 +23,12 @@ const ABOVE_HEADER = 'If that line is a title, remove it or start it with "#".';
 /** The text of a .csv or .tsv file. Every row has one cell for each name in the header, where one of `known` is likely. */
 export function parseTable(text: string, file: string, known: readonly string[] = ['id']): Table {
   const lines = text.replace(/\r\n?/g, '\n');
-  const delimiters = DELIMITER_HINT.exec(lines)?.slice(1) ?? delimitersOf(FIRST_ROW.exec(lines)?.[0] ?? '');
+  const hinted = DELIMITER_HINT.exec(lines)?.slice(1);
+  const delimiters = hinted ?? delimitersOf(FIRST_ROW.exec(lines)?.[0] ?? '');
   const [head, ...body] = readRows(lines, delimiters, file);
   if (!head) throw new UserError(`${file}: the file is empty; it needs a header row that names its columns.`);
   const top = lines.split('\n', head.line);
-  const marked = findHashHeader(top, head, { delimiters, known, file });
+  const marked = findHashHeader(top, head, { delimitersOf: (line) => hinted ?? delimitersOf(line), known, file });
   if (marked !== undefined) {
     // A lone "#" is the name of a column of row numbers.
     const unmarked = top.map((line, index) =>

@@ -45,6 +45,7 @@ for (const [text, message] of [
   ['id,ra,id\na,1,b', /^units.csv:1: columns 1 and 3 are both "id"/],
   ['#tile,ra\n210.290,1', /^units.csv:1: this line begins with "#" but has the shape of a header/],
   ['# Plots\n# plot; soil\n\nnorth;\nsouth;sand', /^units.csv:2: .* so line 4 may be the header or the first row/],
+  ['#plot\tsoils\nnorth\ta,b,c\nsouth\td,e,f', /^units.csv:1: this line begins with "#"/],
   ['#plot\nnorth\nsouth', /^units.csv:1: this line begins with "#"/],
   ['##id,ra\n210.290,1', /^units.csv:2: "210.290" is no column name/],
   ['id,ra\n"a",1\n\nb,"2\nc,3', /^units.csv:4: a quote opens/],
