@@ -5,7 +5,7 @@ import { statIfPresent, unreadable, writeWhole } from '../common/files.ts';
 import { splitSetting } from '../common/secrets.ts';
 import { documentOf, OPENING } from '../report/html/document.ts';
 import { pageDataOf } from '../report/html/page-data.ts';
-import { redactorOf } from '../report/html/redaction.ts';
+import { leaveOut, redactorOf } from '../report/html/redaction.ts';
 import type { PageData } from '../report/html/types.ts';
 import { print, remark } from '../report/print.ts';
 import { statusOf } from '../report/status.ts';
@@ -33,13 +33,13 @@ export async function writePage(file: string, selectors: readonly string[], opti
 async function dataHere(selectors: readonly string[], options: PageOptions): Promise<PageData> {
   const view = await openView(options);
   const { history, driver } = view;
-  warnOfUnknownSecrets(view, options);
+  const isBlind = warnOfUnknownSecrets(view, options);
   return pageDataOf(view, {
     status: statusOf(view, driver, await submissionsOf(history.stateDir, history.state, driver)),
     selectors,
     selection: selectors.length > 0 ? await select(view, selectors) : undefined,
     all: options.all === true,
-    redact: redactorOf([...Object.entries(process.env), ...(await settingsOf(view))]),
+    redact: isBlind ? leaveOut : redactorOf([...Object.entries(process.env), ...(await settingsOf(view))]),
   });
 }
 
@@ -77,13 +77,15 @@ function ifKnown<T>(workOut: () => T): T | undefined {
   }
 }
 
-function warnOfUnknownSecrets({ history }: Opened, { set = [], artifact = [] }: PageOptions): void {
+/** Says whether there are any. */
+function warnOfUnknownSecrets({ history }: Opened, { set = [], artifact = [] }: PageOptions): boolean {
   const given = [...set, ...artifact].map((setting) => splitSetting(setting)[0]);
   const unknown = history.state.run?.withheld.filter((name) => !given.includes(name)) ?? [];
-  if (unknown.length === 0) return;
+  if (unknown.length === 0) return false;
   remark(
-    `warning: the last run set ${unknown.join(', ')}, which looked secret and was not stored. If a log shows it, so does this page. To hide it, give it again with -f and --set.`,
+    `warning: the last run set ${unknown.join(', ')}, which looked secret and was not stored. A log may show it, so the page leaves out all text from logs and messages. To keep that text, give it again with -f and --set.`,
   );
+  return true;
 }
 
 /** Refuses before any work is done. Only an earlier report or an empty file is replaced, through any link to it. */

@@ -35,11 +35,13 @@ export function sshCommand({ host, user, port, identityFile, extraArgs }: SshSet
   ];
   const unshared = `${launch.cwd} is not there. A campaign needs its files under the same paths on both machines.`;
   const check = `cd -- ${quote(launch.cwd)} 2>/dev/null || { printf '%s\\n' ${quote(unshared)} >&2; exit 1; }`;
-  const instance = hash('sha256', `${launch.cwd}\0${launch.name}`).slice(0, 16);
+  // Two runs of a plain recipe have a folder each, and need not wait for each other.
+  const folder = launch.needsCwd ? launch.cwd : launch.env.SFLOW_TASK_OUTPUT_DIR;
+  const turn = folder && `_sp_instance=${hash('sha256', `${folder}\0${launch.name}`).slice(0, 16)}`;
   const end = {
     place: `the ssh session on ${host}`,
     client,
-    check: launch.needsCwd ? lines(check, NOTE_FOLDER, `_sp_instance=${instance}`) : undefined,
+    check: launch.needsCwd ? lines(check, NOTE_FOLDER, turn ?? '') : turn,
     // The far end needs this long to stop the script, and a retry must not run beside it.
     cleanup: '[[ ! $began ]] || sleep 5',
   };

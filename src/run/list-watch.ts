@@ -1,8 +1,9 @@
 import { messageOf, UserError } from '../common/errors.ts';
+import { RecipeError } from '../recipe/diagnostics.ts';
 import type { Office } from './office.ts';
 
 export interface ListWatch {
-  /** Reads the lists now. Says whether they had changed. */
+  /** Reads the lists now. Says whether they had changed, and throws if one cannot be used. */
   check(): Promise<boolean>;
   close(): Promise<void>;
 }
@@ -17,13 +18,21 @@ export async function watchLists(
   const unitCount = (): string =>
     graph.whole.children.map((kind) => `${graph.active(kind).length} ${kind.name} units`).join(', ');
   let latest = Promise.resolve(false);
+  let trouble: UserError | undefined;
+  const lacksAList = (): boolean =>
+    graph.kinds.some(
+      (kind) => kind.parent && !kind.lister && graph.active(kind.parent).some((unit) => !graph.hasList(kind, unit)),
+    );
   const read = async (): Promise<boolean> => {
     lists.changed = false;
+    trouble = undefined;
     try {
       await lists.observe(graph.whole);
-      if (lists.missing[0]) notice(lists.missing.splice(0)[0]!.message);
+      if (lists.missing[0]) throw new RecipeError(lists.missing.splice(0));
     } catch (error) {
-      if (!(error instanceof UserError)) throw error;
+      // A new unit without its own list would be gathered over nothing.
+      if (!(error instanceof UserError) || lacksAList()) throw error;
+      trouble = error;
       notice(`The list has changed, but cannot be used as it is:\n${messageOf(error)}`);
     }
     if (!lists.changed) return false;
@@ -45,5 +54,10 @@ export async function watchLists(
     awaitWriteFinish: { stabilityThreshold: 300 },
   });
   watcher.on('all', () => check().catch(onError)).on('error', () => {});
-  return { check, close: () => watcher.close() };
+  const lastCheck = async (): Promise<boolean> => {
+    const hasChanged = await check();
+    if (trouble && !hasChanged) throw trouble;
+    return hasChanged;
+  };
+  return { check: lastCheck, close: () => watcher.close() };
 }

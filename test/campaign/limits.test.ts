@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { until } from '../support/workspace.ts';
 import { waitForGo } from '../unattended/support.ts';
 import { assertRan, items, numbers } from './support.ts';
 
@@ -39,8 +38,8 @@ test('a watched list that grows past the limit is not taken up', async (t) => {
   await place.untilRunning('first[a]');
   place.write('items.txt', listOf(1001));
   place.write('go', '');
-  await until(() => /over the limit of 10,000,000/.test(run.output()));
-  await run.result;
+  const { code, output } = await run.result;
+  assert.deepEqual([code, /over the limit of 10,000,000/.test(output)], [2, true]);
   assertRan(place.takeTrace(), 'first[a]', 'work[a]');
 });
 

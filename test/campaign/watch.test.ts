@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
 import { until } from '../support/workspace.ts';
-import { assertRan, psfs, survey, wholeTile } from './support.ts';
+import { assertRan, items, psfs, survey, wholeTile } from './support.ts';
 
 /** A survey of tile 1, whose run waits in `held` until it is mended. */
 async function underway(t, held, args = ['--watch'], overlay = {}) {
@@ -64,4 +64,21 @@ test('without --watch a run keeps to the list it started with', async (t) => {
   const place = await underway(t, 'stamps[1]', []);
   place.append('2\n');
   assertRan(await place.finish(), wholeTile(1), psfs(1, 2));
+});
+
+test('a run whose list is still broken at its end finishes its work, and does not exit 0', async (t) => {
+  const place = items(t, { work: { script: 'echo not/an id >> "$HERE/items.txt"' } });
+  assertRan(await place.ranExiting(2, '--watch'), 'work[a]', 'work[b]');
+  assert.match(place.output, /not a valid item id/);
+});
+
+test('a new unit whose own list is missing is not gathered over nothing', async (t) => {
+  const units = { item: { file: 'items.txt' }, part: { of: 'item', file: '${{ parent.id }}.txt' } };
+  const tasks = {
+    work: { for_each: 'part', script: 'echo b >> "$HERE/items.txt"' },
+    merge: { depends_on: ['work'] },
+  };
+  const place = items(t, tasks, { campaign: { units }, files: { 'items.txt': 'a\n', 'a.txt': 'p\n' } });
+  assert.ok(!(await place.ranExiting(2, '--watch')).includes('merge[b]'));
+  assert.match(place.output, /list of part units does not exist: .*b.txt/);
 });

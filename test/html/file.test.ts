@@ -79,7 +79,7 @@ test('a secret that a log shows stays out of the page', async (t) => {
   }
 });
 
-test("a secret of a task stays out too, and one that only the run's --set knew is warned of", async (t) => {
+test("a secret of a task stays out too, and one that only the run's --set knew keeps all log text out", async (t) => {
   const leak = {
     variables: { MY_SECRET: 'of-the-task' },
     env: { API_KEY: 'in-its-env', WHERE: '${{ task.attempt }}' },
@@ -90,8 +90,9 @@ test("a secret of a task stays out too, and one that only the run's --set knew i
   const set = ['--set', 'TOKEN=on-the-line'];
   await place.exits(1, 'run', ...set);
   const bare = await place.ok('report', '--html', '-');
-  assert.deepEqual(dataIn(bare.stdout).failures[0].lines, ['(hidden) (hidden) (hidden) on-the-line']);
-  assert.match(bare.stderr, /set TOKEN, which looked secret.*so does this page/);
+  assert.deepEqual(dataIn(bare.stdout).failures[0].lines, ['(left out, since it may hold a secret)']);
+  assert.ok(!bare.stdout.includes('on-the-line'));
+  assert.match(bare.stderr, /set TOKEN, which looked secret.*leaves out all text/);
   const told = await place.ok('report', '--html', '-', '-f', 'sflow.yaml', ...set);
   assert.deepEqual([dataIn(told.stdout).failures[0].lines, told.stderr], [['(hidden) (hidden) (hidden) (hidden)'], '']);
 });

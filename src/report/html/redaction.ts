@@ -20,6 +20,9 @@ export function redactorOf(settings: Iterable<readonly [name: string, value: str
     withoutSettings(values.reduce((rest, value) => rest.replaceAll(value, HIDDEN), text).replace(BY_PLACE, HIDDEN));
 }
 
+/** For a run that had a secret whose value is not known here. */
+export const leaveOut: Redact = (text) => text && '(left out, since it may hold a secret)';
+
 function withoutSettings(text: string): string {
   let [kept, from] = ['', 0];
   for (const { 1: name, 2: value, index } of text.matchAll(SETTING)) {
