@@ -175,3 +175,16 @@ test('a plain recipe while it runs, with a service', requires('chromium'), async
   await shows(page, '#timeline .reading', /server [\d.]+, client [\d.]+/);
   assert.equal(await page.locator('#disk, canvas, #losses').count(), 0);
 });
+
+test('a waiver and an unmet check have their tables, and waiving adds no attempt', requires('chromium'), async (t) => {
+  const require = { many: '${{ result.n > 5 }}' };
+  const fit = { script: ['echo n=3'], result: { n: 'n=(.)' }, probes: { completeness: { require } } };
+  const place = workspace(t, { 'sflow.yaml': { campaign: {}, workflow: { name: 'w', tasks: { fit } } } });
+  await place.exits(1, 'run');
+  await shows(await report(t, place), '.failure dd', 'spflow waive fit --reason TEXT');
+  await place.ok('waive', 'fit', '--reason', '<b>few</b> stars');
+  const page = await report(t, place);
+  await shows(page, '#waivers tr', /fit.*check many is not met.*<b>few<\/b> stars/);
+  await shows(page, '#checks tr', /many.*result.n > 5.*result.n = 3/);
+  await shows(page, '#timeline .reading', '1 attempt in 1 run');
+});
