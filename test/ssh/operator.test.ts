@@ -102,34 +102,23 @@ test("a campaign's script runs in its folder, wherever the profile goes", lab, a
   assert.equal((await run(...inCampaign(w, 'pwd'))).stdout, `moved\n${w.dir}\n`);
 });
 
-test("a campaign's script waits for an earlier attempt that outlives its connection", lab, async (t) => {
-  const w = workspace(t);
-  const first = start(...inCampaign(w, "trap '' TERM; touch began; until [ -e go ]; do sleep 0.05; done; touch over"));
-  await until(() => w.exists('began'));
-  const second = start(...inCampaign(w, 'ls over'));
-  await once(second.child.stdout, 'readable');
-  first.child.kill('SIGKILL');
-  w.write('go', '');
-  assert.match((await second.result).stdout, /waiting for an earlier attempt.*\nover\n$/);
-});
+const inPlainRun = (w, script) => [
+  { ...operator, extraArgs: operator.extra_args },
+  launch(`cd ${w.dir}; ${script}`, { env: { SFLOW_TASK_OUTPUT_DIR: w.dir }, failureFile: w.path('failure') }),
+];
 
-test("a resumed plain recipe waits for the killed run's script", lab, async (t) => {
-  const w = plain(t, {});
-  const first = "trap '' TERM; exec 7> lock; flock 7; touch began; until [ -e go ]; do sleep 0.05; done";
-  const script = [
-    `cd ${w.dir}`,
-    `if [ -e began ]; then flock -n lock true || { touch again; exit 1; }; else ${first}; fi`,
-  ];
-  w.write('sflow.yaml', { workflow: { name: 'wf', tasks: { a: { operator, script } } } });
-  const killed = w.start('run');
-  await until(() => w.exists('began'));
-  killed.child.kill('SIGKILL');
-  await killed.result;
-  const resumed = w.start('run', '--resume');
-  await until(() => w.exists('again') || /waiting for an earlier attempt/.test(resumed.output()));
-  w.write('go', '');
-  assert.equal((await resumed.result).code, 0);
-});
+for (const [whose, attempt] of Object.entries({ "a campaign's": inCampaign, "a plain recipe's": inPlainRun })) {
+  test(`${whose} script waits for an earlier attempt that outlives its connection`, lab, async (t) => {
+    const w = workspace(t);
+    const first = start(...attempt(w, "trap '' TERM; touch began; until [ -e go ]; do sleep 0.05; done; touch over"));
+    await until(() => w.exists('began'));
+    const second = start(...attempt(w, 'ls over'));
+    await once(second.child.stdout, 'readable');
+    first.child.kill('SIGKILL');
+    w.write('go', '');
+    assert.match((await second.result).stdout, /waiting for an earlier attempt.*\nover\n$/);
+  });
+}
 
 test("a variable with one of bash's read-only names does not fail a task", lab, async (t) => {
   const w = plain(t, { a: { operator, fail_fast: true, script: ['echo "$Z"'] } }, { variables: { UID: 4321, Z: 1 } });
