@@ -18,8 +18,8 @@ variables:
 
 # Frozen: a run uses its own copy, so these can be edited while it goes on.
 artifacts:
-  CODE: { uri: "fs://${{ recipe.dir }}/code", freeze: true }
-  CONFIG: { uri: "fs://${{ recipe.dir }}/config", freeze: true }
+  CODE: { uri: "fs://${{ recipe.dir }}/code", freeze: true, tracked: false }
+  CONFIG: { uri: "fs://${{ recipe.dir }}/config", freeze: true, tracked: false }
 
 campaign:
   units:

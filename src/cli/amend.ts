@@ -51,6 +51,7 @@ export async function amend<T>(
     const office = openOffice(layout, journal, remark);
     await recover(office, false);
     const outcome = await apply(layout, office);
+    await office.inputs.recordUnrecorded();
     // Later commands load the recipe as it was last named.
     if (options.file) {
       journal.record(runRecordOf(requestOf(options), located.stateDir));

@@ -72,6 +72,7 @@ export function carryOut(
     }
     if (inheritance.size > 0) remark(`Adopting ${counted(inheritance.size, 'job')} of an earlier run.`);
 
+    await office.inputs.recordUnrecorded();
     const { recipe, places } = layout;
     const frozen =
       proposal.workload.total > 0

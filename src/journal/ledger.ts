@@ -36,6 +36,9 @@ export class Rows {
   /** Offsets of the start records of the same two. */
   readonly successStartAt: Cells;
   readonly startAt: Cells;
+  /** The set of files that the last success named, and the node's revision then. */
+  readonly named: Cells;
+  readonly revision: Cells;
   readonly coreSeconds: Cells;
   readonly seconds: Cells;
   readonly cpuSeconds: Cells;
@@ -62,6 +65,8 @@ export class Rows {
     this.endAt = this.column('endAt');
     this.successStartAt = this.column('successStartAt');
     this.startAt = this.column('startAt');
+    this.named = this.column('named');
+    this.revision = this.column('revision');
     this.coreSeconds = this.column('coreSeconds');
     this.seconds = this.column('seconds');
     this.cpuSeconds = this.column('cpuSeconds');
@@ -122,6 +127,8 @@ export class Rows {
     this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0));
     this.identity.set(unit, record.identity);
     if (record.checks || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
+    this.named.set(unit, start?.read?.set ?? 0);
+    this.revision.set(unit, (start ?? record).basis?.revision ?? 0);
     this.successAt.set(unit, offset);
     this.successStartAt.set(unit, this.startAt.get(unit));
     this.seconds.set(unit, record.seconds ?? 0);
@@ -171,6 +178,8 @@ export interface LedgerData {
   readonly aliases: [number, Alias][];
   readonly inputs: [number, Facts][];
   readonly cuts: [number, Cut][];
+  readonly revisions?: Span;
+  readonly baseline?: number;
   readonly waivers?: [number, Waivers][];
 }
 
@@ -189,6 +198,10 @@ export class Ledger {
   readonly aliases: Map<number, Alias>;
   readonly inputs: Map<number, Facts>;
   readonly cuts: Map<number, Cut>;
+  /** The revision under which a replica last succeeded. */
+  readonly revisions: Cells;
+  /** As in the task's outline, and kept while the task is out of the recipe. */
+  baseline: number | undefined;
   readonly waivers: Map<number, Waivers>;
 
   constructor(data?: LedgerData, numbers?: Float64Array) {
@@ -197,6 +210,8 @@ export class Ledger {
     this.aliases = new Map(data?.aliases);
     this.inputs = new Map(data?.inputs);
     this.cuts = new Map(data?.cuts);
+    this.revisions = new Cells(data?.revisions && numbers?.subarray(...data.revisions));
+    this.baseline = data?.baseline;
     this.waivers = new Map(data?.waivers);
   }
 
@@ -233,6 +248,8 @@ export class Ledger {
       aliases: [...aliases],
       inputs: [...inputs],
       cuts: [...cuts],
+      revisions: place(this.revisions),
+      baseline: this.baseline,
       waivers: [...this.waivers],
     };
   }

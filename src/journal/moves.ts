@@ -3,6 +3,9 @@ import { basename, dirname, join } from 'node:path';
 import { isWithin } from '../common/files.ts';
 import type { MoveRecord } from './records.ts';
 
+/** In a file's stamp, in place of the times that a copy does not keep. */
+export const MOVED_STAMP = 'moved';
+
 /** How a state has come from where its last run knew it. Nothing if it is still there, perhaps by another name. */
 export function moveOf(before: string, stateDir: string, journalName: string): MoveRecord | undefined {
   if (before === stateDir) return undefined;

@@ -102,6 +102,7 @@ export interface StartRecord extends InstanceKey {
   readonly attempt: number;
   readonly identity: number;
   readonly basis: Basis;
+  readonly read?: Read;
   readonly sites?: Sites;
   readonly restore?: true;
   /** Nothing is run: `waive` gives the failed attempt before it a second verdict. */
@@ -126,6 +127,21 @@ export interface StartRecord extends InstanceKey {
   readonly finals?: readonly { readonly path: string; readonly aside?: string }[];
 }
 
+/** The files that an attempt was about to read. */
+export interface Read {
+  /** The number of the set of files that it names. */
+  readonly set: number;
+  /** By label, how each named file and each input stood. */
+  readonly stamps?: Facts;
+  /** Named files that may be its own output. One that changes while it runs is taken to be. */
+  readonly outputs?: readonly string[];
+}
+
+export type NamedFilesRecord =
+  | { readonly t: 'fileset'; readonly id: number; readonly files: Facts }
+  | { readonly t: 'edited'; readonly id: number; readonly now?: Facts }
+  | { readonly t: 'written'; readonly label: string; readonly by?: number };
+
 /** The parts that an identity was folded from, to tell later which of them changed. */
 export interface Basis {
   readonly definition: number;
@@ -134,13 +150,26 @@ export interface Basis {
   readonly bareUpstream?: number;
   readonly generation?: number;
   readonly unit?: Facts;
+  /** Moves on with each edit to a file that it names. `edited` has the labels of those that moved it last. */
+  readonly revision?: number;
+  readonly edited?: readonly string[];
 }
 
 export type Cause =
-  'exit' | 'incomplete' | 'timeout' | 'memory' | 'probe' | 'launch' | 'upload' | 'disk_full' | 'lost' | 'interrupted';
+  | 'exit'
+  | 'incomplete'
+  | 'timeout'
+  | 'memory'
+  | 'probe'
+  | 'launch'
+  | 'upload'
+  | 'disk_full'
+  | 'lost'
+  | 'edited'
+  | 'interrupted';
 
 /** These say nothing about the task itself, so the instance stays pending and pays no retry. */
-export const BLAMELESS: ReadonlySet<Cause | undefined> = new Set<Cause>(['disk_full', 'lost', 'interrupted']);
+export const BLAMELESS: ReadonlySet<Cause | undefined> = new Set<Cause>(['disk_full', 'lost', 'edited', 'interrupted']);
 
 export interface FloorCount {
   readonly found: number;
@@ -254,6 +283,9 @@ export type JournalRecord =
   | ListRecord
   | { readonly t: 'file'; readonly path: string; readonly stamp: string; readonly digest: string }
   | (NodeKey & { readonly t: 'inputs'; readonly digests: Facts })
+  | NamedFilesRecord
+  /** What a success is taken to have read, where its start does not say or an edit was accepted. */
+  | (InstanceKey & { readonly t: 'named'; readonly set: number; readonly revision?: number })
   | GenerationRecord
   | AliasRecord
   | (NodeKey & { readonly t: 'cut'; readonly cut: Cut })

@@ -1,7 +1,8 @@
 import { type Cells, doublesOf } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { Ledger, type LedgerData, type Rows, type Span } from './ledger.ts';
-import { isStillOurs, moved } from './moves.ts';
+import { isStillOurs, MOVED_STAMP, moved } from './moves.ts';
+import { NamedFiles, type NamedFilesData } from './named-files.ts';
 import { type Facts, type Outline, WHOLE } from './outline.ts';
 import {
   type AllocationRecord,
@@ -24,6 +25,7 @@ export interface StateData {
   readonly units: [string, UnitTableData][];
   readonly ledgers: [string, LedgerData][];
   readonly files: [string, FileDigest][];
+  readonly named?: NamedFilesData;
   readonly open: [string, StartRecord][];
   readonly reclaiming: [string, ReclaimRecord][];
   readonly trash: string[];
@@ -54,6 +56,7 @@ export class State {
   /** The facts of every version of every task, by their digest. */
   definitions!: Map<number, Facts>;
   files!: Map<string, FileDigest>;
+  named!: NamedFiles;
   /** Attempts that were started and have no verdict, by instance name. */
   open!: Map<string, StartRecord>;
   /** Reclaims whose product may not have been renamed aside yet, by the name that it is to get. */
@@ -84,7 +87,10 @@ export class State {
         return;
       case 'plan':
         this.outline = record.outline;
-        for (const task of record.outline.tasks) this.definitions.set(task.definition, task.facts);
+        for (const { name, kind, definition, facts, baseline } of record.outline.tasks) {
+          this.definitions.set(definition, facts);
+          this.ledgerOf({ task: name, kind }).baseline = baseline;
+        }
         return;
       case 'run':
         this.run = { ...record, offset };
@@ -105,6 +111,17 @@ export class State {
         return;
       case 'inputs':
         this.ledgerOf(record).inputs.set(this.unitOf(record), record.digests);
+        return;
+      case 'fileset':
+      case 'edited':
+      case 'written':
+        this.named.apply(record);
+        return;
+      case 'named':
+        this.rowsOf(record).named.set(this.unitOf(record), record.set);
+        if (record.revision === undefined) return;
+        this.rowsOf(record).revision.set(this.unitOf(record), record.revision);
+        this.ledgerOf(record).revisions.set(this.unitOf(record), record.revision);
         return;
       case 'generation': {
         const { generation, cause, detail } = record;
@@ -128,7 +145,9 @@ export class State {
         return;
       case 'end': {
         const name = instanceName(record);
-        this.rowsOf(record).end(this.unitOf(record), record, offset, this.open.get(name));
+        const [rows, unit] = [this.rowsOf(record), this.unitOf(record)];
+        rows.end(unit, record, offset, this.open.get(name));
+        if (!record.failure) this.ledgerOf(record).revisions.set(unit, rows.revision.get(unit));
         this.open.delete(name);
         if (record.waived !== undefined && !record.failure)
           this.ledgerOf(record).keepWaiver(this.unitOf(record), record);
@@ -181,6 +200,7 @@ export class State {
       units: [...this.units].map(([kind, table]) => [kind, table.toJSON()]),
       ledgers: [...this.ledgers].map(([key, ledger]) => [key, ledger.pack(place)]),
       files: [...this.files],
+      named: this.named.pack(),
       open: [...this.open],
       reclaiming: [...this.reclaiming],
       trash: [...this.trash],
@@ -199,6 +219,8 @@ export class State {
     const at = (path: string): string => moved(path, move);
     const isOurs = (path: string): boolean => isStillOurs(path, move);
     this.moves.push(move);
+    for (const [path, { stamp, digest }] of [...this.files].filter(([path]) => at(path) !== path))
+      this.files.set(at(path), { stamp: stamp.replace(/:.*/, `:${MOVED_STAMP}`), digest });
     if (this.run) {
       const { request, stateDir } = this.run;
       const dirs = {
@@ -235,6 +257,7 @@ export class State {
     this.moves = data?.moves ?? [];
     this.definitions = new Map(data?.definitions);
     this.files = new Map(data?.files);
+    this.named = new NamedFiles(data?.named);
     this.open = new Map(data?.open);
     this.reclaiming = new Map(data?.reclaiming);
     this.trash = new Set(data?.trash);

@@ -26,6 +26,7 @@ export function acceptEdits(
       if (from === undefined) continue;
       const byLineage = from === standing.lineageIdentityOf(node) || undefined;
       history.record({ t: 'alias', ...graph.keyOf(node), at: Date.now(), from, to, byLineage });
+      layout.fileSets.accept(node);
       standing.work(node);
       accepted.push(node);
     }

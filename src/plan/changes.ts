@@ -36,6 +36,9 @@ export function describeChange({ what, was, now }: Change): string {
 /** How two identities of one node differ, leaving aside what is upstream. `renewal` gave `now` its generation. */
 export function ownChanges(state: State, was: Basis, now: Basis, renewal: Generation | undefined): Change[] {
   const changes = changedFacts(was.unit, now.unit);
+  const unknown = was.definition === now.definition ? ['a file that it names'] : [];
+  if (was.revision !== now.revision)
+    changes.push(...(now.edited ?? unknown).map((label) => ({ what: `${label} changed` })));
   if (was.upstream !== now.upstream && haveSameUpstream(was, now))
     changes.push({ what: 'the columns or names of its units changed' });
   if (was.definition !== now.definition) {

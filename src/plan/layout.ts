@@ -9,14 +9,17 @@ import { Graph, type Node } from './graph.ts';
 import { Contents, isPerUnit } from './inputs.ts';
 import { Inspector } from './inspector.ts';
 import { Lists } from './lists.ts';
+import { FileSets } from './named-files.ts';
 import { namesIn } from './named-inputs.ts';
 import { outlineOf, type TaskFindings } from './outline.ts';
 import { PathGuard } from './path-guard.ts';
 import { Places } from './places.ts';
-import { readingOf } from './reading.ts';
+import { reachedOf } from './read-facts.ts';
+import { type Reading, readingOf } from './reading.ts';
 import { Requirements } from './requirements.ts';
 import { replicaCount } from './stages.ts';
 import { Standing } from './standing.ts';
+import { holdsOutput, MarkedScopes } from './untracked.ts';
 
 /** A recipe laid over a journal: the graph, where things are, and the means to compare both with the disk. */
 export class Layout {
@@ -28,16 +31,21 @@ export class Layout {
   readonly requirements: Requirements;
   readonly lists: Lists;
   readonly guard: PathGuard;
+  readonly fileSets: FileSets;
   /** The files of the lists that the user keeps. */
   readonly rootLists: string[];
 
   static async of(recipe: Recipe, history: History, runDir: string): Promise<Layout> {
     const scopes = createScopes(recipe, plannedSurroundings(runDir));
     const contents = new Contents(history);
-    const findings = new Map<Task, TaskFindings & SharedInputs>();
+    const findings = new Map<Task, TaskFindings & SharedInputs & ArtifactInputs>();
+    const marked = new MarkedScopes(recipe, runDir);
     for (const task of recipe.tasks) {
+      const reading = readingOf(recipe, task, scopes);
       findings.set(task, {
-        reading: readingOf(recipe, task, scopes),
+        reading,
+        reached: reachedOf(recipe, task, reading, scopes, marked),
+        ...(await artifactsOf(recipe, reading, { scopes, runDir }, contents)),
         ...(await sharedInputsOf(recipe, task, scopes, contents)),
       });
     }
@@ -47,12 +55,13 @@ export class Layout {
   private constructor(
     readonly recipe: Recipe,
     readonly history: History,
-    readonly findings: ReadonlyMap<Task, TaskFindings & SharedInputs>,
-    private readonly contents: Contents,
+    readonly findings: ReadonlyMap<Task, TaskFindings & SharedInputs & ArtifactInputs>,
+    readonly contents: Contents,
     scopes: Scopes,
     runDir: string,
   ) {
-    this.graph = new Graph(outlineOf(recipe, scopes, findings), history.state);
+    this.graph = new Graph(outlineOf(recipe, scopes, findings, history.state), history.state);
+    this.fileSets = new FileSets(recipe, this.graph, history, contents);
     this.standing = new Standing(this.graph);
     this.places = new Places(recipe, this.graph, scopes, runDir);
     this.inspector = new Inspector(this.places, this.standing, history);
@@ -77,7 +86,9 @@ export class Layout {
     const digests: Record<string, string> = {};
     const missing: string[] = [];
     for (const text of places.taskOf(stage).inputs.filter(isPerUnit)) {
-      const paths = [...new Set(range(replicaCount(stage)).map((replica) => places.inputPath(text, node, replica)))];
+      const paths = [
+        ...new Set(range(replicaCount(stage)).flatMap((replica) => places.inputPath(text, node, replica) ?? [])),
+      ];
       const found = await Promise.all(paths.map((path) => contents.digestOf(path)));
       const label = `input ${text.source}`;
       missing.push(...paths.filter((_, index) => found[index] === undefined));
@@ -108,7 +119,9 @@ export class Layout {
     const contents = new Contents(this.history);
     for (const [task, planned] of this.findings) {
       const now = await sharedInputsOf(this.recipe, task, this.places.scopes, contents);
-      if (JSON.stringify(now.contents) !== JSON.stringify(planned.contents)) return false;
+      const { artifacts } = await artifactsOf(this.recipe, planned.reading, this.places, contents);
+      if (JSON.stringify([now.contents, artifacts]) !== JSON.stringify([planned.contents, planned.artifacts]))
+        return false;
     }
     return true;
   }
@@ -117,7 +130,35 @@ export class Layout {
 interface SharedInputs {
   readonly contents: Facts;
   readonly paths: readonly string[];
+  /** What counts as an input without being listed as one: container images, and the files that inputs name. */
+  readonly implied: readonly string[];
   readonly missing: readonly Diagnostic[];
+}
+
+interface ArtifactInputs {
+  readonly artifacts: Facts;
+  /** Those that tasks read in place. */
+  readonly artifactFiles: readonly string[];
+}
+
+/** A plain recipe hands every artifact to every task, so there one counts only where a script names it. */
+async function artifactsOf(
+  recipe: Recipe,
+  reading: Reading,
+  { scopes, runDir }: Pick<Places, 'scopes' | 'runDir'>,
+  contents: Contents,
+): Promise<ArtifactInputs> {
+  const found = { artifacts: {} as Record<string, string>, artifactFiles: [] as string[] };
+  for (const artifact of recipe.campaign ? reading.artifacts : []) {
+    const { name, freeze, tracked } = artifact;
+    const { scheme, path } = scopes.locate(artifact);
+    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
+    const digest = (await contents.digestOf(path, freeze)) ?? contents.lastDigestOf(path, freeze);
+    if (digest === undefined) continue;
+    found.artifacts[`the content of artifact ${name}`] = digest;
+    if (!freeze) found.artifactFiles.push(path);
+  }
+  return found;
 }
 
 export function plannedSurroundings(runDir: string): Surroundings {
@@ -125,7 +166,12 @@ export function plannedSurroundings(runDir: string): Surroundings {
 }
 
 async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, contents: Contents): Promise<SharedInputs> {
-  const found = { contents: {} as Record<string, string>, paths: [] as string[], missing: [] as Diagnostic[] };
+  const found = {
+    contents: {} as Record<string, string>,
+    paths: [] as string[],
+    implied: [] as string[],
+    missing: [] as Diagnostic[],
+  };
   const note = (label: string, text: string): void => {
     found.contents[label] = `${found.contents[label] ?? ''} ${text}`.trim();
   };
@@ -139,8 +185,10 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
     for (const rendered of renderings(text, task, scopes)) {
       const path = resolve(recipe.workspaceDir, rendered);
       await take(`input ${text.source}`, 'input', path, text.at);
-      for (const name of task.followInputs ? await namesIn(path, task.followInputs) : [])
+      for (const name of task.followInputs ? await namesIn(path, task.followInputs) : []) {
+        found.implied.push(join(dirname(path), name));
         note(`input ${name}`, (await contents.digestOf(join(dirname(path), name))) ?? 'missing');
+      }
     }
   }
   const isLocal = (image: string): boolean =>
@@ -153,7 +201,10 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
       // An unpacked image holds too many files to read on every run, so its place stands for it.
       if ((await statIfPresent(path))?.isDirectory())
         note('image', isWithin(path, recipe.workspaceDir) ? relative(recipe.workspaceDir, path) : image);
-      else await take('image', 'container image', path, text.at);
+      else {
+        await take('image', 'container image', path, text.at);
+        found.implied.push(path);
+      }
     }
   }
   return found;

@@ -3,9 +3,11 @@ import { digestOf } from '../common/digest.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
+import type { State } from '../journal/state.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
 import { isPerUnit } from './inputs.ts';
 import { positionOutline } from './positions.ts';
+import type { Reached } from './read-facts.ts';
 import type { Reading } from './reading.ts';
 
 /** What is known of a task beyond the recipe. */
@@ -13,9 +15,17 @@ export interface TaskFindings {
   readonly reading: Reading;
   /** The digests of the inputs that all its units share, and of its container image. */
   readonly contents: Facts;
+  /** The digests of the file artifacts and frozen folders that it reads. */
+  readonly artifacts: Facts;
+  readonly reached: Reached;
 }
 
-export function outlineOf(recipe: Recipe, scopes: Scopes, findings: ReadonlyMap<Task, TaskFindings>): Outline {
+export function outlineOf(
+  recipe: Recipe,
+  scopes: Scopes,
+  findings: ReadonlyMap<Task, TaskFindings>,
+  state: State,
+): Outline {
   const named = namingsOf(findings);
   return {
     name: recipe.name,
@@ -28,7 +38,7 @@ export function outlineOf(recipe: Recipe, scopes: Scopes, findings: ReadonlyMap<
       ignore,
       position: position && positionOutline(position, recipe, scopes),
     })),
-    tasks: recipe.tasks.map((task) => taskOutline(recipe, task, findings, named)),
+    tasks: recipe.tasks.map((task) => taskOutline(recipe, task, findings, named, state)),
   };
 }
 
@@ -61,11 +71,12 @@ function taskOutline(
   task: Task,
   findings: ReadonlyMap<Task, TaskFindings>,
   named: Namings,
+  state: State,
 ): TaskOutline {
-  const { reading, contents } = findings.get(task)!;
-  const facts = Object.entries({ ...definitionFacts(recipe, task, reading), ...contents }).sort(([a], [b]) =>
-    a < b ? -1 : 1,
-  );
+  const { reading, contents, artifacts, reached } = findings.get(task)!;
+  const written = { ...definitionFacts(recipe, task, reading), ...contents };
+  const facts = sortedFacts(written);
+  const added = sortedFacts({ ...artifacts, ...reached.facts }).filter(([label]) => !(label in written));
   const farther = [...named]
     .filter(
       ([name, readers]) =>
@@ -80,8 +91,8 @@ function taskOutline(
   return {
     name: task.name,
     kind: task.forEach ?? WHOLE,
-    definition: digestOf(JSON.stringify([task.name, facts])),
-    facts: Object.fromEntries(facts.map(([label, text]) => [label, withoutSecrets(label, text)])),
+    ...definitionOf(task, facts, added, state),
+    facts: Object.fromEntries([...facts, ...added].map(([label, text]) => [label, withoutSecrets(label, text)])),
     unitFields,
     unitSets,
     unitInputs: task.inputs.some(isPerUnit),
@@ -105,6 +116,29 @@ function taskOutline(
     ],
     requires: task.completeness?.require.length ? task.completeness.require.map(({ name }) => name) : undefined,
     floors: (task.completeness?.floors ?? []).map(({ name, min, warn }) => ({ name, min, warn })),
+  };
+}
+
+type FactList = readonly (readonly [string, string])[];
+
+function sortedFacts(facts: Facts): FactList {
+  return Object.entries(facts).sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** Format 1 did not record the `added` facts. For work that it ran, they count only once they differ from the first sight of them. */
+function definitionOf(
+  { name, forEach = WHOLE }: Task,
+  facts: FactList,
+  added: FactList,
+  state: State,
+): Pick<TaskOutline, 'definition' | 'baseline'> {
+  const ledger = state.ledgerOf({ task: name, kind: forEach });
+  const digest = added.length > 0 ? digestOf(JSON.stringify(added)) : 0;
+  const hasRun = (): boolean => [...ledger.rows.values()].some(({ flags }) => flags.used.length > 0);
+  const baseline = ledger.baseline ?? (hasRun() ? digest : 0);
+  return {
+    definition: digestOf(JSON.stringify(digest === baseline ? [name, facts] : [name, facts, digest])),
+    baseline,
   };
 }
 

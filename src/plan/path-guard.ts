@@ -85,6 +85,11 @@ export class PathGuard {
     return undefined;
   }
 
+  /** Whether `path` is a product or lies in one. */
+  isProduct(path: string): boolean {
+    return this.claimsOver(path).some(({ product }) => product !== undefined);
+  }
+
   /** Whether `path` is an input, or lies in a product of another node. */
   isAnothers(path: string, node: Node): boolean {
     return (
@@ -186,7 +191,9 @@ export class PathGuard {
           product,
           path: places.productPath(node, replica, product),
         })),
-        ...inputs.map((text) => ({ node, replica, product: undefined, path: places.inputPath(text, node, replica) })),
+        ...inputs
+          .flatMap((text) => places.inputPath(text, node, replica) ?? [])
+          .map((path) => ({ node, replica, product: undefined, path })),
       ]);
   }
 }

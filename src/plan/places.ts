@@ -152,8 +152,10 @@ export class Places {
     return this.pathOf(text, this.scopeOf(node, replica), this.dirOf(node, replica));
   }
 
-  inputPath(text: Text, node: Node, replica: number): string {
-    return resolve(this.recipe.workspaceDir, text.render(this.scopeOf(node, replica)));
+  /** An empty cell names no input. */
+  inputPath(text: Text, node: Node, replica: number): string | undefined {
+    const path = text.render(this.scopeOf(node, replica));
+    return path.trim() === '' ? undefined : resolve(this.recipe.workspaceDir, path);
   }
 
   listPath(kind: Kind, parent: number, file: Text): string {

@@ -29,9 +29,10 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   if (JSON.stringify(before) !== JSON.stringify(graph.outline)) history.record({ t: 'plan', outline: graph.outline });
   await lists.observeAll();
   const inputsChanged = await layout.observeInputs();
+  const filesChanged = await layout.fileSets.observe();
   layout.standing.forget();
   for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.standing.isCurrent(lister));
-  if (before && essenceOf(before) !== essenceOf(graph.outline)) return 'recipe';
+  if (filesChanged || (before && essenceOf(before) !== essenceOf(graph.outline))) return 'recipe';
   return inputsChanged || lists.changed ? 'data' : undefined;
 }
 

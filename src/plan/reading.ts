@@ -11,6 +11,7 @@ export interface Reading {
   readonly artifacts: ReadonlySet<Artifact>;
   /** Among them, what is read of units, replicas, results and the other contexts. */
   readonly references: readonly Reference[];
+  readonly texts: readonly Text[];
   /** The names that the shell is asked to expand, as `$NAME`. */
   readonly shellNames: ReadonlySet<string>;
 }
@@ -20,8 +21,9 @@ const SHELL_NAME = /\$\{?[#!]?([A-Za-z_]\w*)|\(\(([^\n]*?)\)\)/g;
 /** A JSONata reference ends at the variable, so only the source shows that its domain is what is read. */
 const READS_DOMAIN = /\.domain\b|\[\s*['"]domain['"]/;
 
-export function readingOf(recipe: Recipe, task: Task, scopes: Scopes): Reading {
-  return new TaskReading(recipe, task, scopes);
+/** With `only`, what those texts of the task read. */
+export function readingOf(recipe: Recipe, task: Task, scopes: Scopes, only?: readonly Text[]): Reading {
+  return new TaskReading(recipe, task, scopes, only);
 }
 
 /** The names that bash would expand in this text. */
@@ -35,6 +37,7 @@ class TaskReading implements Reading {
   readonly variables = new Map<string, string>();
   readonly artifacts = new Set<Artifact>();
   readonly references: Reference[] = [];
+  readonly texts: Text[] = [];
   readonly shellNames = new Set<string>();
   private readonly seen = new Set<Variable>();
   private readonly countsByValue = new Map<Variable, boolean>();
@@ -45,10 +48,13 @@ class TaskReading implements Reading {
     private readonly recipe: Recipe,
     private readonly task: Task,
     private readonly scopes: Scopes,
+    only: readonly Text[] | undefined,
   ) {
     const { setup, script, env, replicas, operator, variables } = task;
     this.own = { level: 'task', task };
     this.sweep = replicas?.sweep(0);
+    for (const text of only ?? []) this.readText(text, this.own);
+    if (only) return;
     // An image that all units share is rendered instead, and counts by its name or its content.
     const texts = [...setup, ...script, ...env.values(), ...operator.image.filter(isPerUnit)];
     for (const text of replicas?.split ? [...texts, replicas.split] : texts) this.readText(text, this.own);
@@ -59,7 +65,9 @@ class TaskReading implements Reading {
       this.read(target, this.own);
   }
 
-  private readText({ references, source }: Text, viewpoint: Viewpoint): void {
+  private readText(text: Text, viewpoint: Viewpoint): void {
+    const { references, source } = text;
+    this.texts.push(text);
     for (const reference of references) {
       this.references.push(reference);
       for (const target of namedBy(reference, this.recipe, viewpoint)) {
@@ -112,7 +120,7 @@ class TaskReading implements Reading {
       // A computed name may mean any variable, so the walk can come back to this one.
       this.countsByValue.set(variable, false);
       const isPlain = (read: Variable | Artifact, viewpoint: Viewpoint): boolean =>
-        'tracked' in read &&
+        'domain' in read &&
         read.tracked &&
         !this.isSwept(read, viewpoint) &&
         !looksSecret(read.name, read.source) &&

@@ -5,6 +5,7 @@ import { Flag } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import type { Graph, Node } from './graph.ts';
+import { labelsOf, revisionOf } from './named-files.ts';
 import { type Kind, type Link, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
@@ -154,6 +155,7 @@ export class Standing {
     const unit = this.unitFactsOf(node);
     const { definition, of } = this.graph.stageOf(node);
     const upstream = this.upstreamOf(node);
+    const { revision, edited } = revisionOf(this.graph, node);
     const bare = of.parent ? upstream : this.upstreamOf(node, undefined, true);
     return {
       definition,
@@ -161,6 +163,8 @@ export class Standing {
       bareUpstream: bare === upstream ? undefined : bare,
       generation: generation || undefined,
       unit,
+      revision: revision || undefined,
+      edited: edited.length > 0 ? labelsOf(edited) : undefined,
     };
   }
 
@@ -232,6 +236,9 @@ export class Standing {
     let identity = fold(stage.definition, idDigests.get(unit));
     for (const field of stage.unitFields) identity = foldText(identity, units.fieldOf(unit, field) ?? '');
     if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
+    const isEdited = this.graph.state.named.edits.size > 0;
+    const revision = isEdited ? revisionOf(this.graph, node).revision : stage.ledger.revisions.get(unit);
+    if (revision !== 0) identity = fold(identity, revision);
     const generation = this.generationOf(node);
     return fold(generation > 0 ? fold(identity, generation) : identity, upstream);
   }

@@ -106,7 +106,14 @@ function declarationsOf(file: Format.RecipeFile, request: RecipeRequest, problem
     outputDir: request.outputDir ? resolve(request.cwd, request.outputDir) : join(workspaceDir, 'sflow_output'),
     variables: new Map([...topLevel, ...readVariables(file.workflow.variables, 'workflow', topLevel, problems)]),
     artifacts: entriesOf(file.artifacts).map(({ name, at, spec }) => {
-      return { name, at, uri: textOf(spec.uri), content: spec.content && textOf(spec.content), freeze: false };
+      return {
+        name,
+        at,
+        uri: textOf(spec.uri),
+        content: spec.content && textOf(spec.content),
+        freeze: false,
+        tracked: true,
+      };
     }),
     backends:
       backends.length > 0 ? backends.map(({ name, at }) => ({ ...IMPLICIT_BACKEND, name, at })) : [IMPLICIT_BACKEND],

@@ -6,6 +6,7 @@ import { type DockerSetting, readDockerRun } from './docker.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { readK8sOperator } from './kubernetes-operator.ts';
+import { effectsOf } from './operator-effects.ts';
 import { defer, type Reader, type Rehearsable } from './reader.ts';
 import { checkOperatorShape } from './schema.ts';
 import { readSsh } from './ssh.ts';
@@ -105,6 +106,7 @@ export class Operators {
       name: draft.name,
       type: spec.type.text,
       image: imageScalars(spec, backend).map(textOf),
+      effects: effectsOf(spec.type.text, draft.fields, setting, (scalar) => read.preview(scalar)),
     };
   }
 

@@ -39,6 +39,11 @@ export class Reader {
     private readonly checking?: Checking,
   ) {}
 
+  /** A setting's text as far as it is known before launch, with no complaint. */
+  preview(scalar: Scalar): string {
+    return new Problems().attempt(() => textOf(scalar).render(this.scope)) ?? scalar.text;
+  }
+
   /** Whether the names that a template reads exist. */
   check(text: Text): boolean {
     const bad = this.checking ? badReferences(text, this.checking.context.shape) : [];

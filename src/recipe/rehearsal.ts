@@ -45,7 +45,7 @@ export class Rehearsal {
     for (const variable of variables) this.problems.attempt(() => this.scopes.evaluate(variable, task));
   }
 
-  /** The artifact, with `freeze` settled. */
+  /** The artifact, with `freeze` and `tracked` settled. */
   checkArtifact(artifact: Artifact, spec: Format.Artifact): Artifact {
     const { problems } = this;
     const read = this.reader(contextOf(this.recipe));
@@ -65,6 +65,6 @@ export class Rehearsal {
         spec.freeze?.at,
       );
     }
-    return { ...artifact, freeze };
+    return { ...artifact, freeze, tracked: read.boolean(spec.tracked) ?? true };
   }
 }

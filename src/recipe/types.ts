@@ -99,6 +99,8 @@ export interface Artifact {
   readonly uri: Text;
   readonly content?: Text;
   readonly freeze: boolean;
+  /** Whether its content enters identity. */
+  readonly tracked: boolean;
 }
 
 export type Backend = LocalBackend | SlurmBackend | DockerBackend | KubernetesBackend;
@@ -390,6 +392,8 @@ export interface Operator extends Deferred<OperatorSettings> {
   readonly type: OperatorSettings['type'];
   /** The templates that name its container image, which enters identity. */
   readonly image: readonly Text[];
+  /** The other settings that change what its program does, and so enter identity. */
+  readonly effects: ReadonlyMap<string, readonly Text[]>;
 }
 
 export type OperatorSettings =

@@ -17,6 +17,7 @@ export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
   stopped: ExitCode.interrupted,
   disk_full: ExitCode.needsUser,
   undelivered: ExitCode.taskFailed,
+  edited: ExitCode.needsUser,
   no_room: ExitCode.unplaceable,
   unplaceable: ExitCode.unplaceable,
   barren: ExitCode.unplaceable,
@@ -29,6 +30,11 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, lastL
   const { graph, places, recipe } = layout;
   if (ending === 'disk_full') return [diskFullError("the run's files").message];
   if (ending === 'undelivered') return [`An upload failed, so nothing more was started. ${UNDELIVERED_ADVICE}`];
+  if (ending === 'edited')
+    return [
+      'Work that stands on the earlier content is out of date. Run again to redo it or, if the edit cannot change a product, first run: spflow accept',
+      'If a task writes to that file, keep it out of "inputs", and name it through a variable or an artifact with "tracked: false".',
+    ];
   if (ending === 'barren')
     return [
       `An allocation finished nothing${lastLoss ? ` (${lastLoss})` : ''}, so no other was asked for. If the tasks need longer, raise the backend's time.`,

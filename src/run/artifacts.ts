@@ -25,7 +25,8 @@ export async function fetchArtifacts(
     const copy = join(folder, artifact.name, basename(path));
     // The state may lie inside the checkout that is being frozen, which `cp` alone would refuse.
     const copyTree = async (from: string, to: string): Promise<void> => {
-      if (!isWithin(runDir, from)) return cp(from, to, { recursive: true, dereference: true, filter: isWorthCopying });
+      if (!isWithin(runDir, from))
+        return cp(from, to, { recursive: true, dereference: true, preserveTimestamps: true, filter: isWorthCopying });
       for (const name of from === runDir ? [] : await readdir(from)) await copyTree(join(from, name), join(to, name));
     };
     await copyTree(path, copy).catch((error: unknown) =>

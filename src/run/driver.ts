@@ -44,6 +44,7 @@ export class Driver {
   ) {
     this.scheduler = new Scheduler(demand, policyOf(office.layout, settings.placement, settings), settings.resumed);
     this.session = new Session(office, settings, this.aborter.signal, () => this.scheduler.identitiesChanged());
+    this.session.onInputEdited = () => this.scheduler.halt('edited');
     this.inspections = new Inspections(this.session.venues, this.scheduler, office.notice, this.aborter.signal);
   }
 
@@ -78,7 +79,7 @@ export class Driver {
     this.aborter.abort();
     await watch?.close();
     await this.windUp();
-    return ending;
+    return ending === 'done' && (await this.office.inputs.hasMissedEdits()) ? 'edited' : ending;
   }
 
   halt(ending: Ending): void {

@@ -41,7 +41,8 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
     async (node) => {
       for (const text of places.taskOf(graph.stageOf(node)).inputs.filter(isPerUnit)) {
         const path = places.inputPath(text, node, 0);
-        if (!(await statIfPresent(path))) unmet.push({ message: `the input ${path} does not exist`, at: text.at });
+        if (path && !(await statIfPresent(path)))
+          unmet.push({ message: `the input ${path} does not exist`, at: text.at });
       }
     },
   );

@@ -43,6 +43,8 @@ export class Session {
   readonly reads: Reads;
   readonly results: ResultFiles;
   additions: readonly Addition[] = [];
+  /** No attempt that reads the input could count, so the run has to end. */
+  onInputEdited: () => void = () => {};
   private latest: { readonly context: LaunchContext; readonly version: number } | undefined;
   private runners = 0;
 
@@ -54,6 +56,7 @@ export class Session {
   ) {
     const { layout, journal, notice } = office;
     this.layout = layout;
+    office.inputs.frozen = settings.frozen;
     this.tell = settings.observer;
     this.reads = new Reads(layout, onIdentitiesChanged);
     this.results = new ResultFiles(layout.places);

@@ -154,11 +154,11 @@ export class Scheduler {
     return true;
   }
 
-  /** Starts nothing more. When the disk or the storage takes no more, what runs may finish; otherwise it is stopped. */
+  /** Starts nothing more. When the disk or the storage takes no more, or an input has changed, what runs may finish; otherwise it is stopped. */
   halt(ending: Ending): void {
     if (this.mode === 'stopping' || this.mode === 'over') return;
     this.ending = ending;
-    this.mode = ending === 'disk_full' || ending === 'undelivered' ? 'draining' : 'stopping';
+    this.mode = ending === 'disk_full' || ending === 'undelivered' || ending === 'edited' ? 'draining' : 'stopping';
   }
 
   /** Whether anything changed. */

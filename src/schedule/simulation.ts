@@ -1,4 +1,5 @@
 import TinyQueue from 'tinyqueue';
+import { NO_FILES } from '../journal/named-files.ts';
 import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, Node } from '../plan/graph.ts';
@@ -147,6 +148,7 @@ export class Simulation {
       identity: standing.instanceIdentity(node, replica),
       // Only explanations read the basis, and nothing explains a simulated run.
       basis: { definition: 0, upstream: 0 },
+      read: { set: NO_FILES },
       log: '',
       logFrom: 0,
       host: '',

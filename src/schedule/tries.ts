@@ -31,7 +31,8 @@ export class Tries {
   afterFailure(attempt: Attempt, outcome: Outcome, { retries }: Needs): number | undefined {
     const tally = getOrCreate(this.tallies, `${attempt.node}/${attempt.replica}`, () => ({ ...FRESH }));
     if (outcome !== 'unread') tally.started++;
-    if (outcome === 'lost' || outcome === 'unread') return tally.excuses++ < MOST_EXCUSES ? 0 : undefined;
+    if (outcome === 'lost' || outcome === 'unread' || outcome === 'edited')
+      return tally.excuses++ < MOST_EXCUSES ? 0 : undefined;
     if (outcome === 'probe' || outcome === 'launch' || outcome === 'upload' || tally.retries >= retries.count)
       return undefined;
     tally.retries++;

@@ -101,9 +101,18 @@ export interface Attempt {
  */
 export type Outcome = 'succeeded' | 'unread' | 'undelivered' | Cause;
 
-/** `barren`: an allocation ended having finished nothing. `expired`: the only one there will be has ended, or is about to. */
+/** `edited`: something that the plan stands on has changed. `barren`: an allocation ended having finished nothing. `expired`: the only one there will be has ended, or is about to. */
 export type Ending =
-  'done' | 'failed' | 'stopped' | 'disk_full' | 'undelivered' | 'no_room' | 'unplaceable' | 'barren' | 'expired';
+  | 'done'
+  | 'failed'
+  | 'stopped'
+  | 'disk_full'
+  | 'undelivered'
+  | 'edited'
+  | 'no_room'
+  | 'unplaceable'
+  | 'barren'
+  | 'expired';
 
 export type Action =
   /** Answered by `granted`, or by `halt` if it cannot be had. */

@@ -160,6 +160,13 @@ export class Execution {
     const { streamed, step, command, cwd, hosts } = prepared;
     this.prepared = prepared;
 
+    const read = await session.office.inputs.before(attempt, session.context().places, prepared.scope);
+    if (!read) {
+      this.stoppedFor ??= { cause: 'edited', message: 'an input has changed since the plan' };
+      session.onInputEdited();
+      return;
+    }
+
     const id = runner.nextId();
     const job = isQueued ? runner.place?.job : streamed && !step ? undefined : venue.allocation.jobId;
     const host = isQueued ? (runner.place?.host ?? '') : hosts[0]!.name;
@@ -167,6 +174,7 @@ export class Execution {
       id,
       host,
       job,
+      read,
       streamed: streamed || undefined,
       ...(isQueued && { queued: true as const, slot: slot.number }),
     };
@@ -254,7 +262,7 @@ export class Execution {
     await this.readiness;
 
     if (!start || this.readiness) {
-      const isNews = failure !== undefined && failure.cause !== 'interrupted';
+      const isNews = failure !== undefined && failure.cause !== 'interrupted' && failure.cause !== 'edited';
       const record = isNews ? session.recordFailure(attempt, judgement.verdict) : undefined;
       if (start || record) session.tell({ type: 'ended', name: this.name, record, start });
       return failure?.cause ?? 'succeeded';

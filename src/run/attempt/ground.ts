@@ -9,7 +9,7 @@ import type { Office } from '../office.ts';
 import { asideOf, remove } from '../sweeper.ts';
 import { setAside } from './finals.ts';
 
-export type Placed = Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot'>;
+export type Placed = Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>;
 
 /** Makes the folders that an instance works and logs in. */
 export function makeFolders({ layout: { places } }: Office, { node, replica }: Attempt): void {

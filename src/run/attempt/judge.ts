@@ -16,6 +16,7 @@ import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons, tailOf } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
+import type { InputWatch } from '../reading/watch.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
 import { floorCounts } from './checks.ts';
 
@@ -41,7 +42,10 @@ export class Judge {
   private readonly readResults = new Map<string, Set<string>>();
   private readonly neededResults = new Map<string, Set<string>>();
 
-  constructor(private readonly layout: Layout) {
+  constructor(
+    private readonly layout: Layout,
+    private readonly inputs?: Pick<InputWatch, 'after'>,
+  ) {
     for (const [{ completeness }, { reading }] of layout.findings) {
       const checked = completeness?.require.flatMap(({ check }) => check.references) ?? [];
       for (const { path, optional } of [...reading.references, ...checked].filter(
@@ -91,6 +95,8 @@ export class Judge {
     let waivable = completion.status === 0 ? false : undefined;
     if (completion.status !== 0) failure = { cause: 'exit', message: describeExit(completion.status) };
     else if (missing[0]) failure = incomplete(missing[0]);
+
+    if (!stage.service) failure = (await this.inputs?.after(start)) ?? failure;
 
     const log = { path: start.log, from: start.logFrom, prefixed: !recipe.campaign };
     if (completeness?.reasons && (failure || completion.names.length > 0 || faultsOf(verdict).length > 0))

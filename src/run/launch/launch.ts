@@ -20,6 +20,7 @@ import { writeUpstreamFile } from './upstream-file.ts';
 /** An attempt with every expression resolved. */
 export interface Prepared {
   readonly command: Command;
+  readonly scope: Mapping;
   readonly cwd: string;
   readonly hosts: readonly Host[];
   /** Its output passes through the driver, from a runner of its own on this machine. */
@@ -120,5 +121,5 @@ export function prepareLaunch(
   });
   const readiness = task.readiness.map((probe) => probe.resolve(scope));
   const failure = task.failure.map((probe) => probe.resolve(scope));
-  return { command, cwd, hosts, streamed, step, readiness, failure, upstreamFile };
+  return { command, scope, cwd, hosts, streamed, step, readiness, failure, upstreamFile };
 }

@@ -32,7 +32,7 @@ export function mountsOf(places: Places, { node, replica }: Instance, artifacts:
   for (const kind of Object.keys(stage.unitSets).map((name) => graph.kindNamed(name)!)) {
     for (const unit of graph.related(stage.of, graph.unitOf(node), kind)) paths.add(places.unitDir(kind, unit));
   }
-  const inputs = places.taskOf(stage).inputs.map((text) => places.inputPath(text, node, replica));
+  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, node, replica) ?? []);
   const all = [
     ...fewerThan(MOST_FOLDERS, paths),
     ...shared,

@@ -1,0 +1,193 @@
+import { basename, dirname, join, relative, resolve } from 'node:path';
+import { forEachConcurrently, getOrCreate } from '../common/collections.ts';
+import { addDigests, digestOf, fold } from '../common/digest.ts';
+import { isWithin } from '../common/files.ts';
+import type { History } from '../journal/history.ts';
+import { NO_FILES } from '../journal/named-files.ts';
+import type { Facts } from '../journal/outline.ts';
+import type { Recipe } from '../recipe/types.ts';
+import type { Graph, Node } from './graph.ts';
+import type { Contents } from './inputs.ts';
+
+const FILE = /^file (.*?)(?: beside (\S+))?$/s;
+/** A member of every set, by task. Once it has moved, going back to an earlier script cannot revive what stood on that one's files. */
+const DEFINITION = 'the definition of ';
+const COLUMN = /^unit\.(.*) of (\S+) (\S+)$/s;
+
+/**
+ * The files that an attempt names are only known at its launch, when its identity is already fixed. So identity does
+ * not hold their digests. It holds the node's *revision*, a number that moves on whenever one of them is found changed.
+ */
+export function revisionOf(graph: Graph, node: Node): { revision: number; edited: Facts[] } {
+  const { ledger } = graph.stageOf(node);
+  const unit = graph.unitOf(node);
+  const { edits } = graph.state.named;
+  const revision = ledger.revisions.get(unit);
+  const edited: Facts[] = [];
+  let change = 0;
+  for (const rows of edits.size > 0 ? ledger.rows.values() : []) {
+    const now = rows.revision.get(unit) === revision ? edits.get(rows.named.get(unit)) : undefined;
+    if (!now) continue;
+    change = addDigests(change, editDigests.get(now) ?? remember(now));
+    edited.push(now);
+  }
+  return { revision: edited.length > 0 ? fold(revision, change) : revision, edited };
+}
+
+/** What to call the edits that `revisionOf` gave. */
+export function labelsOf(edited: readonly Facts[]): string[] {
+  return [...new Set(edited.flatMap(Object.keys))].filter((label) => !label.startsWith(DEFINITION)).slice(0, 10);
+}
+
+const editDigests = new WeakMap<Facts, number>();
+
+function remember(edit: Facts): number {
+  const digest = digestOf(JSON.stringify(edit));
+  editDigests.set(edit, digest);
+  return digest;
+}
+
+/** Holds the sets of files that finished work has named against the disk. */
+export class FileSets {
+  private readonly homes: string[];
+
+  constructor(
+    private readonly recipe: Recipe,
+    private readonly graph: Graph,
+    private readonly history: History,
+    private readonly contents: Contents,
+  ) {
+    this.homes = [...new Set(recipe.files.map((file) => resolve(file)))];
+  }
+
+  /** A name that survives a move of the workspace or the recipe. Nothing for a path that lies by neither. */
+  labelOf(path: string): string | undefined {
+    const { workspaceDir } = this.recipe;
+    if (isWithin(path, workspaceDir)) return `file ${relative(workspaceDir, path)}`;
+    const home = this.homes.find((file) => isWithin(path, dirname(file)));
+    if (!home) return undefined;
+    const label = `file ${relative(dirname(home), path)} beside ${basename(home)}`;
+    return this.pathOf(label) === path ? label : `file ${path}`;
+  }
+
+  pathOf(label: string): string | undefined {
+    const [, path, beside] = FILE.exec(label) ?? [];
+    if (path === undefined) return undefined;
+    const home = beside && this.homes.find((file) => basename(file) === beside);
+    return home ? join(dirname(home), path) : resolve(this.recipe.workspaceDir, label.slice('file '.length));
+  }
+
+  /** The label and digest of a column that reaches the node through its operator or a product's name. */
+  columnOf(node: Node, field: string): [string, string] {
+    const { kind, unit } = this.graph.keyOf(node);
+    const label = `unit.${field} of ${kind} ${unit}`;
+    return [label, this.columnDigest(label) ?? ''];
+  }
+
+  /** The number of a set, which is journaled if it is new. */
+  numberOf(node: Node, files: Facts): number {
+    const labels = Object.keys(files);
+    if (labels.length === 0) return NO_FILES;
+    const { name, definition, unitFields, of } = this.graph.stageOf(node);
+    // So too for a column that has named one of the files.
+    const naming = unitFields.filter((field) => {
+      const cell = basename(of.units.fieldOf(this.graph.unitOf(node), field) ?? '');
+      return cell !== '' && labels.some((label) => label.includes(cell, 'file '.length));
+    });
+    const columns = Object.fromEntries(naming.map((field) => this.columnOf(node, field)));
+    const entries = Object.entries({ ...files, ...columns, [DEFINITION + name]: String(definition) }).sort(
+      ([a], [b]) => (a < b ? -1 : 1),
+    );
+    const { sets, edits } = this.history.state.named;
+    let id = digestOf(JSON.stringify(entries));
+    // What was read just now must not pass for stale because the plan saw something else.
+    while (edits.has(id)) id++;
+    if (!sets.has(id)) this.history.record({ t: 'fileset', id, files: Object.fromEntries(entries) });
+    return id;
+  }
+
+  /** Journals how each set differs from the disk. Says whether there is news of an edit. */
+  async observe(): Promise<boolean> {
+    const { edits } = this.history.state.named;
+    const found = await this.editsOf(this.setsInUse(), () => true);
+    let isNews = false;
+    for (const id of new Set([...edits.keys(), ...found.keys()])) {
+      const now = found.get(id);
+      if (JSON.stringify(now) === JSON.stringify(edits.get(id))) continue;
+      this.history.record({ t: 'edited', id, now });
+      isNews = true;
+    }
+    return isNews;
+  }
+
+  /** The labels of files that differ from what the chosen nodes read. Nothing is journaled of them. */
+  async changedFiles(isChosen: (node: Node) => boolean, includes: (path: string) => boolean): Promise<string[]> {
+    const found = await this.editsOf(this.setsInUse(), includes);
+    const stale = found.size > 0 ? this.setsInUse(isChosen) : [];
+    return [...new Set([...stale].flatMap((id) => Object.keys(found.get(id) ?? {})))];
+  }
+
+  /** Takes the files as they are now for what the node has read, and leaves its identity as it is. */
+  accept(node: Node): void {
+    const { graph, history } = this;
+    const { ledger } = graph.stageOf(node);
+    const unit = graph.unitOf(node);
+    const { sets, edits } = history.state.named;
+    const before = ledger.revisions.get(unit);
+    const { revision } = revisionOf(graph, node);
+    for (const [suffix, rows] of revision === before ? [] : ledger.rows) {
+      const old = rows.named.get(unit);
+      if (old === 0 || rows.revision.get(unit) !== before) continue;
+      const set = this.numberOf(node, { ...sets.get(old), ...edits.get(old) });
+      history.record({ t: 'named', ...graph.keyOf(node), replica: suffix || undefined, set, revision });
+    }
+  }
+
+  private setsInUse(isChosen?: (node: Node) => boolean): Set<number> {
+    const { graph } = this;
+    const ids = new Set<number>();
+    for (const stage of graph.state.named.sets.size > 0 ? graph.stages : []) {
+      for (const { named } of stage.ledger.rows.values()) {
+        let last = NO_FILES;
+        for (const unit of graph.known(stage.of)) {
+          const id = named.get(unit);
+          if (id === last || id <= NO_FILES) continue;
+          if (isChosen && !(graph.isActive(stage.of, unit) && isChosen(graph.node(stage, unit)))) continue;
+          ids.add(id);
+          last = id;
+        }
+      }
+    }
+    return ids;
+  }
+
+  private async editsOf(ids: Iterable<number>, includes: (path: string) => boolean): Promise<Map<number, Facts>> {
+    const { sets, written } = this.history.state.named;
+    const digests = new Map<string, Promise<string | undefined>>();
+    const digestOfLabel = async (label: string): Promise<string | undefined> => {
+      if (label.startsWith(DEFINITION))
+        return this.graph.stageNamed(label.slice(DEFINITION.length))?.definition.toString();
+      const path = this.pathOf(label);
+      if (path === undefined) return this.columnDigest(label);
+      if (written.has(label) || !includes(path)) return undefined;
+      return (await this.contents.look(path, false))?.digest ?? this.contents.lastDigestOf(path, false);
+    };
+    const found = new Map<number, Facts>();
+    await forEachConcurrently([...ids], async (id) => {
+      const changed: [string, string][] = [];
+      for (const [label, was] of Object.entries(sets.get(id) ?? {})) {
+        const now = await getOrCreate(digests, label, () => digestOfLabel(label));
+        if (now !== undefined && now !== was) changed.push([label, now]);
+      }
+      if (changed.length > 0) found.set(id, Object.fromEntries(changed));
+    });
+    return found;
+  }
+
+  private columnDigest(label: string): string | undefined {
+    const [, field = '', kind = '', id = ''] = COLUMN.exec(label) ?? [];
+    const units = this.graph.kindNamed(kind)?.units;
+    const unit = units?.find(id);
+    return unit === undefined ? undefined : digestOf(units?.fieldOf(unit, field) ?? '').toString(16);
+  }
+}

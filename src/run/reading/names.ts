@@ -1,0 +1,150 @@
+import { realpathSync, type Stats, statSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import picomatch from 'picomatch';
+import { errorCode } from '../../common/errors.ts';
+import { isWithin, statIfPresent } from '../../common/files.ts';
+import { lazyMapping, type Mapping, overlay, toText } from '../../expression/index.ts';
+import type { Layout } from '../../plan/layout.ts';
+import { ifRendered } from '../../plan/read-facts.ts';
+import { ScriptWords, UNCOUNTED } from '../../plan/script-words.ts';
+import { MarkedScopes } from '../../plan/untracked.ts';
+import type { Artifact, Text } from '../../recipe/types.ts';
+import type { Instance } from '../attempt/judge.ts';
+
+/** These prove that a word is no file that the script could open. */
+const NO_FILE = new Set<string | undefined>(['EACCES', 'ELOOP', 'ENAMETOOLONG']);
+const LAUNCH_CONTEXTS = new Set(['unit', 'units', 'replica', 'products', 'group', 'results', 'task', 'backends']);
+
+export interface NamedFile {
+  readonly label: string;
+  /** Where the attempt finds it, which may be in a frozen copy. */
+  readonly path: string;
+  readonly stats: Stats;
+  readonly isFrozen: boolean;
+  /** Its place in the script suggests that it is written. */
+  readonly isOutput: boolean;
+}
+
+export interface Names {
+  readonly files: NamedFile[];
+  /** Paths that the shell itself writes to. */
+  readonly written: string[];
+  readonly changesModes: boolean;
+}
+
+/** Finds the files of the user's that an instance's script, setup, environment and operator name. */
+export class NameFinder {
+  private readonly marked: MarkedScopes;
+  private readonly sources: [copy: string, source: string][];
+  private readonly products = new Map<string, boolean>();
+
+  constructor(
+    private readonly layout: Layout,
+    frozen: ReadonlyMap<Artifact, string>,
+  ) {
+    const { recipe, places } = layout;
+    this.marked = new MarkedScopes(recipe, places.runDir, frozen);
+    this.sources = [...frozen].map(([artifact, copy]) => [copy, places.scopes.locate(artifact).path]);
+  }
+
+  /** `scope` is the one that it is launched with. `counted` are paths that identity already holds. */
+  async namesOf(instance: Instance, scope: Mapping, counted: readonly string[]): Promise<Names> {
+    const { fileSets, places, recipe } = this.layout;
+    const { uses, changesModes } = this.wordsOf(instance, scope);
+    const written = [...uses].flatMap(([path, use]) => (use === 'written' ? path : []));
+    const declared = new Set(counted);
+    const files = new Map<string, NamedFile>();
+    for (const [pattern, use] of uses) {
+      const [copy, source] = this.sources.find(([folder]) => isWithin(pattern, folder)) ?? [];
+      const origin = (path: string): string => (copy ? source + path.slice(copy.length) : path);
+      const isOurs = !copy && isWithin(pattern, recipe.campaign ? places.runDir : recipe.outputDir);
+      if (use === 'written' || isOurs || !fileSets.labelOf(origin(pattern))) continue;
+      for (const path of await matchesOf(pattern)) {
+        const stats = uses.get(path) === 'written' ? undefined : await statOfWord(path);
+        const label = stats?.isFile() && fileSets.labelOf(origin(path));
+        if (!stats || !label || isUnder(origin(path), declared) || this.isMade(instance, path)) continue;
+        files.set(label, { label, path, stats, isFrozen: copy !== undefined, isOutput: use === 'output' });
+      }
+    }
+    return { files: [...files.values()], written, changesModes };
+  }
+
+  private wordsOf({ node, replica }: Instance, launch: Mapping): ScriptWords {
+    const { graph, places, recipe } = this.layout;
+    const task = places.taskOf(graph.stageOf(node));
+    const marked = this.marked.of(task, task.replicas?.sweep(replica));
+    const scope = overlay(
+      lazyMapping(
+        () => [],
+        (key) => (LAUNCH_CONTEXTS.has(key) ? launch.get(key) : undefined),
+      ),
+      marked,
+    );
+    const render = (text: Text): string =>
+      ifRendered(() => text.render(scope)) ?? ifRendered(() => text.render(launch)) ?? UNCOUNTED;
+    const env = new Map([...task.env].map(([name, text]) => [name, render(text)]));
+    const dir = places.dirOf(node, replica);
+    const given = (name: string): string | undefined => {
+      if (env.has(name)) return env.get(name);
+      if (name === 'SFLOW_WORKSPACE_DIR') return recipe.workspaceDir;
+      if (name === 'SFLOW_TASK_OUTPUT_DIR') return dir;
+      const valueIn = (from: Mapping) =>
+        (from.get('variables') as Mapping).get(name) ??
+        ((from.get('artifacts') as Mapping).get(name) as Mapping | undefined)?.get('path');
+      const value = ifRendered(() => valueIn(marked)) ?? valueIn(launch);
+      return value === undefined ? undefined : toText(value);
+    };
+    const words = new ScriptWords(recipe.campaign ? dir : process.cwd(), given, process.env);
+    for (const value of env.values()) words.value(value);
+    for (const [key, texts] of task.operator.effects) {
+      for (const text of texts) key === 'python_exec' ? words.program(render(text)) : words.value(render(text));
+    }
+    words.shell(task.setup.map(render).join('\n'));
+    const script = task.script.map(render).join('\n');
+    if (task.operator.type === 'python') words.python(script);
+    else words.shell(script);
+    return words;
+  }
+
+  /** A product, a link to one, or a log or a list that spflow keeps. */
+  private isMade({ node, replica }: Instance, path: string): boolean {
+    const { guard, places, recipe } = this.layout;
+    if (!recipe.campaign) return false;
+    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(node, replica))) return true;
+    if (this.products.size > 1000) this.products.clear();
+    if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));
+    return this.products.get(path) === true || places.signsOf(node, replica).includes(path);
+  }
+}
+
+function isUnder(path: string, folders: ReadonlySet<string>): boolean {
+  return folders.size > 0 && path !== '/' && (folders.has(path) || isUnder(dirname(path), folders));
+}
+
+function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+/** The path itself, with the files that its last part matches as a glob. */
+async function matchesOf(pattern: string): Promise<string[]> {
+  const glob = basename(pattern);
+  if (!/[*?]|\{.*,.*\}/.test(glob) || glob.length > 200) return [pattern];
+  const isMatch = picomatch(glob, { noextglob: true, nonegate: true });
+  const names = (await statOfWord(dirname(pattern)))?.isDirectory() ? await readdir(dirname(pattern)) : [];
+  return [pattern, ...names.filter((name) => isMatch(name)).map((name) => join(dirname(pattern), name))];
+}
+
+function statOfWord(path: string): Promise<Stats | undefined> {
+  return statIfPresent(path).catch(() => {
+    try {
+      return statSync(path, { throwIfNoEntry: false });
+    } catch (error) {
+      return NO_FILE.has(errorCode(error)) ? undefined : statIfPresent(path);
+    }
+  });
+}

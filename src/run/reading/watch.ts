@@ -1,0 +1,316 @@
+import { relative, resolve } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import { forEachConcurrently, getOrCreate, range } from '../../common/collections.ts';
+import { foldText } from '../../common/digest.ts';
+import { isWithin } from '../../common/files.ts';
+import { someOf } from '../../common/words.ts';
+import type { Mapping } from '../../expression/index.ts';
+import { NO_FILES } from '../../journal/named-files.ts';
+import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
+import type { Sight } from '../../plan/inputs.ts';
+import type { Layout } from '../../plan/layout.ts';
+import type { Places } from '../../plan/places.ts';
+import { ifRendered } from '../../plan/read-facts.ts';
+import { RecipeError } from '../../recipe/diagnostics.ts';
+import type { Artifact } from '../../recipe/types.ts';
+import type { Instance } from '../attempt/judge.ts';
+import { LaunchContext } from '../launch/context.ts';
+import { type NamedFile, NameFinder, type Names } from './names.ts';
+
+const LOG = /\.(log|out|err)$|[ /._-]logs?([/._-]|$)/i;
+/** What people edit, so that a change is never put down to the task on suspicion alone. */
+const SOURCE = /\.(py|sh|bash|r|jl|pl|rb|js|m|awk|sql|ipynb|ya?ml|toml|ini|cfg|conf|param)$/i;
+/** In a set, in place of the digest of a file that one identity has read in two versions. */
+const MIXED = 'two versions';
+/** A file's times come from a coarser clock than the journal's. */
+const SLACK_MS = 20;
+const DECLARED = /^(input|artifact) (.*)$/s;
+
+/** Sees to it that an attempt counts only under what it really read. */
+export class InputWatch {
+  /** The copies of frozen artifacts. Set before the first launch. */
+  frozen: ReadonlyMap<Artifact, string> = new Map();
+  private finder: NameFinder | undefined;
+  private readonly told = new Set<string>();
+  /** The digest that each file had when this run first looked. */
+  private readonly first = new Map<string, string>();
+  /** Digests of the paths that this run's scripts write to. */
+  private readonly written = new Set<number>();
+  /** Labels that have stayed as they were through a whole attempt, and those whose change time tasks keep moving. */
+  private readonly steady = new Set<string>();
+  private readonly restless = new Set<string>();
+  /** By instance and label, how many attempts in a row have seen it change. */
+  private readonly strikes = new Map<string, number>();
+  private readonly folders = new Map<string, { ready: Promise<unknown>; next?: Promise<Sight | undefined> }>();
+  private readonly began = Date.now();
+
+  constructor(
+    private readonly layout: Layout,
+    private readonly notice: (message: string) => void,
+  ) {}
+
+  /**
+   * What an attempt's start record holds of the files that it is about to read. Nothing when an input is no longer
+   * what its identity says, so that it must not start.
+   */
+  async before(instance: Instance, places: Places, scope: Mapping): Promise<Read | undefined> {
+    const { contents, fileSets, recipe } = this.layout;
+    const stamps: Record<string, string> = {};
+    const declared = this.declaredOf(instance, places);
+    const names = await this.namesOf(instance, scope, declared);
+    const stamp = (label: string, sight: Sight): void => {
+      const parts = names.changesModes || this.restless.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
+      stamps[label] = parts.map(short).join('.');
+    };
+    for (const [path, isExact] of recipe.campaign ? declared : []) {
+      const label = `${isExact ? 'input' : 'artifact'} ${this.shown(path)}`;
+      const sight = await this.look(path, isExact);
+      if (!sight) continue;
+      this.first.set(path, sight.digest);
+      if (sight.digest !== ((await contents.digestOf(path, isExact)) ?? sight.digest)) {
+        this.tell(label);
+        return undefined;
+      }
+      stamp(label, sight);
+    }
+
+    const files = this.columnsOf(instance);
+    const outputs: string[] = [];
+    for (const file of names.files) {
+      const sight = await contents.lookAtFile(file.path, file.stats, false);
+      files[file.label] = sight.digest;
+      if (file.isFrozen) continue;
+      stamp(file.label, sight);
+      const isOutput = !recipe.campaign || this.mayBeOutput(instance, file);
+      if (isOutput) outputs.push(file.label);
+      else if (getOrCreate(this.first, file.path, () => sight.digest) !== sight.digest) this.tell(file.label);
+    }
+    return {
+      set: fileSets.numberOf(instance.node, this.withEarlier(instance, files)),
+      stamps: Object.keys(stamps).length > 0 ? stamps : undefined,
+      outputs: outputs.length > 0 ? outputs : undefined,
+    };
+  }
+
+  /** Why an attempt that has ended well does not count, if something that it read has changed since its start. */
+  async after(start: StartRecord): Promise<Verdict['failure']> {
+    const { fileSets, history, recipe } = this.layout;
+    const { written } = history.state.named;
+    const changed: string[] = [];
+    for (const [label, was] of Object.entries(start.read?.stamps ?? {})) {
+      const [, kind, shown = ''] = DECLARED.exec(label) ?? [];
+      const path = fileSets.pathOf(label) ?? resolve(recipe.workspaceDir, shown);
+      const sight = await this.look(path, kind === 'input');
+      const key = `${instanceName(start)} ${label}`;
+      const strikes = this.strikes.get(key) ?? 0;
+      const change = sight && changeOf(was, sight);
+      if (change === 'times' && strikes > 0) this.restless.add(label);
+      if (!change || (change === 'times' && (strikes > 0 || !recipe.campaign))) {
+        this.strikes.delete(key);
+        if (!kind && sight) this.steady.add(label);
+        if (sight && written.has(label) && !this.isWritten(label, path)) history.record({ t: 'written', label });
+        continue;
+      }
+      const isPutBack = this.first.get(path) === sight.digest && strikes === 1;
+      const isSuspect = !SOURCE.test(path) && !isPutBack && strikes > (this.steady.has(label) ? 1 : 0);
+      if (!kind && (start.read?.outputs?.includes(label) || isSuspect || this.isWritten(label, path))) {
+        if (isSuspect)
+          this.notice(`${start.task} seems to write its ${label}. If edits to it must count, list it under "inputs".`);
+        if (written.get(label) !== start.basis.definition)
+          history.record({ t: 'written', label, by: start.basis.definition });
+      } else {
+        this.strikes.set(key, strikes + 1);
+        this.tell(label);
+        changed.push(label);
+      }
+    }
+    if (changed.length === 0) return undefined;
+    return { cause: 'edited', message: `its ${someOf(changed)} changed while it ran` };
+  }
+
+  /** Whether finished work stands on something that has changed during the run, which is then told. */
+  async hasMissedEdits(): Promise<boolean> {
+    const { contents, fileSets, recipe, standing } = this.layout;
+    if (!recipe.campaign || !this.finder) return false;
+    const includes = (path: string): boolean => this.first.has(path) || !this.isFrozen(path);
+    const labels = [
+      ...(await contents.changedPaths(includes)).map((path) => `input ${this.shown(path)}`),
+      ...(await fileSets.changedFiles((node) => standing.isCurrent(node), includes)),
+    ];
+    for (const label of labels) this.tell(label);
+    return labels.length > 0;
+  }
+
+  /** Work that was adopted, or that an earlier release ran, is taken to have read its files as they are now. */
+  async recordUnrecorded(): Promise<void> {
+    const { contents, fileSets, graph, history, places } = this.layout;
+    const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
+    const finder = new NameFinder(this.layout, new Map());
+    const found: [Instance, NamedFile[]][] = [];
+    for (const stage of graph.stages) {
+      const lacks = (unit: number, replica: number): boolean =>
+        stage.rows(replica).named.get(unit) === 0 && stage.rows(replica).identity.get(unit) !== 0;
+      const instances = graph
+        .known(stage.of)
+        .filter((unit) => stage.replicas || lacks(unit, 0))
+        .map((unit) => graph.node(stage, unit))
+        .flatMap((node) =>
+          range(places.widthOf(node))
+            .filter((replica) => lacks(graph.unitOf(node), replica))
+            .map((replica) => ({ node, replica })),
+        );
+      await forEachConcurrently(instances, async (instance) => {
+        const scope = context.scopeOf(instance, { attempt: 1, cpus: 1 });
+        const declared = ifRendered(() => this.declaredOf(instance, places)) ?? new Map();
+        const names = await finder.namesOf(instance, scope, [...declared.keys()]).catch((error: unknown) => {
+          if (error instanceof RecipeError) return undefined;
+          throw error;
+        });
+        for (const path of names?.written ?? []) this.written.add(foldText(1, path));
+        if (names) found.push([instance, names.files]);
+      });
+    }
+    await forEachConcurrently(found, async ([instance, named]) => {
+      const files = this.columnsOf(instance);
+      for (const file of named.filter(({ label, path }) => !this.isWritten(label, path))) {
+        if (this.wasWrittenDuring(instance, file, 'successStartAt', 'successAt')) continue;
+        files[file.label] = (await contents.lookAtFile(file.path, file.stats, false)).digest;
+      }
+      history.record({
+        t: 'named',
+        ...graph.keyOf(instance.node, instance.replica),
+        set: fileSets.numberOf(instance.node, files),
+      });
+    });
+  }
+
+  /** The paths whose content its identity holds, and whether each is read whatever its size. */
+  private declaredOf({ node, replica }: Instance, places: Places): Map<string, boolean> {
+    const task = places.taskOf(places.graph.stageOf(node));
+    const { artifactFiles = [], implied = [] } = this.layout.findings.get(task) ?? {};
+    const inputs = [
+      ...task.inputs.flatMap((text) => places.inputPath(text, node, replica) ?? []),
+      ...implied.filter((path) => !this.isFrozen(path)),
+    ];
+    const exact = inputs.filter((path) => !isWithin(path, places.runDir));
+    return new Map([
+      ...artifactFiles.map((path) => [path, false] as const),
+      ...exact.map((path) => [path, true] as const),
+    ]);
+  }
+
+  private async namesOf(instance: Instance, scope: Mapping, declared: ReadonlyMap<string, boolean>): Promise<Names> {
+    const { fileSets, graph, history } = this.layout;
+    this.finder ??= new NameFinder(this.layout, this.frozen);
+    const names = await this.finder.namesOf(instance, scope, [...declared.keys()]);
+    for (const path of names.written) {
+      // Another task may have counted it.
+      const label = history.state.files.has(path) && fileSets.labelOf(path);
+      const by = graph.stageOf(instance.node).definition;
+      if (label && !this.hasWriter(label)) history.record({ t: 'written', label, by });
+      this.written.add(foldText(1, path));
+    }
+    return { ...names, files: names.files.filter(({ label, path }) => !this.isWritten(label, path)) };
+  }
+
+  private columnsOf({ node }: Instance): Record<string, string> {
+    const { fileSets, findings, graph, places } = this.layout;
+    const stage = graph.stageOf(node);
+    const columns = stage.of.parent ? findings.get(places.taskOf(stage))?.reached.columns : undefined;
+    const others = (columns ?? []).filter((field) => !stage.unitFields.includes(field));
+    return Object.fromEntries(others.map((field) => fileSets.columnOf(node, field)));
+  }
+
+  private isWritten(label: string, path: string): boolean {
+    return this.written.has(foldText(1, path)) || this.hasWriter(label);
+  }
+
+  /** Once its writer has been edited, a file has to show again that it is written. */
+  private hasWriter(label: string): boolean {
+    const by = this.layout.history.state.named.written.get(label);
+    return by !== undefined && this.layout.graph.stages.some(({ definition }) => definition === by);
+  }
+
+  /** Whether a change during the attempt is to be put down to the attempt itself. */
+  private mayBeOutput(instance: Instance, file: NamedFile): boolean {
+    const { label, path, stats, isOutput } = file;
+    if (this.layout.history.state.named.written.has(label)) return true;
+    const last = this.wasWrittenDuring(instance, file, 'startAt', 'endAt');
+    if (last && !last.read?.stamps?.[label]) return true;
+    if (SOURCE.test(path)) return false;
+    const isNew = stats.birthtimeMs > this.began && !this.first.has(path);
+    return isOutput || LOG.test(label) || (!this.steady.has(label) && (stats.size === 0 || isNew));
+  }
+
+  /** The start of that attempt of the instance, if the file was last written while it ran. */
+  private wasWrittenDuring(
+    { node, replica }: Instance,
+    { stats }: NamedFile,
+    from: 'startAt' | 'successStartAt',
+    to: 'endAt' | 'successAt',
+  ): StartRecord | undefined {
+    const { graph, history } = this.layout;
+    const [rows, unit] = [graph.stageOf(node).rows(replica), graph.unitOf(node)];
+    const start = history.recordAt<StartRecord>(rows[from].get(unit));
+    if (!start || stats.mtimeMs < start.at - SLACK_MS) return undefined;
+    return stats.mtimeMs <= (history.recordAt<EndRecord>(rows[to].get(unit))?.at ?? 0) + SLACK_MS ? start : undefined;
+  }
+
+  /** What stands on a restored instance was made from the files as they were at first. */
+  private withEarlier({ node, replica }: Instance, files: Record<string, string>): Record<string, string> {
+    const { graph, history, standing } = this.layout;
+    const isRestore = standing.isInstanceCurrent(node, replica);
+    const earlier = isRestore ? graph.stageOf(node).rows(replica).named.get(graph.unitOf(node)) : NO_FILES;
+    for (const [label, digest] of Object.entries(history.state.named.sets.get(earlier) ?? {}))
+      files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
+    return files;
+  }
+
+  /** Attempts share a look at a folder that begins after they asked, and looks leave the driver most of its time. */
+  private async look(path: string, isExact: boolean): Promise<Sight | undefined> {
+    const { contents } = this.layout;
+    const folder = isExact ? this.folders.get(path) : undefined;
+    if (!folder) {
+      const sight = await contents.look(path, isExact);
+      if (sight && !sight.isFile) this.folders.set(path, { ready: Promise.resolve() });
+      return sight;
+    }
+    folder.next ??= folder.ready.then(() => {
+      const began = performance.now();
+      const sight = contents.look(path, true);
+      const rest = (): Promise<void> | undefined =>
+        performance.now() - began > 2 ? pause(Math.min(performance.now() - began, 1000)) : undefined;
+      folder.next = undefined;
+      folder.ready = sight.then(rest, rest);
+      return sight;
+    });
+    return folder.next;
+  }
+
+  private isFrozen(path: string): boolean {
+    return [...this.frozen.keys()].some((artifact) => isWithin(path, this.layout.places.scopes.locate(artifact).path));
+  }
+
+  private shown(path: string): string {
+    const { workspaceDir } = this.layout.recipe;
+    return isWithin(path, workspaceDir) ? relative(workspaceDir, path) || '.' : path;
+  }
+
+  private tell(label: string): void {
+    const name = label.slice(label.indexOf(' ') + 1);
+    if (this.told.has(name)) return;
+    this.told.add(name);
+    this.notice(`${name} changed during the run. An attempt that overlapped the change does not count.`);
+  }
+}
+
+function short(digest: number): string {
+  return (digest % 36 ** 7).toString(36);
+}
+
+/** `times`: only the change time has moved, as when the file was swapped for another and put back. */
+function changeOf(was: string, { stamp }: Sight): 'content' | 'times' | undefined {
+  const [written, changed, modes] = was.split('.');
+  if (written !== short(stamp[0])) return 'content';
+  return changed !== undefined && changed !== short(stamp[1]) && modes === short(stamp[2]) ? 'times' : undefined;
+}
