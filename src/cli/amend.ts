@@ -54,7 +54,7 @@ export async function amend<T>(
     await office.inputs.recordUnrecorded();
     // Later commands load the recipe as it was last named.
     if (options.file) {
-      journal.record(runRecordOf(requestOf(options), located.stateDir));
+      journal.record(runRecordOf(requestOf(options), layout.recipe, located.stateDir));
       journal.record({ t: 'finish', at: Date.now(), exitCode: 0 });
       rememberRun(process.cwd(), located.stateDir);
     }

@@ -85,7 +85,7 @@ export function carryOut(
       );
     }
     const { only = [], until = [] } = choiceOf(options);
-    const run = { ...runRecordOf(request, stateDir), partial: only.length + until.length > 0 || undefined };
+    const run = { ...runRecordOf(request, recipe, stateDir), partial: only.length + until.length > 0 || undefined };
     journal.record(run);
     // A new generation must not be forgotten once anything has been done on its strength.
     if (proposal.workload.total > 0) await journal.sync();

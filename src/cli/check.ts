@@ -23,6 +23,7 @@ export async function checkRecipe(
   options: { readonly skipArtifactCheck?: boolean } = {},
 ): Promise<Checked> {
   const recipe = loadRecipe(request);
+  if (recipe.unreadSettings.length > 0) throw new RecipeError(recipe.unreadSettings);
   const badPatterns = recipe.tasks
     .flatMap(({ outputs }) => outputs)
     .flatMap(({ pattern, at }) => [checkOutputPattern(pattern) ?? []].flat().map((message) => ({ message, at })));

@@ -42,18 +42,29 @@ export async function withRecipe(
   if (located.recipe) return { ...located, recipe: located.recipe };
   const { run } = history.state;
   if (!run) throw new UserError(`${located.stateDir} holds no run. Name the recipe with -f.`);
-  const set = [...(run.request.set ?? []), ...(options.set ?? [])];
-  const artifacts = [...(run.request.artifacts ?? []), ...(options.artifact ?? [])];
-  const lacking = run.withheld.filter(
-    (name) => ![...set, ...artifacts].some((setting) => setting.startsWith(`${name}=`)),
-  );
-  if (lacking.length > 0) {
-    throw new UserError(
-      `The last run set ${lacking.join(', ')}, which looked secret and was not stored. Give it again.`,
-    );
+  const [{ loadRecipe }, { requestOfRun }] = await Promise.all([
+    import('../recipe/load.ts'),
+    import('./sealed-settings.ts'),
+  ]);
+  const { request, lacking } = requestOfRun(run);
+  const set = [...(request.set ?? []), ...(options.set ?? [])];
+  const artifacts = [...(request.artifacts ?? []), ...(options.artifact ?? [])];
+  const absent = lacking.filter((name) => ![...set, ...artifacts].some((setting) => setting.startsWith(`${name}=`)));
+  const refusal = (names: readonly string[]): UserError => {
+    const why = names.every((name) => run.withheld.includes(name))
+      ? 'looked secret and was not stored'
+      : 'only the account that ran it can read';
+    return new UserError(`The last run set ${names.join(', ')}, which ${why}. Give it again.`);
+  };
+  let recipe: Recipe;
+  try {
+    recipe = loadRecipe({ ...request, set, artifacts });
+  } catch (error) {
+    throw absent.length > 0 && error instanceof UserError ? refusal(absent) : error;
   }
-  const { loadRecipe } = await import('../recipe/load.ts');
-  const recipe = loadRecipe({ ...run.request, set, artifacts });
+  // A secret is no part of any identity.
+  const needed = absent.filter((name) => !recipe.variables.get(name)?.secret);
+  if (needed.length > 0) throw refusal(needed);
   return { recipe, ...(recipe.campaign ? located : plainFolders(dirname(located.stateDir))) };
 }
 

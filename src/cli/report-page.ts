@@ -12,6 +12,7 @@ import { statusOf } from '../report/status.ts';
 import { submissionsOf } from '../run/submissions.ts';
 import type { CampaignOptions } from './options.ts';
 import { type Opened, openView, select } from './reading.ts';
+import { requestOfRun } from './sealed-settings.ts';
 
 interface PageOptions extends CampaignOptions {
   readonly all?: boolean;
@@ -55,7 +56,7 @@ async function settingsOf({ located, history }: Opened): Promise<[string, string
     import('../recipe/load.ts'),
     import('../report/compose/resolve.ts'),
   ]);
-  const recipe = located.recipe ?? (run && ifKnown(() => loadRecipe(run.request)));
+  const recipe = located.recipe ?? (run && ifKnown(() => loadRecipe(requestOfRun(run).request)));
   const scopes = recipe && ifKnown(() => plannedScopes(recipe));
   if (!scopes) return [];
   const setting = (name: string, value: () => string): [string, string | undefined] => [name, ifKnown(value)];

@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { isDiskFull } from '../common/errors.ts';
 import { markOfThisProcess } from '../common/processes.ts';
-import { isSecretSetting, showSecret, splitSetting } from '../common/secrets.ts';
+import { couldBeToken, isSecretSetting, showSecret, splitSetting } from '../common/secrets.ts';
 import { diskFullError, Journal } from '../journal/journal.ts';
 import type { RunRecord } from '../journal/records.ts';
-import type { RecipeRequest } from '../recipe/types.ts';
+import { setsSecret } from '../recipe/secret-variables.ts';
+import type { Recipe, RecipeRequest } from '../recipe/types.ts';
 import { remark } from '../report/print.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
+import { namesOf, seal } from './sealed-settings.ts';
 
 /** Holds the lease while `work` runs. If it fails, what it recorded without flushing is dropped. */
 export async function withJournal<T>(stateDir: string, work: (journal: Journal) => Promise<T>): Promise<T> {
@@ -29,10 +31,16 @@ export async function withJournal<T>(stateDir: string, work: (journal: Journal) 
   return result;
 }
 
-export function runRecordOf(request: RecipeRequest, stateDir: string): RunRecord {
+export function runRecordOf(request: RecipeRequest, recipe: Recipe, stateDir: string): RunRecord {
   // A list goes whole, since an option and its value may be two items. No command that reads the record needs it.
   const unlessSecret = (options: readonly string[] = []): readonly string[] => (showSecret(options) ? [] : options);
   const { set = [], artifacts = [], kube } = request;
+  const isWithheld = (setting: string): boolean => isSecretSetting(setting) || setsSecret(setting, recipe);
+  const kept = {
+    set: set.filter((one) => !isWithheld(one)),
+    artifacts: artifacts.filter((one) => !isSecretSetting(one)),
+  };
+  const isPlain = (setting: string): boolean => !couldBeToken(splitSetting(setting)[1]);
   return {
     t: 'run',
     id: randomBytes(5).toString('hex'),
@@ -41,12 +49,13 @@ export function runRecordOf(request: RecipeRequest, stateDir: string): RunRecord
     stateDir,
     request: {
       ...request,
-      set: set.filter((setting) => !isSecretSetting(setting)),
-      artifacts: artifacts.filter((setting) => !isSecretSetting(setting)),
+      set: kept.set.filter(isPlain),
+      artifacts: kept.artifacts.filter(isPlain),
       extraSallocArgs: unlessSecret(request.extraSallocArgs),
       extraDockerArgs: unlessSecret(request.extraDockerArgs),
       kube: kube?.extraArgs ? { ...kube, extraArgs: unlessSecret(kube.extraArgs) } : kube,
     },
-    withheld: [...set, ...artifacts].filter(isSecretSetting).map((setting) => splitSetting(setting)[0]),
+    withheld: namesOf({ set: set.filter(isWithheld), artifacts: artifacts.filter(isSecretSetting) }),
+    sealed: [...kept.set, ...kept.artifacts].every(isPlain) ? undefined : seal(kept),
   };
 }

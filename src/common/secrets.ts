@@ -14,6 +14,12 @@ export function looksSecret(name: string, text: string): boolean {
   return SECRET_NAME.test(name) || SECRET_IN_TEXT.test(text);
 }
 
+/** Anything but a few numbers or short words could be, whatever its name. */
+export function couldBeToken(value: string): boolean {
+  const isPlain = (word: string): boolean => /^([A-Za-z]{0,7}|[\d.eE+-]{1,10})$/.test(word);
+  return !(/^\[.*\]$/.test(value) ? value.split(/[[\]"', ]+/) : [value]).every(isPlain);
+}
+
 export function splitSetting(setting: string): [name: string, value: string] {
   const [name = '', ...value] = setting.split('=');
   return [name, value.join('=')];

@@ -3,6 +3,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
+import { concealIn } from '../common/concealed.ts';
 import { ExitCode, isDiskFull, UserError } from '../common/errors.ts';
 import { liveness } from '../common/processes.ts';
 import { History, journalPath } from './history.ts';
@@ -74,7 +75,11 @@ export class Journal extends History {
   }
 
   /** Takes effect in the state at once, and on disk with the next `flush`. */
-  override record(record: JournalRecord): void {
+  override record(given: JournalRecord): void {
+    const record =
+      given.t === 'end' && (given.failure || given.reasons)
+        ? { ...given, ...concealIn({ failure: given.failure, reasons: given.reasons }) }
+        : given;
     this.state.apply(record, this.length);
     this.append(record);
   }

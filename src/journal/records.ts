@@ -37,6 +37,8 @@ export interface RunRecord {
   /** How to load the recipe again, less the settings that look like secrets, whose names are in `withheld`. */
   readonly request: RecipeRequest;
   readonly withheld: readonly string[];
+  /** `set` and `artifacts`, encrypted, if any of them could be a token. `request` then has the others. */
+  readonly sealed?: { readonly names: readonly string[]; readonly data?: string };
   /** It was given --only or --until, so it covers a part of the work. */
   readonly partial?: true;
 }

@@ -1,6 +1,5 @@
 import { getOrCreate } from '../common/collections.ts';
 import { digestOf } from '../common/digest.ts';
-import { looksSecret } from '../common/secrets.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
@@ -9,6 +8,7 @@ import { isPerUnit } from './inputs.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
 import type { Reading } from './reading.ts';
+import { shownFact } from './shown-facts.ts';
 
 /** What is known of a task beyond the recipe. */
 export interface TaskFindings {
@@ -92,7 +92,9 @@ function taskOutline(
     name: task.name,
     kind: task.forEach ?? WHOLE,
     ...definitionOf(task, facts, added, state),
-    facts: Object.fromEntries([...facts, ...added].map(([label, text]) => [label, withoutSecrets(label, text)])),
+    facts: Object.fromEntries(
+      [...facts, ...added].map(([label, text]) => [label, shownFact(label, text, recipe, task)]),
+    ),
     unitFields,
     unitSets,
     unitInputs: task.inputs.some(isPerUnit),
@@ -217,11 +219,4 @@ function replicasOutline({ suffixes, sequential, split, sweep }: Replicas): Repl
     split: split !== undefined,
     salts: sweep(0).size > 0 ? suffixes.map((_, index) => saltOf(index)) : undefined,
   };
-}
-
-/** A few digits are kept, so that a change still shows. */
-function withoutSecrets(label: string, text: string): string {
-  const hide = (line: string): string =>
-    looksSecret(label, line) ? `(hidden ${(digestOf(line) % 4096).toString(16)})` : line;
-  return text.split('\n').map(hide).join('\n');
 }

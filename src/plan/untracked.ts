@@ -43,6 +43,8 @@ function marked(variables: ReadonlyMap<string, Variable>): Map<string, Variable>
 }
 
 function markedVariable(variable: Variable): Variable {
+  // A marked value must not be taken for another secret.
+  if (variable.secret) return { ...variable, evaluate: () => UNCOUNTED };
   const hides = variable.hides && markedVariable(variable.hides);
   return {
     ...variable,

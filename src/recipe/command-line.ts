@@ -1,5 +1,6 @@
 import picomatch from 'picomatch';
 import { alternativesTo } from '../common/nearest.ts';
+import { couldBeToken } from '../common/secrets.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';
 import type { Position, RecipeRequest } from './types.ts';
@@ -44,7 +45,10 @@ function setVariable(tree: MapNode, { name, at, value }: Assignment, problems: P
       name,
       scopes.flatMap((scope) => namesIn(childOf(tree, ...scope))),
     );
-    fail(`The recipe and its workflow declare no variable "${name}".${hint || ' Declare it under "variables".'}`, at);
+    fail(
+      `The recipe and its workflow declare no variable "${name}".${hint || ' Declare it under "variables".'}`,
+      couldBeToken(value.text) ? { ...at, sourceLine: `${name}=...` } : at,
+    );
   }
   // A workflow variable that is computed from the top-level one keeps its expression.
   const isComputed = (path: string[]): boolean =>

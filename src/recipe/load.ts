@@ -20,11 +20,13 @@ import { type Declared, Rehearsal } from './rehearsal.ts';
 import { MAX_TOTAL_REPLICAS } from './replicas.ts';
 import { checkRecipeShape } from './schema.ts';
 import { placeholderNodes } from './scopes.ts';
+import { checkSecretsStayHidden } from './secret-variables.ts';
 import { readStorage, readUploadAll } from './storage.ts';
 import { checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
 import { doubtBareBraces, textOf } from './text.ts';
-import { entriesOf, positionOf, scalarsIn, specOf } from './tree.ts';
+import { childOf, entriesOf, positionOf, scalarsIn, specOf } from './tree.ts';
 import type { Recipe, RecipeRequest } from './types.ts';
+import { unreadSettings } from './unread-settings.ts';
 import { readVariables } from './variables.ts';
 
 export { type MergedFiles, mergeFiles } from './merge.ts';
@@ -72,6 +74,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     files,
     overrides,
     warnings: problems.warnings,
+    unreadSettings: campaign ? unreadSettings(tree, request.set ?? []) : [],
     timeout,
     tasks,
     campaign,
@@ -85,6 +88,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   if (tasks.some(({ spec, forEach }) => spec.for_each && !forEach)) problems.throwIfAny();
   warnOfIdleFlags(request, recipe, problems);
   checkSharedFiles(recipe, problems);
+  checkSecretsStayHidden(recipe, childOf(tree, 'backends'), problems);
   checkGraph(recipe, file, problems);
   const disabled = new Set(Object.keys(file.workflow.tasks));
   for (const task of tasks) disabled.delete(task.name);

@@ -4,6 +4,7 @@ import { extendTasks, withoutTemplates } from './extends.ts';
 import { readFiles } from './files.ts';
 import { longForm } from './long-form.ts';
 import { Merger } from './merger.ts';
+import { keepWrittenSecrets } from './secret-variables.ts';
 import { childOf, type MapNode, mapEntries, type Node, toPlain } from './tree.ts';
 import type { Diagnostic, RecipeRequest } from './types.ts';
 
@@ -38,8 +39,11 @@ export function mergeWithRemovals(request: RecipeRequest, problems: Problems): M
   const { tree, files } = mergeSources(request, merger, problems);
   const extended = extendTasks(tree, merger);
   for (const { message, at } of merger.misspeltRemovals()) problems.warn(message, at);
+  keepWrittenSecrets(extended);
+  const given = applyCommandLine(extended, request, problems);
+  keepWrittenSecrets(given);
   return {
-    tree: applyCommandLine(extended, request, problems),
+    tree: given,
     files,
     overrides: merger.overrides,
     warnings: problems.warnings,

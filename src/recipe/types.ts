@@ -59,6 +59,8 @@ export interface Recipe {
   /** Values that a later file replaced. */
   readonly overrides: readonly Diagnostic[];
   readonly warnings: readonly Diagnostic[];
+  /** Each `--set` that a campaign cannot read. It stops a run, and not a command that reads an earlier one's state. */
+  readonly unreadSettings: readonly Diagnostic[];
   readonly workspaceDir: string;
   readonly outputDir: string;
   readonly timeout?: number;
@@ -80,6 +82,9 @@ export interface Variable {
   readonly name: string;
   readonly at: Position;
   readonly tracked: boolean;
+  readonly secret: boolean;
+  /** Its value comes from `--set`. */
+  readonly isGiven: boolean;
   /** Its value as written, a list or a mapping as JSON. */
   readonly source: string;
   /** Every template in its value; none for a literal. */

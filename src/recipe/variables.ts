@@ -1,3 +1,4 @@
+import { keepSecret } from '../common/concealed.ts';
 import { inferScalar, mappingOf, toText, valuesEqual } from '../expression/index.ts';
 import { Float, Mapping, Tuple, type Value, Verbatim } from '../expression/types.ts';
 import { fail, type Problems } from './diagnostics.ts';
@@ -43,9 +44,15 @@ function readVariable({ name, at, spec }: Named<Format.Variable>, problems: Prob
   );
   const tracked = spec.tracked ? parseBoolean(spec.tracked.text) : true;
   if (tracked === undefined) problems.error('"tracked" is true or false, without an expression.', spec.tracked?.at);
+  const secret = spec.secret ? parseBoolean(spec.secret.text) : false;
+  if (secret === undefined) problems.error('"secret" is true or false, without an expression.', spec.secret?.at);
+  if (secret && spec.tracked && tracked)
+    problems.error('A secret is never tracked. Leave "tracked" out.', spec.tracked.at);
 
   function evaluate(scope: Mapping): Value {
-    const value = typed(nodeValue(node, scope), node.at);
+    const untyped = nodeValue(node, scope);
+    if (secret) keepSecret(name, toText(untyped));
+    const value = typed(untyped, node.at);
     if (domain.length > 0 && !domain.some((item) => valuesEqual(item, value) || toText(item) === toText(value))) {
       const hint = node.at.file === '--set' ? ` To replace the domain, write --set '${name}=[${toText(value)}]'.` : '';
       fail(`Variable "${name}" is ${toText(value)}, outside its domain ${toText(domain)}.${hint}`, node.at);
@@ -57,7 +64,9 @@ function readVariable({ name, at, spec }: Named<Format.Variable>, problems: Prob
     at,
     domain,
     evaluate,
-    tracked: tracked ?? true,
+    tracked: !secret && tracked !== false,
+    secret: secret === true,
+    isGiven: node.at.file === '--set',
     source: node.kind === 'scalar' ? node.text : JSON.stringify(toPlain(node)),
     texts: scalarsIn(node).filter(isTemplate).map(textOf),
   };

@@ -14,7 +14,7 @@ import { composeTree, toYaml } from '../../report/compose/index.ts';
 import { plannedScopes } from '../../report/compose/resolve.ts';
 import { backendOfJob, type JobOptions, logFolders, sbatchOptions } from '../../run/batch/directives.ts';
 import { batchScript } from '../../run/batch/script.ts';
-import { bringsSecret } from '../../run/batch/secrets.ts';
+import { bringsSecret, withoutDeclaredSecrets } from '../../run/batch/secrets.ts';
 import { rememberRun } from '../../run/folders.ts';
 import { needsShepherd } from '../../run/shepherd/request.ts';
 import { submitShepherd } from '../../run/shepherd/submit.ts';
@@ -82,7 +82,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   const { cwd, workspaceDir, outputDir } = request;
   const toRun = options.resolve
     ? { cwd, workspaceDir, outputDir, files: [resolve(to.copy!)] }
-    : { ...request, files: recipe.files };
+    : { ...withoutDeclaredSecrets(request, recipe), files: recipe.files };
   const flags = [...runFlags(options), ...(isShepherd ? allocationFlags(given, options) : [])];
   const script = batchScript(sbatch, toRun, flags, isShepherd);
   if (to.script === undefined) return { script };

@@ -6,6 +6,7 @@ import { hasEntry, writeWhole } from '../../common/files.ts';
 import { packageRoot } from '../../common/package-root.ts';
 import { commandLine } from '../../common/shell.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
+import { setsSecret } from '../../recipe/secret-variables.ts';
 import { pickGpus } from '../../remote/gpus.ts';
 import { claim, FAR_LOCK, isActive, type Standing, standings, tokenOf, writeReceipt } from '../../remote/launches.ts';
 import { withLock } from '../../remote/lock.ts';
@@ -21,6 +22,7 @@ import { sourceText } from '../../report/remote.ts';
 import { labelled, paragraphs } from '../../report/wording.ts';
 import { logFolders } from '../../run/batch/directives.ts';
 import { batchScript } from '../../run/batch/script.ts';
+import { withoutDeclaredSecrets } from '../../run/batch/secrets.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
 import { isOnThisMachine } from '../../run/launch/devices.ts';
 import { submitShepherd } from '../../run/shepherd/submit.ts';
@@ -80,6 +82,7 @@ export async function planHere(order: Order, doubted: readonly string[]): Promis
     workflow: checked.recipe.name,
     hash: hashOf(proposal),
     setup: setupOf(proposal),
+    setsSecret: (options.set ?? []).some((setting) => setsSecret(setting, checked.recipe)),
     questions,
     launches,
   };
@@ -184,7 +187,10 @@ async function sendShepherd(prepared: Prepared, { runDir, stateDir }: Folders, n
   const { files, campaign } = checked.recipe;
   const script = resolve(FAR_DIR, 'launches', `${nonce}.sh`);
   const flags = driverFlags({ ...options, runDir: campaign ? undefined : runDir });
-  writeOutput(script, batchScript(sbatch, { ...request, files }, flags, true), { secret: true, executable: true });
+  writeOutput(script, batchScript(sbatch, { ...withoutDeclaredSecrets(request, checked.recipe), files }, flags, true), {
+    secret: true,
+    executable: true,
+  });
   for (const folder of logFolders(sbatch)) mkdirSync(folder, { recursive: true });
   const job = await submitShepherd({ stateDir, script, options: sbatch.flat() }, tokenOf(nonce));
   rememberRun(request.cwd, stateDir);

@@ -107,7 +107,8 @@ export function deedOf(
 ): Deed & { target: string } {
   const { name, workflow, hash, setup, questions } = card;
   const again = { ...options, name, expect: undefined, force: undefined, json: undefined, query: undefined };
-  const isSecret = bringsSecret(requestOf(options)) || looksSecret('', Object.values(again).flat().join('\n'));
+  const isSecret =
+    card.setsSecret || bringsSecret(requestOf(options)) || looksSecret('', Object.values(again).flat().join('\n'));
   const repeat = isSecret ? undefined : { options: again, setup, questions };
   return { action, target: target.name, name, workflow, hash, repeat, hasWarnings: questions.length > 0 };
 }

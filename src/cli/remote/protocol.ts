@@ -22,6 +22,8 @@ export interface Card {
   readonly workflow: string;
   readonly hash: string;
   readonly setup: string;
+  /** A setting is for a variable that says `secret: true`. */
+  readonly setsSecret: boolean;
   readonly toRun: number;
   readonly questions: readonly string[];
   /** The dry-run's JSON if that was asked for, or else its lines. */

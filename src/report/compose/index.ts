@@ -1,6 +1,7 @@
 import { Document, Pair, YAMLMap, YAMLSeq, Scalar as YamlScalar } from 'yaml';
 import { inferScalar } from '../../expression/index.ts';
 import { mergeFiles } from '../../recipe/merge.ts';
+import { withSecretsFromEnvironment } from '../../recipe/secret-variables.ts';
 import { type MapNode, mapEntries, type Node, scalarAt } from '../../recipe/tree.ts';
 import type { Position, Recipe, RecipeRequest } from '../../recipe/types.ts';
 import { mapScalars, withRecipeDir } from './inline.ts';
@@ -12,7 +13,10 @@ const LISTED = ['artifacts', 'backends', 'operators', 'workflow.tasks', 'campaig
 /** One file that loads as the request's files do. */
 export function composeTree(request: RecipeRequest, recipe: Recipe, resolve = false): MapNode {
   const { tree } = mergeFiles(request);
-  return asWritten(mapScalars(resolve ? resolveTree(tree, recipe) : tree, withRecipeDir), '') as MapNode;
+  return asWritten(
+    mapScalars(withSecretsFromEnvironment(resolve ? resolveTree(tree, recipe) : tree), withRecipeDir),
+    '',
+  ) as MapNode;
 }
 
 /** Undoes the long form. A short form stays one, since `--set` treats it differently. */

@@ -34,7 +34,7 @@ export function resolveTree(tree: MapNode, recipe: Recipe): MapNode {
     const { variables, references } = reachedBy([text], recipe, task);
     // Outside a task, as in an operator, a name may mean something else for each task that uses it.
     const varies = [...variables].some(
-      ({ name, hides }) => ofReplicas.has(name) || hides || (!task && ofTasks.has(name)),
+      ({ name, hides, secret }) => secret || ofReplicas.has(name) || hides || (!task && ofTasks.has(name)),
     );
     return varies || references.some(({ path }) => LATER.has(path[0])) ? undefined : valueIn(scopes.of(task), text);
   }
@@ -47,8 +47,8 @@ export function resolveTree(tree: MapNode, recipe: Recipe): MapNode {
   }) as MapNode;
 
   const stillRead = namesReadIn(resolved, recipe);
-  const usedUp = [...recipe.variables.values()].filter(({ name, hides, texts }) => {
-    const isNeeded = hides || stillRead.has(name) || ofReplicas.has(name) || ofTasks.has(name);
+  const usedUp = [...recipe.variables.values()].filter(({ name, hides, texts, secret }) => {
+    const isNeeded = secret || hides || stillRead.has(name) || ofReplicas.has(name) || ofTasks.has(name);
     return !isNeeded && texts.every((text) => know(text) !== undefined);
   });
   return usedUp.reduce((smaller, { name }) => without(name, smaller, recipe, scopes), resolved);

@@ -1,8 +1,8 @@
+import { conceal, HIDDEN } from '../../common/concealed.ts';
 import { looksSecret } from '../../common/secrets.ts';
 
 export type Redact = (text: string) => string;
 
-const HIDDEN = '(hidden)';
 /** A shorter value, such as `true`, would be hidden where it means something else. */
 const LEAST_LENGTH = 6;
 /** `NAME=`, `"name": ` or `--name `, and the value after it, which may itself be the next name. */
@@ -17,7 +17,9 @@ export function redactorOf(settings: Iterable<readonly [name: string, value: str
     .filter((value) => value.length >= LEAST_LENGTH && !value.startsWith('/'))
     .sort((a, b) => b.length - a.length);
   return (text) =>
-    withoutSettings(values.reduce((rest, value) => rest.replaceAll(value, HIDDEN), text).replace(BY_PLACE, HIDDEN));
+    withoutSettings(
+      values.reduce((rest, value) => rest.replaceAll(value, HIDDEN), conceal(text)).replace(BY_PLACE, HIDDEN),
+    );
 }
 
 /** For a run that had a secret whose value is not known here. */

@@ -1,10 +1,20 @@
 import { isSecretSetting, showSecret, splitSetting } from '../../common/secrets.ts';
 import { inferScalar } from '../../expression/index.ts';
-import type { RecipeRequest } from '../../recipe/types.ts';
+import { fromEnvironment, setsSecret } from '../../recipe/secret-variables.ts';
+import type { Recipe, RecipeRequest } from '../../recipe/types.ts';
 
 /** Whether the command line, or a row of a table, brings something that others should not read. */
 export function bringsSecret({ set = [], artifacts = [], extraDockerArgs = [] }: RecipeRequest): boolean {
   return showSecret(extraDockerArgs) || [...set, ...artifacts].some(isSecretSetting);
+}
+
+/** The request with each variable that says `secret: true` read from the environment, which sbatch passes on. */
+export function withoutDeclaredSecrets(request: RecipeRequest, recipe: Recipe): RecipeRequest {
+  const apart = (setting: string): string => {
+    const [name, value] = splitSetting(setting);
+    return setsSecret(setting, recipe) && !value.includes('${{') ? `${name}=${fromEnvironment(name.trim())}` : setting;
+  };
+  return { ...request, set: request.set?.map(apart) };
 }
 
 /** The request with its secrets read from the environment, so that `ps` on the node does not show them. */

@@ -1,3 +1,4 @@
+import { aroundSecrets } from '../../common/concealed.ts';
 import type { Command } from '../../operators/types.ts';
 
 /** One task for a runner, and what to look at where it ran. */
@@ -48,8 +49,11 @@ export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'D' | 'E' | 'Q' | 'B', 
   return `${operation}${String(slot).padStart(4, '0')}${String(text.length).padStart(8, '0')}${text}`;
 }
 
-export function requestText({ id, command, dir, log, apart, linger, clear, checks }: Request): string {
-  const words = (texts: readonly string[]): string => texts.map(word).join(' ');
+export function requestText(
+  { id, command, dir, log, apart, linger, clear, checks }: Request,
+  isStored = false,
+): string {
+  const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
   const [program, ...args] = command.argv;
   const env = Object.entries(command.env).map(([name, value]) => `${name}=${value}`);
   const floors = checks.floors.map(
@@ -106,6 +110,13 @@ export class CompletionReader {
       },
     };
   }
+}
+
+/** A batch job's requests lie in files, so there a secret is taken from the job's environment. */
+function wordWithoutSecrets(text: string): string {
+  return aroundSecrets(text)
+    .map((part) => (typeof part === 'string' ? word(part) : `"\${${part.carrier}?did not reach the job}"`))
+    .join('');
 }
 
 /** A bash word in printable ASCII, so that its length is the same in every locale. */

@@ -129,7 +129,7 @@ export class Runner {
   run(slot: number, request: Request, memory: number, isWatched: boolean): Running {
     const running = this.follow(slot, request.id, memory);
     if (!this.isOpen) return running;
-    this.channel.send(frame('R', slot, requestText(request)));
+    this.channel.send(frame('R', slot, requestText(request, this.channel.isQueued)));
     if (this.channel.isQueued) return running;
     this.tasks.get(request.id)!.began.resolve(Date.now());
     // Often enough for a short task, seldom enough to cost a long one nothing.

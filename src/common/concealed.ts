@@ -1,0 +1,64 @@
+// The values of variables that a recipe marks as secret. This process shows and stores none of them.
+
+export const HIDDEN = '(hidden)';
+/** A shorter text would turn up everywhere by chance. */
+const LEAST_LENGTH = 4;
+
+/** By the environment variable that carries each to a Slurm job. */
+const secrets = new Map<string, string>();
+let pattern: RegExp | undefined;
+
+export function carrierOf(name: string): string {
+  return `SPFLOW_SECRET_${name.replace(/\W/g, '_')}`;
+}
+
+/** `takesOver`: it is the variable's own value from now on, as for the next row of a table. */
+export function keepSecret(name: string, value: string, takesOver = false): void {
+  let carrier = carrierOf(name);
+  const displaced = takesOver ? secrets.get(carrier) : undefined;
+  if (takesOver) secrets.delete(carrier);
+  while ((secrets.get(carrier) ?? value) !== value) carrier += '_';
+  if (!pattern) concealOutput();
+  secrets.set(carrier, value);
+  const texts = [...secrets.values()].flatMap((text) => [text, JSON.stringify(text).slice(1, -1), ...text.split('\n')]);
+  pattern = anyOf(texts);
+  if (displaced !== undefined && displaced !== value) keepSecret(name, displaced);
+}
+
+export function conceal(text: string): string {
+  return pattern ? text.replace(pattern, HIDDEN) : text;
+}
+
+/** Every text in some plain data. */
+export function concealIn<T>(data: T): T {
+  if (!pattern || data === undefined) return data;
+  return JSON.parse(JSON.stringify(data), (_, value) => (typeof value === 'string' ? conceal(value) : value));
+}
+
+/** What sbatch is given, so that the job's script need not hold them. */
+export function carriedSecrets(): Record<string, string> {
+  return Object.fromEntries(secrets);
+}
+
+/** The text cut at each secret in it, which is given by the name of its carrier. */
+export function aroundSecrets(text: string): (string | { readonly carrier: string })[] {
+  if (secrets.size === 0) return [text];
+  const carriers = new Map([...secrets].map(([carrier, value]) => [value, { carrier }]));
+  return text
+    .split(new RegExp(`(${anyOf([...carriers.keys()]).source})`))
+    .map((part, at) => (at % 2 === 1 && carriers.get(part)) || part);
+}
+
+function anyOf(texts: readonly string[]): RegExp {
+  const longestFirst = texts.filter(({ length }) => length >= LEAST_LENGTH).sort((a, b) => b.length - a.length);
+  return new RegExp(longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|') || '(?!)', 'g');
+}
+
+/** At the streams, since messages come from many places and any of them may quote a value. */
+function concealOutput(): void {
+  for (const stream of [process.stdout, process.stderr]) {
+    const write = stream.write.bind(stream) as (...args: unknown[]) => boolean;
+    stream.write = (chunk: unknown, ...rest: unknown[]) =>
+      write(typeof chunk === 'string' ? conceal(chunk) : chunk, ...rest);
+  }
+}
