@@ -3,6 +3,7 @@
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 import { runRecordOf, withJournal } from '../src/cli/writing.ts';
+import { NO_FILES } from '../src/journal/named-files.ts';
 import { Layout } from '../src/plan/layout.ts';
 import { observe } from '../src/plan/plan.ts';
 import { loadRecipe } from '../src/recipe/load.ts';
@@ -21,7 +22,7 @@ await withJournal(stateDir, async (journal) => {
   const layout = await Layout.of(recipe, journal, stateDir);
   const { graph, standing, places } = layout;
   await observe(layout);
-  const run = runRecordOf(request, stateDir);
+  const run = runRecordOf(request, recipe, stateDir);
   journal.record(run);
   let attempts = 0;
   const stuck = new Set();
@@ -58,6 +59,7 @@ await withJournal(stateDir, async (journal) => {
     journal.record({
       t: 'start',
       ...shared,
+      read: { set: NO_FILES },
       id,
       host: 'localhost',
       attempt: 1,

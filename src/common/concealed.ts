@@ -7,6 +7,7 @@ const LEAST_LENGTH = 4;
 /** By the environment variable that carries each to a Slurm job. */
 const secrets = new Map<string, string>();
 let pattern: RegExp | undefined;
+const unrecorded = new Set<string>();
 
 export function carrierOf(name: string): string {
   return `SPFLOW_SECRET_${name.replace(/\W/g, '_')}`;
@@ -29,10 +30,16 @@ export function conceal(text: string): string {
   return pattern ? text.replace(pattern, HIDDEN) : text;
 }
 
-/** Every text in some plain data. */
+/** For a setting that may be a token. Its user may be shown it, and no record may quote it. */
+export function keepUnrecorded(value: string): void {
+  unrecorded.add(value);
+}
+
+/** Some plain data as a record may hold it. */
 export function concealIn<T>(data: T): T {
-  if (!pattern || data === undefined) return data;
-  return JSON.parse(JSON.stringify(data), (_, value) => (typeof value === 'string' ? conceal(value) : value));
+  if (!pattern && unrecorded.size === 0) return data;
+  const settings = anyOf([...unrecorded]);
+  return JSON.parse(JSON.stringify(data), (_, value) => (typeof value === 'string' ? conceal(value).replace(settings, HIDDEN) : value));
 }
 
 /** What sbatch is given, so that the job's script need not hold them. */

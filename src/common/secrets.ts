@@ -20,6 +20,12 @@ export function couldBeToken(value: string): boolean {
   return !(/^\[.*\]$/.test(value) ? value.split(/[[\]"', ]+/) : [value]).every(isPlain);
 }
 
+/** Of those, the ones that a message can do without: no path, and no plain name. */
+export function isTokenLike(value: string): boolean {
+  const isPath = /^[/.~]/.test(value) || (value.includes('/') && value.length < 30);
+  return couldBeToken(value) && !isPath && value.length >= (/\d/.test(value) ? 8 : 16);
+}
+
 export function splitSetting(setting: string): [name: string, value: string] {
   const [name = '', ...value] = setting.split('=');
   return [name, value.join('=')];

@@ -1,6 +1,7 @@
 import picomatch from 'picomatch';
 import { alternativesTo } from '../common/nearest.ts';
-import { couldBeToken } from '../common/secrets.ts';
+import { keepUnrecorded } from '../common/concealed.ts';
+import { couldBeToken, isTokenLike } from '../common/secrets.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';
 import type { Position, RecipeRequest } from './types.ts';
@@ -38,6 +39,7 @@ function assignment(flag: string, argument: string, cwd: string): Assignment {
 }
 
 function setVariable(tree: MapNode, { name, at, value }: Assignment, problems: Problems): MapNode {
+  if (isTokenLike(value.text)) keepUnrecorded(value.text);
   const scopes = [['variables'], ['workflow', 'variables']];
   const declared = scopes.map((scope) => [...scope, name]).filter((path) => childOf(tree, ...path)?.kind === 'map');
   if (declared.length === 0) {

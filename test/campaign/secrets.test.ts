@@ -84,6 +84,14 @@ test('any other setting counts, stays out of the state, and is still known to it
   assertRan(await place.ran('--set', 'PHRASE=another-phrase'), BOTH);
 });
 
+test('the journal does not quote a setting from a failure', async (t) => {
+  const probes = { completeness: { floors: { out: { glob: 'out', min: 1 } }, reasons: { logs: ['said'], patterns: ['re:denied.*'] } } };
+  const place = campaign(t, 'none', { script: ['echo denied to $PHRASE > said', 'test -e ${{ PHRASE }}'], probes });
+  await place.ranExiting(1, ...GIVEN);
+  assert.match(place.read('products/.spflow/journal.jsonl'), /denied to \(hidden\)/);
+  assert.ok(!place.read('products/.spflow/journal.jsonl').includes(VALUE));
+});
+
 test('a campaign refuses a setting that nothing reads, and a plain recipe exports it', async (t) => {
   const variables = { USED: 1, VIA: 1, OUTER: '${{ VIA }}', SUM: 1, IDLE: 1, FOR_IDLE: 1, IDLER: '${{ FOR_IDLE }}' };
   const tasks = { a: { script: ['echo $USED ${{ OUTER }} $((SUM + 1))'] } };

@@ -5,7 +5,7 @@ import { foldText } from '../../common/digest.ts';
 import { isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
-import { NO_FILES } from '../../journal/named-files.ts';
+import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
 import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
@@ -76,11 +76,13 @@ export class InputWatch {
 
     const files = this.columnsOf(instance);
     const outputs: string[] = [];
+    const lastRead = this.lastReadBy(instance);
     for (const file of names.files) {
       const sight = await contents.lookAtFile(file.path, file.stats, false);
       files[file.label] = sight.digest;
       if (file.isFrozen) continue;
       stamp(file.label, sight);
+      if (file.label in lastRead) this.steady.add(file.label);
       const isOutput = !recipe.campaign || this.mayBeOutput(instance, file);
       if (isOutput) outputs.push(file.label);
       else if (getOrCreate(this.first, file.path, () => sight.digest) !== sight.digest) this.tell(file.label);
@@ -256,12 +258,15 @@ export class InputWatch {
     return stats.mtimeMs <= (history.recordAt<EndRecord>(rows[to].get(unit))?.at ?? 0) + SLACK_MS ? start : undefined;
   }
 
+  private lastReadBy({ node, replica }: Instance): Facts {
+    const { graph, history } = this.layout;
+    return history.state.named.sets.get(graph.stageOf(node).rows(replica).named.get(graph.unitOf(node))) ?? {};
+  }
+
   /** What stands on a restored instance was made from the files as they were at first. */
-  private withEarlier({ node, replica }: Instance, files: Record<string, string>): Record<string, string> {
-    const { graph, history, standing } = this.layout;
-    const isRestore = standing.isInstanceCurrent(node, replica);
-    const earlier = isRestore ? graph.stageOf(node).rows(replica).named.get(graph.unitOf(node)) : NO_FILES;
-    for (const [label, digest] of Object.entries(history.state.named.sets.get(earlier) ?? {}))
+  private withEarlier(instance: Instance, files: Record<string, string>): Record<string, string> {
+    const isRestore = this.layout.standing.isInstanceCurrent(instance.node, instance.replica);
+    for (const [label, digest] of Object.entries(isRestore ? this.lastReadBy(instance) : {}))
       files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
     return files;
   }
