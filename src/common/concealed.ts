@@ -39,7 +39,9 @@ export function keepUnrecorded(value: string): void {
 export function concealIn<T>(data: T): T {
   if (!pattern && unrecorded.size === 0) return data;
   const settings = anyOf([...unrecorded]);
-  return JSON.parse(JSON.stringify(data), (_, value) => (typeof value === 'string' ? conceal(value).replace(settings, HIDDEN) : value));
+  return JSON.parse(JSON.stringify(data), (_, value) =>
+    typeof value === 'string' ? conceal(value).replace(settings, HIDDEN) : value,
+  );
 }
 
 /** What sbatch is given, so that the job's script need not hold them. */

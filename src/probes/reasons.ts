@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { conceal } from '../common/concealed.ts';
 import type { Reason } from '../journal/records.ts';
 import { chunksOf, excerpt, type LogRange, logSplitter, withoutRank } from './log-lines.ts';
 
@@ -25,7 +26,7 @@ export async function findReasons(
     for (const line of await bothEnds(file).catch(() => [])) {
       const message = line.trimStart().replace(LEADING_TIMESTAMP, '');
       if (!matches(message) && !matches(line) && !matches(withoutRank(line, { prefixed: true }) ?? line)) continue;
-      const text = excerpt(message);
+      const text = excerpt(conceal(message));
       const key = generalise(text);
       if (!found.has(key) && found.size < MAX_DISTINCT) found.set(key, { text, count: 0, parts: new Set() });
       const reason = found.get(key);

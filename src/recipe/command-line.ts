@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
-import { alternativesTo } from '../common/nearest.ts';
 import { keepUnrecorded } from '../common/concealed.ts';
+import { alternativesTo } from '../common/nearest.ts';
 import { couldBeToken, isTokenLike } from '../common/secrets.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';

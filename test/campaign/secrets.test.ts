@@ -85,7 +85,9 @@ test('any other setting counts, stays out of the state, and is still known to it
 });
 
 test('the journal does not quote a setting from a failure', async (t) => {
-  const probes = { completeness: { floors: { out: { glob: 'out', min: 1 } }, reasons: { logs: ['said'], patterns: ['re:denied.*'] } } };
+  const probes = {
+    completeness: { floors: { out: { glob: 'out', min: 1 } }, reasons: { logs: ['said'], patterns: ['re:denied.*'] } },
+  };
   const place = campaign(t, 'none', { script: ['echo denied to $PHRASE > said', 'test -e ${{ PHRASE }}'], probes });
   await place.ranExiting(1, ...GIVEN);
   assert.match(place.read('products/.spflow/journal.jsonl'), /denied to \(hidden\)/);

@@ -145,7 +145,7 @@ export class InputWatch {
 
   /** Work that was adopted, or that an earlier release ran, is taken to have read its files as they are now. */
   async recordUnrecorded(): Promise<void> {
-    const { contents, fileSets, graph, history, places } = this.layout;
+    const { contents, fileSets, graph, history, places, standing } = this.layout;
     const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
     const finder = new NameFinder(this.layout, new Map());
     const found: [Instance, NamedFile[]][] = [];
@@ -160,6 +160,10 @@ export class InputWatch {
           range(places.widthOf(node))
             .filter((replica) => lacks(graph.unitOf(node), replica))
             .map((replica) => ({ node, replica })),
+        )
+        .filter(
+          ({ node, replica }) =>
+            !graph.isActive(stage.of, graph.unitOf(node)) || standing.isInstanceCurrent(node, replica),
         );
       await forEachConcurrently(instances, async (instance) => {
         const scope = context.scopeOf(instance, { attempt: 1, cpus: 1 });
