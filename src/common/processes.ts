@@ -42,15 +42,20 @@ export function signal(pid: number, name: NodeJS.Signals | 0): boolean {
   }
 }
 
-/** The live processes that were started with `entry` (`NAME=prefix`) in their environment, and their groups' members. */
-export function processesCarrying(entry: string): number[] {
+/**
+ * The live processes that were started with `entry` (`NAME=prefix`) in their environment, or whose limit on file locks
+ * has 19 digits and begins with `tag`, and their groups' members.
+ */
+export function processesCarrying(entry: string, tag: string): number[] {
   const all = fromProc(() => readdirSync('/proc').join(' '))
     .split(' ')
     .filter((name) => /^\d+$/.test(name))
     .map((name) => ({ pid: Number(name), ...statusOf(Number(name)) }))
     .filter(({ pid, state }) => state !== 'Z' && state !== '' && pid !== process.pid);
+  const tagged = RegExp(`^Max file locks +(?=\\d{19} )${tag}`, 'm');
   const carries = (pid: number): boolean =>
-    `\0${fromProc(() => readFileSync(`/proc/${pid}/environ`, 'latin1'))}`.includes(`\0${entry}`);
+    `\0${fromProc(() => readFileSync(`/proc/${pid}/environ`, 'latin1'))}`.includes(`\0${entry}`) ||
+    tagged.test(fromProc(() => readFileSync(`/proc/${pid}/limits`, 'latin1')));
   const groups = new Set(all.filter(({ pid }) => carries(pid)).map(({ group }) => group));
   groups.delete(statusOf(process.pid).group);
   return all.filter(({ group }) => groups.has(group)).map(({ pid }) => pid);

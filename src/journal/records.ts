@@ -173,6 +173,13 @@ export type Cause =
 /** These say nothing about the task itself, so the instance stays pending and pays no retry. */
 export const BLAMELESS: ReadonlySet<Cause | undefined> = new Set<Cause>(['disk_full', 'lost', 'edited', 'interrupted']);
 
+/** Where a script failed, and the command as the recipe has it. */
+export interface FailedLine {
+  readonly file: string;
+  readonly line: number;
+  readonly command: string;
+}
+
 export interface FloorCount {
   readonly found: number;
   readonly min: number;
@@ -215,7 +222,7 @@ export interface Reason {
 
 export interface Verdict {
   /** Absent on success. */
-  readonly failure?: { readonly cause: Cause; readonly message: string };
+  readonly failure?: { readonly cause: Cause; readonly message: string; readonly line?: FailedLine };
   /** Of an incomplete attempt: whether it failed for its floors or checks, and for nothing else. */
   readonly waivable?: boolean;
   /** The reason of the waiver without which it would have failed. */

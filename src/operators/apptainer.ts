@@ -2,9 +2,10 @@ import { posix } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
 import type { ApptainerSettings } from '../recipe/types.ts';
+import { withBackground } from './background.ts';
 import { afterSetup } from './bash.ts';
 import { type Bind, bindFlags, withAutomaticBinds } from './binds.ts';
-import { lines, shell } from './carry.ts';
+import { lines, scriptOf, shell } from './carry.ts';
 import { RANK_VARIABLES } from './completion.ts';
 import type { Command, Launch } from './types.ts';
 
@@ -14,8 +15,9 @@ const IMAGE_ONLY = new Set(['PATH', 'LD_LIBRARY_PATH', 'LD_PRELOAD']);
 export function apptainerCommand(settings: ApptainerSettings, launch: Launch): Command {
   // Apptainer refuses APPTAINERENV_HOME.
   const { HOME: home, ...passed } = launch.env;
-  const script = home === undefined ? launch.script : `export HOME=${quote(home)}; ${launch.script}`;
-  const inner = shell('SCRIPT', script, launch.name, launch.shellOptions);
+  const script = `${home === undefined ? '' : `export HOME=${quote(home)}; `}${scriptOf(launch)}`;
+  // The image is unmounted when its first process ends.
+  const inner = withBackground(shell('SCRIPT', script, launch.name, launch.shellOptions), launch, 'WAIT');
   const declared = settings.binds.map((text) => parseBind(text, launch));
   const argv = [
     'apptainer',

@@ -1,9 +1,9 @@
 import { commandLine } from '../common/shell.ts';
-import { lines, shell } from './carry.ts';
+import { lines, scriptOf, shell } from './carry.ts';
 import type { Command, Launch } from './types.ts';
 
 export function bashCommand(launch: Launch): Command {
-  const { argv, env } = shell('SCRIPT', lines(launch.setup, launch.script), launch.name, launch.shellOptions);
+  const { argv, env } = shell('SCRIPT', lines(launch.setup, scriptOf(launch)), launch.name, launch.shellOptions);
   return { argv, env: { ...launch.env, ...env } };
 }
 

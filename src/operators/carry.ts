@@ -1,4 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { UserError } from '../common/errors.ts';
+import { formatSize } from '../common/quantities.ts';
+import { quote } from '../common/shell.ts';
 import type { Command, Launch } from './types.ts';
 
 // Linux refuses to start a program with one `NAME=value` of 128 KB. The margin is for a prefix such as APPTAINERENV_.
@@ -7,7 +10,7 @@ const MAX_VARIABLE_BYTES = 128 * 1024 - 64;
 const PIECE = /[\s\S]{1,30000}/gu;
 
 /** Each shell on the way to the script has variables of its own. */
-type Layer = 'SCRIPT' | 'SETUP' | 'STEP';
+type Layer = 'SCRIPT' | 'SETUP' | 'STEP' | 'WAIT' | 'RANK';
 
 /** Text as environment variables, in order. Unlike arguments, those are hidden from the machine's other users. */
 export function inVariables(layer: Layer, text: string): Record<string, string> {
@@ -24,8 +27,40 @@ export function shell(layer: Layer, text: string, name: string, options: readonl
   return { argv: ['bash', ...options, '-c', program, name], env };
 }
 
+/** The script, or for a long one a line that runs it: from its file, unless `reader` is the command that prints it. */
+export function scriptOf({ script, scriptFile }: Launch, reader?: string): string {
+  if (scriptFile === undefined) return script;
+  return `_sp_script=$(${reader ?? `command -p cat -- ${quote(scriptFile)}`}) || exit 125; export -n _sp_script; eval "$_sp_script"`;
+}
+
 export function lines(...texts: string[]): string {
   return texts.filter(Boolean).join('\n');
+}
+
+let room: number | undefined;
+
+/** What Linux leaves for arguments and variables: a quarter of the stack's limit, which Slurm passes on, up to 6 MB. */
+function roomForVariables(): number {
+  const limits = process.platform === 'linux' ? readFileSync('/proc/self/limits', 'utf8') : '';
+  const stack = Number(/^Max stack size +(\d+)/m.exec(limits)?.[1] ?? Number.POSITIVE_INFINITY);
+  return Math.max(128 * 1024, Math.min(6 * 2 ** 20, stack / 4)) - bytesOf(process.env);
+}
+
+function bytesOf(env: NodeJS.ProcessEnv): number {
+  // Each also takes a pointer, "=" and a NUL.
+  return Object.entries(env).reduce(
+    (bytes, [name, value = '']) => bytes + name.length + Buffer.byteLength(value) + 10,
+    0,
+  );
+}
+
+export function checkRoom({ env }: Command, name: string): void {
+  room ??= roomForVariables();
+  const bytes = bytesOf(env);
+  if (bytes <= room) return;
+  throw new UserError(
+    `The variables and setup of ${name} take ${formatSize(bytes)}, and Linux has room for ${formatSize(room)}. Pass a file instead.`,
+  );
 }
 
 export function checkEnvironment({ name, env }: Launch): void {

@@ -2,7 +2,7 @@ import { UserError } from '../common/errors.ts';
 import type { OperatorSettings, SrunSettings } from '../recipe/types.ts';
 import { apptainerCommand } from './apptainer.ts';
 import { bashCommand } from './bash.ts';
-import { checkEnvironment } from './carry.ts';
+import { checkEnvironment, checkRoom } from './carry.ts';
 import { dockerRunCommand } from './docker-run.ts';
 import { k8sCommand } from './k8s/command.ts';
 import { pythonCommand } from './python.ts';
@@ -20,6 +20,12 @@ export function commandFor(settings: OperatorSettings, launch: Launch): Command 
   if (`${launch.setup}${launch.script}`.includes('\0')) {
     throw new UserError(`The script of ${launch.name} holds a NUL character, which no shell can read.`);
   }
+  const command = commandOf(settings, launch);
+  checkRoom(command, launch.name);
+  return command;
+}
+
+function commandOf(settings: OperatorSettings, launch: Launch): Command {
   switch (settings.type) {
     case 'bash':
       return bashCommand(launch);

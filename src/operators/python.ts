@@ -8,7 +8,12 @@ const LOADER = `def _load():
     import linecache, os, sys
     del globals()["_load"]
     name = "<%s>" % sys.argv[1]
-    source = b"".join(os.environb.pop(os.fsencode(piece)) for piece in sys.argv[2:]).decode("utf-8")
+    def take(piece):
+        if not piece.startswith("/"):
+            return os.environb.pop(os.fsencode(piece))
+        with open(piece, "rb") as file:
+            return file.read()
+    source = b"".join(map(take, sys.argv[2:])).decode("utf-8")
     del sys.argv[1:]
     linecache.cache[name] = (len(source), None, source.splitlines(True), name)
     def report(kind, error, trace):
@@ -21,9 +26,10 @@ const LOADER = `def _load():
 exec(_load())`;
 
 export function pythonCommand(settings: PythonSettings, launch: Launch): Command {
-  const script = inVariables('SCRIPT', launch.script);
+  const script = launch.scriptFile ? {} : inVariables('SCRIPT', launch.script);
+  const pieces = launch.scriptFile ? [launch.scriptFile] : Object.keys(script);
   const command = {
-    argv: [settings.pythonExec, ...settings.extraArgs, '-c', LOADER, launch.name, ...Object.keys(script)],
+    argv: [settings.pythonExec, ...settings.extraArgs, '-c', LOADER, launch.name, ...pieces],
     // Python holds back output that goes to a file, where a probe may be waiting for it.
     env: { PYTHONUNBUFFERED: '1', ...launch.env, ...script },
   };

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { megabytes } from '../common/quantities.ts';
 import type { SrunSettings } from '../recipe/types.ts';
+import { withBackground } from './background.ts';
 import { rankCommand } from './completion.ts';
 import type { Command, Launch, OwnStep } from './types.ts';
 
@@ -32,7 +33,13 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
   );
   // A container starts in a folder of its own choosing.
   const folder = posix.resolve(launch.cwd, given('--chdir', '-D') ?? String(fields.chdir ?? '.'));
-  const rank = rankCommand(command, launch, step.completionToken, hasContainer ? undefined : folder);
+  // Slurm kills what is left of a rank when it ends.
+  const rank = rankCommand(
+    withBackground(command, launch, 'RANK'),
+    launch,
+    step.completionToken,
+    hasContainer ? undefined : folder,
+  );
   const lifted = takeOption(settings.extraArgs, '--container-mounts');
   const argv = [
     'srun',

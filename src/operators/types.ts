@@ -9,6 +9,10 @@ export interface Launch {
   /** Rendered shell lines to run before the script. */
   readonly setup: string;
   readonly script: string;
+  /** Holds a script that is too long for the environment. The command's own host can read it. */
+  readonly scriptFile?: string;
+  /** Absent for a plain recipe, whose script's end is its task's. */
+  readonly background?: Background;
   /** Options for the script's shell: none, `-e`, or `-e -o pipefail`. */
   readonly shellOptions: readonly string[];
   /** What spflow adds to the caller's environment. */
@@ -27,6 +31,19 @@ export interface Launch {
   readonly needsWholeLog: boolean;
   /** A path that is free for `Command.failureFile`. */
   readonly failureFile: string;
+}
+
+/** What becomes of the processes that a script leaves running. */
+export interface Background {
+  /** They are waited for while they write one of these. */
+  readonly products: readonly string[];
+  readonly log: string;
+  /** A file in which to name them to the driver. */
+  readonly note: string;
+  /** Seconds for which they are waited for otherwise. */
+  readonly patience: number;
+  /** Having to kill them is no failure. */
+  readonly isLenient: boolean;
 }
 
 /** Where an attempt was placed. */

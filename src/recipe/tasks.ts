@@ -68,6 +68,7 @@ export function readTask(
     env: readEnvironment(layers, read.problems),
     variables,
     failFast: read.boolean(spec.fail_fast) ?? isCampaign,
+    background: read.choice(spec.background, ['wait', 'kill'] as const) ?? 'wait',
     inputs: (spec.inputs ?? []).map(textOf),
     followInputs: readFollowInputs(spec, read),
     backfill: read.boolean(spec.backfill) ?? true,
@@ -127,6 +128,7 @@ function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader)
     [spec, 'on_adopt'],
     [spec, 'allow_failed'],
     [spec, 'group'],
+    [spec, 'background'],
     [probes, 'completeness'],
     [replicas, 'split'],
   ];

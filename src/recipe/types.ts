@@ -213,6 +213,8 @@ export interface Task {
   /** The task's own, which hide the recipe's. */
   readonly variables: ReadonlyMap<string, Variable>;
   readonly failFast: boolean;
+  /** Whether processes that outlast the script fail the attempt when they have to be killed. */
+  readonly background: 'wait' | 'kill';
   readonly inputs: readonly Text[];
   /** Its first group finds the names of further inputs in those that all units share. */
   readonly followInputs?: RegExp;

@@ -8,6 +8,7 @@ import { type CountsByTask, countsTable, progressOf, totalOf } from './counts.ts
 import {
   blockedBy,
   describeBlocked,
+  describeLine,
   describeReasons,
   describeShortfalls,
   failedInstances,
@@ -58,7 +59,7 @@ async function unlike(view: View, failed: readonly Instance[]): Promise<Instance
     failed.map(async (instance) => {
       const { failure, floors, reasons } = verdictOf(view, instance, 'endAt') ?? {};
       const task = view.census.graph.stageOf(instance.node).name;
-      return JSON.stringify([task, failure?.message, floors, reasons, await lastLines(view, instance, TAIL_LINES)]);
+      return JSON.stringify([task, failure, floors, reasons, await lastLines(view, instance, TAIL_LINES)]);
     }),
   );
   return failed.filter((_, at) => stories.indexOf(stories[at]!) === at);
@@ -114,13 +115,14 @@ function checkWarning(view: View, stage: Stage, warned: readonly Instance[]): st
 async function failureLines(view: View, instance: Instance): Promise<string[]> {
   const { census } = view;
   const end = verdictOf(view, instance, 'endAt');
-  const { cause, message, attempt = 1, log } = failureOf(view, instance, end);
+  const { cause, message, line, attempt = 1, log } = failureOf(view, instance, end);
   const tail = await lastLines(view, instance, TAIL_LINES);
   const tries = attempt > 1 ? `, attempt ${attempt}` : '';
   return [
     `${census.graph.nameOf(instance.node, instance.replica)} failed (${cause}${tries}): ${message}`,
     ...indented(
       labelled({
+        line: describeLine(line),
         short: describeShortfalls({ floors: end?.floors }),
         reason: describeReasons(end ?? {}, 3),
         output: tail.map((line) => shortened(line, 200)),

@@ -1,6 +1,6 @@
 import { getOrCreate } from '../common/collections.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
-import type { Cause, Verdict } from '../journal/records.ts';
+import type { Cause, FailedLine, Verdict } from '../journal/records.ts';
 import { describeCheck, type Findings } from '../journal/shortfalls.ts';
 import type { Census } from '../plan/census.ts';
 import type { Node } from '../plan/graph.ts';
@@ -20,6 +20,7 @@ export interface Blocked {
 export interface Failure {
   readonly cause: Cause | 'unknown';
   readonly message: string;
+  readonly line?: FailedLine;
   readonly exit_code?: number;
   readonly attempt?: number;
   readonly host?: string;
@@ -39,7 +40,20 @@ export function failedInstances(census: Census): Instance[] {
 export function failureOf(view: View, instance: Instance, end = verdictOf(view, instance, 'endAt')): Failure {
   const { attempt, host, log } = lastStart(view, instance) ?? {};
   const message = oneLine(end?.failure?.message ?? 'its record was lost in a repair');
-  return { cause: end?.failure?.cause ?? 'unknown', message, exit_code: end?.exitCode, attempt, host, log };
+  return {
+    cause: end?.failure?.cause ?? 'unknown',
+    message,
+    line: end?.failure?.line,
+    exit_code: end?.exitCode,
+    attempt,
+    host,
+    log,
+  };
+}
+
+/** `sflow.yaml:12: fit --all` */
+export function describeLine(at: FailedLine | undefined): string | undefined {
+  return at && oneLine(`${at.file}:${at.line}: ${at.command}`);
 }
 
 /** The end of what the latest attempt printed. */

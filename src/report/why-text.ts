@@ -2,7 +2,7 @@ import { formatDuration, formatSize } from '../common/quantities.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
 import { longTable } from './counts.ts';
-import { describeBlocked, describeReasons, describeShortfalls } from './failures.ts';
+import { describeBlocked, describeLine, describeReasons, describeShortfalls } from './failures.ts';
 import type { AttemptSummary, Explanation, ProductStanding } from './why.ts';
 import { indented, labelled, localTime, printable, timeSince } from './wording.ts';
 
@@ -68,6 +68,7 @@ function explanationText(it: Explanation, most: number): string[] {
       ...valueLines(it.origin.changes),
     ],
     'waits for': isFree ? 'no other instance, only for a run with room for it' : withStates(it.waits_for, most),
+    line: describeLine(it.failure?.line),
     short: describeShortfalls(it.failure ? { floors: it.floors } : it),
     reason: describeReasons(it, most),
     output: it.failure?.last_lines?.map((line) => shortened(line, 200)),

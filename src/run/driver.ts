@@ -204,8 +204,8 @@ export class Driver {
 
   private async execute(attempt: Attempt): Promise<void> {
     const { scheduler, session } = this;
-    const execution = new Execution(session, attempt, session.venues.get(attempt.allocation)!, () => {
-      scheduler.ready(attempt);
+    const execution = new Execution(session, attempt, session.venues.get(attempt.allocation)!, (event) => {
+      scheduler[event](attempt);
       this.pump();
     });
     session.executions.set(attempt, execution);

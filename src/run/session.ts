@@ -1,3 +1,4 @@
+import { SignalCheck } from '../backends/slurm/signals.ts';
 import type { EndRecord, StartRecord, Verdict } from '../journal/records.ts';
 import type { Node } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
@@ -42,6 +43,9 @@ export class Session {
   readonly executions = new Map<Attempt, Execution>();
   readonly reads: Reads;
   readonly results: ResultFiles;
+  readonly signalCheck = new SignalCheck((why) =>
+    this.office.notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`),
+  );
   additions: readonly Addition[] = [];
   /** No attempt that reads the input could count, so the run has to end. */
   onInputEdited: () => void = () => {};

@@ -21,6 +21,8 @@ export interface Live {
   /** A service that has passed its probes. */
   ready: boolean;
   stopping: boolean;
+  /** It has given back its share of the host, and only waits for its verdict. */
+  vacated?: boolean;
 }
 
 interface Place {
@@ -168,14 +170,29 @@ export class Dispatcher {
     return [...this.live.keys()].filter((attempt) => attempt.node === node);
   }
 
+  /** A group holds its host anyway, and a task of unknown size must be measured before the next starts. */
+  vacate(attempt: Attempt): void {
+    const live = this.live.get(attempt);
+    const { policy, store } = this.parts;
+    if (!live || live.stay || (policy.diskBudget !== undefined && store.isUnsized(live.job.stage))) return;
+    this.giveBack(attempt, live);
+    live.vacated = true;
+    live.held.awaited++;
+  }
+
+  private giveBack({ grant }: Attempt, { job, held, stay }: Live): void {
+    this.liveByStage.set(job.stage, (this.liveByStage.get(job.stage) ?? 0) - 1);
+    (stay ?? held).pool?.giveBack(job.needs, stay ? { ...grant, hosts: [0] } : grant);
+  }
+
   end(attempt: Attempt, outcome: Outcome): Live {
     const live = this.live.get(attempt)!;
     const { job, held, stay } = live;
     this.live.delete(attempt);
     if (job.stage.service && !live.ready) this.startingServices--;
     if (!live.ready || live.stopping) this.working--;
-    this.liveByStage.set(job.stage, this.liveByStage.get(job.stage)! - 1);
-    (stay ?? held).pool!.giveBack(job.needs, stay ? { ...attempt.grant, hosts: [0] } : attempt.grant);
+    if (live.vacated) held.awaited--;
+    else this.giveBack(attempt, live);
     if (stay) {
       this.queue.stayChanged(stay.members);
       this.bookings.noteTime(stay, attempt, outcome, this.fleet.now);

@@ -22,6 +22,8 @@ export interface Held {
   /** Since it was granted, a task has had a verdict of its own on its backend or, while it served or stood empty, anywhere. */
   isFruitful: boolean;
   hasServed: boolean;
+  /** Attempts that have left it and wait for their verdicts, which giving it back would void. */
+  awaited: number;
   /** It has lost a host, or can take no more steps. */
   worn: boolean;
   closed: boolean;
@@ -95,6 +97,7 @@ export class Fleet {
       ...times,
       isFruitful: false,
       hasServed: false,
+      awaited: 0,
       worn: false,
       closed: false,
     });
@@ -138,7 +141,7 @@ export class Fleet {
 
   /** Gives back an empty allocation in which some work has found no place, if a new one might do better. */
   renewFor(backend: string, lacksTime: (held: Held) => boolean): boolean {
-    for (const held of this.of(backend).filter(({ pool }) => pool?.taken === 0)) {
+    for (const held of this.of(backend).filter(({ pool, awaited }) => pool?.taken === 0 && awaited === 0)) {
       if (!this.mayBeBettered(held, lacksTime)) continue;
       if (held.worn || lacksTime(held)) {
         this.retire(held);
@@ -168,7 +171,7 @@ export class Fleet {
     for (const held of this.held.values()) {
       const { backend, pool } = held;
       if (pool && pool.taken > 0) held.lastUsedAt = this.now;
-      if (pool && (pool.taken > 0 || !pool.capacity.renewable)) continue;
+      if (pool && (pool.taken + held.awaited > 0 || !pool.capacity.renewable)) continue;
       const stages = [...(this.coming.get(backend)?.keys() ?? [])];
       const isNamed = stages.some((stage) => this.parts.policy.needsOf(stage).names.includes(backend));
       const isSpare = this.of(backend).some((other) => other !== held && other.pool && !other.closed);

@@ -127,6 +127,11 @@ export class Scheduler {
     this.outcomes.settleAttempt(this.dispatcher.markReady(attempt).job);
   }
 
+  /** Its processes have ended, and its verdict is still to come. */
+  vacated(attempt: Attempt): void {
+    this.dispatcher.vacate(attempt);
+  }
+
   ended(attempt: Attempt, outcome: Outcome): void {
     this.outcomes.ended(attempt, outcome);
   }

@@ -1,16 +1,20 @@
 // Races that a driver meets too seldom for a test, so the runner is driven by itself.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { chmodSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
-import { frame, requestText } from '../../src/run/runner/protocol.ts';
+import '../support/text-modules.ts';
 import { repository, until, workspace } from '../support/workspace.ts';
 
-function runnerOf(t, place, script, env = {}) {
-  const args = [join(repository, 'src/run/runner/runner.sh'), place.path('record'), '600', '1', 'plain'];
-  const runner = spawn('bash', args, { env: { ...process.env, ...env } });
+const { frame, requestText } = await import('../../src/run/runner/protocol.ts');
+
+function runnerOf(t, place, script) {
+  const parts = ['src/operators/background.sh', 'src/run/runner/runner.sh'];
+  const program = parts.map((part) => readFileSync(join(repository, part), 'utf8')).join('\n');
+  const args = ['--norc', '-c', program, 'runner', place.path('record'), '600', '1', 'plain'];
+  const runner = spawn('bash', args);
   t.after(() => runner.kill());
   const command = { argv: ['bash', '-c', script], env: {} };
   const checks = { paths: [], weigh: [], floors: [] };
@@ -28,21 +32,3 @@ test('sampling processes as they end does not end the runner', async (t) => {
   assert.equal(await complained, '');
   assert.match(await said, /^peak a \d+$/m);
 });
-
-for (const [signal, stopped, what] of [
-  ['SIGTERM', 1, "Slurm's TERM that reaches the runner just after a task's exit 0 voids it"],
-  ['SIGUSR1', 0, "the driver's order to stop that comes just as late does not"],
-]) {
-  test(what, async (t) => {
-    // The signal comes during the runner's pause, whose parent is the task's worker.
-    const pause = `#!/bin/bash\nkill -s ${signal} $PPID\n`;
-    const place = workspace(t, { 'bin/sleep': pause });
-    chmodSync(place.path('bin/sleep'), 0o755);
-    const env = { SLURM_JOB_ID: '1', PATH: `${place.path('bin')}:${process.env.PATH}` };
-    const runner = runnerOf(t, place, 'command -p sleep 2', env);
-    const end = await until(() => place.lines('record').find((line) => line.startsWith('end ')));
-    runner.stdin.end(frame('Q'));
-    await text(runner.stdout);
-    assert.match(end, new RegExp(`^end a 0 ${stopped} `));
-  });
-}

@@ -103,6 +103,14 @@ export function testRunningElsewhere(options, { top = {}, workflow = {}, remains
     assert.deepEqual([...alive(), ...remains()], []);
   });
 
+  test("a campaign's writer in a session of its own is waited for, after a script of megabytes", options, async (t) => {
+    const script = [`: ${'x'.repeat(3e6)}`, "(setsid env -i sh -c 'sleep 3; echo whole' > out 2>&1 &)"];
+    const tasks = { a: { script, products: { out: 'out' } } };
+    const w = workspace(t, { 'sflow.yaml': { ...top, campaign: {}, workflow: { name: 'c', ...workflow, tasks } } });
+    await w.ok('run');
+    assert.deepEqual(w.lines('out'), ['whole']);
+  });
+
   test('a campaign makes, reads and reclaims its products there', options, async (t) => {
     const tasks = {
       make: {

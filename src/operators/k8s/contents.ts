@@ -37,6 +37,7 @@ export function containerFilesOf(order: Order, isJob: boolean): Labels {
   const flag = (value: unknown): string => (value ? '1' : '');
   const values = {
     name: quote(name),
+    through: words(order.waiting ? ['bash', '-c', order.waiting, name] : []),
     options: words(order.shellOptions),
     nodes: words(hosts.map((host) => host.name)),
     folder: quote(backend.sharedFiles ? '' : env.SFLOW_TASK_OUTPUT_DIR!),

@@ -26,7 +26,7 @@ trap '_sp_stopped=143 _sp_woken=1; kill -TERM -- "-$_sp_pid"' TERM
 exec 2>/dev/null
 set -m
 # shellcheck disable=SC2016
-"$BASH" "${_sp_options[@]}" -c 'eval "$(</spflow/script)"' "$_sp_name" </dev/null 2>&1 &
+"${_sp_through[@]}" "$BASH" "${_sp_options[@]}" -c 'eval "$(</spflow/script)"' "$_sp_name" </dev/null 2>&1 &
 _sp_pid=$!
 set +m
 while _sp_woken=0; wait "$_sp_pid"; _sp_status=$?; ((_sp_woken)) && kill -0 "$_sp_pid"; do :; done

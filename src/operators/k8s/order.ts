@@ -10,6 +10,8 @@ export interface Order
   readonly settings: K8sSettings;
   /** With its setup. */
   readonly script: string;
+  /** Shell text that runs the script and waits for what it leaves running. */
+  readonly waiting?: string;
   readonly artifacts: ReturnType<Launch['artifacts']>;
 }
 

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { commandLine, quote } from '../../common/shell.ts';
-import { inVariables, lines, shell } from '../carry.ts';
+import { withBackground } from '../background.ts';
+import { inVariables, lines, scriptOf, shell } from '../carry.ts';
 import type { Command, Launch } from '../types.ts';
 import far from './far.sh';
 import near from './near.sh';
@@ -49,10 +50,8 @@ export function tetheredCommand(launch: Launch, { mark, ends, env, afterLogin = 
   const setting = inVariables('SETUP', lines(afterLogin, exported(env)));
   const names = [...Object.keys(setting), 'SPFLOW_MEMBER'];
   const opening = `eval "${names.map((name) => `$${name}`).join('')}"; unset ${names.join(' ')}; `;
-  const login = shell('SCRIPT', opening + lines(launch.setup, launch.script), launch.name, [
-    '-l',
-    ...launch.shellOptions,
-  ]);
+  const script = opening + lines(launch.setup, scriptOf(launch, 'command -p cat <&7'));
+  const login = withBackground(shell('SCRIPT', script, launch.name, ['-l', ...launch.shellOptions]), launch, 'WAIT');
   const carried = { ...setting, ...login.env };
 
   const array = (name: string, itemOf: (end: FarEnd, rank: number) => string): string =>
@@ -60,6 +59,7 @@ export function tetheredCommand(launch: Launch, { mark, ends, env, afterLogin = 
   const text = lines(
     `_sp_mark=${mark} _sp_linger=${linger ?? ''} _sp_failure_file=${quote(launch.failureFile)}`,
     `_sp_program=${quote(lines(`_sp_argv=(${commandLine(login.argv)})`, far))}`,
+    `_sp_script_file=${quote(launch.scriptFile ?? '')}`,
     `_sp_carried=(${Object.keys(carried).join(' ')})`,
     array('_sp_widths', ({ client }) => String(client.length)),
     array('_sp_places', ({ place }) => place),

@@ -4,10 +4,11 @@
 #
 # Set before this: _sp_mark, which names the attempt, _sp_argv, and perhaps _sp_instance, which all attempts of a task
 # share, and _sp_contained, if the cgroup is the script's own. Stdin holds the command's variables, each ended by a NUL,
-# then one more NUL, then an empty line every few seconds.
+# then one more NUL, a long script or nothing, a NUL, and then an empty line every few seconds.
 
 _sp_env=("SPFLOW_ATTEMPT=$_sp_mark")
 while IFS= read -r -d '' _sp_variable || exit 1; [[ $_sp_variable ]]; do _sp_env+=("$_sp_variable"); done
+IFS= read -r -d '' _sp_long || exit 1
 exec 8<&0 9>&2 </dev/null 2>/dev/null
 _sp_silence=60
 # Shorter than the five seconds after which the near end is killed.
@@ -72,6 +73,7 @@ _sp_take_turn() {
 set -m
 (
   [[ ! $_sp_instance ]] || _sp_take_turn
+  [[ ! $_sp_long ]] || exec 7< <(printf %s "$_sp_long")
   export "${_sp_env[@]}"
   exec "${_sp_argv[@]}"
 ) 2>&1 8<&- 9>&- &

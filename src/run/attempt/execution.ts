@@ -1,10 +1,12 @@
 import { rmSync } from 'node:fs';
+import { CLOCK_MARGIN_MS } from '../../backends/slurm/signals.ts';
 import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { isStreamed, type Prepared, prepareLaunch } from '../launch/launch.ts';
+import { attemptFiles } from '../launch/script.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
 import { GRACE_SECONDS, type Running, runnerOf } from '../runner/runner.ts';
 import type { Session } from '../session.ts';
@@ -13,6 +15,7 @@ import { findsHostedProducts, shapeOf } from '../venues/stays.ts';
 import type { Slot, Venue } from '../venues/venue.ts';
 import { causeOfLoss, type Failure, takeFailure } from './causes.ts';
 import { checksOf } from './checks.ts';
+import { explainFailure } from './explain.ts';
 import { clearGround, makeFolders } from './ground.ts';
 import { holdInquest } from './inquest.ts';
 import type { Judgement } from './judge.ts';
@@ -35,14 +38,15 @@ export class Execution {
   private stoppedFor: Failure | undefined;
   /** A service's success, which is recorded when it becomes ready. */
   private readiness: Promise<unknown> | undefined;
-  private lingers = false;
+  /** Its slot is not to be released at the end: it has been already, or holds what the script left running. */
+  private keepsSlot = false;
   private completion: Completion | undefined;
 
   constructor(
     private readonly session: Session,
     readonly attempt: Attempt,
     readonly venue: Venue,
-    private readonly onReady: () => void,
+    private readonly onEvent: (event: 'ready' | 'vacated') => void,
   ) {
     this.name = session.layout.graph.nameOf(attempt.node, attempt.replica);
   }
@@ -51,6 +55,7 @@ export class Execution {
     if (this.stoppedFor) return;
     this.stoppedFor = { cause, message };
     const { output, running } = this;
+    if (output?.stepStatus === 0) return;
     if (output?.step !== undefined && running) {
       output.isStopping = true;
       this.venue.allocation.askToStop?.(output.step);
@@ -74,6 +79,7 @@ export class Execution {
         throw new UserError('what it reads keeps disappearing before it can start');
       }
       judgement = await this.execute(inherited);
+      isUnsent = this.completion?.isUnconfirmed === true && this.canBeJudgedLate;
       if (!judgement.verdict.failure) session.results.write(attempt, judgement);
       for (const addition of judgement.verdict.failure ? [] : session.additions) {
         const failure = await addition.succeeded?.(this);
@@ -84,9 +90,10 @@ export class Execution {
       if (!isTheAttempts(error)) throw error;
       judgement = failed({ cause: isDiskFull(error) ? 'disk_full' : 'launch', message: messageOf(error) });
     }
+    if (this.prepared?.scriptFile) rmSync(this.prepared.scriptFile, { force: true });
     if (this.prepared?.upstreamFile) rmSync(this.prepared.upstreamFile, { force: true });
     const outcome = isUnsent ? this.leaveOpen(judgement.verdict.failure!) : await this.conclude(judgement);
-    if (!this.lingers) this.slot?.release();
+    if (!this.keepsSlot) this.slot?.release();
     return outcome;
   }
 
@@ -115,7 +122,8 @@ export class Execution {
     const completion = await this.untilEnded(this.running);
     this.completion = completion;
     await this.output?.drained;
-    const judgement = await this.judge(this.start!, checks, completion);
+    const start = this.start!;
+    const judgement = await explainFailure(session.office, attempt, start, await this.judge(start, checks, completion));
     return { ...judgement, verdict: { ...judgement.verdict, ...this.measures() } };
   }
 
@@ -156,7 +164,9 @@ export class Execution {
     const { isQueued } = runner.channel;
     await session.office.sweeper.pathsFreed(attempt.node);
     makeFolders(session.office, attempt);
-    const prepared = prepareLaunch(session.layout, session.context(), venue.allocation, attempt);
+    const id = runner.nextId();
+    const files = attemptFiles(session.office.journal.stateDir, id);
+    const prepared = prepareLaunch(session.layout, session.context(), venue.allocation, attempt, files);
     const { streamed, step, command, cwd, hosts } = prepared;
     this.prepared = prepared;
 
@@ -167,7 +177,6 @@ export class Execution {
       return;
     }
 
-    const id = runner.nextId();
     const job = isQueued ? runner.place?.job : streamed && !step ? undefined : venue.allocation.jobId;
     const host = isQueued ? (runner.place?.host ?? '') : hosts[0]!.name;
     const placed = {
@@ -195,6 +204,7 @@ export class Execution {
       log: streamed ? undefined : start.log,
       apart: step !== undefined,
       linger,
+      background: prepared.background && { ...prepared.background, tag: runner.tagOf(slot.number) },
       clear,
       checks,
     };
@@ -214,7 +224,7 @@ export class Execution {
       await this.venue.outlive(runner, start.host);
       return failed(this.stoppedFor ?? this.lossOf(runner.stderr));
     }
-    this.lingers = completion.strays;
+    this.keepsSlot = completion.strays;
     if (completion.emptyLog) rmSync(start.log, { force: true });
     const scene = {
       start,
@@ -231,7 +241,34 @@ export class Execution {
     if (status === 0 && prepared?.readiness.length && !this.readiness && !last?.ready) {
       return failed({ cause: 'probe', message: 'it exited before it was ready' }, { exitCode: 0 });
     }
-    return session.office.judge.judge(attempt, start, checks, { ...completion, status });
+    const doubt = status === 0 && !this.readiness ? await this.confirmExit(start, slot, completion) : undefined;
+    return doubt ? failed(doubt) : session.office.judge.judge(attempt, start, checks, { ...completion, status });
+  }
+
+  /** On Slurm, an exit 0 may be the answer to a signal. Gives the failure if that cannot be ruled out. */
+  private async confirmExit(start: StartRecord, slot: Slot, completion: Completion): Promise<Failure | undefined> {
+    const { session, attempt } = this;
+    const { runner } = slot;
+    const isBatch = runner.channel.isQueued;
+    const job = isBatch ? runner.place?.job : start.job;
+    if (job === undefined) return undefined;
+    // The next task need not wait for the answer. A batch job ends by itself, and its record is needed until then.
+    if (!isBatch && !attempt.booking && !this.keepsSlot) {
+      slot.release();
+      this.keepsSlot = true;
+    }
+    this.onEvent('vacated');
+    const at = completion.endedAt ?? Date.now();
+    const finding = await session.signalCheck.check({ job, at, isBatch }, () => session.signal.aborted);
+    // `scancel --signal` changes no state, and only the runner can tell of it.
+    const isTerminated = at + CLOCK_MARGIN_MS > (runner.terminatedAt ?? Number.POSITIVE_INFINITY);
+    if (finding.is === 'signalled' || isTerminated) {
+      const state = finding.is === 'signalled' ? finding.state : 'being signalled';
+      return this.stoppedFor ?? this.lossOf(`it exited 0 as Slurm job ${job} is ${state}\n${runner.stderr}`);
+    }
+    if (finding.is !== 'unknown') return undefined;
+    this.completion = { ...completion, isUnconfirmed: true };
+    return { cause: 'interrupted', message: 'Slurm has not confirmed its exit 0' };
   }
 
   private get canBeJudgedLate(): boolean {
@@ -241,6 +278,10 @@ export class Execution {
   private leaveOpen(failure: Failure): Outcome {
     const { session, start } = this;
     keepUnsent(session.office.journal.stateDir, start!.id, this.completion!);
+    if (this.completion?.isUnconfirmed) {
+      session.office.notice(`${this.name} has ended, but ${failure.message}. The next run will ask again.`);
+      return 'interrupted';
+    }
     const isUndelivered = failure instanceof Undelivered;
     const why = isUndelivered ? `, but ${failure.message}` : '';
     session.office.notice(`${this.name} has finished${why}. The next run will send its files.`);
@@ -299,7 +340,7 @@ export class Execution {
       const seconds = (Date.now() - start.at) / 1000;
       await this.record(start, { ...yielded, verdict: { ...yielded.verdict, seconds } });
       session.tell({ type: 'ready', start });
-      this.onReady();
+      this.onEvent('ready');
     };
     return watchProbes({
       readiness,

@@ -25,7 +25,7 @@ export async function holdInquest(scene: Scene, completion: Completion): Promise
   const { slot, stepOutput, stoppedFor, probeFailure, told, lossOf } = scene;
   const { status: exitCode, cpuSeconds } = completion;
   // A task that had ended by itself before it was told to stop keeps its success.
-  if (completion.stopped || (stepOutput?.isStopping && stepOutput.stepStatus !== 0))
+  if (completion.stopped || stepOutput?.isStopping)
     return { cpuSeconds, failure: stoppedFor ?? lossOf(await hearOut(slot, true)) };
   if (stoppedFor?.cause === 'probe') return { exitCode, failure: stoppedFor };
   if (probeFailure) return { exitCode, failure: { cause: 'probe', message: probeFailure } };

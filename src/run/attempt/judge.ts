@@ -1,6 +1,4 @@
-import { statfsSync } from 'node:fs';
 import { constants } from 'node:os';
-import { dirname } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../../common/collections.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
@@ -13,12 +11,13 @@ import type { Layout } from '../../plan/layout.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { withoutNumerals } from '../../probes/numerals.ts';
 import { collectOutputs } from '../../probes/outputs.ts';
-import { findReasons, tailOf } from '../../probes/reasons.ts';
+import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
 import { floorCounts } from './checks.ts';
+import { fullPlace } from './full-disk.ts';
 
 /** How long a file written on a compute node may take to show on this host: NFS remembers absence for a minute. */
 const VISIBILITY_MS = 65_000;
@@ -121,8 +120,9 @@ export class Judge {
         failure = incomplete(messageOf(error));
       }
     }
-    const full =
-      recipe.campaign && (await fullPlace([places.dirOf(instance.node, instance.replica), ...checks.paths], log));
+    // A compute node's own disk cannot be tried from here.
+    const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
+    const full = recipe.campaign && (await fullPlace([places.dirOf(instance.node, instance.replica), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -194,22 +194,4 @@ async function untilVisible(paths: readonly string[], patience = VISIBILITY_MS):
     for (let delay = 20; !(await statIfPresent(path)) && Date.now() < deadline; delay = Math.min(delay * 2, 2000))
       await pause(delay);
   }
-}
-
-/** A task's words alone are no proof, since it may have filled some other disk. A quota cannot be seen otherwise. */
-async function fullPlace(paths: readonly string[], log: LogRange): Promise<string | undefined> {
-  const words = (await tailOf(log, 20).catch(() => [])).join('\n');
-  if (/disk quota exceeded/i.test(words)) return `the quota for ${paths[0]} is used up`;
-  const complains = /no space left on device/i.test(words);
-  const isFull = (path: string): boolean => {
-    try {
-      const { bavail, blocks, bsize, ffree, files } = statfsSync(path);
-      const isTight = bavail * bsize < 2 ** 26 || bavail < blocks / 100;
-      return blocks > 0 && (bavail === 0 || (files > 0 && ffree === 0) || (complains && isTight));
-    } catch {
-      return path !== '/' && isFull(dirname(path));
-    }
-  };
-  const full = paths.find(isFull);
-  return full && `the disk that holds ${full} is full`;
 }

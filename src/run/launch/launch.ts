@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Host } from '../../backends/types.ts';
 import { type Mapping, toJson, toText } from '../../expression/index.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
-import type { Command, Launch, OwnStep } from '../../operators/types.ts';
+import type { Background, Command, Launch, OwnStep } from '../../operators/types.ts';
 import type { Node } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
@@ -15,6 +15,7 @@ import { checkResultsAreInert, type LaunchContext } from './context.ts';
 import { devicesOf } from './devices.ts';
 import { environmentOf } from './environment.ts';
 import { mountsOf } from './mounts.ts';
+import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
 import { writeUpstreamFile } from './upstream-file.ts';
 
 /** An attempt with every expression resolved. */
@@ -28,6 +29,8 @@ export interface Prepared {
   readonly step: OwnStep | undefined;
   readonly readiness: readonly Probe[];
   readonly failure: readonly Probe[];
+  readonly background: Background | undefined;
+  readonly scriptFile: string | undefined;
   readonly upstreamFile: string | undefined;
 }
 
@@ -49,6 +52,8 @@ export function prepareLaunch(
   context: LaunchContext,
   allocation: Venue['allocation'],
   attempt: Attempt,
+  /** Absent in a rehearsal. */
+  files?: AttemptFiles,
 ): Prepared {
   const { places } = context;
   const { recipe, graph } = places;
@@ -58,9 +63,9 @@ export function prepareLaunch(
   const hosts = grant.hosts.map((host) => allocation.hosts[host]!);
   const scope = context.scopeOf(attempt, { attempt: attempt.number, cpus: grant.cpus || hosts[0]!.cpus });
   const operator = task.operator.resolve(scope);
-  const render = (texts: readonly Text[]): string => {
+  const render = (texts: readonly Text[]): string[] => {
     for (const text of texts) checkResultsAreInert(text, scope);
-    return texts.map((text) => text.render(scope)).join('\n');
+    return texts.map((text) => text.render(scope));
   };
 
   const { jobId } = allocation;
@@ -96,10 +101,14 @@ export function prepareLaunch(
   const podsShareFiles = task.backend.type === 'kubernetes' && task.backend.sharedFiles;
   const mayContain =
     podsShareFiles || operator.type === 'apptainer' || operator.type === 'docker_run' || needsOwnStep(operator);
+  const rendered = { setup: render(task.setup), script: render(task.script) };
+  const texts = shellTexts(rendered, operator.type, recipe.campaign !== undefined, files);
+  const made = [...stage.products.map((_, at) => places.productPath(node, replica, at)), ...places.listPathsOf(node)];
+  const background = recipe.campaign && files && backgroundOf(task, made, places.logOf(node, replica), files.note);
   const command = commandFor(operator, {
     name: graph.nameOf(node, replica),
-    setup: render(task.setup),
-    script: render(task.script),
+    ...texts,
+    background,
     shellOptions: !task.failFast ? [] : recipe.campaign ? ['-e', '-o', 'pipefail'] : ['-e'],
     env,
     cwd,
@@ -121,5 +130,17 @@ export function prepareLaunch(
   });
   const readiness = task.readiness.map((probe) => probe.resolve(scope));
   const failure = task.failure.map((probe) => probe.resolve(scope));
-  return { command, scope, cwd, hosts, streamed, step, readiness, failure, upstreamFile };
+  return {
+    command,
+    scope,
+    cwd,
+    hosts,
+    streamed,
+    step,
+    readiness,
+    failure,
+    background,
+    scriptFile: texts.scriptFile,
+    upstreamFile,
+  };
 }

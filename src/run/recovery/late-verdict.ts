@@ -4,6 +4,7 @@ import type { TaskOutline } from '../../journal/outline.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import { suffixOf } from '../../plan/stages.ts';
 import { checksOf } from '../attempt/checks.ts';
+import { explainFailure } from '../attempt/explain.ts';
 import type { Instance, Judgement } from '../attempt/judge.ts';
 import { UNDELIVERED_ADVICE, Undelivered } from '../attempt/unsent.ts';
 import type { Office } from '../office.ts';
@@ -49,7 +50,12 @@ async function judgeLate(
   // With its finals now elsewhere, the old ones would be deleted for new ones that nothing will look at.
   if (start.finals?.some(({ path }) => !checks.paths.includes(path))) return INTERRUPTED;
   if (completion.emptyLog) rmSync(start.log, { force: true });
-  const judgement = await judge.judge(instance, start, checks, completion);
+  const judgement = await explainFailure(
+    office,
+    instance,
+    start,
+    await judge.judge(instance, start, checks, completion),
+  );
   const { uploads } = layout.places.taskOf(layout.graph.stageOf(instance.node));
   if (judgement.verdict.failure || uploads.length === 0) return judgement;
   const { uploadLate } = await import('../additions/uploads.ts');

@@ -13,6 +13,7 @@ import { forgetUnsent, readUnsent } from '../attempt/unsent.ts';
 import type { Office } from '../office.ts';
 import { endRemains, readRunnerRecord, recordReader } from '../runner/remains.ts';
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../runner/runner.ts';
+import { doubtfulExits } from './confirm-exits.ts';
 import { type Inheritance, inherit } from './inheritance.ts';
 import { concludeLate } from './late-verdict.ts';
 
@@ -41,11 +42,12 @@ export async function recover(
     if (assumeDead) return true;
     return job === undefined ? isClearHere : getOrCreate(jobsOver, job, () => isJobOver(job));
   };
-  await concludeOpenAttempts(office, isDead, leavesUnsent);
+  await concludeOpenAttempts(office, isDead, { leavesUnsent, assumeDead });
 
   const folder = runnersDir(stateDir);
   for (const name of ifPresent(folder, () => readdirSync(folder)) ?? []) {
-    if (!live.has(name.replace(/\.(in|out)$/, ''))) rmSync(join(folder, name), { recursive: true, force: true });
+    if (!live.has(name.replace(/\.(in|out|\d+\.(note|script))$/, '')))
+      rmSync(join(folder, name), { recursive: true, force: true });
   }
   if (!leavesUnsent) forgetUnsent(stateDir);
   await sweeper.catchUp();
@@ -71,20 +73,29 @@ async function endAllocations({ journal }: Office, assumeDead: boolean): Promise
 async function concludeOpenAttempts(
   office: Office,
   isDead: (start: StartRecord) => Promise<boolean>,
-  leavesUnsent: boolean,
+  { leavesUnsent, assumeDead }: { leavesUnsent: boolean; assumeDead: boolean },
 ): Promise<void> {
   const { journal, notice } = office;
   const { state, stateDir } = journal;
   const recordOf = recordReader(stateDir);
   const unproven: StartRecord[] = [];
   const concluded: boolean[] = [];
-  for (const start of [...state.open.values()]) {
+  const open = [...state.open.values()].flatMap((start) => {
     const record = recordOf(start.id);
     const unsent = readUnsent(stateDir, start.id);
-    if (unsent && leavesUnsent) continue;
+    const isConfirmed = unsent !== undefined && !unsent.isUnconfirmed;
     const completion = unsent ?? record.completions.get(start.id);
+    return unsent && leavesUnsent ? [] : { start, record, completion, isConfirmed };
+  });
+  const doubts = await doubtfulExits(
+    open.flatMap(({ completion, isConfirmed, ...rest }) => (completion && !isConfirmed ? { ...rest, completion } : [])),
+  );
+  const unanswered = [...doubts.values()].filter((doubt) => doubt === 'unknown').length;
+  if (unanswered > 0 && !assumeDead)
+    throw unknown(`Slurm does not say whether a signal ended ${counted(unanswered, 'attempt')} of an earlier run`);
+  for (const { start, record, completion } of open) {
     if (completion || record.saidBye || (await isDead(start))) {
-      concluded.push(await concludeLate(office, start, completion));
+      concluded.push(await concludeLate(office, start, doubts.has(start.id) ? undefined : completion));
     } else if (!start.queued) {
       unproven.push(start);
     }

@@ -29,7 +29,12 @@ _sp_feed() {
   printf 'Q000000000001\n'
 }
 
-# Slurm signals every process of a job. The runner needs this one to stay until it has stopped its tasks.
-trap : TERM
+# Under cgroups Slurm signals only this shell, which must pass it on and stay until the runner has stopped its tasks.
+trap '_sp_woken=1; printf "term %(%s)T\n" -1 >>"$_sp_record"; kill -TERM $! 2>/dev/null' TERM
 exec 8< <(_sp_feed)
-bash --norc -c 'eval "$SPFLOW_RUNNER_SCRIPT"' spflow-runner "$_sp_record" 86400 "$_sp_grace" queued <&8 8<&- >/dev/null
+# A job that is started with & would ignore INT and QUIT, and hand that on to its tasks.
+set -m
+bash --norc -c 'eval "$SPFLOW_RUNNER_SCRIPT"' spflow-runner "$_sp_record" 86400 "$_sp_grace" queued <&8 8<&- >/dev/null &
+set +m
+while _sp_woken=0; wait $!; _sp_status=$?; ((_sp_woken)) && kill -0 $! 2>/dev/null; do :; done
+exit "$_sp_status"

@@ -1,5 +1,6 @@
 import { aroundSecrets } from '../../common/concealed.ts';
-import type { Command } from '../../operators/types.ts';
+import { backgroundSettings } from '../../operators/background.ts';
+import type { Background, Command } from '../../operators/types.ts';
 
 /** One task for a runner, and what to look at where it ran. */
 export interface Request {
@@ -12,6 +13,8 @@ export interface Request {
   readonly apart?: boolean;
   /** Leave what the script started in the background running until the runner ends. */
   readonly linger?: boolean;
+  /** Wait for what the script started, which is known by `tag`. */
+  readonly background?: Background & { readonly tag: string };
   /** Products in a group's folder, which only the runner can clear. */
   readonly clear: readonly string[];
   readonly checks: Checks;
@@ -29,6 +32,10 @@ export interface Completion {
   /** It was told to stop, by us or by Slurm. */
   readonly stopped: boolean;
   readonly seconds: number;
+  /** Milliseconds since the epoch, by its host's clock. */
+  readonly endedAt?: number;
+  /** Slurm could not be asked whether a signal had caused its exit 0. */
+  readonly isUnconfirmed?: boolean;
   readonly cpuSeconds: number;
   readonly emptyLog: boolean;
   readonly strays: boolean;
@@ -50,7 +57,7 @@ export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'D' | 'E' | 'Q' | 'B', 
 }
 
 export function requestText(
-  { id, command, dir, log, apart, linger, clear, checks }: Request,
+  { id, command, dir, log, apart, linger, background, clear, checks }: Request,
   isStored = false,
 ): string {
   const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
@@ -60,7 +67,8 @@ export function requestText(
     ({ min, base, patterns }) => `$1 ${min} ${words([base === '/' ? '' : base, ...patterns])};`,
   );
   return (
-    `_sp_id=${id} _sp_dir=${word(dir)} _sp_log=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
+    `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
+    `_sp_tag=${background?.tag ?? ''} ${background ? backgroundSettings(background, word) : ''} ` +
     // The task's own PATH need not lead to a bash.
     `_sp_env=(${words(env)}) _sp_argv=(${program === 'bash' ? '"$BASH"' : word(program!)} ${words(args)}) ` +
     `_sp_clear=(${words(clear)}) _sp_paths=(${words(checks.paths)}) _sp_weigh=(${words(checks.weigh)}); _sp_floors(){ ${floors.join('') || ':;'} }`
@@ -100,6 +108,7 @@ export class CompletionReader {
         status,
         stopped: stopped > 0,
         seconds,
+        endedAt: (ended ?? 0) * 1000,
         cpuSeconds,
         emptyLog: empty > 0,
         strays: strays > 0,

@@ -4,7 +4,7 @@ import { getOrCreate } from '../../common/collections.ts';
 import { ifPresent } from '../../common/files.ts';
 import { processesCarrying, signal } from '../../common/processes.ts';
 import { type Completion, CompletionReader } from './protocol.ts';
-import { RUNNER_VARIABLE, recordPathOf, runnerOf } from './runner.ts';
+import { RUNNER_VARIABLE, recordPathOf, runnerOf, tagPrefix } from './runner.ts';
 
 export interface RunnerRecord {
   readonly completions: ReadonlyMap<string, Completion>;
@@ -12,13 +12,20 @@ export interface RunnerRecord {
   readonly begun: readonly string[];
   /** It has written that all its tasks are dead. */
   readonly saidBye: boolean;
+  /** The Slurm job that it ran in. */
+  readonly job: string | undefined;
+  /** When it was sent TERM, by its host's clock. */
+  readonly terminatedAt: number | undefined;
 }
 
 export function readRunnerRecord(path: string): RunnerRecord {
   const lines = (ifPresent(path, () => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1);
   const reader = new CompletionReader();
   const ended = lines.flatMap((line) => reader.read(line) ?? []);
+  const term = lines.find((line) => line.startsWith('term '));
   return {
+    job: /^hello \S+ (\d+) /.exec(lines[0] ?? '')?.[1],
+    terminatedAt: term ? Number(term.slice(5)) * 1000 : undefined,
     completions: new Map(ended.map(({ id, completion }) => [id, completion])),
     begun: lines.flatMap((line) => /^begin (\S+)/.exec(line)?.[1] ?? []),
     saidBye: lines.includes('bye'),
@@ -41,7 +48,7 @@ export function recordReader(stateDir: string): (attemptId: string) => RunnerRec
 export async function endRemains(prefix: string, seconds: number): Promise<boolean> {
   const killAt = Date.now() + seconds * 1000;
   for (let delay = 5; ; delay = Math.min(delay * 2, 200)) {
-    const pids = processesCarrying(`${RUNNER_VARIABLE}=${prefix}`);
+    const pids = processesCarrying(`${RUNNER_VARIABLE}=${prefix}`, tagPrefix(prefix.replace('\0', '')));
     if (pids.length === 0) return true;
     if (Date.now() > killAt + 30_000) return false;
     if (Date.now() >= killAt) for (const pid of pids) signal(pid, 'SIGKILL');

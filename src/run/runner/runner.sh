@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2317
-# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2 and nothing else.
+# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2, and background.sh before it.
 #
 # A frame on stdin is a letter, a 4-digit slot, an 8-digit length and that many ASCII characters; bash reads a known
 # length in one call but a line byte by byte. Each slot has a worker, which runs one task at a time, so that this shell
@@ -50,11 +50,12 @@ _sp_signal_task() {
   _sp_sent=$1
   _sp_descend "$_sp_pid"
   _sp_doomed+=("${_sp_tree[@]}")
-  local pid stat
-  kill "-$1" -- "-$_sp_pid"
-  for pid in "${_sp_doomed[@]}"; do
-    read -r stat <"/proc/$pid/stat" && read -r _ _ stat _ <<<"${stat##*) }" && [[ $stat != "$_sp_pid" ]] && kill "-$1" "$pid"
-  done
+  [[ ! $_sp_tag ]] || ! _sp_find_left || _sp_doomed+=("${_sp_left[@]}")
+  local pid
+  local -A once=()
+  for pid in "${_sp_doomed[@]}"; do once[$pid]=1; done
+  _sp_left=("${!once[@]}")
+  _sp_signal_left "$1"
 }
 
 # Sets _sp_found to what a floor's patterns match. Dangling links do not count.
@@ -85,48 +86,57 @@ _sp_list() {
   ((++_sp_floor))
 }
 
-# Slurm signals a job's processes one by one, and a task may answer TERM with exit 0 before this shell has had its own.
-# So a success is held back for a fiftieth of the task's seconds, up to one. An order to stop comes too late by then.
-_sp_await_slurm() {
-  local pause
-  printf -v pause '%d.%02d' "$(($1 >= 50))" "$(($1 >= 50 ? 0 : $1 * 2))"
-  sleep "$pause"
-  _sp_stopped=$_sp_terminated
+_sp_tell() {
+  if [[ $_sp_logged ]]; then printf '%s\n' "$1" >>"$_sp_logged"; else printf '%s\n' "$1" >&3; fi
+}
+
+# Sets _sp_now to the time, with six decimals.
+_sp_clock() {
+  _sp_now=$EPOCHREALTIME
+  [[ $_sp_now ]] || printf -v _sp_now '%(%s)T.000000' -1
 }
 
 _sp_run() {
-  local status at size stat since=$SECONDS began=${EPOCHREALTIME:-$SECONDS.0} took missing='' sizes='' empty=0 strays=0
-  _sp_stopped=0 _sp_terminated=0 _sp_sent='' _sp_doomed=() _sp_counts='' _sp_short='' _sp_floor=0
+  local status at size stat began missing='' sizes='' empty=0 strays=0
+  _sp_clock
+  began=$_sp_now _sp_stopped=0 _sp_sent='' _sp_doomed=() _sp_counts='' _sp_short='' _sp_floor=0
   [[ $_sp_mode != queued ]] || _sp_say begin "$_sp_id" "$(date +%s)"
   ((${#_sp_clear[@]} == 0)) || rm -rf -- "${_sp_clear[@]}"
   {
     exec </dev/null 7>&-
-    if [[ $_sp_log ]]; then exec >>"$_sp_log" 2>&1 || exit 125; elif [[ $_sp_apart ]]; then exec >&3 2>&4; else exec >&3 2>&3; fi
+    if [[ $_sp_logged ]]; then exec >>"$_sp_logged" 2>&1 || exit 125; elif [[ $_sp_apart ]]; then exec >&3 2>&4; else exec >&3 2>&3; fi
     exec 3>&- 4>&-
     cd -- "$_sp_dir" || exit 125
     ((${#_sp_env[@]} == 0)) || export "${_sp_env[@]}"
+    _sp_take_tag
     exec "${_sp_argv[@]}"
   } &
   _sp_pid=$!
   # A signal ends a wait early, with a status that is not the task's.
   while _sp_woken=0; wait "$_sp_pid"; status=$?; ((_sp_woken)) && kill -0 "$_sp_pid"; do :; done
-  while [[ $_sp_sent == TERM ]] && _sp_any_alive "${_sp_doomed[@]}"; do sleep 0.02; done
-  if [[ $_sp_linger ]] && ((!_sp_stopped)); then
+  while [[ $_sp_sent == TERM && ! $_sp_tag ]] && _sp_any_alive "${_sp_doomed[@]}"; do sleep 0.02; done
+  if [[ $_sp_tag ]]; then
+    _sp_clock
+    # After a short task, pids cannot have gone round, and a look at the few new ones saves a search of them all.
+    if ((${_sp_now//[!0-9]/} - ${began//[!0-9]/} > _sp_pids * 10)) || kill -0 -- "-$_sp_pid" || _sp_may_have_newer "$_sp_pid"; then
+      _sp_settle "$status" || status=1
+    fi
+  elif [[ $_sp_linger ]] && ((!_sp_stopped)); then
     kill -0 -- "-$_sp_pid" && strays=1 _sp_stray=$_sp_pid
   else
     kill -KILL -- "-$_sp_pid"
   fi
-  _sp_pid='' took=$began/${EPOCHREALTIME:-$SECONDS.0}
-  [[ $SLURM_JOB_ID ]] && ((status == 0 && !_sp_stopped && SECONDS - since > 1)) && _sp_await_slurm "$((SECONDS - since))"
+  _sp_pid=''
+  _sp_clock
 
-  if [[ $_sp_log ]]; then [[ -s $_sp_log ]] || empty=1; else printf '\n%s\n' "$_sp_id" >&3; printf '\n%s\n' "$_sp_id" >&4; fi
+  if [[ $_sp_logged ]]; then [[ -s $_sp_logged ]] || empty=1; else printf '\n%s\n' "$_sp_id" >&3; printf '\n%s\n' "$_sp_id" >&4; fi
   for at in "${!_sp_paths[@]}"; do [[ -e ${_sp_paths[at]} ]] || missing+=,$at; done
   for at in "${_sp_weigh[@]}"; do size=$(du -sk -- "$at"); sizes+=,${size%%[!0-9]*}; done
   _sp_floors _sp_count
   [[ ! $_sp_short ]] || _sp_floors _sp_list
   read -ra stat <"/proc/$BASHPID/stat"
   at=$((stat[15] + stat[16]))
-  _sp_say end "$_sp_id" "$status" "$_sp_stopped" "$((at - _sp_ticks))" "$empty" "$strays" "-$missing" "-$_sp_counts" "-$sizes" "$took"
+  _sp_say end "$_sp_id" "$status" "$_sp_stopped" "$((at - _sp_ticks))" "$empty" "$strays" "-$missing" "-$_sp_counts" "-$sizes" "$began/$_sp_now"
   _sp_ticks=$at
 }
 
@@ -138,9 +148,10 @@ _sp_work() {
   set -m
   shopt -s nullglob
   shopt -s globstar
-  _sp_pid='' _sp_stray='' _sp_ticks=0
+  _sp_pid='' _sp_stray='' _sp_ticks=0 _sp_pids=0
+  read -r _sp_pids </proc/sys/kernel/pid_max
   # Slurm sends TERM to every process of a step. A task that then exits 0 has not finished its work.
-  trap '_sp_woken=1 _sp_terminated=1; _sp_signal_task TERM' TERM
+  trap '_sp_woken=1; _sp_signal_task TERM' TERM
   trap '_sp_woken=1; _sp_signal_task TERM' USR1
   trap '_sp_woken=1; _sp_signal_task KILL' USR2
   trap '_sp_woken=1' PIPE
@@ -195,7 +206,8 @@ _sp_leave() {
   exit 0
 }
 
-trap _sp_leave TERM HUP INT
+trap '_sp_clock; _sp_say term "${_sp_now%[.,]*}"; _sp_leave' TERM
+trap _sp_leave HUP INT
 trap : PIPE USR1 USR2
 _sp_say hello "${SLURMD_NODENAME:-$HOSTNAME}" "${SLURM_JOB_ID:--}" "${SLURM_STEP_ID:--}" "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"
 while read -r -t "$_sp_silence" -N 13 _sp_header; do

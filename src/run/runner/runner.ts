@@ -1,7 +1,9 @@
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import type { Invocation } from '../../backends/types.ts';
 import { getOrCreate } from '../../common/collections.ts';
 import { type Deferred, deferred } from '../../common/deferred.ts';
+import background from '../../operators/background.sh';
 import { type Channel, type Listener, processChannel } from './channel.ts';
 import { type Completion, CompletionReader, frame, type Request, requestText, word } from './protocol.ts';
 import script from './runner.sh';
@@ -27,8 +29,16 @@ export function runnerOf(id: string): string {
   return id.slice(0, id.lastIndexOf('.'));
 }
 
+/** How the tags of a run's tasks begin or, given a runner's name, those of that runner. See background.sh. */
+export function tagPrefix(name: string): string {
+  const at = name.lastIndexOf('-');
+  const run = Number.parseInt(hash('sha256', name.slice(0, at)).slice(0, 12), 16) % 10 ** 9;
+  const runner = name.slice(at + 1);
+  return `1${String(run).padStart(9, '0')}${runner === '' ? '' : runner.padStart(5, '0').slice(-5)}`;
+}
+
 export function runnerEnvironment(name: string): Record<string, string> {
-  return { SPFLOW_RUNNER_SCRIPT: script, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
+  return { SPFLOW_RUNNER_SCRIPT: `${background}\n${script}`, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
 }
 
 /** A task that a runner has been given. */
@@ -66,9 +76,12 @@ export class Runner {
   isOpen = true;
   /** It has said that all its tasks are dead. */
   saidBye = false;
+  /** When it was sent TERM, by its host's clock. */
+  terminatedAt: number | undefined;
   stderr = '';
   /** The tasks that were cut off together from outside. */
   readonly casualties: Running[] = [];
+  private readonly tagPrefix: string;
   private readonly hello = deferred<Place | undefined>();
   private readonly exit = deferred<void>();
   private readonly reader = new CompletionReader();
@@ -98,6 +111,7 @@ export class Runner {
     connect: (listener: Listener) => Channel,
     private ids = 0,
   ) {
+    this.tagPrefix = tagPrefix(name);
     this.channel = connect({
       line: (text) => this.hear(text),
       complaint: (text) => {
@@ -119,6 +133,11 @@ export class Runner {
 
   get exited(): Promise<void> {
     return this.exit.promise;
+  }
+
+  /** Tells a slot's processes from all others. */
+  tagOf(slot: number): string {
+    return `${this.tagPrefix}${String(slot).padStart(4, '0')}`;
   }
 
   nextId(): string {
@@ -207,6 +226,8 @@ export class Runner {
       task.running.peakMemory = Number(words[1]) * 1024;
     } else if (kind === 'erased') {
       this.erasures.get(words.join(' '))?.();
+    } else if (kind === 'term') {
+      this.terminatedAt ??= Number(id) * 1000;
     } else if (kind === 'bye') {
       this.saidBye = true;
     }

@@ -1,0 +1,45 @@
+import { quote } from '../common/shell.ts';
+import functions from './background.sh';
+import { lines, shell } from './carry.ts';
+import type { Background, Command, Launch } from './types.ts';
+
+/** Shorter than the runner's grace, so that a script's own shell is done first. */
+const GRACE_SECONDS = 4;
+
+/** The variables that background.sh reads. */
+export function backgroundSettings(
+  { products, log, note, patience, isLenient }: Background,
+  word: (text: string) => string,
+): string {
+  return (
+    `_sp_products=(${products.map(word).join(' ')}) _sp_note=${word(note)} _sp_patience=${patience} ` +
+    `_sp_lenient=${isLenient ? 1 : ''} _sp_log=${word(log)}`
+  );
+}
+
+/**
+ * Shell text that runs its arguments and stays until all that they started has ended. It is for where the runner cannot
+ * see, or where the script's exit takes the rest with it: a container, another host, a rank of a step.
+ */
+export function waitingScript(background: Background): string {
+  return lines(
+    // Several ranks may share a host, so each draws its own tag.
+    `${backgroundSettings(background, quote)} _sp_grace=${GRACE_SECONDS} _sp_tag=2$RANDOM$RANDOM$RANDOM`,
+    functions,
+    `_sp_tell() { printf '%s\\n' "$1"; }`,
+    "_sp_stopped=0 _sp_sent='' _sp_pid=none",
+    // Whoever stops this shell signals the script as well.
+    "trap '_sp_stopped=1 _sp_sent=TERM' TERM; trap : USR1 USR2",
+    'exec 6>&2 2>/dev/null',
+    '(_sp_take_tag; exec "$@" 2>&6 6>&-); _sp_status=$?',
+    '_sp_settle "$_sp_status" || _sp_status=1',
+    'exit $((_sp_status ? _sp_status : _sp_stopped * 143))',
+  );
+}
+
+/** `command`, lasting as long as its processes do. A plain recipe's is left as it is. */
+export function withBackground(command: Command, { background, name }: Launch, layer: 'WAIT' | 'RANK'): Command {
+  if (!background) return command;
+  const { argv, env } = shell(layer, waitingScript(background), name, []);
+  return { ...command, argv: [...argv, ...command.argv], env: { ...command.env, ...env } };
+}
