@@ -58,7 +58,7 @@ test('exits on Slurm', { ...requires('slurm'), concurrency: 4 }, async (t) => {
 
     ...inBothModes('scripts of megabytes run, and their writers are waited for', async (t, mode) => {
       const task = (name) => ({
-        script: [`: ${'x'.repeat(1.9e6)}`, `(setsid sh -c 'sleep 1; echo whole' > ${name} 2>&1 &)`],
+        script: [...Array(5).fill(": ${{ 'x' * 900000 }}"), `(setsid sh -c 'sleep 1; echo whole' > ${name} 2>&1 &)`],
         products: { out: name },
       });
       const tasks = { shared: task('shared'), own: { ...task('own'), operator: { name: 'step' } } };

@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { aroundSecrets } from '../../common/concealed.ts';
 import { quote } from '../../common/shell.ts';
 import type { Background, Launch } from '../../operators/types.ts';
 import type { OperatorSettings, Task } from '../../recipe/types.ts';
@@ -54,6 +55,8 @@ export function shellTexts(
     script: operator === 'python' ? body : opening + body,
   };
   if (!files || operator.startsWith('k8s') || Buffer.byteLength(body) <= MOST_CARRIED_BYTES) return texts;
+  // A secret may lie in no file.
+  if (aroundSecrets(body).length > 1) return texts;
   writeFileSync(files.script, texts.script, { mode: 0o600 });
   return { ...texts, scriptFile: files.script };
 }
