@@ -29,7 +29,7 @@ _sp_may_have_newer() {
     while ((pid++ < last)); do
       [[ -e /proc/$pid ]] || continue
       read -r -d '' limits <"/proc/$pid/limits"
-      [[ $limits == *" $_sp_tag "* ]] && _sp_is_alive "$pid" && _sp_newer=$pid && return
+      [[ $limits == *" $_sp_tag "* ]] && _sp_is_alive "$pid" && _sp_newer=$pid && return 0
     done
     pid=$last
   done
@@ -48,7 +48,7 @@ _sp_find_left() {
     done
     ((${#_sp_left[@]} == 0)) || return 0
     [[ $before && $_sp_tag ]] && _sp_may_have_newer "$before" || break
-    [[ $_sp_newer ]] && kill -0 "$_sp_newer" && _sp_left=("$_sp_newer") && return
+    [[ $_sp_newer ]] && kill -0 "$_sp_newer" && _sp_left=("$_sp_newer") && return 0
     [[ ! $_sp_newer || -e /proc/$_sp_newer ]] || return 0
   done
   [[ ! -d /proc/self ]] && kill -0 -- "-$_sp_pid"
@@ -86,7 +86,7 @@ _sp_name_left() {
 
 # Whether one of them has a product open for writing, or a product has changed since the last call.
 _sp_is_writing() {
-  ((${#_sp_products[@]})) || return
+  ((${#_sp_products[@]})) || return 1
   local pid line path before=$_sp_stamps log paths=()
   _sp_stamps=-$(stat -L -c '%y %s' -- "${_sp_products[@]}")
   [[ ! $before || $before == "$_sp_stamps" ]] || return 0

@@ -36,17 +36,18 @@ _sp_descend() {
   done
 } 2>/dev/null
 
+# In a trap, a bare "return" would give the status from before the trap.
 _sp_any_alive() {
   local pid stat
   for pid; do
-    read -r stat <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return
+    read -r stat <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return 0
   done
   return 1
 } 2>/dev/null
 
 _sp_signal_task() {
   _sp_stopped=1
-  [[ $_sp_pid && $1 != "$_sp_sent" ]] || return
+  [[ $_sp_pid && $1 != "$_sp_sent" ]] || return 1
   _sp_sent=$1
   _sp_descend "$_sp_pid"
   _sp_doomed+=("${_sp_tree[@]}")
@@ -181,7 +182,7 @@ _sp_sample() {
     ((total += BASH_REMATCH[2]))
   done
   ((total < most)) || most=$total
-  ((most > _sp_peaks[$1] * 102 / 100)) || return
+  ((most > _sp_peaks[$1] * 102 / 100)) || return 1
   _sp_peaks[$1]=$most
   _sp_say peak "${_sp_ids[$1]}" "$most"
 } 2>/dev/null
