@@ -16,10 +16,12 @@ variables:
   SHAPEPIPE_RUN: { value: "bash ${{ artifacts.SOURCE.path | quote }}/shapepipe_run" }
   STAR_CATS: { value: "bash ${{ artifacts.SHAPEPIPE.path | quote }}/star_cats" }
   RETRY_SECONDS: { value: 0 }
+  # Each is used only if the file exists. Editing either redoes nothing.
+  FAULTS_FILE: { value: "${{ workspace.dir }}/faults.txt", tracked: false }
+  TRACE_FILE: { value: "${{ workspace.dir }}/trace.jsonl", tracked: false }
 
 workflow:
   env:
     STAND_IN_CHAIN: ${{ CHAIN }}
-    # Each is used only if the file exists.
-    STAND_IN_FAULTS: ${{ workspace.dir }}/faults.txt
-    STAND_IN_TRACE: ${{ workspace.dir }}/trace.jsonl
+    STAND_IN_FAULTS: ${{ FAULTS_FILE }}
+    STAND_IN_TRACE: ${{ TRACE_FILE }}
