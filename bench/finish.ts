@@ -6,7 +6,9 @@ import { runRecordOf, withJournal } from '../src/cli/writing.ts';
 import { NO_FILES } from '../src/journal/named-files.ts';
 import { Layout } from '../src/plan/layout.ts';
 import { observe } from '../src/plan/plan.ts';
+import { contentsOf } from '../src/products/contents.ts';
 import { loadRecipe } from '../src/recipe/load.ts';
+import { sitesOf } from '../src/run/attempt/made.ts';
 import { rememberRun } from '../src/run/folders.ts';
 import { makeSurvey, write } from './survey.js';
 
@@ -78,6 +80,14 @@ await withJournal(stateDir, async (journal) => {
       journal.record({ t: 'end', ...shared, exitCode: 1, failure: { cause: 'exit', message: 'exited with 1' } });
       return;
     }
+    const outputs = layout.outputs.products(node, replica);
+    const stamps = {};
+    for (const { name, life, path } of outputs) {
+      if (life === 'final') write(path, '');
+      // The others are not made, and get a stamp of the usual length.
+      const made = life === 'final' && (await layout.ownership.stamp(await contentsOf(path)));
+      stamps[name] = made || { key: shared.identity, size: 0, time: shared.at, digest: shared.identity };
+    }
     const counts =
       floors.length > 0 ? Object.fromEntries(floors.map(({ name, min }) => [name, { found: min, min }])) : undefined;
     journal.record({
@@ -87,13 +97,12 @@ await withJournal(stateDir, async (journal) => {
       seconds: 61.5,
       cpuSeconds: 60.25,
       floors: counts,
-      sites: await layout.inspector.finalSites(node, replica),
+      sites: sitesOf(outputs.filter(({ life }) => life === 'final')),
+      stamps,
     });
     for (const [product, { name, life }] of products.entries()) {
       const path = places.productPath(node, replica, product);
-      if (life === 'final') {
-        write(path, '');
-      } else if (life === 'temporary') {
+      if (life === 'temporary') {
         const aside = `${dirname(path)}/.spflow-trash-000000000000`;
         journal.record({
           t: 'reclaim',

@@ -159,7 +159,8 @@ workflow:
       resources: { cpus: 1, memory: 2000M }
       timeout: 10m
       products:
-        archive: { path: "${{ PRODUCTS_ROOT }}/exp/${{ unit.id[:2] }}/${{ unit.id }}/psf/${{ unit.id }}.tar", final: true }
+        archive:
+          { path: "${{ PRODUCTS_ROOT }}/exp/${{ unit.id[:2] }}/${{ unit.id }}/psf/${{ unit.id }}.tar", final: true }
 
     # ---- Each tile: detect, cut stamps from its own exposures, measure shapes ----
     - name: tile_merge_headers
@@ -190,7 +191,8 @@ workflow:
       depends_on: [tile_uncompress, tile_find_exposures, tile_merge_headers, tile_detect, exp_split, exp_psf]
       after: [exp_persist]
       variables: { CONFIG: config_tile_PiViVi.ini, RUN: output/run_sp_tile_PiViVi }
-      env: { SP_PSF: "${{ PSF_MODEL }}", SP_VIGNET_OUT: "${{ unit.dir }}/output", NGMIX_VIGNET_DIR: "${{ products.run }}" }
+      env:
+        { SP_PSF: "${{ PSF_MODEL }}", SP_VIGNET_OUT: "${{ unit.dir }}/output", NGMIX_VIGNET_DIR: "${{ products.run }}" }
       resources: { cpus: 8, memory: 32000M }
       timeout: 4h # this and ngmix's are for a store on shared disk; node_local.yaml has the short ones
       products: { run: { temporary: true, read_by: [tile_ngmix, tile_make_cat], size: 6G } }

@@ -3,13 +3,15 @@ import { History } from '../journal/history.ts';
 import { Demand } from '../plan/demand.ts';
 import type { Node } from '../plan/graph.ts';
 import { Layout } from '../plan/layout.ts';
-import { observe } from '../plan/plan.ts';
+import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
 import { remark } from '../report/print.ts';
+import { type Question, reclaimQuestion } from '../report/questions.ts';
 import { rememberRun } from '../run/folders.ts';
 import { type Office, openOffice } from '../run/office.ts';
 import { recover } from '../run/recovery/recover.ts';
+import { confirm } from './confirm.ts';
 import { locate, withRecipe } from './locate.ts';
 import type { CampaignOptions, JsonOptions } from './options.ts';
 import { requestOf } from './request.ts';
@@ -17,6 +19,7 @@ import { runRecordOf, withJournal } from './writing.ts';
 
 export interface AmendOptions extends CampaignOptions, JsonOptions {
   readonly dryRun?: boolean;
+  readonly yes?: boolean;
 }
 
 /** Lets `change` record things about a campaign without running any of it. Gives its result and the work then left. */
@@ -27,6 +30,7 @@ export async function amend<T>(
 ): Promise<{ result: T; layout: Layout; toRun: number }> {
   const located = await locate(options);
   const apply = async (layout: Layout, office?: Office) => {
+    await ask(reclaimQuestion(noLongerKeptIn(layout)), options);
     await observe(layout);
     const chosen = selectors.map((text) => new Selector(text, layout.graph));
     const result = await change(
@@ -61,6 +65,11 @@ export async function amend<T>(
     await journal.sync();
     return outcome;
   });
+}
+
+export async function ask(questions: readonly Question[], { dryRun, yes }: AmendOptions): Promise<void> {
+  if (dryRun) remark(...questions.map(({ text }) => text));
+  else if (questions.length > 0 && !yes) await confirm(questions, 'Nothing was changed.');
 }
 
 /** How many there are of each task, in the order of the recipe. */

@@ -76,6 +76,7 @@ function addAmendingCommands(program: Command): void {
     .description('record an edit as harmless, so that no work is redone')
     .argument('[selectors...]', `only for these: ${SELECTORS} (default: all that the edit touches)`)
     .option('--dry-run', 'show what would be accepted')
+    .option('-y, --yes', 'answer yes to its questions')
     .action(lazily(() => import('./commands/accept.ts')));
   complete(accept, 'spflow accept --dry-run', 'spflow accept tile_ngmix -f base.yaml -f demo.yaml');
 
@@ -84,6 +85,7 @@ function addAmendingCommands(program: Command): void {
     .description('take over complete products that were made elsewhere')
     .argument('[selectors...]', `only these: ${SELECTORS} (default: all)`)
     .option('--dry-run', 'show what would be adopted')
+    .option('-y, --yes', 'answer yes to its questions')
     .action(lazily(() => import('./commands/adopt.ts')));
   complete(
     adopt,
@@ -97,6 +99,7 @@ function addAmendingCommands(program: Command): void {
     .argument('<selectors...>', SELECTORS)
     .requiredOption('--reason <text>', 'why the shortfall is acceptable; every report shows it')
     .option('--dry-run', 'show what would be waived')
+    .option('-y, --yes', 'answer yes to its questions')
     .action(lazily(() => import('./commands/waive.ts')));
   complete(waive, "spflow waive 'exp_psf[2605805]' --reason 'CCD 12 has no stars'");
 

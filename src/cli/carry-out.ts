@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline/promises';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { counted } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -12,7 +11,7 @@ import { EXIT_CODES, explainEnding } from '../report/endings.ts';
 import { STOPPING_SIGNALS } from '../report/live/terminal.ts';
 import { print, printJson, remark, wantsJson } from '../report/print.ts';
 import { ProgressDisplay } from '../report/progress.ts';
-import { asksToReplace } from '../report/questions.ts';
+import { asksToMove, type Question } from '../report/questions.ts';
 import { RunFolder } from '../report/run-folder.ts';
 import { viewOfState } from '../report/view.ts';
 import { waiverRowsOf } from '../report/waivers.ts';
@@ -31,6 +30,7 @@ import {
 } from '../run/recovery/inheritance.ts';
 import { recover } from '../run/recovery/recover.ts';
 import type { Checked } from './check.ts';
+import { confirm } from './confirm.ts';
 import { propose } from './propose.ts';
 import { choiceOf, type RunOptions } from './run-options.ts';
 import { runRecordOf, withJournal } from './writing.ts';
@@ -39,7 +39,7 @@ const PUT_IN_PLACE = 'Nothing was started. Put what is missing in place, or chan
 
 /** Whoever answers a run's questions, and is told when nothing is left to refuse. */
 export interface Attendant {
-  confirm(questions: readonly string[]): Promise<true>;
+  confirm(questions: readonly Question[]): Promise<true>;
   started?(): Promise<void>;
 }
 
@@ -64,7 +64,8 @@ export function carryOut(
     if (proposal.questions.length > 0 && !options.yes) await attendant.confirm(proposal.questions);
 
     const { resumed, unusable, unselected } = sortOut(layout, proposal.plan.demand, inheritance);
-    if (unselected.length > 0 && !options.yes) await attendant.confirm([unselectedQuestion(unselected)]);
+    if (unselected.length > 0 && !options.yes)
+      await attendant.confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
     if (unusable.length > 0) {
       await cancelInherited(office, unusable);
       inheritance = await recover(office, false);
@@ -96,7 +97,7 @@ export function carryOut(
       new Driver(office, proposal.plan.demand, {
         ...options,
         id: run.id,
-        replacesForeign: options.yes ? !options.keepForeign : asksToReplace(proposal.questions),
+        movesForeign: options.yes ? !options.keepForeign : asksToMove(proposal.questions),
         placement: checked.placement,
         frozen,
         observer,
@@ -111,17 +112,6 @@ export function carryOut(
 function meetHangups(): void {
   const isWatched = process.stdout.isTTY || process.stderr.isTTY;
   process.on('SIGHUP', () => isWatched && process.kill(process.pid, 'SIGTERM'));
-}
-
-export async function confirm(questions: readonly string[]): Promise<true> {
-  const text = questions.join('\n\n');
-  if (!process.stdin.isTTY)
-    throw new UserError(`${text}\n\nNothing was started. To go ahead, add --yes.`, ExitCode.needsUser);
-  const terminal = createInterface(process.stdin, process.stderr);
-  const answer = await terminal.question(`${text}\n\nGo ahead? [y/N] `).catch(() => '');
-  terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new UserError('Nothing was started.', ExitCode.needsUser);
-  return true;
 }
 
 async function supervise(

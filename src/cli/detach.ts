@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import { ExitCode, UserError } from '../common/errors.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import { remark } from '../report/print.ts';
+import type { Question } from '../report/questions.ts';
 import type { Folders } from '../run/folders.ts';
-import { confirm } from './carry-out.ts';
+import { confirm } from './confirm.ts';
 import type { RunOptions } from './run-options.ts';
 
 /** It goes through a pipe, so that no setting is on the driver's command line. */
@@ -18,7 +19,7 @@ export interface Assignment {
   readonly argv: readonly string[];
 }
 
-export type Word = { readonly questions: readonly string[] } | 'started';
+export type Word = { readonly questions: readonly Question[] } | 'started';
 
 export interface Detached {
   readonly pid: number;

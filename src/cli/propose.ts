@@ -32,7 +32,10 @@ export async function propose(layout: Layout, checked: Checked, options: RunOpti
     unmet,
     questions: [
       ...(await questionsOf(plan, workload, recipeArguments(options))),
-      ...(workload.total > 0 ? await sitePolicyOn(layout.recipe) : []),
+      ...(workload.total > 0 ? await sitePolicyOn(layout.recipe) : []).map((text) => ({
+        about: 'policy' as const,
+        text,
+      })),
     ],
     settings: Object.entries(options)
       .filter(([key, value]) => value !== undefined && !IDLE.has(key))

@@ -27,7 +27,7 @@ export interface RunOptions extends CampaignOptions, JsonOptions, LogOptions, Ch
   readonly keepGoing?: boolean;
   readonly clean: boolean;
   readonly yes?: boolean;
-  /** A launch's `yes` stands for answers to other questions than that of replacing foreign final products. */
+  /** A launch's `yes` stands for answers to other questions than that of moving foreign paths aside. */
   readonly keepForeign?: boolean;
   readonly assumeDead?: boolean;
   readonly skipArtifactCheck?: boolean;

@@ -16,6 +16,11 @@ export class Cells {
     this.data[index] = value;
   }
 
+  /** Whether it has ever held anything but 0. */
+  get isUsed(): boolean {
+    return this.data.length > 0;
+  }
+
   clear(): void {
     this.data.fill(0);
   }

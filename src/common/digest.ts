@@ -5,8 +5,8 @@ import { hash } from 'node:crypto';
 const LOW = 2 ** 32;
 const RANGE = 2 ** 52;
 
-export function digestOf(text: string): number {
-  return Number.parseInt(hash('sha256', text).slice(0, 13), 16) || 1;
+export function digestOf(content: string | Buffer): number {
+  return Number.parseInt(hash('sha256', content).slice(0, 13), 16) || 1;
 }
 
 /** Folds `value` into `digest`. The order of folding matters, and the result is never 0. */

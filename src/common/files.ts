@@ -44,6 +44,14 @@ export function statIfPresent(path: string): Promise<Stats | undefined> {
   );
 }
 
+export function lstatIfPresent(path: string): Promise<Stats | undefined> {
+  return paced(
+    path,
+    () => lstatSync(path, { throwIfNoEntry: false }),
+    () => promises.lstat(path),
+  );
+}
+
 export function readIfPresent(path: string): Promise<Buffer | undefined> {
   return paced(
     path,

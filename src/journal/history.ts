@@ -24,7 +24,7 @@ export class History implements Recorder {
   protected snapshotLength = 0;
   protected fd: number | undefined;
   /** Applied to the state, and not yet in the journal. */
-  protected readonly move: MoveRecord | undefined;
+  readonly move: MoveRecord | undefined;
 
   /** The verdicts that were recorded only in memory. The first has the offset -2. */
   private readonly inMemory: JournalRecord[] = [];
@@ -117,7 +117,7 @@ export class History implements Recorder {
 
 /** A later format may change anything but the line that announces it, so nothing after that line can be judged. */
 export function checkFormat(record: JournalRecord, stateDir: string): void {
-  if (record.t !== 'journal' || record.format === FORMAT) return;
+  if (record.t !== 'journal' || record.format <= FORMAT) return;
   throw new UserError(
     `${journalPath(stateDir)} is in format ${record.format}, from a newer spflow. Upgrade spflow to open it.`,
   );

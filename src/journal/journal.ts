@@ -32,6 +32,8 @@ export class Journal extends History {
   full = false;
   private readonly out: number;
   private queued: string[] = [];
+  /** By offset. Reading one back must not write it, since its plan may yet be refused. */
+  private readonly unflushed = new Map<number, JournalRecord>();
   private unwritten = Buffer.alloc(0);
   private length: number;
   private synced: number;
@@ -69,7 +71,8 @@ export class Journal extends History {
       if (!isDiskFull(error)) throw error;
       this.giveUpReserve();
     }
-    if (this.length === 0) this.record({ t: 'journal', format: FORMAT });
+    // Also in a journal of an earlier format, so that the release which wrote it refuses what follows.
+    if (this.state.format < FORMAT) this.record({ t: 'journal', format: FORMAT });
     if (this.move) this.append(this.move);
     this.flush();
   }
@@ -87,13 +90,13 @@ export class Journal extends History {
   private append(record: JournalRecord): void {
     const line = encodeLine(record);
     this.queued.push(line);
+    this.unflushed.set(this.length, record);
     this.length += Buffer.byteLength(line);
     if (record.t !== 'run' && record.t !== 'finish') this.changed = true;
   }
 
   override recordAt<T extends JournalRecord>(offset: number): T | undefined {
-    if (offset >= this.extent.length) this.flush();
-    return super.recordAt(offset);
+    return (offset > 0 && (this.unflushed.get(offset) as T | undefined)) || super.recordAt(offset);
   }
 
   /** After this the records survive the death of this process. What a full disk refuses is kept for the next try. */
@@ -115,6 +118,7 @@ export class Journal extends History {
         this.giveUpReserve();
       }
     }
+    this.unflushed.clear();
   }
 
   /** After this the records survive the death of this machine. Callers that overlap share one sync. */

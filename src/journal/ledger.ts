@@ -7,6 +7,9 @@ import {
   type Cut,
   type EndRecord,
   type GenerationRecord,
+  type InstanceKey,
+  type Sites,
+  type Stamps,
   type StartRecord,
   type Verdict,
   type Waiver,
@@ -18,12 +21,12 @@ export const Flag = {
   /** An attempt has cleared its products, and none has succeeded since. */
   cleared: 2,
   adopted: 4,
-  /** It has been started or adopted, so what is at its products' paths is ours. */
+  /** It has been started or adopted. */
   known: 8,
 } as const;
 
 /** Columns of which there is one for each product or floor. */
-type Family = 'gone' | 'bytes' | 'found' | 'site';
+type Family = 'gone' | 'bytes' | 'found' | 'site' | 'key' | 'stampAt';
 
 /** The standing of one replica of one task, as columns indexed by unit. Details stay in the journal, by offset. */
 export class Rows {
@@ -47,12 +50,18 @@ export class Rows {
   readonly checksKey: Cells;
   readonly unmetChecks: Cells;
   readonly checkedAt: Cells;
+  /** The offset of the success that first made what the last one restored, if they are known to be the same. */
+  readonly sameAs: Cells;
+  /** Nonzero once a restore has given what may differ from what was read before. */
+  readonly remade: Cells;
 
   private readonly families: Record<Family, Map<string, Cells>> = {
     gone: new Map(),
     bytes: new Map(),
     found: new Map(),
     site: new Map(),
+    key: new Map(),
+    stampAt: new Map(),
   };
 
   constructor(private readonly columns = new Map<string, Cells>()) {
@@ -74,6 +83,8 @@ export class Rows {
     this.checksKey = this.column('checksKey');
     this.unmetChecks = this.column('unmetChecks');
     this.checkedAt = this.column('checkedAt');
+    this.sameAs = this.column('sameAs');
+    this.remade = this.column('remade');
   }
 
   has(unit: number, flag: number): boolean {
@@ -99,13 +110,38 @@ export class Rows {
     return this.member('site', product);
   }
 
-  hasSite(unit: number, site: number): boolean {
-    for (const cells of this.families.site.values()) if (cells.get(unit) === site) return true;
+  /** The key of a product's stamp; 0 unless it was left by a success. */
+  key(product: string): Cells {
+    return this.member('key', product);
+  }
+
+  /** The offset of the record that holds the stamp. */
+  stampAt(product: string): Cells {
+    return this.member('stampAt', product);
+  }
+
+  hasSite(unit: number, site: number, counts: (product: string) => boolean = () => true): boolean {
+    for (const [name, cells] of this.families.site) if (cells.get(unit) === site && counts(name)) return true;
     return false;
   }
 
+  nameOfKey(unit: number, key: number): string | undefined {
+    for (const [name, cells] of this.families.key) if (cells.get(unit) === key) return name;
+    return undefined;
+  }
+
+  stamp(unit: number, { stamps, sites }: { stamps?: Stamps; sites?: Sites }, offset: number): void {
+    for (const name in sites) this.site(name).set(unit, sites[name] ?? 0);
+    for (const name in stamps) {
+      const stamp = stamps[name];
+      this.key(name).set(unit, stamp && !stamp.unfinished ? stamp.key : 0);
+      this.stampAt(name).set(unit, offset);
+    }
+  }
+
   start(unit: number, record: StartRecord, offset: number): void {
-    for (const name in record.sites) this.site(name).set(unit, record.sites[name]!);
+    this.stamp(unit, record, offset);
+    for (const name in record.sites) this.stampAt(name).set(unit, 0);
     this.flags.set(unit, (this.flags.get(unit) & ~Flag.failed) | Flag.cleared | Flag.known);
     this.startAt.set(unit, offset);
     this.reset(unit, 'gone');
@@ -114,7 +150,7 @@ export class Rows {
 
   end(unit: number, record: EndRecord, offset: number, start: StartRecord | undefined): void {
     this.endAt.set(unit, offset);
-    for (const name in record.sites) this.site(name).set(unit, record.sites[name]!);
+    this.stamp(unit, record, offset);
     if (!start) this.startAt.set(unit, 0);
     for (const name in record.bytes) this.bytes(name).set(unit, record.bytes[name]! + 1);
     if (record.failure) {
@@ -130,6 +166,8 @@ export class Rows {
     this.named.set(unit, start?.read?.set ?? 0);
     this.revision.set(unit, (start ?? record).basis?.revision ?? 0);
     this.successAt.set(unit, offset);
+    this.sameAs.set(unit, record.sameAs ?? 0);
+    if (record.replaces) this.remade.set(unit, 1);
     this.successStartAt.set(unit, this.startAt.get(unit));
     this.seconds.set(unit, record.seconds ?? 0);
     this.cpuSeconds.set(unit, record.cpuSeconds ?? 0);
@@ -181,6 +219,14 @@ export interface LedgerData {
   readonly revisions?: Span;
   readonly baseline?: number;
   readonly waivers?: [number, Waivers][];
+  readonly linkers?: [number, Linker[]][];
+}
+
+/** An instance whose product `by` links into `product`, for as long as its last success is the one at `since`. */
+export interface Linker extends InstanceKey {
+  readonly by: string;
+  readonly product: string;
+  readonly since: number;
 }
 
 /** By replica suffix. */
@@ -203,6 +249,7 @@ export class Ledger {
   /** As in the task's outline, and kept while the task is out of the recipe. */
   baseline: number | undefined;
   readonly waivers: Map<number, Waivers>;
+  readonly linkers: Map<number, Linker[]>;
 
   constructor(data?: LedgerData, numbers?: Float64Array) {
     this.rows = new Map(data?.rows.map(([suffix, rows]) => [suffix, Rows.unpack(rows, numbers!)]));
@@ -213,6 +260,7 @@ export class Ledger {
     this.revisions = new Cells(data?.revisions && numbers?.subarray(...data.revisions));
     this.baseline = data?.baseline;
     this.waivers = new Map(data?.waivers);
+    this.linkers = new Map(data?.linkers);
   }
 
   rowsOf(suffix = ''): Rows {
@@ -251,6 +299,7 @@ export class Ledger {
       revisions: place(this.revisions),
       baseline: this.baseline,
       waivers: [...this.waivers],
+      linkers: [...this.linkers],
     };
   }
 }

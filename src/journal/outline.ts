@@ -52,10 +52,15 @@ export interface TaskOutline {
   readonly service: boolean;
   readonly group?: string;
   readonly replicas?: ReplicasOutline;
-  readonly products: readonly Pick<Product, 'name' | 'life' | 'size' | 'readers'>[];
+  readonly products: readonly Pick<Product, 'name' | 'life' | 'size' | 'readers' | 'checkpoint'>[];
   /** The names of its checks, if it has any. */
   readonly requires?: readonly string[];
-  readonly floors: readonly { readonly name: string; readonly min: number; readonly warn: boolean }[];
+  readonly floors: readonly {
+    readonly name: string;
+    readonly min: number;
+    readonly warn: boolean;
+    readonly glob?: number;
+  }[];
 }
 
 export interface ReplicasOutline {

@@ -2,7 +2,7 @@ import type { ProcessMark } from '../common/processes.ts';
 import type { Backend, RecipeRequest } from '../recipe/types.ts';
 import { type Facts, type Outline, WHOLE } from './outline.ts';
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** A task on one unit, with all its replicas. */
 export interface NodeKey {
@@ -54,6 +54,44 @@ export interface MoveRecord {
 /** By product, a digest of the path at which it was made. What is at any other path is not provably ours. */
 export type Sites = Readonly<Record<string, number>>;
 
+/** How a product stood when an attempt left it. */
+export interface Stamp {
+  /** A digest of names, sizes and both times. While it holds, nothing else need be compared. */
+  readonly key: number;
+  readonly size: number;
+  /** Of the last modification of any file. */
+  readonly time: number;
+  /** Of the content, if that is small. */
+  readonly digest?: number;
+  /** Of a folder: a digest of its files' names and sizes, and eight characters for each file. */
+  readonly shape?: number;
+  readonly files?: string;
+  /** How often the state had been moved or copied. */
+  readonly moves?: number;
+  /** It was left by an attempt that did not succeed. */
+  readonly unfinished?: true;
+  /** Of a checkpoint: the work that it was written for. */
+  readonly checkpointOf?: number;
+}
+
+/** By product. `null` where nothing was made that could be proven ours: it was absent, or is persistent. */
+export type Stamps = Readonly<Record<string, Stamp | null>>;
+
+/** Products stamped anew, as after a copy of the workspace. */
+export interface StampRecord extends InstanceKey {
+  readonly t: 'stamp';
+  readonly stamps: Stamps;
+  readonly sites: Sites;
+  /** The user has vouched for them, so they are no longer lost. */
+  readonly adopted?: true;
+}
+
+/** A product of the recording instance, `by`, is or holds a link into this temporary product. */
+export interface LinkInto extends InstanceKey {
+  readonly product: string;
+  readonly by: string;
+}
+
 export interface ListRecord {
   readonly t: 'list';
   readonly kind: string;
@@ -64,7 +102,8 @@ export interface ListRecord {
   readonly stamp?: string;
 }
 
-export type GenerationCause = 'forced' | 'final_gone' | 'floor_raised' | 'check_unmet' | 'restore_differs';
+export type GenerationCause =
+  'forced' | 'final_gone' | 'floor_raised' | 'check_unmet' | 'restore_differs' | 'adopted' | 'read_other_version';
 
 export interface GenerationRecord extends NodeKey {
   readonly t: 'generation';
@@ -94,6 +133,8 @@ export interface Cut {
   readonly reading: number;
   /** Final products of an earlier cut that this one does not replace; they go once it is complete. */
   readonly obsolete?: readonly string[];
+  /** The keys of their stamps. One that no longer has its key is not deleted. */
+  readonly obsoleteKeys?: readonly number[];
 }
 
 export interface StartRecord extends InstanceKey {
@@ -107,6 +148,8 @@ export interface StartRecord extends InstanceKey {
   readonly read?: Read;
   readonly sites?: Sites;
   readonly restore?: true;
+  /** With a checkpoint: a digest of its identity and of the versions that it reads. */
+  readonly checkpointOf?: number;
   /** Nothing is run: `waive` gives the failed attempt before it a second verdict. */
   readonly takesOver?: true;
   /** It has no retry left. */
@@ -255,6 +298,13 @@ export interface EndRecord extends InstanceKey, Verdict {
   readonly basis?: Basis;
   readonly adopted?: true;
   readonly sites?: Sites;
+  readonly stamps?: Stamps;
+  readonly links?: readonly LinkInto[];
+  /** Of a restore, the offset of an earlier success: whose products these equal, or else whose they replace. */
+  readonly sameAs?: number;
+  readonly replaces?: number;
+  /** When it was over at the latest, if that was before its verdict. */
+  readonly over?: number;
   /** Replaced final products, now to be deleted. */
   readonly trash?: readonly string[];
 }
@@ -304,7 +354,13 @@ export type JournalRecord =
   | (InstanceKey & { readonly t: 'waiver'; readonly waiver: Waiver })
   | (InstanceKey & { readonly t: 'lost'; readonly at: number; readonly product: string; readonly detail: string })
   | ReclaimRecord
-  | { readonly t: 'swept'; readonly path: string }
+  | StampRecord
+  /** Floors that were added or edited after the success, as counted since. */
+  | (InstanceKey & { readonly t: 'counted'; readonly found: Readonly<Record<string, number>> })
+  /** With a stamp it is a failed attempt's final product. Without, it is kept until the user deletes it. */
+  | { readonly t: 'aside'; readonly path: string; readonly stamp?: Stamp }
+  /** `undone`: the product of a reclaim was never moved, and is still in its place. */
+  | { readonly t: 'swept'; readonly path: string; readonly undone?: true }
   | AllocationRecord
   | { readonly t: 'released'; readonly token: string }
   /** Written by a repair: the whole state, in the snapshot's form. */

@@ -32,7 +32,7 @@ export function readSnapshot(stateDir: string): (Extent & { readonly state: Pack
   const bytes = ifPresent(snapshotPath(stateDir), () => readFileSync(snapshotPath(stateDir)));
   const end = bytes?.indexOf(10) ?? -1;
   const head = end > 0 ? decodeLine<Head>(bytes!.subarray(0, end)) : undefined;
-  if (head?.format !== FORMAT) return undefined;
+  if (!head || head.format > FORMAT) return undefined;
   const tail = bytes!.subarray(Math.ceil((end + 1) / 8) * 8);
   if (crc32(tail) !== head.numbersChecksum) return undefined;
   return { length: head.length, checksum: head.checksum, state: { data: head.data, numbers: doublesOf(tail) } };

@@ -13,11 +13,13 @@ import {
   type NodeKey,
   type ReclaimRecord,
   type RunRecord,
+  type Stamp,
   type StartRecord,
 } from './records.ts';
 import { UnitTable, type UnitTableData } from './units.ts';
 
 export interface StateData {
+  readonly format?: number;
   readonly outline?: Outline;
   readonly run?: LastRun;
   readonly moves: MoveRecord[];
@@ -29,6 +31,7 @@ export interface StateData {
   readonly open: [string, StartRecord][];
   readonly reclaiming: [string, ReclaimRecord][];
   readonly trash: string[];
+  readonly aside?: [string, Stamp | null][];
   readonly allocations: [string, AllocationRecord][];
 }
 
@@ -50,6 +53,8 @@ interface FileDigest {
 
 /** What the journal's records add up to. Every change passes through `apply`. */
 export class State {
+  /** The latest that the journal announces. */
+  format!: number;
   outline: Outline | undefined;
   run: LastRun | undefined;
   moves!: MoveRecord[];
@@ -63,6 +68,8 @@ export class State {
   reclaiming!: Map<string, ReclaimRecord>;
   /** Paths of ours that are waiting to be deleted. */
   trash!: Set<string>;
+  /** What has been moved aside: with its stamp a failed attempt's final product, and otherwise the user's to delete. */
+  aside!: Map<string, Stamp | null>;
   /** Those that may still be in the queue, by token. */
   allocations!: Map<string, AllocationRecord>;
   private units!: Map<string, UnitTable>;
@@ -80,12 +87,19 @@ export class State {
     return getOrCreate(this.ledgers, `${kind}/${task}`, () => new Ledger());
   }
 
+  /** Of every task that the kind has ever had. */
+  ledgersOf(kind: string): Ledger[] {
+    return [...this.ledgers].flatMap(([key, ledger]) => (key.startsWith(`${kind}/`) ? [ledger] : []));
+  }
+
   /** `offset` is where the record lies in the journal. */
   apply(record: JournalRecord, offset: number): void {
     switch (record.t) {
       case 'journal':
+        this.format = record.format;
         return;
       case 'plan':
+        this.forgetCounts(record.outline);
         this.outline = record.outline;
         for (const { name, kind, definition, facts, baseline } of record.outline.tasks) {
           this.definitions.set(definition, facts);
@@ -152,8 +166,26 @@ export class State {
         if (record.waived !== undefined && !record.failure)
           this.ledgerOf(record).keepWaiver(this.unitOf(record), record);
         for (const path of record.trash ?? []) this.trash.add(path);
+        for (const { product, by, ...into } of record.links ?? []) {
+          const { task, kind, unit, replica } = record;
+          const linker = { task, kind, unit, replica, by, product, since: offset };
+          getOrCreate(this.ledgerOf(into).linkers, this.unitOf(into), () => []).push(linker);
+        }
         return;
       }
+      case 'stamp':
+        this.rowsOf(record).stamp(this.unitOf(record), record, offset);
+        for (const name in record.adopted && record.stamps) this.rowsOf(record).gone(name).set(this.unitOf(record), 0);
+        return;
+      case 'counted':
+        for (const [floor, found] of Object.entries(record.found))
+          this.rowsOf(record)
+            .found(floor)
+            .set(this.unitOf(record), found + 1);
+        return;
+      case 'aside':
+        this.aside.set(record.path, record.stamp ?? null);
+        return;
       case 'checked':
         this.rowsOf(record).check(this.unitOf(record), record, offset);
         return;
@@ -168,10 +200,14 @@ export class State {
         this.reclaiming.set(record.aside, record);
         this.trash.add(record.aside);
         return;
-      case 'swept':
+      case 'swept': {
+        const undone = record.undone && this.reclaiming.get(record.path);
+        if (undone) this.rowsOf(undone).gone(undone.product).set(this.unitOf(undone), 0);
         this.reclaiming.delete(record.path);
         this.trash.delete(record.path);
+        this.aside.delete(record.path);
         return;
+      }
       case 'allocation':
         this.allocations.set(record.token, record);
         return;
@@ -193,6 +229,7 @@ export class State {
       return [end - used.length, end];
     };
     const data: StateData = {
+      format: this.format,
       outline: this.outline,
       run: this.run,
       moves: this.moves,
@@ -204,6 +241,7 @@ export class State {
       open: [...this.open],
       reclaiming: [...this.reclaiming],
       trash: [...this.trash],
+      aside: [...this.aside],
       allocations: [...this.allocations],
     };
     return { data, columns };
@@ -213,6 +251,17 @@ export class State {
   voidCuts(): void {
     for (const { cuts } of this.ledgers.values())
       for (const [unit, cut] of cuts) cuts.set(unit, { ...cut, identity: 0 });
+  }
+
+  /** A count says nothing of a floor whose glob has been edited since. */
+  private forgetCounts({ tasks }: Outline): void {
+    const earlier = new Map(this.outline?.tasks.map(({ name, floors }) => [name, floors]));
+    for (const { name: task, kind, floors } of tasks) {
+      for (const { name, glob } of floors) {
+        const before = earlier.get(task)?.find((floor) => floor.name === name)?.glob ?? glob;
+        if (before !== glob) for (const rows of this.ledgerOf({ task, kind }).rows.values()) rows.found(name).clear();
+      }
+    }
   }
 
   private move(move: MoveRecord): void {
@@ -244,6 +293,7 @@ export class State {
       reclaims.map((record) => [at(record.aside), { ...record, path: at(record.path), aside: at(record.aside) }]),
     );
     this.trash = new Set([...this.trash].filter(isOurs).map(at));
+    this.aside = new Map([...this.aside].filter(([path]) => isOurs(path)).map(([path, stamp]) => [at(path), stamp]));
     for (const { cuts } of this.ledgers.values()) {
       for (const [unit, cut] of cuts)
         if (cut.obsolete) cuts.set(unit, { ...cut, obsolete: cut.obsolete.filter(isOurs).map(at) });
@@ -252,6 +302,7 @@ export class State {
   }
 
   private restate(data: StateData | undefined, numbers: Float64Array | undefined): void {
+    this.format = data?.format ?? 1;
     this.outline = data?.outline;
     this.run = data?.run;
     this.moves = data?.moves ?? [];
@@ -261,6 +312,7 @@ export class State {
     this.open = new Map(data?.open);
     this.reclaiming = new Map(data?.reclaiming);
     this.trash = new Set(data?.trash);
+    this.aside = new Map(data?.aside);
     this.allocations = new Map(data?.allocations);
     this.units = new Map(data?.units.map(([kind, table]) => [kind, new UnitTable(table)]));
     this.ledgers = new Map(data?.ledgers.map(([key, ledger]) => [key, new Ledger(ledger, numbers)]));

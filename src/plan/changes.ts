@@ -21,6 +21,8 @@ const RENEWALS: Record<GenerationCause, string> = {
   final_gone: 'a final product was lost',
   floor_raised: 'a floor was raised',
   check_unmet: 'its results fail a check that is new or edited',
+  adopted: 'a changed product was adopted',
+  read_other_version: 'what it read was made again',
   restore_differs: 'a restore gave other results',
 };
 

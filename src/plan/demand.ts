@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, type Goal, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
+import { abandonedUnits, checkedProductsOf, type Goal, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
 import type { Graph, Node } from './graph.ts';
 import { isAtOrBelow, type Kind, type Link } from './stages.ts';
 import type { Standing } from './standing.ts';
@@ -189,14 +189,9 @@ export class Demand {
   private needTarget(node: Node, level: Level): void {
     const { standing } = this;
     this.need(node, level, NOBODY);
-    // An attempt under an edit that was then undone has cleared what the earlier success left for the user.
-    const stage = this.graph.stageOf(node);
-    for (let replica = standing.widthOf(node) - 1; replica >= 0; replica--) {
-      if (!stage.rows(replica).has(this.graph.unitOf(node), Flag.cleared) || !standing.isCurrent(node)) continue;
-      const plain = stage.products.flatMap(({ life }, product) => (life === 'plain' ? [product] : []));
-      if (plain.length > 0 && !stage.products.some(({ life }) => life === 'final'))
-        this.needAgain(node, plain, level, NOBODY);
-    }
+    // What it left for the user has gone, or was cleared by an attempt under an edit that was then undone.
+    const products = checkedProductsOf(this.graph.stageOf(node));
+    if (!standing.allInPlace(node, products) && standing.isCurrent(node)) this.needAgain(node, products, level, NOBODY);
   }
 
   private need(node: Node, level: Level, by: Node): void {

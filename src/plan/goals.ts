@@ -21,6 +21,20 @@ export function isTarget(stage: Stage): boolean {
   );
 }
 
+const checkedByStage = new WeakMap<Stage, number[]>();
+
+/** What a target leaves for the user, which every run looks at: its final products or else its plain ones, and its persistent ones. */
+export function checkedProductsOf(stage: Stage): readonly number[] {
+  let checked = checkedByStage.get(stage);
+  if (!checked) {
+    const kept = stage.products.some(({ life }) => life === 'final') ? 'final' : 'plain';
+    const products = isTarget(stage) ? stage.products : [];
+    checked = products.flatMap(({ life }, product) => (life === kept || life === 'persistent' ? [product] : []));
+    checkedByStage.set(stage, checked);
+  }
+  return checked;
+}
+
 export function targetsOf(graph: Graph): Goal[] {
   return graph.stages.filter(isTarget).map((stage) => ({ stage }));
 }

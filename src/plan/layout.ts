@@ -3,6 +3,7 @@ import { forEachConcurrently, range } from '../common/collections.ts';
 import { isWithin, statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
+import { Ownership } from '../products/ownership.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Diagnostic, Recipe, Scopes, Surroundings, Task, Text } from '../recipe/types.ts';
 import { Graph, type Node } from './graph.ts';
@@ -12,6 +13,7 @@ import { Lists } from './lists.ts';
 import { FileSets } from './named-files.ts';
 import { namesIn } from './named-inputs.ts';
 import { outlineOf, type TaskFindings } from './outline.ts';
+import { Outputs } from './outputs.ts';
 import { PathGuard } from './path-guard.ts';
 import { Places } from './places.ts';
 import { reachedOf } from './read-facts.ts';
@@ -20,6 +22,7 @@ import { Requirements } from './requirements.ts';
 import { replicaCount } from './stages.ts';
 import { Standing } from './standing.ts';
 import { holdsOutput, MarkedScopes } from './untracked.ts';
+import { Versions } from './versions.ts';
 
 /** A recipe laid over a journal: the graph, where things are, and the means to compare both with the disk. */
 export class Layout {
@@ -27,7 +30,10 @@ export class Layout {
   readonly standing: Standing;
   /** With artifacts at their sources and placeholder nodes. */
   readonly places: Places;
+  readonly outputs: Outputs;
+  readonly ownership: Ownership;
   readonly inspector: Inspector;
+  readonly versions: Versions;
   readonly requirements: Requirements;
   readonly lists: Lists;
   readonly guard: PathGuard;
@@ -64,7 +70,6 @@ export class Layout {
     this.fileSets = new FileSets(recipe, this.graph, history, contents);
     this.standing = new Standing(this.graph);
     this.places = new Places(recipe, this.graph, scopes, runDir);
-    this.inspector = new Inspector(this.places, this.standing, history);
     this.requirements = new Requirements(this.places, this.standing, history);
     this.lists = new Lists(this.places, history);
     this.rootLists = this.graph.whole.children.flatMap((kind) => {
@@ -72,10 +77,12 @@ export class Layout {
       return 'file' in source && !kind.lister ? [this.places.listPath(kind, 0, source.file)] : [];
     });
     const inputs = [...findings.values()].flatMap(({ paths }) => paths);
-    this.guard = new PathGuard(
-      this.places,
-      recipe.campaign ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [],
-    );
+    const files = recipe.campaign ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [];
+    this.guard = new PathGuard(this.places, files);
+    this.outputs = new Outputs(this.places, this.standing, this.guard, history);
+    this.ownership = new Ownership(history);
+    this.inspector = new Inspector(this.outputs, this.ownership);
+    this.versions = new Versions(this.standing, history);
   }
 
   /** Journals the digests of a node's own inputs if they have changed, and gives the paths that are missing. */

@@ -108,16 +108,22 @@ function taskOutline(
     group: task.group,
     replicas: task.replicas && replicasOutline(task.replicas),
     products: [
-      ...task.products.map(({ name, life, size, readers }) => ({
+      ...task.products.map(({ name, life, size, readers, checkpoint }) => ({
         name,
         life,
         size,
+        checkpoint,
         readers: [...new Set([...readers, ...namers(name)])],
       })),
       ...scratchOf(recipe, task, findings),
     ],
     requires: task.completeness?.require.length ? task.completeness.require.map(({ name }) => name) : undefined,
-    floors: (task.completeness?.floors ?? []).map(({ name, min, warn }) => ({ name, min, warn })),
+    floors: (task.completeness?.floors ?? []).map(({ name, min, warn, glob }) => ({
+      name,
+      min,
+      warn,
+      glob: digestOf(glob.source),
+    })),
   };
 }
 

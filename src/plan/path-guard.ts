@@ -1,10 +1,11 @@
 import { existsSync, lstatSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { range } from '../common/collections.ts';
+import { getOrCreate, range } from '../common/collections.ts';
 import { foldText } from '../common/digest.ts';
 import { ifPresent, isWithin } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
+import type { InstanceKey } from '../journal/records.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
 import { checkColumns } from './check-columns.ts';
 import type { Node } from './graph.ts';
@@ -18,6 +19,8 @@ interface Claim {
   /** Nothing for one of the instance's inputs. */
   readonly product: number | undefined;
   readonly path: string;
+  /** With the links above it resolved, and for an input its own too. */
+  readonly real: string;
 }
 
 /** Says no to deleting or moving any path that is not provably one instance's own. */
@@ -27,6 +30,9 @@ export class PathGuard {
   private readonly claimants = new Map<number, Node | readonly [Node, Node]>();
   private readonly indexed = new Map<Kind, number>();
   private readonly realState: string;
+  /** What a product may not lie in either. */
+  private readonly sources = new Map<string, string>();
+  private readonly realPaths = new Map([['/', '/']]);
 
   /** `inputs` are the files that the whole run stands on. */
   constructor(
@@ -34,13 +40,25 @@ export class PathGuard {
     inputs: readonly string[],
   ) {
     this.realState = realPath(places.runDir);
+    const { recipe, scopes } = places;
+    const artifacts = (recipe.campaign ? recipe.artifacts : []).flatMap((artifact): [string, string][] => {
+      const { scheme, path } = scopes.locate(artifact);
+      const isUsers = (scheme === 'fs' || scheme === 'file') && !artifact.content;
+      return isUsers ? [[path, `the artifact ${artifact.name}, ${path}`]] : [];
+    });
+    const sources = [...artifacts, ...inputs.map((path): [string, string] => [path, `the input ${path}`])];
     const named: [string, string][] = [
-      ...inputs.map((path): [string, string] => [path, `the input ${path}`]),
+      ...sources,
       [places.runDir, 'the state'],
       [homedir(), 'the home folder'],
-      [places.recipe.workspaceDir, 'the workspace'],
+      [recipe.workspaceDir, 'the workspace'],
     ];
     for (const [path, what] of named) this.precious.set(path, what).set(realPath(path), what);
+    // An artifact such as a home or project folder names a place, and not what a task reads.
+    const workspace = realPath(recipe.workspaceDir);
+    for (const source of sources)
+      if (!artifacts.includes(source) || !isWithin(workspace, realPath(source[0])))
+        this.sources.set(realPath(source[0]), source[1]);
   }
 
   /** A mistake in a path nearly always shows on the first units, so those are checked before anything runs. */
@@ -70,17 +88,17 @@ export class PathGuard {
 
   /** Throws unless this product's path may be deleted or moved. */
   check(node: Node, replica: number, product: number): void {
-    const claim = { node, replica, product, path: this.places.productPath(node, replica, product) };
+    const claim = this.claimOf(node, replica, product);
     this.indexNewUnits();
     this.refuseIf(claim, this.objection(claim) ?? this.rivalry(claim));
   }
 
-  /** Names the temporary product that is or holds `path`, if there is one. */
-  temporaryHolding(path: string): string | undefined {
+  /** The temporary product that is or holds `path`, if there is one. */
+  temporaryHolding(path: string): (InstanceKey & { readonly product: string }) | undefined {
     const { graph } = this.places;
     for (const { node, replica, product } of this.claimsOver(path)) {
-      const { name, life } = graph.stageOf(node).products[product ?? -1] ?? {};
-      if (life === 'temporary') return `the temporary product "${name}" of ${graph.nameOf(node, replica)}`;
+      const { name = '', life } = graph.stageOf(node).products[product ?? -1] ?? {};
+      if (life === 'temporary') return { ...graph.keyOf(node, replica), product: name };
     }
     return undefined;
   }
@@ -100,11 +118,15 @@ export class PathGuard {
 
   private claimsOver(path: string): Claim[] {
     this.indexNewUnits();
+    return this.indexedClaimsOver(this.besideReal(path));
+  }
+
+  private indexedClaimsOver(real: string): Claim[] {
     const nodes = new Set<Node>();
-    for (let place = path; place !== '/'; place = dirname(place)) {
+    for (let place = real; place !== '/'; place = dirname(place)) {
       for (const node of [this.claimants.get(foldText(1, place)) ?? []].flat()) nodes.add(node);
     }
-    return [...nodes].flatMap((node) => this.claimsOf(node)).filter((claim) => isWithin(path, claim.path));
+    return [...nodes].flatMap((node) => this.claimsOf(node)).filter((claim) => isWithin(real, claim.real));
   }
 
   private refuseIf({ node, replica, product, path }: Claim, objection: string | undefined): void {
@@ -122,6 +144,7 @@ export class PathGuard {
     for (const [precious, what] of this.precious)
       if (isWithin(precious, path) || isWithin(precious, real)) return `holds ${what}`;
     if (isWithin(real, this.realState)) return 'lies in the state';
+    for (const [source, what] of this.sources) if (isWithin(real, source)) return `lies in ${what}`;
     if (!this.places.graph.stageOf(node).of.parent) return undefined;
     const dir = this.places.dirOf(node, replica);
     if (dir !== path && isWithin(dir, path)) return "holds the unit's whole folder and more";
@@ -133,12 +156,12 @@ export class PathGuard {
 
   private rivalry(claim: Claim): string | undefined {
     const { graph } = this.places;
-    const nodes = [claim.node, this.claimants.get(foldText(1, claim.path)) ?? []].flat();
+    const nodes = [claim.node, this.claimants.get(foldText(1, claim.real)) ?? []].flat();
     for (const node of new Set(nodes)) {
       // A node's replicas share one template, so its first few show whether they collide.
       const near = (replica: number): boolean =>
         node !== claim.node || replica < 2 || Math.abs(replica - claim.replica) < 2;
-      for (const other of this.claimsOf(node, near).filter(({ path }) => isWithin(path, claim.path))) {
+      for (const other of this.claimsOf(node, near).filter(({ real }) => isWithin(real, claim.real))) {
         const isOwn = node === claim.node && other.replica === claim.replica;
         if (other.product === undefined) {
           const advice = node === claim.node ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
@@ -148,11 +171,16 @@ export class PathGuard {
         const { name, life } = graph.stageOf(node).products[other.product]!;
         const own = graph.stageOf(claim.node).products[claim.product!]!;
         if (isOwn && life === own.life && life === 'plain') continue;
-        const relation = other.path === claim.path ? 'is also' : 'holds';
+        const relation = other.real === claim.real ? 'is also' : 'holds';
         return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${graph.nameOf(node, other.replica)}`;
       }
     }
-    return undefined;
+    const input = this.hasUnitInputs && this.indexedClaimsOver(claim.real).find(({ product }) => product === undefined);
+    return input ? `lies in the input ${input.path} of ${graph.nameOf(input.node, input.replica)}` : undefined;
+  }
+
+  private get hasUnitInputs(): boolean {
+    return this.places.graph.stages.some(({ unitInputs }) => unitInputs);
   }
 
   private indexNewUnits(): void {
@@ -168,8 +196,8 @@ export class PathGuard {
   }
 
   private index(node: Node): void {
-    for (const { path } of this.claimsOf(node)) {
-      for (let place = path; place !== '/'; place = dirname(place)) {
+    for (const { real } of this.claimsOf(node)) {
+      for (let place = real; place !== '/'; place = dirname(place)) {
         const key = foldText(1, place);
         const known = this.claimants.get(key);
         if (known === node || typeof known === 'object') break;
@@ -185,16 +213,31 @@ export class PathGuard {
     return range(task.products.length + inputs.length > 0 ? places.widthOf(node) : 0)
       .filter(includes)
       .flatMap((replica) => [
-        ...task.products.map((_, product) => ({
-          node,
-          replica,
-          product,
-          path: places.productPath(node, replica, product),
-        })),
+        ...task.products.map((_, product) => this.claimOf(node, replica, product)),
         ...inputs
           .flatMap((text) => places.inputPath(text, node, replica) ?? [])
-          .map((path) => ({ node, replica, product: undefined, path })),
+          .map((path) => ({ node, replica, product: undefined, path, real: this.real(path) })),
       ]);
+  }
+
+  private claimOf(node: Node, replica: number, product: number): Claim {
+    const path = this.places.productPath(node, replica, product);
+    return { node, replica, product, path, real: this.besideReal(path) };
+  }
+
+  private besideReal(path: string): string {
+    const folder = dirname(path);
+    const real = this.real(folder);
+    return real === folder ? path : join(real, basename(path));
+  }
+
+  /** Like `realPath`, at one call for each folder of a campaign. */
+  private real(path: string): string {
+    return getOrCreate(this.realPaths, path, () => {
+      const beside = this.besideReal(path);
+      const stats = ifPresent(beside, () => lstatSync(beside, { throwIfNoEntry: false }));
+      return stats?.isSymbolicLink() ? realPath(beside) : beside;
+    });
   }
 }
 

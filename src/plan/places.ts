@@ -134,19 +134,6 @@ export class Places {
     });
   }
 
-  /** Whether the instance last put this product where the recipe now says it is, under whatever name. */
-  isWhereMade(node: Node, replica: number, product: number): boolean {
-    const stage = this.graph.stageOf(node);
-    return stage.rows(replica).hasSite(this.graph.unitOf(node), this.siteOf(this.productPath(node, replica, product)));
-  }
-
-  /** Whether an edit has moved the product from where the instance made it. */
-  isDisplaced(node: Node, replica: number, product: number): boolean {
-    const stage = this.graph.stageOf(node);
-    const site = stage.rows(replica).site(stage.products[product]!.name).get(this.graph.unitOf(node));
-    return site !== 0 && !this.isWhereMade(node, replica, product);
-  }
-
   /** A path that spflow or the task will write to, resolved against the instance's folder. */
   ownPath(text: Text, node: Node, replica: number): string {
     return this.pathOf(text, this.scopeOf(node, replica), this.dirOf(node, replica));

@@ -17,9 +17,12 @@ export interface Plan {
   readonly demand: Demand;
   /** The recipe, its inputs or its lists differ from the journal's in a way that can make finished work stale. */
   readonly edited: 'recipe' | 'data' | undefined;
+  /** Finished work no longer meets its floors or checks. */
+  readonly fallShort: boolean;
   readonly finalsGone: number;
   /** The name of the workflow that last used this state, if it was another. */
   readonly formerName: string | undefined;
+  readonly noLongerKept: readonly string[];
 }
 
 /** Brings the journal up to date with the recipe, the lists and the inputs. Says what had been edited. */
@@ -36,26 +39,49 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   return inputsChanged || lists.changed ? 'data' : undefined;
 }
 
+/** The products on disk that an edit has made temporary, as `TASK.NAME`. Call before `observe`. */
+export function noLongerKeptIn({ graph, history }: Layout): string[] {
+  const before = new Map(history.state.outline?.tasks.map(({ name, products }) => [name, products]));
+  return graph.declared.flatMap(({ name: task, products, ledger, of }) => {
+    const was = before.get(task) ?? [];
+    const isStillKept = (name: string): boolean =>
+      products.some((now) => now.name === name && now.life !== 'temporary');
+    const wasKept = was.some(({ name, life }) => life !== 'temporary' && life !== 'local' && !isStillKept(name));
+    const isOnDisk = (name: string): boolean =>
+      [...ledger.rows.values()].some((rows) =>
+        graph.known(of).some((unit) => rows.successAt.get(unit) !== 0 && rows.gone(name).get(unit) === 0),
+      );
+    // It may have been renamed in the same edit.
+    const wasTemporary = (name: string): boolean =>
+      was.some((product) => product.name === name && product.life === 'temporary');
+    return products
+      .filter(({ name, life }) => wasKept && life === 'temporary' && !wasTemporary(name) && isOnDisk(name))
+      .map(({ name }) => `${task}.${name}`);
+  });
+}
+
 /** Works out what must run. All that it finds on the way is recorded in the layout's history. */
 export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Plan> {
   const { standing, inspector } = layout;
   const lastName = layout.history.state.outline?.name;
   const formerName = lastName === layout.recipe.name ? undefined : lastName;
-  let edited = await observe(layout);
+  const noLongerKept = noLongerKeptIn(layout);
+  const edited = await observe(layout);
   if (layout.recipe.campaign) layout.guard.checkSample();
   const { goals, forced } = await select(layout, choice);
   standing.workAll();
-  if (inspector.checkFloors() > 0) edited = 'recipe';
+  let fallShort = (await inspector.checkFloors()) > 0;
   for (const [node, fault] of layout.requirements.recheck()) {
     inspector.renew(node, 'check_unmet', fault);
-    edited = 'recipe';
+    fallShort = true;
   }
-  let finalsGone = await inspector.checkFinals();
+  let finalsGone = await inspector.checkTargets();
   for (const node of forced) inspector.renew(node, 'forced');
-  if (edited === 'recipe' || finalsGone + forced.length > 0) standing.forget();
+  if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) standing.forget();
   for (;;) {
     const demand = new Demand(standing, goals);
-    if (await pullAndInspect(layout, demand)) return { layout, demand, edited, finalsGone, formerName };
+    if (await pullAndInspect(layout, demand))
+      return { layout, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
     finalsGone++;
   }
 }

@@ -26,7 +26,20 @@ export function readProduct({ name, at, spec }: Named<Format.Product>, read: Rea
   if (readsGroup(path) && (life === 'final' || life === 'persistent')) {
     read.problems.error(`Product "${name}" cannot be ${life}: group.dir is removed when the group ends.`, path.at);
   }
-  return { name, at, life: readsGroup(path) ? 'local' : life, path, size: read.size(spec.size), readBy: spec.read_by };
+  const checkpoint = read.boolean(spec.checkpoint) || undefined;
+  if (checkpoint && (life === 'final' || life === 'persistent' || readsGroup(path))) {
+    const what = readsGroup(path) ? 'lie in group.dir, which a retry may not find' : `be ${life}`;
+    read.problems.error(`Product "${name}" is a checkpoint, so it cannot ${what}.`, spec.checkpoint?.at);
+  }
+  return {
+    name,
+    at,
+    life: readsGroup(path) ? 'local' : life,
+    checkpoint,
+    path,
+    size: read.size(spec.size),
+    readBy: spec.read_by,
+  };
 }
 
 export function readCompleteness(spec: Format.Completeness, read: Reader): Completeness {

@@ -219,6 +219,8 @@ export interface Task {
   /** Its first group finds the names of further inputs in those that all units share. */
   readonly followInputs?: RegExp;
   readonly backfill: boolean;
+  /** Its restores are as good as the same. */
+  readonly reproducible: boolean;
   readonly onAdopt: readonly Text[];
   readonly resources: Resources;
   readonly timeout?: number;
@@ -274,6 +276,8 @@ export interface Product {
   readonly path: Text;
   /** A temporary product whose only reader was disabled is `plain`, and so is one that would be a task's only yield. One in `group.dir` is `local`. */
   readonly life: 'plain' | 'temporary' | 'final' | 'persistent' | 'local';
+  /** It survives attempts under one identity, and a success need not leave it. */
+  readonly checkpoint?: true;
   readonly size?: number;
   /** The tasks of `read_by`, or else the task's direct dependents. */
   readonly readers: readonly string[];

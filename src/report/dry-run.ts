@@ -70,7 +70,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
     preflight: preflightOf(proposal),
     unmet: unmet.map(({ message }) => message),
     warnings: [...recipe.warnings.map(({ message }) => message), ...(proposal.remote?.warnings ?? [])],
-    questions,
+    questions: questions.map(({ text }) => text),
     forecast: (await forecastFor(proposal, options)) ?? null,
   };
 }
@@ -117,7 +117,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
       preflightOf(proposal).map((line) => line.trim().replace(/\n.*/s, ' ...')),
     ),
     section('Unmet preconditions, which would stop a real run here:', unmet.map(placed)),
-    ...questions.map((question) => question.split('\n')),
+    ...questions.map(({ text }) => text.split('\n')),
   );
   const closing = `${recipe.name}: ${counted(workload.total, 'instance')} to run. Plan ${hashOf(proposal)}; nothing was ${proposal.remote ? 'started yet' : 'written'}.`;
   const forecast = await forecastFor(proposal, options);

@@ -9,6 +9,7 @@ import { UNDELIVERED_ADVICE } from '../run/attempt/unsent.ts';
 import type { Driver } from '../run/driver.ts';
 import { needsOf } from '../run/policy.ts';
 import type { Ending } from '../schedule/types.ts';
+import { describeForeign } from './questions.ts';
 import { indented } from './wording.ts';
 
 export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
@@ -18,6 +19,7 @@ export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
   disk_full: ExitCode.needsUser,
   undelivered: ExitCode.taskFailed,
   edited: ExitCode.needsUser,
+  foreign: ExitCode.needsUser,
   no_room: ExitCode.unplaceable,
   unplaceable: ExitCode.unplaceable,
   barren: ExitCode.unplaceable,
@@ -25,11 +27,16 @@ export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
 };
 
 /** Why a run stopped short, where no task's failure says it. */
-export function explainEnding(ending: Ending, layout: Layout, { scheduler, lastLoss }: Driver): string[] {
+export function explainEnding(ending: Ending, layout: Layout, { scheduler, session, lastLoss }: Driver): string[] {
   const { stuck, store } = scheduler;
   const { graph, places, recipe } = layout;
   if (ending === 'disk_full') return [diskFullError("the run's files").message];
   if (ending === 'undelivered') return [`An upload failed, so nothing more was started. ${UNDELIVERED_ADVICE}`];
+  if (ending === 'foreign')
+    return [
+      ...describeForeign([...session.foreign.values()], 'spflow adopt'),
+      'Nothing more was started. To go ahead, run again with --yes.',
+    ];
   if (ending === 'edited')
     return [
       'Work that stands on the earlier content is out of date. Run again to redo it or, if the edit cannot change a product, first run: spflow accept',

@@ -6,6 +6,7 @@ import type { Plan } from '../plan/plan.ts';
 import type { Workload } from '../plan/workload.ts';
 import { needsOf } from '../run/policy.ts';
 import { capacityRequestsOf } from '../run/requests.ts';
+import type { Question } from './questions.ts';
 
 /** All that a plan's hash covers. */
 export interface Hashed {
@@ -13,7 +14,7 @@ export interface Hashed {
   readonly workload: Workload;
   readonly placement: Placement | undefined;
   /** What a run would ask before it began. */
-  readonly questions: readonly string[];
+  readonly questions: readonly Question[];
   /** Those of the command line that change what a run does. */
   readonly settings: unknown;
   readonly remote?: {
@@ -58,7 +59,7 @@ function partsOf(hashed: Hashed): Record<Part, string> {
       workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN').map(({ command }) => command) : [],
       remote?.shepherd,
     ],
-    warnings: [recipe.warnings.map(({ message }) => message), questions, remote?.warnings],
+    warnings: [recipe.warnings.map(({ message }) => message), questions.map(({ text }) => text), remote?.warnings],
   };
   return Object.fromEntries(ORDER.map((part) => [part, hash('sha256', JSON.stringify([facts[part]]))])) as never;
 }

@@ -36,6 +36,8 @@ export function statusText(status: Status, all: boolean, seesEdits: boolean): st
       Temporary: describeTemporary(status),
       Failed: status.failed.length > 0 ? `${some(status.failed)}; see "spflow report"` : undefined,
       Waived: waiverLines(status.waivers, all),
+      'Failed files': some(status.failed_products),
+      Kept: status.kept.length > 0 ? `${some(status.kept)}; yours to use or delete` : undefined,
       Interrupted: some(status.interrupted.map(({ instance }) => instance)),
       State: status.state_dir,
       Edits:

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { sum } from '../common/collections.ts';
 import type { Holder } from '../journal/lease.ts';
 import { Flag } from '../journal/ledger.ts';
@@ -40,6 +41,9 @@ export interface Status extends Submissions {
     readonly held_by_failures: number;
   };
   readonly units: readonly UnitCount[];
+  /** What was moved aside because the campaign did not make it, and what failed attempts made of final products. */
+  readonly kept: readonly string[];
+  readonly failed_products: readonly string[];
 }
 
 export interface RunningAttempt {
@@ -67,6 +71,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
   const { run, open } = history.state;
   const { allocations, shepherds } = submissions;
   const byRunner = new Map([...history.state.allocations.values()].map(({ runner }, at) => [runner, allocations[at]!]));
+  const aside = [...history.state.aside].filter(([path]) => existsSync(path));
   const counts = census.counts();
   const total = totalOf(counts);
   return {
@@ -95,6 +100,8 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
     waivers: waiverRowsOf(view),
     temporary: temporaryOf(census, total.failed > 0),
     units: unitCounts(graph),
+    kept: aside.flatMap(([path, stamp]) => (stamp ? [] : path)),
+    failed_products: aside.flatMap(([path, stamp]) => (stamp ? path : [])),
   };
 }
 

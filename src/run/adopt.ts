@@ -3,39 +3,38 @@ import { forEachConcurrently, range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
-import type { JournalRecord, Sites, Verdict } from '../journal/records.ts';
+import type { Basis, EndRecord, JournalRecord, LinkInto, StartRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Node } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { type Instance, Judge, type Judgement } from './attempt/judge.ts';
+import { linksOf, lookAt, type Made, sitesOf, stampsOf } from './attempt/made.ts';
 import { withAdoptionLog } from './on-adopt.ts';
 
 export interface Adoption {
   readonly adopted: Instance[];
   /** Those that have left something on disk, and why it is not enough. */
   readonly refused: (Instance & { readonly why: string })[];
+  /** Products of work that spflow never ran, which no floor, check or result has shown to be whole. */
+  readonly unchecked: string[];
 }
 
-/** Records as finished each instance that spflow has never started and whose products are there and pass their floors. */
+/** Records as finished each instance whose products were made or changed elsewhere, are there and pass their floors. */
 export async function adoptProducts(layout: Layout, isChosen: (node: Node) => boolean): Promise<Adoption> {
   const { graph, standing, lists } = layout;
   const judge = new Judge(layout);
-  const adoption: Adoption = { adopted: [], refused: [] };
+  const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
   standing.forget();
   for (const stage of graph.stages.filter(
     ({ products, floors, lists }) => products.length + floors.length + lists.length > 0,
   )) {
     await forEachConcurrently(graph.nodesOf(stage).filter(isChosen), async (node) => {
       for (const replica of range(standing.widthOf(node))) {
-        if (!(await isAdoptable(layout, { node, replica }))) continue;
         try {
-          const found = await examine(layout, judge, { node, replica });
-          if (!found) continue;
-          if (stage.unitInputs) await layout.readInputs(node);
-          for (const record of recordsOf(layout, { node, replica }, found)) layout.history.record(record);
-          adoption.adopted.push({ node, replica });
+          if (await adoptOne(layout, judge, { node, replica }, adoption.unchecked))
+            adoption.adopted.push({ node, replica });
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
           adoption.refused.push({ node, replica, why: messageOf(error).split('\n')[0]! });
@@ -48,34 +47,65 @@ export async function adoptProducts(layout: Layout, isChosen: (node: Node) => bo
   return adoption;
 }
 
-/** What spflow has never started, what the user has moved, and final products that were made or put back by hand. */
-async function isAdoptable(
-  { graph, standing, places, inspector }: Layout,
-  { node, replica }: Instance,
-): Promise<boolean> {
+async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
+  const { graph, standing, outputs, ownership, history, places } = layout;
+  const { node, replica } = instance;
   const stage = graph.stageOf(node);
+  const [rows, unit] = [stage.rows(replica), graph.unitOf(node)];
+  const isKnown = rows.has(unit, Flag.known);
+  const isCurrent = standing.isInstanceCurrent(node, replica);
+  const paths = outputs.all(node, replica).filter(({ life }) => life !== 'persistent');
+  if (isKnown) {
+    if (graph.state.open.has(graph.nameOf(node, replica))) return false;
+    const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
+    const foreign = paths.filter((_, at) => findings[at]?.is === 'foreign');
+    const isSameWork = isCurrent || wasOnlyLost(layout, instance);
+    if (foreign.length === 0 && (isCurrent || !isSameWork || findings.some(({ is }) => is === 'spoilt'))) return false;
+    const isUnchanged = findings.every((finding) => finding.is !== 'foreign' || finding.mayBeSame);
+    if (isCurrent && isUnchanged && !rows.has(unit, Flag.cleared)) {
+      const [stamps, sites] = [stampsOf(await lookAt(ownership, foreign)), sitesOf(foreign) ?? {}];
+      history.record({ t: 'stamp', ...graph.keyOf(node, replica), stamps, sites, adopted: true });
+      return true;
+    }
+    const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
+    if (old >= 0) throw new UserError(`${paths[old]?.path} is left from an earlier attempt`);
+  }
+  const found = await examine(layout, judge, instance, isCurrent);
+  if (!found) return false;
+  if (stage.unitInputs) await layout.readInputs(node);
+  if (isCurrent) layout.inspector.renew(node, 'adopted');
+  for (const record of recordsOf(layout, instance, found)) history.record(record);
+  const { completeness, result } = places.taskOf(stage);
+  if (!isKnown && !completeness && !result)
+    for (const { output, contents } of found.made) if (contents) unchecked.push(output.path);
+  return true;
+}
+
+/** It is to be redone only because a final product had gone, which the user may have put back. */
+function wasOnlyLost({ graph, standing, history }: Layout, { node, replica }: Instance): boolean {
+  const { ledger, rows } = graph.stageOf(node);
   const unit = graph.unitOf(node);
-  if (!stage.rows(replica).has(unit, Flag.known)) return true;
-  if (graph.state.open.has(graph.nameOf(node, replica))) return false;
-  if (standing.isInstanceCurrent(node, replica))
-    return stage.products.some((_, product) => places.isDisplaced(node, replica, product));
-  return (
-    stage.ledger.generations.get(unit)?.cause === 'final_gone' ||
-    (await inspector.foreignFinals(node, replica)).length > 0
-  );
+  const { successStartAt, successAt } = rows(replica);
+  const was = history.recordAt<StartRecord | EndRecord>(successStartAt.get(unit) || successAt.get(unit))?.basis;
+  const now = standing.basisOf(node);
+  const apartFromGeneration = (basis: Basis): string => JSON.stringify({ ...basis, generation: undefined });
+  const isLost = ledger.generations.get(unit)?.cause === 'final_gone' && was?.generation !== now.generation;
+  return isLost && was !== undefined && apartFromGeneration(was) === apartFromGeneration(now);
 }
 
 interface Found extends Judgement {
-  /** Products that have been cleaned away beside a final one. */
+  /** Products that have been cleaned away. */
   readonly absent: readonly number[];
-  readonly finalSites: Sites | undefined;
+  readonly made: readonly Made[];
+  readonly links: readonly LinkInto[];
 }
 
 /** Nothing when no product of it is there. Throws when what is there cannot be taken over. */
 async function examine(
-  { graph, places, inspector, requirements }: Layout,
+  { graph, places, requirements, ownership, outputs, guard }: Layout,
   judge: Judge,
   instance: Instance,
+  wasFinished: boolean,
 ): Promise<Found | undefined> {
   const { node, replica } = instance;
   const stage = graph.stageOf(node);
@@ -85,9 +115,10 @@ async function examine(
   if (present.length > 0 && absent.length === present.length) return undefined;
   if (present.length + stage.floors.length === 0 && !(await statIfPresent(checks.paths[0]!))) return undefined;
   const isFinal = (product: number): boolean => stage.products[product]!.life === 'final';
-  const lacking = range(present.length).some(isFinal)
-    ? absent.find(isFinal)
-    : absent.find((product) => stage.products[product]!.life !== 'local');
+  const lacking =
+    wasFinished || range(present.length).some(isFinal)
+      ? absent.find(isFinal)
+      : absent.find((product) => stage.products[product]!.life !== 'local' && !stage.products[product]?.checkpoint);
   if (lacking !== undefined) throw new UserError(`product ${stage.products[lacking]!.name} is not there`);
 
   let floors: Verdict['floors'];
@@ -112,18 +143,20 @@ async function examine(
   const checked = requirements.check(node, replica, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
+  const made = await lookAt(ownership, outputs.all(node, replica));
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },
     absent,
-    finalSites: await inspector.finalSites(node, replica),
+    made,
+    links: await linksOf(guard, made),
   };
 }
 
 function recordsOf(
-  { graph, standing, places }: Layout,
+  { graph, standing }: Layout,
   { node, replica }: Instance,
-  { verdict, lists = [], absent, finalSites }: Found,
+  { verdict, lists = [], absent, made, links }: Found,
 ): JournalRecord[] {
   const stage = graph.stageOf(node);
   const identity = standing.work(node);
@@ -152,18 +185,22 @@ function recordsOf(
       identity: standing.instanceIdentity(node, replica),
       basis: standing.basisOf(node),
       adopted: true,
-      sites: { ...places.sitesOf(node, replica), ...finalSites },
+      sites: sitesOf(made.map(({ output }) => output)),
+      stamps: stampsOf(made),
+      links: links.length > 0 ? links : undefined,
       ...verdict,
     },
-    ...absent.map(
-      (product) =>
-        ({
-          t: 'lost',
-          ...key,
-          at,
-          product: stage.products[product]!.name,
-          detail: 'it was not there when adopted',
-        }) as const,
-    ),
+    ...absent
+      .filter((product) => !stage.products[product]?.checkpoint)
+      .map(
+        (product) =>
+          ({
+            t: 'lost',
+            ...key,
+            at,
+            product: stage.products[product]!.name,
+            detail: 'it was not there when adopted',
+          }) as const,
+      ),
   ];
 }

@@ -4,9 +4,9 @@ import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { messageOf } from '../common/errors.ts';
 import { draftOf, hasEntry, ifPresent, isWithin, statIfPresent, writeWhole } from '../common/files.ts';
+import { remove } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Artifact, Recipe, Scopes } from '../recipe/types.ts';
-import { remove } from './sweeper.ts';
 
 /** Downloads what is not in the cache, and copies what is to be frozen. Gives the frozen paths. `isInUse`: adopted jobs still read an earlier copy. */
 export async function fetchArtifacts(

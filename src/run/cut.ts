@@ -5,17 +5,16 @@ import { toText } from '../expression/index.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
 import type { Node } from '../plan/graph.ts';
+import { contentsOf } from '../products/contents.ts';
+import { keepGained } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { LaunchContext } from './launch/context.ts';
 import type { Office } from './office.ts';
 
 /** Journals a new cut of a split, after removing what the old one left, so that a gather sees chunks of one cut only. */
-export async function cutSplit(
-  { layout, journal, sweeper }: Office,
-  context: LaunchContext,
-  node: Node,
-): Promise<void> {
-  const { graph, places, standing, guard } = layout;
+export async function cutSplit(office: Office, context: LaunchContext, node: Node): Promise<void> {
+  const { layout, journal, trash, ownership } = office;
+  const { graph, places, standing, outputs } = layout;
   const stage = graph.stageOf(node);
   const unit = graph.unitOf(node);
   const split = places.taskOf(stage).replicas!.split!;
@@ -31,27 +30,31 @@ export async function cutSplit(
     stage.rows(replica).has(unit, Flag.known),
   );
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
+  const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];
   for (const [product, { name, life }] of stage.products.entries()) {
-    for (const replica of oldReplicas) {
-      const path = places.productPath(node, replica, product);
-      if (life === 'persistent' || life === 'local' || !hasEntry(path) || !places.isWhereMade(node, replica, product))
-        continue;
+    for (const replica of life === 'persistent' || life === 'local' ? [] : oldReplicas) {
+      const output = outputs.product(node, replica, product);
+      if (!hasEntry(output.path)) continue;
       if (life === 'final') {
-        guard.check(node, replica, product);
-        obsolete.add(path);
+        output.checkPath();
+        const finding = await ownership.examine(output);
+        if (finding.is !== 'intact' && finding.is !== 'spoilt') continue;
+        keepGained(office, output, finding.gained);
+        obsolete.add(output.path);
+        obsoleteKeys.push((await contentsOf(output.path))?.key ?? 0);
       } else if (stage.rows(replica).gone(name).get(unit) === 0 || life === 'plain') {
-        if (!(await sweeper.reclaim({ node, replica, product }, 'recut')))
-          throw new UserError(`${path} of the old cut cannot be removed`);
+        if (!(await trash.reclaim(output, 'recut')))
+          throw new UserError(`${output.path} of the old cut cannot be removed`);
       }
     }
     if (life === 'final')
       for (const replica of range(Math.min(count, total)))
         obsolete.delete(places.productPath(node, replica, product, cut));
   }
-  await sweeper.pathsFreed(node);
+  await trash.pathsFreed(graph.keyOf(node));
   journal.record({
     t: 'cut',
     ...graph.keyOf(node),
-    cut: obsolete.size > 0 ? { ...cut, obsolete: [...obsolete] } : cut,
+    cut: obsolete.size > 0 ? { ...cut, obsolete: [...obsolete], obsoleteKeys } : cut,
   });
 }

@@ -3,6 +3,7 @@ import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Node } from '../plan/graph.ts';
+import { RecipeError } from '../recipe/diagnostics.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
 import { additionsOf } from './additions/index.ts';
@@ -167,7 +168,11 @@ export class Driver {
   private async reclaim(action: Action & { type: 'reclaim' }): Promise<void> {
     let freed = false;
     try {
-      freed = await this.office.sweeper.reclaim(action, action.why);
+      const { trash, layout } = this.office;
+      freed = await trash.reclaim(layout.outputs.product(action.node, action.replica, action.product), action.why);
+    } catch (error) {
+      if (!(error instanceof RecipeError)) throw error;
+      this.office.notice(error.message);
     } finally {
       this.scheduler.reclaimed(action, freed);
     }

@@ -1,24 +1,24 @@
 import type { Journal } from '../journal/journal.ts';
 import type { Layout } from '../plan/layout.ts';
+import type { Mover } from '../products/moving.ts';
+import { Trash } from '../products/reclaiming.ts';
 import { Clerk } from './attempt/clerk.ts';
 import { Judge } from './attempt/judge.ts';
 import { InputWatch } from './reading/watch.ts';
-import { Sweeper } from './sweeper.ts';
 
 /** What every command that writes a campaign's state works with. */
-export interface Office {
+export interface Office extends Mover {
   readonly layout: Layout;
-  readonly journal: Journal;
   readonly judge: Judge;
   readonly inputs: InputWatch;
   readonly clerk: Clerk;
-  readonly sweeper: Sweeper;
-  notice(message: string): void;
+  readonly trash: Trash;
 }
 
 export function openOffice(layout: Layout, journal: Journal, notice: (message: string) => void): Office {
   const inputs = new InputWatch(layout, notice);
   const judge = new Judge(layout, inputs);
-  const sweeper = new Sweeper(layout, journal, notice);
-  return { layout, journal, judge, inputs, sweeper, clerk: new Clerk(layout, journal, judge, sweeper), notice };
+  const mover = { journal, ownership: layout.ownership, notice };
+  const trash = new Trash(mover);
+  return { ...mover, layout, judge, inputs, trash, clerk: new Clerk(layout, mover, judge, trash) };
 }

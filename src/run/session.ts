@@ -1,9 +1,10 @@
 import { SignalCheck } from '../backends/slurm/signals.ts';
-import type { EndRecord, StartRecord, Verdict } from '../journal/records.ts';
+import type { EndRecord, Verdict } from '../journal/records.ts';
 import type { Node } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import { Places } from '../plan/places.ts';
+import type { ForeignPath } from '../products/ownership.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
@@ -24,7 +25,8 @@ import { Venues } from './venues/venues.ts';
 
 export interface RunSettings extends PolicyOptions {
   readonly id: string;
-  readonly replacesForeign: boolean;
+  /** The user has agreed that what is not ours may be moved aside. */
+  readonly movesForeign: boolean;
   readonly placement: Placement | undefined;
   readonly frozen: ReadonlyMap<Artifact, string>;
   readonly observer: Observer;
@@ -42,6 +44,8 @@ export class Session {
   readonly stays: Stays;
   readonly executions = new Map<Attempt, Execution>();
   readonly reads: Reads;
+  /** What has stood in an attempt's way, by path. */
+  readonly foreign = new Map<string, ForeignPath>();
   readonly results: ResultFiles;
   readonly signalCheck = new SignalCheck((why) =>
     this.office.notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`),
@@ -62,7 +66,8 @@ export class Session {
     this.layout = layout;
     office.inputs.frozen = settings.frozen;
     this.tell = settings.observer;
-    this.reads = new Reads(layout, onIdentitiesChanged);
+    this.reads = new Reads(layout, notice, onIdentitiesChanged);
+    layout.inspector.stopsAtForeign = !settings.movesForeign;
     this.results = new ResultFiles(layout.places);
     const options = {
       journal,
@@ -127,9 +132,8 @@ export class Session {
   }
 
   /** Call once the success is in the journal, and before the scheduler hears of it. */
-  async succeeded({ node, replica }: Instance, start: StartRecord, difference: string | undefined): Promise<void> {
+  async succeeded({ node, replica }: Instance, difference: string | undefined): Promise<void> {
     const { graph, lists, standing } = this.layout;
-    if (start.job || start.queued) this.reads.madeOnAnotherHost(node);
     for (const kind of graph.stageOf(node).lists) {
       lists.checkSharing(kind, (lister) => standing.isCurrent(lister), [graph.unitOf(node)]);
       if (kind.children.length === 0) continue;

@@ -1,8 +1,6 @@
-import { lstat, readdir } from 'node:fs/promises';
-import { join } from 'node:path';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { statIfPresent, unreadable } from '../common/files.ts';
+import { statIfPresent } from '../common/files.ts';
 import type { EndRecord, StartRecord, Waiver } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
@@ -31,7 +29,19 @@ export async function takeOverAttempt(
 
   const log = { path: start.log, from: start.logFrom, prefixed: false };
   const yielded = await (office?.judge ?? new Judge(layout)).yieldOf(instance, log);
-  const { t, task, kind, unit, replica: suffix, at, identity, failure: _, waivable: __, ...measured } = failed;
+  const {
+    t,
+    task,
+    kind,
+    unit,
+    replica: suffix,
+    at,
+    identity,
+    failure: _,
+    waivable: __,
+    stamps: ___,
+    ...measured
+  } = failed;
   const checked = requirements.check(node, replica, yielded.verdict);
   const verdict = { ...measured, ...yielded.verdict, ...checked, waived: waiver.reason };
   const [fault] = faultsOf(verdict, waiver);
@@ -57,33 +67,21 @@ function checkUpstream({ graph, standing }: Layout, { node }: Instance, startAt:
   });
 }
 
-async function checkProducts({ graph, places }: Layout, { node, replica }: Instance, failed: EndRecord): Promise<void> {
+async function checkProducts(layout: Layout, { node, replica }: Instance, failed: EndRecord): Promise<void> {
+  const { graph, places, outputs, ownership } = layout;
   const stage = graph.stageOf(node);
   const { completeness, uploads } = places.taskOf(stage);
   if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
-  const paths = places.signsOf(node, replica);
-  for (const [product, { name, life }] of stage.products.entries()) {
+  for (const { name, life } of stage.products) {
     if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
     if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
-    const path = places.productPath(node, replica, product);
-    if (!places.isWhereMade(node, replica, product) || !(await statIfPresent(path)))
-      throw new UserError(`product ${name} is not at ${path}`);
-    if (life !== 'persistent') paths.push(path);
+  }
+  for (const output of outputs.all(node, replica)) {
+    const isAsLeft = output.life === 'persistent' ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
+    if (!isAsLeft) throw new UserError(`${output.path} has changed since it failed`);
   }
   for (const { name, glob } of completeness?.floors ?? []) {
-    const matches = await matchesOf(globOf(places, glob, node, replica));
-    if (matches.length !== failed.floors?.[name]?.found)
+    if ((await matchesOf(globOf(places, glob, node, replica))).length !== failed.floors?.[name]?.found)
       throw new UserError(`floor ${name} no longer has the files that were counted`);
-    for (const match of matches) paths.push(match);
   }
-  for (const path of paths) if (await statIfPresent(path)) await checkUntouched(path, failed.at);
-}
-
-/** The change time, unlike the modification time, cannot be set back. A folder's also shows a file that was removed. */
-async function checkUntouched(path: string, since: number): Promise<void> {
-  const refuse = (error: unknown): Promise<never> => Promise.reject(unreadable(path, error));
-  const stats = await lstat(path).catch(refuse);
-  if (Math.floor(stats.ctimeMs) > since) throw new UserError(`${path} has changed since it failed`);
-  for (const name of stats.isDirectory() ? await readdir(path).catch(refuse) : [])
-    await checkUntouched(join(path, name), since);
 }

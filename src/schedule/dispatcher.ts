@@ -199,7 +199,9 @@ export class Dispatcher {
     }
     held.lastUsedAt = this.fleet.now;
     const isOwnVerdict =
-      outcome === 'succeeded' || outcome === 'undelivered' || (outcome !== 'unread' && !BLAMELESS.has(outcome));
+      outcome === 'succeeded' ||
+      outcome === 'undelivered' ||
+      (outcome !== 'unread' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
     if (isOwnVerdict) this.fleet.progressed(held.backend);
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);

@@ -47,7 +47,7 @@ export class Outcomes {
       this.attemptFailed(attempt, job, outcome);
     } else if (outcome === 'succeeded') {
       this.settleAttempt(job);
-    } else if (outcome === 'disk_full' || outcome === 'undelivered') {
+    } else if (outcome === 'disk_full' || outcome === 'foreign' || outcome === 'undelivered') {
       this.parts.halt(outcome);
     } else if (!stopping) {
       this.attemptFailed(attempt, job, outcome);

@@ -1,4 +1,4 @@
-import { sum } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import type { Node } from '../plan/graph.ts';
 import type { Kind, Stage } from '../plan/stages.ts';
 import { type Batch, WHOLE_RANK } from './admission.ts';
@@ -17,6 +17,7 @@ const MOST_EVICTIONS = 3;
 export class Reclaimer {
   private readonly deleting = new Map<Action, number>();
   private readonly awaitingLists = new Set<Node>();
+  private readonly linkedBy = new Map<Node, Set<Node>>();
   private readonly kindsDownstream = new Map<Stage, readonly Kind[]>();
   private readonly queueJumpers = new Set<string>();
   /** How often each product has given way since work last got further. */
@@ -43,6 +44,15 @@ export class Reclaimer {
     if (!policy.clean || items.length === 0 || demand.isOutstanding(node)) return;
     if (this.mayGainReaders(demand.graph.stageOf(node))) this.awaitingLists.add(node);
     else for (const item of items) if (store.holderOf(item) === undefined) this.reclaim(item, 'read');
+    this.awaitLinkers(node);
+  }
+
+  /** What a link alone holds is looked at again when the linking product is reclaimed. */
+  private awaitLinkers(node: Node): void {
+    const { store, demand } = this.parts;
+    if (demand.graph.stageOf(node).ledger.linkers.size === 0) return;
+    for (const link of store.itemsOf(node).flatMap((item) => store.linksInto(item)))
+      getOrCreate(this.linkedBy, link.node, () => new Set<Node>()).add(node);
   }
 
   reviewAll(): void {
@@ -69,6 +79,10 @@ export class Reclaimer {
   reclaimed(action: Action, freed: boolean): void {
     if (freed) this.parts.store.freed(this.deleting.get(action)!);
     this.deleting.delete(action);
+    const linked = action.type === 'reclaim' && this.linkedBy.get(action.node);
+    if (!linked) return;
+    this.linkedBy.delete(action.node);
+    for (const node of linked) this.review(node);
   }
 
   /** Whether the budget lets this instance start. Room promised to earlier units is theirs while anything runs. */
@@ -150,6 +164,7 @@ export class Reclaimer {
       for (const item of store.itemsOf(node)) {
         if (item.bytes === 0 || (this.evictions.size > 0 && this.evictions.get(nameOf(item)) === MOST_EVICTIONS))
           continue;
+        if (store.linksInto(item).some(({ isKept }) => isKept)) continue;
         const isHeld = !progress.hasFailed(node) && store.holderOf(item, pins) !== undefined;
         const isOfUse = isHeld && demand.standing.isInstanceCurrent(node, item.replica);
         if (isOfUse && graph.isActive(graph.stageOf(node).of, graph.unitOf(node))) continue;

@@ -10,6 +10,9 @@ import { Reclaimer } from './reclaimer.ts';
 import { Store } from './store.ts';
 import type { Action, Attempt, Booking, Capacity, Ending, Outcome, Policy } from './types.ts';
 
+/** With these endings, what runs may finish. With any other it is stopped. */
+const DRAINING = new Set<Ending>(['disk_full', 'undelivered', 'edited', 'foreign']);
+
 /**
  * Decides what happens next; it has no clock and does no I/O. Call `next` until it gives nothing, and again after each
  * event. An event is told only once its record has been applied to the state.
@@ -159,11 +162,11 @@ export class Scheduler {
     return true;
   }
 
-  /** Starts nothing more. When the disk or the storage takes no more, or an input has changed, what runs may finish; otherwise it is stopped. */
+  /** Starts nothing more. */
   halt(ending: Ending): void {
     if (this.mode === 'stopping' || this.mode === 'over') return;
     this.ending = ending;
-    this.mode = ending === 'disk_full' || ending === 'undelivered' || ending === 'edited' ? 'draining' : 'stopping';
+    this.mode = DRAINING.has(ending) ? 'draining' : 'stopping';
   }
 
   /** Whether anything changed. */

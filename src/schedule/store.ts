@@ -108,10 +108,37 @@ export class Store {
   }
 
   /** A reader of the product that may still read it, and that `counts`. */
-  holderOf({ node, product }: Stored, counts: (reader: Node) => boolean = () => true): Node | undefined {
+  holderOf(
+    { node, product }: Stored,
+    counts: (reader: Node) => boolean = () => true,
+    through: readonly Node[] = [],
+  ): Node | undefined {
     const holds = (reader: Node, { reads }: Link): boolean =>
       reads.includes(product) && this.mayStillRead(reader) && counts(reader);
-    return this.graph.findDependent(node, holds);
+    const reader = this.graph.findDependent(node, holds);
+    if (reader !== undefined) return reader;
+    // Two products of one instance may link to each other.
+    for (const link of through.filter((seen) => seen === node).length > 1 ? [] : this.linksInto({ node, product })) {
+      const holder = link.isKept && counts(link.node) ? link.node : this.holderOf(link, counts, [...through, node]);
+      if (holder !== undefined) return holder;
+    }
+    return undefined;
+  }
+
+  /** The products in place that link into this one. A link that is kept holds it for good. */
+  linksInto({ node, product }: Omit<Stored, 'replica'>): (Stored & { isKept: boolean })[] {
+    const { graph } = this;
+    const { ledger, products } = graph.stageOf(node);
+    return (ledger.linkers.get(graph.unitOf(node)) ?? []).flatMap((linker) => {
+      const from = linker.product === products[product]?.name ? graph.find(linker) : undefined;
+      if (from === undefined) return [];
+      const stage = graph.stageOf(from);
+      const [rows, unit] = [stage.ledger.rowsOf(linker.replica), graph.unitOf(from)];
+      const by = stage.products.findIndex(({ name }) => name === linker.by);
+      const isCurrent = rows.successAt.get(unit) === linker.since && !rows.has(unit, Flag.cleared);
+      if (by < 0 || !isCurrent || rows.gone(linker.by).get(unit) !== 0) return [];
+      return { node: from, replica: 0, product: by, isKept: stage.products[by]?.life !== 'temporary' };
+    });
   }
 
   /** What a reader left on its host goes with that host, and it then has to read again. */

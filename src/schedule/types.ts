@@ -97,9 +97,10 @@ export interface Attempt {
 
 /**
  * `unread`: a product that it was about to read had gone, which is now in the journal, and it did not start.
+ * `foreign`: something that is not ours lies where it was to read or write, and it did not start.
  * `undelivered`: it has finished, but the storage takes no upload, so its verdict is left to the next run.
  */
-export type Outcome = 'succeeded' | 'unread' | 'undelivered' | Cause;
+export type Outcome = 'succeeded' | 'unread' | 'foreign' | 'undelivered' | Cause;
 
 /** `edited`: something that the plan stands on has changed. `barren`: an allocation ended having finished nothing. `expired`: the only one there will be has ended, or is about to. */
 export type Ending =
@@ -109,6 +110,7 @@ export type Ending =
   | 'disk_full'
   | 'undelivered'
   | 'edited'
+  | 'foreign'
   | 'no_room'
   | 'unplaceable'
   | 'barren'

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { relative } from 'node:path';
 import { test } from 'node:test';
 import { assertRan, fromFit, fromStamps, items, numbers, psfs, survey, wholeTile } from './support.ts';
 
@@ -46,7 +47,7 @@ test('an edit that would discard over 1,000 instances asks first, and a refusal 
     options,
   );
   for (const id of numbers(1001)) place.write(`run/${id}/made`, '');
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   assertRan(await place.ran(), 'other');
   assertRan(await place.ranExiting(4, '--set', 'V=2', '--force', 'other'));
   assert.match(place.output, /make \(1,001\): variable V changed \(1 -> 2\).*spflow accept.*--yes/s);
@@ -61,7 +62,7 @@ test('accept takes settings as run does', async (t) => {
   assertRan(await place.ran('--set', 'PSF_MODEL=fancy'));
 });
 
-test('a final product made elsewhere is replaced only with --yes', async (t) => {
+test('a final product made elsewhere is moved aside only with --yes', async (t) => {
   const place = survey(t, { tiles: [1] });
   place.write('products/1.txt', 'precious');
   assertRan(await place.ranExiting(4));
@@ -69,9 +70,12 @@ test('a final product made elsewhere is replaced only with --yes', async (t) => 
   place.fault('catalogue[1]');
   await place.ranExiting(1, '--yes');
   place.mend();
-  await place.ranExiting(4);
-  assert.equal(place.read('products/1.txt'), 'precious');
-  await place.ran('--yes');
+  await place.ran();
+  const { kept } = await place.json('status');
+  assert.deepEqual(
+    kept.map((path) => place.read(relative(place.dir, path))),
+    ['precious'],
+  );
   place.assertCatalogues([1]);
 });
 
@@ -90,10 +94,10 @@ test('adopt carries on a half-finished campaign whose intermediates are partly g
   for (const ccd of [0, 1, 2]) place.write(`run/exp/e3/psf/model-${ccd}.psf`, 'e3-plain\n');
   place.write('run/exp/e4/psf/model-0.psf', 'half-made');
   for (const tile of [2, 3]) place.write(`run/tiles/${tile}/exposures.txt`, `e${tile}p\ne${tile + 1}p\n`);
-  const { adopted, refused } = await place.json('adopt', '-f', 'sflow.yaml');
+  const { adopted, refused } = await place.json('adopt', '-f', 'sflow.yaml', '--yes');
   assert.deepEqual([adopted.catalogue, adopted.psf, refused.map(({ name }) => name)], [1, 1, ['psf[e4]']]);
   assertRan(
-    (await place.ran()).filter((name) => !name.startsWith('find')),
+    (await place.ran('--yes')).filter((name) => !name.startsWith('find')),
     fromStamps(2),
     fromStamps(3),
     psfs(2, 4),
@@ -108,7 +112,7 @@ test('with the state lost, adopt takes the catalogues back, and an edit still re
   await place.ran();
   place.remove('products/.spflow');
   await place.ranExiting(4);
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   assertRan(await place.ran());
   await place.ran('--set', 'PSF_MODEL=fancy');
   place.assertCatalogues([1, 2], { model: 'fancy' });
@@ -117,7 +121,7 @@ test('with the state lost, adopt takes the catalogues back, and an edit still re
 test('--force on what an adopted catalogue stands on redoes that catalogue', async (t) => {
   const place = survey(t, { tiles: [1] });
   place.write('products/1.txt', 'made elsewhere');
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   await place.ran('--force', 'stamps[1]');
   place.assertCatalogues([1]);
 });

@@ -35,6 +35,6 @@ test('a yes to another question is no leave to replace a final product made else
   ]);
   await shows(/state of the workflow "first".*Go ahead/s);
   type('y\r');
-  await shows(/make\[b\] failed.*exit 1$/ms);
+  await shows(/b\/result was not made by this campaign.*exit 4$/ms);
   assert.equal(place.read('item/b/result'), 'theirs');
 });

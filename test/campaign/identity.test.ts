@@ -84,7 +84,7 @@ test('a column that names a unit’s container image counts for that unit', asyn
     { a: { operator, products: { out: { path: 'out', final: true } } } },
     { files, campaign: { units } },
   );
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   assert.equal((await place.json('run', '--dry-run')).to_run, 0);
   place.write('items.csv', 'id,image\na,tool:1\nb,tool:2\n');
   assert.equal((await place.json('run', '--dry-run')).to_run, 1);
@@ -143,7 +143,7 @@ test('an unpacked image in the workspace may move with it', async (t) => {
   const operators = [{ name: 'box', type: 'apptainer', image: '${{ workspace.dir }}/image' }];
   const a = { operator: 'box', products: { out: { path: 'out', final: true } } };
   const place = items(t, { a }, { top: { operators }, files: { 'image/x': '', 'run/a/out': '', 'run/b/out': '' } });
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   cpSync(place.dir, place.path('../moved'), { recursive: true });
   const moved = ['-f', '../moved/sflow.yaml', '--workspace-dir', '../moved'];
   assert.equal((await place.json('run', '--dry-run', ...moved)).to_run, 0);

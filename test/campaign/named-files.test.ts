@@ -190,7 +190,7 @@ test('going back to an earlier script does not revive work that was made from it
 test('adopted work notices a later edit', async (t) => {
   const files = { 'fit.sh': 'echo 1', 'run/a/out': '1', 'run/b/out': '1' };
   const place = items(t, { fit: { script: 'bash ../../fit.sh > out', products: out } }, { files });
-  await place.ok('adopt', '-f', 'sflow.yaml');
+  await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
   place.write('fit.sh', 'echo 2');
   assertRan(await place.ran(), BOTH);
 });

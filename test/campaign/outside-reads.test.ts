@@ -83,7 +83,7 @@ for (const [operator, changing, placing, backend = { type: 'local' }] of SETTING
       top: { backends: { here: backend } },
       files: { 'run/a/out': '1', 'run/b/out': '1' },
     });
-    await place.ok('adopt', '-f', 'sflow.yaml');
+    await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
     const done = async () => (await place.json('status', '-f', 'sflow.yaml')).counts.fit.done;
     place.define(tasks(placing));
     assert.equal(await done(), 2);

@@ -154,7 +154,8 @@ test('a product that loses its last reader to enabled: false is kept', async (t)
   await place.ran();
   assert.deepEqual(place.intermediates(), ['tiles/1/chunk-1', 'tiles/1/chunk-2']);
   place.edit({});
-  assertRan(await place.ran(), fromFit(1).at(-1));
+  assertRan(await place.ranExiting(4));
+  assertRan(await place.ran('--yes'), fromFit(1).at(-1));
 });
 
 test('a product whose path was edited takes nobody else’s files with it', async (t) => {

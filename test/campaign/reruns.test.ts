@@ -100,9 +100,11 @@ test('a forced rerun that fails leaves the old catalogue, and is not forgotten',
   place.fault('catalogue[1]', 'echo half > "$HERE/products/1.txt"; exit 1');
   await place.ranExiting(1, '--force', 'catalogue');
   place.assertCatalogues([1]);
-  assert.deepEqual(fs.readdirSync(place.path('products')), ['.spflow', '1.txt']);
+  assert.deepEqual(fs.readdirSync(place.path('products')), ['.spflow', '1.txt', '1.txt.spflow-failed']);
+  assert.equal(place.read('products/1.txt.spflow-failed'), 'half\n');
   place.mend();
   assertRan(await place.ran(), 'catalogue[1]');
+  assert.deepEqual(fs.readdirSync(place.path('products')), ['.spflow', '1.txt']);
 });
 
 test('--only and --until run a part, and keep what the rest will read', async (t) => {

@@ -46,7 +46,7 @@ test('floors: a warn floor may fall short, but not to zero, and exit 1 fails wit
 
 test('a product that was not made fails the instance, even if an old one was there', async (t) => {
   const place = items(t, { make: { products: { out: { path: 'out' } } } }, { files: { 'run/a/out': 'old' } });
-  await place.ranExiting(1);
+  await place.ranExiting(1, '--yes');
   assert.deepEqual(
     ends(place).map(({ failure }) => failure.cause),
     ['incomplete', 'incomplete'],

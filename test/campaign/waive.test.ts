@@ -80,16 +80,16 @@ test('a restore that is no shorter passes, a shorter one fails, and a new identi
   assert.deepEqual((await place.json('status')).waivers, []);
 });
 
-for (const [what, meddle, pattern] of [
-  ['lost a file', (place) => place.remove('run/b/out/1.psf'), /no longer has the files/],
-  ['were edited', (place) => place.write('run/b/out/1.psf', '9\n'), /1.psf has changed/],
-  ['are gone', (place) => place.remove('run/b/out'), /product out is not at/],
+for (const [what, meddle] of [
+  ['lost a file', (place) => place.remove('run/b/out/1.psf')],
+  ['were edited', (place) => place.write('run/b/out/1.psf', '9\n')],
+  ['are gone', (place) => place.remove('run/b/out')],
 ]) {
   test(`an attempt whose products ${what} runs again under its waiver`, async (t) => {
     const place = models(t);
     await place.ranExiting(1);
     meddle(place);
-    assert.match((await waive(place, 'psf[b]')).waived[0].runs_again, pattern);
+    assert.match((await waive(place, 'psf[b]')).waived[0].runs_again, /run\/b\/out has changed since it failed/);
     assert.equal((await place.json('status')).waivers.length, 1);
     assertRan(await place.ran('--yes'), 'psf[b]', 'use[b]');
     assert.deepEqual(place.lines('run/b/cat'), ['1', '2']);

@@ -55,7 +55,7 @@ test('wherever the zeros fall in a journal with no snapshot, repair and adopt le
     zero(place, from, 4096);
     await place.exits(5, 'run');
     assert.match((await place.ok('repair')).stdout, /spflow adopt/);
-    await place.ok('adopt', '-f', 'sflow.yaml');
+    await place.ok('adopt', '-f', 'sflow.yaml', '--yes');
     const ran = await place.ran();
     assert.deepEqual(ran, [...new Set(ran)], `with zeros at ${from}, something ran twice: ${ran}`);
     assertRan(await place.ran());

@@ -93,7 +93,7 @@ test('why says that a half-done split starts over under another count', async (t
 test('why says that a product was adopted', async (t) => {
   const place = survey(t);
   place.write('tiles/210.290/catalogue', 'made elsewhere\n');
-  await place.ok('adopt', 'catalogue[210.290]', '-f', 'survey.yaml');
+  await place.ok('adopt', 'catalogue[210.290]', '-f', 'survey.yaml', '--yes');
   const adopted = await place.why('catalogue[210.290]', '-f', 'survey.yaml');
   assert.deepEqual([adopted.state, adopted.attempts[0].outcome, adopted.accepted], ['done', 'adopted', undefined]);
   assert.equal((await place.why('stamps[210.290]', '-f', 'survey.yaml')).state, 'not_needed');

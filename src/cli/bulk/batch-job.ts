@@ -128,7 +128,8 @@ async function clear(recipe: Recipe, sbatch: string[][], isShepherd: boolean, op
         : backend;
     warnings.push(...(await sitePolicyOn({ ...recipe, backends: recipe.backends.map(asRun) })));
   }
-  if (warnings.length > 0 && !options.yes) await (await import('../carry-out.ts')).confirm([...new Set(warnings)]);
+  if (warnings.length > 0 && !options.yes)
+    await (await import('../confirm.ts')).confirm([...new Set(warnings)].map((text) => ({ about: 'policy', text })));
 }
 
 /** The tasks must also fit the job as the command line shapes it. */

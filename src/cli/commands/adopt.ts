@@ -3,17 +3,20 @@ import { hasEntry } from '../../common/files.ts';
 import { counted } from '../../common/words.ts';
 import { longTable } from '../../report/counts.ts';
 import { print, printJson, wantsJson } from '../../report/print.ts';
+import { uncheckedQuestion } from '../../report/questions.ts';
 import { indented, oneLine, paragraphs } from '../../report/wording.ts';
 import { adoptProducts } from '../../run/adopt.ts';
 import { rememberedRun } from '../../run/folders.ts';
-import { type AmendOptions, amend, countByTask } from '../amend.ts';
+import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;
 
 export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
-  const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), (planned, isChosen) => {
+  const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), async (planned, isChosen) => {
     if (!planned.recipe.campaign) throw new UserError('Only a campaign has products to adopt. Name one with -f.');
-    return adoptProducts(planned, isChosen);
+    const adoption = await adoptProducts(planned, isChosen);
+    await ask(uncheckedQuestion(adoption.unchecked), options);
+    return adoption;
   });
   const adopted = countByTask(
     layout,

@@ -114,8 +114,7 @@ async function relaunch({ repeat }: Use, { stateDir }: Standing, launch: LaunchD
     const options = { ...(repeat.options as RunOptions), runDir: dirname(stateDir!) };
     const card = await planThere(target, options);
     if (card.setup !== repeat.setup) return left('its files, settings or target have changed');
-    if (!card.questions.every((question) => repeat.questions.includes(question)))
-      return left('its plan has a new warning');
+    if (!card.questions.every(({ text }) => repeat.questions.includes(text))) return left('its plan has a new warning');
     const use = await authorise(deedOf('relaunch', target, card, options), newNonce());
     if (Array.isArray(use)) return left(use.join(' ') || 'no grant allows it');
     await send(target, card, options, use);

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { authorise, type Deed } from '../../remote/authority.ts';
 import type { Use } from '../../remote/ledger.ts';
-import { confirm } from '../carry-out.ts';
+import { confirm } from '../confirm.ts';
 
 export const newNonce = (): string => randomBytes(8).toString('hex');
 
@@ -15,6 +15,6 @@ export async function obtainUse(deed: Deed & { target: string }, question: strin
     const lines = [`Nothing covers the ${deed.action} of "${deed.name}" on ${deed.target}.`, ...first, advice];
     throw new UserError(lines.join('\n'), ExitCode.needsUser);
   }
-  await confirm([...first, question]);
+  await confirm([...first, question].map((text) => ({ about: 'launch', text })));
   return (await authorise(deed, nonce, true)) as Use;
 }

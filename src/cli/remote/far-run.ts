@@ -65,7 +65,12 @@ async function prepare({ target, fragments, options: given }: Order) {
   const { stamp, digest } = await sourcesHere();
   const proposal = {
     ...local,
-    questions: [...new Set([...local.questions, ...cautions])],
+    questions: [
+      ...local.questions,
+      ...cautions
+        .filter((text) => !local.questions.some((asked) => asked.text === text))
+        .map((text) => ({ about: 'policy' as const, text })),
+    ],
     remote: { target: [target, name], sources: [digest, basename(packageRoot)], shepherd: sbatch, warnings },
   };
   return { request, options, checked, proposal, sbatch, name, stamp };

@@ -9,9 +9,9 @@ import { sync } from '../../remote/sync.ts';
 import { loadTarget, type Target } from '../../remote/targets.ts';
 import { changedParts, checkExpected } from '../../report/plan-hash.ts';
 import { print, printJson, remark, wantsJson } from '../../report/print.ts';
-import { asksToReplace } from '../../report/questions.ts';
+import { asksToMove } from '../../report/questions.ts';
 import { bringsSecret } from '../../run/batch/secrets.ts';
-import { confirm } from '../carry-out.ts';
+import { confirm } from '../confirm.ts';
 import { requestOf } from '../request.ts';
 import { type RunOptions, runRequestOf } from '../run-options.ts';
 import { obtainUse } from './consent.ts';
@@ -109,7 +109,7 @@ export function deedOf(
   const again = { ...options, name, expect: undefined, force: undefined, json: undefined, query: undefined };
   const isSecret =
     card.setsSecret || bringsSecret(requestOf(options)) || looksSecret('', Object.values(again).flat().join('\n'));
-  const repeat = isSecret ? undefined : { options: again, setup, questions };
+  const repeat = isSecret ? undefined : { options: again, setup, questions: questions.map(({ text }) => text) };
   return { action, target: target.name, name, workflow, hash, repeat, hasWarnings: questions.length > 0 };
 }
 
@@ -143,7 +143,8 @@ export async function send(
 ): Promise<Exclude<Launched, { refusal: string }>> {
   const settle = (outcome: Outcome): Promise<void> =>
     Ledger.change((_, record) => record({ t: 'outcome', nonce, outcome }));
-  const answers = card.questions.length > 0 && { yes: true, keepForeign: !asksToReplace(card.questions) || undefined };
+  const keepForeign = !(options.yes || asksToMove(card.questions)) || undefined;
+  const answers = (options.yes || card.questions.length > 0) && { yes: true, keepForeign };
   const order = orderOf(target, { ...options, expect: card.hash, yes: undefined, ...answers });
   let answer: Launched;
   try {

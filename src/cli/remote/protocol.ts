@@ -4,6 +4,7 @@ import { isWithin, unreadable } from '../../common/files.ts';
 import type { Standing } from '../../remote/launches.ts';
 import type { Offer } from '../../remote/reception.ts';
 import type { Target } from '../../remote/targets.ts';
+import type { Question } from '../../report/questions.ts';
 import type { CampaignOptions } from '../options.ts';
 import type { RunOptions } from '../run-options.ts';
 
@@ -25,7 +26,7 @@ export interface Card {
   /** A setting is for a variable that says `secret: true`. */
   readonly setsSecret: boolean;
   readonly toRun: number;
-  readonly questions: readonly string[];
+  readonly questions: readonly Question[];
   /** The dry-run's JSON if that was asked for, or else its lines. */
   readonly shown: object | string[];
   readonly launches: readonly Standing[];

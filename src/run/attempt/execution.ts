@@ -4,6 +4,7 @@ import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../com
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
+import { ForeignPathsError } from '../../products/ownership.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { isStreamed, type Prepared, prepareLaunch } from '../launch/launch.ts';
 import { attemptFiles } from '../launch/script.ts';
@@ -87,6 +88,7 @@ export class Execution {
         isUnsent ||= (failure?.cause === 'interrupted' || failure instanceof Undelivered) && this.canBeJudgedLate;
       }
     } catch (error) {
+      if (error instanceof ForeignPathsError) return this.yieldTo(error);
       if (!isTheAttempts(error)) throw error;
       judgement = failed({ cause: isDiskFull(error) ? 'disk_full' : 'launch', message: messageOf(error) });
     }
@@ -162,7 +164,7 @@ export class Execution {
     const { session, attempt, venue } = this;
     const { runner } = slot;
     const { isQueued } = runner.channel;
-    await session.office.sweeper.pathsFreed(attempt.node);
+    await session.office.trash.pathsFreed(session.layout.graph.keyOf(attempt.node));
     makeFolders(session.office, attempt);
     const id = runner.nextId();
     const files = attemptFiles(session.office.journal.stateDir, id);
@@ -188,7 +190,7 @@ export class Execution {
       ...(isQueued && { queued: true as const, slot: slot.number }),
     };
     const clear = await clearGround(session.office, attempt, placed, {
-      replacesForeign: session.settings.replacesForeign,
+      movesForeign: session.settings.movesForeign,
       onStart: (start) => {
         this.start = start;
       },
@@ -275,6 +277,13 @@ export class Execution {
     return this.session.layout.recipe.campaign !== undefined && !this.start!.streamed && !this.readiness;
   }
 
+  private yieldTo({ paths }: ForeignPathsError): Outcome {
+    for (const foreign of paths) this.session.foreign.set(foreign.path, foreign);
+    if (this.prepared?.upstreamFile) rmSync(this.prepared.upstreamFile, { force: true });
+    this.slot?.release();
+    return 'foreign';
+  }
+
   private leaveOpen(failure: Failure): Outcome {
     const { session, start } = this;
     keepUnsent(session.office.journal.stateDir, start!.id, this.completion!);
@@ -315,7 +324,7 @@ export class Execution {
 
   private async record(start: StartRecord, judgement: Judgement): Promise<EndRecord> {
     const { record, difference } = await this.session.office.clerk.conclude(start, judgement, this.attempt);
-    if (!record.failure) await this.session.succeeded(this.attempt, start, difference);
+    if (!record.failure) await this.session.succeeded(this.attempt, difference);
     return record;
   }
 

@@ -1,13 +1,10 @@
-import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, rmSync } from 'node:fs';
+import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { UserError } from '../../common/errors.ts';
-import { hasEntry, isWithin, statIfPresent } from '../../common/files.ts';
+import { hasEntry, isWithin } from '../../common/files.ts';
 import type { StartRecord } from '../../journal/records.ts';
-import type { Places } from '../../plan/places.ts';
+import { clear, prepareClearing } from '../../products/clearing.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import type { Office } from '../office.ts';
-import { asideOf, remove } from '../sweeper.ts';
-import { setAside } from './finals.ts';
 
 export type Placed = Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>;
 
@@ -27,33 +24,19 @@ export async function clearGround(
   office: Office,
   attempt: Attempt,
   placed: Placed,
-  options: { readonly replacesForeign: boolean; onStart(start: StartRecord): void },
+  options: { readonly movesForeign: boolean; onStart(start: StartRecord): void },
 ): Promise<string[]> {
   const { journal, layout } = office;
-  const { graph, places, guard, standing } = layout;
+  const { graph, places, standing } = layout;
   const { node, replica, grant } = attempt;
   const stage = graph.stageOf(node);
   const hasSucceeded = stage.rows(replica).successAt.get(graph.unitOf(node)) !== 0;
-  const stale: string[] = [];
-  const onHost: string[] = [];
-  const finals: { path: string; aside?: string }[] = [];
-  for (const [product, { life }] of stage.products.entries()) {
-    const path = places.productPath(node, replica, product);
-    if (life === 'local' && path.startsWith(`${places.groupDir(node)}/`)) onHost.push(path);
-    if (life === 'persistent' || life === 'local') continue;
-    const exists = hasEntry(path);
-    if (exists || life === 'final') guard.check(node, replica, product);
-    const mayBeForeign = life === 'final' && exists && !options.replacesForeign;
-    if (mayBeForeign && !layout.inspector.hasMade(node, replica, product, await statIfPresent(path))) {
-      throw new UserError(
-        `${path} was not made by this campaign. Take it over with "spflow adopt", or replace it with --yes.`,
-      );
-    }
-    if (life === 'final') finals.push({ path, aside: exists ? asideOf(path, 'old') : undefined });
-    else if (exists) stale.push(path);
-  }
-
-  const signs = staleSigns(places, attempt).filter((path) => hasEntry(path) && !guard.isAnothers(path, node));
+  const onHost = stage.products
+    .flatMap(({ life }, product) => (life === 'local' ? places.productPath(node, replica, product) : []))
+    .filter((path) => path.startsWith(`${places.groupDir(node)}/`));
+  const outputs = layout.outputs.toClear(node, replica);
+  const clearing = await prepareClearing(office, outputs, options.movesForeign);
+  const { stale, finals } = clearing;
   const log = places.logOf(node, replica);
   const start: StartRecord = {
     t: 'start',
@@ -65,6 +48,7 @@ export async function clearGround(
     basis: standing.basisOf(node),
     sites: places.sitesOf(node, replica),
     restore: attempt.restore || undefined,
+    checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
     lastTry: attempt.lastTry || undefined,
     log,
     logFrom: openSection(log, attempt, layout.recipe.campaign !== undefined),
@@ -77,26 +61,11 @@ export async function clearGround(
   options.onStart(start);
   // Should this machine crash, a lost start record would leave half-made files looking like the earlier success.
   if (hasSucceeded || stale.length + finals.length > 0) await journal.sync();
-  setAside(finals);
-  for (const path of stale) await remove(path);
-  if (stale.length > 0) makeFolders(office, attempt);
-  for (const path of signs) rmSync(path, { force: true });
+  await clear(clearing);
+  // A product may be the unit's whole folder.
+  if (outputs.some(({ path }) => isWithin(log, path))) makeFolders(office, attempt);
   journal.flush();
   return onHost;
-}
-
-/** An earlier attempt's must not speak for this one. Outside the instance's own folder, a file may well be the user's. */
-function staleSigns(places: Places, { node, replica }: Attempt): string[] {
-  const stage = places.graph.stageOf(node);
-  const isKept = (path: string): boolean =>
-    stage.products.some(
-      ({ life }, product) => life === 'persistent' && isWithin(path, places.productPath(node, replica, product)),
-    );
-  const hasOwnFolder = stage.of.parent !== undefined || !places.recipe.campaign;
-  const isOwn = (path: string): boolean =>
-    (hasOwnFolder && isWithin(path, places.dirOf(node, replica))) ||
-    stage.rows(replica).hasSite(places.graph.unitOf(node), places.siteOf(path));
-  return places.signsOf(node, replica).filter((path) => isOwn(path) && !isKept(path));
 }
 
 /** Attempts share a log. Gives the byte at which this one's output will begin. */

@@ -1,8 +1,7 @@
 import { constants } from 'node:os';
-import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../../common/collections.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
-import { isWithin, statIfPresent } from '../../common/files.ts';
+import { isWithin } from '../../common/files.ts';
 import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { faultsOf } from '../../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../../plan/globs.ts';
@@ -18,9 +17,7 @@ import type { InputWatch } from '../reading/watch.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
 import { floorCounts } from './checks.ts';
 import { fullPlace } from './full-disk.ts';
-
-/** How long a file written on a compute node may take to show on this host: NFS remembers absence for a minute. */
-const VISIBILITY_MS = 65_000;
+import { untilVisible } from './made.ts';
 
 export interface Instance {
   readonly node: Node;
@@ -81,10 +78,12 @@ export class Judge {
       floors,
       bytes: sizes.length > 0 ? Object.fromEntries(sizes) : undefined,
     };
-    const missing = completion.missing.map((at) => {
-      const what = at < stage.products.length ? `product ${stage.products[at]!.name}` : 'its list';
-      return `${what} was not made: ${checks.paths[at]}`;
-    });
+    const missing = completion.missing
+      .filter((at) => !stage.products[at]?.checkpoint)
+      .map((at) => {
+        const what = at < stage.products.length ? `product ${stage.products[at]!.name}` : 'its list';
+        return `${what} was not made: ${checks.paths[at]}`;
+      });
     const waiver = this.layout.standing.waiverOf(instance.node, instance.replica);
     const incomplete = (...faults: string[]): Verdict['failure'] => ({
       cause: 'incomplete',
@@ -186,12 +185,4 @@ export class Judge {
 function describeExit(status: number): string {
   const signal = Object.entries(constants.signals).find(([, number]) => number === status - 128)?.[0];
   return `exit code ${status}${signal ? ` (${signal})` : ''}`;
-}
-
-async function untilVisible(paths: readonly string[], patience = VISIBILITY_MS): Promise<void> {
-  const deadline = Date.now() + patience;
-  for (const path of paths) {
-    for (let delay = 20; !(await statIfPresent(path)) && Date.now() < deadline; delay = Math.min(delay * 2, 2000))
-      await pause(delay);
-  }
 }

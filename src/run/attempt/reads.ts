@@ -1,30 +1,20 @@
 import { forEachConcurrently, getOrCreate } from '../../common/collections.ts';
+import { someOf } from '../../common/words.ts';
 import type { Node } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Link } from '../../plan/stages.ts';
 import type { Attempt } from '../../schedule/types.ts';
 
-/** What a compute node made this recently may not show on this host yet, and its runner has just counted it. */
-const TRUSTED_MS = 65_000;
-
 /** Looks at what an instance is about to read, since a purge can strike at any time in a run of weeks. */
 export class Reads {
   private readonly underway = new Map<Node, Promise<boolean>>();
-  private readonly madeRemotely = new Map<Node, number>();
+  private readonly explained = new Set<string>();
 
   constructor(
     private readonly layout: Layout,
-    private readonly onFinalGone: () => void,
+    private readonly notice: (message: string) => void,
+    private readonly onIdentitiesChanged: () => void,
   ) {}
-
-  madeOnAnotherHost(node: Node): void {
-    this.madeRemotely.delete(node);
-    this.madeRemotely.set(node, Date.now());
-    for (const [old, at] of this.madeRemotely) {
-      if (Date.now() - at < TRUSTED_MS) break;
-      this.madeRemotely.delete(old);
-    }
-  }
 
   /** Whatever has gone is journaled. Replicas that start together share one look. */
   areIntact({ node }: Attempt): Promise<boolean> | true {
@@ -37,15 +27,28 @@ export class Reads {
     const { allowFailed } = graph.stageOf(node);
     const read: [Node, Link][] = [];
     graph.forEachDependency(node, (dependency, link) => {
-      const isTrusted = Date.now() - (this.madeRemotely.get(dependency) ?? 0) < TRUSTED_MS;
-      if (link.reads.length > 0 && !isTrusted && (!allowFailed || standing.delivers(dependency, link)))
-        read.push([dependency, link]);
+      if (link.reads.length > 0 && (!allowFailed || standing.delivers(dependency, link))) read.push([dependency, link]);
     });
     const findings = new Set<string>();
     await forEachConcurrently(read, async ([dependency, { reads }]) => {
       findings.add(standing.isCurrent(dependency) ? await inspector.checkProducts(dependency, reads) : 'gone');
-    });
-    if (findings.has('final')) this.onFinalGone();
-    return !findings.has('final') && !findings.has('gone');
+    }).finally(() => findings.has('final') && this.onIdentitiesChanged());
+    return !findings.has('final') && !findings.has('gone') && this.areOfOneVersion(node);
+  }
+
+  private areOfOneVersion(node: Node): boolean {
+    const { graph, versions, inspector } = this.layout;
+    const outdated = versions.outdatedFor(node);
+    const [first] = outdated;
+    if (!first) return true;
+    const { name } = graph.stageOf(first.source);
+    if (!this.explained.has(name)) {
+      this.notice(
+        `${graph.nameOf(first.source)} was restored, and may differ from what was read before. So ${someOf(outdated.map((work) => graph.nameOf(work.node)))} must run again before ${graph.nameOf(node)}. If its restores are equivalent, give "${name}" the key "reproducible: true".`,
+      );
+    }
+    this.explained.add(name);
+    if (inspector.outdate(outdated)) this.onIdentitiesChanged();
+    return false;
   }
 }

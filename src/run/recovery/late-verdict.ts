@@ -1,4 +1,5 @@
-import { rmSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
+import { range } from '../../common/collections.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { TaskOutline } from '../../journal/outline.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
@@ -6,10 +7,14 @@ import { suffixOf } from '../../plan/stages.ts';
 import { checksOf } from '../attempt/checks.ts';
 import { explainFailure } from '../attempt/explain.ts';
 import type { Instance, Judgement } from '../attempt/judge.ts';
+import type { Ended } from '../attempt/made.ts';
 import { UNDELIVERED_ADVICE, Undelivered } from '../attempt/unsent.ts';
 import type { Office } from '../office.ts';
 import type { Completion } from '../runner/protocol.ts';
+import { recordPathOf, runnerOf } from '../runner/runner.ts';
 
+/** A runner that lives writes to its record more often than this. */
+const SILENCE_MS = 60_000;
 const INTERRUPTED: Judgement = { verdict: { failure: { cause: 'interrupted', message: 'its driver died' } } };
 
 /** Gives a dead driver's attempt its verdict, and says whether it had succeeded. */
@@ -17,25 +22,41 @@ export async function concludeLate(
   office: Office,
   start: StartRecord,
   completion: Completion | undefined,
+  ended: Ended | undefined,
 ): Promise<boolean> {
   const instance = instanceOf(office, start);
-  const judgement = instance && completion ? await judgeLate(office, instance, start, completion) : INTERRUPTED;
-  return !(await office.clerk.conclude(start, judgement, instance)).record.failure;
+  const isJudged = instance && completion && !isEdited(office, instance, start);
+  const judgement = isJudged ? await judgeLate(office, instance, start, completion) : INTERRUPTED;
+  return !(await office.clerk.conclude(start, judgement, instance, ended)).record.failure;
 }
 
-/** Nothing when the task has been edited since, for then today's recipe cannot say what the attempt should have made. */
+/** By its runner's record, whose time is from the same clock as the products'. `isSeen`: the runner saw it end. */
+export function endOf({ journal }: Office, start: StartRecord, isSeen: boolean): Ended | undefined {
+  const record = statSync(recordPathOf(journal.stateDir, runnerOf(start.id)), { throwIfNoEntry: false });
+  const isFromCopy = record !== undefined && record.ctimeMs > record.mtimeMs;
+  // A copy that keeps no times at all says nothing.
+  if (!record || (journal.move?.isCopy && !isFromCopy)) return undefined;
+  return { at: record.mtimeMs + (isSeen ? 0 : SILENCE_MS), isFromCopy };
+}
+
 function instanceOf({ layout: { graph, places } }: Office, start: StartRecord): Instance | undefined {
   const node = graph.find(start);
   if (node === undefined) return undefined;
+  const replica = range(places.widthOf(node)).find((index) => suffixOf(graph.stageOf(node), index) === start.replica);
+  return replica === undefined ? undefined : { node, replica };
+}
+
+/** If so, today's recipe cannot say what the attempt should have made. */
+function isEdited({ layout: { graph } }: Office, { node }: Instance, start: StartRecord): boolean {
   const stage = graph.stageOf(node);
   const shape = (task: TaskOutline | undefined): string =>
-    JSON.stringify([task?.products.map(({ name }) => name), task?.floors]);
+    JSON.stringify([
+      task?.products.map(({ name }) => name),
+      task?.floors.map(({ name, min, warn }) => [name, min, warn]),
+    ]);
   const before = graph.state.outline?.tasks.find(({ name }) => name === start.task);
-  if (stage.definition !== start.basis.definition || shape(stage) !== shape(before)) return undefined;
-  for (let replica = 0; replica < places.widthOf(node); replica++) {
-    if (suffixOf(stage, replica) === start.replica) return { node, replica };
-  }
-  return undefined;
+  const isGlobEdited = before?.floors.some(({ glob }, at) => glob !== undefined && glob !== stage.floors[at]?.glob);
+  return stage.definition !== start.basis.definition || shape(stage) !== shape(before) || isGlobEdited === true;
 }
 
 async function judgeLate(

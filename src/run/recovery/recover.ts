@@ -15,7 +15,7 @@ import { endRemains, readRunnerRecord, recordReader } from '../runner/remains.ts
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../runner/runner.ts';
 import { doubtfulExits } from './confirm-exits.ts';
 import { type Inheritance, inherit } from './inheritance.ts';
-import { concludeLate } from './late-verdict.ts';
+import { concludeLate, endOf } from './late-verdict.ts';
 
 /**
  * Settles what a dead driver left: its allocations, its open attempts, and half-done deletions. An attempt's products
@@ -27,7 +27,7 @@ export async function recover(
   assumeDead: boolean,
   { leavesUnsent = false } = {},
 ): Promise<Inheritance> {
-  const { journal, sweeper } = office;
+  const { journal, trash } = office;
   const { state, stateDir } = journal;
   const { run } = state;
   const isUnfinished = run !== undefined && (!run.finished || state.open.size > 0);
@@ -50,7 +50,7 @@ export async function recover(
       rmSync(join(folder, name), { recursive: true, force: true });
   }
   if (!leavesUnsent) forgetUnsent(stateDir);
-  await sweeper.catchUp();
+  await trash.catchUp();
   journal.flush();
   const jobs = [...state.allocations.values()].map((record) => inherit(office, { ...record, runner: record.runner! }));
   return new Map(jobs.map((inherited) => [inherited.record.holds!, inherited]));
@@ -95,7 +95,8 @@ async function concludeOpenAttempts(
     throw unknown(`Slurm does not say whether a signal ended ${counted(unanswered, 'attempt')} of an earlier run`);
   for (const { start, record, completion } of open) {
     if (completion || record.saidBye || (await isDead(start))) {
-      concluded.push(await concludeLate(office, start, doubts.has(start.id) ? undefined : completion));
+      const ended = endOf(office, start, completion !== undefined || record.saidBye);
+      concluded.push(await concludeLate(office, start, doubts.has(start.id) ? undefined : completion, ended));
     } else if (!start.queued) {
       unproven.push(start);
     }

@@ -17,6 +17,7 @@ exec 7>>"$_sp_record" || exit 3
 if [[ $_sp_mode == streamed ]]; then exec 3> >(exec cat >&3) 4> >(exec cat >&4); fi
 declare -a _sp_fds _sp_workers _sp_ids _sp_peaks
 declare -A _sp_folders
+_sp_seen=0
 
 _sp_say() {
   printf '%s\n' "$*" >&7
@@ -214,6 +215,8 @@ _sp_say hello "${SLURMD_NODENAME:-$HOSTNAME}" "${SLURM_JOB_ID:--}" "${SLURM_STEP
 while read -r -t "$_sp_silence" -N 13 _sp_header; do
   _sp_slot=$((10#${_sp_header:1:4}))
   read -r -t "$_sp_silence" -N "$((10#${_sp_header:5}))" _sp_body || break
+  # The record's time tells the next driver until when tasks may have written, should this shell be killed.
+  ((SECONDS - _sp_seen < 10)) || { _sp_seen=$SECONDS; echo >&7; }
   case $_sp_header in
     R*)
       if [[ ! ${_sp_workers[_sp_slot]} ]]; then

@@ -1,0 +1,130 @@
+import { range } from '../common/collections.ts';
+import { fold } from '../common/digest.ts';
+import { hasEntry, isWithin } from '../common/files.ts';
+import type { History } from '../journal/history.ts';
+import type { Rows } from '../journal/ledger.ts';
+import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import type { Output } from '../products/ownership.ts';
+import type { Node } from './graph.ts';
+import type { PathGuard } from './path-guard.ts';
+import type { Places } from './places.ts';
+import type { Standing } from './standing.ts';
+import { versionsReadBy } from './versions.ts';
+
+/** File times come from a coarser clock than the driver's. */
+const CLOCK_TICK_MS = 10;
+
+/** The paths that instances write, in the form in which `products/` takes them. */
+export class Outputs {
+  constructor(
+    readonly places: Places,
+    readonly standing: Standing,
+    readonly guard: PathGuard,
+    readonly history: History,
+  ) {}
+
+  product(node: Node, replica: number, product: number): Output {
+    const { name, life } = this.places.graph.stageOf(node).products[product]!;
+    return new InstanceOutput(
+      this,
+      node,
+      replica,
+      name,
+      life,
+      this.places.productPath(node, replica, product),
+      product,
+    );
+  }
+
+  /** Less those in a group's folder, which only its own host can see. */
+  products(node: Node, replica: number): Output[] {
+    const { products } = this.places.graph.stageOf(node);
+    return products.flatMap(({ life }, product) => (life === 'local' ? [] : this.product(node, replica, product)));
+  }
+
+  /** An instance's manifest, result file and lists, unless they lie in a product or are an input. */
+  records(node: Node, replica: number): Output[] {
+    const paths = this.places.signsOf(node, replica);
+    const products = paths.length > 0 ? this.products(node, replica) : [];
+    return paths.flatMap((path, index) =>
+      products.some((product) => isWithin(path, product.path)) || (hasEntry(path) && this.guard.isAnothers(path, node))
+        ? []
+        : new InstanceOutput(this, node, replica, `sign ${index}`, 'plain', path, undefined),
+    );
+  }
+
+  all(node: Node, replica: number): Output[] {
+    return [...this.products(node, replica), ...this.records(node, replica)];
+  }
+
+  /** Those that an attempt must not find. Outside the instance's own folder, a list may well be the user's to update. */
+  toClear(node: Node, replica: number): Output[] {
+    const { places } = this;
+    const hasOwnFolder = places.graph.stageOf(node).of.parent !== undefined;
+    const isOwn = ({ path, rows, unit, site }: Output): boolean =>
+      (hasOwnFolder && isWithin(path, places.dirOf(node, replica))) || rows.hasSite(unit, site);
+    const products = this.products(node, replica).filter(({ life }) => life !== 'persistent');
+    return [...products, ...this.records(node, replica).filter(isOwn)];
+  }
+}
+
+/** A run with nothing to do makes one for every final product, so the rest is worked out only when asked for. */
+class InstanceOutput implements Output {
+  readonly rows: Rows;
+  readonly unit: number;
+  private readerSpans: { name: string; from: number; to: number }[] | undefined;
+
+  constructor(
+    private readonly outputs: Outputs,
+    private readonly node: Node,
+    private readonly replica: number,
+    readonly name: string,
+    readonly life: Output['life'],
+    readonly path: string,
+    private readonly product: number | undefined,
+  ) {
+    this.rows = outputs.places.graph.stageOf(node).rows(replica);
+    this.unit = outputs.places.graph.unitOf(node);
+  }
+
+  get key(): InstanceKey {
+    return this.outputs.places.graph.keyOf(this.node, this.replica);
+  }
+
+  get site(): number {
+    return this.outputs.places.siteOf(this.path);
+  }
+
+  get checkpointOf(): number | undefined {
+    const { node, replica, product, outputs } = this;
+    if (product === undefined || !outputs.places.graph.stageOf(node).products[product]?.checkpoint) return undefined;
+    return fold(outputs.standing.instanceIdentity(node, replica), versionsReadBy(outputs.standing, node));
+  }
+
+  checkPath(): void {
+    if (this.product !== undefined) this.outputs.guard.check(this.node, this.replica, this.product);
+  }
+
+  readerAt(time: number): string | undefined {
+    this.readerSpans ??= this.lastAttemptsOfReaders();
+    return this.readerSpans.find(({ from, to }) => from - CLOCK_TICK_MS <= time && time <= to + 1)?.name;
+  }
+
+  private lastAttemptsOfReaders(): { name: string; from: number; to: number }[] {
+    const { places, history } = this.outputs;
+    const { graph } = places;
+    const spans: { name: string; from: number; to: number }[] = [];
+    graph.findDependent(this.node, (reader) => {
+      for (const replica of range(places.widthOf(reader))) {
+        const [rows, unit] = [graph.stageOf(reader).rows(replica), graph.unitOf(reader)];
+        const start = history.recordAt<StartRecord>(rows.startAt.get(unit));
+        const isOpen = rows.endAt.get(unit) < rows.startAt.get(unit);
+        const end = isOpen ? undefined : history.recordAt<EndRecord>(rows.endAt.get(unit));
+        const to = isOpen ? Date.now() : (end?.over ?? end?.at ?? 0);
+        if (start) spans.push({ name: graph.nameOf(reader, replica), from: start.at, to });
+      }
+      return false;
+    });
+    return spans;
+  }
+}

@@ -1,0 +1,58 @@
+import { renameSync } from 'node:fs';
+import { hasEntry } from '../common/files.ts';
+import type { StartRecord } from '../journal/records.ts';
+import { hiddenNameFor, keep, keepGained, type Mover, remove } from './moving.ts';
+import { type Finding, ForeignPathsError, type Output, outermost } from './ownership.ts';
+
+export type Finals = NonNullable<StartRecord['finals']>;
+
+/** What of ours is in an attempt's way. */
+export interface Clearing {
+  readonly stale: readonly string[];
+  readonly finals: Finals;
+}
+
+/**
+ * Moves what is not ours out of an attempt's way, which takes `movesForeign` unless it only lies in a folder of ours.
+ * Call it before the start is journaled: from then on, all that is at these paths counts as the attempt's.
+ */
+export async function prepareClearing(
+  mover: Mover,
+  outputs: readonly Output[],
+  movesForeign: boolean,
+): Promise<Clearing> {
+  const found: [Output, Finding][] = [];
+  for (const output of outputs) if (output.life === 'final' || hasEntry(output.path)) output.checkPath();
+  for (const output of outermost(outputs)) found.push([output, await mover.ownership.examine(output)]);
+  const foreign = found.flatMap(([{ path }, finding]) => (finding.is === 'foreign' ? [{ path, ...finding }] : []));
+  if (foreign.length > 0 && !movesForeign) throw new ForeignPathsError(foreign);
+
+  const stale: string[] = [];
+  const finals: Finals[number][] = [];
+  for (const [output, finding] of found) {
+    const { path, life } = output;
+    if (await survives(mover, output)) continue;
+    if (finding.is === 'foreign' && hasEntry(path))
+      mover.notice(`${path} ${finding.detail}, and is now ${keep(mover, path)}.`);
+    const isOurs = finding.is === 'intact' || finding.is === 'spoilt';
+    if (isOurs) keepGained(mover, output, finding.gained);
+    if (life === 'final') finals.push({ path, aside: isOurs ? hiddenNameFor(path, 'old') : undefined });
+    else if (isOurs) stale.push(path);
+  }
+  return { stale, finals };
+}
+
+/** Call once the start is safe in the journal. */
+export async function clear({ stale, finals }: Clearing): Promise<void> {
+  for (const { path, aside } of finals) if (aside) renameSync(path, aside);
+  for (const path of stale) await remove(path);
+}
+
+async function survives({ ownership }: Mover, output: Output): Promise<boolean> {
+  const { checkpointOf } = output;
+  return (
+    checkpointOf !== undefined &&
+    ownership.stampFor(output)?.checkpointOf === checkpointOf &&
+    ownership.isAsLeft(output)
+  );
+}

@@ -1,0 +1,75 @@
+// How what a restore made compares with the success that it repeats.
+import type { TaskOutline } from '../../journal/outline.ts';
+import type { EndRecord, ListRecord, Stamps, StartRecord, Verdict } from '../../journal/records.ts';
+import type { Layout } from '../../plan/layout.ts';
+import { versionOf } from '../../plan/versions.ts';
+import { haveSameDigest } from '../../products/stamp.ts';
+import type { Instance, Judge } from './judge.ts';
+
+interface Restore {
+  readonly instance: Instance;
+  readonly verdict: Verdict;
+  readonly lists: readonly ListRecord[];
+  readonly stamps: Stamps;
+}
+
+/** Why it counts as a rerun, so that all that stands on it must run again. */
+export function differenceOf(
+  layout: Layout,
+  judge: Judge,
+  { instance, verdict, lists, stamps }: Restore,
+): string | undefined {
+  const { graph } = layout;
+  const stage = graph.stageOf(instance.node);
+  const other = lists.find(
+    (list) =>
+      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, graph.unitOf(instance.node))) &&
+      !layout.lists.isRecorded(list),
+  );
+  if (other) return `it listed other ${other.kind} units`;
+  // Its readers would get the old final product beside new ones that do not go with it.
+  const changed = changedProducts(layout, instance, stamps);
+  const final = changed.find(({ life }) => life === 'final');
+  const beside = changed.find(({ life }) => life !== 'final');
+  if (final && beside)
+    return `${beside.name} and ${final.name} may differ; "reproducible: true" on the task says that they do not`;
+  return judge.changedResult(stage.name, verdict.results && lastSuccessOf(layout, instance), verdict);
+}
+
+/** Work that is made again after an edit was undone is like a restore to the finished readers that stand on it. */
+export function versionAfter(
+  layout: Layout,
+  start: StartRecord,
+  instance: Instance,
+  stamps: Stamps,
+): Pick<EndRecord, 'sameAs' | 'replaces'> {
+  const { graph, standing, places } = layout;
+  const { node, replica } = instance;
+  const version = versionOf(graph.stageOf(node).rows(replica), graph.unitOf(node));
+  if (version === 0) return {};
+  if (start.restore) {
+    const differs = changedProducts(layout, instance, stamps).some(({ life }) => life !== 'final');
+    return differs ? { replaces: version } : { sameAs: version };
+  }
+  if (places.taskOf(graph.stageOf(node)).reproducible) return {};
+  const reader = graph.findDependent(
+    node,
+    (other, { reads, orderOnly }) => reads.length > 0 && !orderOnly && standing.isCurrent(other),
+  );
+  return reader === undefined ? {} : { replaces: version };
+}
+
+/** Those that are read, and not proven to be what the last success made. */
+function changedProducts(layout: Layout, instance: Instance, stamps: Stamps): TaskOutline['products'] {
+  const stage = layout.graph.stageOf(instance.node);
+  if (layout.places.taskOf(stage).reproducible) return [];
+  const before = lastSuccessOf(layout, instance)?.stamps;
+  return stage.products.filter(
+    ({ name, life, readers }) =>
+      readers.length > 0 && life !== 'persistent' && !haveSameDigest(before?.[name], stamps[name]),
+  );
+}
+
+function lastSuccessOf({ graph, history }: Layout, { node, replica }: Instance): EndRecord | undefined {
+  return history.recordAt(graph.stageOf(node).rows(replica).successAt.get(graph.unitOf(node)));
+}
