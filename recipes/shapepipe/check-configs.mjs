@@ -35,7 +35,8 @@ function expand(value, { env }) {
   return value.replace(VARIABLE, (_, braced, fallback, bare) => {
     const name = braced ?? bare;
     const known = name in env ? env[name] : (process.env[name] ?? fallback);
-    return (known || (known === '' ? (fallback ?? '') : undefined)) ?? `\${${name}}`;
+    if (typeof known !== 'string') return `\${${name}}`;
+    return known || (fallback ?? '');
   });
 }
 
