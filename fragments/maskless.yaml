@@ -10,7 +10,7 @@ variables:
 
 artifacts:
   STARS: null
-  MASKS: fs://${{ INPUT_MASKS }}
+  MASKS: { uri: "fs://${{ INPUT_MASKS }}", track_location: true }
 
 workflow:
   tasks:

@@ -16,8 +16,8 @@ variables:
 artifacts:
   SHAPEPIPE: fs://${{ SHAPEPIPE_DIR }}
   SOURCE: fs://${{ SHAPEPIPE_SRC }}
-  TILE_IMAGES: fs://${{ INPUT_TILES }}
-  EXPOSURE_IMAGES: fs://${{ INPUT_EXPOSURES }}
+  TILE_IMAGES: { uri: "fs://${{ INPUT_TILES }}", track_location: true }
+  EXPOSURE_IMAGES: { uri: "fs://${{ INPUT_EXPOSURES }}", track_location: true }
   CONFIGS: { uri: "fs://${{ CONFIG_DIR }}", freeze: true }
   STARS: { uri: "fs://${{ STAR_SCRIPT }}", freeze: true }
   HELPERS: { uri: "fs://${{ recipe.dir }}/helpers", freeze: true }

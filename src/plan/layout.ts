@@ -1,6 +1,7 @@
+import { realpathSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
-import { isWithin, statIfPresent } from '../common/files.ts';
+import { ifPresent, isWithin, statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import { Ownership } from '../products/ownership.ts';
@@ -159,6 +160,7 @@ async function artifactsOf(
   for (const artifact of recipe.campaign ? reading.artifacts : []) {
     const { name, freeze, tracked } = artifact;
     const { scheme, path } = scopes.locate(artifact);
+    if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
     if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
     const digest = (await contents.digestOf(path, freeze)) ?? contents.lastDigestOf(path, freeze);
     if (digest === undefined) continue;
@@ -166,6 +168,13 @@ async function artifactsOf(
     if (!freeze) found.artifactFiles.push(path);
   }
   return found;
+}
+
+/** Where a path leads once links are followed. A workspace may be moved whole, so paths inside it count from there. */
+function locationOf(path: string, { workspaceDir }: Recipe): string {
+  const real = (of: string): string => ifPresent(of, () => realpathSync(of)) ?? of;
+  const [target, workspace] = [real(path), real(workspaceDir)];
+  return isWithin(target, workspace) ? relative(workspace, target) : target;
 }
 
 export function plannedSurroundings(runDir: string): Surroundings {

@@ -65,6 +65,10 @@ export class Rehearsal {
         spec.freeze?.at,
       );
     }
-    return { ...artifact, freeze, tracked: read.boolean(spec.tracked) ?? true };
+    const trackLocation = read.boolean(spec.track_location);
+    if (trackLocation && !this.isCampaign) problems.error(needsCampaign('track_location'), spec.track_location?.at);
+    if (trackLocation && scheme !== undefined && scheme !== 'fs')
+      problems.error('"track_location" is for an fs:// path.', spec.track_location?.at);
+    return { ...artifact, freeze, trackLocation, tracked: read.boolean(spec.tracked) ?? true };
   }
 }

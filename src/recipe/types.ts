@@ -104,6 +104,7 @@ export interface Artifact {
   readonly uri: Text;
   readonly content?: Text;
   readonly freeze: boolean;
+  readonly trackLocation?: boolean;
   /** Whether its content enters identity. */
   readonly tracked: boolean;
 }

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
 import { encodeLine } from '../../src/journal/lines.ts';
+import { workspace } from '../support/workspace.ts';
 import { campaign, cataloguePath, rowsOf, shapeStages, stagesOf, standIn, unitsOf } from './support.ts';
 
 const TILE = 'run/tiles/21/211.290/output';
@@ -72,6 +73,26 @@ test('other images never pass as finished work', async (t) => {
   fs.mkdirSync(place.path('empty'));
   place.set.INPUT_TILES = 'empty';
   await place.runExits(1);
+});
+
+test('a link that leads to other images is noticed, and a workspace that is moved whole is not', async (t) => {
+  const place = campaign(t, { tiles: ['211.290'], set: { INPUT_TILES: 'inputs' } });
+  const link = (target) => {
+    fs.rmSync(place.path('inputs'), { force: true });
+    fs.symlinkSync(target, place.path('inputs'));
+  };
+  link('survey');
+  await place.run();
+  place.write('sheared/survey.txt', '211.290 5 2605808p\n');
+  link('sheared');
+  assert.ok((await place.wouldRun()).includes('tile_get_images'));
+  link('survey');
+  assert.deepEqual(await place.wouldRun(), []);
+
+  const elsewhere = workspace(t);
+  fs.rmdirSync(elsewhere.dir);
+  fs.renameSync(place.dir, elsewhere.dir);
+  assert.match((await elsewhere.ok('run', ...place.recipe())).output, /nothing to run/);
 });
 
 test('with an hour of work at stake, other images make the run ask', async (t) => {
