@@ -15,7 +15,8 @@ const draftDir = `${indexFile}.draft`;
 const draft = `${draftDir}/index.sqlite`;
 fs.rmSync(draftDir, { recursive: true, force: true });
 fs.mkdirSync(draftDir, { recursive: true });
-if (fs.existsSync(indexFile)) fs.copyFileSync(indexFile, draft);
+// SQLite would make a file that only its owner can read.
+fs.writeFileSync(draft, fs.existsSync(indexFile) ? fs.readFileSync(indexFile) : '');
 
 const database = new sqlite.Database(draft);
 database.exec(`

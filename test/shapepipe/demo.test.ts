@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { statSync } from 'node:fs';
 import { test } from 'node:test';
 import { requires } from '../support/services.ts';
 import { workspace } from '../support/workspace.ts';
@@ -85,6 +86,7 @@ test(
     await place.runExits(1);
     assert.equal(query('SELECT * FROM tiles'), '210.290|210|2\n');
     assert.deepEqual(missing(), ['210.291']);
+    assert.equal(statSync(place.path('products/index/run_index.sqlite')).mode, statSync(place.path('tiles.txt')).mode);
     place.assertCatalogues(['210.290']);
 
     place.faults();
