@@ -37,6 +37,11 @@ export function tagPrefix(name: string): string {
   return `1${String(run).padStart(9, '0')}${runner === '' ? '' : runner.padStart(5, '0').slice(-5)}`;
 }
 
+/** A batch job's runner is marked unlike the run's others, which the next driver ends wherever it sees them. */
+export function queuedMark(name: string): string {
+  return `queued-${name}`;
+}
+
 export function runnerEnvironment(name: string): Record<string, string> {
   return { SPFLOW_RUNNER_SCRIPT: `${background}\n${script}`, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
 }
@@ -111,7 +116,6 @@ export class Runner {
     connect: (listener: Listener) => Channel,
     private ids = 0,
   ) {
-    this.tagPrefix = tagPrefix(name);
     this.channel = connect({
       line: (text) => this.hear(text),
       complaint: (text) => {
@@ -124,6 +128,7 @@ export class Runner {
         for (const task of this.tasks.values()) task.end();
       },
     });
+    this.tagPrefix = tagPrefix(this.channel.isQueued ? queuedMark(name) : name);
   }
 
   /** Gives nothing if it never came up. */

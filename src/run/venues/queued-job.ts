@@ -5,7 +5,7 @@ import { quote } from '../../common/shell.ts';
 import type { Channel, Listener } from '../runner/channel.ts';
 import feeder from '../runner/job.sh';
 import { frame } from '../runner/protocol.ts';
-import { GRACE_SECONDS, runnerEnvironment } from '../runner/runner.ts';
+import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../runner/runner.ts';
 
 /** How long a group's job waits for its next task, which covers a driver being started again. */
 const PATIENCE_SECONDS = 600;
@@ -93,12 +93,11 @@ export class QueuedJob implements Channel {
     };
     const assign = (values: Record<string, string>): string[] =>
       Object.entries(values).map(([name, value]) => `${name}=${quote(value)}`);
-    // Its mark is unlike that of the run's other runners, which the next driver ends wherever it sees them.
     this.hooks.submit(
       [
         '#!/usr/bin/env bash',
         ...assign(settings),
-        `export ${assign(runnerEnvironment(`queued-${this.name}`)).join(' ')}`,
+        `export ${assign(runnerEnvironment(queuedMark(this.name))).join(' ')}`,
         feeder,
       ].join('\n'),
     );
