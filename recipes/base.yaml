@@ -114,6 +114,7 @@ workflow:
       depends_on: [exp_get_images]
       after: [star_catalogue] # not depends_on: a longer tile list must not redo the exposures
       inputs: ["${{ artifacts.STARS.path }}"]
+      reproducible: true
       env: { IMAGES: "${{ products.exp_get_images.run }}/get_images_runner/output" }
       script:
         - ${{ STAR_CATS }} cut --images "$IMAGES" --store "$STAR_STORE" --out "$SP_RUN/star_cat$SP_UNIT_NUM.fits"

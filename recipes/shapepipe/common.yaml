@@ -74,6 +74,7 @@ workflow:
       script:
         - ${{ SHAPEPIPE_RUN }} -c "$SP_CONFIG"/${{ CONFIG }} -b ${{ task.cpus }}
       products: { run: "${{ RUN }}" }
+      reproducible: true # a folder that is made again is as good as the first, so what read that one stays finished
       probes:
         completeness:
           glob: ${{ products.run }}/${{ floor.name }}/output/*${{ unit.id | replace('.', '?') }}*

@@ -11,7 +11,7 @@ test('a half-done tree with no state, as another runner leaves it, is taken over
   await place.ok('run', ...DEMO, '--only', 'tile=210.290');
   place.remove('products/.spflow');
 
-  await place.ok('adopt', ...DEMO);
+  await place.ok('adopt', '--yes', ...DEMO);
   const { counts } = await place.json('run', ...DEMO, '--dry-run');
   assert.deepEqual(counts.tile_make_cat, { total: 4, to_run: 3 });
   await place.ok('run', ...DEMO);
@@ -27,7 +27,8 @@ test("a Snakemake tree, which has no logs of ours, is carried on by the guide's 
   await place.runExits(1);
   place.faults();
   const logs = fs.readdirSync(place.path('run'), { recursive: true }).filter((path) => /\d\/logs$/.test(path));
-  for (const path of ['products/.spflow', 'products/exp', 'products/index/star_catalogue.json']) place.remove(path);
+  for (const path of ['products/.spflow', archivePath('2605806'), 'products/index/star_catalogue.json'])
+    place.remove(path);
   for (const path of logs) place.remove(`run/${path}`);
   place.write('products/index/missing.json', '["by Snakemake"]');
   place.remove('.spflow');
@@ -38,7 +39,7 @@ test("a Snakemake tree, which has no logs of ours, is carried on by the guide's 
   const { adopted } = await place.json('adopt', '--dry-run');
   assert.equal(adopted.tile_detect, 3);
   assert.ok(!place.exists('run/tiles/21/210.291/logs'));
-  await place.ok('adopt');
+  await place.ok('adopt', '--yes');
   const runs = await place.run('--yes');
   assert.deepEqual(stagesOf(runs), ['exp_psf', 'star_catalogue', ...shapeStages, 'tile_vignets']);
   assert.deepEqual(unitsOf(runs, 'exp_'), ['2605807']);
@@ -46,5 +47,6 @@ test("a Snakemake tree, which has no logs of ours, is carried on by the guide's 
   assert.deepEqual(unitsOf(runs, 'tile_vignets'), ['211.290']);
   assert.deepEqual(JSON.parse(place.read('products/index/missing.json')), []);
   assert.ok(place.exists(archivePath('2605807')));
+  assert.ok((await place.json('why', 'exp_persist[2605805]')).instances[0].adopted);
   place.assertCatalogues();
 });
