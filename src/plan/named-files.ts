@@ -3,6 +3,7 @@ import { forEachConcurrently, getOrCreate } from '../common/collections.ts';
 import { addDigests, digestOf, fold } from '../common/digest.ts';
 import { isWithin } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
+import type { Rows } from '../journal/ledger.ts';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Recipe } from '../recipe/types.ts';
@@ -46,6 +47,9 @@ function remember(edit: Facts): number {
   editDigests.set(edit, digest);
   return digest;
 }
+
+/** `rows` are those of one replica, which the node may no longer have. */
+type IsChosen = (node: Node, rows: Rows) => boolean;
 
 /** Holds the sets of files that finished work has named against the disk. */
 export class FileSets {
@@ -121,7 +125,7 @@ export class FileSets {
   }
 
   /** The labels of files that differ from what the chosen nodes read. Nothing is journaled of them. */
-  async changedFiles(isChosen: (node: Node) => boolean, includes: (path: string) => boolean): Promise<string[]> {
+  async changedFiles(isChosen: IsChosen, includes: (path: string) => boolean): Promise<string[]> {
     const found = await this.editsOf(this.setsInUse(), includes);
     const stale = found.size > 0 ? this.setsInUse(isChosen) : [];
     return [...new Set([...stale].flatMap((id) => Object.keys(found.get(id) ?? {})))];
@@ -143,16 +147,16 @@ export class FileSets {
     }
   }
 
-  private setsInUse(isChosen?: (node: Node) => boolean): Set<number> {
+  private setsInUse(isChosen?: IsChosen): Set<number> {
     const { graph } = this;
     const ids = new Set<number>();
     for (const stage of graph.state.named.sets.size > 0 ? graph.stages : []) {
-      for (const { named } of stage.ledger.rows.values()) {
+      for (const rows of stage.ledger.rows.values()) {
         let last = NO_FILES;
         for (const unit of graph.known(stage.of)) {
-          const id = named.get(unit);
+          const id = rows.named.get(unit);
           if (id === last || id <= NO_FILES) continue;
-          if (isChosen && !(graph.isActive(stage.of, unit) && isChosen(graph.node(stage, unit)))) continue;
+          if (isChosen && !(graph.isActive(stage.of, unit) && isChosen(graph.node(stage, unit), rows))) continue;
           ids.add(id);
           last = id;
         }

@@ -86,3 +86,11 @@ test('a replica that is dropped leaves no temporary product behind', async (t) =
   assertRan(await place.ran(), 'gather[a]', 'gather[b]');
   assert.deepEqual(place.filesIn('run'), []);
 });
+
+test('what a dropped chunk once read is not taken for an edit during the run', async (t) => {
+  const cut = (split) => ({ fit: { replicas: { count: 2, split }, script: 'bash ../../fit.sh' } });
+  const place = items(t, cut(2), { files: { 'items.txt': 'a\n', 'fit.sh': 'true\n' } });
+  await place.ran();
+  place.define(cut(1));
+  assertRan(await place.ran(), 'fit[a]');
+});

@@ -5,8 +5,10 @@ import { foldText } from '../../common/digest.ts';
 import { isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
+import type { Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
+import type { Node } from '../../plan/graph.ts';
 import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
@@ -132,12 +134,14 @@ export class InputWatch {
 
   /** Whether finished work stands on something that has changed during the run, which is then told. */
   async hasMissedEdits(): Promise<boolean> {
-    const { contents, fileSets, recipe, standing } = this.layout;
+    const { contents, fileSets, graph, recipe, standing } = this.layout;
     if (!recipe.campaign || !this.finder) return false;
     const includes = (path: string): boolean => this.first.has(path) || !this.isFrozen(path);
+    const isFinished = (node: Node, rows: Rows): boolean =>
+      standing.isCurrent(node) && range(standing.widthOf(node)).some((one) => graph.stageOf(node).rows(one) === rows);
     const labels = [
       ...(await contents.changedPaths(includes)).map((path) => `input ${this.shown(path)}`),
-      ...(await fileSets.changedFiles((node) => standing.isCurrent(node), includes)),
+      ...(await fileSets.changedFiles(isFinished, includes)),
     ];
     for (const label of labels) this.tell(label);
     return labels.length > 0;
