@@ -37,4 +37,4 @@ set -m
 bash --norc -c 'eval "$SPFLOW_RUNNER_SCRIPT"' spflow-runner "$_sp_record" 86400 "$_sp_grace" queued <&8 8<&- >/dev/null &
 set +m
 while _sp_woken=0; wait $!; _sp_status=$?; ((_sp_woken)) && kill -0 $! 2>/dev/null; do :; done
-exit "$_sp_status"
+(exit "$_sp_status")
