@@ -17,7 +17,8 @@ test('a final product that was set aside is put back after the driver dies', asy
   place.fault('catalogue[1]');
   assertRan(await place.ranExiting(1), 'catalogue[1]');
   place.assertCatalogues([1]);
-  assert.deepEqual(fs.readdirSync(place.path('products')), ['.spflow', '1.txt']);
+  assert.deepEqual(fs.readdirSync(place.path('products')), ['.spflow', '1.txt', '1.txt.spflow-failed']);
+  assert.equal(place.read('products/1.txt.spflow-failed'), 'half\n');
 });
 
 test('a crash does not forget a --force', async (t) => {
@@ -73,14 +74,23 @@ test('an attempt on another host that cannot be proven dead is left alone, with 
   assertRan(await place.ran('--assume-dead'), fromStamps(1));
 });
 
-test('a reclaim that was cut short, before or after its rename, is finished', async (t) => {
-  const place = survey(t, { tiles: [1] });
-  await place.ran();
-  place.rewriteJournal((record) => (['swept', 'finish'].includes(record.t) ? [] : record));
-  const [renamed, untouched] = place.records().filter(({ t, task }) => t === 'reclaim' && task === 'psf');
-  for (const path of [renamed.aside, untouched.path]) place.write(`${path.slice(place.dir.length)}/model-0.psf`, '');
+test('a reclaim that was cut short is finished, unless its product has been replaced since', async (t) => {
+  const place = survey(t, { tiles: [1, 2] });
+  await place.ran('--no-clean');
+  const [renamed, untouched, replaced] = ['e1', 'e2', 'e3'].map((unit) => ({
+    ...{ t: 'reclaim', task: 'psf', kind: 'exposure', unit, at: Date.now(), why: 'read' },
+    product: Object.keys(place.records().find((record) => record.t === 'end' && record.unit === unit).stamps)[0],
+    path: place.path('run/exp', unit, 'psf'),
+    aside: place.path('run/exp', unit, '.spflow-trash-0'),
+  }));
+  place.rewriteJournal((record) => (record.t === 'finish' ? [renamed, untouched, replaced] : record));
+  fs.renameSync(renamed.path, renamed.aside);
+  place.write('run/exp/e3/psf/model-0.psf', 'mine');
   assertRan(await place.ran());
-  assert.deepEqual(place.intermediates(), []);
+  assert.deepEqual(
+    place.intermediates(),
+    [0, 1, 2].map((ccd) => `exp/e3/psf/model-${ccd}.psf`),
+  );
 });
 
 test('a copy of a crashed campaign never touches the original’s files', async (t) => {
