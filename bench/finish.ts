@@ -22,42 +22,52 @@ const { stateDir } = recipe.campaign;
 
 await withJournal(stateDir, async (journal) => {
   const layout = await Layout.of(recipe, journal, stateDir);
-  const { graph, standing, places } = layout;
+  const { graph, identities, places } = layout;
   await observe(layout);
   const run = runRecordOf(request, recipe, stateDir);
   journal.record(run);
   let attempts = 0;
   const stuck = new Set();
   for (const stage of graph.stages) {
-    const nodes = graph.nodesOf(stage);
-    const lists = stage.lists.length > 0 ? [...makeSurvey(nodes.length).values()] : [];
-    for (const [index, node] of nodes.entries()) {
-      if (stuck.size > 0) graph.forEachDependency(node, (dependency) => stuck.has(dependency) && stuck.add(node));
-      if (stuck.has(node)) continue;
-      if (stage.name === values.fail && index % FAIL_EVERY === 0) stuck.add(node);
-      standing.settle(node);
-      const count = standing.widthOf(node);
-      const cut = { identity: standing.identityOf(node), total: 34_321, count, reading: standing.readingOf(node) };
-      if (stage.replicas?.split) journal.record({ t: 'cut', ...graph.keyOf(node), cut });
+    const unitTasks = graph.unitTasksOf(stage);
+    const lists = stage.lists.length > 0 ? [...makeSurvey(unitTasks.length).values()] : [];
+    for (const [index, unitTask] of unitTasks.entries()) {
+      if (stuck.size > 0)
+        graph.forEachDependency(unitTask, (dependency) => stuck.has(dependency) && stuck.add(unitTask));
+      if (stuck.has(unitTask)) continue;
+      if (stage.name === values.fail && index % FAIL_EVERY === 0) stuck.add(unitTask);
+      identities.settle(unitTask);
+      const count = identities.widthOf(unitTask);
+      const cut = {
+        identity: identities.identityOf(unitTask),
+        total: 34_321,
+        count,
+        reading: identities.readingOf(unitTask),
+      };
+      if (stage.replicas?.split) journal.record({ t: 'cut', ...graph.keyOf(unitTask), cut });
       for (const { name } of stage.lists) {
         const units = lists[index].map((id) => ({ id, name: `${id}p` }));
-        journal.record({ t: 'list', kind: name, parentKind: stage.kind, parent: graph.keyOf(node).unit, units });
+        journal.record({ t: 'list', kind: name, parentKind: stage.kind, parent: graph.keyOf(unitTask).unit, units });
       }
-      for (let replica = 0; replica < count; replica++) await finish(node, replica, `${run.id}-1.${++attempts}`);
+      for (let replica = 0; replica < count; replica++) await finish(unitTask, replica, `${run.id}-1.${++attempts}`);
       if (attempts % 1000 < count) journal.flush();
     }
   }
   journal.record({ t: 'finish', at: Date.now(), exitCode: stuck.size > 0 ? 1 : 0 });
   rememberRun(request.cwd, stateDir);
 
-  async function finish(node, replica, id) {
-    const { products, floors } = graph.stageOf(node);
+  async function finish(unitTask, replica, id) {
+    const { products, floors } = graph.stageOf(unitTask);
     const shared = {
-      ...graph.keyOf(node, replica),
+      ...graph.keyOf(unitTask, replica),
       at: Date.now(),
-      identity: standing.instanceIdentity(node, replica),
+      identity: identities.instanceIdentity(unitTask, replica),
     };
-    const [basis, sites, log] = [standing.basisOf(node), places.sitesOf(node, replica), places.logOf(node, replica)];
+    const [basis, sites, log] = [
+      identities.basisOf(unitTask),
+      places.sitesOf(unitTask, replica),
+      places.logOf(unitTask, replica),
+    ];
     journal.record({
       t: 'start',
       ...shared,
@@ -72,7 +82,7 @@ await withJournal(stateDir, async (journal) => {
       logFrom: 0,
       cpus: 1,
     });
-    if (stuck.has(node)) {
+    if (stuck.has(unitTask)) {
       write(
         log,
         `${`reading ${shared.unit}: a line of a log, of about the usual length\n`.repeat(40)}ERROR: no stars\n`,
@@ -80,7 +90,7 @@ await withJournal(stateDir, async (journal) => {
       journal.record({ t: 'end', ...shared, exitCode: 1, failure: { cause: 'exit', message: 'exited with 1' } });
       return;
     }
-    const outputs = layout.outputs.products(node, replica);
+    const outputs = layout.outputs.products(unitTask, replica);
     const stamps = {};
     for (const { name, life, path } of outputs) {
       if (life === 'final') write(path, '');
@@ -101,12 +111,12 @@ await withJournal(stateDir, async (journal) => {
       stamps,
     });
     for (const [product, { name, life }] of products.entries()) {
-      const path = places.productPath(node, replica, product);
+      const path = places.productPath(unitTask, replica, product);
       if (life === 'temporary') {
         const aside = `${dirname(path)}/.spflow-trash-000000000000`;
         journal.record({
           t: 'reclaim',
-          ...graph.keyOf(node, replica),
+          ...graph.keyOf(unitTask, replica),
           at: shared.at,
           product: name,
           path,

@@ -19,7 +19,7 @@ const beside = (ending) => outfile.replace(/(\.cjs)?$/, ending);
 const apart = new Map([
   [join(root, 'src/storage/libraries.ts'), beside('.s3.cjs')],
   [join(root, 'src/monitor/rasteriser.ts'), beside('.png.cjs')],
-  [join(root, 'src/report/html/libraries.ts'), beside('.html.cjs')],
+  [join(root, 'src/views/html/libraries.ts'), beside('.html.cjs')],
 ]);
 const leaveApart = {
   name: 'leave-apart',

@@ -4,7 +4,7 @@ import { build } from 'esbuild';
 export async function buildPage(root) {
   const { outputFiles, metafile } = await build({
     absWorkingDir: root,
-    entryPoints: ['src/report/html/page/main.tsx', 'src/report/html/page/style.css'],
+    entryPoints: ['src/views/html/page/main.tsx', 'src/views/html/page/style.css'],
     outdir: 'page',
     write: false,
     bundle: true,

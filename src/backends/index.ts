@@ -2,7 +2,7 @@ import type { Backend } from '../recipe/types.ts';
 import { dockerProvider, settleContainers } from './docker/provider.ts';
 import { kubernetesProvider } from './kubernetes/provider.ts';
 import { settleKubernetes } from './kubernetes/sweep.ts';
-import { localProvider } from './local.ts';
+import { localProvider } from './local/provider.ts';
 import { settleJob } from './slurm/cancel.ts';
 import { whenUnanswered } from './slurm/client.ts';
 import { slurmProvider } from './slurm/provider.ts';

@@ -1,16 +1,16 @@
 import { UserError } from '../common/errors.ts';
 import { History } from '../journal/history.ts';
 import { Demand } from '../plan/demand.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import { Layout } from '../plan/layout.ts';
 import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
-import { remark } from '../report/print.ts';
-import { type Question, reclaimQuestion } from '../report/questions.ts';
 import { rememberRun } from '../run/folders.ts';
 import { type Office, openOffice } from '../run/office.ts';
 import { recover } from '../run/recovery/recover.ts';
+import { remark } from '../views/print.ts';
+import { type Question, reclaimQuestion } from '../views/questions.ts';
 import { confirm } from './confirm.ts';
 import { locate, withRecipe } from './locate.ts';
 import type { CampaignOptions, JsonOptions } from './options.ts';
@@ -26,7 +26,7 @@ export interface AmendOptions extends CampaignOptions, JsonOptions {
 export async function amend<T>(
   selectors: readonly string[],
   options: AmendOptions,
-  change: (layout: Layout, isChosen: (node: Node) => boolean, office: Office | undefined) => T | Promise<T>,
+  change: (layout: Layout, isChosen: (unitTask: UnitTask) => boolean, office: Office | undefined) => T | Promise<T>,
 ): Promise<{ result: T; layout: Layout; toRun: number }> {
   const located = await locate(options);
   const apply = async (layout: Layout, office?: Office) => {
@@ -35,11 +35,11 @@ export async function amend<T>(
     const chosen = selectors.map((text) => new Selector(text, layout.graph));
     const result = await change(
       layout,
-      (node) => chosen.length === 0 || chosen.some((selector) => selector.includes(node)),
+      (unitTask) => chosen.length === 0 || chosen.some((selector) => selector.includes(unitTask)),
       office,
     );
-    layout.standing.forget();
-    const demand = new Demand(layout.standing);
+    layout.identities.forget();
+    const demand = new Demand(layout.identities);
     demand.pull();
     return { result, layout, toRun: new Workload(demand).total };
   };
@@ -73,8 +73,8 @@ export async function ask(questions: readonly Question[], { dryRun, yes }: Amend
 }
 
 /** How many there are of each task, in the order of the recipe. */
-export function countByTask({ graph }: Layout, nodes: readonly Node[]): Record<string, number> {
+export function countByTask({ graph }: Layout, unitTasks: readonly UnitTask[]): Record<string, number> {
   const counts = new Map(graph.declared.map(({ name }) => [name, 0]));
-  for (const { name } of nodes.map((node) => graph.stageOf(node))) counts.set(name, counts.get(name)! + 1);
+  for (const { name } of unitTasks.map((unitTask) => graph.stageOf(unitTask))) counts.set(name, counts.get(name)! + 1);
   return Object.fromEntries([...counts].filter(([, count]) => count > 0));
 }

@@ -1,24 +1,14 @@
 import { ExitCode, UserError } from '../common/errors.ts';
 import { counted } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
-import { Census } from '../plan/census.ts';
 import { Layout } from '../plan/layout.ts';
+import { Overview } from '../plan/overview.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
-import { closingReport } from '../report/closing.ts';
-import type { Proposal } from '../report/dry-run.ts';
-import { EXIT_CODES, explainEnding } from '../report/endings.ts';
-import { STOPPING_SIGNALS } from '../report/live/terminal.ts';
-import { print, printJson, remark, wantsJson } from '../report/print.ts';
-import { ProgressDisplay } from '../report/progress.ts';
-import { asksToMove, type Question } from '../report/questions.ts';
-import { RunFolder } from '../report/run-folder.ts';
-import { viewOfState } from '../report/view.ts';
-import { waiverRowsOf } from '../report/waivers.ts';
-import { hasAdditions } from '../run/additions/index.ts';
 import { fetchArtifacts } from '../run/artifacts.ts';
 import { Driver } from '../run/driver.ts';
 import { type Folders, rememberRun } from '../run/folders.ts';
+import { hasHooks } from '../run/hooks.ts';
 import type { Observer } from '../run/observer.ts';
 import { type Office, openOffice } from '../run/office.ts';
 import {
@@ -29,6 +19,16 @@ import {
   unselectedQuestion,
 } from '../run/recovery/inheritance.ts';
 import { recover } from '../run/recovery/recover.ts';
+import { closingReport } from '../views/closing.ts';
+import type { Proposal } from '../views/dry-run.ts';
+import { EXIT_CODES, explainEnding } from '../views/endings.ts';
+import { STOPPING_SIGNALS } from '../views/live/terminal.ts';
+import { print, printJson, remark, wantsJson } from '../views/print.ts';
+import { ProgressDisplay } from '../views/progress.ts';
+import { asksToMove, type Question } from '../views/questions.ts';
+import { RunFolder } from '../views/run-folder.ts';
+import { viewOfState } from '../views/view.ts';
+import { waiverRowsOf } from '../views/waivers.ts';
 import type { Checked } from './check.ts';
 import { confirm } from './confirm.ts';
 import { propose } from './propose.ts';
@@ -38,7 +38,7 @@ import { runRecordOf, withJournal } from './writing.ts';
 const PUT_IN_PLACE = 'Nothing was started. Put what is missing in place, or change the recipe, and run again.';
 
 /** Whoever answers a run's questions, and is told when nothing is left to refuse. */
-export interface Attendant {
+export interface Prompter {
   confirm(questions: readonly Question[]): Promise<true>;
   started?(): Promise<void>;
 }
@@ -49,7 +49,7 @@ export function carryOut(
   checked: Checked,
   { runDir, stateDir }: Folders,
   options: RunOptions,
-  attendant: Attendant = { confirm },
+  prompter: Prompter = { confirm },
 ): Promise<ExitCode> {
   meetHangups();
   return withJournal(stateDir, async (journal) => {
@@ -61,11 +61,11 @@ export function carryOut(
     if (proposal.unmet.length > 0) throw new RecipeError([...proposal.unmet, { message: PUT_IN_PLACE }]);
     if (layout.recipe.preflight && proposal.workload.total > 0)
       await (await import('../run/preflight.ts')).passPreflight(layout.recipe, layout.places.scopes);
-    if (proposal.questions.length > 0 && !options.yes) await attendant.confirm(proposal.questions);
+    if (proposal.questions.length > 0 && !options.yes) await prompter.confirm(proposal.questions);
 
     const { resumed, unusable, unselected } = sortOut(layout, proposal.plan.demand, inheritance);
     if (unselected.length > 0 && !options.yes)
-      await attendant.confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
+      await prompter.confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
     if (unusable.length > 0) {
       await cancelInherited(office, unusable);
       inheritance = await recover(office, false);
@@ -104,7 +104,7 @@ export function carryOut(
         inheritance,
         resumed,
       });
-    return supervise(proposal, journal, drive, options, attendant);
+    return supervise(proposal, journal, drive, options, prompter);
   });
 }
 
@@ -119,9 +119,9 @@ async function supervise(
   journal: Journal,
   drive: (office: Office, observer: Observer) => Driver,
   options: RunOptions,
-  attendant: Attendant,
+  prompter: Prompter,
 ): Promise<ExitCode> {
-  const { recipe, places, standing } = layout;
+  const { recipe, places, identities } = layout;
   const quiet = options.logLevel === 'warning' || options.logLevel === 'error';
   const isTalkative = !quiet && !recipe.campaign && !options.tui;
   const listsEvents = isTalkative || options.verbose === true || options.logLevel === 'debug';
@@ -134,7 +134,7 @@ async function supervise(
   });
   const folder = recipe.campaign
     ? undefined
-    : new RunFolder(places, (node, replica) => standing.isInstanceCurrent(node, replica));
+    : new RunFolder(places, (node, replica) => identities.isInstanceCurrent(node, replica));
   const observer: Observer = (event) => {
     display.show(event);
     folder?.show(event);
@@ -143,7 +143,7 @@ async function supervise(
   const driver = drive(openOffice(layout, journal, notice), observer);
   if (!quiet) remark(openingLine(layout, workload.total, workload.unlisted().length > 0));
 
-  await attendant.started?.();
+  await prompter.started?.();
   await display.start({ history: journal, demand, store: driver.scheduler.store });
 
   let signalled: ExitCode | undefined;
@@ -172,8 +172,8 @@ async function supervise(
     });
   let exitCode = ending === 'stopped' ? signalled! : EXIT_CODES[ending];
   finish(exitCode);
-  if (hasAdditions(recipe)) {
-    const last = await (await import('../report/wrap-up.ts')).wrapUp(driver.session, exitCode);
+  if (hasHooks(recipe)) {
+    const last = await (await import('../views/wrap-up.ts')).wrapUp(driver.session, exitCode);
     if (last !== exitCode) finish(last);
     exitCode = last;
   }
@@ -185,19 +185,19 @@ async function supervise(
   }
   // Work that was left undone may need again what the driver took as finished, such as a group's products on its host.
   const isPartWay = recipe.campaign !== undefined && (ending !== 'done' || journal.state.run!.partial);
-  const census = isPartWay ? viewOfState(journal, false).census : new Census(demand, false);
+  const overview = isPartWay ? viewOfState(journal, false).overview : new Overview(demand, false);
   if (wantsJson(options))
     await printJson(
       {
         workflow: recipe.name,
         exit_code: exitCode,
         dir: places.runDir,
-        counts: census.counts(),
-        waivers: waiverRowsOf({ history: journal, census }),
+        counts: overview.counts(),
+        waivers: waiverRowsOf({ history: journal, overview }),
       },
       options.query,
     );
-  else print('', (await closingReport(journal, census)).join('\n'));
+  else print('', (await closingReport(journal, overview)).join('\n'));
   remark(...explainEnding(ending, layout, driver));
   return exitCode;
 }

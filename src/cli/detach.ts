@@ -4,9 +4,9 @@ import { closeSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ExitCode, UserError } from '../common/errors.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
-import { remark } from '../report/print.ts';
-import type { Question } from '../report/questions.ts';
 import type { Folders } from '../run/folders.ts';
+import { remark } from '../views/print.ts';
+import type { Question } from '../views/questions.ts';
 import { confirm } from './confirm.ts';
 import type { RunOptions } from './run-options.ts';
 

@@ -4,7 +4,7 @@ import { messageOf, UserError } from '../common/errors.ts';
 import { ifPresent } from '../common/files.ts';
 import { formatDiagnostic } from '../recipe/diagnostics.ts';
 import type { Recipe } from '../recipe/types.ts';
-import { remark } from '../report/print.ts';
+import { remark } from '../views/print.ts';
 
 export interface LogOptions {
   readonly verbose?: boolean;

@@ -2,11 +2,11 @@ import { getOrCreate } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { History } from '../journal/history.ts';
 import { currentHolder, type Holder } from '../journal/lease.ts';
-import { Census } from '../plan/census.ts';
-import type { Node } from '../plan/graph.ts';
-import { type Instance, type View, viewOfState } from '../report/view.ts';
+import type { UnitTask } from '../plan/graph.ts';
+import { Overview } from '../plan/overview.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
 import { shepherdsOf } from '../run/shepherd/roll.ts';
+import { type Instance, type View, viewOfState } from '../views/view.ts';
 import { type Located, locate } from './locate.ts';
 import type { CampaignOptions } from './options.ts';
 
@@ -49,20 +49,20 @@ export async function openView(options: CampaignOptions): Promise<View & Opened>
 export async function viewOfRecipe({ recipe, runDir }: Required<Located>, history: History): Promise<View> {
   const [{ Layout }, { makePlan }] = await Promise.all([import('../plan/layout.ts'), import('../plan/plan.ts')]);
   const { demand } = await makePlan(await Layout.of(recipe, history, runDir));
-  return { history, census: new Census(demand, false) };
+  return { history, overview: new Overview(demand, false) };
 }
 
 /** Each once, and each after those that it depends on. */
-export async function select({ census }: View, selectors: readonly string[]): Promise<Instance[]> {
+export async function select({ overview }: View, selectors: readonly string[]): Promise<Instance[]> {
   const { Selector } = await import('../plan/selector.ts');
-  const { graph, demand } = census;
-  const chosen = new Map<Node, Set<number>>();
+  const { graph, demand } = overview;
+  const chosen = new Map<UnitTask, Set<number>>();
   for (const text of selectors) {
-    for (const { node, replica } of new Selector(text, graph).instances(demand.standing)) {
-      getOrCreate(chosen, node, () => new Set()).add(replica);
+    for (const { unitTask, replica } of new Selector(text, graph).instances(demand.identities)) {
+      getOrCreate(chosen, unitTask, () => new Set()).add(replica);
     }
   }
   return [...chosen]
     .sort(([a], [b]) => graph.stageOf(a).depth - graph.stageOf(b).depth)
-    .flatMap(([node, replicas]) => [...replicas].map((replica) => ({ node, replica })));
+    .flatMap(([unitTask, replicas]) => [...replicas].map((replica) => ({ unitTask, replica })));
 }

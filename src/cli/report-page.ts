@@ -3,13 +3,13 @@ import { text } from 'node:stream/consumers';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent, unreadable, writeWhole } from '../common/files.ts';
 import { splitSetting } from '../common/secrets.ts';
-import { documentOf, OPENING } from '../report/html/document.ts';
-import { pageDataOf } from '../report/html/page-data.ts';
-import { leaveOut, redactorOf } from '../report/html/redaction.ts';
-import type { PageData } from '../report/html/types.ts';
-import { print, remark } from '../report/print.ts';
-import { statusOf } from '../report/status.ts';
 import { submissionsOf } from '../run/submissions.ts';
+import { documentOf, OPENING } from '../views/html/document.ts';
+import { pageDataOf } from '../views/html/page-data.ts';
+import { leaveOut, redactorOf } from '../views/html/redaction.ts';
+import type { PageData } from '../views/html/types.ts';
+import { print, remark } from '../views/print.ts';
+import { statusOf } from '../views/status.ts';
 import type { CampaignOptions } from './options.ts';
 import { type Opened, openView, select } from './reading.ts';
 import { requestOfRun } from './sealed-settings.ts';
@@ -54,7 +54,7 @@ async function settingsOf({ located, history }: Opened): Promise<[string, string
   const { run } = history.state;
   const [{ loadRecipe }, { plannedScopes }] = await Promise.all([
     import('../recipe/load.ts'),
-    import('../report/compose/resolve.ts'),
+    import('../views/compose/resolve.ts'),
   ]);
   const recipe = located.recipe ?? (run && ifKnown(() => loadRecipe(requestOfRun(run).request)));
   const scopes = recipe && ifKnown(() => plannedScopes(recipe));

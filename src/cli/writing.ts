@@ -6,8 +6,8 @@ import { diskFullError, Journal } from '../journal/journal.ts';
 import type { RunRecord } from '../journal/records.ts';
 import { setsSecret } from '../recipe/secret-variables.ts';
 import type { Recipe, RecipeRequest } from '../recipe/types.ts';
-import { remark } from '../report/print.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
+import { remark } from '../views/print.ts';
 import { namesOf, seal } from './sealed-settings.ts';
 
 /** Holds the lease while `work` runs. If it fails, what it recorded without flushing is dropped. */

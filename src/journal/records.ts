@@ -5,13 +5,13 @@ import { type Facts, type Outline, WHOLE } from './outline.ts';
 export const FORMAT = 2;
 
 /** A task on one unit, with all its replicas. */
-export interface NodeKey {
+export interface UnitTaskKey {
   readonly task: string;
   readonly kind: string;
   readonly unit: string;
 }
 
-export interface InstanceKey extends NodeKey {
+export interface InstanceKey extends UnitTaskKey {
   /** The replica's suffix. */
   readonly replica?: string | undefined;
 }
@@ -105,7 +105,7 @@ export interface ListRecord {
 export type GenerationCause =
   'forced' | 'final_gone' | 'floor_raised' | 'check_unmet' | 'restore_differs' | 'adopted' | 'read_other_version';
 
-export interface GenerationRecord extends NodeKey {
+export interface GenerationRecord extends UnitTaskKey {
   readonly t: 'generation';
   readonly at: number;
   readonly generation: number;
@@ -113,8 +113,8 @@ export interface GenerationRecord extends NodeKey {
   readonly detail?: string;
 }
 
-/** While a node's identity works out as `from`, it counts as `to`. */
-export interface AliasRecord extends NodeKey {
+/** While a unit task's identity works out as `from`, it counts as `to`. */
+export interface AliasRecord extends UnitTaskKey {
   readonly t: 'alias';
   readonly at: number;
   readonly from: number;
@@ -341,13 +341,13 @@ export type JournalRecord =
   | MoveRecord
   | ListRecord
   | { readonly t: 'file'; readonly path: string; readonly stamp: string; readonly digest: string }
-  | (NodeKey & { readonly t: 'inputs'; readonly digests: Facts })
+  | (UnitTaskKey & { readonly t: 'inputs'; readonly digests: Facts })
   | NamedFilesRecord
   /** What a success is taken to have read, where its start does not say or an edit was accepted. */
   | (InstanceKey & { readonly t: 'named'; readonly set: number; readonly revision?: number })
   | GenerationRecord
   | AliasRecord
-  | (NodeKey & { readonly t: 'cut'; readonly cut: Cut })
+  | (UnitTaskKey & { readonly t: 'cut'; readonly cut: Cut })
   | StartRecord
   | EndRecord
   | CheckedRecord

@@ -10,11 +10,11 @@ import {
   instanceName,
   type JournalRecord,
   type MoveRecord,
-  type NodeKey,
   type ReclaimRecord,
   type RunRecord,
   type Stamp,
   type StartRecord,
+  type UnitTaskKey,
 } from './records.ts';
 import { UnitTable, type UnitTableData } from './units.ts';
 
@@ -83,7 +83,7 @@ export class State {
     return getOrCreate(this.units, kind, () => new UnitTable());
   }
 
-  ledgerOf({ task, kind }: Pick<NodeKey, 'task' | 'kind'>): Ledger {
+  ledgerOf({ task, kind }: Pick<UnitTaskKey, 'task' | 'kind'>): Ledger {
     return getOrCreate(this.ledgers, `${kind}/${task}`, () => new Ledger());
   }
 
@@ -319,7 +319,7 @@ export class State {
     this.unitsOf(WHOLE).findOrAdd(WHOLE);
   }
 
-  private unitOf({ kind, unit }: NodeKey): number {
+  private unitOf({ kind, unit }: UnitTaskKey): number {
     return this.unitsOf(kind).findOrAdd(unit);
   }
 

@@ -5,9 +5,9 @@ import type { Generation } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Basis, GenerationCause, StartRecord } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import { haveSameUpstream, type Identities } from './identities.ts';
 import { isAtOrBelow, type Kind } from './stages.ts';
-import { haveSameUpstream, type Standing } from './standing.ts';
 
 /** A value that is absent was added or removed. With neither, `what` says it all. */
 export interface Change {
@@ -35,7 +35,7 @@ export function describeChange({ what, was, now }: Change): string {
   return `${what} ${verb} (${values.map((value) => value || '""').join(' -> ')})`;
 }
 
-/** How two identities of one node differ, leaving aside what is upstream. `renewal` gave `now` its generation. */
+/** How two identities of one unit task differ, leaving aside what is upstream. `renewal` gave `now` its generation. */
 export function ownChanges(state: State, was: Basis, now: Basis, renewal: Generation | undefined): Change[] {
   const changes = changedFacts(was.unit, now.unit);
   const unknown = was.definition === now.definition ? ['a file that it names'] : [];
@@ -55,15 +55,20 @@ export function ownChanges(state: State, was: Basis, now: Basis, renewal: Genera
 }
 
 /** The dependencies that have another identity than they had at this offset of the journal. */
-export function changedDependencies(standing: Standing, history: History, node: Node, since: number): Node[] {
-  const { graph } = standing;
-  const changed: Node[] = [];
-  const restored: Node[] = [];
-  graph.forEachDependency(node, (dependency, { to, orderOnly }) => {
+export function changedDependencies(
+  identities: Identities,
+  history: History,
+  unitTask: UnitTask,
+  since: number,
+): UnitTask[] {
+  const { graph } = identities;
+  const changed: UnitTask[] = [];
+  const restored: UnitTask[] = [];
+  graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
     if (orderOnly) return;
     const unit = graph.unitOf(dependency);
-    const later = range(standing.widthOf(dependency)).find((replica) => to.rows(replica).successAt.get(unit) > since);
-    if (!standing.isCurrent(dependency)) changed.push(dependency);
+    const later = range(identities.widthOf(dependency)).find((replica) => to.rows(replica).successAt.get(unit) > since);
+    if (!identities.isCurrent(dependency)) changed.push(dependency);
     else if (later !== undefined) {
       const start = history.recordAt<StartRecord>(to.rows(later).successStartAt.get(unit));
       (start?.restore ? restored : changed).push(dependency);
@@ -73,9 +78,9 @@ export function changedDependencies(standing: Standing, history: History, node: 
   return changed.length > 0 ? changed : restored;
 }
 
-/** How the lists of units that the node reads differ from those at this offset of the journal. */
-export function changedLists(graph: Graph, history: History, node: Node, since: number): Change[] {
-  const { of, links, unitSets } = graph.stageOf(node);
+/** How the lists of units that the unit task reads differ from those at this offset of the journal. */
+export function changedLists(graph: Graph, history: History, unitTask: UnitTask, since: number): Change[] {
+  const { of, links, unitSets } = graph.stageOf(unitTask);
   const read = [
     ...links.filter(({ orderOnly }) => !orderOnly).map(({ to }) => to.of),
     ...Object.keys(unitSets).map((name) => graph.kindNamed(name)!),
@@ -85,8 +90,8 @@ export function changedLists(graph: Graph, history: History, node: Node, since: 
     .filter(({ line }) => line.slice(of.line.length).some(({ units }) => units.isRelisted))
     .flatMap((kind) => {
       const { ids } = kind.units;
-      const before = listedAt(history, kind, of, graph.keyOf(node).unit, since);
-      const after = new Set(graph.related(of, graph.unitOf(node), kind).map((unit) => ids[unit]!));
+      const before = listedAt(history, kind, of, graph.keyOf(unitTask).unit, since);
+      const after = new Set(graph.related(of, graph.unitOf(unitTask), kind).map((unit) => ids[unit]!));
       const differences = Object.entries({
         gained: [...after].filter((id) => !before.has(id)),
         lost: [...before].filter((id) => !after.has(id)),

@@ -2,16 +2,16 @@ import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
 import { abandonedUnits, checkedProductsOf, type Goal, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, type Link } from './stages.ts';
-import type { Standing } from './standing.ts';
 
 /** `held` work is not for this run, but what it will read must not be reclaimed. */
 const Level = { none: 0, held: 1, wanted: 2 } as const;
 type Level = (typeof Level)[keyof typeof Level];
 
-/** Stands for the goals where a node that asks for another is expected. */
-export const NOBODY: Node = 0;
+/** Stands for the goals where a unit task that asks for another is expected. */
+export const NOBODY: UnitTask = 0;
 
 /** A unit whose list has just come in. */
 interface Origin {
@@ -21,122 +21,125 @@ interface Origin {
 
 /** What must run, pulled from the goals. It grows as lists arrive and as products turn out to be gone. */
 export class Demand {
-  /** Told of each node as it becomes wanted, and of the node that wants it. */
-  onWanted: (node: Node, by: Node) => void = () => {};
-  /** Told of each finished node whose products a wanted node is going to read. */
-  onRead: (node: Node, link: Link) => void = () => {};
+  /** Told of each unit task as it becomes wanted, and of the unit task that wants it. */
+  onWanted: (unitTask: UnitTask, by: UnitTask) => void = () => {};
+  /** Told of each finished unit task whose products a wanted unit task is going to read. */
+  onRead: (unitTask: UnitTask, link: Link) => void = () => {};
   /** Services that have passed their readiness probes in this run. */
-  readonly serving = new Set<Node>();
+  readonly serving = new Set<UnitTask>();
   readonly graph: Graph;
   private readonly targets: readonly Goal[];
   private readonly levels = new Cells();
-  /** Current nodes that must run all the same, and the products to bring back; none for a service. */
-  private readonly restores = new Map<Node, Set<number>>();
+  /** Current unit tasks that must run all the same, and the products to bring back; none for a service. */
+  private readonly restores = new Map<UnitTask, Set<number>>();
   private readonly askers = new Cells();
-  /** Nodes of which only some replicas were asked for, and that nothing else needs. */
-  private readonly partial = new Map<Node, Set<number>>();
-  private readonly unexpanded: Node[] = [];
+  /** Unit tasks of which only some replicas were asked for, and that nothing else needs. */
+  private readonly partial = new Map<UnitTask, Set<number>>();
+  private readonly unexpanded: UnitTask[] = [];
 
   /** Without `selection`, every target is a goal. */
   constructor(
-    readonly standing: Standing,
+    readonly identities: Identities,
     private readonly selection?: readonly Goal[],
   ) {
-    this.graph = standing.graph;
+    this.graph = identities.graph;
     this.targets = targetsOf(this.graph);
   }
 
   pull(): void {
     const { graph } = this;
-    this.standing.workAll();
+    this.identities.workAll();
     this.pullGoals({ kind: graph.whole, unit: 0 });
     for (const kind of graph.whole.children) {
       const last = lastStagesOf(kind);
       for (const unit of abandonedUnits(graph, kind)) {
-        for (const stage of last) this.need(graph.node(stage, unit), Level.held, NOBODY);
+        for (const stage of last) this.need(graph.unitTask(stage, unit), Level.held, NOBODY);
       }
     }
     this.drain();
   }
 
-  isWanted(node: Node): boolean {
-    return this.levels.get(node) === Level.wanted;
+  isWanted(unitTask: UnitTask): boolean {
+    return this.levels.get(unitTask) === Level.wanted;
   }
 
-  /** Whether the node is still to run, in this run or a later one. */
-  isOutstanding(node: Node): boolean {
-    return this.levels.get(node) !== Level.none;
+  /** Whether the unit task is still to run, in this run or a later one. */
+  isOutstanding(unitTask: UnitTask): boolean {
+    return this.levels.get(unitTask) !== Level.none;
   }
 
-  isRestore(node: Node): boolean {
-    return this.restores.has(node);
+  isRestore(unitTask: UnitTask): boolean {
+    return this.restores.has(unitTask);
   }
 
-  /** The node that first asked for this one. */
-  askerOf(node: Node): Node {
-    return this.askers.get(node);
+  /** The unit task that first asked for this one. */
+  askerOf(unitTask: UnitTask): UnitTask {
+    return this.askers.get(unitTask);
   }
 
   /** Wanted only to learn whether its tentative identity holds. */
-  isOnlyDoubted(node: Node): boolean {
-    return !this.restores.has(node) && this.standing.isCurrent(node);
+  isOnlyDoubted(unitTask: UnitTask): boolean {
+    return !this.restores.has(unitTask) && this.identities.isCurrent(unitTask);
   }
 
   /** On active units; each after those that it depends on. */
-  outstanding(): Node[] {
+  outstanding(): UnitTask[] {
     const { graph } = this;
-    const nodes: Node[] = [];
+    const unitTasks: UnitTask[] = [];
     for (const stage of graph.stages) {
-      for (const node of graph.nodesOf(stage)) if (this.isOutstanding(node)) nodes.push(node);
+      for (const unitTask of graph.unitTasksOf(stage)) if (this.isOutstanding(unitTask)) unitTasks.push(unitTask);
     }
-    return nodes;
+    return unitTasks;
   }
 
-  /** The replicas that a wanted node has yet to run. */
-  replicasToRun(node: Node): number[] {
-    const { standing } = this;
-    const restore = this.restores.get(node);
-    const asked = this.partial.get(node);
-    const all = asked ? [...asked].sort((a, b) => a - b) : range(standing.widthOf(node));
-    if (restore && this.graph.stageOf(node).service) return all;
+  /** The replicas that a wanted unit task has yet to run. */
+  replicasToRun(unitTask: UnitTask): number[] {
+    const { identities } = this;
+    const restore = this.restores.get(unitTask);
+    const asked = this.partial.get(unitTask);
+    const all = asked ? [...asked].sort((a, b) => a - b) : range(identities.widthOf(unitTask));
+    if (restore && this.graph.stageOf(unitTask).service) return all;
     return all.filter(
       (replica) =>
-        !standing.isInstanceCurrent(node, replica) ||
-        [...(restore ?? [])].some((product) => !standing.isInPlace(node, replica, product)),
+        !identities.isInstanceCurrent(unitTask, replica) ||
+        [...(restore ?? [])].some((product) => !identities.isInPlace(unitTask, replica, product)),
     );
   }
 
   /** A split that has chunks to run starts over unless its cut was made for this `count`, of what it now reads. */
-  needsCut(node: Node): boolean {
-    const { replicas } = this.graph.stageOf(node);
+  needsCut(unitTask: UnitTask): boolean {
+    const { replicas } = this.graph.stageOf(unitTask);
     if (!replicas?.split) return false;
-    const cut = this.standing.cutOf(node);
-    return cut?.count !== replicas.suffixes.length || cut.reading !== this.standing.readingOf(node);
+    const cut = this.identities.cutOf(unitTask);
+    return cut?.count !== replicas.suffixes.length || cut.reading !== this.identities.readingOf(unitTask);
   }
 
-  /** Asks again for all that the node needs, since some of it may have gone. */
-  reconsider(node: Node): void {
-    this.unexpanded.push(node);
+  /** Asks again for all that the unit task needs, since some of it may have gone. */
+  reconsider(unitTask: UnitTask): void {
+    this.unexpanded.push(unitTask);
     this.drain();
   }
 
-  /** A product that a wanted node reads has turned out to be gone. */
-  restore(node: Node, products: readonly number[]): void {
-    this.needAgain(node, products, Level.wanted, NOBODY);
+  /** A product that a wanted unit task reads has turned out to be gone. */
+  restore(unitTask: UnitTask, products: readonly number[]): void {
+    this.needAgain(unitTask, products, Level.wanted, NOBODY);
     this.drain();
   }
 
-  /** The node is current and has its products. If it lists units, the work on them is pulled. */
-  satisfy(node: Node): void {
+  /** The unit task is current and has its products. If it lists units, the work on them is pulled. */
+  satisfy(unitTask: UnitTask): void {
     const { graph } = this;
-    const stage = graph.stageOf(node);
-    this.levels.set(node, this.partial.delete(node) && !this.standing.isCurrent(node) ? Level.held : Level.none);
-    this.restores.delete(node);
+    const stage = graph.stageOf(unitTask);
+    this.levels.set(
+      unitTask,
+      this.partial.delete(unitTask) && !this.identities.isCurrent(unitTask) ? Level.held : Level.none,
+    );
+    this.restores.delete(unitTask);
     if (stage.lists.length === 0) return;
-    const origin = { kind: stage.of, unit: graph.unitOf(node) };
+    const origin = { kind: stage.of, unit: graph.unitOf(unitTask) };
     for (const kind of stage.of.line) {
       for (const unit of graph.everRelated(origin.kind, origin.unit, kind)) {
-        for (const waiting of kind.stages.map((other) => graph.node(other, unit))) {
+        for (const waiting of kind.stages.map((other) => graph.unitTask(other, unit))) {
           if (this.isOutstanding(waiting)) this.expand(waiting, origin);
         }
       }
@@ -152,12 +155,12 @@ export class Demand {
     for (const stage of graph.stages) {
       if (stage.awaitsLists.length === 0 || stage.of === kind || !isAtOrBelow(stage.of, kind)) continue;
       const upward = stage.links.filter(({ to }) => to.of.parent && !isAtOrBelow(to.of, stage.of));
-      for (const node of graph.related(kind, unit, stage.of).map((below) => graph.node(stage, below))) {
-        const level = this.levels.get(node) as Level;
+      for (const unitTask of graph.related(kind, unit, stage.of).map((below) => graph.unitTask(stage, below))) {
+        const level = this.levels.get(unitTask) as Level;
         for (const link of level === Level.none ? [] : upward) {
-          const [from, at] = isAtOrBelow(kind, link.to.of) ? [kind, unit] : [stage.of, graph.unitOf(node)];
+          const [from, at] = isAtOrBelow(kind, link.to.of) ? [kind, unit] : [stage.of, graph.unitOf(unitTask)];
           for (const above of graph.related(from, at, link.to.of))
-            this.needDependency(graph.node(link.to, above), link, level, node, !this.isOnlyDoubted(node));
+            this.needDependency(graph.unitTask(link.to, above), link, level, unitTask, !this.isOnlyDoubted(unitTask));
         }
       }
     }
@@ -173,12 +176,12 @@ export class Demand {
       if (isAbove && !graph.related(origin.kind, origin.unit, within.kind).some((unit) => passes(within.kind, unit)))
         return;
       const visit = (unit: number): void => {
-        const node = graph.node(stage, unit);
-        if (!isNamed && needsBackfill(this.standing, node)) return;
-        const asked = this.isWanted(node) ? this.partial.get(node) : new Set<number>();
-        if (replicas && asked) this.partial.set(node, new Set([...asked, ...replicas]));
-        else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(node);
-        this.needTarget(node, level);
+        const unitTask = graph.unitTask(stage, unit);
+        if (!isNamed && needsBackfill(this.identities, unitTask)) return;
+        const asked = this.isWanted(unitTask) ? this.partial.get(unitTask) : new Set<number>();
+        if (replicas && asked) this.partial.set(unitTask, new Set([...asked, ...replicas]));
+        else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(unitTask);
+        this.needTarget(unitTask, level);
       };
       this.descend(origin, stage.of, level, NOBODY, visit, passes);
     };
@@ -186,67 +189,69 @@ export class Demand {
     if (this.selection) for (const goal of this.targets) pullGoal(goal, Level.held);
   }
 
-  private needTarget(node: Node, level: Level): void {
-    const { standing } = this;
-    this.need(node, level, NOBODY);
+  private needTarget(unitTask: UnitTask, level: Level): void {
+    const { identities } = this;
+    this.need(unitTask, level, NOBODY);
     // What it left for the user has gone, or was cleared by an attempt under an edit that was then undone.
-    const products = checkedProductsOf(this.graph.stageOf(node));
-    if (!standing.allInPlace(node, products) && standing.isCurrent(node)) this.needAgain(node, products, level, NOBODY);
+    const products = checkedProductsOf(this.graph.stageOf(unitTask));
+    if (!identities.allInPlace(unitTask, products) && identities.isCurrent(unitTask))
+      this.needAgain(unitTask, products, level, NOBODY);
   }
 
-  private need(node: Node, level: Level, by: Node): void {
-    if (this.levels.get(node) < level && !this.standing.isSettled(node)) this.raise(node, level, by);
+  private need(unitTask: UnitTask, level: Level, by: UnitTask): void {
+    if (this.levels.get(unitTask) < level && !this.identities.isSettled(unitTask)) this.raise(unitTask, level, by);
   }
 
-  private needAgain(node: Node, products: readonly number[], level: Level, by: Node): void {
-    const wasOnlyDoubted = this.isOutstanding(node) && !this.restores.has(node);
-    const restore = getOrCreate(this.restores, node, () => new Set<number>());
+  private needAgain(unitTask: UnitTask, products: readonly number[], level: Level, by: UnitTask): void {
+    const wasOnlyDoubted = this.isOutstanding(unitTask) && !this.restores.has(unitTask);
+    const restore = getOrCreate(this.restores, unitTask, () => new Set<number>());
     for (const product of products) restore.add(product);
-    if (this.levels.get(node) < level) this.raise(node, level, by);
-    else if (wasOnlyDoubted) this.unexpanded.push(node);
+    if (this.levels.get(unitTask) < level) this.raise(unitTask, level, by);
+    else if (wasOnlyDoubted) this.unexpanded.push(unitTask);
   }
 
-  private raise(node: Node, level: Level, by: Node): void {
-    this.levels.set(node, level);
-    this.askers.set(node, by);
-    this.unexpanded.push(node);
-    if (level === Level.wanted) this.onWanted(node, by);
+  private raise(unitTask: UnitTask, level: Level, by: UnitTask): void {
+    this.levels.set(unitTask, level);
+    this.askers.set(unitTask, by);
+    this.unexpanded.push(unitTask);
+    if (level === Level.wanted) this.onWanted(unitTask, by);
   }
 
   private drain(): void {
-    for (let node = this.unexpanded.pop(); node !== undefined; node = this.unexpanded.pop()) this.expand(node);
+    for (let unitTask = this.unexpanded.pop(); unitTask !== undefined; unitTask = this.unexpanded.pop())
+      this.expand(unitTask);
   }
 
   /** With `origin`, only what its list adds. */
-  private expand(node: Node, origin?: Origin): void {
+  private expand(unitTask: UnitTask, origin?: Origin): void {
     const { graph } = this;
-    const { of, links } = graph.stageOf(node);
-    const level = this.levels.get(node) as Level;
-    const unit = graph.unitOf(node);
-    const willRun = !this.isOnlyDoubted(node);
+    const { of, links } = graph.stageOf(unitTask);
+    const level = this.levels.get(unitTask) as Level;
+    const unit = graph.unitOf(unitTask);
+    const willRun = !this.isOnlyDoubted(unitTask);
     for (const link of links) {
       const visit = (other: number): void =>
-        this.needDependency(graph.node(link.to, other), link, level, node, willRun);
+        this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, willRun);
       if (isAtOrBelow(link.to.of, origin?.kind ?? of))
-        this.descend(origin ?? { kind: of, unit }, link.to.of, level, node, visit);
+        this.descend(origin ?? { kind: of, unit }, link.to.of, level, unitTask, visit);
       else if (!origin) for (const other of graph.related(of, unit, link.to.of)) visit(other);
     }
   }
 
-  private needDependency(dependency: Node, link: Link, level: Level, by: Node, willRun: boolean): void {
-    const { standing } = this;
+  private needDependency(dependency: UnitTask, link: Link, level: Level, by: UnitTask, willRun: boolean): void {
+    const { identities } = this;
     if (level === Level.wanted && this.partial.size > 0) this.partial.delete(dependency);
     this.need(dependency, level, by);
     if (!willRun) return;
     if (link.to.service) {
       if (!this.serving.has(dependency)) this.needAgain(dependency, [], level, by);
     } else if (link.reads.length > 0 && link.to.rows(0).has(this.graph.unitOf(dependency), Flag.known)) {
-      // Also for a node that is half-done, whose finished replicas may have lost their products.
-      const finished = range(standing.widthOf(dependency)).filter((replica) =>
-        standing.isInstanceCurrent(dependency, replica),
+      // Also for a unit task that is half-done, whose finished replicas may have lost their products.
+      const finished = range(identities.widthOf(dependency)).filter((replica) =>
+        identities.isInstanceCurrent(dependency, replica),
       );
       const isGone = (replica: number): boolean =>
-        link.reads.some((product) => !standing.isInPlace(dependency, replica, product));
+        link.reads.some((product) => !identities.isInPlace(dependency, replica, product));
       if (finished.some(isGone)) this.needAgain(dependency, link.reads, level, by);
       if (finished.length > 0 && level === Level.wanted) this.onRead(dependency, link);
     }
@@ -257,7 +262,7 @@ export class Demand {
     from: Origin,
     to: Kind,
     level: Level,
-    by: Node,
+    by: UnitTask,
     visit: (unit: number) => void,
     passes?: (kind: Kind, unit: number) => boolean,
   ): void {
@@ -267,9 +272,9 @@ export class Demand {
     }
     const kind = to.line[from.kind.line.length]!;
     if (kind.lister) {
-      const lister = this.graph.node(kind.lister, from.unit);
+      const lister = this.graph.unitTask(kind.lister, from.unit);
       this.need(lister, level, by);
-      if (!this.standing.isSettled(lister)) return;
+      if (!this.identities.isSettled(lister)) return;
     }
     for (const unit of this.graph.children(kind, from.unit)) {
       if (!passes || passes(kind, unit)) this.descend({ kind, unit }, to, level, by, visit, passes);

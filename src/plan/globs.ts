@@ -4,7 +4,7 @@ import { range } from '../common/collections.ts';
 import { isAbsent } from '../common/errors.ts';
 import { isWithin, statIfPresent, unreadable } from '../common/files.ts';
 import type { Text } from '../recipe/types.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import type { Places } from './places.ts';
 
 /** A glob, split so that the folders which spflow chose are never taken for a pattern. */
@@ -15,13 +15,13 @@ export interface Glob {
   readonly product: number | undefined;
 }
 
-export function globOf(places: Places, text: Text, node: Node, replica: number): Glob {
-  const path = places.ownPath(text, node, replica);
-  const products = range(places.graph.stageOf(node).products.length).map((index) =>
-    places.productPath(node, replica, index),
+export function globOf(places: Places, text: Text, unitTask: UnitTask, replica: number): Glob {
+  const path = places.ownPath(text, unitTask, replica);
+  const products = range(places.graph.stageOf(unitTask).products.length).map((index) =>
+    places.productPath(unitTask, replica, index),
   );
   const holders = products.filter((product) => isWithin(path, product)).sort((a, b) => b.length - a.length);
-  const folders = [...holders, places.dirOf(node, replica), places.recipe.workspaceDir];
+  const folders = [...holders, places.dirOf(unitTask, replica), places.recipe.workspaceDir];
   const base = folders.find((folder) => folder !== path && isWithin(path, folder)) ?? '/';
   const product = holders[0] === undefined ? undefined : products.indexOf(holders[0]);
   return { base, pattern: path.slice(base === '/' ? 1 : base.length + 1), product };

@@ -1,7 +1,7 @@
 import { Flag } from '../journal/ledger.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import type { Kind, Stage } from './stages.ts';
-import type { Standing } from './standing.ts';
 
 /** A stage to bring up to date: on every active unit, or only on those at or below some units of one kind. */
 export interface Goal {
@@ -40,13 +40,13 @@ export function targetsOf(graph: Graph): Goal[] {
 }
 
 /** Under `backfill: false`: it has never run, and what it reads would have to be made for it. */
-export function needsBackfill(standing: Standing, node: Node): boolean {
-  const { graph } = standing;
-  const stage = graph.stageOf(node);
-  if (stage.backfill !== false || stage.rows(0).has(graph.unitOf(node), Flag.known)) return false;
+export function needsBackfill(identities: Identities, unitTask: UnitTask): boolean {
+  const { graph } = identities;
+  const stage = graph.stageOf(unitTask);
+  if (stage.backfill !== false || stage.rows(0).has(graph.unitOf(unitTask), Flag.known)) return false;
   let lacksInput = false;
-  graph.forEachDependency(node, (dependency, link) => {
-    if (!standing.delivers(dependency, link)) lacksInput = true;
+  graph.forEachDependency(unitTask, (dependency, link) => {
+    if (!identities.delivers(dependency, link)) lacksInput = true;
   });
   return lacksInput;
 }

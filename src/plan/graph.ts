@@ -1,12 +1,12 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import type { Outline } from '../journal/outline.ts';
-import { type InstanceKey, instanceName, type NodeKey } from '../journal/records.ts';
+import { type InstanceKey, instanceName, type UnitTaskKey } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
 import { buildKinds, buildStages, isAtOrBelow, type Kind, type Link, type Stage, suffixOf } from './stages.ts';
 
 /** A stage on one unit, with all its replicas. Numbered from 1 as units are first met. */
-export type Node = number;
+export type UnitTask = number;
 
 const NONE: readonly number[] = [];
 const ONLY: readonly number[] = [0];
@@ -21,8 +21,8 @@ export class Graph {
   readonly declared: readonly Stage[];
   private readonly byName: Map<string, Stage>;
 
-  private readonly stageOfNode: Stage[] = [];
-  private readonly unitOfNode = new Cells();
+  private readonly stageOfUnitTask: Stage[] = [];
+  private readonly unitOfUnitTask = new Cells();
   private readonly knownUnits = new Map<Kind, number[]>();
   private readonly activeUnits = new Map<Kind, { version: number; units: readonly number[] }>();
 
@@ -36,26 +36,26 @@ export class Graph {
     this.byName = new Map(this.stages.map((stage) => [stage.name, stage]));
     this.declared = outline.tasks.map(({ name }) => this.byName.get(name)!);
 
-    // Number 0 is left unused, so that an unset cell is no node.
-    this.stageOfNode.push(this.stages[0]!);
+    // Number 0 is left unused, so that an unset cell is no unit task.
+    this.stageOfUnitTask.push(this.stages[0]!);
   }
 
   stageNamed(name: string): Stage | undefined {
     return this.byName.get(name);
   }
 
-  node(stage: Stage, unit: number): Node {
-    const { firstNodes } = stage.of;
-    if (firstNodes.get(unit) === 0) {
-      firstNodes.set(unit, this.stageOfNode.length);
-      for (const sibling of stage.of.stages) this.unitOfNode.set(this.stageOfNode.push(sibling) - 1, unit);
+  unitTask(stage: Stage, unit: number): UnitTask {
+    const { firstUnitTasks } = stage.of;
+    if (firstUnitTasks.get(unit) === 0) {
+      firstUnitTasks.set(unit, this.stageOfUnitTask.length);
+      for (const sibling of stage.of.stages) this.unitOfUnitTask.set(this.stageOfUnitTask.push(sibling) - 1, unit);
     }
-    return firstNodes.get(unit) + stage.slot;
+    return firstUnitTasks.get(unit) + stage.slot;
   }
 
   /** On every active unit. */
-  nodesOf(stage: Stage): Node[] {
-    return this.active(stage.of).map((unit) => this.node(stage, unit));
+  unitTasksOf(stage: Stage): UnitTask[] {
+    return this.active(stage.of).map((unit) => this.unitTask(stage, unit));
   }
 
   kindNamed(name: string): Kind | undefined {
@@ -63,23 +63,23 @@ export class Graph {
   }
 
   /** Nothing when the recipe no longer has that task on that kind. */
-  find({ task, kind, unit }: NodeKey): Node | undefined {
+  find({ task, kind, unit }: UnitTaskKey): UnitTask | undefined {
     const stage = this.byName.get(task);
     const found = stage?.kind === kind ? stage.of.units.find(unit) : undefined;
-    return found === undefined ? undefined : this.node(stage!, found);
+    return found === undefined ? undefined : this.unitTask(stage!, found);
   }
 
-  stageOf(node: Node): Stage {
-    return this.stageOfNode[node]!;
+  stageOf(unitTask: UnitTask): Stage {
+    return this.stageOfUnitTask[unitTask]!;
   }
 
-  unitOf(node: Node): number {
-    return this.unitOfNode.get(node);
+  unitOf(unitTask: UnitTask): number {
+    return this.unitOfUnitTask.get(unitTask);
   }
 
-  keyOf(node: Node, replica?: number): InstanceKey {
-    const stage = this.stageOf(node);
-    const unit = stage.of.units.ids[this.unitOf(node)]!;
+  keyOf(unitTask: UnitTask, replica?: number): InstanceKey {
+    const stage = this.stageOf(unitTask);
+    const unit = stage.of.units.ids[this.unitOf(unitTask)]!;
     return {
       task: stage.name,
       kind: stage.kind,
@@ -88,27 +88,27 @@ export class Graph {
     };
   }
 
-  nameOf(node: Node, replica?: number): string {
-    return instanceName(this.keyOf(node, replica));
+  nameOf(unitTask: UnitTask, replica?: number): string {
+    return instanceName(this.keyOf(unitTask, replica));
   }
 
-  forEachDependency(node: Node, visit: (dependency: Node, link: Link) => void): void {
-    const { of, links, slot } = this.stageOf(node);
-    const unit = this.unitOf(node);
+  forEachDependency(unitTask: UnitTask, visit: (dependency: UnitTask, link: Link) => void): void {
+    const { of, links, slot } = this.stageOf(unitTask);
+    const unit = this.unitOf(unitTask);
     for (const link of links) {
-      if (link.to.of === of) visit(node - slot + link.to.slot, link);
-      else for (const other of this.related(of, unit, link.to.of)) visit(this.node(link.to, other), link);
+      if (link.to.of === of) visit(unitTask - slot + link.to.slot, link);
+      else for (const other of this.related(of, unit, link.to.of)) visit(this.unitTask(link.to, other), link);
     }
   }
 
   /** Units that were dropped from their list are searched too. */
-  findDependent(node: Node, matches: (dependent: Node, link: Link) => boolean): Node | undefined {
-    const { of, dependents } = this.stageOf(node);
+  findDependent(unitTask: UnitTask, matches: (dependent: UnitTask, link: Link) => boolean): UnitTask | undefined {
+    const { of, dependents } = this.stageOf(unitTask);
     for (const link of dependents) {
-      const units = this.everRelated(of, this.unitOf(node), link.from.of);
+      const units = this.everRelated(of, this.unitOf(unitTask), link.from.of);
       // Units tend to finish in order, so a search for unfinished work ends soonest from the back.
       for (let at = units.length - 1; at >= 0; at--) {
-        const dependent = this.node(link.from, units[at]!);
+        const dependent = this.unitTask(link.from, units[at]!);
         if (matches(dependent, link)) return dependent;
       }
     }

@@ -7,7 +7,8 @@ import type { Facts } from '../journal/outline.ts';
 import { Ownership } from '../products/ownership.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Diagnostic, Recipe, Scopes, Surroundings, Task, Text } from '../recipe/types.ts';
-import { Graph, type Node } from './graph.ts';
+import { Graph, type UnitTask } from './graph.ts';
+import { Identities } from './identities.ts';
 import { Contents, isPerUnit } from './inputs.ts';
 import { Inspector } from './inspector.ts';
 import { Lists } from './lists.ts';
@@ -21,14 +22,13 @@ import { reachedOf } from './read-facts.ts';
 import { type Reading, readingOf } from './reading.ts';
 import { Requirements } from './requirements.ts';
 import { replicaCount } from './stages.ts';
-import { Standing } from './standing.ts';
 import { holdsOutput, MarkedScopes } from './untracked.ts';
 import { Versions } from './versions.ts';
 
 /** A recipe laid over a journal: the graph, where things are, and the means to compare both with the disk. */
 export class Layout {
   readonly graph: Graph;
-  readonly standing: Standing;
+  readonly identities: Identities;
   /** With artifacts at their sources and placeholder nodes. */
   readonly places: Places;
   readonly outputs: Outputs;
@@ -69,9 +69,9 @@ export class Layout {
   ) {
     this.graph = new Graph(outlineOf(recipe, scopes, findings, history.state), history.state);
     this.fileSets = new FileSets(recipe, this.graph, history, contents);
-    this.standing = new Standing(this.graph);
+    this.identities = new Identities(this.graph);
     this.places = new Places(recipe, this.graph, scopes, runDir);
-    this.requirements = new Requirements(this.places, this.standing, history);
+    this.requirements = new Requirements(this.places, this.identities, history);
     this.lists = new Lists(this.places, history);
     this.rootLists = this.graph.whole.children.flatMap((kind) => {
       const { source } = this.places.declarationOf(kind);
@@ -80,22 +80,22 @@ export class Layout {
     const inputs = [...findings.values()].flatMap(({ paths }) => paths);
     const files = recipe.campaign ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [];
     this.guard = new PathGuard(this.places, files);
-    this.outputs = new Outputs(this.places, this.standing, this.guard, history);
+    this.outputs = new Outputs(this.places, this.identities, this.guard, history);
     this.ownership = new Ownership(history);
     this.inspector = new Inspector(this.outputs, this.ownership);
-    this.versions = new Versions(this.standing, history);
+    this.versions = new Versions(this.identities, history);
   }
 
   /** Journals the digests of a node's own inputs if they have changed, and gives the paths that are missing. */
-  async readInputs(node: Node, places = this.places): Promise<{ changed: boolean; missing: string[] }> {
+  async readInputs(unitTask: UnitTask, places = this.places): Promise<{ changed: boolean; missing: string[] }> {
     const { graph, contents } = this;
-    const stage = graph.stageOf(node);
-    const known = stage.ledger.inputs.get(graph.unitOf(node));
+    const stage = graph.stageOf(unitTask);
+    const known = stage.ledger.inputs.get(graph.unitOf(unitTask));
     const digests: Record<string, string> = {};
     const missing: string[] = [];
     for (const text of places.taskOf(stage).inputs.filter(isPerUnit)) {
       const paths = [
-        ...new Set(range(replicaCount(stage)).flatMap((replica) => places.inputPath(text, node, replica) ?? [])),
+        ...new Set(range(replicaCount(stage)).flatMap((replica) => places.inputPath(text, unitTask, replica) ?? [])),
       ];
       const found = await Promise.all(paths.map((path) => contents.digestOf(path)));
       const label = `input ${text.source}`;
@@ -105,7 +105,7 @@ export class Layout {
         .join(' ');
     }
     const changed = known ? JSON.stringify(known) !== JSON.stringify(digests) : missing.length === 0;
-    if (changed) this.history.record({ t: 'inputs', ...graph.keyOf(node), digests });
+    if (changed) this.history.record({ t: 'inputs', ...graph.keyOf(unitTask), digests });
     return { changed, missing };
   }
 
@@ -114,9 +114,11 @@ export class Layout {
     const { graph } = this;
     let changed = false;
     for (const stage of graph.stages.filter(({ unitInputs }) => unitInputs)) {
-      const nodes = graph.nodesOf(stage).filter((node) => all || stage.ledger.inputs.has(graph.unitOf(node)));
-      await forEachConcurrently(nodes, async (node) => {
-        if ((await this.readInputs(node)).changed) changed = true;
+      const unitTasks = graph
+        .unitTasksOf(stage)
+        .filter((unitTask) => all || stage.ledger.inputs.has(graph.unitOf(unitTask)));
+      await forEachConcurrently(unitTasks, async (unitTask) => {
+        if ((await this.readInputs(unitTask)).changed) changed = true;
       });
     }
     return changed;

@@ -6,7 +6,7 @@ import type { ListedUnit, ListRecord, Recorder } from '../journal/records.ts';
 import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Text } from '../recipe/types.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-file.ts';
 import type { Places } from './places.ts';
 import { Sharing } from './sharing.ts';
@@ -65,10 +65,10 @@ export class Lists {
   }
 
   /** Checks the recorded lists of some parents, or of all. One that a task made counts while `isCurrent` says so. */
-  checkSharing(kind: Kind, isCurrent: (lister: Node) => boolean, parents?: readonly number[]): void {
+  checkSharing(kind: Kind, isCurrent: (lister: UnitTask) => boolean, parents?: readonly number[]): void {
     if (!kind.parent || !this.sharing.isInDoubt(kind)) return;
     const { graph } = this.places;
-    const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.node(kind.lister, parent));
+    const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.unitTask(kind.lister, parent));
     for (const parent of (parents ?? graph.active(kind.parent)).filter(stands)) {
       const keys = graph.children(kind, parent).map((unit) => kind.units.ids[unit]!);
       this.sharing.check(kind, parent, keys, stands);

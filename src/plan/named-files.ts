@@ -7,7 +7,7 @@ import type { Rows } from '../journal/ledger.ts';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Recipe } from '../recipe/types.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
 import type { Contents } from './inputs.ts';
 
 const FILE = /^file (.*?)(?: beside (\S+))?$/s;
@@ -17,11 +17,11 @@ const COLUMN = /^unit\.(.*) of (\S+) (\S+)$/s;
 
 /**
  * The files that an attempt names are only known at its launch, when its identity is already fixed. So identity does
- * not hold their digests. It holds the node's *revision*, a number that moves on whenever one of them is found changed.
+ * not hold their digests. It holds the unit task's *revision*, a number that moves on whenever one of them is found changed.
  */
-export function revisionOf(graph: Graph, node: Node): { revision: number; edited: Facts[] } {
-  const { ledger } = graph.stageOf(node);
-  const unit = graph.unitOf(node);
+export function revisionOf(graph: Graph, unitTask: UnitTask): { revision: number; edited: Facts[] } {
+  const { ledger } = graph.stageOf(unitTask);
+  const unit = graph.unitOf(unitTask);
   const { edits } = graph.state.named;
   const revision = ledger.revisions.get(unit);
   const edited: Facts[] = [];
@@ -48,8 +48,8 @@ function remember(edit: Facts): number {
   return digest;
 }
 
-/** `rows` are those of one replica, which the node may no longer have. */
-type IsChosen = (node: Node, rows: Rows) => boolean;
+/** `rows` are those of one replica, which the unit task may no longer have. */
+type IsChosen = (unitTask: UnitTask, rows: Rows) => boolean;
 
 /** Holds the sets of files that finished work has named against the disk. */
 export class FileSets {
@@ -81,24 +81,24 @@ export class FileSets {
     return home ? join(dirname(home), path) : resolve(this.recipe.workspaceDir, label.slice('file '.length));
   }
 
-  /** The label and digest of a column that reaches the node through its operator or a product's name. */
-  columnOf(node: Node, field: string): [string, string] {
-    const { kind, unit } = this.graph.keyOf(node);
+  /** The label and digest of a column that reaches the unit task through its operator or a product's name. */
+  columnOf(unitTask: UnitTask, field: string): [string, string] {
+    const { kind, unit } = this.graph.keyOf(unitTask);
     const label = `unit.${field} of ${kind} ${unit}`;
     return [label, this.columnDigest(label) ?? ''];
   }
 
   /** The number of a set, which is journaled if it is new. */
-  numberOf(node: Node, files: Facts): number {
+  numberOf(unitTask: UnitTask, files: Facts): number {
     const labels = Object.keys(files);
     if (labels.length === 0) return NO_FILES;
-    const { name, definition, unitFields, of } = this.graph.stageOf(node);
+    const { name, definition, unitFields, of } = this.graph.stageOf(unitTask);
     // So too for a column that has named one of the files.
     const naming = unitFields.filter((field) => {
-      const cell = basename(of.units.fieldOf(this.graph.unitOf(node), field) ?? '');
+      const cell = basename(of.units.fieldOf(this.graph.unitOf(unitTask), field) ?? '');
       return cell !== '' && labels.some((label) => label.includes(cell, 'file '.length));
     });
-    const columns = Object.fromEntries(naming.map((field) => this.columnOf(node, field)));
+    const columns = Object.fromEntries(naming.map((field) => this.columnOf(unitTask, field)));
     const entries = Object.entries({ ...files, ...columns, [DEFINITION + name]: String(definition) }).sort(
       ([a], [b]) => (a < b ? -1 : 1),
     );
@@ -124,26 +124,26 @@ export class FileSets {
     return isNews;
   }
 
-  /** The labels of files that differ from what the chosen nodes read. Nothing is journaled of them. */
+  /** The labels of files that differ from what the chosen unit tasks read. Nothing is journaled of them. */
   async changedFiles(isChosen: IsChosen, includes: (path: string) => boolean): Promise<string[]> {
     const found = await this.editsOf(this.setsInUse(), includes);
     const stale = found.size > 0 ? this.setsInUse(isChosen) : [];
     return [...new Set([...stale].flatMap((id) => Object.keys(found.get(id) ?? {})))];
   }
 
-  /** Takes the files as they are now for what the node has read, and leaves its identity as it is. */
-  accept(node: Node): void {
+  /** Takes the files as they are now for what the unit task has read, and leaves its identity as it is. */
+  accept(unitTask: UnitTask): void {
     const { graph, history } = this;
-    const { ledger } = graph.stageOf(node);
-    const unit = graph.unitOf(node);
+    const { ledger } = graph.stageOf(unitTask);
+    const unit = graph.unitOf(unitTask);
     const { sets, edits } = history.state.named;
     const before = ledger.revisions.get(unit);
-    const { revision } = revisionOf(graph, node);
+    const { revision } = revisionOf(graph, unitTask);
     for (const [suffix, rows] of revision === before ? [] : ledger.rows) {
       const old = rows.named.get(unit);
       if (old === 0 || rows.revision.get(unit) !== before) continue;
-      const set = this.numberOf(node, { ...sets.get(old), ...edits.get(old) });
-      history.record({ t: 'named', ...graph.keyOf(node), replica: suffix || undefined, set, revision });
+      const set = this.numberOf(unitTask, { ...sets.get(old), ...edits.get(old) });
+      history.record({ t: 'named', ...graph.keyOf(unitTask), replica: suffix || undefined, set, revision });
     }
   }
 
@@ -156,7 +156,7 @@ export class FileSets {
         for (const unit of graph.known(stage.of)) {
           const id = rows.named.get(unit);
           if (id === last || id <= NO_FILES) continue;
-          if (isChosen && !(graph.isActive(stage.of, unit) && isChosen(graph.node(stage, unit), rows))) continue;
+          if (isChosen && !(graph.isActive(stage.of, unit) && isChosen(graph.unitTask(stage, unit), rows))) continue;
           ids.add(id);
           last = id;
         }

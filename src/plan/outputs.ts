@@ -5,10 +5,10 @@ import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
 import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
 import type { Output } from '../products/ownership.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import type { PathGuard } from './path-guard.ts';
 import type { Places } from './places.ts';
-import type { Standing } from './standing.ts';
 import { versionsReadBy } from './versions.ts';
 
 /** File times come from a coarser clock than the driver's. */
@@ -18,53 +18,54 @@ const CLOCK_TICK_MS = 10;
 export class Outputs {
   constructor(
     readonly places: Places,
-    readonly standing: Standing,
+    readonly identities: Identities,
     readonly guard: PathGuard,
     readonly history: History,
   ) {}
 
-  product(node: Node, replica: number, product: number): Output {
-    const { name, life } = this.places.graph.stageOf(node).products[product]!;
+  product(unitTask: UnitTask, replica: number, product: number): Output {
+    const { name, life } = this.places.graph.stageOf(unitTask).products[product]!;
     return new InstanceOutput(
       this,
-      node,
+      unitTask,
       replica,
       name,
       life,
-      this.places.productPath(node, replica, product),
+      this.places.productPath(unitTask, replica, product),
       product,
     );
   }
 
   /** Less those in a group's folder, which only its own host can see. */
-  products(node: Node, replica: number): Output[] {
-    const { products } = this.places.graph.stageOf(node);
-    return products.flatMap(({ life }, product) => (life === 'local' ? [] : this.product(node, replica, product)));
+  products(unitTask: UnitTask, replica: number): Output[] {
+    const { products } = this.places.graph.stageOf(unitTask);
+    return products.flatMap(({ life }, product) => (life === 'local' ? [] : this.product(unitTask, replica, product)));
   }
 
   /** An instance's manifest, result file and lists, unless they lie in a product or are an input. */
-  records(node: Node, replica: number): Output[] {
-    const paths = this.places.signsOf(node, replica);
-    const products = paths.length > 0 ? this.products(node, replica) : [];
+  records(unitTask: UnitTask, replica: number): Output[] {
+    const paths = this.places.sideFilesOf(unitTask, replica);
+    const products = paths.length > 0 ? this.products(unitTask, replica) : [];
     return paths.flatMap((path, index) =>
-      products.some((product) => isWithin(path, product.path)) || (hasEntry(path) && this.guard.isAnothers(path, node))
+      products.some((product) => isWithin(path, product.path)) ||
+      (hasEntry(path) && this.guard.isAnothers(path, unitTask))
         ? []
-        : new InstanceOutput(this, node, replica, `sign ${index}`, 'plain', path, undefined),
+        : new InstanceOutput(this, unitTask, replica, `sign ${index}`, 'plain', path, undefined),
     );
   }
 
-  all(node: Node, replica: number): Output[] {
-    return [...this.products(node, replica), ...this.records(node, replica)];
+  all(unitTask: UnitTask, replica: number): Output[] {
+    return [...this.products(unitTask, replica), ...this.records(unitTask, replica)];
   }
 
   /** Those that an attempt must not find. Outside the instance's own folder, a list may well be the user's to update. */
-  toClear(node: Node, replica: number): Output[] {
+  toClear(unitTask: UnitTask, replica: number): Output[] {
     const { places } = this;
-    const hasOwnFolder = places.graph.stageOf(node).of.parent !== undefined;
+    const hasOwnFolder = places.graph.stageOf(unitTask).of.parent !== undefined;
     const isOwn = ({ path, rows, unit, site }: Output): boolean =>
-      (hasOwnFolder && isWithin(path, places.dirOf(node, replica))) || rows.hasSite(unit, site);
-    const products = this.products(node, replica).filter(({ life }) => life !== 'persistent');
-    return [...products, ...this.records(node, replica).filter(isOwn)];
+      (hasOwnFolder && isWithin(path, places.dirOf(unitTask, replica))) || rows.hasSite(unit, site);
+    const products = this.products(unitTask, replica).filter(({ life }) => life !== 'persistent');
+    return [...products, ...this.records(unitTask, replica).filter(isOwn)];
   }
 }
 
@@ -76,19 +77,19 @@ class InstanceOutput implements Output {
 
   constructor(
     private readonly outputs: Outputs,
-    private readonly node: Node,
+    private readonly unitTask: UnitTask,
     private readonly replica: number,
     readonly name: string,
     readonly life: Output['life'],
     readonly path: string,
     private readonly product: number | undefined,
   ) {
-    this.rows = outputs.places.graph.stageOf(node).rows(replica);
-    this.unit = outputs.places.graph.unitOf(node);
+    this.rows = outputs.places.graph.stageOf(unitTask).rows(replica);
+    this.unit = outputs.places.graph.unitOf(unitTask);
   }
 
   get key(): InstanceKey {
-    return this.outputs.places.graph.keyOf(this.node, this.replica);
+    return this.outputs.places.graph.keyOf(this.unitTask, this.replica);
   }
 
   get site(): number {
@@ -96,13 +97,14 @@ class InstanceOutput implements Output {
   }
 
   get checkpointOf(): number | undefined {
-    const { node, replica, product, outputs } = this;
-    if (product === undefined || !outputs.places.graph.stageOf(node).products[product]?.checkpoint) return undefined;
-    return fold(outputs.standing.instanceIdentity(node, replica), versionsReadBy(outputs.standing, node));
+    const { unitTask, replica, product, outputs } = this;
+    if (product === undefined || !outputs.places.graph.stageOf(unitTask).products[product]?.checkpoint)
+      return undefined;
+    return fold(outputs.identities.instanceIdentity(unitTask, replica), versionsReadBy(outputs.identities, unitTask));
   }
 
   checkPath(): void {
-    if (this.product !== undefined) this.outputs.guard.check(this.node, this.replica, this.product);
+    if (this.product !== undefined) this.outputs.guard.check(this.unitTask, this.replica, this.product);
   }
 
   readerAt(time: number): string | undefined {
@@ -114,7 +116,7 @@ class InstanceOutput implements Output {
     const { places, history } = this.outputs;
     const { graph } = places;
     const spans: { name: string; from: number; to: number }[] = [];
-    graph.findDependent(this.node, (reader) => {
+    graph.findDependent(this.unitTask, (reader) => {
       for (const replica of range(places.widthOf(reader))) {
         const [rows, unit] = [graph.stageOf(reader).rows(replica), graph.unitOf(reader)];
         const start = history.recordAt<StartRecord>(rows.startAt.get(unit));

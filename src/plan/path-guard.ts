@@ -8,13 +8,13 @@ import { Flag } from '../journal/ledger.ts';
 import type { InstanceKey } from '../journal/records.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
 import { checkColumns } from './check-columns.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import { isPerUnit } from './inputs.ts';
 import type { Places } from './places.ts';
 import type { Kind } from './stages.ts';
 
 interface Claim {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly replica: number;
   /** Nothing for one of the instance's inputs. */
   readonly product: number | undefined;
@@ -26,8 +26,8 @@ interface Claim {
 /** Says no to deleting or moving any path that is not provably one instance's own. */
 export class PathGuard {
   private readonly precious = new Map<string, string>();
-  /** For each claimed path and each folder above one, by digest: up to two nodes that have a claim there. */
-  private readonly claimants = new Map<number, Node | readonly [Node, Node]>();
+  /** For each claimed path and each folder above one, by digest: up to two unit tasks that have a claim there. */
+  private readonly claimants = new Map<number, UnitTask | readonly [UnitTask, UnitTask]>();
   private readonly indexed = new Map<Kind, number>();
   private readonly realState: string;
   /** What a product may not lie in either. */
@@ -66,18 +66,19 @@ export class PathGuard {
     checkColumns(this.places);
     const { graph } = this.places;
     const problems = new Problems();
-    const nodes = graph.stages.flatMap((stage) =>
+    const unitTasks = graph.stages.flatMap((stage) =>
       graph
         .active(stage.of)
         .slice(0, 2)
-        .map((unit) => graph.node(stage, unit)),
+        .map((unit) => graph.unitTask(stage, unit)),
     );
     const sample = new PathGuard(this.places, []);
-    for (const node of nodes) problems.attempt(() => sample.index(node));
-    for (const node of nodes) {
+    for (const unitTask of unitTasks) problems.attempt(() => sample.index(unitTask));
+    for (const unitTask of unitTasks) {
       problems.attempt(() => {
-        for (const claim of this.claimsOf(node).filter(({ replica }) => replica < 2)) {
-          const life = claim.product === undefined ? 'persistent' : graph.stageOf(node).products[claim.product]!.life;
+        for (const claim of this.claimsOf(unitTask).filter(({ replica }) => replica < 2)) {
+          const life =
+            claim.product === undefined ? 'persistent' : graph.stageOf(unitTask).products[claim.product]!.life;
           if (life !== 'persistent' && life !== 'local')
             this.refuseIf(claim, this.objection(claim) ?? sample.rivalry(claim));
         }
@@ -87,8 +88,8 @@ export class PathGuard {
   }
 
   /** Throws unless this product's path may be deleted or moved. */
-  check(node: Node, replica: number, product: number): void {
-    const claim = this.claimOf(node, replica, product);
+  check(unitTask: UnitTask, replica: number, product: number): void {
+    const claim = this.claimOf(unitTask, replica, product);
     this.indexNewUnits();
     this.refuseIf(claim, this.objection(claim) ?? this.rivalry(claim));
   }
@@ -96,9 +97,9 @@ export class PathGuard {
   /** The temporary product that is or holds `path`, if there is one. */
   temporaryHolding(path: string): (InstanceKey & { readonly product: string }) | undefined {
     const { graph } = this.places;
-    for (const { node, replica, product } of this.claimsOver(path)) {
-      const { name = '', life } = graph.stageOf(node).products[product ?? -1] ?? {};
-      if (life === 'temporary') return { ...graph.keyOf(node, replica), product: name };
+    for (const { unitTask, replica, product } of this.claimsOver(path)) {
+      const { name = '', life } = graph.stageOf(unitTask).products[product ?? -1] ?? {};
+      if (life === 'temporary') return { ...graph.keyOf(unitTask, replica), product: name };
     }
     return undefined;
   }
@@ -108,11 +109,11 @@ export class PathGuard {
     return this.claimsOver(path).some(({ product }) => product !== undefined);
   }
 
-  /** Whether `path` is an input, or lies in a product of another node. */
-  isAnothers(path: string, node: Node): boolean {
+  /** Whether `path` is an input, or lies in a product of another unit task. */
+  isAnothers(path: string, unitTask: UnitTask): boolean {
     return (
       this.precious.has(path) ||
-      this.claimsOver(path).some((claim) => claim.node !== node || claim.product === undefined)
+      this.claimsOver(path).some((claim) => claim.unitTask !== unitTask || claim.product === undefined)
     );
   }
 
@@ -122,31 +123,31 @@ export class PathGuard {
   }
 
   private indexedClaimsOver(real: string): Claim[] {
-    const nodes = new Set<Node>();
+    const unitTasks = new Set<UnitTask>();
     for (let place = real; place !== '/'; place = dirname(place)) {
-      for (const node of [this.claimants.get(foldText(1, place)) ?? []].flat()) nodes.add(node);
+      for (const unitTask of [this.claimants.get(foldText(1, place)) ?? []].flat()) unitTasks.add(unitTask);
     }
-    return [...nodes].flatMap((node) => this.claimsOf(node)).filter((claim) => isWithin(real, claim.real));
+    return [...unitTasks].flatMap((unitTask) => this.claimsOf(unitTask)).filter((claim) => isWithin(real, claim.real));
   }
 
-  private refuseIf({ node, replica, product, path }: Claim, objection: string | undefined): void {
+  private refuseIf({ unitTask, replica, product, path }: Claim, objection: string | undefined): void {
     if (objection === undefined) return;
     const { graph } = this.places;
-    const { name, path: text } = this.places.taskOf(graph.stageOf(node)).products[product!]!;
+    const { name, path: text } = this.places.taskOf(graph.stageOf(unitTask)).products[product!]!;
     fail(
-      `product "${name}" of ${graph.nameOf(node, replica)} is ${path}, which ${objection}. spflow will not delete or move it. Give it a path of its own, or mark it "persistent: true".`,
+      `product "${name}" of ${graph.nameOf(unitTask, replica)} is ${path}, which ${objection}. spflow will not delete or move it. Give it a path of its own, or mark it "persistent: true".`,
       text.at,
     );
   }
 
-  private objection({ node, replica, path }: Claim): string | undefined {
+  private objection({ unitTask, replica, path }: Claim): string | undefined {
     const real = join(realPath(dirname(path)), basename(path));
     for (const [precious, what] of this.precious)
       if (isWithin(precious, path) || isWithin(precious, real)) return `holds ${what}`;
     if (isWithin(real, this.realState)) return 'lies in the state';
     for (const [source, what] of this.sources) if (isWithin(real, source)) return `lies in ${what}`;
-    if (!this.places.graph.stageOf(node).of.parent) return undefined;
-    const dir = this.places.dirOf(node, replica);
+    if (!this.places.graph.stageOf(unitTask).of.parent) return undefined;
+    const dir = this.places.dirOf(unitTask, replica);
     if (dir !== path && isWithin(dir, path)) return "holds the unit's whole folder and more";
     for (let above = dirname(path); above !== dir && isWithin(above, dir); above = dirname(above)) {
       if (ifPresent(above, () => lstatSync(above))?.isSymbolicLink()) return `lies behind the link ${above}`;
@@ -156,27 +157,28 @@ export class PathGuard {
 
   private rivalry(claim: Claim): string | undefined {
     const { graph } = this.places;
-    const nodes = [claim.node, this.claimants.get(foldText(1, claim.real)) ?? []].flat();
-    for (const node of new Set(nodes)) {
-      // A node's replicas share one template, so its first few show whether they collide.
+    const unitTasks = [claim.unitTask, this.claimants.get(foldText(1, claim.real)) ?? []].flat();
+    for (const unitTask of new Set(unitTasks)) {
+      // A unit task's replicas share one template, so its first few show whether they collide.
       const near = (replica: number): boolean =>
-        node !== claim.node || replica < 2 || Math.abs(replica - claim.replica) < 2;
-      for (const other of this.claimsOf(node, near).filter(({ real }) => isWithin(real, claim.real))) {
-        const isOwn = node === claim.node && other.replica === claim.replica;
+        unitTask !== claim.unitTask || replica < 2 || Math.abs(replica - claim.replica) < 2;
+      for (const other of this.claimsOf(unitTask, near).filter(({ real }) => isWithin(real, claim.real))) {
+        const isOwn = unitTask === claim.unitTask && other.replica === claim.replica;
         if (other.product === undefined) {
-          const advice = node === claim.node ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
-          return `holds the input ${other.path} of ${graph.nameOf(node, other.replica)}${advice}`;
+          const advice =
+            unitTask === claim.unitTask ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
+          return `holds the input ${other.path} of ${graph.nameOf(unitTask, other.replica)}${advice}`;
         }
         if (isOwn && other.product === claim.product) continue;
-        const { name, life } = graph.stageOf(node).products[other.product]!;
-        const own = graph.stageOf(claim.node).products[claim.product!]!;
+        const { name, life } = graph.stageOf(unitTask).products[other.product]!;
+        const own = graph.stageOf(claim.unitTask).products[claim.product!]!;
         if (isOwn && life === own.life && life === 'plain') continue;
         const relation = other.real === claim.real ? 'is also' : 'holds';
-        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${graph.nameOf(node, other.replica)}`;
+        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${graph.nameOf(unitTask, other.replica)}`;
       }
     }
     const input = this.hasUnitInputs && this.indexedClaimsOver(claim.real).find(({ product }) => product === undefined);
-    return input ? `lies in the input ${input.path} of ${graph.nameOf(input.node, input.replica)}` : undefined;
+    return input ? `lies in the input ${input.path} of ${graph.nameOf(input.unitTask, input.replica)}` : undefined;
   }
 
   private get hasUnitInputs(): boolean {
@@ -189,40 +191,40 @@ export class PathGuard {
       for (const unit of graph.known(kind).slice(this.indexed.get(kind) ?? 0)) {
         const matters = graph.isActive(kind, unit) || kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known));
         // A unit whose paths cannot be worked out fails by itself when its turn comes.
-        if (matters) new Problems().attempt(() => kind.stages.map((stage) => this.index(graph.node(stage, unit))));
+        if (matters) new Problems().attempt(() => kind.stages.map((stage) => this.index(graph.unitTask(stage, unit))));
       }
       this.indexed.set(kind, graph.known(kind).length);
     }
   }
 
-  private index(node: Node): void {
-    for (const { real } of this.claimsOf(node)) {
+  private index(unitTask: UnitTask): void {
+    for (const { real } of this.claimsOf(unitTask)) {
       for (let place = real; place !== '/'; place = dirname(place)) {
         const key = foldText(1, place);
         const known = this.claimants.get(key);
-        if (known === node || typeof known === 'object') break;
-        this.claimants.set(key, known === undefined ? node : [known, node]);
+        if (known === unitTask || typeof known === 'object') break;
+        this.claimants.set(key, known === undefined ? unitTask : [known, unitTask]);
       }
     }
   }
 
-  private claimsOf(node: Node, includes = (_replica: number): boolean => true): Claim[] {
+  private claimsOf(unitTask: UnitTask, includes = (_replica: number): boolean => true): Claim[] {
     const { places } = this;
-    const task = places.taskOf(places.graph.stageOf(node));
+    const task = places.taskOf(places.graph.stageOf(unitTask));
     const inputs = task.inputs.filter(isPerUnit);
-    return range(task.products.length + inputs.length > 0 ? places.widthOf(node) : 0)
+    return range(task.products.length + inputs.length > 0 ? places.widthOf(unitTask) : 0)
       .filter(includes)
       .flatMap((replica) => [
-        ...task.products.map((_, product) => this.claimOf(node, replica, product)),
+        ...task.products.map((_, product) => this.claimOf(unitTask, replica, product)),
         ...inputs
-          .flatMap((text) => places.inputPath(text, node, replica) ?? [])
-          .map((path) => ({ node, replica, product: undefined, path, real: this.real(path) })),
+          .flatMap((text) => places.inputPath(text, unitTask, replica) ?? [])
+          .map((path) => ({ unitTask, replica, product: undefined, path, real: this.real(path) })),
       ]);
   }
 
-  private claimOf(node: Node, replica: number, product: number): Claim {
-    const path = this.places.productPath(node, replica, product);
-    return { node, replica, product, path, real: this.besideReal(path) };
+  private claimOf(unitTask: UnitTask, replica: number, product: number): Claim {
+    const path = this.places.productPath(unitTask, replica, product);
+    return { unitTask, replica, product, path, real: this.besideReal(path) };
   }
 
   private besideReal(path: string): string {

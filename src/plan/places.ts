@@ -8,7 +8,7 @@ import type { Cut, Sites } from '../journal/records.ts';
 import { flatKey, parentInKey } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
 import { type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
 
 const NOTHING = mappingOf({});
@@ -65,43 +65,43 @@ export class Places {
   }
 
   /** Unique to the campaign, the group and the unit, so that two campaigns can share a node. */
-  groupKey(node: Node): string {
-    const { group, of } = this.graph.stageOf(node);
-    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.ids[this.graph.unitOf(node)]!)}`;
+  groupKey(unitTask: UnitTask): string {
+    const { group, of } = this.graph.stageOf(unitTask);
+    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.ids[this.graph.unitOf(unitTask)]!)}`;
   }
 
-  groupDir(node: Node): string {
-    return this.groupDirs.get(this.groupKey(node)) ?? join('/node-local', this.groupKey(node));
+  groupDir(unitTask: UnitTask): string {
+    return this.groupDirs.get(this.groupKey(unitTask)) ?? join('/node-local', this.groupKey(unitTask));
   }
 
   /** What an instance's own paths resolve against. */
-  dirOf(node: Node, replica: number): string {
-    if (!this.recipe.campaign) return join(this.runDir, this.graph.nameOf(node, replica));
-    return this.unitDir(this.graph.stageOf(node).of, this.graph.unitOf(node));
+  dirOf(unitTask: UnitTask, replica: number): string {
+    if (!this.recipe.campaign) return join(this.runDir, this.graph.nameOf(unitTask, replica));
+    return this.unitDir(this.graph.stageOf(unitTask).of, this.graph.unitOf(unitTask));
   }
 
   /** An instance's name without its unit. */
-  instanceStem(node: Node, replica: number): string {
-    const stage = this.graph.stageOf(node);
+  instanceStem(unitTask: UnitTask, replica: number): string {
+    const stage = this.graph.stageOf(unitTask);
     return stage.replicas ? `${stage.name}_${suffixOf(stage, replica)}` : stage.name;
   }
 
-  logOf(node: Node, replica: number): string {
-    const stage = this.graph.stageOf(node);
-    const file = `${this.instanceStem(node, replica)}.log`;
-    if (!this.recipe.campaign) return join(this.dirOf(node, replica), file);
-    return join(stage.of.parent ? this.dirOf(node, replica) : this.runDir, 'logs', file);
+  logOf(unitTask: UnitTask, replica: number): string {
+    const stage = this.graph.stageOf(unitTask);
+    const file = `${this.instanceStem(unitTask, replica)}.log`;
+    if (!this.recipe.campaign) return join(this.dirOf(unitTask, replica), file);
+    return join(stage.of.parent ? this.dirOf(unitTask, replica) : this.runDir, 'logs', file);
   }
 
-  productPath(node: Node, replica: number, product: number, cut?: Cut): string {
-    const declared = this.taskOf(this.graph.stageOf(node)).products[product];
-    if (!declared) return this.groupDir(node);
+  productPath(unitTask: UnitTask, replica: number, product: number, cut?: Cut): string {
+    const declared = this.taskOf(this.graph.stageOf(unitTask)).products[product];
+    if (!declared) return this.groupDir(unitTask);
     const { path, at, name } = declared;
-    const scope = path.constant ? NOTHING : this.scopeOf(node, replica, cut);
+    const scope = path.constant ? NOTHING : this.scopeOf(unitTask, replica, cut);
     const rendered = path.render(scope);
     if (rendered.trim() === '')
-      fail(`the path of product "${name}" of ${this.graph.nameOf(node, replica)} is empty`, at);
-    return this.pathOf(path, scope, this.dirOf(node, replica), rendered);
+      fail(`the path of product "${name}" of ${this.graph.nameOf(unitTask, replica)} is empty`, at);
+    return this.pathOf(path, scope, this.dirOf(unitTask, replica), rendered);
   }
 
   /** A workspace may be moved or copied whole, so paths inside it count from there. */
@@ -111,37 +111,41 @@ export class Places {
   }
 
   /** Those of final products are left out: a failed attempt leaves them as they were. */
-  sitesOf(node: Node, replica: number): Sites | undefined {
+  sitesOf(unitTask: UnitTask, replica: number): Sites | undefined {
     const sites: Record<string, number> = {};
-    for (const [product, { name, life }] of this.graph.stageOf(node).products.entries()) {
-      if (life !== 'local' && life !== 'final') sites[name] = this.siteOf(this.productPath(node, replica, product));
+    for (const [product, { name, life }] of this.graph.stageOf(unitTask).products.entries()) {
+      if (life !== 'local' && life !== 'final') sites[name] = this.siteOf(this.productPath(unitTask, replica, product));
     }
-    for (const [index, path] of this.signsOf(node, replica).entries()) sites[`sign ${index}`] = this.siteOf(path);
+    for (const [index, path] of this.sideFilesOf(unitTask, replica).entries())
+      sites[`sign ${index}`] = this.siteOf(path);
     return Object.keys(sites).length > 0 ? sites : undefined;
   }
 
   /** The files that speak for an attempt, beside its products: its manifest, its result file and its lists. */
-  signsOf(node: Node, replica: number): string[] {
-    const { completeness, result } = this.taskOf(this.graph.stageOf(node));
+  sideFilesOf(unitTask: UnitTask, replica: number): string[] {
+    const { completeness, result } = this.taskOf(this.graph.stageOf(unitTask));
     const texts = [completeness?.manifest, result && 'file' in result ? result.file : undefined];
-    return [...texts.flatMap((text) => (text ? [this.ownPath(text, node, replica)] : [])), ...this.listPathsOf(node)];
+    return [
+      ...texts.flatMap((text) => (text ? [this.ownPath(text, unitTask, replica)] : [])),
+      ...this.listPathsOf(unitTask),
+    ];
   }
 
-  listPathsOf(node: Node): string[] {
-    return this.graph.stageOf(node).lists.flatMap((kind) => {
+  listPathsOf(unitTask: UnitTask): string[] {
+    return this.graph.stageOf(unitTask).lists.flatMap((kind) => {
       const { source } = this.declarationOf(kind);
-      return 'file' in source ? [this.listPath(kind, this.graph.unitOf(node), source.file)] : [];
+      return 'file' in source ? [this.listPath(kind, this.graph.unitOf(unitTask), source.file)] : [];
     });
   }
 
   /** A path that spflow or the task will write to, resolved against the instance's folder. */
-  ownPath(text: Text, node: Node, replica: number): string {
-    return this.pathOf(text, this.scopeOf(node, replica), this.dirOf(node, replica));
+  ownPath(text: Text, unitTask: UnitTask, replica: number): string {
+    return this.pathOf(text, this.scopeOf(unitTask, replica), this.dirOf(unitTask, replica));
   }
 
   /** An empty cell names no input. */
-  inputPath(text: Text, node: Node, replica: number): string | undefined {
-    const path = text.render(this.scopeOf(node, replica));
+  inputPath(text: Text, unitTask: UnitTask, replica: number): string | undefined {
+    const path = text.render(this.scopeOf(unitTask, replica));
     return path.trim() === '' ? undefined : resolve(this.recipe.workspaceDir, path);
   }
 
@@ -151,16 +155,16 @@ export class Places {
   }
 
   /** Adds `unit`, `replica` and `products` to the recipe's own contexts. */
-  scopeOf(node: Node, replica: number, cut?: Cut): Mapping {
-    const stage = this.graph.stageOf(node);
+  scopeOf(unitTask: UnitTask, replica: number, cut?: Cut): Mapping {
+    const stage = this.graph.stageOf(unitTask);
     const task = this.taskOf(stage);
     const own = lazyMapping(
       () => ['unit', 'replica', 'products', 'group'],
       (key) => {
-        if (key === 'unit') return stage.of.parent && this.unitValue(stage.of, this.graph.unitOf(node));
-        if (key === 'group') return stage.group && mappingOf({ dir: this.groupDir(node) });
-        if (key === 'replica') return this.replicaValue(node, replica, cut);
-        return key === 'products' ? this.productsValue(node, replica) : undefined;
+        if (key === 'unit') return stage.of.parent && this.unitValue(stage.of, this.graph.unitOf(unitTask));
+        if (key === 'group') return stage.group && mappingOf({ dir: this.groupDir(unitTask) });
+        if (key === 'replica') return this.replicaValue(unitTask, replica, cut);
+        return key === 'products' ? this.productsValue(unitTask, replica) : undefined;
       },
     );
     const sweep = stage.replicas?.salts && task.replicas!.sweep(replica);
@@ -178,23 +182,25 @@ export class Places {
   }
 
   /** The replicas of a node as they were last cut, whatever its identity. */
-  widthOf(node: Node): number {
-    const { replicas, ledger } = this.graph.stageOf(node);
-    const cut = replicas?.split ? ledger.cuts.get(this.graph.unitOf(node)) : undefined;
+  widthOf(unitTask: UnitTask): number {
+    const { replicas, ledger } = this.graph.stageOf(unitTask);
+    const cut = replicas?.split ? ledger.cuts.get(this.graph.unitOf(unitTask)) : undefined;
     return cut ? Math.min(cut.count, cut.total) : replicaCount({ replicas });
   }
 
   /** Another task's node on the same unit, or its only node. */
-  neighbour(node: Node, name: string): Node | undefined {
+  neighbour(unitTask: UnitTask, name: string): UnitTask | undefined {
     const stage = this.graph.stageNamed(name);
-    if (stage?.of === this.graph.whole) return this.graph.node(stage, 0);
-    return stage?.of === this.graph.stageOf(node).of ? this.graph.node(stage, this.graph.unitOf(node)) : undefined;
+    if (stage?.of === this.graph.whole) return this.graph.unitTask(stage, 0);
+    return stage?.of === this.graph.stageOf(unitTask).of
+      ? this.graph.unitTask(stage, this.graph.unitOf(unitTask))
+      : undefined;
   }
 
   /** One value, or a list of them for a task with replicas. */
-  perReplica(node: Node, pick: (replica: number) => Value | undefined): Value | undefined {
-    if (!this.graph.stageOf(node).replicas) return pick(0);
-    const values = Array.from({ length: this.widthOf(node) }, (_, replica) => pick(replica));
+  perReplica(unitTask: UnitTask, pick: (replica: number) => Value | undefined): Value | undefined {
+    if (!this.graph.stageOf(unitTask).replicas) return pick(0);
+    const values = Array.from({ length: this.widthOf(unitTask) }, (_, replica) => pick(replica));
     return values.includes(undefined) ? undefined : (values as Value[]);
   }
 
@@ -205,25 +211,25 @@ export class Places {
     return above && parent !== undefined ? this.unitValue(above, parent) : undefined;
   }
 
-  private replicaValue(node: Node, index: number, given: Cut | undefined): Mapping {
-    const { replicas, ledger } = this.graph.stageOf(node);
-    if (!replicas?.split) return mappingOf({ index, number: index + 1, count: this.widthOf(node) });
+  private replicaValue(unitTask: UnitTask, index: number, given: Cut | undefined): Mapping {
+    const { replicas, ledger } = this.graph.stageOf(unitTask);
+    if (!replicas?.split) return mappingOf({ index, number: index + 1, count: this.widthOf(unitTask) });
     // Until it is cut, a split is planned as one item a replica.
     const count = replicas.suffixes.length;
-    const cut = given ?? ledger.cuts.get(this.graph.unitOf(node)) ?? { total: count, count };
+    const cut = given ?? ledger.cuts.get(this.graph.unitOf(unitTask)) ?? { total: count, count };
     return mappingOf({ index, number: index + 1, count: Math.min(cut.count, cut.total), ...chunkOf(cut, index) });
   }
 
-  private productsValue(node: Node, replica: number): Mapping {
+  private productsValue(unitTask: UnitTask, replica: number): Mapping {
     const { graph } = this;
-    const namesOf = (of: Node): string[] => graph.stageOf(of).products.map(({ name }) => name);
-    const pathOf = (of: Node, index: number, name: string): string | undefined =>
+    const namesOf = (of: UnitTask): string[] => graph.stageOf(of).products.map(({ name }) => name);
+    const pathOf = (of: UnitTask, index: number, name: string): string | undefined =>
       namesOf(of).includes(name) ? this.productPath(of, index, namesOf(of).indexOf(name)) : undefined;
     return lazyMapping(
-      () => namesOf(node),
+      () => namesOf(unitTask),
       (name) => {
-        const other = namesOf(node).includes(name) ? undefined : this.neighbour(node, name);
-        if (other === undefined) return pathOf(node, replica, name);
+        const other = namesOf(unitTask).includes(name) ? undefined : this.neighbour(unitTask, name);
+        if (other === undefined) return pathOf(unitTask, replica, name);
         return lazyMapping(
           () => namesOf(other),
           (product) => this.perReplica(other, (index) => pathOf(other, index, product)),

@@ -2,7 +2,7 @@ import { forEachConcurrently, getOrCreate } from '../common/collections.ts';
 import type { Outline } from '../journal/outline.ts';
 import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import type { Layout } from './layout.ts';
 import { areRelated, type Stage } from './stages.ts';
 
@@ -33,8 +33,8 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   await lists.observeAll();
   const inputsChanged = await layout.observeInputs();
   const filesChanged = await layout.fileSets.observe();
-  layout.standing.forget();
-  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.standing.isCurrent(lister));
+  layout.identities.forget();
+  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.identities.isCurrent(lister));
   if (filesChanged || (before && essenceOf(before) !== essenceOf(graph.outline))) return 'recipe';
   return inputsChanged || lists.changed ? 'data' : undefined;
 }
@@ -62,24 +62,24 @@ export function noLongerKeptIn({ graph, history }: Layout): string[] {
 
 /** Works out what must run. All that it finds on the way is recorded in the layout's history. */
 export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Plan> {
-  const { standing, inspector } = layout;
+  const { identities, inspector } = layout;
   const lastName = layout.history.state.outline?.name;
   const formerName = lastName === layout.recipe.name ? undefined : lastName;
   const noLongerKept = noLongerKeptIn(layout);
   const edited = await observe(layout);
   if (layout.recipe.campaign) layout.guard.checkSample();
   const { goals, forced } = await select(layout, choice);
-  standing.workAll();
+  identities.workAll();
   let fallShort = (await inspector.checkFloors()) > 0;
-  for (const [node, fault] of layout.requirements.recheck()) {
-    inspector.renew(node, 'check_unmet', fault);
+  for (const [unitTask, fault] of layout.requirements.recheck()) {
+    inspector.renew(unitTask, 'check_unmet', fault);
     fallShort = true;
   }
   let finalsGone = await inspector.checkTargets();
-  for (const node of forced) inspector.renew(node, 'forced');
-  if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) standing.forget();
+  for (const unitTask of forced) inspector.renew(unitTask, 'forced');
+  if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) identities.forget();
   for (;;) {
-    const demand = new Demand(standing, goals);
+    const demand = new Demand(identities, goals);
     if (await pullAndInspect(layout, demand))
       return { layout, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
     finalsGone++;
@@ -88,22 +88,22 @@ export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Pla
 
 /** False when a final product turns out to be damaged, which changes identities. */
 async function pullAndInspect({ inspector }: Layout, demand: Demand): Promise<boolean> {
-  const seen = new Map<Node, Set<number>>();
-  let unseen: [Node, number[]][] = [];
+  const seen = new Map<UnitTask, Set<number>>();
+  let unseen: [UnitTask, number[]][] = [];
   let isSound = true;
-  demand.onRead = (node, { reads }) => {
-    const products = getOrCreate(seen, node, () => new Set<number>());
+  demand.onRead = (unitTask, { reads }) => {
+    const products = getOrCreate(seen, unitTask, () => new Set<number>());
     const fresh = reads.filter((product) => !products.has(product));
     for (const product of fresh) products.add(product);
-    if (fresh.length > 0) unseen.push([node, fresh]);
+    if (fresh.length > 0) unseen.push([unitTask, fresh]);
   };
   demand.pull();
   while (unseen.length > 0 && isSound) {
     const batch = unseen;
     unseen = [];
-    await forEachConcurrently(batch, async ([node, products]) => {
-      const finding = await inspector.checkProducts(node, products);
-      if (finding === 'gone') demand.restore(node, products);
+    await forEachConcurrently(batch, async ([unitTask, products]) => {
+      const finding = await inspector.checkProducts(unitTask, products);
+      if (finding === 'gone') demand.restore(unitTask, products);
       if (finding === 'final') isSound = false;
     });
   }
@@ -111,7 +111,7 @@ async function pullAndInspect({ inspector }: Layout, demand: Demand): Promise<bo
   return isSound;
 }
 
-async function select({ graph, standing }: Layout, choice: Choice): Promise<{ goals?: Goal[]; forced: Node[] }> {
+async function select({ graph, identities }: Layout, choice: Choice): Promise<{ goals?: Goal[]; forced: UnitTask[] }> {
   const { only = [], until = [], force = [] } = choice;
   if (only.length + until.length + force.length === 0) return { forced: [] };
   const { Selector } = await import('./selector.ts');
@@ -119,16 +119,20 @@ async function select({ graph, standing }: Layout, choice: Choice): Promise<{ go
   const last = until.length > 0 ? until.flatMap((text) => parse(text).stages) : undefined;
   const goals =
     only.length > 0 ? only.flatMap((text) => parse(text).goals(last)) : until.flatMap((text) => parse(text).goals());
-  const named = force.flatMap((text) => parse(text).nodes());
+  const named = force.flatMap((text) => parse(text).unitTasks());
 
   // Adopted work that is tied only to the recipe would not notice a new generation upstream.
-  const forced = new Set(named.filter((node) => graph.stageOf(node).rows(0).successAt.get(graph.unitOf(node)) !== 0));
-  for (const node of named) {
-    const { of } = graph.stageOf(node);
-    for (const stage of downstreamOf(graph.stageOf(node)).filter(({ ledger }) => ledger.aliases.size > 0)) {
-      const units = areRelated(of, stage.of) ? graph.related(of, graph.unitOf(node), stage.of) : graph.active(stage.of);
-      for (const other of units.map((unit) => graph.node(stage, unit)))
-        if (standing.isTiedByLineage(other)) forced.add(other);
+  const forced = new Set(
+    named.filter((unitTask) => graph.stageOf(unitTask).rows(0).successAt.get(graph.unitOf(unitTask)) !== 0),
+  );
+  for (const unitTask of named) {
+    const { of } = graph.stageOf(unitTask);
+    for (const stage of downstreamOf(graph.stageOf(unitTask)).filter(({ ledger }) => ledger.aliases.size > 0)) {
+      const units = areRelated(of, stage.of)
+        ? graph.related(of, graph.unitOf(unitTask), stage.of)
+        : graph.active(stage.of);
+      for (const other of units.map((unit) => graph.unitTask(stage, unit)))
+        if (identities.isTiedByLineage(other)) forced.add(other);
     }
   }
   return { goals: only.length + until.length > 0 ? goals : undefined, forced: [...forced] };

@@ -4,9 +4,9 @@ import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, StartRecord } from '../journal/records.ts';
 import { type Change, changedDependencies, changedLists, describeChange, ownChanges } from './changes.ts';
 import { type Demand, NOBODY } from './demand.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import { haveSameUpstream } from './identities.ts';
 import type { Stage } from './stages.ts';
-import { haveSameUpstream } from './standing.ts';
 
 export { type Change, describeChange };
 
@@ -22,20 +22,21 @@ export interface RunReason {
 }
 
 const NEVER_RAN: RunReason = { summary: 'never ran', changes: [] };
-/** So many of a task's stale nodes are enough to tell what an edit was. */
+/** So many of a task's stale unit tasks are enough to tell what an edit was. */
 const SAMPLE = 3000;
 
 /** Why an instance that is outstanding has to run. */
-export function reasonFor(plan: Planned, node: Node, replica: number): RunReason {
-  const { graph, standing } = plan.demand;
-  const rows = graph.stageOf(node).rows(replica);
-  const unit = graph.unitOf(node);
+export function reasonFor(plan: Planned, unitTask: UnitTask, replica: number): RunReason {
+  const { graph, identities } = plan.demand;
+  const rows = graph.stageOf(unitTask).rows(replica);
+  const unit = graph.unitOf(unitTask);
   if (rows.flags.get(unit) === 0) return NEVER_RAN;
-  const recut = recutOf(plan, node);
+  const recut = recutOf(plan, unitTask);
   if (recut) return { summary: `its split starts over: ${describeChange(recut)}`, changes: [recut] };
-  if (standing.isInstanceCurrent(node, replica)) return { summary: whyAgain(plan, node, replica), changes: [] };
+  if (identities.isInstanceCurrent(unitTask, replica))
+    return { summary: whyAgain(plan, unitTask, replica), changes: [] };
 
-  const { own, upstream } = staleness(plan, node, replica);
+  const { own, upstream } = staleness(plan, unitTask, replica);
   const changes = [...own, ...upstreamChange(graph, upstream)];
   const phrases = changes.map(describeChange);
   if (rows.has(unit, Flag.failed)) {
@@ -51,14 +52,14 @@ export function reasonFor(plan: Planned, node: Node, replica: number): RunReason
 
 /** What has made a task's finished work stale, each change once. Upstream changes are named by task. */
 export function changesOf(plan: Planned, stage: Stage): Change[] {
-  const { graph, standing } = plan.demand;
-  const isStale = (node: Node): boolean =>
-    stage.rows(0).successAt.get(graph.unitOf(node)) !== 0 && !standing.isCurrent(node);
+  const { graph, identities } = plan.demand;
+  const isStale = (unitTask: UnitTask): boolean =>
+    stage.rows(0).successAt.get(graph.unitOf(unitTask)) !== 0 && !identities.isCurrent(unitTask);
   const changes = new Map<string, Change>();
   const tasks = new Set<string>();
   const sample = Math.max(3, Math.floor(SAMPLE / graph.stages.length));
-  for (const node of graph.nodesOf(stage).filter(isStale).slice(0, sample)) {
-    const { own, upstream } = staleness(plan, node, 0);
+  for (const unitTask of graph.unitTasksOf(stage).filter(isStale).slice(0, sample)) {
+    const { own, upstream } = staleness(plan, unitTask, 0);
     for (const change of own) {
       // Changes that differ only in their unit's id, path or values are one edit.
       const key =
@@ -71,65 +72,75 @@ export function changesOf(plan: Planned, stage: Stage): Change[] {
 }
 
 /** Follows a stale instance's changed dependencies up to the first whose change is its own. */
-export function originOf(plan: Planned, node: Node, replica: number): { node: Node; changes: Change[] } | undefined {
-  let [origin] = staleness(plan, node, replica).upstream;
+export function originOf(
+  plan: Planned,
+  unitTask: UnitTask,
+  replica: number,
+): { unitTask: UnitTask; changes: Change[] } | undefined {
+  let [origin] = staleness(plan, unitTask, replica).upstream;
   while (origin !== undefined) {
     const { own, upstream } = staleness(plan, origin, 0);
-    if (own.length > 0) return { node: origin, changes: own };
+    if (own.length > 0) return { unitTask: origin, changes: own };
     [origin] = upstream;
   }
   return undefined;
 }
 
-export function upstreamChange(graph: Graph, dependencies: readonly Node[]): Change[] {
+export function upstreamChange(graph: Graph, dependencies: readonly UnitTask[]): Change[] {
   const names = dependencies.map((dependency) => graph.nameOf(dependency));
   return names.length > 0 ? [{ what: `upstream ${someOf(names, 3)} changed` }] : [];
 }
 
 /** How the instance differs from its last success. Nothing, if it has had none. */
-function staleness({ demand, history }: Planned, node: Node, replica: number): { own: Change[]; upstream: Node[] } {
-  const { graph, standing } = demand;
-  const stage = graph.stageOf(node);
-  const unit = graph.unitOf(node);
+function staleness(
+  { demand, history }: Planned,
+  unitTask: UnitTask,
+  replica: number,
+): { own: Change[]; upstream: UnitTask[] } {
+  const { graph, identities } = demand;
+  const stage = graph.stageOf(unitTask);
+  const unit = graph.unitOf(unitTask);
   const rows = stage.rows(replica);
   const since = rows.successStartAt.get(unit) || rows.successAt.get(unit);
   if (since === 0) return { own: [], upstream: [] };
   const was: Basis | undefined = history.recordAt<StartRecord | EndRecord>(since)?.basis;
   if (!was) return { own: [{ what: 'its identity changed' }], upstream: [] };
-  const now = standing.basisOf(node);
+  const now = identities.basisOf(unitTask);
   const own = ownChanges(history.state, was, now, stage.ledger.generations.get(unit));
   if (haveSameUpstream(was, now)) {
     if (own.length === 0 && stage.replicas?.salts) own.push({ what: 'the values that it sweeps changed' });
     return { own, upstream: [] };
   }
-  own.push(...changedLists(graph, history, node, since));
-  const upstream = changedDependencies(standing, history, node, since);
+  own.push(...changedLists(graph, history, unitTask, since));
+  const upstream = changedDependencies(identities, history, unitTask, since);
   if (own.length + upstream.length === 0) own.push({ what: 'the set of instances or units that it reads changed' });
   return { own, upstream };
 }
 
 /** Why a split that has been cut is to be cut again. */
-function recutOf({ demand }: Planned, node: Node): Change | undefined {
-  const { replicas } = demand.graph.stageOf(node);
-  const cut = replicas?.split ? demand.standing.cutOf(node) : undefined;
-  if (!cut || !demand.needsCut(node)) return undefined;
+function recutOf({ demand }: Planned, unitTask: UnitTask): Change | undefined {
+  const { replicas } = demand.graph.stageOf(unitTask);
+  const cut = replicas?.split ? demand.identities.cutOf(unitTask) : undefined;
+  if (!cut || !demand.needsCut(unitTask)) return undefined;
   const count = replicas!.suffixes.length;
   if (cut.count === count) return { what: 'what it reads was made again' };
   return { what: 'replica count', was: String(cut.count), now: String(count) };
 }
 
 /** For an instance whose last success still stands. */
-function whyAgain({ demand, history }: Planned, node: Node, replica: number): string {
-  const { graph, standing } = demand;
-  const stage = graph.stageOf(node);
-  if (!demand.isRestore(node)) return 'runs again only if a list, an input or an upstream result turns out to differ';
+function whyAgain({ demand, history }: Planned, unitTask: UnitTask, replica: number): string {
+  const { graph, identities } = demand;
+  const stage = graph.stageOf(unitTask);
+  if (!demand.isRestore(unitTask))
+    return 'runs again only if a list, an input or an upstream result turns out to differ';
   const reader =
-    graph.findDependent(node, (other, { reads }) => reads.length > 0 && demand.isWanted(other)) ?? demand.askerOf(node);
+    graph.findDependent(unitTask, (other, { reads }) => reads.length > 0 && demand.isWanted(other)) ??
+    demand.askerOf(unitTask);
   const purpose = reader === NOBODY ? '' : ` for ${graph.nameOf(reader)}`;
   if (stage.service) return `is a service, started again${purpose}`;
   const losses = stage.products.flatMap(({ name }, product) => {
-    if (standing.isInPlace(node, replica, product)) return [];
-    const offset = stage.rows(replica).gone(name).get(graph.unitOf(node));
+    if (identities.isInPlace(unitTask, replica, product)) return [];
+    const offset = stage.rows(replica).gone(name).get(graph.unitOf(unitTask));
     const record = history.recordAt<JournalRecord>(offset);
     if (record?.t === 'reclaim') return [`product ${name} was reclaimed`];
     if (record?.t === 'lost') return [record.detail];

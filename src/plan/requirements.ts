@@ -18,11 +18,11 @@ import { faultsOf } from '../journal/shortfalls.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { parseBoolean } from '../recipe/reader.ts';
 import type { Requirement } from '../recipe/types.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import type { Places } from './places.ts';
 import { recordedResults, resultsOf } from './results.ts';
 import type { Stage } from './stages.ts';
-import type { Standing } from './standing.ts';
 
 const PER_INSTANCE = new Set<unknown>(['result', 'results', 'unit', 'replica']);
 const MOST_CHARACTERS = 200;
@@ -35,44 +35,44 @@ export class Requirements {
 
   constructor(
     private readonly places: Places,
-    private readonly standing: Standing,
+    private readonly identities: Identities,
     private readonly history: History,
   ) {}
 
   /** `verdict` holds the attempt's own results. */
-  check(node: Node, replica: number, verdict: Verdict | undefined): Checked {
+  check(unitTask: UnitTask, replica: number, verdict: Verdict | undefined): Checked {
     const { places, history } = this;
-    const requirements = this.of(places.graph.stageOf(node));
+    const requirements = this.of(places.graph.stageOf(unitTask));
     if (requirements.length === 0) return {};
     const results = lazyMapping(
       () => [],
       (task) => {
-        const other = places.neighbour(node, task);
+        const other = places.neighbour(unitTask, task);
         return other === undefined ? undefined : recordedResults(places, history, other);
       },
     );
-    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), places.scopeOf(node, replica));
+    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), places.scopeOf(unitTask, replica));
     return {
       checks: Object.fromEntries(requirements.map((requirement) => [requirement.name, outcomeOf(requirement, scope)])),
-      checksKey: this.keyOf(node),
+      checksKey: this.keyOf(unitTask),
     };
   }
 
-  /** Judges again the finished work whose checks have been edited. Gives the nodes that fail now, and why. */
-  recheck(): Map<Node, string> {
-    const { standing, history } = this;
-    const { graph } = standing;
-    const failing = new Map<Node, string>();
+  /** Judges again the finished work whose checks have been edited. Gives the unit tasks that fail now, and why. */
+  recheck(): Map<UnitTask, string> {
+    const { identities, history } = this;
+    const { graph } = identities;
+    const failing = new Map<UnitTask, string>();
     for (const stage of graph.stages.filter(({ requires }) => requires)) {
-      for (const node of graph.nodesOf(stage)) {
-        const [unit, key] = [graph.unitOf(node), this.keyOf(node)];
-        for (const replica of range(standing.widthOf(node))) {
+      for (const unitTask of graph.unitTasksOf(stage)) {
+        const [unit, key] = [graph.unitOf(unitTask), this.keyOf(unitTask)];
+        for (const replica of range(identities.widthOf(unitTask))) {
           const rows = stage.rows(replica);
-          if (rows.checksKey.get(unit) === key || !standing.isInstanceCurrent(node, replica)) continue;
-          const checked = this.check(node, replica, history.recordAt<EndRecord>(rows.successAt.get(unit)));
-          const [fault] = faultsOf(checked, standing.waiverOf(node, replica));
-          if (fault) failing.set(node, fault);
-          else history.record({ t: 'checked', ...graph.keyOf(node, replica), ...checked });
+          if (rows.checksKey.get(unit) === key || !identities.isInstanceCurrent(unitTask, replica)) continue;
+          const checked = this.check(unitTask, replica, history.recordAt<EndRecord>(rows.successAt.get(unit)));
+          const [fault] = faultsOf(checked, identities.waiverOf(unitTask, replica));
+          if (fault) failing.set(unitTask, fault);
+          else history.record({ t: 'checked', ...graph.keyOf(unitTask, replica), ...checked });
         }
       }
     }
@@ -84,9 +84,9 @@ export class Requirements {
   }
 
   /** A digest of the checks, and of all that they read which can change while the instance's identity does not. */
-  private keyOf(node: Node): number {
+  private keyOf(unitTask: UnitTask): number {
     const { graph, scopes } = this.places;
-    const stage = graph.stageOf(node);
+    const stage = graph.stageOf(unitTask);
     const { key, readsUnit } = getOrCreate(this.stageKeys, stage, () => {
       const scope = scopes.of(this.places.taskOf(stage));
       const paths = this.of(stage).flatMap(({ check }) => check.references.map(({ path }) => path));
@@ -98,7 +98,7 @@ export class Requirements {
         readsUnit: paths.some(([root]) => root === 'unit'),
       };
     });
-    return readsUnit ? foldText(key, stage.of.units.fieldOf(graph.unitOf(node), '*') ?? '') : key;
+    return readsUnit ? foldText(key, stage.of.units.fieldOf(graph.unitOf(unitTask), '*') ?? '') : key;
   }
 }
 

@@ -1,7 +1,7 @@
 import { fromJson, inferScalar, lazyMapping, type Mapping, type Value } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import type { EndRecord, Verdict } from '../journal/records.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import type { Places } from './places.ts';
 
 /** One attempt's results, as expressions read them. */
@@ -14,18 +14,18 @@ export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Map
   return lazyMapping(() => Object.keys(results), resultOf);
 }
 
-/** The results of a node's last success. Each is a list if the task has replicas. */
-export function recordedResults(places: Places, history: History, node: Node): Mapping {
+/** The results of a unit task's last success. Each is a list if the task has replicas. */
+export function recordedResults(places: Places, history: History, unitTask: UnitTask): Mapping {
   const { graph } = places;
   const known = new Map<number, Mapping>();
   const ofReplica = (replica: number): Mapping => {
-    const offset = graph.stageOf(node).rows(replica).successAt.get(graph.unitOf(node));
+    const offset = graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask));
     const results = known.get(replica) ?? resultsOf(history.recordAt<EndRecord>(offset));
     known.set(replica, results);
     return results;
   };
   return lazyMapping(
     () => ofReplica(0).keys(),
-    (name) => places.perReplica(node, (replica) => ofReplica(replica).get(name)),
+    (name) => places.perReplica(unitTask, (replica) => ofReplica(replica).get(name)),
   );
 }

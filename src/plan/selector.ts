@@ -4,9 +4,9 @@ import { UserError } from '../common/errors.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import { type Goal, isTarget, lastStagesOf } from './goals.ts';
-import type { Graph, Node } from './graph.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
-import type { Standing } from './standing.ts';
 
 /** `TASK`, `TASK[ID]` or `KIND=ID`, each part a glob. A task may be named with a replica's suffix, and a parent's own unit as `PARENT/ID`. */
 export class Selector {
@@ -52,27 +52,31 @@ export class Selector {
   }
 
   /** Among the active units, or with `ever` among all that were once listed. */
-  nodes(ever = false): Node[] {
+  unitTasks(ever = false): UnitTask[] {
     const { graph } = this;
-    const nodes = this.stages.flatMap((stage) =>
+    const unitTasks = this.stages.flatMap((stage) =>
       (ever && this.id !== undefined ? graph.known(stage.of) : graph.active(stage.of))
         .filter((unit) => this.id === undefined || this.isId(stage.of.units.ids[unit]!))
-        .map((unit) => graph.node(stage, unit)),
+        .map((unit) => graph.unitTask(stage, unit)),
     );
-    if (nodes.length === 0 && this.id !== undefined) throw this.noSuchUnit();
-    return nodes;
+    if (unitTasks.length === 0 && this.id !== undefined) throw this.noSuchUnit();
+    return unitTasks;
   }
 
-  includes(node: Node): boolean {
-    const stage = this.graph.stageOf(node);
+  includes(unitTask: UnitTask): boolean {
+    const stage = this.graph.stageOf(unitTask);
     return (
-      this.stages.includes(stage) && (this.id === undefined || this.isId(stage.of.units.ids[this.graph.unitOf(node)]!))
+      this.stages.includes(stage) &&
+      (this.id === undefined || this.isId(stage.of.units.ids[this.graph.unitOf(unitTask)]!))
     );
   }
 
-  instances(standing: Standing): { node: Node; replica: number }[] {
-    return this.nodes(true).flatMap((node) =>
-      this.replicasNamed(this.graph.stageOf(node), standing.widthOf(node)).map((replica) => ({ node, replica })),
+  instances(identities: Identities): { unitTask: UnitTask; replica: number }[] {
+    return this.unitTasks(true).flatMap((unitTask) =>
+      this.replicasNamed(this.graph.stageOf(unitTask), identities.widthOf(unitTask)).map((replica) => ({
+        unitTask,
+        replica,
+      })),
     );
   }
 

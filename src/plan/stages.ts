@@ -18,15 +18,15 @@ export interface Kind {
   /** `ignore` may give a unit's key, or its id under any parent. */
   isIgnored(key: string): boolean;
   readonly stages: Stage[];
-  /** By unit, once the graph has numbered its nodes. */
-  readonly firstNodes: Cells;
+  /** By unit, once the graph has numbered its unit tasks. */
+  readonly firstUnitTasks: Cells;
   /** By unit, the digests of ids that have been needed. */
   readonly idDigests: Cells;
   /** The stage whose instances list this kind's units. */
   lister?: Stage;
 }
 
-/** A task in the graph. With a unit it makes a node; a node with a replica is an instance. */
+/** A task in the graph. With a unit it makes a unit task; a unit task with a replica is an instance. */
 export interface Stage extends TaskOutline {
   readonly of: Kind;
   /** Its place among the stages of its kind. */
@@ -86,7 +86,7 @@ export function buildKinds(outline: Outline, state: State): Kind[] {
       ignoresAny: ignored.size > 0,
       isIgnored: (key) => ignored.has(key) || ignored.has(idInKey(key)),
       stages: [],
-      firstNodes: new Cells(),
+      firstUnitTasks: new Cells(),
       idDigests: new Cells(),
     };
     line.push(kind);

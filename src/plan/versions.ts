@@ -5,9 +5,9 @@ import { addDigests, fold } from '../common/digest.ts';
 import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
 import type { Link, Stage } from './stages.ts';
-import type { Standing } from './standing.ts';
 
 const NOW = Number.POSITIVE_INFINITY;
 
@@ -15,28 +15,28 @@ export function versionOf(rows: Rows, unit: number): number {
   return rows.sameAs.get(unit) || rows.successAt.get(unit);
 }
 
-/** Changes whenever a product that the node reads comes in another version. */
-export function versionsReadBy(standing: Standing, node: Node): number {
-  const { graph } = standing;
+/** Changes whenever a product that the unit task reads comes in another version. */
+export function versionsReadBy(identities: Identities, unitTask: UnitTask): number {
+  const { graph } = identities;
   let digest = 0;
-  graph.forEachDependency(node, (dependency, { to, reads }) => {
-    for (const replica of range(reads.length > 0 ? standing.widthOf(dependency) : 0))
+  graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
+    for (const replica of range(reads.length > 0 ? identities.widthOf(dependency) : 0))
       digest = addDigests(digest, fold(1, versionOf(to.rows(replica), graph.unitOf(dependency))));
   });
   return digest;
 }
 
-/** Finished work that must be done again before a node may run, since it read another version of `source`'s products. */
+/** Finished work that must be done again before a unit task may run, since it read another version of `source`'s products. */
 export interface Outdated {
-  readonly node: Node;
-  readonly source: Node;
+  readonly unitTask: UnitTask;
+  readonly source: UnitTask;
   /** Making its products again is enough: it has no final ones, and what stands on it reads only those. */
   readonly canBeRestored: boolean;
 }
 
-/** A node as it was made at some time. */
+/** A unit task as it was made at some time. */
 interface Work {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly at: number;
   readonly dependents: { work: Work; link: Link }[];
 }
@@ -46,15 +46,15 @@ interface Reading {
   readonly version: number;
 }
 
-/** By the node whose products were read. */
-type Readings = Map<Node, Reading[]>;
+/** By the unit task whose products were read. */
+type Readings = Map<UnitTask, Reading[]>;
 
 export class Versions {
   private affected: Set<Stage> | undefined;
   private readonly underGathers = new Map<string, Readings>();
 
   constructor(
-    private readonly standing: Standing,
+    private readonly identities: Identities,
     private readonly history: History,
   ) {}
 
@@ -65,43 +65,45 @@ export class Versions {
   }
 
   /** Each comes after those that it depends on. */
-  outdatedFor(node: Node): Outdated[] {
-    const { graph } = this.standing;
-    if (!this.isAffected(graph.stageOf(node)) || this.oldReadings(this.quickReadings(node)).length === 0) return [];
-    const outdated = new Map<Node, Outdated>();
-    const pending = this.oldReadings(this.readingsUnder({ node, at: NOW, dependents: [] }));
+  outdatedFor(unitTask: UnitTask): Outdated[] {
+    const { graph } = this.identities;
+    if (!this.isAffected(graph.stageOf(unitTask)) || this.oldReadings(this.quickReadings(unitTask)).length === 0)
+      return [];
+    const outdated = new Map<UnitTask, Outdated>();
+    const pending = this.oldReadings(this.readingsUnder({ unitTask, at: NOW, dependents: [] }));
     const seen = new Set<Work>();
     for (const [work, source] of pending) {
       if (seen.has(work) || work.at === NOW) continue;
       seen.add(work);
       for (const { work: dependent } of work.dependents) pending.push([dependent, source]);
-      if (!this.timesOf(work.node, NOW).includes(work.at)) continue;
-      const { products } = graph.stageOf(work.node);
+      if (!this.timesOf(work.unitTask, NOW).includes(work.at)) continue;
+      const { products } = graph.stageOf(work.unitTask);
       const canBeRestored =
         products.every(({ life }) => life === 'plain' || life === 'temporary') &&
         work.dependents.every(({ link }) => link.reads.length > 0);
-      outdated.set(work.node, { node: work.node, source, canBeRestored });
+      outdated.set(work.unitTask, { unitTask: work.unitTask, source, canBeRestored });
     }
-    return [...outdated.values()].sort((a, b) => graph.stageOf(a.node).depth - graph.stageOf(b.node).depth);
+    return [...outdated.values()].sort((a, b) => graph.stageOf(a.unitTask).depth - graph.stageOf(b.unitTask).depth);
   }
 
   /**
-   * Readings clash when the node that is about to run made one of them, or both were made on one unit. Units that
+   * Readings clash when the unit task that is about to run made one of them, or both were made on one unit. Units that
    * share a product may each have their own version, or appending one would redo its neighbours.
    */
-  private oldReadings(readings: Readings): [Work, Node][] {
-    const { graph } = this.standing;
-    const old: [Work, Node][] = [];
+  private oldReadings(readings: Readings): [Work, UnitTask][] {
+    const { graph } = this.identities;
+    const old: [Work, UnitTask][] = [];
     for (const [source, all] of readings) {
       const byUnit = new Map<string, Reading[]>();
       const isReadNow = all.some(({ by }) => by.at === NOW);
       for (const reading of all) {
-        const { kind, unit } = graph.keyOf(reading.by.node);
+        const { kind, unit } = graph.keyOf(reading.by.unitTask);
         getOrCreate(byUnit, isReadNow ? '' : `${kind}/${unit}`, () => []).push(reading);
       }
       // If it has to be restored once more, that will be yet another version.
       const readable = graph.stageOf(source).dependents.flatMap(({ reads }) => reads);
-      const present = isReadNow || this.standing.allInPlace(source, readable) ? this.versionAt(source, NOW) : undefined;
+      const present =
+        isReadNow || this.identities.allInPlace(source, readable) ? this.versionAt(source, NOW) : undefined;
       for (const group of byUnit.values()) {
         if (group.every(({ version }) => version === group[0]?.version)) continue;
         for (const { by, version } of group) if (version !== present) old.push([by, source]);
@@ -111,12 +113,12 @@ export class Versions {
   }
 
   /** Many units may stand on one gather, whose history is walked only once. */
-  private quickReadings(node: Node): Readings {
+  private quickReadings(unitTask: UnitTask): Readings {
     const gathers: Work[] = [];
-    const readings = this.readingsUnder({ node, at: NOW, dependents: [] }, gathers);
+    const readings = this.readingsUnder({ unitTask, at: NOW, dependents: [] }, gathers);
     for (const gather of gathers) {
-      const under = getOrCreate(this.underGathers, `${gather.node}@${gather.at}`, () => this.readingsUnder(gather));
-      const hasUnit = this.standing.graph.stageOf(node).of.parent !== undefined;
+      const under = getOrCreate(this.underGathers, `${gather.unitTask}@${gather.at}`, () => this.readingsUnder(gather));
+      const hasUnit = this.identities.graph.stageOf(unitTask).of.parent !== undefined;
       for (const source of hasUnit ? [...readings.keys()] : under.keys())
         readings.set(source, (readings.get(source) ?? []).concat(under.get(source) ?? []));
     }
@@ -125,19 +127,19 @@ export class Versions {
 
   /** With `gathers`, work without a unit is put there and not followed. */
   private readingsUnder(top: Work, gathers?: Work[]): Readings {
-    const { graph } = this.standing;
+    const { graph } = this.identities;
     const readings: Readings = new Map();
     const known = new Map<string, Work>();
     const pending = [top];
     for (const work of pending) {
-      graph.forEachDependency(work.node, (dependency, link) => {
+      graph.forEachDependency(work.unitTask, (dependency, link) => {
         if (!this.isAffected(link.to) || (link.orderOnly && link.reads.length === 0)) return;
-        if (!this.standing.isCurrent(dependency)) return;
+        if (!this.identities.isCurrent(dependency)) return;
         if (link.reads.length > 0 && isRemade(link.to))
           getOrCreate(readings, dependency, () => []).push({ by: work, version: this.versionAt(dependency, work.at) });
         for (const at of this.timesOf(dependency, work.at)) {
           getOrCreate(known, `${dependency}@${at}`, () => {
-            const earlier: Work = { node: dependency, at, dependents: [] };
+            const earlier: Work = { unitTask: dependency, at, dependents: [] };
             (gathers && !link.to.of.parent ? gathers : pending).push(earlier);
             return earlier;
           }).dependents.push({ work, link });
@@ -147,21 +149,21 @@ export class Versions {
     return readings;
   }
 
-  private versionAt(node: Node, time: number): number {
-    return this.replicaVersionsAt(node, time).reduce((latest, { version }) => Math.max(latest, version), 0);
+  private versionAt(unitTask: UnitTask, time: number): number {
+    return this.replicaVersionsAt(unitTask, time).reduce((latest, { version }) => Math.max(latest, version), 0);
   }
 
   /** When the first and the last of the replicas that stood at `time` read their own inputs. */
-  private timesOf(node: Node, time: number): number[] {
-    const times = this.replicaVersionsAt(node, time).map(({ readAt }) => readAt);
+  private timesOf(unitTask: UnitTask, time: number): number[] {
+    const times = this.replicaVersionsAt(unitTask, time).map(({ readAt }) => readAt);
     return [...new Set([times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))])];
   }
 
-  private replicaVersionsAt(node: Node, time: number): { version: number; readAt: number }[] {
-    const { graph } = this.standing;
-    const unit = graph.unitOf(node);
-    return range(this.standing.widthOf(node)).map((replica) => {
-      const rows = graph.stageOf(node).rows(replica);
+  private replicaVersionsAt(unitTask: UnitTask, time: number): { version: number; readAt: number }[] {
+    const { graph } = this.identities;
+    const unit = graph.unitOf(unitTask);
+    return range(this.identities.widthOf(unitTask)).map((replica) => {
+      const rows = graph.stageOf(unitTask).rows(replica);
       let version = versionOf(rows, unit);
       // A restore that gave the same stands for the success that it repeated.
       if (version <= time) return { version, readAt: rows.successAt.get(unit) };
@@ -174,7 +176,7 @@ export class Versions {
   private isAffected(stage: Stage): boolean {
     if (!this.affected) {
       const affected = new Set<Stage>();
-      for (const each of this.standing.graph.stages)
+      for (const each of this.identities.graph.stages)
         if (isRemade(each) || each.links.some(({ to }) => affected.has(to))) affected.add(each);
       this.affected = affected;
     }

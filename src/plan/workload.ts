@@ -1,6 +1,6 @@
 import { range } from '../common/collections.ts';
 import type { Demand } from './demand.ts';
-import type { Node } from './graph.ts';
+import type { UnitTask } from './graph.ts';
 import type { Kind, Stage } from './stages.ts';
 
 export interface StageWork {
@@ -23,43 +23,46 @@ export interface Unlisted {
 export class Workload {
   readonly stages = new Map<Stage, StageWork>();
   /** Each after those that it depends on. */
-  readonly nodes: Node[] = [];
+  readonly unitTasks: UnitTask[] = [];
   total = 0;
   /** Current now, but bound to change with what runs before them. */
-  private readonly swayed = new Set<Node>();
+  private readonly swayed = new Set<UnitTask>();
 
   constructor(private readonly demand: Demand) {
-    const { graph, standing } = demand;
+    const { graph, identities } = demand;
     for (const stage of graph.stages) {
       const work: StageWork = { total: 0, toRun: 0, discarded: 0, discardedSeconds: 0 };
-      for (const node of graph.nodesOf(stage)) {
-        if (demand.isOutstanding(node)) this.countDiscards(node, work);
-        if (demand.isWanted(node) && demand.isOnlyDoubted(node) && this.isSwayed(node)) this.swayed.add(node);
-        const toRun = demand.isWanted(node) ? this.replicasOf(node).length : 0;
-        work.total += toRun > 0 && this.startsOver(node) ? toRun : standing.widthOf(node);
+      for (const unitTask of graph.unitTasksOf(stage)) {
+        if (demand.isOutstanding(unitTask)) this.countDiscards(unitTask, work);
+        if (demand.isWanted(unitTask) && demand.isOnlyDoubted(unitTask) && this.isSwayed(unitTask))
+          this.swayed.add(unitTask);
+        const toRun = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;
+        work.total += toRun > 0 && this.startsOver(unitTask) ? toRun : identities.widthOf(unitTask);
         work.toRun += toRun;
-        if (toRun > 0) this.nodes.push(node);
+        if (toRun > 0) this.unitTasks.push(unitTask);
       }
       this.stages.set(stage, work);
       this.total += work.toRun;
     }
   }
 
-  replicasOf(node: Node): number[] {
+  replicasOf(unitTask: UnitTask): number[] {
     const { demand } = this;
-    const replicas = this.swayed.has(node) ? range(demand.standing.widthOf(node)) : demand.replicasToRun(node);
-    return replicas.length > 0 && this.startsOver(node)
-      ? range(demand.graph.stageOf(node).replicas!.suffixes.length)
+    const replicas = this.swayed.has(unitTask)
+      ? range(demand.identities.widthOf(unitTask))
+      : demand.replicasToRun(unitTask);
+    return replicas.length > 0 && this.startsOver(unitTask)
+      ? range(demand.graph.stageOf(unitTask).replicas!.suffixes.length)
       : replicas;
   }
 
   /** Whether a split is to be cut anew. */
-  startsOver(node: Node): boolean {
+  startsOver(unitTask: UnitTask): boolean {
     const { demand } = this;
-    if (!demand.graph.stageOf(node).replicas?.split) return false;
-    let isRemade = demand.needsCut(node);
+    if (!demand.graph.stageOf(unitTask).replicas?.split) return false;
+    let isRemade = demand.needsCut(unitTask);
     if (isRemade) return true;
-    demand.graph.forEachDependency(node, (dependency, { reads }) => {
+    demand.graph.forEachDependency(unitTask, (dependency, { reads }) => {
       if (reads.length > 0 && demand.isRestore(dependency)) isRemade = true;
     });
     return isRemade;
@@ -76,23 +79,23 @@ export class Workload {
     });
   }
 
-  private isSwayed(node: Node): boolean {
-    const { graph, standing } = this.demand;
-    const { allowFailed } = graph.stageOf(node);
+  private isSwayed(unitTask: UnitTask): boolean {
+    const { graph, identities } = this.demand;
+    const { allowFailed } = graph.stageOf(unitTask);
     let isSwayed = false;
-    graph.forEachDependency(node, (dependency, { orderOnly }) => {
-      if (!orderOnly && (this.swayed.has(dependency) || (allowFailed && !standing.isCurrent(dependency))))
+    graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
+      if (!orderOnly && (this.swayed.has(dependency) || (allowFailed && !identities.isCurrent(dependency))))
         isSwayed = true;
     });
     return isSwayed;
   }
 
-  private countDiscards(node: Node, work: StageWork): void {
-    const { graph, standing } = this.demand;
-    const stage = graph.stageOf(node);
-    const unit = graph.unitOf(node);
-    for (let replica = standing.widthOf(node) - 1; replica >= 0; replica--) {
-      if (stage.rows(replica).identity.get(unit) === 0 || standing.isInstanceCurrent(node, replica)) continue;
+  private countDiscards(unitTask: UnitTask, work: StageWork): void {
+    const { graph, identities } = this.demand;
+    const stage = graph.stageOf(unitTask);
+    const unit = graph.unitOf(unitTask);
+    for (let replica = identities.widthOf(unitTask) - 1; replica >= 0; replica--) {
+      if (stage.rows(replica).identity.get(unit) === 0 || identities.isInstanceCurrent(unitTask, replica)) continue;
       work.discarded++;
       work.discardedSeconds += stage.rows(replica).coreSeconds.get(unit);
     }

@@ -1,7 +1,7 @@
 import picomatch from 'picomatch';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { markOfThisProcess } from '../common/processes.ts';
-import { Ledger, type Rule, type Use } from './ledger.ts';
+import { GrantLog, type Rule, type Use } from './grant-log.ts';
 
 export type Deed = Pick<Use, 'action' | 'name' | 'workflow' | 'hash' | 'repeat'> & {
   /** Absent for this machine. */
@@ -20,7 +20,7 @@ export function matchesName(globs: readonly string[], name: string, nocase = fal
 const reaches = ({ targets }: Rule, { target }: Deed): boolean => !targets || targets.includes(target ?? '');
 
 /** A deny is read widely: in any letter case, by the workflow's name too, and one of `launch` stops a relaunch. An unknown name is empty, and matches. */
-function denialOf(ledger: Ledger, deed: Deed): UserError | undefined {
+function denialOf(ledger: GrantLog, deed: Deed): UserError | undefined {
   const deny = ledger.rules.find(
     (rule) =>
       rule.t === 'deny' &&
@@ -37,15 +37,15 @@ function denialOf(ledger: Ledger, deed: Deed): UserError | undefined {
 }
 
 export async function refuseIfDenied(deed: Deed): Promise<void> {
-  const denial = denialOf(new Ledger(), deed);
+  const denial = denialOf(new GrantLog(), deed);
   if (!denial) return;
   const { action, target = '', name } = deed;
-  await Ledger.change((_, record) => record({ t: 'refusal', action, target, name, why: denial.message }));
+  await GrantLog.change((_, record) => record({ t: 'refusal', action, target, name, why: denial.message }));
   throw denial;
 }
 
 /** Why a rule that names the deed does not cover it. */
-function shortfallOf(ledger: Ledger, rule: Rule, deed: Deed): string | undefined {
+function shortfallOf(ledger: GrantLog, rule: Rule, deed: Deed): string | undefined {
   const standing = ledger.standingOf(rule);
   if (deed.action === 'cancel') return standing === 'active' || standing === 'used up' ? undefined : `is ${standing}`;
   if (standing !== 'active') return `is ${standing}`;
@@ -59,7 +59,7 @@ function shortfallOf(ledger: Ledger, rule: Rule, deed: Deed): string | undefined
  * `isAgreed`: the person at the terminal has said yes.
  */
 export function authorise(deed: Deed & { target: string }, nonce: string, isAgreed = false): Promise<Use | string[]> {
-  return Ledger.change((ledger, record) => {
+  return GrantLog.change((ledger, record) => {
     const { hasWarnings: _, ...facts } = deed;
     const refuse = (why: string): void =>
       record({ t: 'refusal', action: deed.action, target: deed.target, name: deed.name, why });

@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { messageOf } from '../common/errors.ts';
 import { counted } from '../common/words.ts';
 import { type Check, type Observation, ok, problem, unknown, warning } from '../run/doctor/types.ts';
-import { Ledger } from './ledger.ts';
+import { GrantLog } from './grant-log.ts';
 import { policyFiles } from './places.ts';
 import { policyShape } from './policy.ts';
 import { readSettings } from './settings-file.ts';
@@ -65,9 +65,9 @@ async function* checkPolicies(): AsyncIterable<Observation> {
 }
 
 async function* checkGrants(): AsyncIterable<Observation> {
-  let ledger: Ledger;
+  let ledger: GrantLog;
   try {
-    ledger = new Ledger();
+    ledger = new GrantLog();
   } catch (error) {
     yield problem(messageOf(error), 'Ask the user: the damaged line may have been a deny.');
     return;

@@ -24,7 +24,7 @@ export interface Claim {
 
 export type Receipt = { readonly job?: string; readonly pid?: number } | { readonly refusal: string };
 
-export interface Standing extends Partial<Claim> {
+export interface LaunchStatus extends Partial<Claim> {
   readonly nonce: string;
   readonly state: LaunchState;
   readonly note: string;
@@ -35,7 +35,7 @@ const pathOf = (nonce: string, fact: 'claim' | 'receipt' | 'cancelled'): string 
 
 export const FAR_LOCK = join(FAR_DIR, 'lock');
 export const tokenOf = (nonce: string): string => `spflow-${nonce}`;
-export const isActive = ({ state }: Standing): boolean => ['starting', 'live', 'unknown'].includes(state);
+export const isActive = ({ state }: LaunchStatus): boolean => ['starting', 'live', 'unknown'].includes(state);
 
 export function claim(facts: Omit<Claim, 'at' | 'launcher'>): boolean {
   return writeRecordOnce(pathOf(facts.nonce, 'claim'), { ...facts, at: Date.now(), launcher: markOfThisProcess() });
@@ -50,7 +50,7 @@ export function noteCancelled(nonce: string): void {
 }
 
 /** Oldest first. Each of `doubted` that has not arrived is made void. */
-export async function standings(doubted: readonly string[] = []): Promise<Standing[]> {
+export async function standings(doubted: readonly string[] = []): Promise<LaunchStatus[]> {
   for (const nonce of doubted) writeRecordOnce(pathOf(nonce, 'claim'), { nonce, at: Date.now() });
   const claims = namesIn(FOLDER)
     .filter((name) => name.endsWith('.claim'))
@@ -59,7 +59,7 @@ export async function standings(doubted: readonly string[] = []): Promise<Standi
   let queue: Promise<Job[] | undefined> | undefined;
   const askSlurm = (): Promise<Job[] | undefined> => (queue ??= queueIfAnswered());
   const taken = new Set<string>();
-  const found: Standing[] = [];
+  const found: LaunchStatus[] = [];
   for (const claim of claims) {
     const [state, note] = await judge(claim, taken.has(claim.stateDir), askSlurm).catch(
       (error: unknown) => ['unknown', messageOf(error)] as const,

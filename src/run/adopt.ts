@@ -6,7 +6,7 @@ import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, LinkInto, StartRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { type Instance, Judge, type Judgement } from './attempt/judge.ts';
@@ -22,41 +22,41 @@ export interface Adoption {
 }
 
 /** Records as finished each instance whose products were made or changed elsewhere, are there and pass their floors. */
-export async function adoptProducts(layout: Layout, isChosen: (node: Node) => boolean): Promise<Adoption> {
-  const { graph, standing, lists } = layout;
+export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
+  const { graph, identities, lists } = layout;
   const judge = new Judge(layout);
   const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
-  standing.forget();
+  identities.forget();
   for (const stage of graph.stages.filter(
     ({ products, floors, lists }) => products.length + floors.length + lists.length > 0,
   )) {
-    await forEachConcurrently(graph.nodesOf(stage).filter(isChosen), async (node) => {
-      for (const replica of range(standing.widthOf(node))) {
+    await forEachConcurrently(graph.unitTasksOf(stage).filter(isChosen), async (unitTask) => {
+      for (const replica of range(identities.widthOf(unitTask))) {
         try {
-          if (await adoptOne(layout, judge, { node, replica }, adoption.unchecked))
-            adoption.adopted.push({ node, replica });
+          if (await adoptOne(layout, judge, { unitTask, replica }, adoption.unchecked))
+            adoption.adopted.push({ unitTask, replica });
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
-          adoption.refused.push({ node, replica, why: messageOf(error).split('\n')[0]! });
+          adoption.refused.push({ unitTask, replica, why: messageOf(error).split('\n')[0]! });
         }
       }
     });
     for (const kind of stage.lists) await lists.observe(kind);
-    standing.forget();
+    identities.forget();
   }
   return adoption;
 }
 
 async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
-  const { graph, standing, outputs, ownership, history, places } = layout;
-  const { node, replica } = instance;
-  const stage = graph.stageOf(node);
-  const [rows, unit] = [stage.rows(replica), graph.unitOf(node)];
+  const { graph, identities, outputs, ownership, history, places } = layout;
+  const { unitTask, replica } = instance;
+  const stage = graph.stageOf(unitTask);
+  const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
   const isKnown = rows.has(unit, Flag.known);
-  const isCurrent = standing.isInstanceCurrent(node, replica);
-  const paths = outputs.all(node, replica).filter(({ life }) => life !== 'persistent');
+  const isCurrent = identities.isInstanceCurrent(unitTask, replica);
+  const paths = outputs.all(unitTask, replica).filter(({ life }) => life !== 'persistent');
   if (isKnown) {
-    if (graph.state.open.has(graph.nameOf(node, replica))) return false;
+    if (graph.state.open.has(graph.nameOf(unitTask, replica))) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
     const foreign = paths.filter((_, at) => findings[at]?.is === 'foreign');
     const isSameWork = isCurrent || wasOnlyLost(layout, instance);
@@ -64,7 +64,7 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
     const isUnchanged = findings.every((finding) => finding.is !== 'foreign' || finding.mayBeSame);
     if (isCurrent && isUnchanged && !rows.has(unit, Flag.cleared)) {
       const [stamps, sites] = [stampsOf(await lookAt(ownership, foreign)), sitesOf(foreign) ?? {}];
-      history.record({ t: 'stamp', ...graph.keyOf(node, replica), stamps, sites, adopted: true });
+      history.record({ t: 'stamp', ...graph.keyOf(unitTask, replica), stamps, sites, adopted: true });
       return true;
     }
     const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
@@ -72,8 +72,8 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
   }
   const found = await examine(layout, judge, instance, isCurrent);
   if (!found) return false;
-  if (stage.unitInputs) await layout.readInputs(node);
-  if (isCurrent) layout.inspector.renew(node, 'adopted');
+  if (stage.unitInputs) await layout.readInputs(unitTask);
+  if (isCurrent) layout.inspector.renew(unitTask, 'adopted');
   for (const record of recordsOf(layout, instance, found)) history.record(record);
   const { completeness, result } = places.taskOf(stage);
   if (!isKnown && !completeness && !result)
@@ -82,12 +82,12 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
 }
 
 /** It is to be redone only because a final product had gone, which the user may have put back. */
-function wasOnlyLost({ graph, standing, history }: Layout, { node, replica }: Instance): boolean {
-  const { ledger, rows } = graph.stageOf(node);
-  const unit = graph.unitOf(node);
+function wasOnlyLost({ graph, identities, history }: Layout, { unitTask, replica }: Instance): boolean {
+  const { ledger, rows } = graph.stageOf(unitTask);
+  const unit = graph.unitOf(unitTask);
   const { successStartAt, successAt } = rows(replica);
   const was = history.recordAt<StartRecord | EndRecord>(successStartAt.get(unit) || successAt.get(unit))?.basis;
-  const now = standing.basisOf(node);
+  const now = identities.basisOf(unitTask);
   const apartFromGeneration = (basis: Basis): string => JSON.stringify({ ...basis, generation: undefined });
   const isLost = ledger.generations.get(unit)?.cause === 'final_gone' && was?.generation !== now.generation;
   return isLost && was !== undefined && apartFromGeneration(was) === apartFromGeneration(now);
@@ -107,9 +107,9 @@ async function examine(
   instance: Instance,
   wasFinished: boolean,
 ): Promise<Found | undefined> {
-  const { node, replica } = instance;
-  const stage = graph.stageOf(node);
-  const checks = checksOf(places, node, replica);
+  const { unitTask, replica } = instance;
+  const stage = graph.stageOf(unitTask);
+  const checks = checksOf(places, unitTask, replica);
   const present = await Promise.all(stage.products.map((_, product) => statIfPresent(checks.paths[product]!)));
   const absent = range(present.length).filter((product) => !present[product]);
   if (present.length > 0 && absent.length === present.length) return undefined;
@@ -124,7 +124,7 @@ async function examine(
   let floors: Verdict['floors'];
   const { completeness } = places.taskOf(stage);
   if (completeness) {
-    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, node, replica) }));
+    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, unitTask, replica) }));
     const countable = globs.filter(({ glob }) => glob.product === undefined || !absent.includes(glob.product));
     const names = await Promise.all(
       countable.map(async ({ glob }) => (await matchesOf(glob)).map((path) => basename(path))),
@@ -140,10 +140,10 @@ async function examine(
   }
   if (stage.replicas?.split) throw new UserError('nothing says which range each chunk covers');
   const yielded = await withAdoptionLog(places, instance, (log) => judge.yieldOf(instance, log));
-  const checked = requirements.check(node, replica, yielded.verdict);
+  const checked = requirements.check(unitTask, replica, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
-  const made = await lookAt(ownership, outputs.all(node, replica));
+  const made = await lookAt(ownership, outputs.all(unitTask, replica));
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },
@@ -154,24 +154,24 @@ async function examine(
 }
 
 function recordsOf(
-  { graph, standing }: Layout,
-  { node, replica }: Instance,
+  { graph, identities }: Layout,
+  { unitTask, replica }: Instance,
   { verdict, lists = [], absent, made, links }: Found,
 ): JournalRecord[] {
-  const stage = graph.stageOf(node);
-  const identity = standing.work(node);
-  let isGrounded = !standing.isTentative(node);
+  const stage = graph.stageOf(unitTask);
+  const identity = identities.work(unitTask);
+  let isGrounded = !identities.isTentative(unitTask);
   if (!stage.of.parent && (!isGrounded || stage.allowFailed)) throw new UserError('nothing says which units it covers');
-  graph.forEachDependency(node, (dependency, { orderOnly }) => {
-    if (stage.of.parent && !orderOnly && !standing.isCurrent(dependency)) isGrounded = false;
+  graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
+    if (stage.of.parent && !orderOnly && !identities.isCurrent(dependency)) isGrounded = false;
   });
-  const key = graph.keyOf(node, replica);
+  const key = graph.keyOf(unitTask, replica);
   const at = Date.now();
   const alias = {
     t: 'alias',
-    ...graph.keyOf(node),
+    ...graph.keyOf(unitTask),
     at,
-    from: standing.lineageIdentityOf(node),
+    from: identities.lineageIdentityOf(unitTask),
     to: identity,
     byLineage: true,
   } as const;
@@ -182,8 +182,8 @@ function recordsOf(
       t: 'end',
       ...key,
       at,
-      identity: standing.instanceIdentity(node, replica),
-      basis: standing.basisOf(node),
+      identity: identities.instanceIdentity(unitTask, replica),
+      basis: identities.basisOf(unitTask),
       adopted: true,
       sites: sitesOf(made.map(({ output }) => output)),
       stamps: stampsOf(made),

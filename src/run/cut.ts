@@ -4,7 +4,7 @@ import { hasEntry } from '../common/files.ts';
 import { toText } from '../expression/index.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import { contentsOf } from '../products/contents.ts';
 import { keepGained } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
@@ -12,28 +12,28 @@ import type { LaunchContext } from './launch/context.ts';
 import type { Office } from './office.ts';
 
 /** Journals a new cut of a split, after removing what the old one left, so that a gather sees chunks of one cut only. */
-export async function cutSplit(office: Office, context: LaunchContext, node: Node): Promise<void> {
+export async function cutSplit(office: Office, context: LaunchContext, unitTask: UnitTask): Promise<void> {
   const { layout, journal, trash, ownership } = office;
-  const { graph, places, standing, outputs } = layout;
-  const stage = graph.stageOf(node);
-  const unit = graph.unitOf(node);
+  const { graph, places, identities, outputs } = layout;
+  const stage = graph.stageOf(unitTask);
+  const unit = graph.unitOf(unitTask);
   const split = places.taskOf(stage).replicas!.split!;
-  const text = toText(split.evaluate(context.scopeOf({ node, replica: 0 }, { attempt: 1, cpus: 1 })));
+  const text = toText(split.evaluate(context.scopeOf({ unitTask, replica: 0 }, { attempt: 1, cpus: 1 })));
   const total = /^\d+$/.test(text.trim()) ? Number(text) : 0;
   if (total < 1 || !Number.isSafeInteger(total))
     fail(`A split needs a whole number of at least 1, and this is ${text}.`, split.at);
   const count = stage.replicas!.suffixes.length;
-  const cut: Cut = { identity: standing.identityOf(node), total, count, reading: standing.readingOf(node) };
+  const cut: Cut = { identity: identities.identityOf(unitTask), total, count, reading: identities.readingOf(unitTask) };
 
   const before = stage.ledger.cuts.get(unit);
-  const oldReplicas = range(before ? places.widthOf(node) : 0).filter((replica) =>
+  const oldReplicas = range(before ? places.widthOf(unitTask) : 0).filter((replica) =>
     stage.rows(replica).has(unit, Flag.known),
   );
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];
   for (const [product, { name, life }] of stage.products.entries()) {
     for (const replica of life === 'persistent' || life === 'local' ? [] : oldReplicas) {
-      const output = outputs.product(node, replica, product);
+      const output = outputs.product(unitTask, replica, product);
       if (!hasEntry(output.path)) continue;
       if (life === 'final') {
         output.checkPath();
@@ -49,12 +49,12 @@ export async function cutSplit(office: Office, context: LaunchContext, node: Nod
     }
     if (life === 'final')
       for (const replica of range(Math.min(count, total)))
-        obsolete.delete(places.productPath(node, replica, product, cut));
+        obsolete.delete(places.productPath(unitTask, replica, product, cut));
   }
-  await trash.pathsFreed(graph.keyOf(node));
+  await trash.pathsFreed(graph.keyOf(unitTask));
   journal.record({
     t: 'cut',
-    ...graph.keyOf(node),
+    ...graph.keyOf(unitTask),
     cut: obsolete.size > 0 ? { ...cut, obsolete: [...obsolete], obsoleteKeys } : cut,
   });
 }

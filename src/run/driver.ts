@@ -2,23 +2,23 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
-import { additionsOf } from './additions/index.ts';
 import { HOST_UNREACHABLE, NO_MORE_STEPS } from './attempt/causes.ts';
 import { Execution } from './attempt/execution.ts';
 import { cutSplit } from './cut.ts';
+import { Inspections } from './executors/inspections.ts';
+import { hooksOf } from './hooks.ts';
 import type { Office } from './office.ts';
 import { policyOf } from './policy.ts';
 import { cancelInherited } from './recovery/inheritance.ts';
 import { recover } from './recovery/recover.ts';
-import { endRemains } from './runner/remains.ts';
+import { endLeftoverProcesses } from './runner/records.ts';
 import { runnersDir } from './runner/runner.ts';
 import { type RunSettings, Session } from './session.ts';
 import { longTimeout } from './timers.ts';
-import { Inspections } from './venues/inspections.ts';
 
 const CHECKPOINT_MS = 1000;
 /** How often Slurm is asked about an allocation that shows no sign of trouble: its end can be moved, or it can go. */
@@ -46,7 +46,7 @@ export class Driver {
     this.scheduler = new Scheduler(demand, policyOf(office.layout, settings.placement, settings), settings.resumed);
     this.session = new Session(office, settings, this.aborter.signal, () => this.scheduler.identitiesChanged());
     this.session.onInputEdited = () => this.scheduler.halt('edited');
-    this.inspections = new Inspections(this.session.venues, this.scheduler, office.notice, this.aborter.signal);
+    this.inspections = new Inspections(this.session.executors, this.scheduler, office.notice, this.aborter.signal);
   }
 
   /** How the last allocation that was lost had ended. */
@@ -56,12 +56,12 @@ export class Driver {
 
   async run(): Promise<Ending> {
     const { journal, layout, notice } = this.office;
-    const { venues } = this.session;
+    const { executors } = this.session;
     const { timeout } = layout.recipe;
     mkdirSync(runnersDir(journal.stateDir), { recursive: true });
     const intervals = [
       setInterval(() => this.track(journal.checkpoint()), CHECKPOINT_MS),
-      setInterval(() => venues.ids.map((id) => this.track(this.inspections.inspect(id))), INSPECTION_MS),
+      setInterval(() => executors.ids.map((id) => this.track(this.inspections.inspect(id))), INSPECTION_MS),
     ];
     if (timeout) {
       this.after(timeout, () => {
@@ -69,7 +69,7 @@ export class Driver {
         this.halt('failed');
       });
     }
-    this.session.additions = await additionsOf(this.session);
+    this.session.hooks = await hooksOf(this.session);
     const watch = this.settings.watch ? await this.watchLists() : undefined;
     const ending = await new Promise<Ending>((resolve) => {
       this.finish = resolve;
@@ -92,12 +92,11 @@ export class Driver {
   /** Gives back what is held, and leaves nothing of the run that the next would have to settle. */
   private async windUp(): Promise<void> {
     const { journal } = this.office;
-    const { venues } = this.session;
-    for (const addition of this.session.additions)
-      await addition.finishing?.().catch((error: unknown) => this.abort(error));
-    for (const id of venues.ids) this.track(venues.release(id));
+    const { executors } = this.session;
+    for (const hook of this.session.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
+    for (const id of executors.ids) this.track(executors.release(id));
     while (this.underway.size > 0) await Promise.all(this.underway);
-    if (this.session.hasRunners) await endRemains(`${this.settings.id}-`, 0);
+    if (this.session.hasRunners) await endLeftoverProcesses(`${this.settings.id}-`, 0);
     if (this.fatal) throw this.fatal.error;
     if (this.settings.inheritance.size > 0) await cancelInherited(this.office, [...this.settings.inheritance.values()]);
     if (journal.state.open.size > 0) await recover(this.office, false, { leavesUnsent: true });
@@ -137,14 +136,14 @@ export class Driver {
   private perform(action: Action): void {
     const { scheduler, session } = this;
     if (action.type === 'acquire') this.track(this.acquire(action));
-    else if (action.type === 'release') this.track(session.venues.release(action.allocation));
+    else if (action.type === 'release') this.track(session.executors.release(action.allocation));
     else if (action.type === 'start') this.track(this.execute(action.attempt));
     else if (action.type === 'stop') session.executions.get(action.attempt)?.stop('interrupted', 'the run was stopped');
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
     else if (action.type === 'reclaim') this.track(this.reclaim(action));
     else if (action.type === 'unbook') this.track(this.unbook(action.booking));
     else if (action.type === 'finish') this.track(this.end(action.ending));
-    else this.track(this.prepare(action.type, action.node));
+    else this.track(this.prepare(action.type, action.unitTask));
   }
 
   /** A line added to a watched list at the last moment is still taken up. */
@@ -160,7 +159,7 @@ export class Driver {
   }
 
   private async acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): Promise<void> {
-    const capacity = await this.session.venues.acquire(allocation, backend, nodes);
+    const capacity = await this.session.executors.acquire(allocation, backend, nodes);
     this.scheduler.tick(Date.now() / 1000);
     if (capacity) this.scheduler.granted(allocation, capacity);
   }
@@ -169,7 +168,7 @@ export class Driver {
     let freed = false;
     try {
       const { trash, layout } = this.office;
-      freed = await trash.reclaim(layout.outputs.product(action.node, action.replica, action.product), action.why);
+      freed = await trash.reclaim(layout.outputs.product(action.unitTask, action.replica, action.product), action.why);
     } catch (error) {
       if (!(error instanceof RecipeError)) throw error;
       this.office.notice(error.message);
@@ -179,37 +178,38 @@ export class Driver {
   }
 
   private async unbook(booking: Booking): Promise<void> {
-    const { stays, venues } = this.session;
+    const { groupRuns, executors } = this.session;
     try {
-      await stays.leave(booking, (venue) => venues.holds(venue));
+      await groupRuns.leave(booking, (executor) => executors.holds(executor));
     } finally {
       this.scheduler.unbooked(booking);
     }
   }
 
-  private async prepare(what: 'read_inputs' | 'cut', node: Node): Promise<void> {
+  private async prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): Promise<void> {
     const { office, session } = this;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(office, session.context(), node);
-      const [missing] = what === 'cut' ? [] : (await office.layout.readInputs(node, session.context().places)).missing;
+      if (what === 'cut') await cutSplit(office, session.context(), unitTask);
+      const [missing] =
+        what === 'cut' ? [] : (await office.layout.readInputs(unitTask, session.context().places)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.badInput) throw error;
       const record = session.recordFailure(
-        { node, replica: 0 },
+        { unitTask, replica: 0 },
         { failure: { cause: 'launch', message: messageOf(error) } },
       );
-      session.tell({ type: 'ended', name: office.layout.graph.nameOf(node, 0), record });
+      session.tell({ type: 'ended', name: office.layout.graph.nameOf(unitTask, 0), record });
     } finally {
-      this.scheduler.prepared(node, succeeded);
+      this.scheduler.prepared(unitTask, succeeded);
     }
   }
 
   private async execute(attempt: Attempt): Promise<void> {
     const { scheduler, session } = this;
-    const execution = new Execution(session, attempt, session.venues.get(attempt.allocation)!, (event) => {
+    const execution = new Execution(session, attempt, session.executors.get(attempt.allocation)!, (event) => {
       scheduler[event](attempt);
       this.pump();
     });
@@ -223,7 +223,7 @@ export class Driver {
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
     if (outcome === 'lost')
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));
-    for (const addition of session.additions) addition.ended?.(execution);
+    for (const hook of session.hooks) hook.ended?.(execution);
     session.executions.delete(attempt);
     scheduler.ended(attempt, outcome);
   }

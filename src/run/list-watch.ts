@@ -14,7 +14,7 @@ export async function watchLists(
   onChange: () => void,
   onError: (error: unknown) => void,
 ): Promise<ListWatch> {
-  const { graph, lists, standing } = layout;
+  const { graph, lists, identities } = layout;
   const unitCount = (): string =>
     graph.whole.children.map((kind) => `${graph.active(kind).length} ${kind.name} units`).join(', ');
   let latest = Promise.resolve(false);
@@ -36,7 +36,7 @@ export async function watchLists(
       notice(`The list has changed, but cannot be used as it is:\n${messageOf(error)}`);
     }
     if (!lists.changed) return false;
-    standing.forget();
+    identities.forget();
     notice(`The list has changed: now ${unitCount()}.`);
     onChange();
     return true;

@@ -2,8 +2,8 @@ import type { Journal } from '../journal/journal.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { Mover } from '../products/moving.ts';
 import { Trash } from '../products/reclaiming.ts';
-import { Clerk } from './attempt/clerk.ts';
 import { Judge } from './attempt/judge.ts';
+import { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { InputWatch } from './reading/watch.ts';
 
 /** What every command that writes a campaign's state works with. */
@@ -11,7 +11,7 @@ export interface Office extends Mover {
   readonly layout: Layout;
   readonly judge: Judge;
   readonly inputs: InputWatch;
-  readonly clerk: Clerk;
+  readonly verdicts: VerdictRecorder;
   readonly trash: Trash;
 }
 
@@ -20,5 +20,5 @@ export function openOffice(layout: Layout, journal: Journal, notice: (message: s
   const judge = new Judge(layout, inputs);
   const mover = { journal, ownership: layout.ownership, notice };
   const trash = new Trash(mover);
-  return { ...mover, layout, judge, inputs, trash, clerk: new Clerk(layout, mover, judge, trash) };
+  return { ...mover, layout, judge, inputs, trash, verdicts: new VerdictRecorder(layout, mover, judge, trash) };
 }

@@ -10,15 +10,15 @@ import type { Instance } from './attempt/judge.ts';
 /** Gives `read` the log that speaks for work made elsewhere: what the task's `on_adopt` prints, or else its own. */
 export async function withAdoptionLog<T>(
   places: Places,
-  { node, replica }: Instance,
+  { unitTask, replica }: Instance,
   read: (log: LogRange) => Promise<T>,
 ): Promise<T> {
-  const { onAdopt } = places.taskOf(places.graph.stageOf(node));
-  if (onAdopt.length === 0) return read({ path: places.logOf(node, replica), from: 0, prefixed: false });
-  const scope = places.scopeOf(node, replica);
+  const { onAdopt } = places.taskOf(places.graph.stageOf(unitTask));
+  if (onAdopt.length === 0) return read({ path: places.logOf(unitTask, replica), from: 0, prefixed: false });
+  const scope = places.scopeOf(unitTask, replica);
   const script = onAdopt.map((line) => line.render(scope)).join('\n');
   const { failed, all, shortMessage } = await execa('bash', ['-euo', 'pipefail', '-c', script], {
-    cwd: places.dirOf(node, replica),
+    cwd: places.dirOf(unitTask, replica),
     stdin: 'ignore',
     all: true,
     reject: false,

@@ -37,10 +37,10 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
     .map((stage) => places.taskOf(stage));
   const unmet = [...layout.lists.missing, ...tasks.flatMap((task) => layout.findings.get(task)!.missing)];
   await forEachConcurrently(
-    workload.nodes.filter((node) => graph.stageOf(node).unitInputs),
-    async (node) => {
-      for (const text of places.taskOf(graph.stageOf(node)).inputs.filter(isPerUnit)) {
-        const path = places.inputPath(text, node, 0);
+    workload.unitTasks.filter((unitTask) => graph.stageOf(unitTask).unitInputs),
+    async (unitTask) => {
+      for (const text of places.taskOf(graph.stageOf(unitTask)).inputs.filter(isPerUnit)) {
+        const path = places.inputPath(text, unitTask, 0);
         if (path && !(await statIfPresent(path)))
           unmet.push({ message: `the input ${path} does not exist`, at: text.at });
       }

@@ -1,6 +1,6 @@
 import { SignalCheck } from '../backends/slurm/signals.ts';
 import type { EndRecord, Verdict } from '../journal/records.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import { Places } from '../plan/places.ts';
@@ -9,19 +9,19 @@ import { RecipeError } from '../recipe/diagnostics.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
-import type { Addition } from './additions/index.ts';
 import { writeInlineArtifacts } from './artifacts.ts';
 import type { Execution } from './attempt/execution.ts';
 import type { Instance } from './attempt/judge.ts';
 import { Reads } from './attempt/reads.ts';
 import { ResultFiles } from './attempt/result-files.ts';
+import { Executors } from './executors/executors.ts';
+import { GroupRuns } from './executors/group-runs.ts';
+import type { Hook } from './hooks.ts';
 import { LaunchContext, type Whereabouts } from './launch/context.ts';
 import type { Observer } from './observer.ts';
 import type { Office } from './office.ts';
 import type { PolicyOptions } from './policy.ts';
 import type { Inheritance } from './recovery/inheritance.ts';
-import { Stays } from './venues/stays.ts';
-import { Venues } from './venues/venues.ts';
 
 export interface RunSettings extends PolicyOptions {
   readonly id: string;
@@ -33,15 +33,15 @@ export interface RunSettings extends PolicyOptions {
   readonly watch?: boolean;
   /** The batch jobs of an earlier driver that this run adopts, and their nodes. */
   readonly inheritance: Inheritance;
-  readonly resumed: readonly Node[];
+  readonly resumed: readonly UnitTask[];
 }
 
 /** What the attempts of one run share. */
 export class Session {
   readonly layout: Layout;
   readonly tell: Observer;
-  readonly venues: Venues;
-  readonly stays: Stays;
+  readonly executors: Executors;
+  readonly groupRuns: GroupRuns;
   readonly executions = new Map<Attempt, Execution>();
   readonly reads: Reads;
   /** What has stood in an attempt's way, by path. */
@@ -50,7 +50,7 @@ export class Session {
   readonly signalCheck = new SignalCheck((why) =>
     this.office.notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`),
   );
-  additions: readonly Addition[] = [];
+  hooks: readonly Hook[] = [];
   /** No attempt that reads the input could count, so the run has to end. */
   onInputEdited: () => void = () => {};
   private latest: { readonly context: LaunchContext; readonly version: number } | undefined;
@@ -77,8 +77,8 @@ export class Session {
       tell: this.tell,
       nextRunnerName: () => `${settings.id}-${++this.runners}`,
     };
-    this.venues = new Venues(layout.recipe, settings.jobs, options, settings.inheritance);
-    this.stays = new Stays(layout.places);
+    this.executors = new Executors(layout.recipe, settings.jobs, options, settings.inheritance);
+    this.groupRuns = new GroupRuns(layout.places);
   }
 
   get hasRunners(): boolean {
@@ -88,11 +88,11 @@ export class Session {
   /** Values may name nodes, so they are worked out anew whenever an allocation comes or goes. */
   context(): LaunchContext {
     const { recipe, graph, places, history } = this.layout;
-    const { version } = this.venues;
+    const { version } = this.executors;
     if (this.latest?.version === version) return this.latest.context;
     const scopes = createScopes(recipe, {
       runDir: places.runDir,
-      nodesOf: (backend) => this.venues.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
+      nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
       frozenPath: (artifact) => this.settings.frozen.get(artifact),
     });
     writeInlineArtifacts(recipe, scopes, places.runDir);
@@ -103,9 +103,9 @@ export class Session {
   }
 
   /** The attempt of this instance that is under way. */
-  executionOf({ node, replica }: Instance): Execution | undefined {
+  executionOf({ unitTask, replica }: Instance): Execution | undefined {
     for (const [attempt, execution] of this.executions) {
-      if (attempt.node === node && attempt.replica === replica) return execution;
+      if (attempt.unitTask === unitTask && attempt.replica === replica) return execution;
     }
     return undefined;
   }
@@ -116,15 +116,15 @@ export class Session {
   }
 
   /** For a failure outside an attempt's own span: before it could start, or after a service was ready. */
-  recordFailure({ node, replica }: Instance, verdict: Verdict): EndRecord {
-    const { graph, standing } = this.layout;
-    const identity = standing.instanceIdentity(node, replica);
+  recordFailure({ unitTask, replica }: Instance, verdict: Verdict): EndRecord {
+    const { graph, identities } = this.layout;
+    const identity = identities.instanceIdentity(unitTask, replica);
     const record: EndRecord = {
       t: 'end',
-      ...graph.keyOf(node, replica),
+      ...graph.keyOf(unitTask, replica),
       at: Date.now(),
       identity,
-      basis: standing.basisOf(node),
+      basis: identities.basisOf(unitTask),
       ...verdict,
     };
     this.office.journal.record(record);
@@ -132,27 +132,27 @@ export class Session {
   }
 
   /** Call once the success is in the journal, and before the scheduler hears of it. */
-  async succeeded({ node, replica }: Instance, difference: string | undefined): Promise<void> {
-    const { graph, lists, standing } = this.layout;
-    for (const kind of graph.stageOf(node).lists) {
-      lists.checkSharing(kind, (lister) => standing.isCurrent(lister), [graph.unitOf(node)]);
+  async succeeded({ unitTask, replica }: Instance, difference: string | undefined): Promise<void> {
+    const { graph, lists, identities } = this.layout;
+    for (const kind of graph.stageOf(unitTask).lists) {
+      lists.checkSharing(kind, (lister) => identities.isCurrent(lister), [graph.unitOf(unitTask)]);
       if (kind.children.length === 0) continue;
-      await lists.observe(kind, graph.children(kind, graph.unitOf(node)));
+      await lists.observe(kind, graph.children(kind, graph.unitOf(unitTask)));
       if (lists.missing[0]) throw new RecipeError(lists.missing);
     }
     if (difference === undefined) return;
     this.office.notice(
-      `Restoring ${graph.nameOf(node, replica)} gave something else (${difference}), so all that stands on it runs again.`,
+      `Restoring ${graph.nameOf(unitTask, replica)} gave something else (${difference}), so all that stands on it runs again.`,
     );
     this.onIdentitiesChanged();
   }
 
-  private whereIs({ node, replica }: Instance): Whereabouts {
+  private whereIs({ unitTask, replica }: Instance): Whereabouts {
     const { graph, places } = this.layout;
-    const task = places.taskOf(graph.stageOf(node));
+    const task = places.taskOf(graph.stageOf(unitTask));
     const placed = this.settings.placement?.of(task, replica);
-    const live = placed ? undefined : this.executionOf({ node, replica });
-    const hosts = (live?.venue ?? this.venues.firstOf(task.backend.name))?.allocation.hosts ?? [];
+    const live = placed ? undefined : this.executionOf({ unitTask, replica });
+    const hosts = (live?.executor ?? this.executors.firstOf(task.backend.name))?.allocation.hosts ?? [];
     const indices = placed?.nodes ?? live?.attempt.grant.hosts ?? [];
     return {
       hosts: indices.flatMap((index) => hosts[index] ?? []),

@@ -4,7 +4,7 @@ import type { State } from '../journal/state.ts';
 import { queueIfAnswered } from './recovery/leftovers.ts';
 import { fateOf, rowOf, shepherdsOf } from './shepherd/roll.ts';
 
-export interface JobStanding {
+export interface JobStatus {
   readonly job: string | null;
   /** `orphaned`: it has no driver and may still be running. */
   readonly state: 'live' | 'orphaned' | 'ended' | 'unknown';
@@ -12,8 +12,8 @@ export interface JobStanding {
 }
 
 export interface Submissions {
-  readonly allocations: readonly (JobStanding & { readonly backend: string; readonly holds: string | null })[];
-  readonly shepherds: readonly (JobStanding & { readonly after: string | null })[];
+  readonly allocations: readonly (JobStatus & { readonly backend: string; readonly holds: string | null })[];
+  readonly shepherds: readonly (JobStatus & { readonly after: string | null })[];
 }
 
 /** What has become of a state's submissions. Slurm is asked once, and only for what the journal cannot tell. */

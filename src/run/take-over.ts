@@ -20,8 +20,8 @@ export async function takeOverAttempt(
   office: Office | undefined,
 ): Promise<void> {
   const { graph, history, requirements } = layout;
-  const { node, replica } = instance;
-  const startAt = graph.stageOf(node).rows(replica).startAt.get(graph.unitOf(node));
+  const { unitTask, replica } = instance;
+  const startAt = graph.stageOf(unitTask).rows(replica).startAt.get(graph.unitOf(unitTask));
   const start = history.recordAt<StartRecord>(startAt);
   if (!start) throw new UserError('the record of its start was lost in a repair');
   checkUpstream(layout, instance, startAt);
@@ -42,7 +42,7 @@ export async function takeOverAttempt(
     stamps: ___,
     ...measured
   } = failed;
-  const checked = requirements.check(node, replica, yielded.verdict);
+  const checked = requirements.check(unitTask, replica, yielded.verdict);
   const verdict = { ...measured, ...yielded.verdict, ...checked, waived: waiver.reason };
   const [fault] = faultsOf(verdict, waiver);
   if (fault) throw new UserError(fault);
@@ -55,33 +55,33 @@ export async function takeOverAttempt(
     history.record({ t, task, kind, unit, replica: suffix, at, identity, ...verdict });
     return;
   }
-  const { record } = await office.clerk.conclude(again, { ...yielded, verdict }, instance);
+  const { record } = await office.verdicts.conclude(again, { ...yielded, verdict }, instance);
   if (record.failure) throw new UserError(record.failure.message);
 }
 
-function checkUpstream({ graph, standing }: Layout, { node }: Instance, startAt: number): void {
-  graph.forEachDependency(node, (dependency, { to, reads }) => {
+function checkUpstream({ graph, identities }: Layout, { unitTask }: Instance, startAt: number): void {
+  graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
     const isRemade = (replica: number): boolean => to.rows(replica).startAt.get(graph.unitOf(dependency)) > startAt;
-    if (reads.length > 0 && range(standing.widthOf(dependency)).some(isRemade))
+    if (reads.length > 0 && range(identities.widthOf(dependency)).some(isRemade))
       throw new UserError(`${graph.nameOf(dependency)} has been made again since it failed`);
   });
 }
 
-async function checkProducts(layout: Layout, { node, replica }: Instance, failed: EndRecord): Promise<void> {
+async function checkProducts(layout: Layout, { unitTask, replica }: Instance, failed: EndRecord): Promise<void> {
   const { graph, places, outputs, ownership } = layout;
-  const stage = graph.stageOf(node);
+  const stage = graph.stageOf(unitTask);
   const { completeness, uploads } = places.taskOf(stage);
   if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
   for (const { name, life } of stage.products) {
     if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
     if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
   }
-  for (const output of outputs.all(node, replica)) {
+  for (const output of outputs.all(unitTask, replica)) {
     const isAsLeft = output.life === 'persistent' ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
     if (!isAsLeft) throw new UserError(`${output.path} has changed since it failed`);
   }
   for (const { name, glob } of completeness?.floors ?? []) {
-    if ((await matchesOf(globOf(places, glob, node, replica))).length !== failed.floors?.[name]?.found)
+    if ((await matchesOf(globOf(places, glob, unitTask, replica))).length !== failed.floors?.[name]?.found)
       throw new UserError(`floor ${name} no longer has the files that were counted`);
   }
 }

@@ -28,9 +28,9 @@ export async function waiveInstances(
   office: Office | undefined,
 ): Promise<Waiving> {
   const waiving: Waiving = { waived: [], refused: [] };
-  layout.standing.workAll();
+  layout.identities.workAll();
   for (const instance of instances) {
-    const name = layout.graph.nameOf(instance.node, instance.replica);
+    const name = layout.graph.nameOf(instance.unitTask, instance.replica);
     try {
       const outcome = await waiveOne(layout, instance, reason, office);
       if (outcome) waiving.waived.push({ instance: name, ...outcome });
@@ -50,26 +50,26 @@ async function waiveOne(
   reason: string,
   office: Office | undefined,
 ): Promise<Omit<Waived, 'instance'> | undefined> {
-  const { graph, standing, history, requirements } = layout;
-  const { node, replica } = instance;
-  const stage = graph.stageOf(node);
-  const [rows, unit] = [stage.rows(replica), graph.unitOf(node)];
+  const { graph, identities, history, requirements } = layout;
+  const { unitTask, replica } = instance;
+  const stage = graph.stageOf(unitTask);
+  const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
   const hasFailed = rows.has(unit, Flag.failed);
-  if (!hasFailed && !standing.isInstanceCurrent(node, replica)) return undefined;
+  if (!hasFailed && !identities.isInstanceCurrent(unitTask, replica)) return undefined;
   const verdict = history.recordAt<EndRecord>((hasFailed ? rows.endAt : rows.successAt).get(unit));
   if (!verdict) return undefined;
-  const identity = standing.instanceIdentity(node, replica);
+  const identity = identities.instanceIdentity(unitTask, replica);
   if (verdict.failure && !isWaivable(verdict))
     throw new Refusal(`it has another fault (${verdict.failure.cause}): ${verdict.failure.message}`);
   if (verdict.identity !== identity) throw new Refusal('it has been changed since it failed. Run it again first');
 
-  const checked = requirements.check(node, replica, verdict);
+  const checked = requirements.check(unitTask, replica, verdict);
   const findings = { ...underFloors(verdict, stage.floors), ...checked };
   const shortfalls = faultsOf(findings);
   if (shortfalls.length === 0 && hasFailed) throw new Refusal("it meets today's floors and checks. Run it again");
   if (shortfalls.length === 0) return undefined;
 
-  const [earlier, allowed] = [standing.waiverOf(node, replica), allowanceFor(findings)];
+  const [earlier, allowed] = [identities.waiverOf(unitTask, replica), allowanceFor(findings)];
   const waiver: Waiver = {
     at: Date.now(),
     identity,
@@ -77,9 +77,9 @@ async function waiveOne(
     floors: { ...earlier?.floors, ...allowed.floors },
     checks: { ...earlier?.checks, ...allowed.checks },
   };
-  history.record({ t: 'waiver', ...graph.keyOf(node, replica), waiver });
+  history.record({ t: 'waiver', ...graph.keyOf(unitTask, replica), waiver });
   if (!hasFailed) {
-    if (checked.checks) history.record({ t: 'checked', ...graph.keyOf(node, replica), ...checked });
+    if (checked.checks) history.record({ t: 'checked', ...graph.keyOf(unitTask, replica), ...checked });
     return { shortfalls, runs_again: null };
   }
   try {

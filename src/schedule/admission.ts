@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { sum } from '../common/collections.ts';
 import { type Demand, NOBODY } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import { isAtOrBelow, type Stage } from '../plan/stages.ts';
 import { Phase, type Progress } from './progress.ts';
 import type { Store } from './store.ts';
@@ -11,9 +11,9 @@ import { type RootUnit, UnitOrder } from './unit-order.ts';
 export const WHOLE_RANK = 1;
 export const FIRST_WORK_RANK = 1e9;
 
-/** Nodes that are let in together. */
+/** Unit tasks that are let in together. */
 export interface Batch {
-  readonly nodes: ReadonlySet<Node>;
+  readonly unitTasks: ReadonlySet<UnitTask>;
   /** The room that all their temporary products would take at once. */
   readonly bytes: number;
   readonly root?: RootUnit;
@@ -26,10 +26,10 @@ export class Admission {
   private readonly graph: Graph;
   private readonly order: UnitOrder;
   private readonly early: ReadonlySet<Stage>;
-  private readonly listers: Node[] = [];
+  private readonly listers: UnitTask[] = [];
   private nextLister = 0;
   private readonly ranks = new Cells();
-  private readonly reservations = new Map<Node, number>();
+  private readonly reservations = new Map<UnitTask, number>();
   private readonly reservedByRank = new Map<number, number>();
   private batches = 0;
 
@@ -42,38 +42,38 @@ export class Admission {
     this.graph = demand.graph;
     this.early = earlyStages(this.graph);
     this.order = new UnitOrder(demand);
-    for (const node of store.nodes) this.order.share(node);
+    for (const unitTask of store.unitTasks) this.order.share(unitTask);
   }
 
-  /** 0 for a node that is not let in. */
-  rankOf(node: Node): number {
-    return this.ranks.get(node);
+  /** 0 for a unit task that is not let in. */
+  rankOf(unitTask: UnitTask): number {
+    return this.ranks.get(unitTask);
   }
 
-  /** A node has become wanted, by another or by the goals. */
-  consider(node: Node, by: Node): void {
-    const stage = this.graph.stageOf(node);
+  /** A unit task has become wanted, by another or by the goals. */
+  consider(unitTask: UnitTask, by: UnitTask): void {
+    const stage = this.graph.stageOf(unitTask);
     const { of } = stage;
     const byUnit = by !== NOBODY && this.graph.stageOf(by).of.parent !== undefined;
     // A restore for a later unit must not take back the room that was just made for an earlier one.
-    const awaitsItsUnit = byUnit && this.demand.isRestore(node);
-    if (!of.parent && !awaitsItsUnit) this.letIn(node, WHOLE_RANK);
-    else if (byUnit && this.rankOf(by) > 0) this.letIn(node, this.rankOf(by));
+    const awaitsItsUnit = byUnit && this.demand.isRestore(unitTask);
+    if (!of.parent && !awaitsItsUnit) this.letIn(unitTask, WHOLE_RANK);
+    else if (byUnit && this.rankOf(by) > 0) this.letIn(unitTask, this.rankOf(by));
     else if (!of.parent) return;
-    else if (this.early.has(stage) && !awaitsItsUnit) this.listers.push(node);
-    else if (!byUnit || !of.parent.parent) this.order.offer(node);
+    else if (this.early.has(stage) && !awaitsItsUnit) this.listers.push(unitTask);
+    else if (!byUnit || !of.parent.parent) this.order.offer(unitTask);
   }
 
-  /** A node that was let in waits for one that was not. */
-  callFor(dependency: Node, by: Node): void {
+  /** A unit task that was let in waits for one that was not. */
+  callFor(dependency: UnitTask, by: UnitTask): void {
     if (this.rankOf(by) === WHOLE_RANK && this.graph.stageOf(dependency).of.parent) this.order.offer(dependency);
-    else for (const node of this.closureOf([dependency])) this.letIn(node, this.rankOf(by));
+    else for (const unitTask of this.closureOf([dependency])) this.letIn(unitTask, this.rankOf(by));
   }
 
   nextDiscovery(): Batch | undefined {
     for (; this.nextLister < this.listers.length; this.nextLister++) {
-      const nodes = this.closureOf([this.listers[this.nextLister]!]);
-      if (nodes.size > 0) return this.batchOf(nodes);
+      const unitTasks = this.closureOf([this.listers[this.nextLister]!]);
+      if (unitTasks.size > 0) return this.batchOf(unitTasks);
     }
     return undefined;
   }
@@ -83,115 +83,122 @@ export class Admission {
     for (let root = this.order.peek(); root; root = this.order.peek()) {
       const { kind, unit } = root;
       // What it needs is only known with its lists. It is offered again when they are in.
-      const isUnlisted = kind.children.some(({ lister }) => lister && this.isListAwaited(graph.node(lister, unit)));
+      const isUnlisted = kind.children.some(({ lister }) => lister && this.isListAwaited(graph.unitTask(lister, unit)));
       const family = (isUnlisted ? [] : graph.kinds.filter((below) => isAtOrBelow(below, kind))).flatMap((below) =>
-        graph.related(kind, unit, below).flatMap((member) => below.stages.map((stage) => graph.node(stage, member))),
+        graph
+          .related(kind, unit, below)
+          .flatMap((member) => below.stages.map((stage) => graph.unitTask(stage, member))),
       );
-      const nodes = this.closureOf(family);
-      if (nodes.size > 0) return this.batchOf(nodes, root);
+      const unitTasks = this.closureOf(family);
+      if (unitTasks.size > 0) return this.batchOf(unitTasks, root);
       this.order.withdraw(root);
     }
     return undefined;
   }
 
-  admit({ nodes, root }: Batch): void {
+  admit({ unitTasks, root }: Batch): void {
     const rank = (root ? FIRST_WORK_RANK : WHOLE_RANK) + ++this.batches;
     if (root) this.order.withdraw(root);
-    for (const node of nodes) this.letIn(node, rank);
+    for (const unitTask of unitTasks) this.letIn(unitTask, rank);
   }
 
   /** Finds new work that no unit's turn will bring in, as when the list that it was offered under has dropped it. */
   takeStragglers(): boolean {
     const before = this.listers.length;
-    for (const node of this.demand.outstanding())
-      if (this.isOutside(node) && !this.demand.isRestore(node)) this.listers.push(node);
+    for (const unitTask of this.demand.outstanding())
+      if (this.isOutside(unitTask) && !this.demand.isRestore(unitTask)) this.listers.push(unitTask);
     return this.listers.length > before;
   }
 
   /** Work that an earlier driver left running goes before all else. */
-  resume(nodes: readonly Node[]): void {
-    for (const node of this.closureOf(nodes)) this.letIn(node, WHOLE_RANK + 0.5);
+  resume(unitTasks: readonly UnitTask[]): void {
+    for (const unitTask of this.closureOf(unitTasks)) this.letIn(unitTask, WHOLE_RANK + 0.5);
   }
 
-  /** The node is about to run. One that was let in only as doubted has had no room reserved. */
-  passed(node: Node): void {
-    this.reserve(node, this.bytesOf(node));
+  /** The unit task is about to run. One that was let in only as doubted has had no room reserved. */
+  passed(unitTask: UnitTask): void {
+    this.reserve(unitTask, this.bytesOf(unitTask));
   }
 
-  /** One of the node's instances now takes its room in the store instead. */
-  started(node: Node): void {
-    this.reserve(node, Math.max(0, (this.reservations.get(node) ?? 0) - this.store.estimate(this.graph.stageOf(node))));
+  /** One of the unit task's instances now takes its room in the store instead. */
+  started(unitTask: UnitTask): void {
+    this.reserve(
+      unitTask,
+      Math.max(0, (this.reservations.get(unitTask) ?? 0) - this.store.estimate(this.graph.stageOf(unitTask))),
+    );
   }
 
-  /** The node has succeeded, failed or is blocked. */
-  dismiss(node: Node): void {
-    const { of, lists } = this.graph.stageOf(node);
-    this.reserve(node, 0);
-    this.ranks.set(node, 0);
-    if (of.parent && lists.length > 0) this.order.offer(node);
+  /** The unit task has succeeded, failed or is blocked. */
+  dismiss(unitTask: UnitTask): void {
+    const { of, lists } = this.graph.stageOf(unitTask);
+    this.reserve(unitTask, 0);
+    this.ranks.set(unitTask, 0);
+    if (of.parent && lists.length > 0) this.order.offer(unitTask);
   }
 
-  /** Whether more than `bytes` is promised to work that goes before the node. */
-  promisesAhead(node: Node, bytes: number): boolean {
+  /** Whether more than `bytes` is promised to work that goes before the unit task. */
+  promisesAhead(unitTask: UnitTask, bytes: number): boolean {
     let promised = 0;
     for (const [rank, reserved] of this.reservedByRank) {
-      if (rank < this.rankOf(node)) promised += reserved;
+      if (rank < this.rankOf(unitTask)) promised += reserved;
       if (promised > bytes) return true;
     }
     return false;
   }
 
-  private isListAwaited(lister: Node): boolean {
-    return this.progress.isComing(lister) && !this.demand.standing.isSettled(lister);
+  private isListAwaited(lister: UnitTask): boolean {
+    return this.progress.isComing(lister) && !this.demand.identities.isSettled(lister);
   }
 
-  private letIn(node: Node, rank: number): void {
-    if (!this.isOutside(node)) return;
-    if (this.demand.isRestore(node)) this.disturb();
-    this.ranks.set(node, rank);
-    this.reserve(node, this.bytesOf(node));
-    this.order.share(node);
-    this.progress.enter(node, Phase.waiting);
+  private letIn(unitTask: UnitTask, rank: number): void {
+    if (!this.isOutside(unitTask)) return;
+    if (this.demand.isRestore(unitTask)) this.disturb();
+    this.ranks.set(unitTask, rank);
+    this.reserve(unitTask, this.bytesOf(unitTask));
+    this.order.share(unitTask);
+    this.progress.enter(unitTask, Phase.waiting);
   }
 
-  private isOutside(node: Node): boolean {
-    return this.demand.isWanted(node) && this.progress.phaseOf(node) === Phase.idle;
+  private isOutside(unitTask: UnitTask): boolean {
+    return this.demand.isWanted(unitTask) && this.progress.phaseOf(unitTask) === Phase.idle;
   }
 
-  /** Those of `nodes` that are not in yet, with all that they need. Products given up since the plan count again. */
-  private closureOf(nodes: readonly Node[]): Set<Node> {
-    const closure = new Set(nodes.filter((node) => this.isOutside(node)));
-    for (const node of closure) {
-      this.demand.reconsider(node);
-      this.graph.forEachDependency(node, (dependency) => {
+  /** Those of `unit tasks` that are not in yet, with all that they need. Products given up since the plan count again. */
+  private closureOf(unitTasks: readonly UnitTask[]): Set<UnitTask> {
+    const closure = new Set(unitTasks.filter((unitTask) => this.isOutside(unitTask)));
+    for (const unitTask of closure) {
+      this.demand.reconsider(unitTask);
+      this.graph.forEachDependency(unitTask, (dependency) => {
         if (this.isOutside(dependency)) closure.add(dependency);
       });
       // A group that is let in by parts would take its host more than once.
-      for (const stage of this.graph.stageOf(node).members) {
-        const member = this.graph.node(stage, this.graph.unitOf(node));
+      for (const stage of this.graph.stageOf(unitTask).members) {
+        const member = this.graph.unitTask(stage, this.graph.unitOf(unitTask));
         if (this.isOutside(member)) closure.add(member);
       }
     }
     return closure;
   }
 
-  private batchOf(nodes: ReadonlySet<Node>, root?: RootUnit): Batch {
-    return { nodes, bytes: sum([...nodes].map((node) => this.bytesOf(node))), root };
+  private batchOf(unitTasks: ReadonlySet<UnitTask>, root?: RootUnit): Batch {
+    return { unitTasks, bytes: sum([...unitTasks].map((unitTask) => this.bytesOf(unitTask))), root };
   }
 
-  private bytesOf(node: Node): number {
-    const stage = this.graph.stageOf(node);
+  private bytesOf(unitTask: UnitTask): number {
+    const stage = this.graph.stageOf(unitTask);
     const each = this.store.estimate(stage);
     if (each === 0) return 0;
-    return each * (this.demand.needsCut(node) ? stage.replicas!.suffixes : this.demand.replicasToRun(node)).length;
+    return (
+      each * (this.demand.needsCut(unitTask) ? stage.replicas!.suffixes : this.demand.replicasToRun(unitTask)).length
+    );
   }
 
-  private reserve(node: Node, bytes: number): void {
-    const change = bytes - (this.reservations.get(node) ?? 0);
+  private reserve(unitTask: UnitTask, bytes: number): void {
+    const change = bytes - (this.reservations.get(unitTask) ?? 0);
     if (change === 0) return;
-    const rank = this.rankOf(node);
+    const rank = this.rankOf(unitTask);
     this.reserved += change;
-    setOrDelete(this.reservations, node, bytes);
+    setOrDelete(this.reservations, unitTask, bytes);
     setOrDelete(this.reservedByRank, rank, (this.reservedByRank.get(rank) ?? 0) + change);
   }
 }

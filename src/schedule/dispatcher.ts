@@ -1,7 +1,7 @@
 import { BLAMELESS } from '../journal/records.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
-import { Bookings, type Stay } from './bookings.ts';
+import { Bookings, type GroupRun } from './bookings.ts';
 import { Fleet, type Held, isJobs, type Span } from './fleet.ts';
 import { type Job, JobQueue } from './jobs.ts';
 import { Longest } from './longest.ts';
@@ -17,7 +17,7 @@ const MOST_OVERTAKES = 32;
 export interface Live {
   readonly job: Job;
   readonly held: Held;
-  readonly stay: Stay | undefined;
+  readonly groupRun: GroupRun | undefined;
   /** A service that has passed its probes. */
   ready: boolean;
   stopping: boolean;
@@ -27,7 +27,7 @@ export interface Live {
 
 interface Place {
   readonly held: Held;
-  readonly stay?: Stay;
+  readonly groupRun?: GroupRun;
   readonly grant: Grant;
 }
 
@@ -39,7 +39,7 @@ export interface Obstacles {
 
 /** Gives queued jobs their hosts, and keeps track of the attempts that hold them. */
 export class Dispatcher {
-  readonly queue = new JobQueue((node) => this.bookings.of(node) !== undefined);
+  readonly queue = new JobQueue((unitTask) => this.bookings.of(unitTask) !== undefined);
   readonly tries = new Tries();
   readonly live = new Map<Attempt, Live>();
   readonly fleet: Fleet;
@@ -48,7 +48,7 @@ export class Dispatcher {
   working = 0;
   private startingServices = 0;
   /** Each may stop the services of later units once, so that two cannot take turns for ever. */
-  private readonly displacers = new Set<Node>();
+  private readonly displacers = new Set<UnitTask>();
   private readonly longest: Longest;
   private readonly liveByStage = new Map<Stage, number>();
 
@@ -72,28 +72,28 @@ export class Dispatcher {
       const job = heads[at]!;
       const { needs, stage } = job;
       const { backend, names } = needs;
-      const stay = stage.group ? this.bookings.of(job.node) : undefined;
-      if (!stay && hopeless.size > 0 && isAtLeast(needs, hopeless.get(backend))) continue;
-      if (stay && this.bookings.outrun(stay, this.timeoutOf(job) ?? 0, this.fleet.now)) return undefined;
+      const groupRun = stage.group ? this.bookings.of(job.unitTask) : undefined;
+      if (!groupRun && hopeless.size > 0 && isAtLeast(needs, hopeless.get(backend))) continue;
+      if (groupRun && this.bookings.outrun(groupRun, this.timeoutOf(job) ?? 0, this.fleet.now)) return undefined;
       if ((this.liveByStage.get(stage) ?? 0) >= this.mostAtOnce(job)) {
-        if (stay?.pool.taken === 0) stay.isDelayed = true;
+        if (groupRun?.pool.taken === 0) groupRun.isDelayed = true;
         continue;
       }
-      if (!stay && stage.group && this.fleet.of(backend).some(isJobs) && this.bookings.isCrowded(job.node)) {
+      if (!groupRun && stage.group && this.fleet.of(backend).some(isJobs) && this.bookings.isCrowded(job.unitTask)) {
         if (isIdle) obstacles.capacity ??= job;
         continue;
       }
       if (!isSound(job)) return undefined;
-      if (!this.reclaimer.allows(job.node, job.pending.at(-1)!, isIdle)) {
+      if (!this.reclaimer.allows(job.unitTask, job.pending.at(-1)!, isIdle)) {
         obstacles.disk ??= job;
         continue;
       }
       const unheld = names.filter((name) => !this.fleet.of(name).some(({ pool }) => pool));
-      if (unheld.length === 0 && this.start(job, stay)) {
-        if (!stay) for (const earlier of overtaken) if (earlier.needs.backend === backend) earlier.passedOver++;
+      if (unheld.length === 0 && this.start(job, groupRun)) {
+        if (!groupRun) for (const earlier of overtaken) if (earlier.needs.backend === backend) earlier.passedOver++;
         return undefined;
       }
-      if (stay && unheld.length === 0) {
+      if (groupRun && unheld.length === 0) {
         // It waits for its own group's other members, which takes nothing from anyone else.
         this.queue.skip(job);
         at--;
@@ -109,7 +109,7 @@ export class Dispatcher {
   }
 
   unbooked(booking: Booking): void {
-    this.queue.stayChanged(this.bookings.unbooked(booking));
+    this.queue.groupRunChanged(this.bookings.unbooked(booking));
   }
 
   /** Whether no allocation that is held lasts long enough for the job. */
@@ -127,18 +127,19 @@ export class Dispatcher {
    * The ready services that keep a job from starting when nothing else runs: those of later units, and those that hold
    * on to an allocation which a new one would better. Nothing more starts in such an allocation.
    */
-  displaceServices(job: Job, lacksCapacity: boolean): Node[] {
+  displaceServices(job: Job, lacksCapacity: boolean): UnitTask[] {
     const { backend } = job.needs;
-    const displaced = new Set<Node>();
+    const displaced = new Set<UnitTask>();
     for (const { job: service, held } of this.live.values()) {
       if (held.backend !== backend) continue;
       if (lacksCapacity && this.fleet.mayBeBettered(held, () => !this.hasTime(held, job))) {
         held.closed = true;
         held.worn ||= !this.hasTime(held, job);
       }
-      if (held.closed || (service.rank > job.rank && !this.displacers.has(job.node))) displaced.add(service.node);
+      if (held.closed || (service.rank > job.rank && !this.displacers.has(job.unitTask)))
+        displaced.add(service.unitTask);
     }
-    this.displacers.add(job.node);
+    this.displacers.add(job.unitTask);
     return [...displaced];
   }
 
@@ -166,36 +167,36 @@ export class Dispatcher {
     for (const [attempt, live] of this.live) if (wave(live) === next) this.stop(attempt);
   }
 
-  attemptsOf(node: Node): Attempt[] {
-    return [...this.live.keys()].filter((attempt) => attempt.node === node);
+  attemptsOf(unitTask: UnitTask): Attempt[] {
+    return [...this.live.keys()].filter((attempt) => attempt.unitTask === unitTask);
   }
 
   /** A group holds its host anyway, and a task of unknown size must be measured before the next starts. */
   vacate(attempt: Attempt): void {
     const live = this.live.get(attempt);
     const { policy, store } = this.parts;
-    if (!live || live.stay || (policy.diskBudget !== undefined && store.isUnsized(live.job.stage))) return;
+    if (!live || live.groupRun || (policy.diskBudget !== undefined && store.isUnsized(live.job.stage))) return;
     this.giveBack(attempt, live);
     live.vacated = true;
     live.held.awaited++;
   }
 
-  private giveBack({ grant }: Attempt, { job, held, stay }: Live): void {
+  private giveBack({ grant }: Attempt, { job, held, groupRun }: Live): void {
     this.liveByStage.set(job.stage, (this.liveByStage.get(job.stage) ?? 0) - 1);
-    (stay ?? held).pool?.giveBack(job.needs, stay ? { ...grant, hosts: [0] } : grant);
+    (groupRun ?? held).pool?.giveBack(job.needs, groupRun ? { ...grant, hosts: [0] } : grant);
   }
 
   end(attempt: Attempt, outcome: Outcome): Live {
     const live = this.live.get(attempt)!;
-    const { job, held, stay } = live;
+    const { job, held, groupRun } = live;
     this.live.delete(attempt);
     if (job.stage.service && !live.ready) this.startingServices--;
     if (!live.ready || live.stopping) this.working--;
     if (live.vacated) held.awaited--;
     else this.giveBack(attempt, live);
-    if (stay) {
-      this.queue.stayChanged(stay.members);
-      this.bookings.noteTime(stay, attempt, outcome, this.fleet.now);
+    if (groupRun) {
+      this.queue.groupRunChanged(groupRun.members);
+      this.bookings.noteTime(groupRun, attempt, outcome, this.fleet.now);
     }
     held.lastUsedAt = this.fleet.now;
     const isOwnVerdict =
@@ -206,14 +207,14 @@ export class Dispatcher {
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);
       this.longest.succeeded(attempt);
-      if (stay) this.parts.demand.standing.arriveOnHost(attempt.node, attempt.replica);
+      if (groupRun) this.parts.demand.identities.arriveOnHost(attempt.unitTask, attempt.replica);
     }
     return live;
   }
 
   /** What else cannot start on its backend, or must not, now that the job has found no place. */
   private hopelessAfter(job: Job, lacksOtherBackend: boolean): Size | undefined {
-    const { needs, stage, node, pending, passedOver } = job;
+    const { needs, stage, unitTask, pending, passedOver } = job;
     if (passedOver >= MOST_OVERTAKES && this.working > 0 && !this.lacksTime(job))
       return { cpus: 0, memory: 0, gpus: 0 };
     if (lacksOtherBackend || this.working === 0) return undefined;
@@ -221,7 +222,7 @@ export class Dispatcher {
     if (all.every(({ pool }) => !pool || pool.isFull)) return { cpus: 1, memory: 0, gpus: 0 };
     const isPlain = !stage.group && !needs.pinned && !needs.allowedHosts && needs.hostCount === 1;
     const lacksOnlyRoom =
-      this.tries.of(node, pending.at(-1)!).memoryGrowth === 1 && all.every((held) => this.hasTime(held, job));
+      this.tries.of(unitTask, pending.at(-1)!).memoryGrowth === 1 && all.every((held) => this.hasTime(held, job));
     return isPlain && lacksOnlyRoom ? needs : undefined;
   }
 
@@ -235,15 +236,15 @@ export class Dispatcher {
   }
 
   private spanOf(job: Job): Span {
-    const { node, stage, pending } = job;
-    if (stage.group) return this.bookings.spanOf(node);
+    const { unitTask, stage, pending } = job;
+    if (stage.group) return this.bookings.spanOf(unitTask);
     // What other instances took says nothing of one that has already run out of time.
-    const hasTimedOut = this.tries.of(node, pending.at(-1)!).timeGrowth > 1;
+    const hasTimedOut = this.tries.of(unitTask, pending.at(-1)!).timeGrowth > 1;
     return { limit: this.timeoutOf(job), measured: hasTimedOut ? undefined : this.longest.of(stage) };
   }
 
-  private timeoutOf({ node, needs: { timeout }, pending }: Job): number | undefined {
-    return timeout && timeout * this.tries.of(node, pending.at(-1)!).timeGrowth;
+  private timeoutOf({ unitTask, needs: { timeout }, pending }: Job): number | undefined {
+    return timeout && timeout * this.tries.of(unitTask, pending.at(-1)!).timeGrowth;
   }
 
   /** Under a budget, a task whose products have no size runs alone until one has been measured. */
@@ -253,60 +254,60 @@ export class Dispatcher {
     return needs.maxParallel ?? Number.POSITIVE_INFINITY;
   }
 
-  private place(job: Job, booked: Stay | undefined, growth: number): Place | undefined {
-    const { node, stage, needs, pending } = job;
+  private place(job: Job, booked: GroupRun | undefined, growth: number): Place | undefined {
+    const { unitTask, stage, needs, pending } = job;
     const replica = pending.at(-1)!;
     const onHosts = (held: Held): Place | undefined => {
       const grant = held.pool!.take(needs, replica, growth);
       return grant && { held, grant };
     };
-    const within = (stay: Stay | undefined): Place | undefined => {
-      if (stay?.state !== 'open') return undefined;
-      const grant = stay.pool.take(needs, replica, growth);
-      return grant && { held: stay.held, stay, grant: { ...grant, hosts: stay.booking.grant.hosts } };
+    const within = (groupRun: GroupRun | undefined): Place | undefined => {
+      if (groupRun?.state !== 'open') return undefined;
+      const grant = groupRun.pool.take(needs, replica, growth);
+      return grant && { held: groupRun.held, groupRun, grant: { ...grant, hosts: groupRun.booking.grant.hosts } };
     };
     if (booked) return within(booked);
     for (const held of this.fleet.of(needs.backend)) {
       if (!held.pool || held.closed || !this.hasTime(held, job)) continue;
-      const place = stage.group ? within(this.bookings.open(node, held, this.fleet.now)) : onHosts(held);
+      const place = stage.group ? within(this.bookings.open(unitTask, held, this.fleet.now)) : onHosts(held);
       if (place) return place;
     }
     return undefined;
   }
 
-  private start(job: Job, booked: Stay | undefined): boolean {
+  private start(job: Job, booked: GroupRun | undefined): boolean {
     const { demand, store, admission, progress, emit } = this.parts;
-    const { node, stage, needs, pending } = job;
+    const { unitTask, stage, needs, pending } = job;
     const replica = pending.at(-1)!;
-    const tries = this.tries.of(node, replica);
+    const tries = this.tries.of(unitTask, replica);
     const placed = this.place(job, booked, tries.memoryGrowth);
     if (!placed) return false;
 
-    const { held, stay, grant } = placed;
+    const { held, groupRun, grant } = placed;
     const attempt: Attempt = {
-      node,
+      unitTask,
       replica,
       number: tries.started + 1,
-      restore: demand.standing.isInstanceCurrent(node, replica),
+      restore: demand.identities.isInstanceCurrent(unitTask, replica),
       excusable: tries.excuses < MOST_EXCUSES,
       lastTry: tries.retries >= needs.retries.count,
       allocation: held.id,
-      booking: stay?.booking,
+      booking: groupRun?.booking,
       grant,
-      isDelayed: stay?.isDelayed,
+      isDelayed: groupRun?.isDelayed,
       timeout: this.timeoutOf(job),
     };
     pending.pop();
     job.unsettled++;
     if (pending.length === 0 || stage.replicas?.sequential) this.queue.remove(job);
-    if (stay && !booked) this.queue.stayChanged(stay.members);
-    this.live.set(attempt, { job, held, stay, ready: false, stopping: false });
+    if (groupRun && !booked) this.queue.groupRunChanged(groupRun.members);
+    this.live.set(attempt, { job, held, groupRun, ready: false, stopping: false });
     this.liveByStage.set(stage, (this.liveByStage.get(stage) ?? 0) + 1);
     this.working++;
     if (stage.service) this.startingServices++;
-    admission.started(node);
-    store.expect(node, replica);
-    progress.enter(node, Phase.running);
+    admission.started(unitTask);
+    store.expect(unitTask, replica);
+    progress.enter(unitTask, Phase.running);
     emit({ type: 'start', attempt });
     return true;
   }

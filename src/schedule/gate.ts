@@ -1,5 +1,5 @@
 import { Flag } from '../journal/ledger.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';
@@ -8,10 +8,10 @@ import type { Reclaimer } from './reclaimer.ts';
 /** `waits`: it is parked or being prepared, and will be due again. */
 export type Passage = 'waits' | 'blocked' | 'satisfied' | { readonly replicas: number[] };
 
-/** The checks between a node being let in and its running. Any of them may have to be passed more than once. */
+/** The checks between a unit task being let in and its running. Any of them may have to be passed more than once. */
 export class Gate {
-  /** The dependencies on which each `allow_failed` node was found to stand. */
-  private readonly choices = new Map<Node, ReadonlySet<Node>>();
+  /** The dependencies on which each `allow_failed` unit task was found to stand. */
+  private readonly choices = new Map<UnitTask, ReadonlySet<UnitTask>>();
 
   constructor(
     private readonly parts: Parts,
@@ -19,60 +19,62 @@ export class Gate {
     private readonly reclaimer: Reclaimer,
   ) {}
 
-  pass(node: Node): Passage {
+  pass(unitTask: UnitTask): Passage {
     const { demand, progress, emit } = this.parts;
-    const { graph, standing } = demand;
-    const stage = graph.stageOf(node);
-    const unit = graph.unitOf(node);
+    const { graph, identities } = demand;
+    const stage = graph.stageOf(unitTask);
+    const unit = graph.unitOf(unitTask);
     const unlisted = stage.awaitsLists.find((kind) => progress.isBeingListed(kind));
     if (unlisted) {
-      progress.park(node, unlisted);
+      progress.park(unitTask, unlisted);
       return 'waits';
     }
-    const held = this.awaitDependencies(node) ?? this.awaitAllAgain(node);
+    const held = this.awaitDependencies(unitTask) ?? this.awaitAllAgain(unitTask);
     if (held) return held;
 
     if (stage.unitInputs && !stage.ledger.inputs.has(unit)) {
-      progress.enter(node, Phase.preparing);
-      emit({ type: 'read_inputs', node });
+      progress.enter(unitTask, Phase.preparing);
+      emit({ type: 'read_inputs', unitTask });
       return 'waits';
     }
-    if (standing.isTentative(node)) {
-      const wasOnlyDoubted = demand.isOnlyDoubted(node);
-      standing.settle(node);
+    if (identities.isTentative(unitTask)) {
+      const wasOnlyDoubted = demand.isOnlyDoubted(unitTask);
+      identities.settle(unitTask);
       // Nothing was restored for it while it might not have had to run.
-      const heldNow = wasOnlyDoubted && !demand.isOnlyDoubted(node) && this.awaitAllAgain(node);
+      const heldNow = wasOnlyDoubted && !demand.isOnlyDoubted(unitTask) && this.awaitAllAgain(unitTask);
       if (heldNow) return heldNow;
     }
     if (stage.allowFailed) {
-      const wasOnlyDoubted = demand.isOnlyDoubted(node);
-      this.choose(node);
-      if (wasOnlyDoubted && !demand.isOnlyDoubted(node)) return this.pass(node);
+      const wasOnlyDoubted = demand.isOnlyDoubted(unitTask);
+      this.choose(unitTask);
+      if (wasOnlyDoubted && !demand.isOnlyDoubted(unitTask)) return this.pass(unitTask);
     }
 
-    const replicas = demand.replicasToRun(node);
+    const replicas = demand.replicasToRun(unitTask);
     if (replicas.length === 0) return 'satisfied';
-    const isStillServing = stage.service && this.dispatcher.attemptsOf(node).length > 0;
-    const inTheWay = isStillServing ? node : stage.rows(0).has(unit, Flag.known) && progress.runningReaderOf(node);
+    const isStillServing = stage.service && this.dispatcher.attemptsOf(unitTask).length > 0;
+    const inTheWay = isStillServing
+      ? unitTask
+      : stage.rows(0).has(unit, Flag.known) && progress.runningReaderOf(unitTask);
     if (inTheWay) {
-      progress.park(node, inTheWay);
+      progress.park(unitTask, inTheWay);
       return 'waits';
     }
-    if (!demand.needsCut(node)) return { replicas };
-    this.reclaimer.voidCut(node);
-    progress.enter(node, Phase.preparing);
-    emit({ type: 'cut', node });
+    if (!demand.needsCut(unitTask)) return { replicas };
+    this.reclaimer.voidCut(unitTask);
+    progress.enter(unitTask, Phase.preparing);
+    emit({ type: 'cut', unitTask });
     return 'waits';
   }
 
-  /** Whether a node that has passed still has what it reads, and its services. */
-  isStillOpen(node: Node): boolean {
-    const { graph, standing, serving } = this.parts.demand;
-    const chosen = this.choices.get(node);
+  /** Whether a unit task that has passed still has what it reads, and its services. */
+  isStillOpen(unitTask: UnitTask): boolean {
+    const { graph, identities, serving } = this.parts.demand;
+    const chosen = this.choices.get(unitTask);
     let isOpen = true;
-    graph.forEachDependency(node, (dependency, link) => {
+    graph.forEachDependency(unitTask, (dependency, link) => {
       if (chosen && !chosen.has(dependency)) return;
-      isOpen &&= link.to.service ? serving.has(dependency) : standing.allInPlace(dependency, link.reads);
+      isOpen &&= link.to.service ? serving.has(dependency) : identities.allInPlace(dependency, link.reads);
     });
     return isOpen;
   }
@@ -81,39 +83,40 @@ export class Gate {
     this.choices.clear();
   }
 
-  private awaitAllAgain(node: Node): Passage | undefined {
-    this.parts.demand.reconsider(node);
-    return this.awaitDependencies(node);
+  private awaitAllAgain(unitTask: UnitTask): Passage | undefined {
+    this.parts.demand.reconsider(unitTask);
+    return this.awaitDependencies(unitTask);
   }
 
-  private awaitDependencies(node: Node): Passage | undefined {
+  private awaitDependencies(unitTask: UnitTask): Passage | undefined {
     const { progress, admission } = this.parts;
-    const blocker = progress.blockerOf(node);
+    const blocker = progress.blockerOf(unitTask);
     if (blocker === undefined) return undefined;
     if (progress.hasFailed(blocker)) return 'blocked';
-    if (progress.phaseOf(blocker) === Phase.idle) admission.callFor(blocker, node);
-    progress.park(node, blocker);
+    if (progress.phaseOf(blocker) === Phase.idle) admission.callFor(blocker, unitTask);
+    progress.park(unitTask, blocker);
     return 'waits';
   }
 
   /** A dependency whose products could not be restored is no success to an `allow_failed` task. */
-  private choose(node: Node): void {
+  private choose(unitTask: UnitTask): void {
     const { demand, progress } = this.parts;
-    const { graph, standing } = demand;
-    const willRun = !demand.isOnlyDoubted(node);
-    const chosen = new Set<Node>();
-    graph.forEachDependency(node, (dependency, link) => {
+    const { graph, identities } = demand;
+    const willRun = !demand.isOnlyDoubted(unitTask);
+    const chosen = new Set<UnitTask>();
+    graph.forEachDependency(unitTask, (dependency, link) => {
       // One that was blocked while in doubt only seems current.
-      if (progress.hasFailed(dependency) && standing.isTentative(dependency)) return;
-      if (willRun ? standing.delivers(dependency, link) : standing.isCurrent(dependency)) chosen.add(dependency);
+      if (progress.hasFailed(dependency) && identities.isTentative(dependency)) return;
+      if (willRun ? identities.delivers(dependency, link) : identities.isCurrent(dependency)) chosen.add(dependency);
     });
-    this.choices.set(node, chosen);
-    const settle = (one: Node): void => standing.settle(one, (dependency) => this.choices.get(one)!.has(dependency));
-    const before = standing.identityOf(node);
-    settle(node);
-    if (standing.identityOf(node) === before) return;
-    standing.forget();
-    // Earlier choices stand, or two such nodes would unsettle each other for ever.
+    this.choices.set(unitTask, chosen);
+    const settle = (one: UnitTask): void =>
+      identities.settle(one, (dependency) => this.choices.get(one)!.has(dependency));
+    const before = identities.identityOf(unitTask);
+    settle(unitTask);
+    if (identities.identityOf(unitTask) === before) return;
+    identities.forget();
+    // Earlier choices stand, or two such unit tasks would unsettle each other for ever.
     for (const one of [...this.choices.keys()].sort((a, b) => graph.stageOf(a).depth - graph.stageOf(b).depth))
       settle(one);
     demand.pull();

@@ -1,12 +1,12 @@
 import TinyQueue from 'tinyqueue';
 import { getOrCreate } from '../common/collections.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
 import type { Needs } from './types.ts';
 
-/** A node whose dependencies are done, until its last attempt has ended. */
+/** A unit task whose dependencies are done, until its last attempt has ended. */
 export interface Job {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly stage: Stage;
   readonly needs: Needs;
   readonly rank: number;
@@ -17,7 +17,7 @@ export interface Job {
   failed: boolean;
   /** Something that it reads has gone, so it must wait for that again. */
   recalled: boolean;
-  /** A plain recipe's service that had been ready is being started again, so its node has been concluded already. */
+  /** A plain recipe's service that had been ready is being started again, so its unit task has been concluded already. */
   revived?: boolean;
   /** The scheduler's count of disturbances when its dependencies were last found in order. */
   checkedAt: number;
@@ -34,20 +34,20 @@ export class JobQueue {
   readonly heads: Job[] = [];
   private readonly queued = new Set<Job>();
   private readonly lines = new Map<Stage, { readonly heap: TinyQueue<Job>; head?: Job }>();
-  private readonly grouped = new Map<Node, Job>();
+  private readonly grouped = new Map<UnitTask, Job>();
 
-  constructor(private readonly isBooked: (node: Node) => boolean) {}
+  constructor(private readonly isBooked: (unitTask: UnitTask) => boolean) {}
 
   add(job: Job): void {
     if (this.queued.has(job)) return;
     this.queued.add(job);
-    if (job.stage.group) this.grouped.set(job.node, job);
+    if (job.stage.group) this.grouped.set(job.unitTask, job);
     this.line(job);
   }
 
   remove(job: Job): void {
     if (!this.queued.delete(job)) return;
-    this.grouped.delete(job.node);
+    this.grouped.delete(job.unitTask);
     this.skip(job);
     this.advance(job.stage);
   }
@@ -59,8 +59,8 @@ export class JobQueue {
   }
 
   /** A group has taken a host, has room on it again, or has left it. */
-  stayChanged(members: readonly Node[]): void {
-    for (const job of members.flatMap((node) => this.grouped.get(node) ?? [])) {
+  groupRunChanged(members: readonly UnitTask[]): void {
+    for (const job of members.flatMap((unitTask) => this.grouped.get(unitTask) ?? [])) {
       this.skip(job);
       this.line(job);
     }
@@ -96,12 +96,12 @@ export class JobQueue {
     if (heads[low] !== job) heads.splice(low, 0, job);
   }
 
-  private holdsHost({ stage, node }: Job): boolean {
-    return stage.group !== undefined && this.isBooked(node);
+  private holdsHost({ stage, unitTask }: Job): boolean {
+    return stage.group !== undefined && this.isBooked(unitTask);
   }
 }
 
 /** Earlier units first; within a unit, the stage nearest its end. */
 function inOrder(a: Job, b: Job): number {
-  return a.rank - b.rank || b.stage.depth - a.stage.depth || a.node - b.node;
+  return a.rank - b.rank || b.stage.depth - a.stage.depth || a.unitTask - b.unitTask;
 }

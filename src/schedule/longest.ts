@@ -19,10 +19,10 @@ export class Longest {
     return getOrCreate(this.seconds, stage, scan) || undefined;
   }
 
-  succeeded({ node, replica }: Attempt): void {
-    const stage = this.graph.stageOf(node);
+  succeeded({ unitTask, replica }: Attempt): void {
+    const stage = this.graph.stageOf(unitTask);
     const known = this.seconds.get(stage);
     if (known !== undefined)
-      this.seconds.set(stage, Math.max(known, stage.rows(replica).seconds.get(this.graph.unitOf(node))));
+      this.seconds.set(stage, Math.max(known, stage.rows(replica).seconds.get(this.graph.unitOf(unitTask))));
   }
 }

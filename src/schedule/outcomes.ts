@@ -1,5 +1,5 @@
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Job } from './jobs.ts';
 import type { Parts } from './parts.ts';
@@ -13,7 +13,7 @@ export interface OutcomeListener {
   gotFurther(): void;
 }
 
-/** What follows from the end of an attempt: a retry, or its node's conclusion and what that frees. */
+/** What follows from the end of an attempt: a retry, or its unit task's conclusion and what that frees. */
 export class Outcomes {
   readonly retrying = new Map<Attempt, Job>();
   private readonly demand: Demand;
@@ -32,18 +32,21 @@ export class Outcomes {
   }
 
   ended(attempt: Attempt, outcome: Outcome): void {
-    const { job, stay, ready, stopping } = this.dispatcher.end(attempt, outcome);
-    const { node, replica } = attempt;
-    this.parts.store.update(node, replica);
-    if (ready && (stopping || outcome === 'succeeded' || (this.parts.policy.frugal && this.progress.hasFailed(node)))) {
-      this.progress.wake(node);
-      this.reviewInputs(node);
+    const { job, groupRun, ready, stopping } = this.dispatcher.end(attempt, outcome);
+    const { unitTask, replica } = attempt;
+    this.parts.store.update(unitTask, replica);
+    if (
+      ready &&
+      (stopping || outcome === 'succeeded' || (this.parts.policy.frugal && this.progress.hasFailed(unitTask)))
+    ) {
+      this.progress.wake(unitTask);
+      this.reviewInputs(unitTask);
     } else if (ready) {
       job.unsettled++;
-      const isConcluded = this.progress.phaseOf(node) !== Phase.running;
+      const isConcluded = this.progress.phaseOf(unitTask) !== Phase.running;
       if (isConcluded && this.parts.policy.frugal) this.wantAgain(job);
       else job.revived ||= isConcluded;
-      this.progress.enter(node, Phase.running);
+      this.progress.enter(unitTask, Phase.running);
       this.attemptFailed(attempt, job, outcome);
     } else if (outcome === 'succeeded') {
       this.settleAttempt(job);
@@ -52,9 +55,9 @@ export class Outcomes {
     } else if (!stopping) {
       this.attemptFailed(attempt, job, outcome);
     }
-    if (!stay) return;
-    this.dispatcher.bookings.ended(stay, outcome, this.dispatcher.tries.of(node, replica));
-    this.dispatcher.bookings.review(node);
+    if (!groupRun) return;
+    this.dispatcher.bookings.ended(groupRun, outcome, this.dispatcher.tries.of(unitTask, replica));
+    this.dispatcher.bookings.review(unitTask);
   }
 
   waited(attempt: Attempt): void {
@@ -83,92 +86,93 @@ export class Outcomes {
   }
 
   settleAttempt(job: Job): void {
-    const { node } = job;
+    const { unitTask } = job;
     job.unsettled--;
     if (job.recalled) job.pending.length = 0;
     if (job.pending.length > 0) this.dispatcher.queue.add(job);
     else this.dispatcher.queue.remove(job);
     if (job.unsettled + job.pending.length > 0) return;
     const isMade = job.stage.service
-      ? this.demand.standing.isCurrent(node)
-      : this.demand.replicasToRun(node).length === 0;
+      ? this.demand.identities.isCurrent(unitTask)
+      : this.demand.replicasToRun(unitTask).length === 0;
     if (job.revived) {
-      if (job.failed) this.demand.serving.delete(node);
-      this.progress.enter(node, job.failed ? Phase.failed : Phase.idle);
-      this.progress.wake(node);
+      if (job.failed) this.demand.serving.delete(unitTask);
+      this.progress.enter(unitTask, job.failed ? Phase.failed : Phase.idle);
+      this.progress.wake(unitTask);
     } else if (job.failed) {
-      this.fail(node);
-    } else if (job.recalled || !isMade || this.demand.standing.isTentative(node)) {
-      this.progress.enter(node, Phase.waiting);
-      this.progress.wake(node);
+      this.fail(unitTask);
+    } else if (job.recalled || !isMade || this.demand.identities.isTentative(unitTask)) {
+      this.progress.enter(unitTask, Phase.waiting);
+      this.progress.wake(unitTask);
     } else {
-      if (job.stage.service) this.demand.serving.add(node);
-      this.satisfy(node);
+      if (job.stage.service) this.demand.serving.add(unitTask);
+      this.satisfy(unitTask);
     }
   }
 
-  satisfy(node: Node): void {
-    this.progress.enter(node, Phase.idle);
-    if (!this.demand.isRestore(node)) {
+  satisfy(unitTask: UnitTask): void {
+    this.progress.enter(unitTask, Phase.idle);
+    if (!this.demand.isRestore(unitTask)) {
       this.reclaimer.gotFurther();
       this.listener.gotFurther();
     }
-    this.demand.satisfy(node);
-    this.conclude(node, Phase.idle);
-    this.reclaimer.review(node);
-    const { group, members } = this.graph.stageOf(node);
-    if (group) for (const member of members) this.reviewInputs(this.graph.node(member, this.graph.unitOf(node)));
-    else this.reviewInputs(node);
+    this.demand.satisfy(unitTask);
+    this.conclude(unitTask, Phase.idle);
+    this.reclaimer.review(unitTask);
+    const { group, members } = this.graph.stageOf(unitTask);
+    if (group)
+      for (const member of members) this.reviewInputs(this.graph.unitTask(member, this.graph.unitOf(unitTask)));
+    else this.reviewInputs(unitTask);
   }
 
   /** A campaign's service that has died is work to do again: its clients wait, and what it reads is restored. */
   private wantAgain(job: Job): void {
     job.recalled = true;
-    this.stopService(job.node);
-    this.demand.restore(job.node, []);
-    this.parts.admission.resume([job.node]);
+    this.stopService(job.unitTask);
+    this.demand.restore(job.unitTask, []);
+    this.parts.admission.resume([job.unitTask]);
   }
 
-  private reviewInputs(node: Node): void {
-    this.graph.forEachDependency(node, (dependency, { reads }) => {
+  private reviewInputs(unitTask: UnitTask): void {
+    this.graph.forEachDependency(unitTask, (dependency, { reads }) => {
       if (reads.length > 0) this.reclaimer.review(dependency);
     });
   }
 
-  fail(node: Node): void {
+  fail(unitTask: UnitTask): void {
     this.listener.failed();
-    this.conclude(node, Phase.failed);
+    this.conclude(unitTask, Phase.failed);
   }
 
-  conclude(node: Node, phase: Phase): void {
-    const { lists, service, links, group } = this.graph.stageOf(node);
-    if (phase !== Phase.idle) this.progress.enter(node, phase);
-    this.parts.admission.dismiss(node);
-    this.count(node, -1);
-    this.progress.wake(node);
-    if (group) this.dispatcher.bookings.review(node);
+  conclude(unitTask: UnitTask, phase: Phase): void {
+    const { lists, service, links, group } = this.graph.stageOf(unitTask);
+    if (phase !== Phase.idle) this.progress.enter(unitTask, phase);
+    this.parts.admission.dismiss(unitTask);
+    this.count(unitTask, -1);
+    this.progress.wake(unitTask);
+    if (group) this.dispatcher.bookings.review(unitTask);
     if (lists.some((kind) => !this.progress.isBeingListed(kind))) this.reclaimer.reviewDeferred();
     if (!this.parts.policy.frugal) return;
-    if (service) this.stopIfUnused(node);
+    if (service) this.stopIfUnused(unitTask);
     if (!links.some(({ to }) => to.service)) return;
-    this.graph.forEachDependency(node, (dependency, { to }) => {
+    this.graph.forEachDependency(unitTask, (dependency, { to }) => {
       if (to.service) this.stopIfUnused(dependency);
     });
   }
 
-  private stopIfUnused(service: Node): void {
+  private stopIfUnused(service: UnitTask): void {
     if (!this.progress.isComing(service) && this.progress.comingDependentOf(service) === undefined)
       this.stopService(service);
   }
 
-  stopService(service: Node): void {
+  stopService(service: UnitTask): void {
     this.parts.disturb();
     this.demand.serving.delete(service);
     for (const attempt of this.dispatcher.attemptsOf(service)) this.dispatcher.stop(attempt);
   }
 
-  count(node: Node, change: number): void {
-    this.dispatcher.fleet.count(this.graph.stageOf(node), change);
-    this.progress.countLister(node, change);
+  count(unitTask: UnitTask, change: number): void {
+    this.dispatcher.fleet.count(this.graph.stageOf(unitTask), change);
+    this.progress.countLister(unitTask, change);
   }
 }

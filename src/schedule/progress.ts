@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Kind, Link } from '../plan/stages.ts';
 
 export const Phase = {
@@ -19,15 +19,15 @@ export const Phase = {
 export type Phase = (typeof Phase)[keyof typeof Phase];
 
 /**
- * Where each node stands in this run, and what it waits for. A node watches one thing at a time and carries on from
+ * Where each unit task stands in this run, and what it waits for. A unit task watches one thing at a time and carries on from
  * there when woken, so lists may grow under it and a gather over N instances costs N in all.
  */
 export class Progress {
   private readonly phases = new Cells();
-  private readonly cursors = new Map<Node, { link: number; position: number }>();
-  private readonly parked = new Map<Node | Kind, Node[]>();
-  private readonly openListers = new Map<Kind, Set<Node>>();
-  private readonly due: Node[] = [];
+  private readonly cursors = new Map<UnitTask, { link: number; position: number }>();
+  private readonly parked = new Map<UnitTask | Kind, UnitTask[]>();
+  private readonly openListers = new Map<Kind, Set<UnitTask>>();
+  private readonly due: UnitTask[] = [];
   private nextDue = 0;
   private readonly graph: Graph;
 
@@ -35,50 +35,50 @@ export class Progress {
     this.graph = demand.graph;
   }
 
-  phaseOf(node: Node): Phase {
-    return this.phases.get(node) as Phase;
+  phaseOf(unitTask: UnitTask): Phase {
+    return this.phases.get(unitTask) as Phase;
   }
 
-  enter(node: Node, phase: Phase): void {
-    this.phases.set(node, phase);
-    if (phase === Phase.waiting) this.due.push(node);
-    else this.cursors.delete(node);
+  enter(unitTask: UnitTask, phase: Phase): void {
+    this.phases.set(unitTask, phase);
+    if (phase === Phase.waiting) this.due.push(unitTask);
+    else this.cursors.delete(unitTask);
   }
 
-  hasFailed(node: Node): boolean {
-    return this.phaseOf(node) >= Phase.failed;
+  hasFailed(unitTask: UnitTask): boolean {
+    return this.phaseOf(unitTask) >= Phase.failed;
   }
 
   /** Wanted, and still able to run in this run. */
-  isComing(node: Node): boolean {
-    return this.demand.isWanted(node) && !this.hasFailed(node);
+  isComing(unitTask: UnitTask): boolean {
+    return this.demand.isWanted(unitTask) && !this.hasFailed(unitTask);
   }
 
   get hasDue(): boolean {
     return this.nextDue < this.due.length;
   }
 
-  takeDue(): Node | undefined {
+  takeDue(): UnitTask | undefined {
     if (this.hasDue) return this.due[this.nextDue++];
     this.nextDue = this.due.length = 0;
     return undefined;
   }
 
-  park(node: Node, behind: Node | Kind): void {
-    getOrCreate(this.parked, behind, () => []).push(node);
+  park(unitTask: UnitTask, behind: UnitTask | Kind): void {
+    getOrCreate(this.parked, behind, () => []).push(unitTask);
   }
 
-  wake(behind: Node | Kind): void {
-    for (const node of this.parked.get(behind) ?? []) this.due.push(node);
+  wake(behind: UnitTask | Kind): void {
+    for (const unitTask of this.parked.get(behind) ?? []) this.due.push(unitTask);
     this.parked.delete(behind);
   }
 
-  /** Counts a wanted node that lists units in (+1) or out (-1). One that is only restored has listed them already. */
-  countLister(node: Node, change: number): void {
-    for (const kind of this.graph.stageOf(node).lists) {
-      const open = getOrCreate(this.openListers, kind, () => new Set<Node>());
-      if (change < 0) open.delete(node);
-      else if (!this.demand.standing.isSettled(node)) open.add(node);
+  /** Counts a wanted unit task that lists units in (+1) or out (-1). One that is only restored has listed them already. */
+  countLister(unitTask: UnitTask, change: number): void {
+    for (const kind of this.graph.stageOf(unitTask).lists) {
+      const open = getOrCreate(this.openListers, kind, () => new Set<UnitTask>());
+      if (change < 0) open.delete(unitTask);
+      else if (!this.demand.identities.isSettled(unitTask)) open.add(unitTask);
       if (open.size === 0) this.wake(kind);
     }
   }
@@ -88,43 +88,43 @@ export class Progress {
   }
 
   /** The next dependency that is still to run, or that has failed when that matters. */
-  blockerOf(node: Node): Node | undefined {
+  blockerOf(unitTask: UnitTask): UnitTask | undefined {
     const { graph } = this;
-    const { of, links, allowFailed } = graph.stageOf(node);
-    const cursor = this.cursors.get(node) ?? { link: 0, position: 0 };
+    const { of, links, allowFailed } = graph.stageOf(unitTask);
+    const cursor = this.cursors.get(unitTask) ?? { link: 0, position: 0 };
     for (; cursor.link < links.length; cursor.link++, cursor.position = 0) {
       const link = links[cursor.link]!;
       const { to } = link;
-      const units = graph.related(of, graph.unitOf(node), to.of);
+      const units = graph.related(of, graph.unitOf(unitTask), to.of);
       for (; cursor.position < units.length; cursor.position++) {
-        const dependency = graph.node(to, units[cursor.position]!);
+        const dependency = graph.unitTask(to, units[cursor.position]!);
         if (!this.demand.isWanted(dependency) || (allowFailed && this.hasFailed(dependency))) continue;
         if (this.isRestoredForOthers(dependency, link)) continue;
-        this.cursors.set(node, cursor);
+        this.cursors.set(unitTask, cursor);
         return dependency;
       }
     }
-    this.cursors.delete(node);
+    this.cursors.delete(unitTask);
     return undefined;
   }
 
-  /** A node that is reading the products which running this one would clear. */
-  runningReaderOf(node: Node): Node | undefined {
+  /** A unit task that is reading the products which running this one would clear. */
+  runningReaderOf(unitTask: UnitTask): UnitTask | undefined {
     return this.graph.findDependent(
-      node,
+      unitTask,
       (other, { reads }) => reads.length > 0 && this.phaseOf(other) === Phase.running,
     );
   }
 
-  comingDependentOf(node: Node): Node | undefined {
-    return this.graph.findDependent(node, (other) => this.isComing(other));
+  comingDependentOf(unitTask: UnitTask): UnitTask | undefined {
+    return this.graph.findDependent(unitTask, (other) => this.isComing(other));
   }
 
   /** Once it is let in, a restore is about to clear even the products that are still in place, and a split's cut. */
-  private isRestoredForOthers(dependency: Node, { from, to, reads }: Link): boolean {
-    const { standing } = this.demand;
-    if (!this.demand.isRestore(dependency) || to.service || !standing.isSettled(dependency)) return false;
-    if (this.phaseOf(dependency) === Phase.idle) return standing.allInPlace(dependency, reads);
+  private isRestoredForOthers(dependency: UnitTask, { from, to, reads }: Link): boolean {
+    const { identities } = this.demand;
+    if (!this.demand.isRestore(dependency) || to.service || !identities.isSettled(dependency)) return false;
+    if (this.phaseOf(dependency) === Phase.idle) return identities.allInPlace(dependency, reads);
     return reads.length === 0 && !to.replicas?.split && !from.group;
   }
 }

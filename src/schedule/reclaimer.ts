@@ -1,5 +1,5 @@
 import { getOrCreate, sum } from '../common/collections.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Kind, Stage } from '../plan/stages.ts';
 import { type Batch, WHOLE_RANK } from './admission.ts';
 import type { Parts } from './parts.ts';
@@ -16,8 +16,8 @@ const MOST_EVICTIONS = 3;
 /** Decides what is deleted: products that all have read and, under a budget, what must give way to new work. */
 export class Reclaimer {
   private readonly deleting = new Map<Action, number>();
-  private readonly awaitingLists = new Set<Node>();
-  private readonly linkedBy = new Map<Node, Set<Node>>();
+  private readonly awaitingLists = new Set<UnitTask>();
+  private readonly linkedBy = new Map<UnitTask, Set<UnitTask>>();
   private readonly kindsDownstream = new Map<Stage, readonly Kind[]>();
   private readonly queueJumpers = new Set<string>();
   /** How often each product has given way since work last got further. */
@@ -37,26 +37,26 @@ export class Reclaimer {
     return this.deleting.size > 0;
   }
 
-  /** Reclaims those of the node's products that nobody holds. */
-  review(node: Node): void {
+  /** Reclaims those of the unit task's products that nobody holds. */
+  review(unitTask: UnitTask): void {
     const { demand, store, policy } = this.parts;
-    const items = store.itemsOf(node);
-    if (!policy.clean || items.length === 0 || demand.isOutstanding(node)) return;
-    if (this.mayGainReaders(demand.graph.stageOf(node))) this.awaitingLists.add(node);
+    const items = store.itemsOf(unitTask);
+    if (!policy.clean || items.length === 0 || demand.isOutstanding(unitTask)) return;
+    if (this.mayGainReaders(demand.graph.stageOf(unitTask))) this.awaitingLists.add(unitTask);
     else for (const item of items) if (store.holderOf(item) === undefined) this.reclaim(item, 'read');
-    this.awaitLinkers(node);
+    this.awaitLinkers(unitTask);
   }
 
   /** What a link alone holds is looked at again when the linking product is reclaimed. */
-  private awaitLinkers(node: Node): void {
+  private awaitLinkers(unitTask: UnitTask): void {
     const { store, demand } = this.parts;
-    if (demand.graph.stageOf(node).ledger.linkers.size === 0) return;
-    for (const link of store.itemsOf(node).flatMap((item) => store.linksInto(item)))
-      getOrCreate(this.linkedBy, link.node, () => new Set<Node>()).add(node);
+    if (demand.graph.stageOf(unitTask).ledger.linkers.size === 0) return;
+    for (const link of store.itemsOf(unitTask).flatMap((item) => store.linksInto(item)))
+      getOrCreate(this.linkedBy, link.unitTask, () => new Set<UnitTask>()).add(unitTask);
   }
 
   reviewAll(): void {
-    for (const node of [...this.parts.store.nodes]) this.review(node);
+    for (const unitTask of [...this.parts.store.unitTasks]) this.review(unitTask);
   }
 
   /** Call when something other than a restore is done. */
@@ -66,32 +66,32 @@ export class Reclaimer {
 
   /** Call when a kind's last list is in. */
   reviewDeferred(): void {
-    const nodes = [...this.awaitingLists];
+    const unitTasks = [...this.awaitingLists];
     this.awaitingLists.clear();
-    for (const node of nodes) this.review(node);
+    for (const unitTask of unitTasks) this.review(unitTask);
   }
 
   /** The chunks of a split's old cut must not be there when the new ones are gathered. */
-  voidCut(node: Node): void {
-    for (const item of this.parts.store.itemsOf(node)) this.reclaim(item, 'recut');
+  voidCut(unitTask: UnitTask): void {
+    for (const item of this.parts.store.itemsOf(unitTask)) this.reclaim(item, 'recut');
   }
 
   reclaimed(action: Action, freed: boolean): void {
     if (freed) this.parts.store.freed(this.deleting.get(action)!);
     this.deleting.delete(action);
-    const linked = action.type === 'reclaim' && this.linkedBy.get(action.node);
+    const linked = action.type === 'reclaim' && this.linkedBy.get(action.unitTask);
     if (!linked) return;
-    this.linkedBy.delete(action.node);
-    for (const node of linked) this.review(node);
+    this.linkedBy.delete(action.unitTask);
+    for (const unitTask of linked) this.review(unitTask);
   }
 
   /** Whether the budget lets this instance start. Room promised to earlier units is theirs while anything runs. */
-  allows(node: Node, replica: number, isIdle: boolean): boolean {
+  allows(unitTask: UnitTask, replica: number, isIdle: boolean): boolean {
     const { store, admission } = this.parts;
-    const growth = store.growth(node, replica);
+    const growth = store.growth(unitTask, replica);
     const spare = this.budget - store.bytes - growth;
     if (growth === 0 || spare >= admission.reserved) return true;
-    return spare >= 0 && (isIdle || !admission.promisesAhead(node, spare));
+    return spare >= 0 && (isIdle || !admission.promisesAhead(unitTask, spare));
   }
 
   /**
@@ -104,7 +104,7 @@ export class Reclaimer {
     const excess = store.bytes + promised - this.budget;
     if (excess <= 0 || batch.bytes === 0) return true;
     if (this.isBusy) return false;
-    const isPinned = (reader: Node): boolean => admission.rankOf(reader) > 0 || batch.nodes.has(reader);
+    const isPinned = (reader: UnitTask): boolean => admission.rankOf(reader) > 0 || batch.unitTasks.has(reader);
     if (isIdle) return !this.evict(this.evictable(isPinned), excess);
     if (promised > this.budget * EVICTING_BELOW || this.callsUntilSearch-- > 0) return false;
     // A search costs as much as the store is large, so they are spaced by its size.
@@ -120,30 +120,30 @@ export class Reclaimer {
    * once, from those before it, which can only be waiting for it. Last, it spares only what it and its first
    * reader need, so a gather that cannot fit still ends the run at once.
    */
-  makeRoomFor(node: Node, replica: number): boolean {
+  makeRoomFor(unitTask: UnitTask, replica: number): boolean {
     const { store, admission } = this.parts;
-    const rank = admission.rankOf(node);
-    const excess = store.bytes + store.growth(node, replica) - this.budget;
-    const takeAllBut = (isPinned: (reader: Node) => boolean): boolean => {
-      const spare = this.evictable(isPinned, true).filter((item) => item.node !== node);
+    const rank = admission.rankOf(unitTask);
+    const excess = store.bytes + store.growth(unitTask, replica) - this.budget;
+    const takeAllBut = (isPinned: (reader: UnitTask) => boolean): boolean => {
+      const spare = this.evictable(isPinned, true).filter((item) => item.unitTask !== unitTask);
       return sum(spare.map(({ bytes }) => bytes)) >= excess && this.evict(spare, excess);
     };
     if (takeAllBut((reader) => admission.rankOf(reader) > 0 && admission.rankOf(reader) <= rank)) return true;
-    const instance = `${node}/${replica}`;
+    const instance = `${unitTask}/${replica}`;
     if (!this.queueJumpers.has(instance)) {
       this.queueJumpers.add(instance);
       if (takeAllBut((reader) => [rank, WHOLE_RANK].includes(admission.rankOf(reader)))) return true;
     }
-    const first = this.firstReaderOf(node);
-    return takeAllBut((reader) => reader === node || reader === first);
+    const first = this.firstReaderOf(unitTask);
+    return takeAllBut((reader) => reader === unitTask || reader === first);
   }
 
-  /** Of the work that is let in and reads the node's temporary products, what goes first. */
-  private firstReaderOf(node: Node): Node | undefined {
+  /** Of the work that is let in and reads the unit task's temporary products, what goes first. */
+  private firstReaderOf(unitTask: UnitTask): UnitTask | undefined {
     const { demand, admission } = this.parts;
-    const temporary = temporaryProducts(demand.graph.stageOf(node));
-    let first: Node | undefined;
-    demand.graph.findDependent(node, (reader, { reads }) => {
+    const temporary = temporaryProducts(demand.graph.stageOf(unitTask));
+    let first: UnitTask | undefined;
+    demand.graph.findDependent(unitTask, (reader, { reads }) => {
       const rank = admission.rankOf(reader);
       const isEarlier = rank > 0 && (first === undefined || rank < admission.rankOf(first));
       if (isEarlier && reads.some((product) => temporary.includes(product))) first = reader;
@@ -152,22 +152,22 @@ export class Reclaimer {
     return first;
   }
 
-  /** Those that no work to come will read go first, then the oldest. While nothing runs, a half-done node's count too. */
-  private evictable(isPinned: (reader: Node) => boolean, isIdle = false): Item[] {
+  /** Those that no work to come will read go first, then the oldest. While nothing runs, a half-done unit task's count too. */
+  private evictable(isPinned: (reader: UnitTask) => boolean, isIdle = false): Item[] {
     const { store, progress, demand } = this.parts;
     const { graph, serving } = demand;
-    const pins = (reader: Node): boolean => isPinned(reader) || serving.has(reader);
+    const pins = (reader: UnitTask): boolean => isPinned(reader) || serving.has(reader);
     const unwanted: Item[] = [];
     const wanted: Item[] = [];
-    for (const node of store.nodes) {
-      if (!isIdle && progress.phaseOf(node) === Phase.running) continue;
-      for (const item of store.itemsOf(node)) {
+    for (const unitTask of store.unitTasks) {
+      if (!isIdle && progress.phaseOf(unitTask) === Phase.running) continue;
+      for (const item of store.itemsOf(unitTask)) {
         if (item.bytes === 0 || (this.evictions.size > 0 && this.evictions.get(nameOf(item)) === MOST_EVICTIONS))
           continue;
         if (store.linksInto(item).some(({ isKept }) => isKept)) continue;
-        const isHeld = !progress.hasFailed(node) && store.holderOf(item, pins) !== undefined;
-        const isOfUse = isHeld && demand.standing.isInstanceCurrent(node, item.replica);
-        if (isOfUse && graph.isActive(graph.stageOf(node).of, graph.unitOf(node))) continue;
+        const isHeld = !progress.hasFailed(unitTask) && store.holderOf(item, pins) !== undefined;
+        const isOfUse = isHeld && demand.identities.isInstanceCurrent(unitTask, item.replica);
+        if (isOfUse && graph.isActive(graph.stageOf(unitTask).of, graph.unitOf(unitTask))) continue;
         (store.holderOf(item, (reader) => progress.isComing(reader)) === undefined ? unwanted : wanted).push(item);
       }
     }
@@ -192,13 +192,19 @@ export class Reclaimer {
   }
 
   private reclaim(item: Item, why: 'read' | 'room' | 'recut'): void {
-    const action: Action = { type: 'reclaim', node: item.node, replica: item.replica, product: item.product, why };
+    const action: Action = {
+      type: 'reclaim',
+      unitTask: item.unitTask,
+      replica: item.replica,
+      product: item.product,
+      why,
+    };
     this.parts.store.remove(item);
     this.deleting.set(action, item.bytes);
     this.parts.emit(action);
   }
 }
 
-function nameOf({ node, replica, product }: Item): string {
-  return `${node}/${replica}/${product}`;
+function nameOf({ unitTask, replica, product }: Item): string {
+  return `${unitTask}/${replica}/${product}`;
 }

@@ -1,5 +1,5 @@
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import { Admission, type Batch, FIRST_WORK_RANK } from './admission.ts';
 import { Dispatcher, type Obstacles } from './dispatcher.ts';
 import { Gate } from './gate.ts';
@@ -20,7 +20,7 @@ const DRAINING = new Set<Ending>(['disk_full', 'undelivered', 'edited', 'foreign
 export class Scheduler {
   readonly store: Store;
   /** What no host could hold, or what the disk budget had no room for. */
-  readonly stuck: Node[] = [];
+  readonly stuck: UnitTask[] = [];
   private readonly graph: Graph;
   private readonly progress: Progress;
   private readonly admission: Admission;
@@ -30,23 +30,23 @@ export class Scheduler {
   private readonly outcomes: Outcomes;
   private readonly outbox: Action[] = [];
   private sent = 0;
-  /** Nodes for which groups have left their hosts since work last got further. Want of disk can make that a circle. */
-  private readonly unseaters = new Set<Node>();
+  /** Unit tasks for which groups have left their hosts since work last got further. Want of disk can make that a circle. */
+  private readonly unseaters = new Set<UnitTask>();
 
   private preparing = 0;
   /** Counts the changes that may have unsettled a queued job's dependencies. */
   private disturbances = 0;
   private takenUp = 0;
-  /** How many nodes had been taken up when there was nothing more to do. */
+  /** How many unit tasks had been taken up when there was nothing more to do. */
   private ranOutAt: number | undefined;
   private ending: Ending = 'done';
   private mode: 'going' | 'draining' | 'stopping' | 'over' = 'going';
 
-  /** `demand` has been pulled. `resumed` are the nodes that an earlier driver left running. */
+  /** `demand` has been pulled. `resumed` are the unit tasks that an earlier driver left running. */
   constructor(
     private readonly demand: Demand,
     private readonly policy: Policy,
-    resumed: readonly Node[] = [],
+    resumed: readonly UnitTask[] = [],
   ) {
     this.graph = demand.graph;
     this.store = new Store(demand);
@@ -73,8 +73,9 @@ export class Scheduler {
         if (this.unseaters.size > 0) this.unseaters.clear();
       },
     });
-    for (const node of demand.outstanding()) if (demand.isWanted(node)) this.takeUp(node, demand.askerOf(node));
-    demand.onWanted = (node, by) => this.takeUp(node, by);
+    for (const unitTask of demand.outstanding())
+      if (demand.isWanted(unitTask)) this.takeUp(unitTask, demand.askerOf(unitTask));
+    demand.onWanted = (unitTask, by) => this.takeUp(unitTask, by);
     admission.resume(resumed);
     this.reclaimer.reviewAll();
   }
@@ -120,10 +121,10 @@ export class Scheduler {
     this.dispatcher.unbooked(booking);
   }
 
-  prepared(node: Node, succeeded: boolean): void {
+  prepared(unitTask: UnitTask, succeeded: boolean): void {
     this.preparing--;
-    if (succeeded) this.progress.enter(node, Phase.waiting);
-    else this.outcomes.fail(node);
+    if (succeeded) this.progress.enter(unitTask, Phase.waiting);
+    else this.outcomes.fail(unitTask);
   }
 
   ready(attempt: Attempt): void {
@@ -224,19 +225,19 @@ export class Scheduler {
   /** Nothing runs, so waiting would not help. */
   private overcome({ capacity, disk }: Obstacles): boolean {
     // A group that waits for something outside it must not hold the host which that needs.
-    if (capacity && disk && this.unseaters.has(capacity.node)) return this.overcome({ disk });
+    if (capacity && disk && this.unseaters.has(capacity.unitTask)) return this.overcome({ disk });
     if (capacity && this.dispatcher.bookings.closeAll()) {
-      this.unseaters.add(capacity.node);
+      this.unseaters.add(capacity.unitTask);
       return true;
     }
     const job = capacity ?? disk!;
     const services = this.policy.frugal ? this.dispatcher.displaceServices(job, capacity !== undefined) : [];
     for (const service of services) this.outcomes.stopService(service);
     if (services.length > 0) return true;
-    if (!capacity && this.reclaimer.makeRoomFor(job.node, job.pending.at(-1)!)) return true;
+    if (!capacity && this.reclaimer.makeRoomFor(job.unitTask, job.pending.at(-1)!)) return true;
     // What holds the room may be waiting for discovery.
     if (!capacity && (this.admit(this.admission.nextDiscovery(), true) || this.reclaimer.isBusy)) return true;
-    this.stuck.push(job.node);
+    this.stuck.push(job.unitTask);
     this.halt(!capacity ? 'no_room' : this.dispatcher.lacksTime(job) ? 'expired' : 'unplaceable');
     return true;
   }
@@ -251,34 +252,34 @@ export class Scheduler {
     return true;
   }
 
-  private takeUp(node: Node, by: Node): void {
+  private takeUp(unitTask: UnitTask, by: UnitTask): void {
     this.disturbances++;
-    if (this.progress.hasFailed(node)) return;
+    if (this.progress.hasFailed(unitTask)) return;
     this.takenUp++;
-    this.outcomes.count(node, 1);
-    this.admission.consider(node, by);
+    this.outcomes.count(unitTask, 1);
+    this.admission.consider(unitTask, by);
   }
 
-  private advance(node: Node): void {
-    if (this.progress.phaseOf(node) !== Phase.waiting) return;
-    const passage = this.gate.pass(node);
-    if (passage === 'blocked') this.outcomes.conclude(node, Phase.blocked);
-    else if (passage === 'satisfied') this.outcomes.satisfy(node);
-    else if (passage !== 'waits') this.enqueue(node, passage.replicas);
-    else if (this.progress.phaseOf(node) === Phase.preparing) this.preparing++;
+  private advance(unitTask: UnitTask): void {
+    if (this.progress.phaseOf(unitTask) !== Phase.waiting) return;
+    const passage = this.gate.pass(unitTask);
+    if (passage === 'blocked') this.outcomes.conclude(unitTask, Phase.blocked);
+    else if (passage === 'satisfied') this.outcomes.satisfy(unitTask);
+    else if (passage !== 'waits') this.enqueue(unitTask, passage.replicas);
+    else if (this.progress.phaseOf(unitTask) === Phase.preparing) this.preparing++;
   }
 
-  private enqueue(node: Node, replicas: number[]): void {
+  private enqueue(unitTask: UnitTask, replicas: number[]): void {
     const { open } = this.graph.state;
     const isOpen = (replica: number): boolean =>
-      replicas.length > 1 && open.size > 0 && open.has(this.graph.nameOf(node, replica));
-    this.admission.passed(node);
-    this.progress.enter(node, Phase.queued);
+      replicas.length > 1 && open.size > 0 && open.has(this.graph.nameOf(unitTask, replica));
+    this.admission.passed(unitTask);
+    this.progress.enter(unitTask, Phase.queued);
     this.dispatcher.queue.add({
-      node,
-      stage: this.graph.stageOf(node),
-      needs: this.policy.needsOf(this.graph.stageOf(node)),
-      rank: this.admission.rankOf(node),
+      unitTask,
+      stage: this.graph.stageOf(unitTask),
+      needs: this.policy.needsOf(this.graph.stageOf(unitTask)),
+      rank: this.admission.rankOf(unitTask),
       pending: [...replicas.filter((replica) => !isOpen(replica)).reverse(), ...replicas.filter(isOpen)],
       unsettled: 0,
       failed: false,
@@ -295,7 +296,7 @@ export class Scheduler {
   private isSound(job: Job): boolean {
     if (job.checkedAt === this.disturbances || job.revived) return true;
     job.checkedAt = this.disturbances;
-    if (this.progress.phaseOf(job.node) === Phase.running && this.gate.isStillOpen(job.node)) return true;
+    if (this.progress.phaseOf(job.unitTask) === Phase.running && this.gate.isStillOpen(job.unitTask)) return true;
     job.recalled = true;
     job.unsettled++;
     this.outcomes.settleAttempt(job);

@@ -2,7 +2,7 @@ import TinyQueue from 'tinyqueue';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Kind } from '../plan/stages.ts';
 import { IDLE_SECONDS } from './fleet.ts';
 import { Scheduler } from './scheduler.ts';
@@ -28,7 +28,7 @@ export interface World extends Recorder {
   fateOf(attempt: Attempt): Fate | 'unread';
   listOf(kind: Kind, parent: number): readonly ListedUnit[];
   /** The number that a split divides. */
-  totalOf(node: Node): number;
+  totalOf(unitTask: UnitTask): number;
   /** How long cutting, deleting or leaving a host takes. */
   choreSeconds(): number;
   /** Told of each action before it is carried out. */
@@ -109,7 +109,7 @@ export class Simulation {
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
     else if (action.type === 'unbook') this.after(world.choreSeconds(), () => scheduler.unbooked(action.booking));
     else if (action.type === 'finish') this.ending = action.ending;
-    else this.after(world.choreSeconds(), () => this.prepare(action.type, action.node));
+    else this.after(world.choreSeconds(), () => this.prepare(action.type, action.unitTask));
   }
 
   private acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): void {
@@ -128,14 +128,14 @@ export class Simulation {
   }
 
   private start(attempt: Attempt): void {
-    const { node, replica, grant } = attempt;
-    const { standing } = this.demand;
+    const { unitTask, replica, grant } = attempt;
+    const { identities } = this.demand;
     const fate = this.world.fateOf(attempt);
     if (fate === 'unread') {
       this.after(0, () => this.scheduler.ended(attempt, fate));
       return;
     }
-    const { task, kind, unit, replica: suffix } = this.graph.keyOf(node, replica);
+    const { task, kind, unit, replica: suffix } = this.graph.keyOf(unitTask, replica);
     const start: StartRecord = {
       t: 'start',
       task,
@@ -145,7 +145,7 @@ export class Simulation {
       id: '',
       at: this.now * 1000,
       attempt: attempt.number,
-      identity: standing.instanceIdentity(node, replica),
+      identity: identities.instanceIdentity(unitTask, replica),
       // Only explanations read the basis, and nothing explains a simulated run.
       basis: { definition: 0, upstream: 0 },
       read: { set: NO_FILES },
@@ -165,8 +165,8 @@ export class Simulation {
     const { attempts } = this.leases.get(attempt.allocation)!;
     if (!attempts.has(attempt)) return;
     const start = attempts.get(attempt);
-    const { lists, service } = graph.stageOf(attempt.node);
-    if (!cause) for (const kind of lists) this.list(kind, graph.unitOf(attempt.node));
+    const { lists, service } = graph.stageOf(attempt.unitTask);
+    if (!cause) for (const kind of lists) this.list(kind, graph.unitOf(attempt.unitTask));
     if (start) {
       const { task, kind, unit, replica, identity } = start;
       const failure = cause && { cause, message: cause };
@@ -200,23 +200,27 @@ export class Simulation {
     }
   }
 
-  private prepare(what: 'read_inputs' | 'cut', node: Node): void {
+  private prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): void {
     const { graph, world } = this;
-    const { standing } = this.demand;
+    const { identities } = this.demand;
     if (what === 'cut') {
-      const count = graph.stageOf(node).replicas!.suffixes.length;
-      const [identity, reading] = [standing.identityOf(node), standing.readingOf(node)];
-      world.record({ t: 'cut', ...graph.keyOf(node), cut: { identity, total: world.totalOf(node), count, reading } });
+      const count = graph.stageOf(unitTask).replicas!.suffixes.length;
+      const [identity, reading] = [identities.identityOf(unitTask), identities.readingOf(unitTask)];
+      world.record({
+        t: 'cut',
+        ...graph.keyOf(unitTask),
+        cut: { identity, total: world.totalOf(unitTask), count, reading },
+      });
     } else {
-      world.record({ t: 'inputs', ...graph.keyOf(node), digests: {} });
+      world.record({ t: 'inputs', ...graph.keyOf(unitTask), digests: {} });
     }
-    this.scheduler.prepared(node, true);
+    this.scheduler.prepared(unitTask, true);
   }
 
   private reclaim(action: Action & { type: 'reclaim' }): void {
     const { graph, world } = this;
-    const { task, kind, unit, replica } = graph.keyOf(action.node, action.replica);
-    const product = graph.stageOf(action.node).products[action.product]!.name;
+    const { task, kind, unit, replica } = graph.keyOf(action.unitTask, action.replica);
+    const product = graph.stageOf(action.unitTask).products[action.product]!.name;
     const { why } = action;
     world.record({ t: 'reclaim', task, kind, unit, replica, at: this.now * 1000, product, path: '', aside: '', why });
     world.record({ t: 'swept', path: '' });

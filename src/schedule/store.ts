@@ -1,7 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, Node } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Link, Stage } from '../plan/stages.ts';
 import type { Stored } from './types.ts';
 
@@ -13,8 +13,8 @@ export interface Item extends Stored {
 export class Store {
   /** All of it, until its deletion is over. */
   bytes = 0;
-  /** Oldest first, and within a node by `keyOf`. */
-  private readonly items = new Map<Node, Map<number, Item>>();
+  /** Oldest first, and within a unit task by `keyOf`. */
+  private readonly items = new Map<UnitTask, Map<number, Item>>();
   private readonly largest = new Map<Stage, number[]>();
   private readonly graph: Graph;
 
@@ -32,7 +32,7 @@ export class Store {
     }
   }
 
-  get nodes(): Iterable<Node> {
+  get unitTasks(): Iterable<UnitTask> {
     return this.items.keys();
   }
 
@@ -40,8 +40,8 @@ export class Store {
     return this.items.size;
   }
 
-  itemsOf(node: Node): readonly Item[] {
-    const items = this.items.get(node);
+  itemsOf(unitTask: UnitTask): readonly Item[] {
+    const items = this.items.get(unitTask);
     return items ? [...items.values()] : [];
   }
 
@@ -60,47 +60,47 @@ export class Store {
   }
 
   /** Whether the item's bytes were measured, as opposed to estimated. */
-  isMeasured({ node, replica, product }: Stored): boolean {
-    const stage = this.graph.stageOf(node);
+  isMeasured({ unitTask, replica, product }: Stored): boolean {
+    const stage = this.graph.stageOf(unitTask);
     return (
       stage
         .rows(replica)
         .bytes(stage.products[product]?.name ?? '')
-        .get(this.graph.unitOf(node)) > 0
+        .get(this.graph.unitOf(unitTask)) > 0
     );
   }
 
   /** How much more the instance takes by starting, given that it first clears what it left before. */
-  growth(node: Node, replica: number): number {
-    const stage = this.graph.stageOf(node);
+  growth(unitTask: UnitTask, replica: number): number {
+    const stage = this.graph.stageOf(unitTask);
     let growth = 0;
     for (const product of temporaryProducts(stage))
-      growth += this.estimateOne(stage, product) - (this.find({ node, replica, product })?.bytes ?? 0);
+      growth += this.estimateOne(stage, product) - (this.find({ unitTask, replica, product })?.bytes ?? 0);
     return Math.max(0, growth);
   }
 
   /** Takes the instance's products at their measured size, or else their estimate. */
-  update(node: Node, replica: number): void {
-    const stage = this.graph.stageOf(node);
-    const unit = this.graph.unitOf(node);
+  update(unitTask: UnitTask, replica: number): void {
+    const stage = this.graph.stageOf(unitTask);
+    const unit = this.graph.unitOf(unitTask);
     for (const product of temporaryProducts(stage))
-      this.put({ node, replica, product }, this.measured(stage, replica, product, unit));
+      this.put({ unitTask, replica, product }, this.measured(stage, replica, product, unit));
   }
 
   /** Its attempt is about to make them anew. */
-  expect(node: Node, replica: number): void {
-    const stage = this.graph.stageOf(node);
+  expect(unitTask: UnitTask, replica: number): void {
+    const stage = this.graph.stageOf(unitTask);
     for (const product of temporaryProducts(stage)) {
-      const left = this.find({ node, replica, product })?.bytes ?? 0;
-      this.put({ node, replica, product }, Math.max(left, this.estimateOne(stage, product)));
+      const left = this.find({ unitTask, replica, product })?.bytes ?? 0;
+      this.put({ unitTask, replica, product }, Math.max(left, this.estimateOne(stage, product)));
     }
   }
 
   /** Takes the item off the list. Its bytes still count until `freed`. */
   remove(item: Item): void {
-    const items = this.items.get(item.node)!;
+    const items = this.items.get(item.unitTask)!;
     items.delete(this.keyOf(item));
-    if (items.size === 0) this.items.delete(item.node);
+    if (items.size === 0) this.items.delete(item.unitTask);
   }
 
   freed(bytes: number): void {
@@ -109,27 +109,30 @@ export class Store {
 
   /** A reader of the product that may still read it, and that `counts`. */
   holderOf(
-    { node, product }: Stored,
-    counts: (reader: Node) => boolean = () => true,
-    through: readonly Node[] = [],
-  ): Node | undefined {
-    const holds = (reader: Node, { reads }: Link): boolean =>
+    { unitTask, product }: Stored,
+    counts: (reader: UnitTask) => boolean = () => true,
+    through: readonly UnitTask[] = [],
+  ): UnitTask | undefined {
+    const holds = (reader: UnitTask, { reads }: Link): boolean =>
       reads.includes(product) && this.mayStillRead(reader) && counts(reader);
-    const reader = this.graph.findDependent(node, holds);
+    const reader = this.graph.findDependent(unitTask, holds);
     if (reader !== undefined) return reader;
     // Two products of one instance may link to each other.
-    for (const link of through.filter((seen) => seen === node).length > 1 ? [] : this.linksInto({ node, product })) {
-      const holder = link.isKept && counts(link.node) ? link.node : this.holderOf(link, counts, [...through, node]);
+    for (const link of through.filter((seen) => seen === unitTask).length > 1
+      ? []
+      : this.linksInto({ unitTask, product })) {
+      const holder =
+        link.isKept && counts(link.unitTask) ? link.unitTask : this.holderOf(link, counts, [...through, unitTask]);
       if (holder !== undefined) return holder;
     }
     return undefined;
   }
 
   /** The products in place that link into this one. A link that is kept holds it for good. */
-  linksInto({ node, product }: Omit<Stored, 'replica'>): (Stored & { isKept: boolean })[] {
+  linksInto({ unitTask, product }: Omit<Stored, 'replica'>): (Stored & { isKept: boolean })[] {
     const { graph } = this;
-    const { ledger, products } = graph.stageOf(node);
-    return (ledger.linkers.get(graph.unitOf(node)) ?? []).flatMap((linker) => {
+    const { ledger, products } = graph.stageOf(unitTask);
+    return (ledger.linkers.get(graph.unitOf(unitTask)) ?? []).flatMap((linker) => {
       const from = linker.product === products[product]?.name ? graph.find(linker) : undefined;
       if (from === undefined) return [];
       const stage = graph.stageOf(from);
@@ -137,30 +140,31 @@ export class Store {
       const by = stage.products.findIndex(({ name }) => name === linker.by);
       const isCurrent = rows.successAt.get(unit) === linker.since && !rows.has(unit, Flag.cleared);
       if (by < 0 || !isCurrent || rows.gone(linker.by).get(unit) !== 0) return [];
-      return { node: from, replica: 0, product: by, isKept: stage.products[by]?.life !== 'temporary' };
+      return { unitTask: from, replica: 0, product: by, isKept: stage.products[by]?.life !== 'temporary' };
     });
   }
 
   /** What a reader left on its host goes with that host, and it then has to read again. */
-  private mayStillRead(reader: Node): boolean {
+  private mayStillRead(reader: UnitTask): boolean {
     const { demand } = this;
     if (demand.isOutstanding(reader) || demand.serving.has(reader) || this.awaitsList(reader)) return true;
     const { group, products } = this.graph.stageOf(reader);
-    const isNeededOnHost = (member: Node, { reads }: Link): boolean =>
+    const isNeededOnHost = (member: UnitTask, { reads }: Link): boolean =>
       reads.some((product) => products[product]!.life === 'local') && this.mayStillRead(member);
     return group !== undefined && this.graph.findDependent(reader, isNeededOnHost) !== undefined;
   }
 
   /** Unfinished work is not asked for while a list above it is to be made again, and is likely to be on the new one. */
-  private awaitsList(reader: Node): boolean {
+  private awaitsList(reader: UnitTask): boolean {
     const { graph, demand } = this;
     const { of } = graph.stageOf(reader);
-    const isDue = (lister: Node): boolean => demand.isOutstanding(lister) && !demand.standing.isSettled(lister);
+    const isDue = (lister: UnitTask): boolean => demand.isOutstanding(lister) && !demand.identities.isSettled(lister);
     return (
-      !demand.standing.isCurrent(reader) &&
+      !demand.identities.isCurrent(reader) &&
       of.line.some(
         ({ lister }) =>
-          lister && graph.related(of, graph.unitOf(reader), lister.of).some((unit) => isDue(graph.node(lister, unit))),
+          lister &&
+          graph.related(of, graph.unitOf(reader), lister.of).some((unit) => isDue(graph.unitTask(lister, unit))),
       )
     );
   }
@@ -171,7 +175,7 @@ export class Store {
     for (const unit of this.graph.known(stage.of)) {
       if (!rows.has(unit, Flag.known)) continue;
       const bytes = this.measured(stage, replica, product, unit);
-      if (gone.get(unit) === 0) this.put({ node: this.graph.node(stage, unit), replica, product }, bytes);
+      if (gone.get(unit) === 0) this.put({ unitTask: this.graph.unitTask(stage, unit), replica, product }, bytes);
     }
   }
 
@@ -188,19 +192,19 @@ export class Store {
     return Math.max(stage.products[product]!.size ?? 0, this.largest.get(stage)?.[product] ?? 0);
   }
 
-  private keyOf({ node, replica, product }: Stored): number {
-    return replica * this.graph.stageOf(node).products.length + product;
+  private keyOf({ unitTask, replica, product }: Stored): number {
+    return replica * this.graph.stageOf(unitTask).products.length + product;
   }
 
   private find(stored: Stored): Item | undefined {
-    return this.items.get(stored.node)?.get(this.keyOf(stored));
+    return this.items.get(stored.unitTask)?.get(this.keyOf(stored));
   }
 
   private put(stored: Stored, bytes: number): void {
     let item = this.find(stored);
     if (!item) {
-      item = { node: stored.node, replica: stored.replica, product: stored.product, bytes: 0 };
-      getOrCreate(this.items, stored.node, () => new Map<number, Item>()).set(this.keyOf(stored), item);
+      item = { unitTask: stored.unitTask, replica: stored.replica, product: stored.product, bytes: 0 };
+      getOrCreate(this.items, stored.unitTask, () => new Map<number, Item>()).set(this.keyOf(stored), item);
     }
     this.bytes += bytes - item.bytes;
     item.bytes = bytes;

@@ -1,5 +1,5 @@
 import { getOrCreate } from '../common/collections.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Attempt, Needs, Outcome } from './types.ts';
 
 /** How often an instance may be lost, or find its inputs gone, before that counts as its own failure. */
@@ -19,17 +19,17 @@ const FRESH: Readonly<Tally> = { started: 0, retries: 0, excuses: 0, memoryGrowt
 export class Tries {
   private readonly tallies = new Map<string, Tally>();
 
-  of(node: Node, replica: number): Readonly<Tally> {
-    return (this.tallies.size > 0 && this.tallies.get(`${node}/${replica}`)) || FRESH;
+  of(unitTask: UnitTask, replica: number): Readonly<Tally> {
+    return (this.tallies.size > 0 && this.tallies.get(`${unitTask}/${replica}`)) || FRESH;
   }
 
-  succeeded({ node, replica }: Attempt): void {
-    if (this.tallies.size > 0) this.tallies.delete(`${node}/${replica}`);
+  succeeded({ unitTask, replica }: Attempt): void {
+    if (this.tallies.size > 0) this.tallies.delete(`${unitTask}/${replica}`);
   }
 
   /** The seconds to wait before the next attempt, or nothing if there is to be none. */
   afterFailure(attempt: Attempt, outcome: Outcome, { retries }: Needs): number | undefined {
-    const tally = getOrCreate(this.tallies, `${attempt.node}/${attempt.replica}`, () => ({ ...FRESH }));
+    const tally = getOrCreate(this.tallies, `${attempt.unitTask}/${attempt.replica}`, () => ({ ...FRESH }));
     if (outcome !== 'unread') tally.started++;
     if (outcome === 'lost' || outcome === 'unread' || outcome === 'edited')
       return tally.excuses++ < MOST_EXCUSES ? 0 : undefined;

@@ -1,5 +1,5 @@
 import type { Cause, ReclaimRecord } from '../journal/records.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
 
 export interface Size {
@@ -78,7 +78,7 @@ export interface Booking {
 }
 
 export interface Attempt {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly replica: number;
   /** Counts from 1 in each run. */
   readonly number: number;
@@ -122,7 +122,7 @@ export type Action =
   /** Also withdraws a request that has not been granted. */
   | { readonly type: 'release'; readonly allocation: number }
   /** Journal the node's inputs, or a new cut. Answered by `prepared`. */
-  | { readonly type: 'read_inputs' | 'cut'; readonly node: Node }
+  | { readonly type: 'read_inputs' | 'cut'; readonly unitTask: UnitTask }
   /** Answered by `ended`; for a service, by `ready` before that. */
   | { readonly type: 'start'; readonly attempt: Attempt }
   | { readonly type: 'stop'; readonly attempt: Attempt }
@@ -136,7 +136,7 @@ export type Action =
 
 /** One temporary product of one instance. */
 export interface Stored {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly replica: number;
   readonly product: number;
 }

@@ -1,7 +1,7 @@
 import TinyQueue from 'tinyqueue';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Node } from '../plan/graph.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Kind, Stage } from '../plan/stages.ts';
 import { temporaryProducts } from './store.ts';
 
@@ -34,12 +34,12 @@ export class UnitOrder {
     }
   }
 
-  /** Puts the root unit that the node belongs to in line. */
-  offer(node: Node): void {
+  /** Puts the root unit that the unit task belongs to in line. */
+  offer(unitTask: UnitTask): void {
     const { graph } = this.demand;
-    const { of } = graph.stageOf(node);
+    const { of } = graph.stageOf(unitTask);
     const root = of.line[1]!;
-    const unit = graph.related(of, graph.unitOf(node), root)[0];
+    const unit = graph.related(of, graph.unitOf(unitTask), root)[0];
     if (unit === undefined) return;
     const entry = this.entryOf(root, unit);
     if (entry.offered) return;
@@ -47,16 +47,16 @@ export class UnitOrder {
     this.heap.push({ entry, score: entry.score });
   }
 
-  /** The node's temporary products are on disk or about to be, which draws in the other units that list its unit. */
-  share(node: Node): void {
+  /** The unit task's temporary products are on disk or about to be, which draws in the other units that list its unit. */
+  share(unitTask: UnitTask): void {
     const { graph } = this.demand;
-    const stage = graph.stageOf(node);
+    const stage = graph.stageOf(unitTask);
     if (stage.of.line.length < 3 || temporaryProducts(stage).length === 0) return;
     const seen = getOrCreate(this.shared, stage.of, () => new Set<number>());
-    if (seen.has(graph.unitOf(node))) return;
-    seen.add(graph.unitOf(node));
+    if (seen.has(graph.unitOf(unitTask))) return;
+    seen.add(graph.unitOf(unitTask));
     const root = stage.of.line[1]!;
-    for (const unit of graph.related(stage.of, graph.unitOf(node), root)) {
+    for (const unit of graph.related(stage.of, graph.unitOf(unitTask), root)) {
       const entry = this.entryOf(root, unit);
       entry.score++;
       if (entry.offered) this.heap.push({ entry, score: entry.score });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
-import { redactorOf } from '../../src/report/html/redaction.ts';
+import { redactorOf } from '../../src/views/html/redaction.ts';
 import { workspace } from '../support/workspace.ts';
 import { dataIn, dataOf, field } from './support.ts';
 

@@ -3,9 +3,9 @@ import * as fs from 'node:fs';
 import { test } from 'node:test';
 import { History } from '../../src/journal/history.ts';
 import { decodeLine, encodeLine } from '../../src/journal/lines.ts';
-import { failuresOf } from '../../src/report/html/failures.ts';
-import { skimJournal } from '../../src/report/html/skim.ts';
-import { viewOfState } from '../../src/report/view.ts';
+import { failuresOf } from '../../src/views/html/failures.ts';
+import { skimJournal } from '../../src/views/html/skim.ts';
+import { viewOfState } from '../../src/views/view.ts';
 import { until, workspace } from '../support/workspace.ts';
 import { dataOf, field } from './support.ts';
 

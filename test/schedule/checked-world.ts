@@ -59,29 +59,30 @@ export class CheckedWorld {
 
   totalOf(number) {
     const { model } = this;
-    const node = this.#nodeOf(number);
+    const unitTask = this.#nodeOf(number);
     const keyOf = (one) => model.keyOf(one);
-    const total = 2 + (model.expected(node) % 3);
+    const total = 2 + (model.expected(unitTask) % 3);
     // A restore cuts a split anew under the same identity, so what was gathered from it stands meanwhile.
-    for (const gather of model.isUpToDate(node) ? model.nodes() : []) {
-      const isOnIt = gather.task.allowFailed && model.sourcesOf(gather).map(keyOf).includes(keyOf(node));
+    for (const gather of model.isUpToDate(unitTask) ? model.nodes() : []) {
+      const isOnIt = gather.task.allowFailed && model.sourcesOf(gather).map(keyOf).includes(keyOf(unitTask));
       if (isOnIt && model.isUpToDate(gather)) model.settled.set(keyOf(gather), model.expected(gather));
     }
-    for (const [path, file] of model.disk) if (model.keyOf(file.node) === model.keyOf(node)) model.disk.delete(path);
-    for (const replica of [0, 1, 2, 3]) model.made.delete(model.keyOf(node, replica));
-    model.widths.set(model.keyOf(node), Math.min(total, node.task.replicas));
+    for (const [path, file] of model.disk)
+      if (model.keyOf(file.unitTask) === model.keyOf(unitTask)) model.disk.delete(path);
+    for (const replica of [0, 1, 2, 3]) model.made.delete(model.keyOf(unitTask, replica));
+    model.widths.set(model.keyOf(unitTask), Math.min(total, unitTask.task.replicas));
     model.changed();
     return total;
   }
 
   acting(action) {
-    const { node, replica } = action.attempt ?? action;
+    const { unitTask, replica } = action.attempt ?? action;
     this.note(
-      `${action.type} ${node ? this.graph.nameOf(node, replica) : (action.allocation ?? action.ending ?? '')} ${action.why ?? ''}`,
+      `${action.type} ${unitTask ? this.graph.nameOf(unitTask, replica) : (action.allocation ?? action.ending ?? '')} ${action.why ?? ''}`,
     );
     if (action.type === 'reclaim') this.#reclaim(action);
     if (action.type === 'unbook') this.leaveHosts(action.booking);
-    if (action.type === 'cut') this.#checkCut(this.#nodeOf(node));
+    if (action.type === 'cut') this.#checkCut(this.#nodeOf(unitTask));
     if (action.type === 'finish') assert.equal(this.#running.size + this.#booked.size, 0, 'it finished too soon');
     if (action.type === 'acquire') {
       const held = [...this.#allocations.values()].filter(({ backend }) => backend === action.backend);
@@ -93,23 +94,25 @@ export class CheckedWorld {
 
   fateOf(attempt) {
     const { model, random } = this;
-    const node = this.#nodeOf(attempt.node);
-    const instance = model.keyOf(node, attempt.replica);
-    const all = model.sourcesOf(node);
+    const unitTask = this.#nodeOf(attempt.unitTask);
+    const instance = model.keyOf(unitTask, attempt.replica);
+    const all = model.sourcesOf(unitTask);
     for (const source of all) this.#allowForFailedRestores(source);
     const isInPlace = (source) =>
-      model.filesRead(node, source).every(({ path }) => this.#holds(path, source) || this.purged.has(path));
-    const sources = all.filter((source) => !node.task.allowFailed || (model.isUpToDate(source) && isInPlace(source)));
+      model.filesRead(unitTask, source).every(({ path }) => this.#holds(path, source) || this.purged.has(path));
+    const sources = all.filter(
+      (source) => !unitTask.task.allowFailed || (model.isUpToDate(source) && isInPlace(source)),
+    );
     if (sources.length < all.length) assert.ok(this.hasFailures, `${instance} did not wait for all that could succeed`);
-    if (this.#findsPurged(node, sources)) return 'unread';
-    this.#checkInputs(attempt, node, sources);
-    const digest = model.digestOf(node, sources);
-    if (model.made.get(instance) === digest && !node.task.service) this.#checkRestore(node, instance);
+    if (this.#findsPurged(unitTask, sources)) return 'unread';
+    this.#checkInputs(attempt, unitTask, sources);
+    const digest = model.digestOf(unitTask, sources);
+    if (model.made.get(instance) === digest && !unitTask.task.service) this.#checkRestore(unitTask, instance);
 
     this.started++;
-    this.#running.set(attempt, { node, instance, digest, sources });
+    this.#running.set(attempt, { unitTask, instance, digest, sources });
     if (attempt.booking) this.#booked.add(attempt.booking);
-    this.#checkCapacity(attempt, node);
+    this.#checkCapacity(attempt, unitTask);
     const before = model.temporaryBytes;
     this.#write(attempt, undefined);
     if (model.temporaryBytes > before)
@@ -122,15 +125,15 @@ export class CheckedWorld {
 
   ended(attempt, outcome) {
     const { model } = this;
-    const { node, instance, digest } = this.#running.get(attempt);
+    const { unitTask, instance, digest } = this.#running.get(attempt);
     this.note(`${outcome} ${instance}`);
     if (outcome === 'ready' || outcome === 'succeeded') {
       model.made.set(instance, digest);
-      if (node.task.allowFailed) model.settled.set(model.keyOf(node), digest);
+      if (unitTask.task.allowFailed) model.settled.set(model.keyOf(unitTask), digest);
       this.#write(attempt, digest);
     } else if (outcome !== 'interrupted') {
       this.isDisturbed = true;
-      if (node.task.service) this.hasFailures = true;
+      if (unitTask.task.service) this.hasFailures = true;
     }
     if (outcome === 'ready') this.#serving.add(instance);
     else this.#serving.delete(instance);
@@ -156,10 +159,10 @@ export class CheckedWorld {
 
   /** Without a digest, what an unfinished attempt leaves. A final product is put back then. */
   #write(attempt, digest) {
-    const { node, instance } = this.#running.get(attempt);
-    for (const product of node.task.products.filter(({ life }) => digest || life !== 'final')) {
+    const { unitTask, instance } = this.#running.get(attempt);
+    for (const product of unitTask.task.products.filter(({ life }) => digest || life !== 'final')) {
       const { replica, booking } = attempt;
-      this.model.disk.set(`${instance}/${product.name}`, { node, replica, product, digest, booking });
+      this.model.disk.set(`${instance}/${product.name}`, { unitTask, replica, product, digest, booking });
       this.purged.delete(`${instance}/${product.name}`);
     }
     this.model.changed();
@@ -175,62 +178,62 @@ export class CheckedWorld {
     model.changed();
   }
 
-  #findsPurged(node, sources) {
+  #findsPurged(unitTask, sources) {
     const gone = sources
-      .flatMap((source) => this.model.filesRead(node, source))
+      .flatMap((source) => this.model.filesRead(unitTask, source))
       .filter(({ path }) => this.purged.has(path));
     for (const { path } of gone) this.record(this.purged.get(path));
     if (gone.length > 0) this.isDisturbed = true;
     return gone.length > 0;
   }
 
-  #checkInputs(attempt, node, sources) {
+  #checkInputs(attempt, unitTask, sources) {
     const { model } = this;
-    const name = model.keyOf(node, attempt.replica);
-    const ordered = node.task.allowFailed
+    const name = model.keyOf(unitTask, attempt.replica);
+    const ordered = unitTask.task.allowFailed
       ? []
-      : node.task.after.flatMap((task) => model.related(node, model.taskNamed(task)));
+      : unitTask.task.after.flatMap((task) => model.related(unitTask, model.taskNamed(task)));
     for (const source of [...sources, ...ordered]) {
       assert.ok(model.isUpToDate(source), `${name} starts before ${model.keyOf(source)} is up to date`);
       if (source.task.service && !this.isDisturbed)
         assert.ok(this.#serving.has(model.keyOf(source, 0)), `${name} starts without its service`);
-      for (const { path, product } of model.filesRead(node, source)) {
+      for (const { path, product } of model.filesRead(unitTask, source)) {
         assert.ok(this.#holds(path, source), `${name} starts without ${path}`);
         if (product.life === 'local') assert.equal(model.disk.get(path).booking, attempt.booking);
       }
     }
-    if (node.task.sequential && attempt.replica > 0)
+    if (unitTask.task.sequential && attempt.replica > 0)
       assert.equal(
-        model.made.get(model.keyOf(node, attempt.replica - 1)),
-        model.digestOf(node, sources),
+        model.made.get(model.keyOf(unitTask, attempt.replica - 1)),
+        model.digestOf(unitTask, sources),
         `${name} is out of turn`,
       );
     for (const other of this.#running.values()) assert.notEqual(other.instance, name, `${name} runs twice at once`);
-    for (const { name: product, life } of node.task.products)
+    for (const { name: product, life } of unitTask.task.products)
       if (life !== 'final') this.#checkUnread(`${name}/${product}`);
   }
 
   #checkUnread(path) {
-    for (const { node, instance, sources } of this.#running.values()) {
-      const files = node.task.service ? [] : sources.flatMap((source) => this.model.filesRead(node, source));
+    for (const { unitTask, instance, sources } of this.#running.values()) {
+      const files = unitTask.task.service ? [] : sources.flatMap((source) => this.model.filesRead(unitTask, source));
       assert.ok(!files.some((file) => file.path === path), `${path} is removed while ${instance} reads it`);
     }
   }
 
-  #checkRestore(node, instance) {
-    const paths = node.task.products.map(({ name }) => `${instance}/${name}`);
+  #checkRestore(unitTask, instance) {
+    const paths = unitTask.task.products.map(({ name }) => `${instance}/${name}`);
     assert.ok(
-      paths.some((path) => !this.#holds(path, node)),
+      paths.some((path) => !this.#holds(path, unitTask)),
       `${instance} runs again, current and whole`,
     );
     const isSteady = !this.isDisturbed && this.policy.diskBudget === undefined && !this.model.hasLateNews;
-    const gone = paths.filter((path) => !this.#holds(path, node));
+    const gone = paths.filter((path) => !this.#holds(path, unitTask));
     if (isSteady) assert.ok(!gone.every((path) => this.#readByAll.has(path)), `${gone} was reclaimed too soon`);
   }
 
-  #checkCut(node) {
+  #checkCut(unitTask) {
     for (const [path, file] of this.model.disk)
-      if (this.model.keyOf(file.node) === this.model.keyOf(node)) this.#checkUnread(path);
+      if (this.model.keyOf(file.unitTask) === this.model.keyOf(unitTask)) this.#checkUnread(path);
   }
 
   #checkCapacity({ allocation, grant }, { task }) {
@@ -238,7 +241,7 @@ export class CheckedWorld {
     assert.ok(capacity, 'it starts in an allocation that was given back');
     assert.ok(grant.cpus >= task.cpus && grant.memory >= task.memory, 'it gets less than it asks for');
     const attempts = [...this.#running.keys()].filter((attempt) => attempt.allocation === allocation);
-    const mine = [...this.#running.values()].filter(({ node }) => node.task === task);
+    const mine = [...this.#running.values()].filter(({ unitTask }) => unitTask.task === task);
     assert.ok(mine.length <= (task.maxParallel ?? Infinity), `too many of ${task.name} at once`);
     const jobs = new Set(attempts.map((attempt) => attempt.booking ?? attempt));
     assert.ok(jobs.size <= (capacity.mostJobs ?? Infinity), 'too many jobs');
@@ -252,26 +255,26 @@ export class CheckedWorld {
     }
   }
 
-  #reclaim({ node: number, replica, product: index, why }) {
+  #reclaim({ unitTask: number, replica, product: index, why }) {
     const { model } = this;
-    const node = this.#nodeOf(number);
-    const product = node.task.products[index];
-    const path = `${model.keyOf(node, replica)}/${product.name}`;
+    const unitTask = this.#nodeOf(number);
+    const product = unitTask.task.products[index];
+    const path = `${model.keyOf(unitTask, replica)}/${product.name}`;
     assert.equal(product.life, 'temporary');
     assert.ok(why !== 'read' || this.policy.clean, 'it cleans under --no-clean');
     assert.ok(why !== 'room' || this.policy.diskBudget !== undefined, 'it makes room without a budget');
     for (const { instance } of this.#running.values())
-      assert.notEqual(instance, model.keyOf(node, replica), `${path} is removed while it is being made`);
+      assert.notEqual(instance, model.keyOf(unitTask, replica), `${path} is removed while it is being made`);
     this.#checkUnread(path);
-    if (why === 'read' && this.#holds(path, node)) {
+    if (why === 'read' && this.#holds(path, unitTask)) {
       this.#readByAll.add(path);
-      for (const reader of product.readers.flatMap((name) => model.related(node, model.taskNamed(name)))) {
-        const isActive = model.nodesOf(reader.task).some(({ unit }) => unit === reader.unit);
+      for (const reader of product.readers.flatMap((name) => model.related(unitTask, model.taskNamed(name)))) {
+        const isActive = model.unitTasksOf(reader.task).some(({ unit }) => unit === reader.unit);
         if (
           isActive &&
           !this.hasFailures &&
           !this.isPartial &&
-          model.nodesOf(node.task).some(({ unit }) => unit === node.unit)
+          model.unitTasksOf(unitTask.task).some(({ unit }) => unit === unitTask.unit)
         )
           assert.ok(model.isUpToDate(reader), `${path} is reclaimed before ${model.keyOf(reader)} has read it`);
       }

@@ -35,7 +35,7 @@ function simulate({
       };
     },
     fateOf(attempt) {
-      const name = demand.graph.nameOf(attempt.node);
+      const name = demand.graph.nameOf(attempt.unitTask);
       seen.started.push(name);
       seen.mostAtOnce = Math.max(seen.mostAtOnce, state.open.size + 1);
       return fateOf(name, attempt, simulation.now) ?? { seconds: 10 + random() * 10 };

@@ -48,11 +48,11 @@ class History {
     const demand = demandOf(outlineOf(model.kinds, model.tasks), journal.state, goalsOf);
     this.room = Math.max(this.room, model.roomForOneUnit());
     const diskBudget = budget && Math.ceil(budget * this.room);
-    const node = { cpus: cluster.cpus, memory: cluster.cpus };
+    const unitTask = { cpus: cluster.cpus, memory: cluster.cpus };
     const policy = policyOf(model.tasks, {
       ...cluster,
       nodes: cluster.hosts,
-      node,
+      unitTask,
       diskBudget,
       clean: clean || !!budget,
     });
@@ -84,16 +84,16 @@ class History {
     model.changed();
     const isTarget = ({ name, products }) =>
       products.some(({ life }) => life === 'final') || !model.tasks.some(({ needs }) => needs.includes(name));
-    for (const node of model.tasks.filter(isTarget).flatMap(model.nodesOf))
-      assert.ok(model.isUpToDate(node), `${model.keyOf(node)} is left out of date`);
+    for (const unitTask of model.tasks.filter(isTarget).flatMap(model.unitTasksOf))
+      assert.ok(model.isUpToDate(unitTask), `${model.keyOf(unitTask)} is left out of date`);
   }
 
   checkFinished() {
     const { model } = this;
-    for (const node of model.nodes()) {
-      for (const { name } of node.task.products.filter(({ life }) => life === 'final')) {
-        for (const replica of model.replicasOf(node))
-          assert.equal(model.disk.get(`${model.keyOf(node, replica)}/${name}`)?.digest, model.expected(node));
+    for (const unitTask of model.nodes()) {
+      for (const { name } of unitTask.task.products.filter(({ life }) => life === 'final')) {
+        for (const replica of model.replicasOf(unitTask))
+          assert.equal(model.disk.get(`${model.keyOf(unitTask, replica)}/${name}`)?.digest, model.expected(unitTask));
       }
     }
     // A unit that left its list half-done keeps what it would need.
@@ -112,7 +112,7 @@ class History {
     if (type === 'edit') task.version++;
     else if (type === 'undo') task.version = Math.max(0, task.version - 1);
     else if (type === 'recount' && task) Object.assign(task, { replicas: 5 - task.replicas, mostReplicas: 3 });
-    else if (type === 'force') this.renew(among(model.nodesOf(task)));
+    else if (type === 'force') this.renew(among(model.unitTasksOf(task)));
     else if (type.startsWith('purge')) this.purge(type === 'purge noticed');
     else if (type === 'append' || type === 'drop') {
       if (type === 'append') model.roots = [...model.roots, `1u${this.everRoots++}`];
@@ -121,30 +121,36 @@ class History {
     }
   }
 
-  renew(node) {
-    if (!node) return;
+  renew(unitTask) {
+    if (!unitTask) return;
     const { generations, keyOf } = this.model;
-    const generation = (generations.get(keyOf(node)) ?? 0) + 1;
-    generations.set(keyOf(node), generation);
-    this.journal.record({ t: 'generation', task: node.task.name, kind: node.task.kind, unit: node.unit, generation });
+    const generation = (generations.get(keyOf(unitTask)) ?? 0) + 1;
+    generations.set(keyOf(unitTask), generation);
+    this.journal.record({
+      t: 'generation',
+      task: unitTask.task.name,
+      kind: unitTask.task.kind,
+      unit: unitTask.unit,
+      generation,
+    });
   }
 
   /** A plan looks at final products and at what is about to be read. What goes later is found by a reader's start. */
   purge(isNoticed) {
-    for (const [path, { node, replica, product }] of this.model.disk) {
+    for (const [path, { unitTask, replica, product }] of this.model.disk) {
       if (this.random() < 0.5) continue;
       this.trace.push(`  ${path}`);
       this.model.disk.delete(path);
-      const { name, kind, replicas } = node.task;
+      const { name, kind, replicas } = unitTask.task;
       const lost = {
         t: 'lost',
         task: name,
         kind,
-        unit: node.unit,
+        unit: unitTask.unit,
         replica: replicas && String(replica),
         product: product.name,
       };
-      if (product.life === 'final') this.renew(node);
+      if (product.life === 'final') this.renew(unitTask);
       else if (isNoticed) this.journal.record(lost);
       else this.purged.set(path, lost);
     }

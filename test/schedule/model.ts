@@ -53,49 +53,53 @@ export class Model {
     );
   }
 
-  nodesOf = (task) => this.below(0, [''], task.level).map((unit) => ({ task, unit }));
-  nodes = () => this.tasks.flatMap(this.nodesOf);
+  unitTasksOf = (task) => this.below(0, [''], task.level).map((unit) => ({ task, unit }));
+  nodes = () => this.tasks.flatMap(this.unitTasksOf);
 
   related({ task: { level }, unit }, task) {
     if (task.level >= level) return this.below(level, [unit], task.level).map((other) => ({ task, unit: other }));
-    return this.nodesOf(task).filter((above) => this.below(task.level, [above.unit], level).includes(unit));
+    return this.unitTasksOf(task).filter((above) => this.below(task.level, [above.unit], level).includes(unit));
   }
 
   /** Those that enter what it makes: its dependencies, and whatever lists the units that it waits for. */
-  sourcesOf(node) {
-    const { needs, after, level } = node.task;
+  sourcesOf(unitTask) {
+    const { needs, after, level } = unitTask.task;
     const deepest = Math.max(level, ...[...needs, ...after].map((name) => this.taskNamed(name).level));
     const listers = range(deepest - level).flatMap((step) => this.listerAt(level + step + 1) ?? []);
-    return [...new Set([...listers, ...needs.map(this.taskNamed)])].flatMap((task) => this.related(node, task));
+    return [...new Set([...listers, ...needs.map(this.taskNamed)])].flatMap((task) => this.related(unitTask, task));
   }
 
-  replicasOf = (node) => range(this.widths.get(this.keyOf(node)) ?? node.task.replicas ?? 1);
+  replicasOf = (unitTask) => range(this.widths.get(this.keyOf(unitTask)) ?? unitTask.task.replicas ?? 1);
 
   /** The files of `source` that `node` reads. */
-  filesRead(node, source) {
-    const products = source.task.products.filter(({ readers }) => readers.includes(node.task.name));
+  filesRead(unitTask, source) {
+    const products = source.task.products.filter(({ readers }) => readers.includes(unitTask.task.name));
     return this.replicasOf(source).flatMap((replica) =>
       products.map((product) => ({ path: `${this.keyOf(source, replica)}/${product.name}`, replica, product })),
     );
   }
 
-  digestOf(node, sources) {
-    const key = this.keyOf(node);
+  digestOf(unitTask, sources) {
+    const key = this.keyOf(unitTask);
     const upstream = sources.map((source) => this.expected(source)).sort();
-    return digestOf(`${key} ${node.task.version} ${this.generations.get(key) ?? 0} ${upstream}`);
+    return digestOf(`${key} ${unitTask.task.version} ${this.generations.get(key) ?? 0} ${upstream}`);
   }
 
-  expected(node) {
-    const key = this.keyOf(node);
+  expected(unitTask) {
+    const key = this.keyOf(unitTask);
     if (!this.#expected.has(key)) {
-      const sources = this.sourcesOf(node).filter((source) => !node.task.allowFailed || this.isUpToDate(source));
-      this.#expected.set(key, this.settled.get(key) ?? this.digestOf(node, sources));
+      const sources = this.sourcesOf(unitTask).filter(
+        (source) => !unitTask.task.allowFailed || this.isUpToDate(source),
+      );
+      this.#expected.set(key, this.settled.get(key) ?? this.digestOf(unitTask, sources));
     }
     return this.#expected.get(key);
   }
 
-  isUpToDate(node) {
-    return this.replicasOf(node).every((replica) => this.made.get(this.keyOf(node, replica)) === this.expected(node));
+  isUpToDate(unitTask) {
+    return this.replicasOf(unitTask).every(
+      (replica) => this.made.get(this.keyOf(unitTask, replica)) === this.expected(unitTask),
+    );
   }
 
   /** Whether finished work can turn out to be stale only late in a run, when its inputs have been reclaimed. */
@@ -130,14 +134,14 @@ export class Model {
       );
     const closureOf = (unit) => {
       const nodes = new Map();
-      const add = (node) => node.task.level > 0 && nodes.set(this.keyOf(node), node);
+      const add = (unitTask) => unitTask.task.level > 0 && nodes.set(this.keyOf(unitTask), unitTask);
       for (const task of this.tasks) if (task.level > 0) this.related({ task: { level: 1 }, unit }, task).forEach(add);
-      for (const node of nodes.values()) {
+      for (const unitTask of nodes.values()) {
         const members = this.tasks.filter(
-          (task) => task === node.task || (task.group && task.group === node.task.group),
+          (task) => task === unitTask.task || (task.group && task.group === unitTask.task.group),
         );
         for (const { name, needs, after } of members)
-          for (const other of [name, ...needs, ...after]) this.related(node, this.taskNamed(other)).forEach(add);
+          for (const other of [name, ...needs, ...after]) this.related(unitTask, this.taskNamed(other)).forEach(add);
       }
       return nodes.values();
     };

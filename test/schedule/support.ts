@@ -2,7 +2,7 @@ import { digestOf } from '../../src/common/digest.ts';
 import { State } from '../../src/journal/state.ts';
 import { Demand } from '../../src/plan/demand.ts';
 import { Graph } from '../../src/plan/graph.ts';
-import { Standing } from '../../src/plan/standing.ts';
+import { Identities } from '../../src/plan/identities.ts';
 
 /** Numbers in [0, 1) that follow from the seed. */
 export function randomFrom(seed) {
@@ -50,12 +50,12 @@ export function outlineOf(kinds, tasks) {
 
 export function demandOf(outline, state, goalsOf = (_graph) => undefined) {
   const graph = new Graph(outline, state);
-  const demand = new Demand(new Standing(graph), goalsOf(graph));
+  const demand = new Demand(new Identities(graph), goalsOf(graph));
   demand.pull();
   return demand;
 }
 
-export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, node = undefined, ...rest } = {}) {
+export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, unitTask = undefined, ...rest } = {}) {
   const needs = new Map(
     tasks.map(({ name, cpus = 1, memory = 0, timeout, retries = 0, maxParallel, service }) => [
       name,
@@ -74,7 +74,7 @@ export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, no
   );
   return {
     needsOf: (stage) => needs.get(stage.name),
-    supplyOf: () => ({ nodes, mostAllocations: allocations, node }),
+    supplyOf: () => ({ nodes, mostAllocations: allocations, unitTask }),
     keepGoing: true,
     clean: true,
     frugal: true,

@@ -1,7 +1,7 @@
 import { ALLOCATION_LABEL, dockerClient, removalScript } from '../../common/containers.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
-import { localAllocation } from '../local.ts';
+import { localAllocation } from '../local/provider.ts';
 import type { Host, Needs, Orphan, Provider } from '../types.ts';
 import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
 

@@ -8,7 +8,7 @@ import { parseTable, type Row, type Table } from '../../common/table-file.ts';
 import { decodeText } from '../../common/text-file.ts';
 import { splitWords } from '../../recipe/extra-args.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { remark } from '../../report/print.ts';
+import { remark } from '../../views/print.ts';
 import { FILES_COLUMN, type Reserved, reservedAs, type Target, Targets, targetOf, unknownColumn } from './columns.ts';
 import type { Bulk } from './jobs.ts';
 import { type NamedBy, rowNames } from './names.ts';
@@ -80,8 +80,9 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
     }
     const underCommandLine = (kind: Target['kind']): string[] => {
       const winning = base[kind] ?? [];
-      const stays = ([name]: [string, string]): boolean => !winning.some((setting) => setting.startsWith(`${name}=`));
-      return [...[...given[kind]].filter(stays).map((setting) => setting.join('=')), ...winning];
+      const groupRuns = ([name]: [string, string]): boolean =>
+        !winning.some((setting) => setting.startsWith(`${name}=`));
+      return [...[...given[kind]].filter(groupRuns).map((setting) => setting.join('=')), ...winning];
     };
     const missableTasks = [...(base.missableTasks ?? []), ...entry.missableTasks];
     return { ...base, files, missableTasks, set: underCommandLine('set'), artifacts: underCommandLine('artifacts') };

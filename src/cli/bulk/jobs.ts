@@ -1,6 +1,6 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { remark } from '../../report/print.ts';
+import { remark } from '../../views/print.ts';
 
 /** Many recipes, each to be handled apart. */
 export interface Bulk {

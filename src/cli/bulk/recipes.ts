@@ -6,7 +6,7 @@ import { ifPresent } from '../../common/files.ts';
 import { mergeFragments } from '../../recipe/merge.ts';
 import { childOf } from '../../recipe/tree.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { remark } from '../../report/print.ts';
+import { remark } from '../../views/print.ts';
 import { FILES_COLUMN } from './columns.ts';
 import type { Bulk } from './jobs.ts';
 import { jobNameOf } from './names.ts';

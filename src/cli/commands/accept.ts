@@ -3,13 +3,13 @@ import { counted } from '../../common/words.ts';
 import { acceptEdits } from '../../plan/accept.ts';
 import { Demand } from '../../plan/demand.ts';
 import { changesOf, describeChange } from '../../plan/reasons.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import { type AmendOptions, amend, countByTask } from '../amend.ts';
 
 export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
   const { result, toRun } = await amend(selectors, options, (layout, isChosen) => {
-    const planned = { demand: new Demand(layout.standing), history: layout.history };
-    layout.standing.workAll();
+    const planned = { demand: new Demand(layout.identities), history: layout.history };
+    layout.identities.workAll();
     const changes = new Map(
       layout.graph.stages.map((stage) => [stage.name, changesOf(planned, stage).map(describeChange)]),
     );

@@ -1,12 +1,12 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { counted } from '../../common/words.ts';
-import { longTable } from '../../report/counts.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { uncheckedQuestion } from '../../report/questions.ts';
-import { indented, oneLine, paragraphs } from '../../report/wording.ts';
 import { adoptProducts } from '../../run/adopt.ts';
 import { rememberedRun } from '../../run/folders.ts';
+import { longTable } from '../../views/counts.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { uncheckedQuestion } from '../../views/questions.ts';
+import { indented, oneLine, paragraphs } from '../../views/wording.ts';
 import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;
@@ -20,9 +20,12 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
   });
   const adopted = countByTask(
     layout,
-    result.adopted.map(({ node }) => node),
+    result.adopted.map(({ unitTask }) => unitTask),
   );
-  const refused = result.refused.map(({ node, replica, why }) => ({ name: layout.graph.nameOf(node, replica), why }));
+  const refused = result.refused.map(({ unitTask, replica, why }) => ({
+    name: layout.graph.nameOf(unitTask, replica),
+    why,
+  }));
   if (wantsJson(options)) {
     await printJson({ adopted, refused, to_run: toRun }, options.query);
     return ExitCode.done;

@@ -2,9 +2,9 @@ import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { capacityOf } from '../../remote/capacity.ts';
 import { configDir } from '../../remote/places.ts';
 import { loadTarget, targetNames } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { table } from '../../report/table.ts';
-import { oneLine } from '../../report/wording.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { table } from '../../views/table.ts';
+import { oneLine } from '../../views/wording.ts';
 import type { JsonOptions } from '../options.ts';
 
 export async function main(options: JsonOptions & { target?: string[]; timeout: number }): Promise<ExitCode> {

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import { type Batched, type BatchOptions, batchJob } from '../bulk/batch-job.ts';
 import { type Bulk, type BulkJob, forEachJob } from '../bulk/jobs.ts';
 import { bulkOf, newFolder } from '../bulk/options.ts';
-import { type Outcome, startResults } from '../bulk/results.ts';
+import { type RowResult, startResults } from '../bulk/results.ts';
 import { requestOf } from '../request.ts';
 
 export async function main(files: string[], options: BatchOptions): Promise<ExitCode> {
@@ -42,7 +42,7 @@ async function batchAll(bulk: Bulk, options: BatchOptions): Promise<ExitCode> {
   const results = join(folder, 'results.csv');
   const append = startResults(results, bulk);
   const jobs: object[] = [];
-  function record(job: BulkJob, outcome: Outcome, details: object): void {
+  function record(job: BulkJob, outcome: RowResult, details: object): void {
     append(job, outcome);
     jobs.push({ name: job.name, ...outcome, ...details });
   }

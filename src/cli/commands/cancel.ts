@@ -1,8 +1,8 @@
 import { ExitCode } from '../../common/errors.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
-import { print, printJson, remark, wantsJson } from '../../report/print.ts';
 import { cancelRun } from '../../run/recovery/stopping.ts';
+import { print, printJson, remark, wantsJson } from '../../views/print.ts';
 import { heedDenies } from '../guards.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';

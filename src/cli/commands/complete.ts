@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { ExitCode } from '../../common/errors.ts';
-import { print } from '../../report/print.ts';
+import { print } from '../../views/print.ts';
 import { candidatesFor } from '../completion/candidates.ts';
 import { readLine } from '../completion/line.ts';
 import { replyTo } from '../completion/shells.ts';

@@ -1,5 +1,5 @@
 import { ExitCode } from '../../common/errors.ts';
-import { print } from '../../report/print.ts';
+import { print } from '../../views/print.ts';
 import { SCRIPTS } from '../completion/shells.ts';
 import type { Shell } from '../setup-commands.ts';
 

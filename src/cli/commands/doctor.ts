@@ -1,10 +1,10 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { remoteChecks } from '../../remote/checks.ts';
-import { doctorText } from '../../report/doctor.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
 import { CHECKS, examine } from '../../run/doctor/index.ts';
 import type { Patient } from '../../run/doctor/types.ts';
 import { lastRunFolders, rememberedRun } from '../../run/folders.ts';
+import { doctorText } from '../../views/doctor.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { requestOf } from '../request.ts';

@@ -1,11 +1,11 @@
 import { json } from 'node:stream/consumers';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { installation } from '../../remote/installation.ts';
-import { FAR_LOCK, isActive, noteCancelled, type Standing, standings } from '../../remote/launches.ts';
+import { FAR_LOCK, isActive, type LaunchStatus, noteCancelled, standings } from '../../remote/launches.ts';
 import { withLock } from '../../remote/lock.ts';
 import { receive } from '../../remote/reception.ts';
 import { MARK, type Reply } from '../../remote/ssh.ts';
-import { print } from '../../report/print.ts';
+import { print } from '../../views/print.ts';
 import { fragmentFiles, launchHere, planHere } from '../remote/far-run.ts';
 import type { Read, Request } from '../remote/protocol.ts';
 
@@ -77,7 +77,7 @@ async function answer(request: Request): Promise<unknown> {
   }
 }
 
-function lastNamed(name: string, launches: readonly Standing[]): Standing {
+function lastNamed(name: string, launches: readonly LaunchStatus[]): LaunchStatus {
   const launch = launches.findLast((one) => one.name === name && one.state !== 'unsent');
   if (!launch)
     throw new UserError(`No run named "${name}" has been started in ${process.cwd()}. Check --name and --target.`);
@@ -90,7 +90,7 @@ async function call(command: keyof typeof COMMANDS, args: readonly unknown[]): P
 }
 
 /** The launches are told even when the command fails. */
-async function carry(launches: readonly Standing[], work: () => Promise<ExitCode>): Promise<Read> {
+async function carry(launches: readonly LaunchStatus[], work: () => Promise<ExitCode>): Promise<Read> {
   try {
     return { code: await work(), launches };
   } catch (error) {

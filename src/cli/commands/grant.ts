@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { UserError } from '../../common/errors.ts';
 import { didYouMean } from '../../common/nearest.ts';
 import { parseDuration } from '../../common/quantities.ts';
-import { type Action, Ledger, type Rule } from '../../remote/ledger.ts';
+import { type Action, GrantLog, type Rule } from '../../remote/grant-log.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { ruleData, ruleText } from '../../report/remote.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { ruleData, ruleText } from '../../views/remote.ts';
 import type { JsonOptions } from '../options.ts';
 
 const ACTIONS: readonly Action[] = ['launch', 'relaunch', 'cancel'];
@@ -42,7 +42,7 @@ export const verbs = {
     }),
 
   async list(options: JsonOptions & { all?: boolean }): Promise<void> {
-    const ledger = new Ledger();
+    const ledger = new GrantLog();
     const records = ledger.rules
       .map((rule) => ruleData(ledger, rule))
       .filter(({ state }) => options.all || state === 'active');
@@ -51,7 +51,7 @@ export const verbs = {
   },
 
   async revoke(id: string, options: JsonOptions): Promise<void> {
-    const { rules } = new Ledger();
+    const { rules } = new GrantLog();
     const rule = rules.find((one) => one.id === id);
     if (!rule)
       throw new UserError(
@@ -71,7 +71,7 @@ function add(options: JsonOptions & { quote: string }, terms: Omit<Rule, 'id' | 
 }
 
 async function enter(entry: Rule | { t: 'revoke'; id: string }, rule: Rule, options: JsonOptions): Promise<void> {
-  const data = await Ledger.change((ledger, record) => {
+  const data = await GrantLog.change((ledger, record) => {
     record(entry);
     return ruleData(ledger, rule);
   });

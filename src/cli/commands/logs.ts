@@ -1,5 +1,5 @@
 import { ExitCode } from '../../common/errors.ts';
-import { type LogOptions, LogPrinter } from '../../report/logs.ts';
+import { type LogOptions, LogPrinter } from '../../views/logs.ts';
 import type { CampaignOptions } from '../options.ts';
 import { openView, select } from '../reading.ts';
 
@@ -11,7 +11,7 @@ export async function main(
   const view = await openView(options);
   const printer = new LogPrinter(options);
   if (options.follow && view.driver) {
-    const { follow } = await import('../../report/follow.ts');
+    const { follow } = await import('../../views/follow.ts');
     await follow(view.located.stateDir, (current) => select(current, selectors), printer);
   } else {
     await printer.printWhole(view, await select(view, selectors));

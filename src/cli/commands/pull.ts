@@ -2,7 +2,7 @@ import { ExitCode } from '../../common/errors.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { pull } from '../../remote/pull.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import type { JsonOptions } from '../options.ts';
 
 export async function main(paths: string[], options: JsonOptions & { target: string; to: string }): Promise<ExitCode> {

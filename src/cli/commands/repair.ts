@@ -1,6 +1,6 @@
 import { ExitCode } from '../../common/errors.ts';
 import { repairJournal } from '../../journal/repair.ts';
-import { print } from '../../report/print.ts';
+import { print } from '../../views/print.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions } from '../options.ts';
 

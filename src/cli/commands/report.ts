@@ -1,9 +1,9 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { reportOf } from '../../report/report.ts';
-import { requestsFragment } from '../../report/report-requests.ts';
-import type { TableName } from '../../report/report-tables.ts';
-import { reportText } from '../../report/report-text.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { reportOf } from '../../views/report.ts';
+import { requestsFragment } from '../../views/report-requests.ts';
+import type { TableName } from '../../views/report-tables.ts';
+import { reportText } from '../../views/report-text.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openView, select } from '../reading.ts';
 
@@ -27,7 +27,7 @@ export async function main(selectors: string[], options: ReportOptions): Promise
   const view = await openView(options);
   const report = reportOf(view, selectors.length > 0 ? await select(view, selectors) : undefined);
   if (format === 'json') await printJson(table ? report[table] : report, options.query);
-  else if (format === 'csv') print((await import('../../report/report-csv.ts')).reportCsv(report, table ?? 'tasks'));
+  else if (format === 'csv') print((await import('../../views/report-csv.ts')).reportCsv(report, table ?? 'tasks'));
   else if (format === 'requests') print(requestsFragment(report.requests).join('\n'));
   else print(reportText(report, { table, all }).join('\n'));
   return ExitCode.done;

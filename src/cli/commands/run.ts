@@ -3,9 +3,9 @@ import { commandLine } from '../../common/shell.ts';
 import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import type { Proposal } from '../../report/dry-run.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
 import type { Folders } from '../../run/folders.ts';
+import type { Proposal } from '../../views/dry-run.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import { type Checked, checkRecipe } from '../check.ts';
 import { heedDenies } from '../guards.ts';
 import { showDiagnostics } from '../output.ts';
@@ -21,7 +21,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   showDiagnostics(checked.recipe, { logLevel: options.logLevel });
   if (!options.dryRun) await heedDenies('launch', () => checked.recipe.name);
   if (options.expect) {
-    const { checkExpected, hashOf } = await import('../../report/plan-hash.ts');
+    const { checkExpected, hashOf } = await import('../../views/plan-hash.ts');
     checkExpected(options.expect, hashOf(await planOnly(checked, options)));
   }
   const folders = foldersFor(checked.recipe, options);
@@ -29,7 +29,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   if (!options.dryRun) return (await import('../carry-out.ts')).carryOut(request, checked, folders, options);
 
   const proposal = await planOnly(checked, options);
-  const { dryRunJson, dryRunText } = await import('../../report/dry-run.ts');
+  const { dryRunJson, dryRunText } = await import('../../views/dry-run.ts');
   if (wantsJson(options)) await printJson(await dryRunJson(proposal, options), options.query);
   else print((await dryRunText(proposal, options)).join('\n'));
   return ExitCode.done;

@@ -4,9 +4,9 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, ifPresent } from '../../common/files.ts';
 import { didYouMean } from '../../common/nearest.ts';
 import { counted, someOf } from '../../common/words.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { filesOf, listSamples } from '../../report/samples.ts';
-import { table } from '../../report/table.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { filesOf, listSamples } from '../../views/samples.ts';
+import { table } from '../../views/table.ts';
 import type { JsonOptions } from '../options.ts';
 import { writeOutput } from '../output.ts';
 

@@ -1,6 +1,6 @@
 import { type ExitCode, UserError } from '../../common/errors.ts';
-import { remark } from '../../report/print.ts';
 import { Tending } from '../../run/shepherd/tend.ts';
+import { remark } from '../../views/print.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */
 export async function main(words: string[]): Promise<ExitCode> {

@@ -1,10 +1,10 @@
 import { ExitCode } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { journalPath } from '../../journal/history.ts';
-import { canBrowse } from '../../report/live/terminal.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { type Status, statusOf } from '../../report/status.ts';
 import { submissionsOf } from '../../run/submissions.ts';
+import { canBrowse } from '../../views/live/terminal.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { type Status, statusOf } from '../../views/status.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openView } from '../reading.ts';
@@ -27,7 +27,7 @@ export async function main(options: StatusOptions): Promise<ExitCode> {
   if (wantsJson(options)) await printJson(status, options.query);
   else
     print(
-      (await import('../../report/status-text.ts'))
+      (await import('../../views/status-text.ts'))
         .statusText(status, options.all === true, options.file !== undefined)
         .join('\n'),
     );
@@ -38,10 +38,10 @@ async function watch(options: StatusOptions): Promise<ExitCode> {
   const { stateDir } = await locate(options);
   // What `status` would refuse is refused here too, without reading a long journal twice.
   if (!options.file && (options.set || options.artifact || !hasEntry(journalPath(stateDir)))) await openView(options);
-  const watcher = new (await import('../../report/live/watcher.ts')).Watcher(stateDir);
+  const watcher = new (await import('../../views/live/watcher.ts')).Watcher(stateDir);
   if (!wantsJson(options) && canBrowse(process.stdout))
-    return (await import('../../report/live/browse.ts')).browse(watcher);
-  const scene = await (await import('../../report/live/plain-watch.ts')).watchPlainly(watcher, options);
+    return (await import('../../views/live/browse.ts')).browse(watcher);
+  const scene = await (await import('../../views/live/plain-watch.ts')).watchPlainly(watcher, options);
   return wantsJson(options) ? exitCodeOf(scene) : main({ ...options, watch: false });
 }
 

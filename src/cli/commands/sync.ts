@@ -3,8 +3,8 @@ import { counted } from '../../common/words.ts';
 import { installation } from '../../remote/installation.ts';
 import { install, type SyncOptions, sync } from '../../remote/sync.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { sourceText } from '../../report/remote.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { sourceText } from '../../views/remote.ts';
 import type { JsonOptions } from '../options.ts';
 
 export async function main(

@@ -5,7 +5,7 @@ import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import type { Diagnostic, Recipe } from '../../recipe/types.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
 import { checkRecipe } from '../check.ts';
 import type { JsonOptions, RecipeOptions } from '../options.ts';
 import { showDiagnostics } from '../output.ts';

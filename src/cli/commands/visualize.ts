@@ -1,11 +1,11 @@
 import { extname, join } from 'node:path';
 import { ExitCode } from '../../common/errors.ts';
 import { loadRecipe } from '../../recipe/load.ts';
-import { plannedScopes } from '../../report/compose/resolve.ts';
-import { print } from '../../report/print.ts';
-import { diagramOf } from '../../report/visualize/diagram.ts';
-import { draw, ENDINGS, type Format } from '../../report/visualize/index.ts';
 import { newRunFolders } from '../../run/folders.ts';
+import { plannedScopes } from '../../views/compose/resolve.ts';
+import { print } from '../../views/print.ts';
+import { diagramOf } from '../../views/visualize/diagram.ts';
+import { draw, ENDINGS, type Format } from '../../views/visualize/index.ts';
 import type { RecipeOptions } from '../options.ts';
 import { type LogOptions, showDiagnostics, writeOutput } from '../output.ts';
 import { requestOf } from '../request.ts';

@@ -1,9 +1,9 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { counted, shortened } from '../../common/words.ts';
 import { Selector } from '../../plan/selector.ts';
-import { print, printJson, wantsJson } from '../../report/print.ts';
-import { indented, oneLine, paragraphs } from '../../report/wording.ts';
 import { waiveInstances } from '../../run/waive.ts';
+import { print, printJson, wantsJson } from '../../views/print.ts';
+import { indented, oneLine, paragraphs } from '../../views/wording.ts';
 import { type AmendOptions, amend } from '../amend.ts';
 
 const MOST_LISTED = 20;
@@ -14,11 +14,11 @@ export async function main(selectors: string[], options: AmendOptions & { reason
   if (reason === '' || reason.length > MOST_CHARACTERS)
     throw new UserError(`--reason takes a text of up to ${MOST_CHARACTERS} characters, which every report will show.`);
   const { result, toRun } = await amend(selectors, options, (layout, _, office) => {
-    const { recipe, graph, standing } = layout;
+    const { recipe, graph, identities } = layout;
     if (!recipe.campaign) throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
-    standing.workAll();
-    const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(standing));
-    const once = new Map(chosen.map((instance) => [graph.nameOf(instance.node, instance.replica), instance]));
+    identities.workAll();
+    const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(identities));
+    const once = new Map(chosen.map((instance) => [graph.nameOf(instance.unitTask, instance.replica), instance]));
     return waiveInstances(layout, [...once.values()], reason, office);
   });
   const { waived, refused } = result;

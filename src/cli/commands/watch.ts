@@ -4,13 +4,13 @@ import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import { currentHolder, Lease } from '../../journal/lease.ts';
 import { authorise, matchesName } from '../../remote/authority.ts';
-import { isActive, type Standing } from '../../remote/launches.ts';
-import { Ledger, type Use } from '../../remote/ledger.ts';
+import { GrantLog, type Use } from '../../remote/grant-log.ts';
+import { isActive, type LaunchStatus } from '../../remote/launches.ts';
 import { LEDGER_DIR } from '../../remote/places.ts';
 import { reconcile } from '../../remote/reconcile.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print } from '../../report/print.ts';
-import { type LaunchData, launchText } from '../../report/remote.ts';
+import { print } from '../../views/print.ts';
+import { type LaunchData, launchText } from '../../views/remote.ts';
 import { newNonce } from '../remote/consent.ts';
 import { deedOf, planThere, send } from '../remote/launch.ts';
 import type { RunOptions } from '../run-options.ts';
@@ -78,7 +78,7 @@ export async function main(options: WatchOptions): Promise<ExitCode> {
 
 /** The last launch of each run. The ledger is read anew each time, so later launches and denies count. */
 function watched({ target: targets, name: names }: WatchOptions): Use[] {
-  const ledger = new Ledger();
+  const ledger = new GrantLog();
   const chosen = ledger.launches.filter(
     ({ target, name, nonce }) =>
       ledger.outcomes.get(nonce) !== 'unsent' &&
@@ -89,8 +89,8 @@ function watched({ target: targets, name: names }: WatchOptions): Use[] {
 }
 
 /** One ssh to each target, all at once. */
-async function look(uses: readonly Use[]): Promise<[Use, Standing][]> {
-  const ask = async (target: string): Promise<Standing[]> => reconcile(loadTarget(target));
+async function look(uses: readonly Use[]): Promise<[Use, LaunchStatus][]> {
+  const ask = async (target: string): Promise<LaunchStatus[]> => reconcile(loadTarget(target));
   const targets = [...new Set(uses.map(({ target }) => target))];
   const answers = await Promise.all(targets.map((target) => ask(target).catch(messageOf)));
   return uses.map((use) => {
@@ -102,7 +102,7 @@ async function look(uses: readonly Use[]): Promise<[Use, Standing][]> {
 }
 
 /** Only the same run again, and only under a grant: nothing is synced, and nobody is asked. */
-async function relaunch({ repeat }: Use, { stateDir }: Standing, launch: LaunchData): Promise<LaunchData> {
+async function relaunch({ repeat }: Use, { stateDir }: LaunchStatus, launch: LaunchData): Promise<LaunchData> {
   const left = (why: string, state = launch.state): LaunchData => ({
     ...launch,
     state,

@@ -1,10 +1,10 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { History } from '../../journal/history.ts';
-import { print, printJson, remark, wantsJson } from '../../report/print.ts';
-import { type View, viewOfState } from '../../report/view.ts';
-import { explain, mostTelling } from '../../report/why.ts';
-import { whyText } from '../../report/why-text.ts';
-import { indented } from '../../report/wording.ts';
+import { print, printJson, remark, wantsJson } from '../../views/print.ts';
+import { type View, viewOfState } from '../../views/view.ts';
+import { explain, mostTelling } from '../../views/why.ts';
+import { whyText } from '../../views/why-text.ts';
+import { indented } from '../../views/wording.ts';
 import { withRecipe } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openState, select, viewOfRecipe } from '../reading.ts';
@@ -21,7 +21,7 @@ export async function main(
   const all = options.all === true;
   const instances = await explain(view, all || wantsJson(options) ? chosen : mostTelling(view, chosen, MOST_EXPLAINED));
   if (wantsJson(options))
-    await printJson({ workflow: view.census.graph.outline.name, source, instances }, options.query);
+    await printJson({ workflow: view.overview.graph.outline.name, source, instances }, options.query);
   else print(whyText(instances, chosen.length, all).join('\n'));
   return ExitCode.done;
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { authorise, type Deed } from '../../remote/authority.ts';
-import type { Use } from '../../remote/ledger.ts';
+import type { Use } from '../../remote/grant-log.ts';
 import { confirm } from '../confirm.ts';
 
 export const newNonce = (): string => randomBytes(8).toString('hex');

@@ -8,24 +8,32 @@ import { commandLine } from '../../common/shell.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import { setsSecret } from '../../recipe/secret-variables.ts';
 import { pickGpus } from '../../remote/gpus.ts';
-import { claim, FAR_LOCK, isActive, type Standing, standings, tokenOf, writeReceipt } from '../../remote/launches.ts';
+import {
+  claim,
+  FAR_LOCK,
+  isActive,
+  type LaunchStatus,
+  standings,
+  tokenOf,
+  writeReceipt,
+} from '../../remote/launches.ts';
 import { withLock } from '../../remote/lock.ts';
 import { FAR_DIR } from '../../remote/places.ts';
 import { enforcePolicies } from '../../remote/policy.ts';
 import { sourcesHere } from '../../remote/reception.ts';
 import { shepherdWithinPolicy } from '../../remote/shepherd.ts';
-import { plannedScopes } from '../../report/compose/resolve.ts';
-import { dryRunJson, dryRunText } from '../../report/dry-run.ts';
-import { checkExpected, hashOf, setupOf } from '../../report/plan-hash.ts';
-import { wantsJson } from '../../report/print.ts';
-import { sourceText } from '../../report/remote.ts';
-import { labelled, paragraphs } from '../../report/wording.ts';
 import { logFolders } from '../../run/batch/directives.ts';
 import { batchScript } from '../../run/batch/script.ts';
 import { withoutDeclaredSecrets } from '../../run/batch/secrets.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
 import { isOnThisMachine } from '../../run/launch/devices.ts';
 import { submitShepherd } from '../../run/shepherd/submit.ts';
+import { plannedScopes } from '../../views/compose/resolve.ts';
+import { dryRunJson, dryRunText } from '../../views/dry-run.ts';
+import { checkExpected, hashOf, setupOf } from '../../views/plan-hash.ts';
+import { wantsJson } from '../../views/print.ts';
+import { sourceText } from '../../views/remote.ts';
+import { labelled, paragraphs } from '../../views/wording.ts';
 import type { Checked } from '../check.ts';
 import { checkedFor, planOnly } from '../commands/run.ts';
 import { startDetached } from '../detach.ts';
@@ -115,7 +123,7 @@ export async function planHere(order: Order, doubted: readonly string[]): Promis
   return { ...facts, toRun, shown };
 }
 
-function refuseUnfit(name: string, { unmet }: Prepared['proposal'], launches: readonly Standing[]): void {
+function refuseUnfit(name: string, { unmet }: Prepared['proposal'], launches: readonly LaunchStatus[]): void {
   const twin = launches.find((launch) => launch.name === name && isActive(launch));
   if (twin) {
     const code = twin.state === 'unknown' ? ExitCode.unknown : ExitCode.conflict;

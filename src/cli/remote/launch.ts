@@ -2,15 +2,15 @@ import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { looksSecret } from '../../common/secrets.ts';
 import { commandLine } from '../../common/shell.ts';
 import { type Deed, refuseIfDenied } from '../../remote/authority.ts';
-import { Ledger, type Outcome, type Use } from '../../remote/ledger.ts';
+import { GrantLog, type LaunchResult, type Use } from '../../remote/grant-log.ts';
 import { doubtedOn, reconcile, takeNews } from '../../remote/reconcile.ts';
 import { callThere, Halted } from '../../remote/ssh.ts';
 import { sync } from '../../remote/sync.ts';
 import { loadTarget, type Target } from '../../remote/targets.ts';
-import { changedParts, checkExpected } from '../../report/plan-hash.ts';
-import { print, printJson, remark, wantsJson } from '../../report/print.ts';
-import { asksToMove } from '../../report/questions.ts';
 import { bringsSecret } from '../../run/batch/secrets.ts';
+import { changedParts, checkExpected } from '../../views/plan-hash.ts';
+import { print, printJson, remark, wantsJson } from '../../views/print.ts';
+import { asksToMove } from '../../views/questions.ts';
 import { confirm } from '../confirm.ts';
 import { requestOf } from '../request.ts';
 import { type RunOptions, runRequestOf } from '../run-options.ts';
@@ -74,7 +74,7 @@ export async function runThere(files: string[], { target: targetName, ...given }
 
 /** A recipe that loads only on the target goes by `*` here, and is judged by its name once it is planned. */
 async function refuseBeforeSync(target: Target, options: RunOptions): Promise<void> {
-  if (!new Ledger().rules.some(({ t }) => t === 'deny')) return;
+  if (!new GrantLog().rules.some(({ t }) => t === 'deny')) return;
   let workflow = options.name ?? '*';
   try {
     const { loadRecipe } = await import('../../recipe/load.ts');
@@ -115,7 +115,7 @@ export function deedOf(
 
 /** A grant's live runs may be on other targets. One that cannot be asked about goes on counting. */
 async function refreshOthers({ name }: Target): Promise<void> {
-  const ledger = new Ledger();
+  const ledger = new GrantLog();
   const limited = ledger.rules.filter((rule) => rule.maxLive && ledger.standingOf(rule) === 'active');
   const live = limited
     .flatMap((rule) => ledger.spent(rule))
@@ -127,7 +127,7 @@ async function refreshOthers({ name }: Target): Promise<void> {
 
 /** The user has approved another plan of this run. */
 function refuseIfStale({ hash }: Card): void {
-  const ledger = new Ledger();
+  const ledger = new GrantLog();
   const stale = ledger.rules.findLast(
     (rule) => rule.hash && ledger.standingOf(rule) === 'active' && !changedParts(rule.hash, hash).includes('target'),
   );
@@ -141,8 +141,8 @@ export async function send(
   options: RunOptions,
   { nonce }: Use,
 ): Promise<Exclude<Launched, { refusal: string }>> {
-  const settle = (outcome: Outcome): Promise<void> =>
-    Ledger.change((_, record) => record({ t: 'outcome', nonce, outcome }));
+  const settle = (outcome: LaunchResult): Promise<void> =>
+    GrantLog.change((_, record) => record({ t: 'outcome', nonce, outcome }));
   const keepForeign = !(options.yes || asksToMove(card.questions)) || undefined;
   const answers = (options.yes || card.questions.length > 0) && { yes: true, keepForeign };
   const order = orderOf(target, { ...options, expect: card.hash, yes: undefined, ...answers });

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { isAbsolute, relative } from 'node:path';
 import { isWithin, unreadable } from '../../common/files.ts';
-import type { Standing } from '../../remote/launches.ts';
+import type { LaunchStatus } from '../../remote/launches.ts';
 import type { Offer } from '../../remote/reception.ts';
 import type { Target } from '../../remote/targets.ts';
-import type { Question } from '../../report/questions.ts';
+import type { Question } from '../../views/questions.ts';
 import type { CampaignOptions } from '../options.ts';
 import type { RunOptions } from '../run-options.ts';
 
@@ -29,7 +29,7 @@ export interface Card {
   readonly questions: readonly Question[];
   /** The dry-run's JSON if that was asked for, or else its lines. */
   readonly shown: object | string[];
-  readonly launches: readonly Standing[];
+  readonly launches: readonly LaunchStatus[];
 }
 
 export type Launched =
@@ -42,7 +42,7 @@ export type Reader = 'status' | 'report' | 'logs' | 'why';
 export interface Read {
   readonly code: number;
   readonly error?: string;
-  readonly launches: readonly Standing[];
+  readonly launches: readonly LaunchStatus[];
 }
 
 export type Request =

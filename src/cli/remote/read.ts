@@ -1,12 +1,12 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { commandLine } from '../../common/shell.ts';
-import { isActive, type Standing } from '../../remote/launches.ts';
-import { Ledger } from '../../remote/ledger.ts';
+import { GrantLog } from '../../remote/grant-log.ts';
+import { isActive, type LaunchStatus } from '../../remote/launches.ts';
 import { doubtedOn, takeNews } from '../../remote/reconcile.ts';
 import { callThere, Unobservable } from '../../remote/ssh.ts';
 import { loadTarget, type Target } from '../../remote/targets.ts';
-import { print, printJson, remark, wantsJson } from '../../report/print.ts';
-import { type LaunchData, launchText } from '../../report/remote.ts';
+import { print, printJson, remark, wantsJson } from '../../views/print.ts';
+import { type LaunchData, launchText } from '../../views/remote.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { obtainUse } from './consent.ts';
 import { filesThere, fragmentsOf, type Read, type Reader } from './protocol.ts';
@@ -18,9 +18,9 @@ type Options = CampaignOptions & JsonOptions & { readonly follow?: boolean; read
 type Answer = { readonly stdout: string; readonly stderr: string; readonly value: Read };
 
 /** A damaged ledger stops launches, but must not blind anyone. */
-function ledgerIfWhole(): Ledger | undefined {
+function ledgerIfWhole(): GrantLog | undefined {
   try {
-    return new Ledger();
+    return new GrantLog();
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     remark(`warning: ${error.message}`);
@@ -44,7 +44,7 @@ export async function outputThere(command: Reader, args: readonly unknown[], opt
 
 async function ask(
   target: Target,
-  ledger: Ledger | undefined,
+  ledger: GrantLog | undefined,
   command: Reader,
   args: readonly unknown[],
   options: Options,
@@ -101,7 +101,7 @@ async function statusThere(options: Options): Promise<ExitCode> {
 }
 
 /** The last launch of each name, and any that is still active. A void claim has no name but the ledger's. */
-function latestOf(target: Target, standings: readonly Standing[], ledger: Ledger | undefined): LaunchData[] {
+function latestOf(target: Target, standings: readonly LaunchStatus[], ledger: GrantLog | undefined): LaunchData[] {
   const names = new Map(ledger?.launches.map(({ nonce, name }) => [nonce, name]));
   const all = standings.flatMap(({ nonce, state, note, name = names.get(nonce) }) =>
     name === undefined ? [] : { target: target.name, name, nonce, state, note },
@@ -121,7 +121,7 @@ export async function cancelThere({ target: targetName, name: given, ...options 
   const target = loadTarget(targetName!);
   const { wait = 0, json, query, ...others } = options;
   if (Object.keys(others).length > 0) throw new UserError('With --target, the run to cancel is named by --name alone.');
-  const ledger = new Ledger();
+  const ledger = new GrantLog();
   const sent = ledger.launches.filter(
     (use) => use.target === target.name && ledger.outcomes.get(use.nonce) !== 'unsent',
   );

@@ -7,8 +7,8 @@ import { isActive } from '../../remote/launches.ts';
 import { FAR_DIR } from '../../remote/places.ts';
 import { callThere, framed, hookLines, installedAt, runThere, sshClient, Unobservable } from '../../remote/ssh.ts';
 import { loadTarget, type Target } from '../../remote/targets.ts';
-import { canBrowse, STOPPING_SIGNALS } from '../../report/live/terminal.ts';
-import { wantsJson } from '../../report/print.ts';
+import { canBrowse, STOPPING_SIGNALS } from '../../views/live/terminal.ts';
+import { wantsJson } from '../../views/print.ts';
 import type { StatusOptions } from '../commands/status.ts';
 import { filesThere, fragmentsOf, type Read } from './protocol.ts';
 
@@ -39,7 +39,7 @@ export async function watchThere({ target: name, watch: _, ...options }: StatusO
   const { exitCode = SSH_FAILED } = await ssh;
   if (exitCode !== SSH_FAILED) return exitCode as ExitCode;
   // The far end had no chance to.
-  if (browses) process.stdout.write((await import('../../report/live/screen.ts')).LEAVE_SCREEN);
+  if (browses) process.stdout.write((await import('../../views/live/screen.ts')).LEAVE_SCREEN);
   if (stopped) return stopped;
   throw new Unobservable(target, 'the connection ended. The run does not depend on it: watch again.');
 }

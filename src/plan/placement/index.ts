@@ -1,9 +1,9 @@
 import { getOrCreate, range } from '../../common/collections.ts';
 import type { Recipe, Task } from '../../recipe/types.ts';
-import { Ledger } from './ledger.ts';
 import { Ancestry, placementOrder } from './order.ts';
 import { Placer, type Slot } from './placer.ts';
 import { requestOf } from './request.ts';
+import { Reservations } from './reservations.ts';
 
 export type { Slot };
 
@@ -17,11 +17,14 @@ export function placeTasks({ tasks }: Pick<Recipe, 'tasks'>): Placement {
   const order = placementOrder(tasks);
   const holders = tasks.filter(({ resources }) => resources.gpus || resources.nodes?.releaseAfter);
   const ancestry = new Ancestry(order, holders);
-  const backends = new Map<string, { nodes: readonly number[]; ledger: Ledger }>();
+  const backends = new Map<string, { nodes: readonly number[]; ledger: Reservations }>();
   const placers = new Map<string, Placer>();
   for (const task of tasks) {
     const { name, nodes: size } = task.backend;
-    const { nodes, ledger } = getOrCreate(backends, name, () => ({ nodes: range(size), ledger: new Ledger(ancestry) }));
+    const { nodes, ledger } = getOrCreate(backends, name, () => ({
+      nodes: range(size),
+      ledger: new Reservations(ancestry),
+    }));
     placers.set(task.name, new Placer(task, requestOf(task, nodes), ledger));
   }
   for (const { task, end } of order) placers.get(task.name)!.placeUpTo(end);

@@ -1,8 +1,8 @@
 import { counted } from '../../common/words.ts';
 import type { Task } from '../../recipe/types.ts';
-import type { Ledger } from './ledger.ts';
 import { replicaName } from './order.ts';
 import { type Request, refuse } from './request.ts';
+import type { Reservations } from './reservations.ts';
 
 export interface Slot {
   /** Indices into the backend's nodes. */
@@ -30,7 +30,7 @@ export class Placer {
   constructor(
     private readonly task: Task,
     private readonly request: Request,
-    private readonly ledger: Ledger,
+    private readonly ledger: Reservations,
   ) {}
 
   /** Places the replicas up to `end`, between which no other task takes anything. */
@@ -64,11 +64,11 @@ export class Placer {
       return pool;
     }
     if (nodes.by === 'gpus') {
-      const found = this.firstNodes(nodes.count, (node) => isFree(node) && this.gpusFit(node));
+      const found = this.firstUnitTasks(nodes.count, (node) => isFree(node) && this.gpusFit(node));
       return found ?? this.noRoom(`it needs ${this.gpusWanted()} on ${this.share(nodes.count)}`, pool, true);
     }
     if (contested) {
-      const found = this.firstNodes(nodes.count, isFree);
+      const found = this.firstUnitTasks(nodes.count, isFree);
       return found ?? this.noRoom(`it needs ${this.share(nodes.count)} free of reservations`, pool, false);
     }
     const start = task.replicas?.sequential ? 0 : replica * nodes.count;
@@ -79,7 +79,7 @@ export class Placer {
     return pool.slice(start, start + nodes.count);
   }
 
-  private firstNodes(count: number, suits: (node: number) => boolean): number[] | undefined {
+  private firstUnitTasks(count: number, suits: (node: number) => boolean): number[] | undefined {
     const { pool } = this.request;
     const found: number[] = [];
     for (let position = this.searchFrom; position < pool.length; position++) {

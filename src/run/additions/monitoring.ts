@@ -8,9 +8,9 @@ import { type Interest, Station } from '../../monitor/station.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import type { Monitor } from '../../recipe/types.ts';
 import type { Execution } from '../attempt/execution.ts';
+import type { Executor } from '../executors/executor.ts';
+import type { Hook } from '../hooks.ts';
 import type { Session } from '../session.ts';
-import type { Venue } from '../venues/venue.ts';
-import type { Addition } from './index.ts';
 import {
   backendOf,
   chooseNodes,
@@ -46,7 +46,7 @@ export interface Consumer {
 }
 
 /** Samples the nodes that monitors ask for while a run lasts. Nothing that goes wrong here is more than a warning. */
-export class Monitoring implements Addition {
+export class Monitoring implements Hook {
   /** Holds sflow_monitor.log and sflow_monitor/. */
   readonly home: string;
   readonly consumers = new Map<string | undefined, Consumer>();
@@ -54,8 +54,8 @@ export class Monitoring implements Addition {
   /** From each task's first start to its last end. */
   readonly tasks = new Map<string, Span>();
   readonly warnings = new Set<string>();
-  private readonly routes = new Map<Venue, Set<Station>>();
-  private readonly pools = new Set<Venue>();
+  private readonly routes = new Map<Executor, Set<Station>>();
+  private readonly pools = new Set<Executor>();
   private readonly releases = new Map<Execution | undefined, (() => void)[]>();
 
   constructor(private readonly session: Session) {
@@ -65,7 +65,10 @@ export class Monitoring implements Addition {
 
   started(execution: Execution): void {
     const { graph } = this.session.layout;
-    getOrCreate(this.tasks, graph.stageOf(execution.attempt.node).name, () => ({ from: Date.now(), to: Date.now() }));
+    getOrCreate(this.tasks, graph.stageOf(execution.attempt.unitTask).name, () => ({
+      from: Date.now(),
+      to: Date.now(),
+    }));
     for (const watch of [this.watchForWorkflow, this.watchForTask]) {
       try {
         watch.call(this, execution);
@@ -76,7 +79,7 @@ export class Monitoring implements Addition {
   }
 
   ended(execution: Execution): void {
-    const span = this.tasks.get(this.session.layout.graph.stageOf(execution.attempt.node).name);
+    const span = this.tasks.get(this.session.layout.graph.stageOf(execution.attempt.unitTask).name);
     if (span) span.to = Date.now();
     this.release(execution);
   }
@@ -97,12 +100,12 @@ export class Monitoring implements Addition {
     if (!monitor) return;
     const consumer = this.consumerOf(undefined, monitor);
     const { usedByTasks } = monitor;
-    const { venue, attempt } = execution;
+    const { executor, attempt } = execution;
     if (campaign && usedByTasks.length > 0) {
-      if (isNamed(session, usedByTasks, attempt.node, attempt.replica) && this.canWatch(execution))
+      if (isNamed(session, usedByTasks, attempt.unitTask, attempt.replica) && this.canWatch(execution))
         this.watch(consumer, placesOf(session, execution), execution);
-    } else if (!this.pools.has(venue)) {
-      this.pools.add(venue);
+    } else if (!this.pools.has(executor)) {
+      this.pools.add(executor);
       if (!this.canWatch(execution)) return;
       const pool = poolOf(session, execution);
       const nodes =
@@ -114,13 +117,13 @@ export class Monitoring implements Addition {
   private watchForTask(execution: Execution): void {
     const { session } = this;
     const { graph, places, recipe } = session.layout;
-    const { node, replica } = execution.attempt;
-    const { name, monitor } = places.taskOf(graph.stageOf(node));
+    const { unitTask, replica } = execution.attempt;
+    const { name, monitor } = places.taskOf(graph.stageOf(unitTask));
     if (!monitor) return;
-    const consumer = this.consumerOf(recipe.campaign ? name : graph.nameOf(node, replica), monitor);
+    const consumer = this.consumerOf(recipe.campaign ? name : graph.nameOf(unitTask, replica), monitor);
     if (!recipe.campaign) {
       consumer.log = { path: execution.start!.log, from: execution.start!.logFrom, prefixed: true };
-      consumer.dir = places.dirOf(node, replica);
+      consumer.dir = places.dirOf(unitTask, replica);
     }
     if (monitor.usedByTasks.length > 0) {
       this.watch(consumer, placesUsedBy(session, monitor.usedByTasks), execution);
@@ -169,7 +172,7 @@ export class Monitoring implements Addition {
     this.releases.delete(holder);
   }
 
-  private stationOf({ backend, venue, host }: Watched): Station {
+  private stationOf({ backend, executor, host }: Watched): Station {
     const isSlurm = backend.type === 'slurm';
     // The nodes of a local backend are all this machine.
     const node = isSlurm ? host.name : 'localhost';
@@ -179,14 +182,14 @@ export class Monitoring implements Addition {
       node,
       () => new Station(node, join(this.home, 'sflow_monitor/raw'), warn),
     );
-    const offered = getOrCreate(this.routes, venue, () => new Set());
+    const offered = getOrCreate(this.routes, executor, () => new Set());
     if (!offered.has(station)) {
       offered.add(station);
-      const { venues } = this.session;
+      const { executors } = this.session;
       const shape = { host: host.name, cpus: 0, memory: 0, gpus: host.gpus ?? 0, shared: true };
       station.offer({
-        reach: (argv) => (isSlurm ? venue.allocation.step!(shape, argv) : { argv, env: process.env }),
-        isHeld: () => venues.holds(venue),
+        reach: (argv) => (isSlurm ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
+        isHeld: () => executors.holds(executor),
         hasGpus: shape.gpus > 0,
       });
     }

@@ -15,16 +15,21 @@ export interface PlannedUpload {
   keyFor(name: string): string;
 }
 
-export function planUpload(places: Places, { node, replica }: Instance, upload: Upload, scope: Mapping): PlannedUpload {
-  const { replicas, of } = places.graph.stageOf(node);
+export function planUpload(
+  places: Places,
+  { unitTask, replica }: Instance,
+  upload: Upload,
+  scope: Mapping,
+): PlannedUpload {
+  const { replicas, of } = places.graph.stageOf(unitTask);
   const to = upload.to?.render(scope) ?? '';
-  const stem = replicas && !reads(upload.to, 'task', ['name']) ? [places.instanceStem(node, replica)] : [];
-  const id = of.parent && of.units.ids[places.graph.unitOf(node)];
+  const stem = replicas && !reads(upload.to, 'task', ['name']) ? [places.instanceStem(unitTask, replica)] : [];
+  const id = of.parent && of.units.ids[places.graph.unitOf(unitTask)];
   const namesUnit = [upload.to, isFolderKey(to) ? upload.from : undefined].some((text) =>
     reads(text, 'unit', ['id', 'name']),
   );
   return {
-    from: resolve(places.dirOf(node, replica), upload.from.render(scope)),
+    from: resolve(places.dirOf(unitTask, replica), upload.from.render(scope)),
     to,
     keyFor(name) {
       // A part of the id, as in `unit.id[:2]`, does not tell units apart.

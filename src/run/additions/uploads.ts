@@ -16,10 +16,10 @@ import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from '../.
 import type { Failure } from '../attempt/causes.ts';
 import type { Instance } from '../attempt/judge.ts';
 import { Undelivered } from '../attempt/unsent.ts';
+import type { Hook } from '../hooks.ts';
 import { LaunchContext } from '../launch/context.ts';
 import type { Office } from '../office.ts';
 import type { Session } from '../session.ts';
-import type { Addition } from './index.ts';
 import { type OwedUpload, OwedUploads } from './owed-uploads.ts';
 import { archiveKey, planUpload } from './upload-plan.ts';
 
@@ -73,9 +73,9 @@ export class Uploader {
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
   async sendFilesOf(instance: Instance, context: LaunchContext, scope: Mapping): Promise<Failure | undefined> {
     const { places } = context;
-    const name = places.graph.nameOf(instance.node, instance.replica);
+    const name = places.graph.nameOf(instance.unitTask, instance.replica);
     let failure: Failure | undefined;
-    for (const upload of places.taskOf(places.graph.stageOf(instance.node)).uploads) {
+    for (const upload of places.taskOf(places.graph.stageOf(instance.unitTask)).uploads) {
       try {
         const sent = await this.sendFiles(instance, upload, context, scope);
         if (!places.recipe.campaign) this.office.notice(`Uploaded ${sent} for ${name}.`);
@@ -134,9 +134,12 @@ export class Uploader {
     return `${addressOf(target, sources[0]!.key)}${more} (${size})`;
   }
 
-  private owe({ node, replica }: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
+  private owe({ unitTask, replica }: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
     const { layout, journal } = this.office;
-    const [instance, identity] = [layout.graph.keyOf(node, replica), layout.standing.instanceIdentity(node, replica)];
+    const [instance, identity] = [
+      layout.graph.keyOf(unitTask, replica),
+      layout.identities.instanceIdentity(unitTask, replica),
+    ];
     this.owed.add({
       instance,
       identity,
@@ -149,17 +152,17 @@ export class Uploader {
   }
 
   private isOfFinishedWork({ instance, identity }: OwedUpload): boolean {
-    const { graph, standing } = this.office.layout;
-    const node = graph.find(instance);
-    if (node === undefined) return false;
-    const { rows } = graph.stageOf(node);
-    const replica = range(standing.widthOf(node)).find(
-      (one) => suffixOf(graph.stageOf(node), one) === instance.replica,
+    const { graph, identities } = this.office.layout;
+    const unitTask = graph.find(instance);
+    if (unitTask === undefined) return false;
+    const { rows } = graph.stageOf(unitTask);
+    const replica = range(identities.widthOf(unitTask)).find(
+      (one) => suffixOf(graph.stageOf(unitTask), one) === instance.replica,
     );
     return (
       replica !== undefined &&
-      standing.isInstanceCurrent(node, replica) &&
-      rows(replica).identity.get(graph.unitOf(node)) === identity
+      identities.isInstanceCurrent(unitTask, replica) &&
+      rows(replica).identity.get(graph.unitOf(unitTask)) === identity
     );
   }
 
@@ -168,16 +171,16 @@ export class Uploader {
     const { graph } = this.office.layout;
     const address = addressOf(target, key);
     const object = `${target.endpointUrl} ${address}`;
-    const { node, replica } = this.writers.get(object) ?? instance;
-    if (node !== instance.node || replica !== instance.replica) {
-      const earlier = graph.nameOf(node, replica);
-      if (graph.stageOf(node) === graph.stageOf(instance.node))
+    const { unitTask, replica } = this.writers.get(object) ?? instance;
+    if (unitTask !== instance.unitTask || replica !== instance.replica) {
+      const earlier = graph.nameOf(unitTask, replica);
+      if (graph.stageOf(unitTask) === graph.stageOf(instance.unitTask))
         throw new UserError(`${earlier} writes ${address} as well`);
       this.office.notice(
-        `Warning: ${graph.nameOf(instance.node, instance.replica)} replaces ${address} of ${earlier}.`,
+        `Warning: ${graph.nameOf(instance.unitTask, instance.replica)} replaces ${address} of ${earlier}.`,
       );
     }
-    this.writers.set(object, { node: instance.node, replica: instance.replica });
+    this.writers.set(object, { unitTask: instance.unitTask, replica: instance.replica });
   }
 
   private async put(target: StorageTarget, { key, open, size }: Source): Promise<void> {
@@ -186,13 +189,13 @@ export class Uploader {
   }
 }
 
-export async function uploadsOf(session: Session): Promise<Addition> {
+export async function uploadsOf(session: Session): Promise<Hook> {
   const uploader = new Uploader(session.office, session.signal);
   const { graph, places } = session.layout;
   await uploader.sendOwed();
   return {
     async succeeded({ attempt }) {
-      if (places.taskOf(graph.stageOf(attempt.node)).uploads.length === 0) return undefined;
+      if (places.taskOf(graph.stageOf(attempt.unitTask)).uploads.length === 0) return undefined;
       const context = session.context();
       const scope = context.uploadScopeOf(attempt, { attempt: attempt.number, cpus: attempt.grant.cpus });
       return uploader.sendFilesOf(attempt, context, scope);

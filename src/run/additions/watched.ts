@@ -3,14 +3,14 @@ import { range } from '../../common/collections.ts';
 import { UserError } from '../../common/errors.ts';
 import type { Backend, Monitor } from '../../recipe/types.ts';
 import type { Execution } from '../attempt/execution.ts';
+import type { Executor } from '../executors/executor.ts';
 import { devicesOf } from '../launch/devices.ts';
 import type { Session } from '../session.ts';
-import type { Venue } from '../venues/venue.ts';
 
 /** A node that a monitor watches. */
 export interface Watched {
   readonly backend: Backend;
-  readonly venue: Venue;
+  readonly executor: Executor;
   readonly host: Host;
   /** Empty for all. */
   readonly gpus: readonly number[];
@@ -24,16 +24,16 @@ export function whyUnwatchable(backend: Backend): string | undefined {
 }
 
 export function backendOf({ layout: { graph, places } }: Session, { attempt }: Execution): Backend {
-  return places.taskOf(graph.stageOf(attempt.node)).backend;
+  return places.taskOf(graph.stageOf(attempt.unitTask)).backend;
 }
 
 export function placesOf(session: Session, execution: Execution): Watched[] {
-  const { venue, attempt } = execution;
-  const { hosts, assignsGpus } = venue.allocation;
+  const { executor, attempt } = execution;
+  const { hosts, assignsGpus } = executor.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
   const gpus = assignsGpus && session.layout.recipe.campaign ? [] : attempt.grant.gpus;
   const backend = backendOf(session, execution);
-  return attempt.grant.hosts.map((at) => ({ backend, venue, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
+  return attempt.grant.hosts.map((at) => ({ backend, executor, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
 }
 
 /** Samples name a GPU by its number on the machine. Under a mask of UUIDs that is unknown, so all are watched. */
@@ -43,8 +43,13 @@ function numbersOf(backend: Backend, gpus: readonly number[]): number[] {
 }
 
 export function poolOf(session: Session, execution: Execution): Watched[] {
-  const { venue } = execution;
-  return venue.allocation.hosts.map((host) => ({ backend: backendOf(session, execution), venue, host, gpus: [] }));
+  const { executor } = execution;
+  return executor.allocation.hosts.map((host) => ({
+    backend: backendOf(session, execution),
+    executor,
+    host,
+    gpus: [],
+  }));
 }
 
 export function isNamed({ layout }: Session, names: readonly string[], node: number, replica: number): boolean {
@@ -57,21 +62,21 @@ export function placesUsedBy(session: Session, names: readonly string[]): Watche
   const { placement } = session.settings;
   if (!placement) {
     return [...session.executions.values()]
-      .filter(({ attempt }) => isNamed(session, names, attempt.node, attempt.replica))
+      .filter(({ attempt }) => isNamed(session, names, attempt.unitTask, attempt.replica))
       .flatMap((execution) => placesOf(session, execution));
   }
   return graph.declared.flatMap((stage) => {
-    const [task, node] = [places.taskOf(stage), graph.node(stage, 0)];
-    const venue = session.venues.firstOf(task.backend.name);
-    if (!venue || !names.some((name) => name.startsWith(stage.name))) return [];
-    return range(places.widthOf(node))
-      .filter((replica) => isNamed(session, names, node, replica))
+    const [task, unitTask] = [places.taskOf(stage), graph.unitTask(stage, 0)];
+    const executor = session.executors.firstOf(task.backend.name);
+    if (!executor || !names.some((name) => name.startsWith(stage.name))) return [];
+    return range(places.widthOf(unitTask))
+      .filter((replica) => isNamed(session, names, unitTask, replica))
       .map((replica) => placement.of(task, replica))
       .flatMap(({ nodes, gpus }) =>
         nodes.map((at) => ({
           backend: task.backend,
-          venue,
-          host: venue.allocation.hosts[at]!,
+          executor,
+          host: executor.allocation.hosts[at]!,
           gpus: numbersOf(task.backend, gpus),
         })),
       );

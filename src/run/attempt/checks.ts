@@ -2,19 +2,19 @@ import { inNaturalOrder } from '../../common/words.ts';
 import type { FloorCount } from '../../journal/records.ts';
 import { withoutBraces } from '../../plan/braces.ts';
 import { globOf } from '../../plan/globs.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Completeness } from '../../recipe/types.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
 import type { Checks } from '../runner/protocol.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
-export function checksOf(places: Places, node: Node, replica: number): Checks {
-  const stage = places.graph.stageOf(node);
-  const products = stage.products.map((_, product) => places.productPath(node, replica, product));
-  const lists = places.listPathsOf(node);
+export function checksOf(places: Places, unitTask: UnitTask, replica: number): Checks {
+  const stage = places.graph.stageOf(unitTask);
+  const products = stage.products.map((_, product) => places.productPath(unitTask, replica, product));
+  const lists = places.listPathsOf(unitTask);
   const floors = (places.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {
-    const { base, pattern } = globOf(places, glob, node, replica);
+    const { base, pattern } = globOf(places, glob, unitTask, replica);
     return { min, base, patterns: withoutBraces(pattern, glob.at) };
   });
   // Measuring walks the whole product, which is only worth it under a budget.

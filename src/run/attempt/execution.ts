@@ -6,21 +6,21 @@ import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/recor
 import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
 import { ForeignPathsError } from '../../products/ownership.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
+import type { Executor, Slot } from '../executors/executor.ts';
+import { findsHostedProducts, shapeOf } from '../executors/group-runs.ts';
 import { isStreamed, type Prepared, prepareLaunch } from '../launch/launch.ts';
 import { attemptFiles } from '../launch/script.ts';
 import type { Checks, Completion } from '../runner/protocol.ts';
 import { GRACE_SECONDS, type Running, runnerOf } from '../runner/runner.ts';
 import type { Session } from '../session.ts';
 import { longTimeout } from '../timers.ts';
-import { findsHostedProducts, shapeOf } from '../venues/stays.ts';
-import type { Slot, Venue } from '../venues/venue.ts';
 import { causeOfLoss, type Failure, takeFailure } from './causes.ts';
 import { checksOf } from './checks.ts';
+import { diagnoseFailure } from './diagnose.ts';
 import { explainFailure } from './explain.ts';
-import { clearGround, makeFolders } from './ground.ts';
-import { holdInquest } from './inquest.ts';
 import type { Judgement } from './judge.ts';
 import { logsOf } from './probe-logs.ts';
+import { clearProducts, makeFolders } from './start.ts';
 import { StreamedOutput } from './streamed-output.ts';
 import { keepUnsent, Undelivered } from './unsent.ts';
 
@@ -46,10 +46,10 @@ export class Execution {
   constructor(
     private readonly session: Session,
     readonly attempt: Attempt,
-    readonly venue: Venue,
+    readonly executor: Executor,
     private readonly onEvent: (event: 'ready' | 'vacated') => void,
   ) {
-    this.name = session.layout.graph.nameOf(attempt.node, attempt.replica);
+    this.name = session.layout.graph.nameOf(attempt.unitTask, attempt.replica);
   }
 
   stop(cause: Cause, message: string): void {
@@ -59,14 +59,15 @@ export class Execution {
     if (output?.stepStatus === 0) return;
     if (output?.step !== undefined && running) {
       output.isStopping = true;
-      this.venue.allocation.askToStop?.(output.step);
+      this.executor.allocation.askToStop?.(output.step);
       setTimeout(() => running.stop(), GRACE_SECONDS * 1000).unref();
     } else {
       running?.stop();
     }
     // A step or a job that Slurm keeps waiting has no runner to hear us yet.
     const runner = this.slot?.runner;
-    if (runner && !runner.place && (runner.channel.isQueued || this.venue.allocation.jobId)) runner.channel.abandon();
+    if (runner && !runner.place && (runner.channel.isQueued || this.executor.allocation.jobId))
+      runner.channel.abandon();
   }
 
   async run(): Promise<Outcome> {
@@ -82,8 +83,8 @@ export class Execution {
       judgement = await this.execute(inherited);
       isUnsent = this.completion?.isUnconfirmed === true && this.canBeJudgedLate;
       if (!judgement.verdict.failure) session.results.write(attempt, judgement);
-      for (const addition of judgement.verdict.failure ? [] : session.additions) {
-        const failure = await addition.succeeded?.(this);
+      for (const hook of judgement.verdict.failure ? [] : session.hooks) {
+        const failure = await hook.succeeded?.(this);
         if (failure) judgement = { verdict: { ...judgement.verdict, failure } };
         isUnsent ||= (failure?.cause === 'interrupted' || failure instanceof Undelivered) && this.canBeJudgedLate;
       }
@@ -101,7 +102,7 @@ export class Execution {
 
   private async execute(inherited: StartRecord | undefined): Promise<Judgement> {
     const { session, attempt } = this;
-    const { node, replica, booking, grant } = attempt;
+    const { unitTask, replica, booking, grant } = attempt;
     const slot = await this.takeSlot();
     const { runner } = slot;
     this.slot = slot;
@@ -114,9 +115,9 @@ export class Execution {
     }
     // A job for one task is only submitted with that task.
     const isUp = (runner.channel.isQueued && !booking) || ((await runner.started) !== undefined && runner.isOpen);
-    if (isUp && booking) await session.stays.settle(booking, slot);
+    if (isUp && booking) await session.groupRuns.settle(booking, slot);
     if (!inherited && (!isUp || this.stoppedFor)) return failed(this.stoppedFor ?? this.lossOf(runner.stderr));
-    const checks = checksOf(session.layout.places, node, replica);
+    const checks = checksOf(session.layout.places, unitTask, replica);
     if (!inherited) await this.launch(slot, checks);
     if (!this.running) return failed(this.stoppedFor!);
     if (this.stoppedFor) this.running.stop();
@@ -153,22 +154,22 @@ export class Execution {
   }
 
   private takeSlot(): Slot | Promise<Slot> {
-    const { session, attempt, venue } = this;
-    const { node, grant, timeout } = attempt;
-    if (attempt.booking) return session.stays.slotFor(attempt, venue);
-    if (isStreamed(session.layout.places, node, venue.allocation)) return venue.streamedSlot();
-    return venue.slotFor({ name: this.name, shape: shapeOf(venue, grant), timeout, isGroup: false });
+    const { session, attempt, executor } = this;
+    const { unitTask, grant, timeout } = attempt;
+    if (attempt.booking) return session.groupRuns.slotFor(attempt, executor);
+    if (isStreamed(session.layout.places, unitTask, executor.allocation)) return executor.streamedSlot();
+    return executor.slotFor({ name: this.name, shape: shapeOf(executor, grant), timeout, isGroup: false });
   }
 
   private async launch(slot: Slot, checks: Checks): Promise<void> {
-    const { session, attempt, venue } = this;
+    const { session, attempt, executor } = this;
     const { runner } = slot;
     const { isQueued } = runner.channel;
-    await session.office.trash.pathsFreed(session.layout.graph.keyOf(attempt.node));
+    await session.office.trash.pathsFreed(session.layout.graph.keyOf(attempt.unitTask));
     makeFolders(session.office, attempt);
     const id = runner.nextId();
     const files = attemptFiles(session.office.journal.stateDir, id);
-    const prepared = prepareLaunch(session.layout, session.context(), venue.allocation, attempt, files);
+    const prepared = prepareLaunch(session.layout, session.context(), executor.allocation, attempt, files);
     const { streamed, step, command, cwd, hosts } = prepared;
     this.prepared = prepared;
 
@@ -179,7 +180,7 @@ export class Execution {
       return;
     }
 
-    const job = isQueued ? runner.place?.job : streamed && !step ? undefined : venue.allocation.jobId;
+    const job = isQueued ? runner.place?.job : streamed && !step ? undefined : executor.allocation.jobId;
     const host = isQueued ? (runner.place?.host ?? '') : hosts[0]!.name;
     const placed = {
       id,
@@ -189,7 +190,7 @@ export class Execution {
       streamed: streamed || undefined,
       ...(isQueued && { queued: true as const, slot: slot.number }),
     };
-    const clear = await clearGround(session.office, attempt, placed, {
+    const clear = await clearProducts(session.office, attempt, placed, {
       movesForeign: session.settings.movesForeign,
       onStart: (start) => {
         this.start = start;
@@ -212,7 +213,7 @@ export class Execution {
     };
     this.running = runner.run(slot.number, request, attempt.grant.memory, slot.isShared && job !== undefined);
     session.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
-    for (const addition of session.additions) addition.started?.(this);
+    for (const hook of session.hooks) hook.started?.(this);
     if (prepared.readiness.length + prepared.failure.length > 0) this.watch = this.probe(start, prepared);
   }
 
@@ -223,7 +224,7 @@ export class Execution {
     const last = await (this.stoppedFor || !completion ? this.watch?.stop() : this.watch?.lastCheck());
     const told = takeFailure(prepared?.command.failureFile);
     if (!completion) {
-      await this.venue.outlive(runner, start.host);
+      await this.executor.outlive(runner, start.host);
       return failed(this.stoppedFor ?? this.lossOf(runner.stderr));
     }
     this.keepsSlot = completion.strays;
@@ -238,7 +239,7 @@ export class Execution {
       told: told?.cause === 'lost' && !this.mayBeExcused ? { ...told, cause: 'launch' as const } : told,
       lossOf: (words: string) => this.lossOf(words),
     };
-    const status = await holdInquest(scene, completion);
+    const status = await diagnoseFailure(scene, completion);
     if (typeof status !== 'number') return { verdict: status };
     if (status === 0 && prepared?.readiness.length && !this.readiness && !last?.ready) {
       return failed({ cause: 'probe', message: 'it exited before it was ready' }, { exitCode: 0 });
@@ -323,7 +324,7 @@ export class Execution {
   }
 
   private async record(start: StartRecord, judgement: Judgement): Promise<EndRecord> {
-    const { record, difference } = await this.session.office.clerk.conclude(start, judgement, this.attempt);
+    const { record, difference } = await this.session.office.verdicts.conclude(start, judgement, this.attempt);
     if (!record.failure) await this.session.succeeded(this.attempt, difference);
     return record;
   }
@@ -355,7 +356,7 @@ export class Execution {
       readiness,
       failure,
       hosts,
-      dial: this.venue.allocation.dial?.bind(this.venue.allocation, this.name),
+      dial: this.executor.allocation.dial?.bind(this.executor.allocation, this.name),
       logsOf: (logger) => logsOf(session, attempt, logger),
       onTrace: (message) => session.tell({ type: 'trace', name: this.name, message }),
       onFailure: (reason) => this.stop('probe', reason),

@@ -14,7 +14,7 @@ const MOST_COMMAND = 200;
 /** Adds to a failure the line at which the script failed, or the processes that it left. */
 export async function explainFailure(
   { layout: { places, graph, recipe }, journal }: Office,
-  { node }: Instance,
+  { unitTask }: Instance,
   start: StartRecord,
   judgement: Judgement,
 ): Promise<Judgement> {
@@ -38,7 +38,7 @@ export async function explainFailure(
     return amended({ message }, 0);
   }
 
-  const task = places.taskOf(graph.stageOf(node));
+  const task = places.taskOf(graph.stageOf(unitTask));
   const items = [...task.setup, ...task.script];
   const reports = said('line ').map((text) => text.trim().split(/ +/));
   const heights = reports[0]?.[0]?.split(',').map(Number);

@@ -5,7 +5,7 @@ import { isWithin } from '../../common/files.ts';
 import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { faultsOf } from '../../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../../plan/globs.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { withoutNumerals } from '../../probes/numerals.ts';
@@ -20,7 +20,7 @@ import { fullPlace } from './full-disk.ts';
 import { untilVisible } from './made.ts';
 
 export interface Instance {
-  readonly node: Node;
+  readonly unitTask: UnitTask;
   readonly replica: number;
 }
 
@@ -65,7 +65,7 @@ export class Judge {
 
   async judge(instance: Instance, start: StartRecord, checks: Checks, completion: Completion): Promise<Judgement> {
     const { graph, places, recipe } = this.layout;
-    const stage = graph.stageOf(instance.node);
+    const stage = graph.stageOf(instance.unitTask);
     const { completeness } = places.taskOf(stage);
     const floors = completeness?.floors.length
       ? floorCounts(completeness, completion.counts, completion.names)
@@ -84,7 +84,7 @@ export class Judge {
         const what = at < stage.products.length ? `product ${stage.products[at]!.name}` : 'its list';
         return `${what} was not made: ${checks.paths[at]}`;
       });
-    const waiver = this.layout.standing.waiverOf(instance.node, instance.replica);
+    const waiver = this.layout.identities.waiverOf(instance.unitTask, instance.replica);
     const incomplete = (...faults: string[]): Verdict['failure'] => ({
       cause: 'incomplete',
       message: [...faultsOf(verdict, waiver), ...faults].join('; '),
@@ -104,7 +104,7 @@ export class Judge {
         const isRemote = (start.job !== undefined || start.queued === true) && !start.streamed;
         const written = [...(completion.emptyLog ? [] : [log.path]), ...checks.paths.slice(stage.products.length)];
         const yielded = await this.yieldOf(instance, log, isRemote ? written : undefined);
-        const checked = this.layout.requirements.check(instance.node, instance.replica, yielded.verdict);
+        const checked = this.layout.requirements.check(instance.unitTask, instance.replica, yielded.verdict);
         verdict = { ...verdict, ...yielded.verdict, ...checked };
         const isUnmet = Object.values(verdict.checks ?? {}).some(({ met }) => !met);
         if (completeness?.reasons && isUnmet) verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
@@ -121,7 +121,7 @@ export class Judge {
     }
     // A compute node's own disk cannot be tried from here.
     const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
-    const full = recipe.campaign && (await fullPlace([places.dirOf(instance.node, instance.replica), ...seen]));
+    const full = recipe.campaign && (await fullPlace([places.dirOf(instance.unitTask, instance.replica), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -131,19 +131,23 @@ export class Judge {
    * The results and lists of a script that has succeeded. Throws if one that is needed is not there.
    * `writtenElsewhere`: it ran on another host, and these files may not show here yet.
    */
-  async yieldOf({ node, replica }: Instance, log: LogRange, writtenElsewhere?: readonly string[]): Promise<Judgement> {
-    const { graph, places, recipe, lists, standing } = this.layout;
-    const stage = graph.stageOf(node);
+  async yieldOf(
+    { unitTask, replica }: Instance,
+    log: LogRange,
+    writtenElsewhere?: readonly string[],
+  ): Promise<Judgement> {
+    const { graph, places, recipe, lists, identities } = this.layout;
+    const stage = graph.stageOf(unitTask);
     const { result, outputs: patterns } = places.taskOf(stage);
     if (!result && patterns.length + stage.lists.length === 0) return { verdict: {} };
     if (writtenElsewhere) await untilVisible(writtenElsewhere);
 
     let parsed: ParsedResults | undefined;
     if (result && 'file' in result) {
-      const path = places.ownPath(result.file, node, replica);
+      const path = places.ownPath(result.file, unitTask, replica);
       if (writtenElsewhere && this.neededResults.has(stage.name)) await untilVisible([path], 5000);
       parsed = await readResultFile(path);
-      if (!recipe.campaign && !isWithin(path, places.dirOf(node, replica))) {
+      if (!recipe.campaign && !isWithin(path, places.dirOf(unitTask, replica))) {
         parsed = { ...parsed, ok: false, values: {}, errors: [`${path} is outside the task's folder`] };
       }
     } else if (result) {
@@ -159,23 +163,23 @@ export class Judge {
       ([name, text]) => typeof results[name] === 'number' && String(results[name]) !== text,
     );
 
-    const stands = (other: number): boolean => standing.isCurrent(graph.node(stage, other));
+    const stands = (other: number): boolean => identities.isCurrent(graph.unitTask(stage, other));
     return {
       verdict: {
         results: Object.keys(results).length > 0 ? results : undefined,
         resultTexts: texts.length > 0 ? Object.fromEntries(texts) : undefined,
       },
-      lists: await Promise.all(stage.lists.map((kind) => lists.made(kind, graph.unitOf(node), stands))),
+      lists: await Promise.all(stage.lists.map((kind) => lists.made(kind, graph.unitOf(unitTask), stands))),
       parsed,
       outputs,
     };
   }
 
-  private async reasonsOf({ node, replica }: Instance): Promise<Verdict['reasons']> {
+  private async reasonsOf({ unitTask, replica }: Instance): Promise<Verdict['reasons']> {
     const { places, graph } = this.layout;
-    const { reasons, part } = places.taskOf(graph.stageOf(node)).completeness!;
+    const { reasons, part } = places.taskOf(graph.stageOf(unitTask)).completeness!;
     const logs = await Promise.all(
-      reasons!.logs.map((text) => matchesOf(globOf(places, text, node, replica)).catch(() => [])),
+      reasons!.logs.map((text) => matchesOf(globOf(places, text, unitTask, replica)).catch(() => [])),
     );
     const found = await findReasons([...new Set(logs.flat())].sort(), reasons!.patterns, part);
     return found.length > 0 ? found : undefined;

@@ -20,14 +20,19 @@ function loggersOf({ graph, places }: Layout, own: Instance, logger: string | un
   if (logger === undefined) return [own];
   const stage = graph.stageNamed(logger) ?? graph.declared.find(({ name }) => logger.startsWith(`${name}_`));
   if (!stage) return [own];
-  const node = places.neighbour(own.node, stage.name);
-  if (node === undefined) return [];
-  return range(places.widthOf(node))
-    .filter((replica) => logger === stage.name || logger === places.instanceStem(node, replica))
-    .map((replica) => ({ node, replica }));
+  const unitTask = places.neighbour(own.unitTask, stage.name);
+  if (unitTask === undefined) return [];
+  return range(places.widthOf(unitTask))
+    .filter((replica) => logger === stage.name || logger === places.instanceStem(unitTask, replica))
+    .map((replica) => ({ unitTask, replica }));
 }
 
-function startOfSuccess({ graph, standing, history }: Layout, { node, replica }: Instance): StartRecord | undefined {
-  if (!standing.isInstanceCurrent(node, replica)) return undefined;
-  return history.recordAt<StartRecord>(graph.stageOf(node).rows(replica).successStartAt.get(graph.unitOf(node)));
+function startOfSuccess(
+  { graph, identities, history }: Layout,
+  { unitTask, replica }: Instance,
+): StartRecord | undefined {
+  if (!identities.isInstanceCurrent(unitTask, replica)) return undefined;
+  return history.recordAt<StartRecord>(
+    graph.stageOf(unitTask).rows(replica).successStartAt.get(graph.unitOf(unitTask)),
+  );
 }

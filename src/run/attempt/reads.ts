@@ -1,13 +1,13 @@
 import { forEachConcurrently, getOrCreate } from '../../common/collections.ts';
 import { someOf } from '../../common/words.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Link } from '../../plan/stages.ts';
 import type { Attempt } from '../../schedule/types.ts';
 
 /** Looks at what an instance is about to read, since a purge can strike at any time in a run of weeks. */
 export class Reads {
-  private readonly underway = new Map<Node, Promise<boolean>>();
+  private readonly underway = new Map<UnitTask, Promise<boolean>>();
   private readonly explained = new Set<string>();
 
   constructor(
@@ -17,34 +17,37 @@ export class Reads {
   ) {}
 
   /** Whatever has gone is journaled. Replicas that start together share one look. */
-  areIntact({ node }: Attempt): Promise<boolean> | true {
-    if (!this.layout.graph.stageOf(node).links.some(({ reads }) => reads.length > 0)) return true;
-    return getOrCreate(this.underway, node, () => this.look(node).finally(() => this.underway.delete(node)));
+  areIntact({ unitTask }: Attempt): Promise<boolean> | true {
+    if (!this.layout.graph.stageOf(unitTask).links.some(({ reads }) => reads.length > 0)) return true;
+    return getOrCreate(this.underway, unitTask, () =>
+      this.look(unitTask).finally(() => this.underway.delete(unitTask)),
+    );
   }
 
-  private async look(node: Node): Promise<boolean> {
-    const { graph, standing, inspector } = this.layout;
-    const { allowFailed } = graph.stageOf(node);
-    const read: [Node, Link][] = [];
-    graph.forEachDependency(node, (dependency, link) => {
-      if (link.reads.length > 0 && (!allowFailed || standing.delivers(dependency, link))) read.push([dependency, link]);
+  private async look(unitTask: UnitTask): Promise<boolean> {
+    const { graph, identities, inspector } = this.layout;
+    const { allowFailed } = graph.stageOf(unitTask);
+    const read: [UnitTask, Link][] = [];
+    graph.forEachDependency(unitTask, (dependency, link) => {
+      if (link.reads.length > 0 && (!allowFailed || identities.delivers(dependency, link)))
+        read.push([dependency, link]);
     });
     const findings = new Set<string>();
     await forEachConcurrently(read, async ([dependency, { reads }]) => {
-      findings.add(standing.isCurrent(dependency) ? await inspector.checkProducts(dependency, reads) : 'gone');
+      findings.add(identities.isCurrent(dependency) ? await inspector.checkProducts(dependency, reads) : 'gone');
     }).finally(() => findings.has('final') && this.onIdentitiesChanged());
-    return !findings.has('final') && !findings.has('gone') && this.areOfOneVersion(node);
+    return !findings.has('final') && !findings.has('gone') && this.areOfOneVersion(unitTask);
   }
 
-  private areOfOneVersion(node: Node): boolean {
+  private areOfOneVersion(unitTask: UnitTask): boolean {
     const { graph, versions, inspector } = this.layout;
-    const outdated = versions.outdatedFor(node);
+    const outdated = versions.outdatedFor(unitTask);
     const [first] = outdated;
     if (!first) return true;
     const { name } = graph.stageOf(first.source);
     if (!this.explained.has(name)) {
       this.notice(
-        `${graph.nameOf(first.source)} was restored, and may differ from what was read before. So ${someOf(outdated.map((work) => graph.nameOf(work.node)))} must run again before ${graph.nameOf(node)}. If its restores are equivalent, give "${name}" the key "reproducible: true".`,
+        `${graph.nameOf(first.source)} was restored, and may differ from what was read before. So ${someOf(outdated.map((work) => graph.nameOf(work.unitTask)))} must run again before ${graph.nameOf(unitTask)}. If its restores are equivalent, give "${name}" the key "reproducible: true".`,
       );
     }
     this.explained.add(name);

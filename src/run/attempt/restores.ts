@@ -20,10 +20,10 @@ export function differenceOf(
   { instance, verdict, lists, stamps }: Restore,
 ): string | undefined {
   const { graph } = layout;
-  const stage = graph.stageOf(instance.node);
+  const stage = graph.stageOf(instance.unitTask);
   const other = lists.find(
     (list) =>
-      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, graph.unitOf(instance.node))) &&
+      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, graph.unitOf(instance.unitTask))) &&
       !layout.lists.isRecorded(list),
   );
   if (other) return `it listed other ${other.kind} units`;
@@ -43,25 +43,25 @@ export function versionAfter(
   instance: Instance,
   stamps: Stamps,
 ): Pick<EndRecord, 'sameAs' | 'replaces'> {
-  const { graph, standing, places } = layout;
-  const { node, replica } = instance;
-  const version = versionOf(graph.stageOf(node).rows(replica), graph.unitOf(node));
+  const { graph, identities, places } = layout;
+  const { unitTask, replica } = instance;
+  const version = versionOf(graph.stageOf(unitTask).rows(replica), graph.unitOf(unitTask));
   if (version === 0) return {};
   if (start.restore) {
     const differs = changedProducts(layout, instance, stamps).some(({ life }) => life !== 'final');
     return differs ? { replaces: version } : { sameAs: version };
   }
-  if (places.taskOf(graph.stageOf(node)).reproducible) return {};
+  if (places.taskOf(graph.stageOf(unitTask)).reproducible) return {};
   const reader = graph.findDependent(
-    node,
-    (other, { reads, orderOnly }) => reads.length > 0 && !orderOnly && standing.isCurrent(other),
+    unitTask,
+    (other, { reads, orderOnly }) => reads.length > 0 && !orderOnly && identities.isCurrent(other),
   );
   return reader === undefined ? {} : { replaces: version };
 }
 
 /** Those that are read, and not proven to be what the last success made. */
 function changedProducts(layout: Layout, instance: Instance, stamps: Stamps): TaskOutline['products'] {
-  const stage = layout.graph.stageOf(instance.node);
+  const stage = layout.graph.stageOf(instance.unitTask);
   if (layout.places.taskOf(stage).reproducible) return [];
   const before = lastSuccessOf(layout, instance)?.stamps;
   return stage.products.filter(
@@ -70,6 +70,6 @@ function changedProducts(layout: Layout, instance: Instance, stamps: Stamps): Ta
   );
 }
 
-function lastSuccessOf({ graph, history }: Layout, { node, replica }: Instance): EndRecord | undefined {
-  return history.recordAt(graph.stageOf(node).rows(replica).successAt.get(graph.unitOf(node)));
+function lastSuccessOf({ graph, history }: Layout, { unitTask, replica }: Instance): EndRecord | undefined {
+  return history.recordAt(graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask)));
 }

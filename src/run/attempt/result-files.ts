@@ -12,14 +12,14 @@ export class ResultFiles {
 
   constructor(private readonly places: Places) {}
 
-  write({ node, replica }: Instance, { parsed, outputs }: Judgement): void {
+  write({ unitTask, replica }: Instance, { parsed, outputs }: Judgement): void {
     const { places } = this;
     if (places.recipe.campaign) return;
-    const task = places.instanceStem(node, replica);
-    const dir = places.dirOf(node, replica);
+    const task = places.instanceStem(unitTask, replica);
+    const dir = places.dirOf(unitTask, replica);
     if (outputs) {
       const specs = places
-        .taskOf(places.graph.stageOf(node))
+        .taskOf(places.graph.stageOf(unitTask))
         .outputs.map(({ pattern, source }) => ({ pattern, source }));
       writeWhole(join(dir, 'outputs.json'), jsonText({ task, specs, outputs }));
     }

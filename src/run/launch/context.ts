@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { lazyMapping, Mapping, mappingOf, overlay, toText, type Value } from '../../expression/index.ts';
 import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import { recordedResults } from '../../plan/results.ts';
 import { areRelated, suffixOf } from '../../plan/stages.ts';
@@ -26,30 +26,30 @@ export class LaunchContext {
   ) {}
 
   /** Adds `units`, `results` and `task` to the instance's own contexts. */
-  scopeOf({ node, replica }: Instance, own: { attempt: number; cpus: number }): Mapping {
+  scopeOf({ unitTask, replica }: Instance, own: { attempt: number; cpus: number }): Mapping {
     const { places } = this;
     const contexts: Record<string, () => Value> = {
-      units: () => this.unitsValue(node),
-      results: () => this.byTask(node, (other) => recordedResults(places, this.history, other)),
+      units: () => this.unitsValue(unitTask),
+      results: () => this.byTask(unitTask, (other) => recordedResults(places, this.history, other)),
       task: () => {
         const attributes = {
           ...own,
-          name: places.instanceStem(node, replica),
-          output_dir: places.dirOf(node, replica),
+          name: places.instanceStem(unitTask, replica),
+          output_dir: places.dirOf(unitTask, replica),
         };
-        return overlay(mappingOf(attributes), this.tasksValue(node));
+        return overlay(mappingOf(attributes), this.tasksValue(unitTask));
       },
     };
     const launch = lazyMapping(
       () => Object.keys(contexts),
       (key) => (Object.hasOwn(contexts, key) ? contexts[key]!() : undefined),
     );
-    return overlay(launch, places.scopeOf(node, replica));
+    return overlay(launch, places.scopeOf(unitTask, replica));
   }
 
   /** For `from` and `to` of a task's uploads. */
   uploadScopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
-    const { backend, operator } = this.places.taskOf(this.places.graph.stageOf(instance.node));
+    const { backend, operator } = this.places.taskOf(this.places.graph.stageOf(instance.unitTask));
     const scope = this.scopeOf(instance, own);
     const nodes = this.whereIs(instance).hosts.map(({ name }) => name);
     const placed = mappingOf({ backend: backend.name, operator: operator.name, assigned_nodes: nodes });
@@ -63,25 +63,27 @@ export class LaunchContext {
     return overlay(mappingOf({ workflow }), scope);
   }
 
-  verdictOf({ node, replica }: Instance): EndRecord | undefined {
+  verdictOf({ unitTask, replica }: Instance): EndRecord | undefined {
     const { graph } = this.places;
-    return this.history.recordAt<EndRecord>(graph.stageOf(node).rows(replica).successAt.get(graph.unitOf(node)));
+    return this.history.recordAt<EndRecord>(
+      graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask)),
+    );
   }
 
-  private byTask(node: Node, pick: (other: Node) => Value | undefined): Mapping {
+  private byTask(unitTask: UnitTask, pick: (other: UnitTask) => Value | undefined): Mapping {
     const names = (): string[] => this.places.graph.declared.map(({ name }) => name);
     return lazyMapping(
-      () => names().filter((name) => this.places.neighbour(node, name) !== undefined),
+      () => names().filter((name) => this.places.neighbour(unitTask, name) !== undefined),
       (name) => {
-        const other = this.places.neighbour(node, name);
+        const other = this.places.neighbour(unitTask, name);
         return other === undefined ? undefined : pick(other);
       },
     );
   }
 
-  private unitsValue(node: Node): Mapping {
+  private unitsValue(unitTask: UnitTask): Mapping {
     const { graph } = this.places;
-    const { of } = graph.stageOf(node);
+    const { of } = graph.stageOf(unitTask);
     const kinds = graph.kinds.filter((kind) => kind.parent && areRelated(kind, of));
     return lazyMapping(
       () => kinds.map(({ name }) => name),
@@ -91,7 +93,7 @@ export class LaunchContext {
         return (
           kind &&
           graph
-            .related(of, graph.unitOf(node), kind)
+            .related(of, graph.unitOf(unitTask), kind)
             .toSorted(byId)
             .map((unit) => this.places.unitValue(kind, unit))
         );
@@ -99,18 +101,19 @@ export class LaunchContext {
     );
   }
 
-  private tasksValue(node: Node): Mapping {
+  private tasksValue(unitTask: UnitTask): Mapping {
     const { places } = this;
-    const whole = this.byTask(node, (other) =>
-      places.perReplica(other, (replica) => this.placedValue({ node: other, replica })),
+    const whole = this.byTask(unitTask, (other) =>
+      places.perReplica(other, (replica) => this.placedValue({ unitTask: other, replica })),
     );
     const oneReplica = (name: string): Value | undefined => {
       for (const stage of places.graph.declared.filter(
         (known) => known.replicas && name.startsWith(`${known.name}_`),
       )) {
-        const other = places.neighbour(node, stage.name);
+        const other = places.neighbour(unitTask, stage.name);
         for (let replica = 0; other !== undefined && replica < places.widthOf(other); replica++) {
-          if (name === `${stage.name}_${suffixOf(stage, replica)}`) return this.placedValue({ node: other, replica });
+          if (name === `${stage.name}_${suffixOf(stage, replica)}`)
+            return this.placedValue({ unitTask: other, replica });
         }
       }
       return undefined;
@@ -122,7 +125,7 @@ export class LaunchContext {
   }
 
   private placedValue(instance: Instance): Mapping {
-    const { backend, operator, ports } = this.places.taskOf(this.places.graph.stageOf(instance.node));
+    const { backend, operator, ports } = this.places.taskOf(this.places.graph.stageOf(instance.unitTask));
     const { hosts, gpus } = this.whereIs(instance);
     const [host, port] = [hosts[0]?.address ?? '', ports[0]?.port ?? ''];
     const service = mappingOf({ host, port, url: host && port ? `http://${host}:${port}` : '' });

@@ -4,10 +4,10 @@ import type { Device } from '../../common/gpu-mask.ts';
 import { type Mapping, toText } from '../../expression/index.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Instance } from '../attempt/judge.ts';
-import type { Venue } from '../venues/venue.ts';
+import type { Executor } from '../executors/executor.ts';
 
 export interface Setting {
-  readonly allocation: Venue['allocation'];
+  readonly allocation: Executor['allocation'];
   readonly hosts: readonly Host[];
   readonly scope: Mapping;
   /** The names that the script expands. A campaign's task gets only these; a plain recipe's gets all. */
@@ -22,7 +22,7 @@ export interface Setting {
 export function environmentOf(places: Places, instance: Instance, setting: Setting): Record<string, string> {
   const { recipe, graph } = places;
   const { scope, named, gpus } = setting;
-  const task = places.taskOf(graph.stageOf(instance.node));
+  const task = places.taskOf(graph.stageOf(instance.unitTask));
   const isWanted = (name: string): boolean => !recipe.campaign || named.has(name);
   const env: Record<string, string> = {};
   // Without a terminal Python would hold back the very lines that a probe waits for.
@@ -45,9 +45,13 @@ export function environmentOf(places: Places, instance: Instance, setting: Setti
 }
 
 /** Inside a step of its own, those that describe the process are set again for each rank. */
-function reserved(places: Places, { node, replica }: Instance, { allocation, hosts }: Setting): Record<string, string> {
+function reserved(
+  places: Places,
+  { unitTask, replica }: Instance,
+  { allocation, hosts }: Setting,
+): Record<string, string> {
   const { recipe, runDir } = places;
-  const dir = places.dirOf(node, replica);
+  const dir = places.dirOf(unitTask, replica);
   return {
     SFLOW_WORKSPACE_DIR: recipe.workspaceDir,
     SFLOW_OUTPUT_DIR: recipe.outputDir,

@@ -4,13 +4,13 @@ import type { Host } from '../../backends/types.ts';
 import { type Mapping, toJson, toText } from '../../expression/index.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
 import type { Background, Command, Launch, OwnStep } from '../../operators/types.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
+import type { Executor } from '../executors/executor.ts';
 import { wantsOwnStep } from '../policy.ts';
-import type { Venue } from '../venues/venue.ts';
 import { checkResultsAreInert, type LaunchContext } from './context.ts';
 import { devicesOf } from './devices.ts';
 import { environmentOf } from './environment.ts';
@@ -34,13 +34,13 @@ export interface Prepared {
   readonly upstreamFile: string | undefined;
 }
 
-export function isStreamed(places: Places, node: Node, { jobId }: Venue['allocation']): boolean {
-  return !places.recipe.campaign || (jobId !== undefined && isOwnStep(places, node));
+export function isStreamed(places: Places, unitTask: UnitTask, { jobId }: Executor['allocation']): boolean {
+  return !places.recipe.campaign || (jobId !== undefined && isOwnStep(places, unitTask));
 }
 
 /** As in sflow, the bash and python operators never become a step. */
-function isOwnStep(places: Places, node: Node): boolean {
-  const task = places.taskOf(places.graph.stageOf(node));
+function isOwnStep(places: Places, unitTask: UnitTask): boolean {
+  const task = places.taskOf(places.graph.stageOf(unitTask));
   return (
     (!places.recipe.campaign || wantsOwnStep(task)) &&
     (task.operator.type === 'srun' || task.operator.type === 'apptainer')
@@ -50,15 +50,15 @@ function isOwnStep(places: Places, node: Node): boolean {
 export function prepareLaunch(
   layout: Layout,
   context: LaunchContext,
-  allocation: Venue['allocation'],
+  allocation: Executor['allocation'],
   attempt: Attempt,
   /** Absent in a rehearsal. */
   files?: AttemptFiles,
 ): Prepared {
   const { places } = context;
   const { recipe, graph } = places;
-  const { node, replica, grant } = attempt;
-  const stage = graph.stageOf(node);
+  const { unitTask, replica, grant } = attempt;
+  const stage = graph.stageOf(unitTask);
   const task = places.taskOf(stage);
   const hosts = grant.hosts.map((host) => allocation.hosts[host]!);
   const scope = context.scopeOf(attempt, { attempt: attempt.number, cpus: grant.cpus || hosts[0]!.cpus });
@@ -70,7 +70,7 @@ export function prepareLaunch(
 
   const { jobId } = allocation;
   const step =
-    jobId !== undefined && isOwnStep(places, node)
+    jobId !== undefined && isOwnStep(places, unitTask)
       ? {
           jobId,
           hosts: hosts.map(({ name }) => name),
@@ -79,17 +79,17 @@ export function prepareLaunch(
           completionToken: `spflow-end-${randomBytes(6).toString('hex')}`,
         }
       : undefined;
-  const streamed = isStreamed(places, node, allocation);
+  const streamed = isStreamed(places, unitTask, allocation);
   const devices = devicesOf(task.backend, grant.gpus);
   const gpus = streamed || !allocation.assignsGpus ? devices : undefined;
   const named = layout.findings.get(task)!.reading.shellNames;
   const hasTerminal = operator.type === 'srun' && operator.fields.unbuffered === true;
   const env = environmentOf(places, attempt, { allocation, hosts, scope, named, gpus, hasTerminal });
   const isGather = recipe.campaign !== undefined && !stage.of.parent;
-  const upstreamFile = isGather ? writeUpstreamFile(context, layout.standing, attempt) : undefined;
+  const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, attempt) : undefined;
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
-  const cwd = recipe.campaign ? places.dirOf(node, replica) : process.cwd();
+  const cwd = recipe.campaign ? places.dirOf(unitTask, replica) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
   const artifactPaths = (): string[] =>
     artifacts.keys().map((name) => toText((artifacts.get(name) as Mapping).get('path')!));
@@ -103,10 +103,13 @@ export function prepareLaunch(
     podsShareFiles || operator.type === 'apptainer' || operator.type === 'docker_run' || needsOwnStep(operator);
   const rendered = { setup: render(task.setup), script: render(task.script) };
   const texts = shellTexts(rendered, operator.type, recipe.campaign !== undefined, files);
-  const made = [...stage.products.map((_, at) => places.productPath(node, replica, at)), ...places.listPathsOf(node)];
-  const background = recipe.campaign && files && backgroundOf(task, made, places.logOf(node, replica), files.note);
+  const made = [
+    ...stage.products.map((_, at) => places.productPath(unitTask, replica, at)),
+    ...places.listPathsOf(unitTask),
+  ];
+  const background = recipe.campaign && files && backgroundOf(task, made, places.logOf(unitTask, replica), files.note);
   const command = commandFor(operator, {
-    name: graph.nameOf(node, replica),
+    name: graph.nameOf(unitTask, replica),
     ...texts,
     background,
     shellOptions: !task.failFast ? [] : recipe.campaign ? ['-e', '-o', 'pipefail'] : ['-e'],

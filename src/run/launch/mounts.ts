@@ -2,7 +2,7 @@ import { realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 
 import { ifPresent, isWithin } from '../../common/files.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Instance } from '../attempt/judge.ts';
 
@@ -10,29 +10,29 @@ import type { Instance } from '../attempt/judge.ts';
 const MOST_FOLDERS = 24;
 
 /** What a container must see under the same path. `artifacts` are their paths as the task is given them. */
-export function mountsOf(places: Places, { node, replica }: Instance, artifacts: readonly string[]): string[] {
+export function mountsOf(places: Places, { unitTask, replica }: Instance, artifacts: readonly string[]): string[] {
   const { recipe, graph } = places;
   const shared = artifacts.filter(
     (path) => path.startsWith('/') && !path.endsWith('.sqsh') && isFolder(path) !== undefined,
   );
-  const dir = places.dirOf(node, replica);
+  const dir = places.dirOf(unitTask, replica);
   if (!recipe.campaign)
     return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, places.runDir, dir])];
 
-  const stage = graph.stageOf(node);
+  const stage = graph.stageOf(unitTask);
   const paths = new Set([dir]);
-  const addNode = (other: Node): void => {
+  const addNode = (other: UnitTask): void => {
     paths.add(places.dirOf(other, 0));
     for (const [product, { life }] of graph.stageOf(other).products.entries()) {
       if (life !== 'local') paths.add(dirname(places.productPath(other, 0, product)));
     }
   };
-  addNode(node);
-  graph.forEachDependency(node, addNode);
+  addNode(unitTask);
+  graph.forEachDependency(unitTask, addNode);
   for (const kind of Object.keys(stage.unitSets).map((name) => graph.kindNamed(name)!)) {
-    for (const unit of graph.related(stage.of, graph.unitOf(node), kind)) paths.add(places.unitDir(kind, unit));
+    for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) paths.add(places.unitDir(kind, unit));
   }
-  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, node, replica) ?? []);
+  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []);
   const all = [
     ...fewerThan(MOST_FOLDERS, paths),
     ...shared,
@@ -49,7 +49,7 @@ export function mountsOf(places: Places, { node, replica }: Instance, artifacts:
     (folder) => folder !== '/',
   );
   const outermost = real.filter((folder) => !real.some((other) => other !== folder && isWithin(folder, other)));
-  return stage.group ? [...outermost, places.groupDir(node)] : outermost;
+  return stage.group ? [...outermost, places.groupDir(unitTask)] : outermost;
 }
 
 function isFolder(path: string): boolean | undefined {

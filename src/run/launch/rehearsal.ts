@@ -4,7 +4,7 @@ import { Problems } from '../../recipe/diagnostics.ts';
 import { placeholderNodes } from '../../recipe/scopes.ts';
 import type { Task } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Venue } from '../venues/venue.ts';
+import type { Executor } from '../executors/executor.ts';
 import { LaunchContext } from './context.ts';
 import { prepareLaunch } from './launch.ts';
 
@@ -14,7 +14,7 @@ import { prepareLaunch } from './launch.ts';
  */
 export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task, readonly string[]> {
   const { graph, places, history } = layout;
-  const allocationOf = ({ backend }: Task): Venue['allocation'] => {
+  const allocationOf = ({ backend }: Task): Executor['allocation'] => {
     const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
     return {
       hosts,
@@ -23,8 +23,8 @@ export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task
       assignsGpus: false,
     };
   };
-  const context = new LaunchContext(places, history, ({ node, replica }) => {
-    const task = places.taskOf(graph.stageOf(node));
+  const context = new LaunchContext(places, history, ({ unitTask, replica }) => {
+    const task = places.taskOf(graph.stageOf(unitTask));
     const { nodes, gpus } = placement.of(task, replica);
     const { hosts } = allocationOf(task);
     return { hosts: nodes.map((index) => hosts[index]!), gpus };
@@ -38,7 +38,7 @@ export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task
     const { nodes: hosts, gpus } = placement.of(task, 0);
     const grant = { hosts, gpus, cpus: task.resources.cpus ?? 0, memory: task.resources.memory ?? 0 };
     const attempt: Attempt = {
-      node: graph.node(stage, 0),
+      unitTask: graph.unitTask(stage, 0),
       replica: 0,
       number: 1,
       restore: false,

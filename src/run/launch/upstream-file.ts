@@ -2,18 +2,22 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { range } from '../../common/collections.ts';
 import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
-import type { Standing } from '../../plan/standing.ts';
+import type { Identities } from '../../plan/identities.ts';
 import type { Instance } from '../attempt/judge.ts';
 import type { LaunchContext } from './context.ts';
 
 /** Lists, as JSON lines, the instances that a task without `for_each` depends on and that have succeeded. */
-export function writeUpstreamFile(context: LaunchContext, standing: Standing, { node, replica }: Instance): string {
+export function writeUpstreamFile(
+  context: LaunchContext,
+  identities: Identities,
+  { unitTask, replica }: Instance,
+): string {
   const { places } = context;
   const { graph } = places;
   const entries: { order: string; line: string }[] = [];
-  graph.forEachDependency(node, (other, link) => {
+  graph.forEachDependency(unitTask, (other, link) => {
     const { to } = link;
-    if (link.implied || !standing.delivers(other, link)) return;
+    if (link.implied || !identities.delivers(other, link)) return;
     const unit = graph.unitOf(other);
     const { result, outputs } = places.taskOf(to);
     const key = to.of.units.ids[unit]!;
@@ -21,7 +25,7 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
       kind.name,
       graph.children(kind, unit).map((child) => ({ id: kind.units.idOf(child), name: kind.units.nameOf(child) })),
     ]);
-    for (const index of range(standing.widthOf(other))) {
+    for (const index of range(identities.widthOf(other))) {
       const entry = {
         task: to.name,
         name: graph.nameOf(other, index),
@@ -37,7 +41,8 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
         products: Object.fromEntries(
           to.products.map(({ name }, product) => [name, places.productPath(other, index, product)]),
         ),
-        results: ((result || outputs.length > 0) && context.verdictOf({ node: other, replica: index })?.results) || {},
+        results:
+          ((result || outputs.length > 0) && context.verdictOf({ unitTask: other, replica: index })?.results) || {},
         lists: Object.fromEntries(lists),
       };
       entries.push({ order: `${to.name}\0${key}`, line: `${JSON.stringify(entry)}\n` });
@@ -45,7 +50,7 @@ export function writeUpstreamFile(context: LaunchContext, standing: Standing, { 
   });
   // The order in which units were met differs from run to run, and must not show in what is made of them.
   entries.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0));
-  const path = join(places.runDir, 'upstream', `${places.instanceStem(node, replica)}.jsonl`);
+  const path = join(places.runDir, 'upstream', `${places.instanceStem(unitTask, replica)}.jsonl`);
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, entries.map(({ line }) => line).join(''));
   return path;

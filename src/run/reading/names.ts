@@ -70,9 +70,9 @@ export class NameFinder {
     return { files: [...files.values()], written, changesModes };
   }
 
-  private wordsOf({ node, replica }: Instance, launch: Mapping): ScriptWords {
+  private wordsOf({ unitTask, replica }: Instance, launch: Mapping): ScriptWords {
     const { graph, places, recipe } = this.layout;
-    const task = places.taskOf(graph.stageOf(node));
+    const task = places.taskOf(graph.stageOf(unitTask));
     const marked = this.marked.of(task, task.replicas?.sweep(replica));
     const scope = overlay(
       lazyMapping(
@@ -84,7 +84,7 @@ export class NameFinder {
     const render = (text: Text): string =>
       ifRendered(() => text.render(scope)) ?? ifRendered(() => text.render(launch)) ?? UNCOUNTED;
     const env = new Map([...task.env].map(([name, text]) => [name, render(text)]));
-    const dir = places.dirOf(node, replica);
+    const dir = places.dirOf(unitTask, replica);
     const given = (name: string): string | undefined => {
       if (env.has(name)) return env.get(name);
       if (name === 'SFLOW_WORKSPACE_DIR') return recipe.workspaceDir;
@@ -108,13 +108,13 @@ export class NameFinder {
   }
 
   /** A product, a link to one, or a log or a list that spflow keeps. */
-  private isMade({ node, replica }: Instance, path: string): boolean {
+  private isMade({ unitTask, replica }: Instance, path: string): boolean {
     const { guard, places, recipe } = this.layout;
     if (!recipe.campaign) return false;
-    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(node, replica))) return true;
+    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(unitTask, replica))) return true;
     if (this.products.size > 1000) this.products.clear();
     if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));
-    return this.products.get(path) === true || places.signsOf(node, replica).includes(path);
+    return this.products.get(path) === true || places.sideFilesOf(unitTask, replica).includes(path);
   }
 }
 

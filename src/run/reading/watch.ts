@@ -8,7 +8,7 @@ import type { Mapping } from '../../expression/index.ts';
 import type { Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
@@ -90,7 +90,7 @@ export class InputWatch {
       else if (getOrCreate(this.first, file.path, () => sight.digest) !== sight.digest) this.tell(file.label);
     }
     return {
-      set: fileSets.numberOf(instance.node, this.withEarlier(instance, files)),
+      set: fileSets.numberOf(instance.unitTask, this.withEarlier(instance, files)),
       stamps: Object.keys(stamps).length > 0 ? stamps : undefined,
       outputs: outputs.length > 0 ? outputs : undefined,
     };
@@ -134,11 +134,12 @@ export class InputWatch {
 
   /** Whether finished work stands on something that has changed during the run, which is then told. */
   async hasMissedEdits(): Promise<boolean> {
-    const { contents, fileSets, graph, recipe, standing } = this.layout;
+    const { contents, fileSets, graph, recipe, identities } = this.layout;
     if (!recipe.campaign || !this.finder) return false;
     const includes = (path: string): boolean => this.first.has(path) || !this.isFrozen(path);
-    const isFinished = (node: Node, rows: Rows): boolean =>
-      standing.isCurrent(node) && range(standing.widthOf(node)).some((one) => graph.stageOf(node).rows(one) === rows);
+    const isFinished = (unitTask: UnitTask, rows: Rows): boolean =>
+      identities.isCurrent(unitTask) &&
+      range(identities.widthOf(unitTask)).some((one) => graph.stageOf(unitTask).rows(one) === rows);
     const labels = [
       ...(await contents.changedPaths(includes)).map((path) => `input ${this.shown(path)}`),
       ...(await fileSets.changedFiles(isFinished, includes)),
@@ -149,7 +150,7 @@ export class InputWatch {
 
   /** Work that was adopted, or that an earlier release ran, is taken to have read its files as they are now. */
   async recordUnrecorded(): Promise<void> {
-    const { contents, fileSets, graph, history, places, standing } = this.layout;
+    const { contents, fileSets, graph, history, places, identities } = this.layout;
     const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
     const finder = new NameFinder(this.layout, new Map());
     const found: [Instance, NamedFile[]][] = [];
@@ -159,15 +160,15 @@ export class InputWatch {
       const instances = graph
         .known(stage.of)
         .filter((unit) => stage.replicas || lacks(unit, 0))
-        .map((unit) => graph.node(stage, unit))
-        .flatMap((node) =>
-          range(places.widthOf(node))
-            .filter((replica) => lacks(graph.unitOf(node), replica))
-            .map((replica) => ({ node, replica })),
+        .map((unit) => graph.unitTask(stage, unit))
+        .flatMap((unitTask) =>
+          range(places.widthOf(unitTask))
+            .filter((replica) => lacks(graph.unitOf(unitTask), replica))
+            .map((replica) => ({ unitTask, replica })),
         )
         .filter(
-          ({ node, replica }) =>
-            !graph.isActive(stage.of, graph.unitOf(node)) || standing.isInstanceCurrent(node, replica),
+          ({ unitTask, replica }) =>
+            !graph.isActive(stage.of, graph.unitOf(unitTask)) || identities.isInstanceCurrent(unitTask, replica),
         );
       await forEachConcurrently(instances, async (instance) => {
         const scope = context.scopeOf(instance, { attempt: 1, cpus: 1 });
@@ -188,18 +189,18 @@ export class InputWatch {
       }
       history.record({
         t: 'named',
-        ...graph.keyOf(instance.node, instance.replica),
-        set: fileSets.numberOf(instance.node, files),
+        ...graph.keyOf(instance.unitTask, instance.replica),
+        set: fileSets.numberOf(instance.unitTask, files),
       });
     });
   }
 
   /** The paths whose content its identity holds, and whether each is read whatever its size. */
-  private declaredOf({ node, replica }: Instance, places: Places): Map<string, boolean> {
-    const task = places.taskOf(places.graph.stageOf(node));
+  private declaredOf({ unitTask, replica }: Instance, places: Places): Map<string, boolean> {
+    const task = places.taskOf(places.graph.stageOf(unitTask));
     const { artifactFiles = [], implied = [] } = this.layout.findings.get(task) ?? {};
     const inputs = [
-      ...task.inputs.flatMap((text) => places.inputPath(text, node, replica) ?? []),
+      ...task.inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []),
       ...implied.filter((path) => !this.isFrozen(path)),
     ];
     const exact = inputs.filter((path) => !isWithin(path, places.runDir));
@@ -216,19 +217,19 @@ export class InputWatch {
     for (const path of names.written) {
       // Another task may have counted it.
       const label = history.state.files.has(path) && fileSets.labelOf(path);
-      const by = graph.stageOf(instance.node).definition;
+      const by = graph.stageOf(instance.unitTask).definition;
       if (label && !this.hasWriter(label)) history.record({ t: 'written', label, by });
       this.written.add(foldText(1, path));
     }
     return { ...names, files: names.files.filter(({ label, path }) => !this.isWritten(label, path)) };
   }
 
-  private columnsOf({ node }: Instance): Record<string, string> {
+  private columnsOf({ unitTask }: Instance): Record<string, string> {
     const { fileSets, findings, graph, places } = this.layout;
-    const stage = graph.stageOf(node);
+    const stage = graph.stageOf(unitTask);
     const columns = stage.of.parent ? findings.get(places.taskOf(stage))?.reached.columns : undefined;
     const others = (columns ?? []).filter((field) => !stage.unitFields.includes(field));
-    return Object.fromEntries(others.map((field) => fileSets.columnOf(node, field)));
+    return Object.fromEntries(others.map((field) => fileSets.columnOf(unitTask, field)));
   }
 
   private isWritten(label: string, path: string): boolean {
@@ -254,26 +255,26 @@ export class InputWatch {
 
   /** The start of that attempt of the instance, if the file was last written while it ran. */
   private wasWrittenDuring(
-    { node, replica }: Instance,
+    { unitTask, replica }: Instance,
     { stats }: NamedFile,
     from: 'startAt' | 'successStartAt',
     to: 'endAt' | 'successAt',
   ): StartRecord | undefined {
     const { graph, history } = this.layout;
-    const [rows, unit] = [graph.stageOf(node).rows(replica), graph.unitOf(node)];
+    const [rows, unit] = [graph.stageOf(unitTask).rows(replica), graph.unitOf(unitTask)];
     const start = history.recordAt<StartRecord>(rows[from].get(unit));
     if (!start || stats.mtimeMs < start.at - SLACK_MS) return undefined;
     return stats.mtimeMs <= (history.recordAt<EndRecord>(rows[to].get(unit))?.at ?? 0) + SLACK_MS ? start : undefined;
   }
 
-  private lastReadBy({ node, replica }: Instance): Facts {
+  private lastReadBy({ unitTask, replica }: Instance): Facts {
     const { graph, history } = this.layout;
-    return history.state.named.sets.get(graph.stageOf(node).rows(replica).named.get(graph.unitOf(node))) ?? {};
+    return history.state.named.sets.get(graph.stageOf(unitTask).rows(replica).named.get(graph.unitOf(unitTask))) ?? {};
   }
 
   /** What stands on a restored instance was made from the files as they were at first. */
   private withEarlier(instance: Instance, files: Record<string, string>): Record<string, string> {
-    const isRestore = this.layout.standing.isInstanceCurrent(instance.node, instance.replica);
+    const isRestore = this.layout.identities.isInstanceCurrent(instance.unitTask, instance.replica);
     for (const [label, digest] of Object.entries(isRestore ? this.lastReadBy(instance) : {}))
       files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
     return files;

@@ -4,12 +4,12 @@ import { ifPresent } from '../../common/files.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Demand } from '../../plan/demand.ts';
-import type { Node } from '../../plan/graph.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
+import { groupRunName } from '../executors/group-runs.ts';
 import type { Office } from '../office.ts';
-import { readRunnerRecord } from '../runner/remains.ts';
+import { readRunnerRecord } from '../runner/records.ts';
 import { recordPathOf, runnerOf } from '../runner/runner.ts';
-import { stayName } from '../venues/stays.ts';
 
 /** A batch job of an earlier driver that is still in the queue. */
 export interface Inherited {
@@ -41,22 +41,22 @@ export function inherit({ journal }: Office, record: Inherited['record']): Inher
 }
 
 /** What members have made in a group's live job is still on its node. Call before planning. */
-export function noteHostedProducts({ graph, standing, places, history }: Layout, inheritance: Inheritance): void {
+export function noteHostedProducts({ graph, identities, places, history }: Layout, inheritance: Inheritance): void {
   for (const stage of inheritance.size > 0 ? graph.stages.filter(({ group }) => group) : []) {
-    for (const node of graph.nodesOf(stage)) {
-      const runner = inheritance.get(stayName(places, node))?.record.runner;
-      for (const replica of range(runner ? places.widthOf(node) : 0)) {
-        const start = history.recordAt<StartRecord>(stage.rows(replica).successStartAt.get(graph.unitOf(node)));
-        if (start && runnerOf(start.id) === runner) standing.arriveOnHost(node, replica);
+    for (const unitTask of graph.unitTasksOf(stage)) {
+      const runner = inheritance.get(groupRunName(places, unitTask))?.record.runner;
+      for (const replica of range(runner ? places.widthOf(unitTask) : 0)) {
+        const start = history.recordAt<StartRecord>(stage.rows(replica).successStartAt.get(graph.unitOf(unitTask)));
+        if (start && runnerOf(start.id) === runner) identities.arriveOnHost(unitTask, replica);
       }
     }
   }
 }
 
-export function forgetHostedProducts({ graph, standing, places }: Layout, cancelled: readonly Inherited[]): void {
-  const stays = new Set(cancelled.map(({ record }) => record.holds));
-  for (const node of graph.stages.filter(({ group }) => group).flatMap((stage) => graph.nodesOf(stage))) {
-    if (stays.has(stayName(places, node))) standing.leaveHost(node);
+export function forgetHostedProducts({ graph, identities, places }: Layout, cancelled: readonly Inherited[]): void {
+  const groupRuns = new Set(cancelled.map(({ record }) => record.holds));
+  for (const unitTask of graph.stages.filter(({ group }) => group).flatMap((stage) => graph.unitTasksOf(stage))) {
+    if (groupRuns.has(groupRunName(places, unitTask))) identities.leaveHost(unitTask);
   }
 }
 
@@ -68,25 +68,25 @@ export function sortOut(
   layout: Layout,
   demand: Demand,
   inheritance: Inheritance,
-): { resumed: Node[]; unusable: Inherited[]; unselected: Inherited[] } {
+): { resumed: UnitTask[]; unusable: Inherited[]; unselected: Inherited[] } {
   const jobs = [...inheritance.values()];
   const { kept, resumed } = adoptable(layout, demand, jobs, {
-    includes: (node) => demand.isWanted(node),
-    replicasOf: (node) => demand.replicasToRun(node),
+    includes: (unitTask) => demand.isWanted(unitTask),
+    replicasOf: (unitTask) => demand.replicasToRun(unitTask),
   });
   const unusable = jobs.filter((job) => !kept.has(job));
   // Without the units that have left their list, which no run would adopt.
   const outstanding = new Set(unusable.length > 0 ? demand.outstanding() : []);
   const unselected = adoptable(layout, demand, unusable, {
-    includes: (node) => outstanding.has(node),
-    replicasOf: (node) => range(layout.places.widthOf(node)),
+    includes: (unitTask) => outstanding.has(unitTask),
+    replicasOf: (unitTask) => range(layout.places.widthOf(unitTask)),
   }).kept;
   return { resumed, unusable, unselected: [...unselected] };
 }
 
 interface Work {
-  includes(node: Node): boolean;
-  replicasOf(node: Node): number[];
+  includes(unitTask: UnitTask): boolean;
+  replicasOf(unitTask: UnitTask): number[];
 }
 
 function adoptable(
@@ -94,45 +94,47 @@ function adoptable(
   demand: Demand,
   jobs: readonly Inherited[],
   work: Work,
-): { kept: Set<Inherited>; resumed: Node[] } {
-  const isQueued = (node: Node): boolean => {
-    const { backend } = places.taskOf(graph.stageOf(node));
+): { kept: Set<Inherited>; resumed: UnitTask[] } {
+  const isQueued = (unitTask: UnitTask): boolean => {
+    const { backend } = places.taskOf(graph.stageOf(unitTask));
     return backend.type === 'slurm' && backend.mode === 'jobs';
   };
-  const holderOf = (node: Node, start: StartRecord): string =>
-    graph.stageOf(node).group ? stayName(places, node) : instanceName(start);
+  const holderOf = (unitTask: UnitTask, start: StartRecord): string =>
+    graph.stageOf(unitTask).group ? groupRunName(places, unitTask) : instanceName(start);
   const isUsable = (start: StartRecord, holds: string): boolean => {
-    const node = graph.find(start);
+    const unitTask = graph.find(start);
     if (
-      node === undefined ||
-      !work.includes(node) ||
-      !isQueued(node) ||
-      demand.needsCut(node) ||
-      holderOf(node, start) !== holds
+      unitTask === undefined ||
+      !work.includes(unitTask) ||
+      !isQueued(unitTask) ||
+      demand.needsCut(unitTask) ||
+      holderOf(unitTask, start) !== holds
     )
       return false;
     let isReady = true;
-    graph.forEachDependency(node, (dependency) => {
+    graph.forEachDependency(unitTask, (dependency) => {
       if (work.includes(dependency)) isReady = false;
     });
     const isThis = (replica: number): boolean =>
-      graph.keyOf(node, replica).replica === start.replica &&
-      demand.standing.instanceIdentity(node, replica) === start.identity;
-    return isReady && work.replicasOf(node).some(isThis);
+      graph.keyOf(unitTask, replica).replica === start.replica &&
+      demand.identities.instanceIdentity(unitTask, replica) === start.identity;
+    return isReady && work.replicasOf(unitTask).some(isThis);
   };
   const grouped =
     jobs.length > 0
-      ? demand.outstanding().filter((node) => graph.stageOf(node).group && work.includes(node) && isQueued(node))
+      ? demand
+          .outstanding()
+          .filter((unitTask) => graph.stageOf(unitTask).group && work.includes(unitTask) && isQueued(unitTask))
       : [];
-  const stays = new Set(grouped.map((node) => stayName(places, node)));
+  const groupRuns = new Set(grouped.map((unitTask) => groupRunName(places, unitTask)));
   const kept = jobs.filter(
     ({ record: { holds }, starts, isStalled }) =>
-      !isStalled && (starts.length === 0 ? stays.has(holds!) : starts.every((start) => isUsable(start, holds!))),
+      !isStalled && (starts.length === 0 ? groupRuns.has(holds!) : starts.every((start) => isUsable(start, holds!))),
   );
   const keptNames = new Set(kept.map(({ record }) => record.holds));
   const resumed = [
     ...kept.flatMap(({ starts }) => starts.map((start) => graph.find(start)!)),
-    ...grouped.filter((node) => keptNames.has(stayName(places, node))),
+    ...grouped.filter((unitTask) => keptNames.has(groupRunName(places, unitTask))),
   ];
   return { kept: new Set(kept), resumed };
 }

@@ -27,7 +27,7 @@ export async function concludeLate(
   const instance = instanceOf(office, start);
   const isJudged = instance && completion && !isEdited(office, instance, start);
   const judgement = isJudged ? await judgeLate(office, instance, start, completion) : INTERRUPTED;
-  return !(await office.clerk.conclude(start, judgement, instance, ended)).record.failure;
+  return !(await office.verdicts.conclude(start, judgement, instance, ended)).record.failure;
 }
 
 /** By its runner's record, whose time is from the same clock as the products'. `isSeen`: the runner saw it end. */
@@ -40,15 +40,17 @@ export function endOf({ journal }: Office, start: StartRecord, isSeen: boolean):
 }
 
 function instanceOf({ layout: { graph, places } }: Office, start: StartRecord): Instance | undefined {
-  const node = graph.find(start);
-  if (node === undefined) return undefined;
-  const replica = range(places.widthOf(node)).find((index) => suffixOf(graph.stageOf(node), index) === start.replica);
-  return replica === undefined ? undefined : { node, replica };
+  const unitTask = graph.find(start);
+  if (unitTask === undefined) return undefined;
+  const replica = range(places.widthOf(unitTask)).find(
+    (index) => suffixOf(graph.stageOf(unitTask), index) === start.replica,
+  );
+  return replica === undefined ? undefined : { unitTask, replica };
 }
 
 /** If so, today's recipe cannot say what the attempt should have made. */
-function isEdited({ layout: { graph } }: Office, { node }: Instance, start: StartRecord): boolean {
-  const stage = graph.stageOf(node);
+function isEdited({ layout: { graph } }: Office, { unitTask }: Instance, start: StartRecord): boolean {
+  const stage = graph.stageOf(unitTask);
   const shape = (task: TaskOutline | undefined): string =>
     JSON.stringify([
       task?.products.map(({ name }) => name),
@@ -67,7 +69,7 @@ async function judgeLate(
 ): Promise<Judgement> {
   const { layout, judge } = office;
   if (completion.stopped || start.streamed) return INTERRUPTED;
-  const checks = checksOf(layout.places, instance.node, instance.replica);
+  const checks = checksOf(layout.places, instance.unitTask, instance.replica);
   // With its finals now elsewhere, the old ones would be deleted for new ones that nothing will look at.
   if (start.finals?.some(({ path }) => !checks.paths.includes(path))) return INTERRUPTED;
   if (completion.emptyLog) rmSync(start.log, { force: true });
@@ -77,7 +79,7 @@ async function judgeLate(
     start,
     await judge.judge(instance, start, checks, completion),
   );
-  const { uploads } = layout.places.taskOf(layout.graph.stageOf(instance.node));
+  const { uploads } = layout.places.taskOf(layout.graph.stageOf(instance.unitTask));
   if (judgement.verdict.failure || uploads.length === 0) return judgement;
   const { uploadLate } = await import('../additions/uploads.ts');
   const failure = await uploadLate(office, instance, start);

@@ -10,11 +10,11 @@ import { History } from '../../journal/history.ts';
 import { Journal } from '../../journal/journal.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
 import { readUnsent } from '../attempt/unsent.ts';
-import { endRemains, recordReader } from '../runner/remains.ts';
+import { endLeftoverProcesses, recordReader } from '../runner/records.ts';
 import { GRACE_SECONDS } from '../runner/runner.ts';
 import { forgetShepherd, noteShepherd, rowOf, type Shepherd } from '../shepherd/roll.ts';
 
-export interface Outcome {
+export interface Cleanup {
   /** The jobs that are now known to have ended. */
   readonly jobs: string[];
   /** A sentence for each thing that may still be running. */
@@ -34,7 +34,7 @@ export async function withdrawShepherds(
   stateDir: string,
   shepherds: readonly Shepherd[],
   isChosen: (shepherd: Shepherd) => boolean = () => true,
-): Promise<Outcome> {
+): Promise<Cleanup> {
   for (const { token } of shepherds) noteShepherd(stateDir, token, 'withdrawn');
   return endAll(shepherds.filter(isChosen), ({ token }) => forgetShepherd(stateDir, token));
 }
@@ -43,7 +43,7 @@ export async function withdrawShepherds(
  * Ends what a dead driver left running. It needs no recipe, and so leaves the verdicts of open attempts, and their
  * products, to the next run.
  */
-export async function settleLeftovers(stateDir: string, { keepsJobs }: { keepsJobs: boolean }): Promise<Outcome> {
+export async function settleLeftovers(stateDir: string, { keepsJobs }: { keepsJobs: boolean }): Promise<Cleanup> {
   const { run, open, allocations } = new History(stateDir).state;
   if ((!run || run.finished) && open.size + allocations.size === 0) return { jobs: [], unknown: [] };
   const journal = Journal.open(stateDir);
@@ -53,7 +53,7 @@ export async function settleLeftovers(stateDir: string, { keepsJobs }: { keepsJo
     const ownJobIds = new Set(doomed.map(({ job }) => job));
     const outcome = await endAll(doomed, ({ token }) => journal.record({ t: 'released', token }));
     const { id, driver, finished } = state.run!;
-    const isClearHere = liveness(driver) !== 'elsewhere' && (await endRemains(`${id}-`, GRACE_SECONDS + 2));
+    const isClearHere = liveness(driver) !== 'elsewhere' && (await endLeftoverProcesses(`${id}-`, GRACE_SECONDS + 2));
     const rest = [...state.open.values()].filter(
       ({ queued, job }) => !queued && (job ? !ownJobIds.has(job) : !isClearHere),
     );
@@ -90,7 +90,7 @@ async function stillUnproven(stateDir: string, starts: readonly StartRecord[]): 
  * Slurm jobs whose id, token and owner match in one listing are cancelled together. A submission that has no id, or is
  * another backend's, is settled by itself.
  */
-async function endAll<T extends Submission>(all: readonly T[], onGone: (submission: T) => void): Promise<Outcome> {
+async function endAll<T extends Submission>(all: readonly T[], onGone: (submission: T) => void): Promise<Cleanup> {
   const isSlurm = ({ type = 'slurm' }: T): boolean => type === 'slurm';
   const queue = all.some(isSlurm) ? await queueIfAnswered() : [];
   const live = new Map(queue?.filter((row) => !isFinal(row)).map((row) => [row.comment, row]));

@@ -11,7 +11,7 @@ import { counted, someOf } from '../../common/words.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
 import { forgetUnsent, readUnsent } from '../attempt/unsent.ts';
 import type { Office } from '../office.ts';
-import { endRemains, readRunnerRecord, recordReader } from '../runner/remains.ts';
+import { endLeftoverProcesses, readRunnerRecord, recordReader } from '../runner/records.ts';
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../runner/runner.ts';
 import { doubtfulExits } from './confirm-exits.ts';
 import { type Inheritance, inherit } from './inheritance.ts';
@@ -32,7 +32,9 @@ export async function recover(
   const { run } = state;
   const isUnfinished = run !== undefined && (!run.finished || state.open.size > 0);
   const isClearHere =
-    isUnfinished && liveness(run.driver) !== 'elsewhere' && (await endRemains(`${run.id}-`, GRACE_SECONDS + 2));
+    isUnfinished &&
+    liveness(run.driver) !== 'elsewhere' &&
+    (await endLeftoverProcesses(`${run.id}-`, GRACE_SECONDS + 2));
   const ended = await endAllocations(office, assumeDead);
   const live = await findLiveJobs(office, assumeDead);
 

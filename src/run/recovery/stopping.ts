@@ -11,12 +11,12 @@ import {
   originalsHolder,
 } from '../../journal/lease.ts';
 import { rowOf, shepherdsOf } from '../shepherd/roll.ts';
-import { type Outcome, queueIfAnswered, settleLeftovers, withdrawShepherds } from './leftovers.ts';
+import { type Cleanup, queueIfAnswered, settleLeftovers, withdrawShepherds } from './leftovers.ts';
 
 /** A live driver looks for a request every second. The rest is for a slow filesystem. */
 const UNHEARD_MS = 30_000;
 
-export interface Cancellation extends Outcome {
+export interface Cancellation extends Cleanup {
   readonly driver: { readonly host: string; readonly pid: number; readonly stopped: boolean } | null;
   readonly shepherds: string[];
 }

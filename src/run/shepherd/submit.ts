@@ -4,8 +4,8 @@ import { ownJobs } from '../../backends/slurm/queue.ts';
 import { submit } from '../../backends/slurm/sbatch.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { Lease } from '../../journal/lease.ts';
+import { newToken } from '../executors/held-allocation.ts';
 import { liveDriver } from '../recovery/stopping.ts';
-import { newToken } from '../venues/tenure.ts';
 import { fateOf, forgetShepherd, noteShepherd, shepherdsOf } from './roll.ts';
 
 /** All that is needed to send a campaign's shepherd, the first or a later one. */

@@ -1,0 +1,288 @@
+import { Cells } from '../common/cells.ts';
+import { getOrCreate } from '../common/collections.ts';
+import { addDigests, fold, foldText } from '../common/digest.ts';
+import { Flag } from '../journal/ledger.ts';
+import type { Facts } from '../journal/outline.ts';
+import type { Basis, Cut, Waiver } from '../journal/records.ts';
+import type { Graph, UnitTask } from './graph.ts';
+import { labelsOf, revisionOf } from './named-files.ts';
+import { type Kind, type Link, type Stage, suffixOf } from './stages.ts';
+
+/** Whether both stand on the same instances, whatever has become of their units' columns. */
+export function haveSameUpstream(a: Basis, b: Basis): boolean {
+  return a.upstream === b.upstream || (a.bareUpstream ?? a.upstream) === (b.bareUpstream ?? b.upstream);
+}
+
+/**
+ * Each unit task's identity, and whether the journal holds a success under it.
+ *
+ * An identity is *tentative* while something it rests on may still change in this run: a list that is to be made,
+ * inputs not yet read, or which dependencies of an `allow_failed` task will succeed.
+ */
+export class Identities {
+  private readonly identities = new Cells();
+  private readonly tentative = new Cells();
+  private readonly openLists = new Map<Kind, boolean>();
+  private isWorked = false;
+  /** Instances that have succeeded in their group's present stay on a host, and so still have what they left there. */
+  private readonly onHost = new Map<UnitTask, Set<number>>();
+
+  constructor(readonly graph: Graph) {}
+
+  identityOf(unitTask: UnitTask): number {
+    return this.identities.get(unitTask) || this.work(unitTask);
+  }
+
+  /** In this order no identity has to recurse far, however deep the graph. */
+  workAll(): void {
+    if (this.isWorked) return;
+    const { graph } = this;
+    for (const stage of graph.stages)
+      for (const unit of graph.active(stage.of)) this.identityOf(graph.unitTask(stage, unit));
+    this.isWorked = true;
+  }
+
+  /** What one replica's success is recorded under. */
+  instanceIdentity(unitTask: UnitTask, replica: number): number {
+    return this.identityOf(unitTask) + (this.graph.stageOf(unitTask).replicas?.salts?.[replica] ?? 0);
+  }
+
+  /** The waiver that goes with the instance's identity, if there is one. */
+  waiverOf(unitTask: UnitTask, replica: number): Waiver | undefined {
+    const stage = this.graph.stageOf(unitTask);
+    const waiver = stage.ledger.waivers.get(this.graph.unitOf(unitTask))?.[suffixOf(stage, replica) ?? ''];
+    return waiver && waiver.identity === this.instanceIdentity(unitTask, replica) ? waiver : undefined;
+  }
+
+  isTentative(unitTask: UnitTask): boolean {
+    this.identityOf(unitTask);
+    return this.tentative.get(unitTask) !== 0;
+  }
+
+  /** Works the identity out for good, once the unit task's dependencies have ended. */
+  settle(unitTask: UnitTask, counts?: (dependency: UnitTask, link: Link) => boolean): void {
+    this.identities.set(
+      unitTask,
+      this.aliased(unitTask, this.ownIdentity(unitTask, this.upstreamOf(unitTask, counts))),
+    );
+    this.tentative.set(unitTask, 0);
+  }
+
+  /** Call after a generation, an alias or a list has changed under identities that were not tentative. */
+  forget(): void {
+    this.isWorked = false;
+    this.identities.clear();
+    this.openLists.clear();
+  }
+
+  /** The cut that goes with the unit task's identity, if there is one. */
+  cutOf(unitTask: UnitTask): Cut | undefined {
+    const cut = this.graph.stageOf(unitTask).ledger.cuts.get(this.graph.unitOf(unitTask));
+    return cut?.identity === this.identityOf(unitTask) ? cut : undefined;
+  }
+
+  /** How many replicas the unit task has. A split that is not yet cut counts as its `count`. */
+  widthOf(unitTask: UnitTask): number {
+    const { replicas } = this.graph.stageOf(unitTask);
+    if (!replicas) return 1;
+    const cut = replicas.split ? this.cutOf(unitTask) : undefined;
+    return cut ? Math.min(cut.count, cut.total) : replicas.suffixes.length;
+  }
+
+  isInstanceCurrent(unitTask: UnitTask, replica: number): boolean {
+    const { rows, replicas } = this.graph.stageOf(unitTask);
+    const recorded = rows(replica).identity.get(this.graph.unitOf(unitTask));
+    return (
+      recorded !== 0 &&
+      recorded === this.instanceIdentity(unitTask, replica) &&
+      (!replicas?.split || this.cutOf(unitTask) !== undefined)
+    );
+  }
+
+  isCurrent(unitTask: UnitTask): boolean {
+    for (let replica = this.widthOf(unitTask) - 1; replica >= 0; replica--) {
+      if (!this.isInstanceCurrent(unitTask, replica)) return false;
+    }
+    return true;
+  }
+
+  /** Current, and sure to stay so. */
+  isSettled(unitTask: UnitTask): boolean {
+    return this.isCurrent(unitTask) && !this.isTentative(unitTask);
+  }
+
+  /** Whether the journal takes this product of a past success to be in place. */
+  isInPlace(unitTask: UnitTask, replica: number, product: number): boolean {
+    const stage = this.graph.stageOf(unitTask);
+    const { name, life } = stage.products[product]!;
+    if (life === 'local') return this.onHost.get(unitTask)?.has(replica) === true;
+    const rows = stage.rows(replica);
+    const unit = this.graph.unitOf(unitTask);
+    if (rows.gone(name).get(unit) !== 0) return false;
+    return life === 'final' || life === 'persistent' || !rows.has(unit, Flag.cleared);
+  }
+
+  arriveOnHost(unitTask: UnitTask, replica: number): void {
+    getOrCreate(this.onHost, unitTask, () => new Set()).add(replica);
+  }
+
+  leaveHost(unitTask: UnitTask): void {
+    this.onHost.delete(unitTask);
+  }
+
+  allInPlace(unitTask: UnitTask, products: readonly number[]): boolean {
+    for (let replica = products.length > 0 ? this.widthOf(unitTask) - 1 : -1; replica >= 0; replica--) {
+      for (const product of products) if (!this.isInPlace(unitTask, replica, product)) return false;
+    }
+    return true;
+  }
+
+  /** Whether a dependency has succeeded and still has what the link reads. */
+  delivers(dependency: UnitTask, link: Link): boolean {
+    return this.isCurrent(dependency) && this.allInPlace(dependency, link.reads);
+  }
+
+  /** Changes whenever a product that the unit task reads is made again. */
+  readingOf(unitTask: UnitTask): number {
+    let reading = 0;
+    this.graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
+      for (let replica = reads.length > 0 ? this.widthOf(dependency) - 1 : -1; replica >= 0; replica--) {
+        reading = addDigests(reading, fold(1, to.rows(replica).successAt.get(this.graph.unitOf(dependency))));
+      }
+    });
+    return reading;
+  }
+
+  basisOf(unitTask: UnitTask): Basis {
+    const generation = this.generationOf(unitTask);
+    const unit = this.unitFactsOf(unitTask);
+    const { definition, of } = this.graph.stageOf(unitTask);
+    const upstream = this.upstreamOf(unitTask);
+    const { revision, edited } = revisionOf(this.graph, unitTask);
+    const bare = of.parent ? upstream : this.upstreamOf(unitTask, undefined, true);
+    return {
+      definition,
+      upstream,
+      bareUpstream: bare === upstream ? undefined : bare,
+      generation: generation || undefined,
+      unit,
+      revision: revision || undefined,
+      edited: edited.length > 0 ? labelsOf(edited) : undefined,
+    };
+  }
+
+  generationOf(unitTask: UnitTask): number {
+    const { generations } = this.graph.stageOf(unitTask).ledger;
+    return generations.size > 0 ? (generations.get(this.graph.unitOf(unitTask))?.generation ?? 0) : 0;
+  }
+
+  /** The identity as the recipe gives it, before any alias. */
+  plainIdentityOf(unitTask: UnitTask): number {
+    return this.ownIdentity(unitTask, this.upstreamOf(unitTask));
+  }
+
+  /** An identity that needs no lists and no upstream record: what a product made elsewhere can be tied to. */
+  lineageIdentityOf(unitTask: UnitTask): number {
+    return this.ownIdentity(unitTask, this.graph.stageOf(unitTask).lineage);
+  }
+
+  isTiedByLineage(unitTask: UnitTask): boolean {
+    const alias = this.graph.stageOf(unitTask).ledger.aliases.get(this.graph.unitOf(unitTask));
+    return alias?.byLineage === true && alias.from === this.lineageIdentityOf(unitTask);
+  }
+
+  /** Works the identity out anew. Those of its dependents that are already known are left as they were. */
+  work(unitTask: UnitTask): number {
+    const stage = this.graph.stageOf(unitTask);
+    this.tentative.set(unitTask, 0);
+    const plain = this.plainIdentityOf(unitTask);
+    const identity = this.aliased(unitTask, plain);
+    this.identities.set(unitTask, identity);
+    this.tentative.set(
+      unitTask,
+      stage.mayBeTentative && !this.isTiedByLineage(unitTask) && this.mayChange(unitTask, stage) ? 1 : 0,
+    );
+    return identity;
+  }
+
+  private mayChange(unitTask: UnitTask, stage: Stage): boolean {
+    if (stage.unitInputs && !stage.ledger.inputs.has(this.graph.unitOf(unitTask))) return true;
+    if (stage.awaitsLists.some((kind) => this.hasOpenLists(kind))) return true;
+    let may = stage.allowFailed && !this.isCurrent(unitTask);
+    this.graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
+      if (may || orderOnly) return;
+      const mustBeCurrent = stage.allowFailed || to.lists.length > 0;
+      may = mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
+    });
+    return may;
+  }
+
+  private hasOpenLists(kind: Kind): boolean {
+    if (!this.openLists.has(kind)) {
+      const isOpen = (parent: number): boolean => !this.isSettled(this.graph.unitTask(kind.lister!, parent));
+      this.openLists.set(kind, this.graph.active(kind.parent!).some(isOpen));
+    }
+    return this.openLists.get(kind)!;
+  }
+
+  private aliased(unitTask: UnitTask, identity: number): number {
+    const { aliases } = this.graph.stageOf(unitTask).ledger;
+    const alias = aliases.size > 0 ? aliases.get(this.graph.unitOf(unitTask)) : undefined;
+    return alias && (alias.from === identity || this.isTiedByLineage(unitTask)) ? alias.to : identity;
+  }
+
+  private ownIdentity(unitTask: UnitTask, upstream: number): number {
+    const stage = this.graph.stageOf(unitTask);
+    const { idDigests, units } = stage.of;
+    const unit = this.graph.unitOf(unitTask);
+    if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.ids[unit]!));
+    let identity = fold(stage.definition, idDigests.get(unit));
+    for (const field of stage.unitFields) identity = foldText(identity, units.fieldOf(unit, field) ?? '');
+    if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
+    const isEdited = this.graph.state.named.edits.size > 0;
+    const revision = isEdited ? revisionOf(this.graph, unitTask).revision : stage.ledger.revisions.get(unit);
+    if (revision !== 0) identity = fold(identity, revision);
+    const generation = this.generationOf(unitTask);
+    return fold(generation > 0 ? fold(identity, generation) : identity, upstream);
+  }
+
+  private unitFactsOf(unitTask: UnitTask): Facts | undefined {
+    const { of, unitFields, unitInputs, ledger } = this.graph.stageOf(unitTask);
+    if (unitFields.length === 0 && !unitInputs) return undefined;
+    const unit = this.graph.unitOf(unitTask);
+    const fields = unitFields.map((field) => [`unit.${field}`, of.units.fieldOf(unit, field) ?? '']);
+    return { ...Object.fromEntries(fields), ...(unitInputs && ledger.inputs.get(unit)) };
+  }
+
+  /** A task without a unit finds the name and columns of each dependency's unit in its upstream file. */
+  private withListing(digest: number, dependency: UnitTask): number {
+    const { units } = this.graph.stageOf(dependency).of;
+    const unit = this.graph.unitOf(dependency);
+    const isOnlyId = !units.columnsOf(unit) && units.nameOf(unit) === units.idOf(unit);
+    return isOnlyId ? digest : foldText(digest, units.fieldOf(unit, '*')!);
+  }
+
+  private upstreamOf(
+    unitTask: UnitTask,
+    counts?: (dependency: UnitTask, link: Link) => boolean,
+    isBare = false,
+  ): number {
+    const { graph } = this;
+    const stage = graph.stageOf(unitTask);
+    let upstream = 0;
+    this.graph.forEachDependency(unitTask, (dependency, link) => {
+      if (link.orderOnly || (stage.allowFailed && !(counts ? counts(dependency, link) : this.isCurrent(dependency))))
+        return;
+      const digest = fold(this.identityOf(dependency), link.to.replicaDigest);
+      upstream = addDigests(upstream, stage.of.parent || isBare ? digest : this.withListing(digest, dependency));
+    });
+    for (const name in stage.unitSets) {
+      const kind = graph.kindNamed(name)!;
+      for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) {
+        const texts = stage.unitSets[name]!.map((field) => kind.units.fieldOf(unit, field) ?? '');
+        upstream = addDigests(upstream, texts.reduce(foldText, foldText(foldText(1, name), kind.units.ids[unit]!)));
+      }
+    }
+    return upstream;
+  }
+}

@@ -1,0 +1,125 @@
+import { join } from 'node:path';
+import type { StepShape } from '../../backends/types.ts';
+import { getOrCreate, range } from '../../common/collections.ts';
+import type { Layout } from '../../plan/layout.ts';
+import type { Places } from '../../plan/places.ts';
+import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
+import type { Runner } from '../runner/runner.ts';
+import type { Executor, Slot } from './executor.ts';
+
+interface GroupRun {
+  readonly executor: Executor;
+  readonly key: string;
+  readonly shape: StepShape;
+  /** Held for the whole stay, which keeps the runner for the group. */
+  readonly anchor: Promise<Slot>;
+  dir?: string;
+  settled?: Promise<void>;
+}
+
+export function shapeOf({ allocation }: Executor, { hosts, cpus, memory, gpus }: Grant): StepShape {
+  return { host: allocation.hosts[hosts[0]!]!.name, cpus: Math.max(1, cpus), memory, gpus: gpus.length };
+}
+
+/** How a group's stay on one unit is named where a single instance's name would stand. */
+export function groupRunName({ graph }: Places, node: number): string {
+  const { group, of } = graph.stageOf(node);
+  return `group ${group}[${of.units.ids[graph.unitOf(node)]}]`;
+}
+
+/** False for a retry that has come to a new stay, where what it reads in the group's folder has yet to be made. */
+export function findsHostedProducts({ graph, places, identities }: Layout, { unitTask, booking }: Attempt): boolean {
+  let isAllThere = true;
+  if (!booking) return isAllThere;
+  graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
+    const product = reads.find((index) => to.products[index]!.life === 'local');
+    if (product === undefined || (graph.stageOf(unitTask).allowFailed && !identities.isCurrent(dependency))) return;
+    isAllThere &&= range(places.widthOf(dependency)).every((replica) =>
+      identities.isInPlace(dependency, replica, product),
+    );
+  });
+  return isAllThere;
+}
+
+/** The runner and the node-local folder of each group that holds a host. */
+export class GroupRuns {
+  private readonly groupRuns = new Map<Booking, GroupRun>();
+  /** By host, the folders of runners that were killed before they could remove them. */
+  private readonly strays = new Map<string, Set<string>>();
+  private readonly erasures = new Map<string, Promise<void>>();
+
+  constructor(private readonly places: Places) {}
+
+  /** The first member to come makes the stay. */
+  async slotFor({ unitTask, booking }: Attempt, executor: Executor): Promise<Slot> {
+    const groupRun = getOrCreate(this.groupRuns, booking!, (): GroupRun => {
+      const shape = shapeOf(executor, booking!.grant);
+      const anchor = executor.slotFor({
+        name: groupRunName(this.places, unitTask),
+        shape,
+        timeout: booking!.timeout,
+        isGroup: true,
+      });
+      return { executor, key: this.places.groupKey(unitTask), shape, anchor };
+    });
+    return (await groupRun.anchor).another();
+  }
+
+  /** Call once the runner is up, before any expression reads `group.dir`. */
+  settle(booking: Booking, { runner }: Slot): Promise<void> {
+    const groupRun = this.groupRuns.get(booking)!;
+    groupRun.settled ??= this.makeFolder(groupRun, runner);
+    return groupRun.settled;
+  }
+
+  /** `isHeld`: the executor can still start a runner, should the group's own have been killed before it could tidy up. */
+  async leave(booking: Booking, isHeld: (executor: Executor) => boolean): Promise<void> {
+    const groupRun = this.groupRuns.get(booking);
+    if (!groupRun) return;
+    this.groupRuns.delete(booking);
+    const anchor = await groupRun.anchor;
+    const { runner } = anchor;
+    const { dir, shape, executor } = groupRun;
+    if (dir !== undefined && runner.isOpen && !runner.channel.isQueued) await runner.erase(dir);
+    anchor.release();
+    this.places.groupDirs.delete(groupRun.key);
+    // A job removes its folder as it ends, which must be before the unit's next stay makes one of the same name.
+    if (runner.isOpen || dir === undefined) return;
+    await runner.exited;
+    if (runner.saidBye) return;
+    const { host } = runner.place!;
+    getOrCreate(this.strays, host, () => new Set()).add(dir);
+    // A job for the purpose could wait for hours, so in a queue it is left to the next group that lands on the host.
+    if (runner.channel.isQueued || !isHeld(executor)) return;
+    const status = await executor.status?.();
+    if (status && (status.state !== 'live' || !status.hosts.includes(shape.host))) return;
+    const tidier = await executor.slotFor({ name: groupRun.key, shape, timeout: undefined, isGroup: true });
+    if (await tidier.runner.started) await this.eraseStrays(tidier.runner);
+    tidier.release();
+  }
+
+  private async makeFolder(groupRun: GroupRun, runner: Runner): Promise<void> {
+    const { host, scratch } = runner.place!;
+    const dir = join(scratch, groupRun.key);
+    await this.erasures.get(dir);
+    groupRun.dir = dir;
+    this.places.groupDirs.set(groupRun.key, dir);
+    this.strays.get(host)?.delete(dir);
+    runner.keep(dir);
+    await this.eraseStrays(runner);
+  }
+
+  /** Hosts may share their scratch space, so a name is spared while a stay on any host has it. */
+  private async eraseStrays(runner: Runner): Promise<void> {
+    const strays = this.strays.get(runner.place!.host);
+    if (!strays?.size) return;
+    const inUse = new Set(this.places.groupDirs.values());
+    const erase = async (dir: string): Promise<void> => {
+      strays.delete(dir);
+      this.erasures.set(dir, runner.erase(dir));
+      await this.erasures.get(dir);
+      this.erasures.delete(dir);
+    };
+    await Promise.all([...strays].filter((dir) => !inUse.has(dir) && !this.erasures.has(dir)).map(erase));
+  }
+}

@@ -1,0 +1,139 @@
+import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { setTimeout as pause } from 'node:timers/promises';
+import { insist } from '../../backends/slurm/client.ts';
+import type { Allocation, Provider } from '../../backends/types.ts';
+import { ExitCode, UserError } from '../../common/errors.ts';
+import { counted } from '../../common/words.ts';
+import type { Journal } from '../../journal/journal.ts';
+import type { Backend } from '../../recipe/types.ts';
+import type { Observer } from '../observer.ts';
+import { endLeftoverProcesses, readRunnerRecord } from '../runner/records.ts';
+import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../runner/runner.ts';
+import type { Executor } from './executor.ts';
+import { Steps } from './steps.ts';
+
+/** How long a campaign that has stopped waits for Slurm to say that its jobs are gone. */
+export const CLOSING_PATIENCE_MS = 120_000;
+
+export interface ExecutorOptions {
+  readonly journal: Journal;
+  readonly isCampaign: boolean;
+  /** Aborted when the run stops. */
+  readonly signal: AbortSignal;
+  nextRunnerName(): string;
+  notice(message: string): void;
+  tell: Observer;
+}
+
+export function newToken(): string {
+  return `spflow-${randomBytes(8).toString('hex')}`;
+}
+
+/** Gets an allocation, such that it is given back on every way out. `withdrawal` ends the wait for it. */
+export async function takeAllocation(
+  backend: Backend,
+  provider: Provider,
+  options: ExecutorOptions,
+  withdrawal: AbortSignal,
+): Promise<Executor> {
+  const { journal, notice } = options;
+  const signal = AbortSignal.any([options.signal, withdrawal]);
+  const token = newToken();
+  const script = provider.releaseScript(token);
+  let job: string | undefined;
+  const record = (note?: string): void => {
+    const whereabouts = provider.whereabouts?.();
+    if (script)
+      journal.record({ t: 'allocation', token, backend: backend.name, type: backend.type, job, note, whereabouts });
+  };
+  record();
+  if (script) await journal.sync();
+  const guardian = script === undefined ? undefined : guard(script);
+  const released = (): void => {
+    guardian?.dismiss();
+    if (script) journal.record({ t: 'released', token });
+  };
+  const onSubmitted = (id: string): void => {
+    job = id;
+    record('pending');
+    journal.flush();
+    notice(`Asked Slurm for ${counted(backend.nodes, 'node')}: job ${id}. ${provider.sizeNote ?? ''}`.trimEnd());
+  };
+  const onNotice = (message: string): void => {
+    record(message);
+    // What the user has been told, `status` must know.
+    journal.flush();
+    notice(message);
+  };
+  const argv = provider.request(token);
+  if (argv) options.tell({ type: 'request', argv });
+  const allocation = await provider.acquire({ token, signal, onSubmitted, onNotice }).catch((error: unknown) => {
+    if (error === signal.reason || (error instanceof UserError && error.exitCode !== ExitCode.unknown)) released();
+    throw error;
+  });
+  record(`running on ${allocation.nodeList}`);
+  if (allocation.jobId) notice(`Running in Slurm job ${allocation.jobId} on ${allocation.nodeList}.`);
+  return executorIn(allocation, backend, options, released);
+}
+
+function executorIn(
+  allocation: Allocation,
+  backend: Backend,
+  options: ExecutorOptions,
+  onReleased: () => void,
+): Executor {
+  const { journal, isCampaign, notice, nextRunnerName } = options;
+  const maxSteps = backend.type === 'slurm' ? backend.maxSteps : 0;
+  const steps = new Steps(allocation, { stateDir: journal.stateDir, maxSteps, nextName: nextRunnerName });
+  const status: Allocation['status'] = async () => {
+    const now = await allocation.status();
+    if (now.state !== 'live') return now;
+    for (const { name } of allocation.hosts) if (!now.hosts.includes(name)) steps.abandon(name);
+    return now;
+  };
+  return {
+    allocation,
+    slotFor: ({ shape }) => steps.slotFor(shape),
+    streamedSlot: () => steps.streamedSlot(),
+    outlive: (runner, host) => outlive(runner, allocation, host, options.signal),
+    status: allocation.jobId === undefined ? undefined : status,
+    async close() {
+      await steps.closeAll();
+      let giveUpAt: number | undefined;
+      let silences = 0;
+      await insist(allocation.release, (error) => {
+        if (options.signal.aborted) giveUpAt ??= Date.now() + CLOSING_PATIENCE_MS;
+        if (!isCampaign || Date.now() > (giveUpAt ?? Number.POSITIVE_INFINITY)) throw error;
+        if (silences++ === 0) notice(`Waiting for Slurm to take job ${allocation.jobId} back.`);
+      });
+      onReleased();
+    },
+  };
+}
+
+async function outlive(runner: Runner, allocation: Allocation, host: string, signal: AbortSignal): Promise<void> {
+  if (runner.saidBye) return;
+  await endLeftoverProcesses(`${runner.name}\0`, 0);
+  const step = runner.place?.step;
+  if (step === undefined || allocation.jobId === undefined) return;
+  const silentAt = Date.now() + (SILENCE_SECONDS + 2 * GRACE_SECONDS) * 1000;
+  for (let delay = 100; Date.now() < silentAt; delay = Math.min(delay * 2, 10_000)) {
+    if (readRunnerRecord(runner.recordPath).saidBye || (await allocation.endStep(step))) return;
+    const status = await allocation.status();
+    if (status.state === 'live' && !status.hosts.includes(host)) return;
+    await pause(delay, undefined, { signal });
+  }
+}
+
+/** Runs `script` if this process ends, however it ends, without having dismissed it. */
+function guard(script: string): { dismiss(): void } {
+  const child = spawn('bash', ['--norc', '-c', `read -r _ && exit\n${script}`, 'spflow-guardian'], {
+    cwd: '/',
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  child.on('error', () => {}).unref();
+  child.stdin.on('error', () => {});
+  return { dismiss: () => child.stdin.end('\n') };
+}

@@ -1,0 +1,125 @@
+import { rmSync } from 'node:fs';
+import type { Allocation, StepShape } from '../../backends/types.ts';
+import { sum } from '../../common/collections.ts';
+import { Runner } from '../runner/runner.ts';
+import type { Slot } from './executor.ts';
+
+/** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
+const MOST_SLOTS = 256;
+const RESOURCES = ['cpus', 'memory', 'gpus'] as const;
+
+export interface StepsOptions {
+  readonly stateDir: string;
+  /** 0 puts every task in a shared runner, which is all that a local backend needs. */
+  readonly maxSteps: number;
+  nextName(): string;
+}
+
+interface Step {
+  readonly runner: Runner;
+  readonly shape: StepShape;
+  readonly free: number[];
+  slots: number;
+}
+
+/** The runners of one allocation. A step is shaped for one task or group, and kept for the next of that shape. */
+export class Steps {
+  private readonly byHost = new Map<string, Set<Step>>();
+  private readonly streaming = new Set<Runner>();
+  private count = 0;
+  private everOpened = 0;
+
+  constructor(
+    private readonly allocation: Allocation,
+    private readonly options: StepsOptions,
+  ) {
+    for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
+  }
+
+  /** The scheduler has found room for `shape`, so once idle steps have made way, Slurm has room for it too. */
+  async slotFor(shape: StepShape): Promise<Slot> {
+    const { maxSteps } = this.options;
+    if (maxSteps === 0) return this.sharedSlot(shape.host);
+    const steps = this.byHost.get(shape.host)!;
+    const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
+    const needsGpus = shape.gpus > 0 && this.allocation.assignsGpus;
+    for (;;) {
+      const own = [...steps].filter((step) => !step.shape.shared);
+      const idle = own.filter(({ runner, free, slots }) => runner.isOpen && free.length === slots);
+      const same = idle.find((step) => RESOURCES.every((key) => step.shape[key] === shape[key]));
+      if (same) return this.take(same);
+      // Steps are kept back, now and out of all that the job may ever have, for each host's tasks to share.
+      const isAtLimit = this.count >= maxSteps - this.byHost.size;
+      const isSpent = this.everOpened >= (this.allocation.mostSteps ?? Number.POSITIVE_INFINITY) - 3 * this.byHost.size;
+      const closing = own.filter(({ runner }) => !runner.isOpen);
+      const canMakeWay = idle.length + closing.length > 0;
+      if (!needsGpus && (isSpent || (isAtLimit && !canMakeWay))) return this.sharedSlot(shape.host);
+      const fits = RESOURCES.every(
+        (key) => shape[key] === 0 || sum(own.map((step) => step.shape[key])) + shape[key] <= (host[key] ?? 0),
+      );
+      if (!canMakeWay || (fits && !isAtLimit)) return this.take(this.open(shape));
+      await (idle[0]?.runner.close() ?? closing[0]!.runner.exited);
+    }
+  }
+
+  streamedSlot(): Slot {
+    const { stateDir, nextName } = this.options;
+    const runner = Runner.start(nextName(), stateDir, true, (argv) => ({ argv, env: this.allocation.env }));
+    this.streaming.add(runner);
+    this.everOpened++;
+    runner.exited.then(() => this.streaming.delete(runner));
+    const slot: Slot = { runner, number: 0, isShared: false, another: () => slot, release: () => void runner.close() };
+    return slot;
+  }
+
+  /** The host has left the allocation, and srun may not have noticed. */
+  abandon(host: string): void {
+    for (const { runner } of this.byHost.get(host) ?? []) runner.channel.abandon();
+  }
+
+  async closeAll(): Promise<void> {
+    const runners = [
+      ...this.streaming,
+      ...[...this.byHost.values()].flatMap((steps) => [...steps].map(({ runner }) => runner)),
+    ];
+    // A step on a dead node would never hear that it is to end.
+    const impatience = setTimeout(() => runners.map(({ channel }) => channel.abandon()), 3000);
+    await Promise.all(runners.map((runner) => runner.close()));
+    clearTimeout(impatience);
+  }
+
+  private sharedSlot(host: string): Slot {
+    for (const step of this.byHost.get(host)!) {
+      if (step.shape.shared && step.runner.isOpen && (step.free.length > 0 || step.slots < MOST_SLOTS))
+        return this.take(step);
+    }
+    return this.take(this.open({ host, cpus: 0, memory: 0, gpus: 0, shared: true }));
+  }
+
+  private take(step: Step, isShared = step.shape.shared === true): Slot {
+    const number = step.free.pop() ?? step.slots++;
+    return {
+      runner: step.runner,
+      number,
+      isShared,
+      another: () => this.take(step, true),
+      release: () => void step.free.push(number),
+    };
+  }
+
+  private open(shape: StepShape): Step {
+    const { stateDir, nextName } = this.options;
+    const runner = Runner.start(nextName(), stateDir, false, (argv) => this.allocation.step(shape, argv));
+    const step: Step = { runner, shape, free: [], slots: 0 };
+    this.byHost.get(shape.host)!.add(step);
+    this.count++;
+    this.everOpened++;
+    const forget = (): void => {
+      this.byHost.get(shape.host)!.delete(step);
+      this.count--;
+      if (step.free.length === step.slots) rmSync(runner.recordPath, { force: true });
+    };
+    runner.exited.then(forget).catch(() => {});
+    return step;
+  }
+}

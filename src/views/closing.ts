@@ -1,0 +1,179 @@
+import { withoutSecrets } from '../common/secrets.ts';
+import { commandLine, quote } from '../common/shell.ts';
+import { counted, shortened, someOf } from '../common/words.ts';
+import type { History } from '../journal/history.ts';
+import type { Counts, Overview } from '../plan/overview.ts';
+import type { Stage } from '../plan/stages.ts';
+import { type CountsByTask, countsTable, progressOf, totalOf } from './counts.ts';
+import {
+  blockedBy,
+  describeBlocked,
+  describeLine,
+  describeReasons,
+  describeShortfalls,
+  failedInstances,
+  failureOf,
+  lastLines,
+} from './failures.ts';
+import { type Instance, type View, verdictOf } from './view.ts';
+import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
+import { indented, labelled, paragraphs } from './wording.ts';
+
+const MOST_FAILURES = 3;
+const MOST_WARNINGS = 5;
+const TAIL_LINES = 5;
+
+/** The short report that ends a run. `argv` is what followed `spflow` on its command line. */
+export async function closingReport(
+  history: History,
+  overview: Overview,
+  argv = process.argv.slice(2),
+): Promise<string[]> {
+  const view = { history, overview };
+  const counts = overview.counts();
+  const total = totalOf(counts);
+  const failed = total.failed > 0 ? failedInstances(overview) : [];
+  const shown = await unlike(view, firstOfEachTask(overview, failed));
+  const others = failed.filter((instance) => !shown.includes(instance));
+  const names = others.map(({ unitTask, replica }) => overview.graph.nameOf(unitTask, replica));
+  return paragraphs(
+    countsTable(counts),
+    warnings(view, counts),
+    labelled({ 'Waived:': waiverLines(waiverRowsOf(view)) }),
+    ...(await Promise.all(shown.map((instance) => failureLines(view, instance)))),
+    names.length > 0 ? [`Also failed: ${someOf(names)}`] : [],
+    [
+      `${overview.graph.outline.name}: ${progressOf(total)}.`,
+      ...labelled({ 'Next:': nextSteps(view, total, shown[0], argv) }),
+    ],
+  );
+}
+
+/** A hundred failures of one task should not hide the one of another. */
+function firstOfEachTask({ graph }: Overview, failed: readonly Instance[]): Instance[] {
+  const firsts = failed.filter(
+    ({ unitTask }, at) => at === 0 || graph.stageOf(unitTask) !== graph.stageOf(failed[at - 1]!.unitTask),
+  );
+  return [...new Set([...firsts, ...failed.slice(0, MOST_FAILURES)])].slice(0, MOST_FAILURES);
+}
+
+/** Leaves out a failure that says just what an earlier one of its task does. */
+async function unlike(view: View, failed: readonly Instance[]): Promise<Instance[]> {
+  const stories = await Promise.all(
+    failed.map(async (instance) => {
+      const { failure, floors, reasons } = verdictOf(view, instance, 'endAt') ?? {};
+      const task = view.overview.graph.stageOf(instance.unitTask).name;
+      return JSON.stringify([task, failure, floors, reasons, await lastLines(view, instance, TAIL_LINES)]);
+    }),
+  );
+  return failed.filter((_, at) => stories.indexOf(stories[at]!) === at);
+}
+
+function warnings(view: View, counts: CountsByTask): string[] {
+  const { overview } = view;
+  const { graph } = overview;
+  const lines = graph.declared
+    .filter(({ name }) => counts[name]!.warned > 0)
+    .flatMap((stage) => {
+      const warned = graph
+        .unitTasksOf(stage)
+        .flatMap((unitTask) =>
+          overview
+            .statesOf(unitTask)
+            .flatMap((state, replica) =>
+              state === 'done' && overview.isWarned(unitTask, replica) ? [{ unitTask, replica }] : [],
+            ),
+        );
+      return [floorWarning(overview, stage, warned), checkWarning(view, stage, warned)].flat();
+    });
+  return lines.slice(0, MOST_WARNINGS);
+}
+
+function floorWarning({ graph }: Overview, stage: Stage, warned: readonly Instance[]): string[] {
+  const shortOf = ({ unitTask, replica }: Instance): string[] =>
+    stage.floors.flatMap(({ name, min, warn }) => {
+      const found = stage.rows(replica).found(name).get(graph.unitOf(unitTask)) - 1;
+      return warn && found >= 0 && found < min ? name : [];
+    });
+  const short = warned.map(shortOf).filter((names) => names.length > 0);
+  const floors = [...new Set(short.flat())];
+  if (short.length === 0) return [];
+  return [
+    `Warning: ${counted(short.length, 'instance')} of ${stage.name} made fewer files than wanted by ${floors.length > 1 ? 'the floors' : 'the floor'} ${someOf(floors)}.`,
+  ];
+}
+
+function checkWarning(view: View, stage: Stage, warned: readonly Instance[]): string[] {
+  const unmetBy = (instance: Instance): string[] =>
+    Object.entries(verdictOf(view, instance, 'successAt')?.checks ?? {}).flatMap(([name, { met, warn }]) =>
+      warn && !met ? name : [],
+    );
+  const unmet = stage.requires ? warned.map(unmetBy).filter((names) => names.length > 0) : [];
+  const checks = [...new Set(unmet.flat())];
+  if (unmet.length === 0) return [];
+  return [
+    `Warning: ${counted(unmet.length, 'instance')} of ${stage.name} did not meet ${checks.length > 1 ? 'the checks' : 'the check'} ${someOf(checks)}.`,
+  ];
+}
+
+async function failureLines(view: View, instance: Instance): Promise<string[]> {
+  const { overview } = view;
+  const end = verdictOf(view, instance, 'endAt');
+  const { cause, message, line, attempt = 1, log } = failureOf(view, instance, end);
+  const tail = await lastLines(view, instance, TAIL_LINES);
+  const tries = attempt > 1 ? `, attempt ${attempt}` : '';
+  return [
+    `${overview.graph.nameOf(instance.unitTask, instance.replica)} failed (${cause}${tries}): ${message}`,
+    ...indented(
+      labelled({
+        line: describeLine(line),
+        short: describeShortfalls({ floors: end?.floors }),
+        reason: describeReasons(end ?? {}, 3),
+        output: tail.map((line) => shortened(line, 200)),
+        log: tail.length > 0 ? log : log && 'none: it printed nothing',
+        blocks: describeBlocked(blockedBy(overview, instance.unitTask)),
+        waive: waiveCommandFor(view, instance, end),
+      }),
+    ),
+  ];
+}
+
+function nextSteps(view: View, total: Counts, failure: Instance | undefined, argv: readonly string[]): string[] {
+  const { graph } = view.overview;
+  const steps: [string, string][] = [];
+  if (failure)
+    steps.push([`spflow why ${quote(graph.nameOf(failure.unitTask, failure.replica))}`, 'more on this failure']);
+  if (total.failed > 1 || total.warned > 0) steps.push(['spflow report', 'every failure and loss']);
+  if (total.done < total.total) {
+    steps.push([runAgain(view, argv), failure ? 'try again; finished work is kept' : 'carry on']);
+  }
+  if (steps.length === 0) steps.push(['spflow report', 'what ran, and what it cost']);
+  const width = Math.min(50, Math.max(...steps.map(([command]) => command.length)));
+  return steps.map(([command, purpose]) => `${command.padEnd(width)}  # ${purpose}`);
+}
+
+/** The command that was typed, less what would redo finished work or stop short of the rest. */
+function runAgain({ history, overview }: View, argv: readonly string[]): string {
+  const { withheld = [] } = history.state.run ?? {};
+  const isSelectionDone = overview.demand.outstanding().every((unitTask) => !overview.demand.isWanted(unitTask));
+  const dropped = ['--force', ...(isSelectionDone ? ['--only', '--until', '--task', '-t'] : [])];
+  const words = withExtraArgumentsHidden(argv)
+    .filter((word, at) => !dropped.includes(word.split('=')[0]!) && !dropped.includes(argv[at - 1] ?? ''))
+    .filter((word) => word !== '--yes' && word !== '-y' && !(isSelectionDone && word === '--skip-dependencies'))
+    .map((word) => {
+      const secret = withheld.find((name) => word.includes(`${name}=`));
+      return secret ? `${word.slice(0, word.indexOf(`${secret}=`))}${secret}=...` : word;
+    });
+  const resumes = overview.graph.outline.campaign || words.includes('--resume');
+  return commandLine(['spflow', ...words, ...(resumes ? [] : ['--resume'])]);
+}
+
+function withExtraArgumentsHidden(argv: readonly string[]): string[] {
+  const extras = argv.flatMap((word, at) => {
+    const flag = /^(-e|--extra-[\w-]+)$/.test(argv[at - 1] ?? '') ? '' : /^(-e(?=.)|--extra-[\w-]+=)/.exec(word)?.[0];
+    return flag === undefined ? [] : { at, flag, value: word.slice(flag.length) };
+  });
+  const shown = withoutSecrets(extras.map(({ value }) => value));
+  const hidden = new Map(extras.map(({ at, flag }, index) => [at, flag + shown[index]]));
+  return argv.map((word, at) => hidden.get(at) ?? word);
+}

@@ -1,0 +1,92 @@
+import { getOrCreate, range, sum } from '../common/collections.ts';
+import type { ListedUnit } from '../journal/records.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
+import type { Kind, Stage } from '../plan/stages.ts';
+import { temporaryProducts } from '../schedule/store.ts';
+
+/** What the journal has measured of one task. A split's figures are for all its chunks together. */
+export class Measures {
+  private readonly own = new Map<number, number>();
+  private readonly samples: number[] = [];
+  private drawn = 0;
+  /** By product, the mean of the measured sizes. */
+  readonly bytes: Record<string, number> = {};
+  /** The mean of what its splits divided. */
+  readonly total: number | undefined;
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly stage: Stage,
+  ) {
+    const { ledger, of, replicas } = stage;
+    const sizes = new Map<string, number[]>();
+    for (const rows of ledger.rows.values()) {
+      for (const unit of graph.known(of).filter((one) => rows.identity.get(one) !== 0)) {
+        const cut = replicas?.split ? ledger.cuts.get(unit) : undefined;
+        const seconds = rows.seconds.get(unit) * (cut ? Math.min(cut.count, cut.total) : 1);
+        if (seconds > 0) this.samples.push(seconds);
+        if (seconds > 0 && !replicas) this.own.set(unit, seconds);
+        for (const { name } of temporaryProducts(stage).map((product) => stage.products[product]!)) {
+          if (rows.bytes(name).get(unit) > 0) getOrCreate(sizes, name, () => []).push(rows.bytes(name).get(unit) - 1);
+        }
+      }
+    }
+    for (const [name, all] of sizes) this.bytes[name] = Math.round(sum(all) / all.length);
+    const totals = [...ledger.cuts.values()].map(({ total }) => total);
+    this.total = totals.length > 0 ? Math.round(sum(totals) / totals.length) : undefined;
+  }
+
+  get count(): number {
+    return this.samples.length;
+  }
+
+  /** The instance's own last time, or else each measured time in turn, which keeps their spread as well as their mean. */
+  secondsOf(unitTask: UnitTask, width: number): number | undefined {
+    if (this.samples.length === 0) return undefined;
+    const seconds = this.own.get(this.graph.unitOf(unitTask)) ?? this.samples[this.drawn++ % this.samples.length]!;
+    return this.stage.replicas?.split ? seconds / width : seconds;
+  }
+}
+
+/** Makes up the lists of a kind that are still to come, as long and as overlapping as those that are in. */
+export class ListGuesser {
+  /** How many lists the guess rests on. With none, each parent is given one unit of its own. */
+  readonly basis: number;
+  private readonly length: number;
+  private readonly newPerList: number;
+  private lists = 0;
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly kind: Kind,
+  ) {
+    const listed = graph.active(kind.parent!).filter((parent) => graph.hasList(kind, parent));
+    this.basis = listed.length;
+    this.length = sum(listed.map((parent) => graph.children(kind, parent).length)) / listed.length || 1;
+    // All of the first list was new, which says nothing of how much the others share.
+    this.newPerList = listed.length > 1 ? (graph.active(kind).length - this.length) / (listed.length - 1) : this.length;
+  }
+
+  get guessedUnits(): number {
+    return this.unitsIn(this.lists);
+  }
+
+  /** A list that is made again is taken to come out the same. */
+  listOf(parent: number): ListedUnit[] {
+    const { units } = this.kind;
+    if (this.graph.hasList(this.kind, parent)) return units.listOf(parent)!.map((unit) => units.listed(unit));
+    const list = this.lists++;
+    const first = Math.max(0, this.unitsIn(list + 1) - this.lengthOf(list));
+    // No real id begins with a question mark.
+    return range(this.unitsIn(list + 1) - first).map((index) => ({ id: `?${first + index}` }));
+  }
+
+  /** How many new units so many lists bring. */
+  private unitsIn(lists: number): number {
+    return Math.ceil(lists * this.newPerList);
+  }
+
+  private lengthOf(list: number): number {
+    return Math.floor((list + 1) * this.length) - Math.floor(list * this.length);
+  }
+}

@@ -1,0 +1,54 @@
+import { forEachConcurrently, range } from '../../common/collections.ts';
+import { blockedBy, describeReasons, describeShortfalls, failedInstances, failureOf, lastLines } from '../failures.ts';
+import { type Instance, named, type View, verdictOf } from '../view.ts';
+import { waiveCommandFor } from '../waivers.ts';
+import type { Redact } from './redaction.ts';
+import type { FailureData } from './types.ts';
+
+const LINES = 12;
+const REASONS = 5;
+
+/** Upstream ones come first. `chosen` holds the names of a selection. */
+export async function failuresOf(
+  view: View,
+  chosen: ReadonlySet<string> | undefined,
+  most: number,
+  redact: Redact,
+): Promise<FailureData[]> {
+  const { overview } = view;
+  const { graph } = overview;
+  const failed = failedInstances(overview).filter(
+    ({ unitTask, replica }) => chosen?.has(graph.nameOf(unitTask, replica)) ?? true,
+  );
+  const shown = fairShare(view, failed, most);
+  const failures: FailureData[] = new Array(shown.length);
+  await forEachConcurrently(range(shown.length), async (index) => {
+    const instance = shown[index]!;
+    const verdict = verdictOf(view, instance, 'endAt');
+    const failure = failureOf(view, instance, verdict);
+    failures[index] = {
+      ...named(graph, instance),
+      ...failure,
+      message: redact(failure.message),
+      at: verdict?.at,
+      shortfalls: describeShortfalls(verdict ?? {}).map(redact),
+      waiveWith: waiveCommandFor(view, instance, verdict),
+      reasons: describeReasons(verdict ?? {}, REASONS).map(redact),
+      lines: (await lastLines(view, instance, LINES)).map(redact),
+      blocks: blockedBy(overview, instance.unitTask),
+    };
+  });
+  return failures;
+}
+
+/** The tasks take turns, so that one which failed everywhere does not crowd out the others. */
+function fairShare({ overview: { graph } }: View, failed: readonly Instance[], most: number): readonly Instance[] {
+  if (failed.length <= most) return failed;
+  let turn = 0;
+  const turns = failed.map((instance, at) => {
+    turn = at > 0 && graph.stageOf(instance.unitTask) === graph.stageOf(failed[at - 1]!.unitTask) ? turn + 1 : 0;
+    return { instance, turn };
+  });
+  const kept = new Set(turns.toSorted((a, b) => a.turn - b.turn).slice(0, most));
+  return turns.filter((entry) => kept.has(entry)).map(({ instance }) => instance);
+}

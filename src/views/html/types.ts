@@ -1,0 +1,98 @@
+import type { Counts } from '../../plan/overview.ts';
+import type { Blocked, Failure } from '../failures.ts';
+import type { CheckRow, LossRow, PartRow, ReasonRow } from '../losses.ts';
+import type { TaskRow, UnitRow } from '../report.ts';
+import type { RequestRow } from '../report-requests.ts';
+import type { Status } from '../status.ts';
+import type { Named } from '../view.ts';
+import type { Frame, Route } from '../visualize/layout.ts';
+import type { WaiverRow } from '../waivers.ts';
+
+export type State = UnitRow['state'];
+
+/** All that the page knows. It is embedded as JSON, and is what a target sends back. Times are epoch milliseconds. */
+export interface PageData {
+  readonly workflow: string;
+  readonly writtenAt: number;
+  readonly selectors: readonly string[];
+  readonly status: Pick<Status, 'state' | 'state_dir' | 'temporary'>;
+  readonly total: Counts;
+  readonly tasks: readonly TaskRow[];
+  readonly kinds: readonly KindData[];
+  /** Absent when it is too large to lay out. */
+  readonly graph?: TaskGraph;
+  readonly past: Past;
+  /** As many as the limit admits. `total.failed` counts them all. */
+  readonly failures: readonly FailureData[];
+  readonly reasons: readonly ReasonRow[];
+  /** Those of instances that succeeded. */
+  readonly checks: readonly CheckRow[];
+  readonly waivers: readonly WaiverRow[];
+  readonly losses: readonly LossRow[];
+  readonly parts: readonly Omit<PartRow, 'units'>[];
+  readonly requests: readonly RequestRow[];
+  readonly betterRequests: string;
+}
+
+export interface KindData {
+  readonly name: string;
+  /** Of units, each in the gravest state of its instances. */
+  readonly counts: Counts;
+  /** Only with a `position`. */
+  readonly map?: UnitMap;
+}
+
+export interface UnitMap {
+  /** The many units that stand alike share one of these. */
+  readonly standings: readonly UnitStatus[];
+  readonly units: readonly (readonly [id: string, x: number, y: number, standing: number])[];
+  /** Those that are left off, with alike problems grouped. */
+  readonly unplaced: readonly { readonly problem: string; readonly count: number; readonly ids: readonly string[] }[];
+}
+
+export type UnitStatus = Pick<UnitRow, 'state' | 'done' | 'total' | 'task' | 'detail'>;
+
+export interface TaskGraph {
+  readonly width: number;
+  readonly height: number;
+  readonly boxes: readonly (Frame & { readonly task: string; readonly label: string })[];
+  readonly arrows: readonly (Omit<Route, 'label'> & { readonly dashed: boolean })[];
+}
+
+/** The runs lie side by side on one row of bins, without the time between them. */
+export interface Past {
+  readonly runs: readonly RunData[];
+  /** Runs that did something and are too old to be shown. */
+  readonly earlier: number;
+  readonly bins: number;
+  readonly lanes: readonly Lane[];
+  /** The most in each bin. Absent when no task has a temporary product. */
+  readonly disk?: { readonly bytes: readonly number[]; readonly products: readonly number[] };
+}
+
+export interface RunData {
+  readonly from: number;
+  readonly to: number;
+  readonly firstBin: number;
+  readonly bins: number;
+  readonly ending: number | 'running' | 'died';
+  readonly budget?: number;
+}
+
+export interface Lane {
+  readonly task: string;
+  readonly attempts: number;
+  readonly firstBin: number;
+  /** The mean number of instances that ran, in each bin from the first. */
+  readonly running: readonly number[];
+  readonly failed: readonly (readonly [bin: number, attempts: number])[];
+}
+
+export interface FailureData extends Named, Failure {
+  readonly at?: number;
+  readonly shortfalls: readonly string[];
+  readonly waiveWith?: string;
+  readonly reasons: readonly string[];
+  readonly lines: readonly string[];
+  readonly blocks: Blocked;
+}

@@ -1,0 +1,93 @@
+import { messageOf } from '../../common/errors.ts';
+import { stampOf, statIfPresent } from '../../common/files.ts';
+import { shortened } from '../../common/words.ts';
+import { type InstanceKey, instanceName } from '../../journal/records.ts';
+import { suffixOf } from '../../plan/stages.ts';
+import { chunksOf, logSplitter } from '../../probes/log-lines.ts';
+import { logOf } from '../logs.ts';
+import type { Instance, View } from '../view.ts';
+import { printable } from '../wording.ts';
+import { type Canvas, type Command, matcherOf, type Page } from './page.ts';
+import { Pager } from './pager.ts';
+import type { Scene } from './watcher.ts';
+
+/** Only the end of a log is read, so one of any size or speed costs the same. */
+const MOST_BYTES = 1 << 20;
+const MOST_LINE_LENGTH = 4000;
+
+/** Nodes are numbered anew in each scene, so a page knows its instance by its key. */
+export function findInstance({ overview: { graph, demand } }: View, key: InstanceKey): Instance | undefined {
+  const unitTask = graph.find(key);
+  for (let replica = unitTask === undefined ? -1 : demand.identities.widthOf(unitTask) - 1; replica >= 0; replica--)
+    if (suffixOf(graph.stageOf(unitTask!), replica) === key.replica) return { unitTask: unitTask!, replica };
+  return undefined;
+}
+
+/** An instance's log, followed as it grows. It stands still while it is scrolled back. */
+export class LogPage implements Page {
+  readonly title: string;
+  readonly hints = ['G follow', '/ search'];
+  search = '';
+  private readonly pager = new Pager(true, forScreen);
+  private lines: string[] = [];
+  private searched = '';
+  private stamp: string | undefined;
+  /** Why there is nothing to show. */
+  private silence = '';
+
+  constructor(private readonly key: InstanceKey) {
+    this.title = `log of ${instanceName(key)}`;
+  }
+
+  get position(): string {
+    return this.pager.isFollowing ? 'following' : this.pager.position;
+  }
+
+  async update(scene: Scene): Promise<void> {
+    const before = this.lines;
+    if (this.search !== this.searched) this.pager.isFollowing = true;
+    if (this.pager.isFollowing) await this.read(scene);
+    if (this.lines === before && this.search === this.searched) return;
+    this.searched = this.search;
+    this.pager.setLines(this.search ? this.lines.filter(matcherOf(this.search)) : this.lines);
+  }
+
+  draw({ columns, rows, ink }: Canvas): string[] {
+    const lines = this.pager.draw(columns, rows);
+    return lines.length > 0 ? lines : [ink('faint', this.lines.length > 0 ? 'Nothing matches.' : this.silence)];
+  }
+
+  obey(command: Command): undefined {
+    this.pager.obey(command);
+  }
+
+  private async read(scene: Scene): Promise<void> {
+    const instance = findInstance(scene, this.key);
+    const path = instance && logOf(scene, instance);
+    this.silence = path ? printable(`Nothing is in ${path}.`) : 'It has not been started.';
+    try {
+      const stats = path ? await statIfPresent(path) : undefined;
+      const stamp = stats && `${path} ${stampOf(stats)}`;
+      if (stamp === this.stamp) return;
+      this.lines = stats ? await endOf(path!, stats.size, !scene.overview.graph.outline.campaign) : [];
+      this.stamp = stamp;
+    } catch (error) {
+      this.silence = printable(messageOf(error));
+    }
+  }
+}
+
+async function endOf(path: string, size: number, prefixed: boolean): Promise<string[]> {
+  const lines: string[] = [];
+  const splitter = logSplitter(prefixed, (line) => lines.push(line));
+  const from = Math.max(0, size - MOST_BYTES);
+  for await (const chunk of chunksOf(path, () => [from, size])) splitter.push(chunk);
+  splitter.end();
+  // The first line has lost its beginning.
+  return from === 0 ? lines : [`(Earlier lines are in ${path})`, ...lines.slice(lines.length > 1 ? 1 : 0)];
+}
+
+function forScreen(line: string): string {
+  const text = printable(shortened(line, MOST_LINE_LENGTH));
+  return text.replace(/([^\t]*)\t/g, (_, before: string) => before + ' '.repeat(8 - (before.length % 8)));
+}

@@ -1,0 +1,111 @@
+import { getOrCreate, sum } from '../../common/collections.ts';
+import { counted } from '../../common/words.ts';
+import type { State } from '../../journal/state.ts';
+import type { UnitTask } from '../../plan/graph.ts';
+import type { Counts, Overview } from '../../plan/overview.ts';
+import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
+import { type CountsByTask, totalOf } from '../counts.ts';
+import { failedInstances } from '../failures.ts';
+import { type Instance, lastStart, type View, verdictOf } from '../view.ts';
+import { isoTime, oneLine } from '../wording.ts';
+import { gistOf } from './gist.ts';
+import { Pace } from './pace.ts';
+
+const LATEST_FAILURES = 3;
+
+/** All that the live views show of a run. It is counted when the run changes; only `pace` depends on the clock. */
+export interface Tally {
+  readonly counts: CountsByTask;
+  readonly total: Counts;
+  /** The tasks that will gain instances as units are listed. */
+  readonly growing: ReadonlySet<string>;
+  /** `began` and `pace` are there while a driver is at work. */
+  readonly began?: number;
+  readonly pace?: Pace;
+  readonly temporaryBytes: number;
+  readonly diskBudget?: number;
+  readonly waits: readonly string[];
+  /** The newest first. */
+  readonly failures: readonly LatestFailure[];
+}
+
+interface LatestFailure {
+  readonly instance: string;
+  readonly at: string | undefined;
+  readonly message: string;
+}
+
+/** Only the driver `inside` a run knows which instances `--only` and `--until` have chosen. `none`: no run is live. */
+export async function tallyOf(
+  view: View,
+  vantage: 'inside' | 'outside' | 'none',
+  temporaryBytes: number,
+  before: Tally | undefined,
+): Promise<Tally> {
+  const { overview } = view;
+  const { graph } = overview;
+  const { run } = graph.state;
+  const counts = overview.counts();
+  const total = totalOf(counts);
+  const listing = kindsBeingListed(overview);
+  const growing = new Set(
+    graph.stages.flatMap(({ name, of }) => (listing.some((kind) => isAtOrBelow(of, kind)) ? name : [])),
+  );
+  const isLive = vantage !== 'none' && run !== undefined;
+  const toStart = (stage: Stage): number => (run?.partial ? chosenOf(overview, stage) : counts[stage.name]!.pending);
+  const isKnown = vantage === 'inside' || !run?.partial;
+  const work = isLive && isKnown ? new Map(graph.stages.map((stage) => [stage, toStart(stage)])) : undefined;
+  const failed = total.failed > 0 ? latestFailed(overview).slice(0, LATEST_FAILURES) : [];
+  return {
+    counts,
+    total,
+    growing,
+    temporaryBytes,
+    diskBudget: graph.outline.diskBudget,
+    waits: isLive ? waitsOf(graph.state) : [],
+    ...(isLive && { began: run.at, pace: new Pace(view, work, growing.size > 0) }),
+    // Last, since a run goes on while logs are read.
+    failures: await Promise.all(failed.map((instance) => latestFailureOf(view, instance, before))),
+  };
+}
+
+async function latestFailureOf(view: View, failed: Instance, before: Tally | undefined): Promise<LatestFailure> {
+  const { graph } = view.overview;
+  const instance = graph.nameOf(failed.unitTask, failed.replica);
+  const end = verdictOf(view, failed, 'endAt');
+  const at = end && isoTime(end.at);
+  const known = before?.failures.find((failure) => failure.instance === instance && failure.at === at);
+  return known ?? { instance, at, message: await gistOf(end, lastStart(view, failed), graph.outline.campaign) };
+}
+
+export function latestFailed(overview: Overview): Instance[] {
+  const { graph } = overview;
+  const endOf = ({ unitTask, replica }: Instance): number =>
+    graph.stageOf(unitTask).rows(replica).endAt.get(graph.unitOf(unitTask));
+  return failedInstances(overview).sort((a, b) => endOf(b) - endOf(a));
+}
+
+/** What keeps allocations and batch jobs from starting: a line for each reason. */
+export function waitsOf({ allocations }: State): string[] {
+  const jobs = new Map<string, (string | undefined)[]>();
+  for (const { job, runner, note = runner ? 'running on' : 'being submitted' } of allocations.values()) {
+    if (!note.startsWith('running on')) getOrCreate(jobs, note, () => []).push(job);
+  }
+  return [...jobs].map(([note, [job, ...others]]) => {
+    const who = job && others.length === 0 ? `job ${job}` : counted(others.length + 1, 'job');
+    // Some notes are whole sentences, which name their subject.
+    return oneLine(note.endsWith('.') ? note : `${who}: ${note}`);
+  });
+}
+
+function chosenOf(overview: Overview, stage: Stage): number {
+  const wanted = overview.graph.unitTasksOf(stage).filter((unitTask) => overview.demand.isWanted(unitTask));
+  return sum(wanted.map((unitTask) => overview.statesOf(unitTask).filter((state) => state === 'pending').length));
+}
+
+/** Those whose lists this run has yet to complete. */
+export function kindsBeingListed(overview: Overview): Kind[] {
+  const { graph, demand } = overview;
+  const isDue = (unitTask: UnitTask): boolean => demand.isWanted(unitTask) && !overview.causeOf(unitTask);
+  return graph.kinds.filter(({ lister }) => lister && graph.unitTasksOf(lister).some(isDue));
+}

@@ -1,0 +1,64 @@
+import { range } from '../common/collections.ts';
+import { commandLine } from '../common/shell.ts';
+import type { EndRecord } from '../journal/records.ts';
+import { faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
+import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
+import { isoTime, oneLine } from './wording.ts';
+
+const MOST_LINES = 5;
+
+export interface WaiverRow extends Named {
+  readonly at: string;
+  readonly reason: string;
+  /** The floors and checks that its last verdict falls short of. */
+  readonly shortfall: string;
+}
+
+/** The instance's waiver, while it is in force and its last verdict has need of it. */
+export function waiverRowOf(view: View, instance: Instance): WaiverRow | undefined {
+  const { graph, demand } = view.overview;
+  const { unitTask, replica } = instance;
+  const waiver = demand.identities.waiverOf(unitTask, replica);
+  if (!waiver) return undefined;
+  const verdict = verdictOf(
+    view,
+    instance,
+    demand.identities.isInstanceCurrent(unitTask, replica) ? 'successAt' : 'endAt',
+  );
+  const faults = faultsOf({ ...verdict, ...underFloors(verdict ?? {}, graph.stageOf(unitTask).floors) });
+  if (faults.length === 0 && !verdict?.failure) return undefined;
+  const [reason, shortfall] = [oneLine(waiver.reason), oneLine(faults.join('; '))];
+  return { ...named(graph, instance), at: isoTime(waiver.at), reason, shortfall };
+}
+
+export function waiverRowsOf(view: View): WaiverRow[] {
+  const { graph, demand } = view.overview;
+  return graph.declared.flatMap((stage) =>
+    [...stage.ledger.waivers.keys()]
+      .filter((unit) => graph.isActive(stage.of, unit))
+      .map((unit) => graph.unitTask(stage, unit))
+      .flatMap((unitTask) =>
+        range(demand.identities.widthOf(unitTask)).flatMap((replica) => waiverRowOf(view, { unitTask, replica }) ?? []),
+      ),
+  );
+}
+
+/** `psf[a]: floor models has 39 of 40 files; reason: one CCD has no stars` */
+export function waiverLines(rows: readonly WaiverRow[], all = false): string[] {
+  const shown = all ? rows : rows.slice(0, MOST_LINES);
+  return [
+    ...shown.map(({ instance, shortfall, reason }) => `${instance}: ${shortfall && `${shortfall}; `}reason: ${reason}`),
+    ...(rows.length > shown.length
+      ? [`and ${rows.length - shown.length} more; see "spflow report --table waivers"`]
+      : []),
+  ];
+}
+
+/** The command that would let this failure stand, if there is one. */
+export function waiveCommandFor(view: View, instance: Instance, failed: EndRecord | undefined): string | undefined {
+  const { graph, demand } = view.overview;
+  const { unitTask, replica } = instance;
+  if (!failed || !isWaivable(failed) || faultsOf(failed, demand.identities.waiverOf(unitTask, replica)).length === 0)
+    return undefined;
+  return commandLine(['spflow', 'waive', graph.nameOf(unitTask, replica), '--reason', 'TEXT']);
+}

@@ -1,0 +1,238 @@
+import { Flag } from '../journal/ledger.ts';
+import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
+import type { UnitTask } from '../plan/graph.ts';
+import type { InstanceState, Overview } from '../plan/overview.ts';
+import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
+import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
+import { type Blocked, blockedBy, type Failure, failureOf, lastLines } from './failures.ts';
+import { GRAVITY } from './report.ts';
+import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
+import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
+import { isoTime, oneLine } from './wording.ts';
+
+export interface Explanation extends Named {
+  /** `not_needed`: it has no success that stands, and nothing that is to run asks for one. `unlisted`: its unit is ignored or was dropped. */
+  readonly state: InstanceState | 'not_needed' | 'unlisted';
+  readonly warned: boolean;
+  readonly will_run?: RunReason;
+  /** Where a change upstream began. */
+  readonly origin?: { readonly instance: string; readonly changes: readonly Change[] };
+  readonly ran?: RunReason;
+  readonly waits_for: readonly { readonly instance: string; readonly state: InstanceState }[];
+  readonly blocked_by: readonly (Failure & { readonly instance: string })[];
+  readonly failure?: Failure & { readonly last_lines?: readonly string[] };
+  readonly blocks?: Blocked;
+  readonly floors?: Readonly<Record<string, FloorCount>>;
+  readonly checks?: Verdict['checks'];
+  readonly reasons?: readonly Reason[];
+  readonly results?: Readonly<Record<string, unknown>>;
+  readonly waiver?: WaiverRow;
+  /** The command that would let its failure stand. */
+  readonly waive_with?: string;
+  readonly adopted?: string;
+  readonly accepted?: string;
+  readonly products: readonly ProductStatus[];
+  readonly attempts: readonly AttemptSummary[];
+}
+
+export interface ProductStatus {
+  readonly name: string;
+  readonly life: string;
+  readonly state: 'in_place' | 'reclaimed' | 'lost' | 'unfinished';
+  readonly bytes?: number;
+  readonly at?: string;
+  readonly detail?: string;
+  /** The readers that keep a temporary product on disk. */
+  readonly held_by: Explanation['waits_for'];
+}
+
+export interface AttemptSummary {
+  readonly started: string;
+  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'open' | Failure['cause'];
+  readonly message?: string;
+  readonly exit_code?: number;
+  readonly seconds?: number;
+  readonly peak_memory?: number;
+  readonly host?: string;
+  readonly job?: string;
+  readonly log?: string;
+}
+
+const RECLAIMS = {
+  read: 'all its readers had succeeded',
+  room: 'to make room under the disk budget',
+  recut: 'its split was cut again',
+} as const;
+
+/** Of too many, those in the gravest states, in their order. */
+export function mostTelling({ overview }: View, instances: readonly Instance[], most: number): Instance[] {
+  const gravity = ({ unitTask, replica }: Instance): number => {
+    const state = overview.statesOf(unitTask)[replica]!;
+    return GRAVITY[state === 'done' && overview.isWarned(unitTask, replica) ? 'warned' : state];
+  };
+  const ranked = instances.map((instance, at) => ({ instance, at, gravity: gravity(instance) }));
+  const kept = ranked.sort((a, b) => b.gravity - a.gravity).slice(0, most);
+  return kept.sort((a, b) => a.at - b.at).map(({ instance }) => instance);
+}
+
+export async function explain(view: View, instances: readonly Instance[]): Promise<Explanation[]> {
+  const pasts = pastOf(
+    view.history,
+    view.overview.graph,
+    instances.map(({ unitTask }) => unitTask),
+  );
+  const explanations: Explanation[] = [];
+  for (const instance of instances) explanations.push(await explainOne(view, instance, pasts.get(instance.unitTask)!));
+  return explanations;
+}
+
+async function explainOne(view: View, instance: Instance, past: Past): Promise<Explanation> {
+  const { overview, history } = view;
+  const { graph, demand } = overview;
+  const { unitTask, replica } = instance;
+  const name = named(graph, instance);
+  const state = stateOf(overview, instance);
+  const attempts = past.attempts.get(name.instance) ?? [];
+  const isWaiting = state === 'pending' || state === 'blocked';
+  const isFailed = state === 'failed';
+  const verdict =
+    state === 'running' || isWaiting ? undefined : verdictOf(view, instance, isFailed ? 'endAt' : 'successAt');
+  const origin =
+    isWaiting && !demand.identities.isCurrent(unitTask) ? originOf({ demand, history }, unitTask, replica) : undefined;
+  const isAdopted = graph.stageOf(unitTask).rows(replica).has(graph.unitOf(unitTask), Flag.adopted);
+  // After an edit that was undone, the success that stands is not the last attempt.
+  const explained =
+    state === 'done' ? attempts.slice(0, attempts.findLastIndex(({ end }) => end && !end.failure) + 1) : attempts;
+  return {
+    ...name,
+    state,
+    warned: state === 'done' && overview.isWarned(unitTask, replica),
+    will_run: isWaiting ? reasonFor({ demand, history }, unitTask, replica) : undefined,
+    origin: origin && { instance: graph.nameOf(origin.unitTask), changes: origin.changes },
+    ran:
+      !isWaiting && explained.length > 0 && !verdict?.adopted ? whyItRan(view, unitTask, past, explained) : undefined,
+    waits_for: state === 'pending' ? waitsOf(overview, instance) : [],
+    blocked_by: state === 'blocked' ? blockersOf(view, unitTask) : [],
+    failure: isFailed
+      ? { ...failureOf(view, instance, verdict), last_lines: await lastLines(view, instance, 10) }
+      : undefined,
+    blocks: isFailed ? blockedBy(overview, unitTask) : undefined,
+    floors: verdict?.floors,
+    checks: verdict?.checks,
+    reasons: verdict?.reasons?.map((reason) => ({ ...reason, text: oneLine(reason.text) })),
+    results: verdict?.results && { ...verdict.results, ...verdict.resultTexts },
+    waiver: waiverRowOf(view, instance),
+    waive_with: isFailed ? waiveCommandFor(view, instance, verdict) : undefined,
+    adopted: isAdopted && verdict?.adopted ? isoTime(verdict.at) : undefined,
+    accepted: state === 'done' ? acceptanceOf(overview, unitTask, past, verdict?.at) : undefined,
+    products: productsOf(view, instance),
+    attempts: attempts.map(summaryOf),
+  };
+}
+
+function stateOf(overview: Overview, { unitTask, replica }: Instance): Explanation['state'] {
+  const { graph, demand } = overview;
+  const isCurrent = demand.identities.isInstanceCurrent(unitTask, replica);
+  if (!isCurrent && !graph.isActive(graph.stageOf(unitTask).of, graph.unitOf(unitTask))) return 'unlisted';
+  const state = overview.statesOf(unitTask)[replica]!;
+  if (state !== 'done') return state;
+  // The finished chunks of a split that is to be cut again will not be kept.
+  if (demand.isOutstanding(unitTask) && demand.needsCut(unitTask) && !demand.isOnlyDoubted(unitTask)) return 'pending';
+  return isCurrent ? 'done' : 'not_needed';
+}
+
+/** The gravest state of its replicas. */
+function standingOf(overview: Overview, unitTask: UnitTask): { instance: string; state: InstanceState } {
+  const state = overview.statesOf(unitTask).reduce((a, b) => (GRAVITY[b] > GRAVITY[a] ? b : a));
+  return { instance: overview.graph.nameOf(unitTask), state };
+}
+
+function waitsOf(overview: Overview, { unitTask, replica }: Instance): Explanation['waits_for'] {
+  const { graph } = overview;
+  const waits: { instance: string; state: InstanceState }[] = [];
+  graph.forEachDependency(unitTask, (dependency) => {
+    const standing = standingOf(overview, dependency);
+    if (standing.state === 'pending' || standing.state === 'running') waits.push(standing);
+  });
+  const before = graph.stageOf(unitTask).replicas?.sequential ? overview.statesOf(unitTask)[replica - 1] : undefined;
+  if (before && before !== 'done') waits.push({ instance: graph.nameOf(unitTask, replica - 1), state: before });
+  return waits.sort((a, b) => GRAVITY[b.state] - GRAVITY[a.state]);
+}
+
+/** Every failed instance upstream, since all of them must be mended. */
+function blockersOf(view: View, blocked: UnitTask): Explanation['blocked_by'] {
+  const { overview } = view;
+  const upstream = new Set([blocked]);
+  for (const unitTask of upstream) {
+    overview.graph.forEachDependency(unitTask, (dependency, { from }) => {
+      if (!from.allowFailed && overview.causeOf(dependency) !== undefined) upstream.add(dependency);
+    });
+  }
+  return [...upstream].flatMap((unitTask) =>
+    overview
+      .statesOf(unitTask)
+      .flatMap((state, replica) =>
+        state === 'failed'
+          ? [{ instance: overview.graph.nameOf(unitTask, replica), ...failureOf(view, { unitTask, replica }) }]
+          : [],
+      ),
+  );
+}
+
+/** When the edit was accepted by which the node counts as current. An adoption writes an alias too, at its own time. */
+function acceptanceOf(
+  { demand: { identities } }: Overview,
+  unitTask: UnitTask,
+  { aliases }: Past,
+  succeededAt = 0,
+): string | undefined {
+  const alias = aliases.at(-1);
+  const isInUse =
+    alias && alias.to === identities.identityOf(unitTask) && alias.to !== identities.plainIdentityOf(unitTask);
+  return isInUse && alias.at > succeededAt && !identities.isTiedByLineage(unitTask) ? isoTime(alias.at) : undefined;
+}
+
+function productsOf({ overview, history }: View, { unitTask, replica }: Instance): ProductStatus[] {
+  const { graph, demand } = overview;
+  const stage = graph.stageOf(unitTask);
+  const rows = stage.rows(replica);
+  const unit = graph.unitOf(unitTask);
+  if (!rows.has(unit, Flag.known)) return [];
+  return stage.products.map(({ name, life }, product) => {
+    const measured = rows.bytes(name).get(unit) - 1;
+    const known = { name, life, bytes: measured < 0 ? undefined : measured, held_by: [] };
+    const goneAt = rows.gone(name).get(unit);
+    const record = history.recordAt<JournalRecord>(goneAt);
+    if (record?.t === 'reclaim')
+      return { ...known, state: 'reclaimed', at: isoTime(record.at), detail: RECLAIMS[record.why] };
+    if (record?.t === 'lost') return { ...known, state: 'lost', at: isoTime(record.at), detail: record.detail };
+    const isFinalGone =
+      life === 'final' &&
+      !demand.identities.isCurrent(unitTask) &&
+      stage.ledger.generations.get(unit)?.cause === 'final_gone';
+    if (goneAt !== 0 || isFinalGone) return { ...known, state: 'lost' };
+    if (rows.successAt.get(unit) === 0 || !demand.identities.isInPlace(unitTask, replica, product))
+      return { ...known, state: 'unfinished' };
+    const holders: UnitTask[] = [];
+    graph.findDependent(unitTask, (reader, { reads }) => {
+      if (life === 'temporary' && reads.includes(product) && demand.isOutstanding(reader)) holders.push(reader);
+      return false;
+    });
+    return { ...known, state: 'in_place', held_by: holders.reverse().map((reader) => standingOf(overview, reader)) };
+  });
+}
+
+function summaryOf({ start, end }: PastAttempt): AttemptSummary {
+  const success = end?.adopted ? 'adopted' : start?.takesOver ? 'waived' : start?.restore ? 'restored' : 'succeeded';
+  return {
+    started: isoTime((start ?? end!).at),
+    outcome: end ? (end.failure?.cause ?? success) : 'open',
+    message: end?.failure && oneLine(end.failure.message),
+    exit_code: end?.exitCode,
+    seconds: end?.seconds,
+    peak_memory: end?.peakMemory,
+    host: start?.host,
+    job: start?.job,
+    log: start?.log,
+  };
+}
