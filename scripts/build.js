@@ -17,7 +17,7 @@ const beside = (ending) => outfile.replace(/(\.cjs)?$/, ending);
 
 // V8 pre-parses the whole of a file, so what few runs need stays out of the main one.
 const apart = new Map([
-  [join(root, 'src/storage/libraries.ts'), beside('.s3.cjs')],
+  [join(root, 'src/uploads/libraries.ts'), beside('.s3.cjs')],
   [join(root, 'src/monitor/rasteriser.ts'), beside('.png.cjs')],
   [join(root, 'src/views/html/libraries.ts'), beside('.html.cjs')],
 ]);

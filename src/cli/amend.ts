@@ -10,7 +10,7 @@ import { rememberRun } from '../run/folders.ts';
 import { type Office, openOffice } from '../run/office.ts';
 import { recover } from '../run/recovery/recover.ts';
 import { remark } from '../views/print.ts';
-import { type Question, reclaimQuestion } from '../views/questions.ts';
+import { type Question, reclaimQuestion } from '../run/questions.ts';
 import { confirm } from './confirm.ts';
 import { locate, withRecipe } from './locate.ts';
 import type { CampaignOptions, JsonOptions } from './options.ts';

@@ -25,7 +25,7 @@ import { EXIT_CODES, explainEnding } from '../views/endings.ts';
 import { STOPPING_SIGNALS } from '../views/live/terminal.ts';
 import { print, printJson, remark, wantsJson } from '../views/print.ts';
 import { ProgressDisplay } from '../views/progress.ts';
-import { asksToMove, type Question } from '../views/questions.ts';
+import { asksToMove, type Question } from '../run/questions.ts';
 import { RunFolder } from '../views/run-folder.ts';
 import { viewOfState } from '../views/view.ts';
 import { waiverRowsOf } from '../views/waivers.ts';

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { ExitCode, UserError } from '../common/errors.ts';
-import type { Question } from '../views/questions.ts';
+import type { Question } from '../run/questions.ts';
 
 /** Throws unless the person at the terminal says yes. */
 export async function confirm(questions: readonly Question[], refusal = 'Nothing was started.'): Promise<true> {

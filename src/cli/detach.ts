@@ -6,7 +6,7 @@ import { ExitCode, UserError } from '../common/errors.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import type { Folders } from '../run/folders.ts';
 import { remark } from '../views/print.ts';
-import type { Question } from '../views/questions.ts';
+import type { Question } from '../run/questions.ts';
 import { confirm } from './confirm.ts';
 import type { RunOptions } from './run-options.ts';
 

@@ -51,7 +51,7 @@ export function addPodCommand(program: Command): void {
     .command('k8s-task', { hidden: true })
     .argument('<instance>')
     .action(async () => {
-      const { superviseTask } = await import('../operators/k8s/supervisor.ts');
+      const { superviseTask } = await import('../backends/kubernetes/pods/supervisor.ts');
       process.exitCode = await superviseTask((bytes) => process.stdout.write(bytes));
     });
 }

@@ -4,7 +4,7 @@ import { makePlan } from '../plan/plan.ts';
 import { Workload } from '../plan/workload.ts';
 import { unmetPreconditions } from '../run/preconditions.ts';
 import type { Proposal } from '../views/dry-run.ts';
-import { questionsOf } from '../views/questions.ts';
+import { questionsOf } from '../run/questions.ts';
 import type { Checked } from './check.ts';
 import { sitePolicyOn } from './guards.ts';
 import { choiceOf, type RunOptions } from './run-options.ts';

@@ -5,7 +5,7 @@ import { currentHolder, type Holder } from '../journal/lease.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { Overview } from '../plan/overview.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
-import { shepherdsOf } from '../run/shepherd/roll.ts';
+import { shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 import { type Instance, type View, viewOfState } from '../views/view.ts';
 import { type Located, locate } from './locate.ts';
 import type { CampaignOptions } from './options.ts';

@@ -54,7 +54,7 @@ async function settingsOf({ located, history }: Opened): Promise<[string, string
   const { run } = history.state;
   const [{ loadRecipe }, { plannedScopes }] = await Promise.all([
     import('../recipe/load.ts'),
-    import('../views/compose/resolve.ts'),
+    import('../recipe/compose/resolve.ts'),
   ]);
   const recipe = located.recipe ?? (run && ifKnown(() => loadRecipe(requestOfRun(run).request)));
   const scopes = recipe && ifKnown(() => plannedScopes(recipe));

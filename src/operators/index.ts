@@ -4,7 +4,7 @@ import { apptainerCommand } from './apptainer.ts';
 import { bashCommand } from './bash.ts';
 import { checkEnvironment, checkRoom } from './carry.ts';
 import { dockerRunCommand } from './docker-run.ts';
-import { k8sCommand } from './k8s/command.ts';
+import { k8sCommand } from '../backends/kubernetes/pods/command.ts';
 import { pythonCommand } from './python.ts';
 import { srunCommand } from './srun.ts';
 import { sshCommand } from './ssh.ts';

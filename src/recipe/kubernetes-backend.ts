@@ -1,5 +1,5 @@
 import { isAbsolute, resolve } from 'node:path';
-import type { Labels } from '../common/kubernetes/objects.ts';
+import type { Labels } from '../backends/kubernetes/client/objects.ts';
 import { mergeArguments, wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import type { KubeRequest, KubernetesBackend, Volume } from './kubernetes-types.ts';

@@ -1,4 +1,4 @@
-import { type Fields, TASK_CONTAINER } from '../common/kubernetes/objects.ts';
+import { type Fields, TASK_CONTAINER } from '../backends/kubernetes/client/objects.ts';
 import type * as Format from './generated/format.ts';
 import type { K8sSettings, MpiSettings } from './kubernetes-types.ts';
 import { readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './kubernetes-values.ts';

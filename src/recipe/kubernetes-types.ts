@@ -1,4 +1,4 @@
-import type { Access, Fields, Labels } from '../common/kubernetes/objects.ts';
+import type { Access, Fields, Labels } from '../backends/kubernetes/client/objects.ts';
 import type { BackendBase } from './types.ts';
 
 /** What the command line says of every Kubernetes backend. */

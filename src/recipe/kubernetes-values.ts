@@ -1,5 +1,5 @@
-import type { Fields, Labels } from '../common/kubernetes/objects.ts';
-import { parseQuantity } from '../common/kubernetes/quantity.ts';
+import type { Fields, Labels } from '../backends/kubernetes/client/objects.ts';
+import { parseQuantity } from '../backends/kubernetes/client/quantity.ts';
 import { inferScalar, toJson } from '../expression/index.ts';
 import type { Reader } from './reader.ts';
 import { isTemplate, textOf } from './text.ts';

@@ -1,7 +1,7 @@
 import { execa } from 'execa';
 import { messageOf } from '../common/errors.ts';
 import { counted } from '../common/words.ts';
-import { type Check, type Observation, ok, problem, unknown, warning } from '../run/doctor/types.ts';
+import { type Check, type Observation, ok, problem, unknown, warning } from '../doctor/types.ts';
 import { GrantLog } from './grant-log.ts';
 import { policyFiles } from './places.ts';
 import { policyShape } from './policy.ts';

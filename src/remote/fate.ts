@@ -4,7 +4,7 @@ import { type liveness, markOfThisProcess, type ProcessMark } from '../common/pr
 import { History } from '../journal/history.ts';
 import type { Holder } from '../journal/lease.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
-import { chainOf, fateOf, rowOf, type Shepherd, shepherdsOf } from '../run/shepherd/roll.ts';
+import { chainOf, fateOf, rowOf, type Shepherd, shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 
 /** `lost` is a proven failure of the infrastructure. `ended`: a later run has the same state folder. */
 export type LaunchState =

@@ -1,8 +1,8 @@
 import { slurmSeconds } from '../common/quantities.ts';
 import type { Mapping } from '../expression/types.ts';
 import type { Recipe } from '../recipe/types.ts';
-import type { JobOptions } from '../run/batch/directives.ts';
-import { shepherdRequest } from '../run/shepherd/request.ts';
+import type { JobOptions } from '../backends/slurm/batch/directives.ts';
+import { shepherdRequest } from '../backends/slurm/shepherd/request.ts';
 import { longestAllowed } from './policy.ts';
 import { readOptions } from './slurm-options.ts';
 

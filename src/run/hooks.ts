@@ -19,8 +19,8 @@ export async function hooksOf(session: Session): Promise<Hook[]> {
   const { recipe } = session.layout;
   const hooks: Hook[] = [];
   if (recipe.tasks.some(({ uploads }) => uploads.length > 0))
-    hooks.push(await (await import('./additions/uploads.ts')).uploadsOf(session));
-  if (isMonitored(recipe)) hooks.push(new (await import('./additions/monitoring.ts')).Monitoring(session));
+    hooks.push(await (await import('../uploads/uploader.ts')).uploadsOf(session));
+  if (isMonitored(recipe)) hooks.push(new (await import('../monitor/monitoring.ts')).Monitoring(session));
   return hooks;
 }
 

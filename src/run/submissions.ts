@@ -2,7 +2,7 @@ import { isFinal, type Job } from '../backends/slurm/queue.ts';
 import type { Holder } from '../journal/lease.ts';
 import type { State } from '../journal/state.ts';
 import { queueIfAnswered } from './recovery/leftovers.ts';
-import { fateOf, rowOf, shepherdsOf } from './shepherd/roll.ts';
+import { fateOf, rowOf, shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 
 export interface JobStatus {
   readonly job: string | null;

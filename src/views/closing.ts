@@ -17,7 +17,7 @@ import {
 } from './failures.ts';
 import { type Instance, type View, verdictOf } from './view.ts';
 import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
-import { indented, labelled, paragraphs } from './wording.ts';
+import { indented, labelled, paragraphs } from '../common/wording.ts';
 
 const MOST_FAILURES = 3;
 const MOST_WARNINGS = 5;

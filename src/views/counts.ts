@@ -1,7 +1,7 @@
 import { sum } from '../common/collections.ts';
 import { grouped } from '../common/words.ts';
 import type { Counts } from '../plan/overview.ts';
-import { table } from './table.ts';
+import { table } from '../common/table.ts';
 
 export type CountsByTask = Readonly<Record<string, Counts>>;
 

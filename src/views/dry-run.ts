@@ -9,11 +9,11 @@ import type { Diagnostic, Task } from '../recipe/types.ts';
 import { hasHooks } from '../run/hooks.ts';
 import { needsOf, type PolicyOptions } from '../run/policy.ts';
 import { longTable } from './counts.ts';
-import type { Forecast } from './forecast.ts';
-import { type Hashed, hashOf } from './plan-hash.ts';
+import type { Forecast } from '../forecast/forecast.ts';
+import { type Hashed, hashOf } from '../run/plan-hash.ts';
 import type { PlannedHooks } from './planned-hooks.ts';
 import { jobsText, plannedRequests } from './planned-requests.ts';
-import { indented, paragraphs } from './wording.ts';
+import { indented, paragraphs } from '../common/wording.ts';
 
 /** A plan, with what it would take to carry it out. */
 export interface Proposal extends Hashed {
@@ -123,7 +123,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   const forecast = await forecastFor(proposal, options);
   const offer =
     recipe.campaign && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];
-  return paragraphs(plainly, forecast ? (await import('./forecast-text.ts')).forecastText(forecast) : offer, [closing]);
+  return paragraphs(plainly, forecast ? (await import('../forecast/text.ts')).forecastText(forecast) : offer, [closing]);
 }
 
 function preflightOf({ plan, workload }: Proposal): string[] {
@@ -144,7 +144,7 @@ async function forecastFor(
   const all = sum([...workload.stages.values()].map(({ total }) => total));
   const isInstant = workload.total + toCome <= INSTANT.toRun && all <= INSTANT.inAll;
   if (!options.forecast && !(plan.layout.recipe.campaign && workload.total > 0 && isInstant)) return undefined;
-  return (await import('./forecast.ts')).forecastOf(plan, placement, options);
+  return (await import('../forecast/forecast.ts')).forecastOf(plan, placement, options);
 }
 
 function taskTable({ plan, workload, placement }: Proposal): string[] {

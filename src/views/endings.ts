@@ -9,8 +9,8 @@ import { UNDELIVERED_ADVICE } from '../run/attempt/unsent.ts';
 import type { Driver } from '../run/driver.ts';
 import { needsOf } from '../run/policy.ts';
 import type { Ending } from '../schedule/types.ts';
-import { describeForeign } from './questions.ts';
-import { indented } from './wording.ts';
+import { describeForeign } from '../run/questions.ts';
+import { indented } from '../common/wording.ts';
 
 export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
   done: ExitCode.done,

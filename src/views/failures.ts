@@ -6,7 +6,7 @@ import type { UnitTask } from '../plan/graph.ts';
 import type { Overview } from '../plan/overview.ts';
 import { tailOf } from '../probes/reasons.ts';
 import { type Instance, lastStart, type View, verdictOf } from './view.ts';
-import { oneLine, printable } from './wording.ts';
+import { oneLine, printable } from '../common/wording.ts';
 
 /** What cannot run until a failed node succeeds. */
 export interface Blocked {

@@ -9,7 +9,7 @@ import { kindsBeingListed } from './live/tally.ts';
 import { type LogPrinter, LogReader, remarkOnSilence } from './logs.ts';
 import { remark } from './print.ts';
 import { type Instance, lastStart, type View, verdictOf, viewOfState } from './view.ts';
-import { oneLine } from './wording.ts';
+import { oneLine } from '../common/wording.ts';
 
 /** File events do not cross NFS, so the files are polled. */
 const POLL_MS = 200;

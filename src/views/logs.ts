@@ -6,7 +6,7 @@ import type { StartRecord } from '../journal/records.ts';
 import { chunksOf, LineSplitter } from '../probes/log-lines.ts';
 import { print, printJson, remark, wantsJson } from './print.ts';
 import { type Instance, lastStart, type View } from './view.ts';
-import { printable } from './wording.ts';
+import { printable } from '../common/wording.ts';
 
 export interface LogOptions {
   readonly tail?: number;

@@ -5,7 +5,7 @@ import { valuesReadBy } from '../journal/shortfalls.ts';
 import type { Stage } from '../plan/stages.ts';
 import { generalise } from '../probes/reasons.ts';
 import type { Named } from './view.ts';
-import { oneLine } from './wording.ts';
+import { oneLine } from '../common/wording.ts';
 
 /** One floor, over the instances that succeeded. A failed one lost everything, which says nothing of the usual loss. */
 export interface LossRow {

@@ -6,10 +6,10 @@ import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import { placeholderNodes } from '../recipe/scopes.ts';
 import type { Backend, Monitor, UploadAll } from '../recipe/types.ts';
-import { archiveKey, planUpload } from '../run/additions/upload-plan.ts';
-import { whyUnwatchable } from '../run/additions/watched.ts';
+import { archiveKey, planUpload } from '../uploads/plan.ts';
+import { whyUnwatchable } from '../monitor/watched.ts';
 import { LaunchContext } from '../run/launch/context.ts';
-import { addressOf, isFolderKey } from '../storage/keys.ts';
+import { addressOf, isFolderKey } from '../uploads/keys.ts';
 
 interface ListedUpload {
   /** Null for `upload_all`. */
@@ -28,7 +28,7 @@ export interface PlannedHooks {
 export async function plannedHooks(layout: Layout, placement: Placement | undefined): Promise<PlannedHooks> {
   const { recipe } = layout;
   const uploads = uploadsOf(layout, placement);
-  const credentials = uploads.length > 0 ? await (await import('../storage/credentials.ts')).findCredentials() : null;
+  const credentials = uploads.length > 0 ? await (await import('../uploads/credentials.ts')).findCredentials() : null;
   const owners = [
     { task: null, monitor: recipe.monitor, backends: recipe.tasks.map(({ backend }) => backend) },
     ...recipe.tasks.map(({ name, monitor, backend }) => ({ task: name, monitor, backends: [backend] })),

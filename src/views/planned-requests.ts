@@ -5,8 +5,8 @@ import { grouped, someOf } from '../common/words.ts';
 import { isAtOrBelow } from '../plan/stages.ts';
 import { capacityRequestsOf } from '../run/requests.ts';
 import { longTable } from './counts.ts';
-import type { Hashed } from './plan-hash.ts';
-import { indented } from './wording.ts';
+import type { Hashed } from '../run/plan-hash.ts';
+import { indented } from '../common/wording.ts';
 
 /** The fields from `tasks` on are there for batch jobs only. */
 export interface PlannedRequest {

@@ -16,7 +16,7 @@ import { Outlet } from './live/outlet.ts';
 import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
 import { canBrowse, isInBackground, isTerminal } from './live/terminal.ts';
 import { Throttle } from './live/throttle.ts';
-import { oneLine, printable } from './wording.ts';
+import { oneLine, printable } from '../common/wording.ts';
 
 export interface ProgressOptions {
   readonly isCampaign: boolean;

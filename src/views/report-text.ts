@@ -5,7 +5,7 @@ import { COUNTED, longTable, progressOf, totalOf } from './counts.ts';
 import { countUnits, GRAVITY, type Report } from './report.ts';
 import { requestsFragment } from './report-requests.ts';
 import { TABLE_NAMES, type TableName } from './report-tables.ts';
-import { indented, paragraphs } from './wording.ts';
+import { indented, paragraphs } from '../common/wording.ts';
 
 const MOST_ROWS = { together: 10, alone: 20 };
 

@@ -8,7 +8,7 @@ import { commandLine } from '../common/shell.ts';
 import { instanceName } from '../journal/records.ts';
 import type { Places } from '../plan/places.ts';
 import type { RunEvent } from '../run/observer.ts';
-import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from './wording.ts';
+import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../common/wording.ts';
 
 interface Entry {
   state: 'INITIATED' | 'RUNNING' | 'READY' | 'COMPLETED' | 'FAILED' | 'CANCELLED';

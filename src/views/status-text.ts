@@ -4,7 +4,7 @@ import { counted, grouped, someOf } from '../common/words.ts';
 import { countsTable, longTable, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
-import { labelled, localTime, paragraphs, printable, timeSince } from './wording.ts';
+import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 
 const MOST_RUNNING = 10;
 export const HEADLINES: Record<Status['state'], string> = {

@@ -12,7 +12,7 @@ import { type CountsByTask, totalOf } from './counts.ts';
 import { failedInstances } from './failures.ts';
 import { type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiverRowsOf } from './waivers.ts';
-import { isoTime } from './wording.ts';
+import { isoTime } from '../common/wording.ts';
 
 export interface Status extends Submissions {
   readonly workflow: string;

@@ -3,7 +3,7 @@ import { commandLine } from '../common/shell.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
-import { isoTime, oneLine } from './wording.ts';
+import { isoTime, oneLine } from '../common/wording.ts';
 
 const MOST_LINES = 5;
 

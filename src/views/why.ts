@@ -8,7 +8,7 @@ import { type Blocked, blockedBy, type Failure, failureOf, lastLines } from './f
 import { GRAVITY } from './report.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
-import { isoTime, oneLine } from './wording.ts';
+import { isoTime, oneLine } from '../common/wording.ts';
 
 export interface Explanation extends Named {
   /** `not_needed`: it has no success that stands, and nothing that is to run asks for one. `unlisted`: its unit is ignored or was dropped. */

@@ -1,5 +1,5 @@
 import { ExitCode, messageOf } from '../common/errors.ts';
-import { Monitoring } from '../run/additions/monitoring.ts';
+import { Monitoring } from '../monitor/monitoring.ts';
 import type { Session } from '../run/session.ts';
 import { STOPPING_SIGNALS } from './live/terminal.ts';
 
@@ -20,7 +20,7 @@ async function reportHardware({ hooks, office }: Session, signal: AbortSignal): 
   const monitoring = hooks.find((hook) => hook instanceof Monitoring);
   if (!monitoring || monitoring.consumers.size === 0) return;
   try {
-    const { writeMonitorReports } = await import('./monitor/index.ts');
+    const { writeMonitorReports } = await import('../monitor/reports/index.ts');
     office.notice(`Hardware use: ${await writeMonitorReports(monitoring, office.layout.recipe.name, signal)}`);
   } catch (error) {
     if (!signal.aborted) monitoring.warn(`The monitor's reports cannot be written: ${messageOf(error)}`);
@@ -35,6 +35,6 @@ async function uploadRunFolder(session: Session, wasStopped: boolean, signal: Ab
     wasStopped ? 'The run was stopped, so upload_all is left out.' : 'Zipping and uploading the run folder.',
   );
   if (wasStopped) return true;
-  const { Uploader } = await import('../run/additions/uploads.ts');
+  const { Uploader } = await import('../uploads/uploader.ts');
   return new Uploader(office, signal).sendRunFolder(uploadAll, session.context());
 }

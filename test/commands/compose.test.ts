@@ -9,8 +9,8 @@ import { Problems } from '../../src/recipe/diagnostics.ts';
 import { loadRecipe } from '../../src/recipe/load.ts';
 import { childOf, scalarAt } from '../../src/recipe/tree.ts';
 import { parseYaml } from '../../src/recipe/yaml-file.ts';
-import { composeTree, toYaml } from '../../src/views/compose/index.ts';
-import { plannedScopes } from '../../src/views/compose/resolve.ts';
+import { composeTree, toYaml } from '../../src/recipe/compose/index.ts';
+import { plannedScopes } from '../../src/recipe/compose/resolve.ts';
 import { requires } from '../support/services.ts';
 import { repository, workspace } from '../support/workspace.ts';
 

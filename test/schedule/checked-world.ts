@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { sum } from '../../src/common/collections.ts';
-import { Simulation } from '../../src/schedule/simulation.ts';
+import { Simulation } from '../../src/forecast/simulation.ts';
 
 /** One run's cluster and disk. It holds every action of the scheduler against the model. */
 export class CheckedWorld {

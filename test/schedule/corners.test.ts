@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { range } from '../../src/common/collections.ts';
-import { Simulation } from '../../src/schedule/simulation.ts';
+import { Simulation } from '../../src/forecast/simulation.ts';
 import { demandOf, memoryJournal, outlineOf, policyOf, randomFrom } from './support.ts';
 
 const temporary = (size, ...readers) => [{ name: 'store', life: 'temporary', size, readers }];

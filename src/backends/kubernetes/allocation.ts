@@ -1,7 +1,7 @@
 import { forEachConcurrently } from '../../common/collections.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { Kubectl, KubectlError } from '../../common/kubernetes/kubectl.ts';
-import { Label, type Pod, stateOf } from '../../common/kubernetes/objects.ts';
+import { Kubectl, KubectlError } from './client/kubectl.ts';
+import { Label, type Pod, stateOf } from './client/objects.ts';
 import { counted, inNaturalOrder } from '../../common/words.ts';
 import type { Cluster, KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 import type { AcquireOptions, Allocation, Host, Needs } from '../types.ts';

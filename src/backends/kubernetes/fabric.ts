@@ -1,5 +1,5 @@
-import { type Kubectl, KubectlError } from '../../common/kubernetes/kubectl.ts';
-import { Label } from '../../common/kubernetes/objects.ts';
+import { type Kubectl, KubectlError } from './client/kubectl.ts';
+import { Label } from './client/objects.ts';
 import { inNaturalOrder } from '../../common/words.ts';
 import type { KubernetesBackend, Rdma } from '../../recipe/kubernetes-types.ts';
 import { allocatable, type ClusterNode } from './nodes.ts';

@@ -1,7 +1,7 @@
-import { type Kubectl, KubectlError } from '../../common/kubernetes/kubectl.ts';
-import { Lookout } from '../../common/kubernetes/lookout.ts';
-import { type Fields, Label, type Labels, type Manifest, MODEST, type Pod } from '../../common/kubernetes/objects.ts';
-import { PodWatch } from '../../common/kubernetes/pod-watch.ts';
+import { type Kubectl, KubectlError } from './client/kubectl.ts';
+import { Lookout } from './client/lookout.ts';
+import { type Fields, Label, type Labels, type Manifest, MODEST, type Pod } from './client/objects.ts';
+import { PodWatch } from './client/pod-watch.ts';
 import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 
 const IDLE = ['sh', '-c', 'trap "exit 0" TERM; while :; do sleep 86400 & wait; done'];

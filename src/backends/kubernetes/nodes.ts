@@ -1,7 +1,7 @@
 import { sum } from '../../common/collections.ts';
-import type { Kubectl } from '../../common/kubernetes/kubectl.ts';
-import { Label, type Labels, type Pod } from '../../common/kubernetes/objects.ts';
-import { parseQuantity } from '../../common/kubernetes/quantity.ts';
+import type { Kubectl } from './client/kubectl.ts';
+import { Label, type Labels, type Pod } from './client/objects.ts';
+import { parseQuantity } from './client/quantity.ts';
 import { counted } from '../../common/words.ts';
 import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 import type { Host, Needs } from '../types.ts';

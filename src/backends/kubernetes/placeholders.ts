@@ -1,7 +1,7 @@
 import { range } from '../../common/collections.ts';
-import { gpuClaimTemplate } from '../../common/kubernetes/claims.ts';
-import type { Kubectl } from '../../common/kubernetes/kubectl.ts';
-import { Label } from '../../common/kubernetes/objects.ts';
+import { gpuClaimTemplate } from './client/claims.ts';
+import type { Kubectl } from './client/kubectl.ts';
+import { Label } from './client/objects.ts';
 import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 import { createIdlePods, labelsOf } from './idle-pods.ts';
 import type { ClusterNode } from './nodes.ts';

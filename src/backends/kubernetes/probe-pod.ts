@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { Duplex } from 'node:stream';
 import { messageOf } from '../../common/errors.ts';
-import type { Kubectl } from '../../common/kubernetes/kubectl.ts';
-import { instanceLabels, Label, type Pod, stateOf } from '../../common/kubernetes/objects.ts';
+import type { Kubectl } from './client/kubectl.ts';
+import { instanceLabels, Label, type Pod, stateOf } from './client/objects.ts';
 import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 import { createIdlePods, labelsOf, waitForPods } from './idle-pods.ts';
 

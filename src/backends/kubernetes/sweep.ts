@@ -1,5 +1,5 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { type Access, Label, optionsOf } from '../../common/kubernetes/objects.ts';
+import { type Access, Label, optionsOf } from './client/objects.ts';
 import { commandLine, quote } from '../../common/shell.ts';
 import type { Orphan } from '../types.ts';
 import { accessFor } from './access.ts';

@@ -5,8 +5,8 @@ import { adoptProducts } from '../../run/adopt.ts';
 import { rememberedRun } from '../../run/folders.ts';
 import { longTable } from '../../views/counts.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { uncheckedQuestion } from '../../views/questions.ts';
-import { indented, oneLine, paragraphs } from '../../views/wording.ts';
+import { uncheckedQuestion } from '../../run/questions.ts';
+import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;

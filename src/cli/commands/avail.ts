@@ -3,8 +3,8 @@ import { capacityOf } from '../../remote/capacity.ts';
 import { configDir } from '../../remote/places.ts';
 import { loadTarget, targetNames } from '../../remote/targets.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { table } from '../../views/table.ts';
-import { oneLine } from '../../views/wording.ts';
+import { table } from '../../common/table.ts';
+import { oneLine } from '../../common/wording.ts';
 import type { JsonOptions } from '../options.ts';
 
 export async function main(options: JsonOptions & { target?: string[]; timeout: number }): Promise<ExitCode> {

@@ -1,9 +1,9 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { remoteChecks } from '../../remote/checks.ts';
-import { CHECKS, examine } from '../../run/doctor/index.ts';
-import type { Patient } from '../../run/doctor/types.ts';
+import { CHECKS, examine } from '../../doctor/index.ts';
+import type { Patient } from '../../doctor/types.ts';
 import { lastRunFolders, rememberedRun } from '../../run/folders.ts';
-import { doctorText } from '../../views/doctor.ts';
+import { doctorText } from '../../doctor/text.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';

@@ -5,7 +5,7 @@ import { parseDuration } from '../../common/quantities.ts';
 import { type Action, GrantLog, type Rule } from '../../remote/grant-log.ts';
 import { loadTarget } from '../../remote/targets.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { ruleData, ruleText } from '../../views/remote.ts';
+import { ruleData, ruleText } from '../../remote/text.ts';
 import type { JsonOptions } from '../options.ts';
 
 const ACTIONS: readonly Action[] = ['launch', 'relaunch', 'cancel'];

@@ -21,7 +21,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   showDiagnostics(checked.recipe, { logLevel: options.logLevel });
   if (!options.dryRun) await heedDenies('launch', () => checked.recipe.name);
   if (options.expect) {
-    const { checkExpected, hashOf } = await import('../../views/plan-hash.ts');
+    const { checkExpected, hashOf } = await import('../../run/plan-hash.ts');
     checkExpected(options.expect, hashOf(await planOnly(checked, options)));
   }
   const folders = foldersFor(checked.recipe, options);

@@ -5,8 +5,8 @@ import { hasEntry, ifPresent } from '../../common/files.ts';
 import { didYouMean } from '../../common/nearest.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { filesOf, listSamples } from '../../views/samples.ts';
-import { table } from '../../views/table.ts';
+import { filesOf, listSamples } from '../samples.ts';
+import { table } from '../../common/table.ts';
 import type { JsonOptions } from '../options.ts';
 import { writeOutput } from '../output.ts';
 

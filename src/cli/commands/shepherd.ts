@@ -1,5 +1,5 @@
 import { type ExitCode, UserError } from '../../common/errors.ts';
-import { Tending } from '../../run/shepherd/tend.ts';
+import { Tending } from '../../backends/slurm/shepherd/run.ts';
 import { remark } from '../../views/print.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */

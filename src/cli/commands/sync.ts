@@ -4,7 +4,7 @@ import { installation } from '../../remote/installation.ts';
 import { install, type SyncOptions, sync } from '../../remote/sync.ts';
 import { loadTarget } from '../../remote/targets.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { sourceText } from '../../views/remote.ts';
+import { sourceText } from '../../remote/text.ts';
 import type { JsonOptions } from '../options.ts';
 
 export async function main(

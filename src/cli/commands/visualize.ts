@@ -2,7 +2,7 @@ import { extname, join } from 'node:path';
 import { ExitCode } from '../../common/errors.ts';
 import { loadRecipe } from '../../recipe/load.ts';
 import { newRunFolders } from '../../run/folders.ts';
-import { plannedScopes } from '../../views/compose/resolve.ts';
+import { plannedScopes } from '../../recipe/compose/resolve.ts';
 import { print } from '../../views/print.ts';
 import { diagramOf } from '../../views/visualize/diagram.ts';
 import { draw, ENDINGS, type Format } from '../../views/visualize/index.ts';

@@ -10,7 +10,7 @@ import { LEDGER_DIR } from '../../remote/places.ts';
 import { reconcile } from '../../remote/reconcile.ts';
 import { loadTarget } from '../../remote/targets.ts';
 import { print } from '../../views/print.ts';
-import { type LaunchData, launchText } from '../../views/remote.ts';
+import { type LaunchData, launchText } from '../../remote/text.ts';
 import { newNonce } from '../remote/consent.ts';
 import { deedOf, planThere, send } from '../remote/launch.ts';
 import type { RunOptions } from '../run-options.ts';

@@ -4,7 +4,7 @@ import { print, printJson, remark, wantsJson } from '../../views/print.ts';
 import { type View, viewOfState } from '../../views/view.ts';
 import { explain, mostTelling } from '../../views/why.ts';
 import { whyText } from '../../views/why-text.ts';
-import { indented } from '../../views/wording.ts';
+import { indented } from '../../common/wording.ts';
 import { withRecipe } from '../locate.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openState, select, viewOfRecipe } from '../reading.ts';

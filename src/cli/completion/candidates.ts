@@ -7,7 +7,7 @@ import { searchPathFrom } from '../../recipe/files.ts';
 import { loadRecipe } from '../../recipe/load.ts';
 import type { Recipe } from '../../recipe/types.ts';
 import { targetNames } from '../../remote/targets.ts';
-import { listSamples } from '../../views/samples.ts';
+import { listSamples } from '../samples.ts';
 import { locate } from '../locate.ts';
 import type { CampaignOptions } from '../options.ts';
 import { requestOf } from '../request.ts';

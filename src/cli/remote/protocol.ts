@@ -4,7 +4,7 @@ import { isWithin, unreadable } from '../../common/files.ts';
 import type { LaunchStatus } from '../../remote/launches.ts';
 import type { Offer } from '../../remote/reception.ts';
 import type { Target } from '../../remote/targets.ts';
-import type { Question } from '../../views/questions.ts';
+import type { Question } from '../../run/questions.ts';
 import type { CampaignOptions } from '../options.ts';
 import type { RunOptions } from '../run-options.ts';
 

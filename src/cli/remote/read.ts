@@ -6,7 +6,7 @@ import { doubtedOn, takeNews } from '../../remote/reconcile.ts';
 import { callThere, Unobservable } from '../../remote/ssh.ts';
 import { loadTarget, type Target } from '../../remote/targets.ts';
 import { print, printJson, remark, wantsJson } from '../../views/print.ts';
-import { type LaunchData, launchText } from '../../views/remote.ts';
+import { type LaunchData, launchText } from '../../remote/text.ts';
 import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { obtainUse } from './consent.ts';
 import { filesThere, fragmentsOf, type Read, type Reader } from './protocol.ts';

@@ -61,7 +61,7 @@ export class Executors {
     const open = async (): Promise<Executor> => {
       if (backend.type !== 'slurm' || backend.mode !== 'jobs')
         return takeAllocation(backend, provider, this.options, withdrawal.signal);
-      const { JobQueue } = await import('./job-queue.ts');
+      const { JobQueue } = await import('../../backends/slurm/jobs/job-queue.ts');
       return new JobQueue(backend, this.options, this.inherited);
     };
     // Waiting for those on their way out keeps to `max_allocations` in the queue as well.

@@ -81,7 +81,7 @@ async function judgeLate(
   );
   const { uploads } = layout.places.taskOf(layout.graph.stageOf(instance.unitTask));
   if (judgement.verdict.failure || uploads.length === 0) return judgement;
-  const { uploadLate } = await import('../additions/uploads.ts');
+  const { uploadLate } = await import('../../uploads/uploader.ts');
   const failure = await uploadLate(office, instance, start);
   if (failure instanceof Undelivered && layout.recipe.campaign) {
     const news = `${instanceName(start)} has finished and its products are kept, but ${failure.message}.`;

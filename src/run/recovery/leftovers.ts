@@ -12,7 +12,7 @@ import { type AllocationRecord, instanceName, type StartRecord } from '../../jou
 import { readUnsent } from '../attempt/unsent.ts';
 import { endLeftoverProcesses, recordReader } from '../runner/records.ts';
 import { GRACE_SECONDS } from '../runner/runner.ts';
-import { forgetShepherd, noteShepherd, rowOf, type Shepherd } from '../shepherd/roll.ts';
+import { forgetShepherd, noteShepherd, rowOf, type Shepherd } from '../../backends/slurm/shepherd/records.ts';
 
 export interface Cleanup {
   /** The jobs that are now known to have ended. */

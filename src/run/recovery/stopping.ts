@@ -10,7 +10,7 @@ import {
   isAskedToStop,
   originalsHolder,
 } from '../../journal/lease.ts';
-import { rowOf, shepherdsOf } from '../shepherd/roll.ts';
+import { rowOf, shepherdsOf } from '../../backends/slurm/shepherd/records.ts';
 import { type Cleanup, queueIfAnswered, settleLeftovers, withdrawShepherds } from './leftovers.ts';
 
 /** A live driver looks for a request every second. The rest is for a slow filesystem. */

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { escaped } from '../markup.ts';
-import { oneLine } from '../wording.ts';
+import { oneLine } from '../../common/wording.ts';
 import type { PageData } from './types.ts';
 
 /** How every report begins, by which an earlier one is known. */

@@ -5,7 +5,7 @@ import type { UnitTable } from '../../journal/units.ts';
 import type { Graph } from '../../plan/graph.ts';
 import { placerOf } from '../../plan/positions.ts';
 import { countUnits, type UnitRow } from '../report.ts';
-import { oneLine } from '../wording.ts';
+import { oneLine } from '../../common/wording.ts';
 import type { Redact } from './redaction.ts';
 import type { KindData, UnitMap, UnitStatus } from './types.ts';
 

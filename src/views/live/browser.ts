@@ -1,7 +1,7 @@
 import type { Key } from 'node:readline';
 import truncate from 'cli-truncate';
 import { HEADLINES } from '../status-text.ts';
-import { oneLine, printable } from '../wording.ts';
+import { oneLine, printable } from '../../common/wording.ts';
 import { HelpPage } from './help-page.ts';
 import { type Ink, packed, padded, widthOf } from './ink.ts';
 import type { Canvas, Command, Page } from './page.ts';

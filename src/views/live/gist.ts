@@ -1,7 +1,7 @@
 import { shortened } from '../../common/words.ts';
 import type { EndRecord, StartRecord } from '../../journal/records.ts';
 import { tailOf } from '../../probes/reasons.ts';
-import { oneLine } from '../wording.ts';
+import { oneLine } from '../../common/wording.ts';
 
 /** A failure in one line. An exit code says little, so its first reason or else the log's last line follows it. */
 export async function gistOf(

@@ -1,4 +1,4 @@
-import { labelled } from '../wording.ts';
+import { labelled } from '../../common/wording.ts';
 import type { Canvas, Command, Page } from './page.ts';
 import { Pager } from './pager.ts';
 import { MARKS } from './panel.ts';

@@ -3,7 +3,7 @@ import type { Overview } from '../../plan/overview.ts';
 import { describeReasons, describeShortfalls, failureOf } from '../failures.ts';
 import { type Instance, verdictOf } from '../view.ts';
 import { waiverRowOf } from '../waivers.ts';
-import { printable } from '../wording.ts';
+import { printable } from '../../common/wording.ts';
 import { durationSince, roughly } from './figures.ts';
 import { aligned } from './ink.ts';
 import { type Listing, ListPage, type ListPosition } from './list.ts';

@@ -6,7 +6,7 @@ import { suffixOf } from '../../plan/stages.ts';
 import { chunksOf, logSplitter } from '../../probes/log-lines.ts';
 import { logOf } from '../logs.ts';
 import type { Instance, View } from '../view.ts';
-import { printable } from '../wording.ts';
+import { printable } from '../../common/wording.ts';
 import { type Canvas, type Command, matcherOf, type Page } from './page.ts';
 import { Pager } from './pager.ts';
 import type { Scene } from './watcher.ts';

@@ -1,6 +1,6 @@
 import { grouped } from '../../common/words.ts';
 import type { Counts } from '../../plan/overview.ts';
-import { labelled, printable } from '../wording.ts';
+import { labelled, printable } from '../../common/wording.ts';
 import { diskOf, durationSince, paceOf } from './figures.ts';
 import { fitted, type Ink, packed, padded, widthOf } from './ink.ts';
 import type { Tally } from './tally.ts';

@@ -2,7 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { print, printJson, remark, wantsJson } from '../print.ts';
 import { HEADLINES } from '../status-text.ts';
-import { isoTime, printable } from '../wording.ts';
+import { isoTime, printable } from '../../common/wording.ts';
 import { Cadence } from './cadence.ts';
 import { figuresJson, plainLine } from './figures.ts';
 import type { Scene, Watcher } from './watcher.ts';

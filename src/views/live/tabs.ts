@@ -2,7 +2,7 @@ import { grouped, someOf } from '../../common/words.ts';
 import { isAtOrBelow } from '../../plan/stages.ts';
 import type { ReasonRow } from '../losses.ts';
 import { reportOf, type UnitRow } from '../report.ts';
-import { printable } from '../wording.ts';
+import { printable } from '../../common/wording.ts';
 import { aligned } from './ink.ts';
 import { instanceList, rowsOf } from './instance-list.ts';
 import { ListPage } from './list.ts';

@@ -7,7 +7,7 @@ import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
 import { failedInstances } from '../failures.ts';
 import { type Instance, lastStart, type View, verdictOf } from '../view.ts';
-import { isoTime, oneLine } from '../wording.ts';
+import { isoTime, oneLine } from '../../common/wording.ts';
 import { gistOf } from './gist.ts';
 import { Pace } from './pace.ts';
 

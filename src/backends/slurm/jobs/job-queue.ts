@@ -1,0 +1,219 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { expandHosts, SlurmUnanswered, TRY_LATER, UNKNOWN_NOTE } from '../client.ts';
+import { checkJobArgs, jobOptions, jobSeconds, submit } from '../sbatch.ts';
+import { ExitCode, messageOf, UserError } from '../../../common/errors.ts';
+import type { AllocationRecord } from '../../../journal/records.ts';
+import type { SlurmBackend } from '../../../recipe/types.ts';
+import type { Inherited } from '../../../run/recovery/inheritance.ts';
+import type { Listener } from '../../../run/runner/channel.ts';
+import { Runner, recordPathOf } from '../../../run/runner/runner.ts';
+import type { Executor, Purpose, Slot } from '../../../run/executors/executor.ts';
+import { CLOSING_PATIENCE_MS, type ExecutorOptions, newToken } from '../../../run/executors/held-allocation.ts';
+import { QueueWatch } from './queue-watch.ts';
+import { QueuedJob } from './queued-job.ts';
+
+/** When Slurm refuses this many jobs and has taken none, the fault is the backend's, and the rest are not tried. */
+const MOST_FIRST_REFUSALS = 10;
+
+/** `mode: jobs`: one sbatch for each instance or group. Its jobs outlive a driver that dies, and the next adopts them. */
+export class JobQueue implements Executor {
+  readonly allocation: Executor['allocation'];
+  private readonly watch: QueueWatch;
+  private readonly records = new Map<QueuedJob, AllocationRecord>();
+  /** The jobs that have slots out. Their files are needed until the last verdict is in the journal. */
+  private readonly inUse = new Set<QueuedJob>();
+  private readonly told = new Set<string>();
+  private readonly refusals: string[] = [];
+  private taken = 0;
+  /** Of the jobs taken, those that turned out never to be able to start. */
+  private disowned = 0;
+  private includedNodes: string[] | undefined;
+  private submissions: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly backend: SlurmBackend,
+    private readonly options: ExecutorOptions,
+    private readonly inherited: Map<string, Inherited>,
+  ) {
+    checkJobArgs(backend);
+    const { cpus = Number.POSITIVE_INFINITY, memory = Number.POSITIVE_INFINITY } = backend;
+    this.allocation = { nodeList: '', hosts: [{ name: '', address: '', cpus, memory }], assignsGpus: true };
+    this.watch = new QueueWatch({
+      found: (job) => {
+        if (this.records.get(job)?.note !== undefined) this.note(job, { job: job.id, note: undefined });
+      },
+      gone: (job) => this.forget(job),
+      pending: (job, reason) => {
+        // Reasons change at every turn of Slurm's scheduler, and the journal should not grow with them.
+        if (this.records.get(job)?.note === undefined) this.note(job, { note: `pending (${reason})` });
+        this.tellOnce(`Jobs are pending (${reason}).`);
+      },
+      refused: (why) => {
+        this.disowned++;
+        this.refusals.push(why);
+      },
+      silent: (why) => options.notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`),
+    });
+  }
+
+  async slotFor(purpose: Purpose): Promise<Slot> {
+    if (this.hopeless) throw this.hopeless;
+    const inherited = this.inherited.get(purpose.name);
+    this.inherited.delete(purpose.name);
+    const name = inherited?.record.runner ?? this.options.nextRunnerName();
+    const token = inherited?.record.token ?? newToken();
+    const recordPath = recordPathOf(this.options.journal.stateDir, name);
+    let job!: QueuedJob;
+    const hooks = {
+      submit: (script: string): void => {
+        this.submissions = this.submissions.then(() => this.send(job, purpose, script));
+      },
+      cancel: (): void => (job.answeredAt === undefined && !this.records.has(job) ? job.exit('') : this.watch.hurry()),
+    };
+    const connect = (listener: Listener): QueuedJob => {
+      job = new QueuedJob(
+        { token, name, recordPath, isGroup: purpose.isGroup, adopted: inherited?.record },
+        listener,
+        hooks,
+      );
+      return job;
+    };
+    const runner = new Runner(name, recordPath, connect, inherited?.tasks);
+    if (inherited) {
+      this.records.set(job, inherited.record);
+      this.watch.add(job);
+    } else if (purpose.isGroup) {
+      job.launch('');
+    }
+    return this.slotsOf(job, runner, inherited?.nextSlot ?? 0);
+  }
+
+  streamedSlot(): never {
+    throw new Error('a task with a step of its own is given an allocation');
+  }
+
+  /** A queued runner only goes away by saying so, or once its job has left the queue. */
+  async outlive(): Promise<void> {}
+
+  async close(): Promise<void> {
+    await this.submissions;
+    this.watch.isUrgent = true;
+    this.watch.hurry();
+    const giveUpAt = Date.now() + CLOSING_PATIENCE_MS;
+    while (this.watch.jobs.size > 0 && Date.now() < giveUpAt) await pause(50);
+    const left = [...this.watch.jobs].filter(({ saidBye }) => !saidBye).map(({ id, token }) => id ?? token);
+    this.watch.jobs.clear();
+    if (left.length > 0) {
+      throw new SlurmUnanswered(
+        `Slurm jobs ${left.join(', ')} may still be in the queue; "spflow cancel" tries again.\n${this.watch.silence ?? ''}`,
+      );
+    }
+  }
+
+  /** Gives the first slot. Each number costs the runner a worker, so one that is released is used again. */
+  private slotsOf(job: QueuedJob, runner: Runner, firstNumber: number): Slot {
+    const free: number[] = [];
+    let next = firstNumber;
+    const take = (isShared: boolean): Slot => {
+      const number = free.pop() ?? next++;
+      const release = (): void => {
+        free.push(number);
+        if (free.length < next - firstNumber) return;
+        this.inUse.delete(job);
+        runner.close();
+        if (!this.records.has(job)) job.removeFiles();
+      };
+      this.inUse.add(job);
+      return { runner, number, isShared, another: () => take(true), release };
+    };
+    return take(false);
+  }
+
+  private get hopeless(): UserError | undefined {
+    if (this.taken > this.disowned || this.refusals.length < MOST_FIRST_REFUSALS) return undefined;
+    return new UserError(
+      `Slurm has refused every job of backend "${this.backend.name}":\n${this.refusals[0]}`,
+      ExitCode.unplaceable,
+    );
+  }
+
+  private async send(job: QueuedJob, purpose: Purpose, script: string): Promise<void> {
+    const { journal, signal } = this.options;
+    const { backend } = this;
+    const isOut = (other: QueuedJob): boolean => !other.hasExited;
+    try {
+      // A job that has given its verdict still takes a moment to leave.
+      while (!job.hasExited && [...this.watch.jobs].filter(isOut).length >= backend.maxJobs) await pause(50);
+      if (this.hopeless) job.exit(`Slurm refused it: ${this.refusals[0]}`);
+      if (job.hasExited) return;
+      this.note(job, {
+        token: job.token,
+        backend: backend.name,
+        type: 'slurm',
+        runner: job.name,
+        holds: purpose.name,
+        note: 'being submitted',
+      });
+      await journal.sync();
+      job.id = await this.submitOnceThereIsRoom(job, purpose, script);
+      this.taken++;
+      this.note(job, { job: job.id, note: undefined });
+    } catch (error) {
+      if (!(error instanceof SlurmUnanswered)) {
+        const why = messageOf(error).replace(/^Slurm refused .*\n/, '');
+        if (error instanceof UserError && this.taken <= this.disowned) this.refusals.push(why);
+        job.exit(error instanceof UserError ? `Slurm refused it: ${why}` : why);
+        this.forget(job);
+        return;
+      }
+      this.note(job, { note: UNKNOWN_NOTE });
+      this.watch.hurry();
+    }
+    job.answeredAt = Date.now();
+    this.watch.add(job);
+    if (job.unwanted !== undefined) this.watch.hurry();
+    await pause(backend.submitInterval * 1000, undefined, { signal }).catch(() => {});
+  }
+
+  private async submitOnceThereIsRoom(job: QueuedJob, purpose: Purpose, script: string): Promise<string> {
+    const args = await this.optionsFor(job, purpose);
+    for (let delay = 1000; ; delay = Math.min(delay * 2, 60_000)) {
+      try {
+        return await submit(purpose.name, args, job.token, script);
+      } catch (error) {
+        const why = messageOf(error)
+          .split('\n')
+          .find((line) => TRY_LATER.test(line));
+        if (error instanceof SlurmUnanswered || why === undefined || job.unwanted !== undefined) throw error;
+        this.tellOnce(`Slurm takes no more jobs for now, and will be asked again: ${why}`);
+        await pause(delay, undefined, { signal: this.options.signal });
+      }
+    }
+  }
+
+  private async optionsFor({ token, outputPath }: QueuedJob, { shape, timeout }: Purpose): Promise<string[]> {
+    const { backend } = this;
+    const seconds = jobSeconds(backend, timeout);
+    // Before Slurm 23.02, --nodelist means all of these nodes, so each job is given the next in turn.
+    this.includedNodes ??= await expandHosts(backend.includeNodes.join(','));
+    const nodes = this.includedNodes;
+    const includeNodes = nodes.length > 0 ? [nodes[this.taken % nodes.length]!] : [];
+    return jobOptions({ ...backend, includeNodes }, { shape, seconds, token, output: outputPath });
+  }
+
+  private tellOnce(message: string): void {
+    if (!this.told.has(message)) this.options.notice(message);
+    this.told.add(message);
+  }
+
+  private note(job: QueuedJob, change: Partial<AllocationRecord>): void {
+    const record = { ...this.records.get(job), ...change, t: 'allocation' } as AllocationRecord;
+    this.records.set(job, record);
+    this.options.journal.record(record);
+  }
+
+  private forget(job: QueuedJob): void {
+    if (this.records.delete(job)) this.options.journal.record({ t: 'released', token: job.token });
+    if (!this.inUse.has(job)) job.removeFiles();
+  }
+}

@@ -1,0 +1,181 @@
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { quote } from '../../../common/shell.ts';
+import type { Channel, Listener } from '../../../run/runner/channel.ts';
+import feeder from './job.sh';
+import { frame } from '../../../run/runner/protocol.ts';
+import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../run/runner/runner.ts';
+
+/** How long a group's job waits for its next task, which covers a driver being started again. */
+const PATIENCE_SECONDS = 600;
+
+export interface JobFacts {
+  readonly token: string;
+  /** That of its runner. */
+  readonly name: string;
+  readonly recordPath: string;
+  readonly isGroup: boolean;
+  /** When an earlier driver has submitted it. */
+  readonly adopted?: { readonly job?: string };
+}
+
+export interface JobHooks {
+  /** Submit the job with this script. */
+  submit(script: string): void;
+  cancel(): void;
+}
+
+/**
+ * The channel to a runner in a batch job. It hears the runner through its record file. A single task travels in the
+ * job's script; a group's tasks, which are only known one after another, go through a folder that the job empties.
+ */
+export class QueuedJob implements Channel {
+  readonly isQueued = true;
+  readonly isAdopted: boolean;
+  readonly token: string;
+  readonly name: string;
+  readonly recordPath: string;
+  private readonly isGroup: boolean;
+  /** Slurm's id, once known. */
+  id: string | undefined;
+  /** When Slurm's answer to the submission came, or failed to. A listing begun earlier proves nothing. */
+  answeredAt: number | undefined;
+  /** Why it is to be cancelled. */
+  unwanted: string | undefined;
+  hasExited = false;
+  saidBye = false;
+  hasStarted = false;
+  private hasFailure = false;
+  private heard = 0;
+  private reading: Promise<void> = Promise.resolve();
+  private sent = 0;
+  private lastStop = { frames: '', at: 0 };
+
+  constructor(
+    { token, name, recordPath, isGroup, adopted }: JobFacts,
+    private readonly listener: Listener,
+    private readonly hooks: JobHooks,
+  ) {
+    this.token = token;
+    this.name = name;
+    this.recordPath = recordPath;
+    this.isGroup = isGroup;
+    this.isAdopted = adopted !== undefined;
+    this.id = adopted?.job;
+    this.answeredAt = adopted && 0;
+  }
+
+  get outputPath(): string {
+    return `${this.recordPath}.out`;
+  }
+
+  /** Slurm says why it killed a task only as the job ends, which is after the runner has. */
+  get awaitsLastWords(): boolean {
+    return this.saidBye && this.hasFailure && !this.hasExited;
+  }
+
+  private get inbox(): string {
+    return `${this.recordPath}.in`;
+  }
+
+  /** Makes the files that the job will look for, and submits it. */
+  launch(first: string): void {
+    writeFileSync(this.recordPath, '');
+    if (this.isGroup) mkdirSync(this.inbox, { mode: 0o700 });
+    const settings = {
+      _sp_record: this.recordPath,
+      _sp_inbox: this.inbox,
+      _sp_first: first,
+      _sp_asked: first === '' ? '0' : '1',
+      _sp_patience: String(this.isGroup ? PATIENCE_SECONDS : 0),
+      _sp_grace: String(GRACE_SECONDS),
+    };
+    const assign = (values: Record<string, string>): string[] =>
+      Object.entries(values).map(([name, value]) => `${name}=${quote(value)}`);
+    this.hooks.submit(
+      [
+        '#!/usr/bin/env bash',
+        ...assign(settings),
+        `export ${assign(runnerEnvironment(queuedMark(this.name))).join(' ')}`,
+        feeder,
+      ].join('\n'),
+    );
+  }
+
+  send(frames: string): void {
+    if (this.hasExited) return;
+    const isStop = /^[TK]/.test(frames);
+    if (!this.isGroup) {
+      if (isStop) this.abandon();
+      else if (frames.startsWith('R')) this.launch(frames);
+      return;
+    }
+    if (isStop && this.lastStop.frames === frames && Date.now() - this.lastStop.at < 1000) return;
+    if (isStop) this.lastStop = { frames, at: Date.now() };
+    const draft = join(this.inbox, 'draft');
+    try {
+      writeFileSync(draft, frames, { mode: 0o600 });
+      renameSync(draft, join(this.inbox, `${Date.now()}-${String(++this.sent).padStart(8, '0')}${frames[0]}`));
+    } catch (error) {
+      // A full disk is the very time at which jobs are told to end, and Slurm can still do that.
+      if (isStop || frames.startsWith('Q')) this.abandon();
+      else throw error;
+    }
+  }
+
+  end(isOrderly: boolean): void {
+    if (!isOrderly || !this.hasStarted) this.abandon();
+    else if (this.isGroup) this.send(frame('Q'));
+  }
+
+  abandon(): void {
+    if (this.unwanted !== undefined || this.saidBye) return;
+    this.unwanted = '';
+    this.hooks.cancel();
+  }
+
+  /** Passes on what the runner has added to its record. Opening the file anew makes NFS fetch it. */
+  listen(): Promise<void> {
+    const read = async (): Promise<void> => {
+      const file = await open(this.recordPath, 'r');
+      try {
+        const { size } = await file.stat();
+        if (size <= this.heard) return;
+        const { buffer, bytesRead } = await file.read({
+          buffer: Buffer.alloc(size - this.heard),
+          position: this.heard,
+        });
+        const whole = buffer.subarray(0, buffer.subarray(0, bytesRead).lastIndexOf(10) + 1);
+        this.heard += whole.length;
+        this.hasStarted = true;
+        const lines = whole.toString().split('\n').slice(0, -1);
+        for (const line of lines) this.listener.line(line);
+        this.hasFailure ||= lines.some((line) => /^end \S+ (?!0 0 )/.test(line));
+        this.id ??= /^hello \S+ (\d+) /.exec(lines[0] ?? '')?.[1];
+        this.saidBye ||= lines.includes('bye');
+      } finally {
+        await file.close();
+      }
+    };
+    // A failed read tells nothing, and the next one makes up for it.
+    this.reading = this.reading.then(read).catch(() => {});
+    return this.reading;
+  }
+
+  exit(words: string): void {
+    if (this.hasExited) return;
+    this.hasExited = true;
+    let output = '';
+    try {
+      output = readFileSync(this.outputPath, 'utf8');
+    } catch {}
+    this.listener.complaint([output.trim(), words].filter(Boolean).join('\n'));
+    this.listener.exit();
+  }
+
+  /** Without its record, a job that turns up late does nothing. */
+  removeFiles(): void {
+    for (const path of [this.recordPath, this.outputPath, this.inbox]) rmSync(path, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,204 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, statSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { setTimeout as pause } from 'node:timers/promises';
+import { ask, SlurmUnanswered, slurmEnvironment, whenUnanswered } from '../client.ts';
+import { jobWithId } from '../queue.ts';
+import { ExitCode, messageOf } from '../../../common/errors.ts';
+import { ifPresent } from '../../../common/files.ts';
+import { History, journalPath } from '../../../journal/history.ts';
+import { EXPIRY_MS } from '../../../journal/lease.ts';
+import { decodeLine, forEachLine } from '../../../journal/lines.ts';
+import type { EndRecord } from '../../../journal/records.ts';
+import { queueIfAnswered, settleLeftovers, withdrawShepherds } from '../../../run/recovery/leftovers.ts';
+import { liveDriver } from '../../../run/recovery/stopping.ts';
+import { fateOf, forgetShepherd, noteShepherd, rowOf, type Shepherd, shepherdsOf, successorTo } from './records.ts';
+import { type Commission, sendShepherd } from './submit.ts';
+
+const LOOK_MS = 500;
+const RETRY_MS = 60_000;
+/** A driver that ends for want of an answer, or of its lease, is started again this often. */
+const MOST_RESTARTS = 5;
+
+export interface Duty extends Commission {
+  readonly token: string;
+  readonly job: string;
+  /** The driver's command. */
+  readonly argv: readonly string[];
+  notice(message: string): void;
+}
+
+/**
+ * The life of one shepherd job. It runs the driver as its child, and queues its successor as soon as an instance has
+ * succeeded, so that the chain also survives the loss of this node.
+ */
+export class Tending {
+  private driver: ChildProcess | undefined;
+  /** Whether the campaign is to go on after this job, once something has told this job to end. */
+  private goesOn: Promise<boolean> | undefined;
+  private readonly ending = new AbortController();
+  private readTo = 0;
+  private hasProgressed = false;
+  private successor: string | undefined;
+
+  constructor(private readonly duty: Duty) {
+    process.on('SIGUSR2', () => this.handOver());
+    process.on('SIGTERM', () => {
+      if (!this.goesOn) this.driver?.kill('SIGTERM');
+      this.goesOn ??= this.isEndedBySlurm();
+      this.ending.abort();
+    });
+  }
+
+  async run(): Promise<number> {
+    const { stateDir, token } = this.duty;
+    const exitCode = (await this.mayBegin()) ? await this.tend() : ExitCode.done;
+    forgetShepherd(stateDir, token);
+    return exitCode;
+  }
+
+  private get own(): Shepherd | undefined {
+    return shepherdsOf(this.duty.stateDir).find(({ token, isWithdrawn }) => token === this.duty.token && !isWithdrawn);
+  }
+
+  private async mayBegin(): Promise<boolean> {
+    const { stateDir, notice } = this.duty;
+    const after = this.own?.after;
+    const before = after ? await jobWithId(after).catch(whenUnanswered(() => undefined)) : undefined;
+    if (before?.state === 'CANCELLED') {
+      notice(`The shepherd before this one, job ${after}, was cancelled, so the campaign stops.`);
+      await settleLeftovers(stateDir, { keepsJobs: false }).catch((error: unknown) => notice(messageOf(error)));
+      return false;
+    }
+    // The lease may still be that of the submitter, or of a shepherd whose node has died.
+    const giveUpAt = Date.now() + EXPIRY_MS + RETRY_MS;
+    for (let delay = 100; Date.now() < giveUpAt; delay = Math.min(delay * 2, 10_000)) {
+      if (!(await liveDriver(stateDir, { endsDeadLease: true })) || !this.own || !(await this.rest(delay))) break;
+    }
+    if (!this.own) notice('This shepherd was withdrawn before it began.');
+    for (const { token, job } of shepherdsOf(stateDir)) if (after && job === after) forgetShepherd(stateDir, token);
+    return this.own !== undefined && !this.goesOn;
+  }
+
+  private async tend(): Promise<number> {
+    const { stateDir, token, notice } = this.duty;
+    this.readTo = statSync(journalPath(stateDir), { throwIfNoEntry: false })?.size ?? 0;
+    let exitCode = await this.drive();
+    for (let restarts = 0; restarts < MOST_RESTARTS && !this.goesOn; restarts++) {
+      if (exitCode !== ExitCode.unknown && exitCode !== ExitCode.leaseEnded) break;
+      notice('The driver is started again in a minute.');
+      if (!this.own || !(await this.rest(RETRY_MS)) || !this.own) break;
+      exitCode = await this.drive();
+    }
+    const wasKilled = exitCode === undefined;
+    const isOver = exitCode === ExitCode.done || exitCode === ExitCode.taskFailed;
+    const isWanted = !isOver && (await (this.goesOn ?? wasKilled)) && this.own !== undefined;
+    if (isWanted) await this.checkSuccessor();
+    if (isWanted && (this.sawSuccess() || (await this.hasRunningJobs()))) await this.queueSuccessor();
+    const goesOn = isWanted && this.successor !== undefined && this.own !== undefined;
+    if (isWanted && !goesOn)
+      notice(
+        this.sawSuccess()
+          ? 'No successor is queued, so the campaign stops. Submit it again to carry on.'
+          : 'This shepherd finished nothing, so it has no successor. If the work needs longer, raise --time.',
+      );
+
+    const others = shepherdsOf(stateDir).filter((shepherd) => !goesOn && shepherd.token !== token);
+    const { unknown } = await withdrawShepherds(stateDir, others);
+    if (wasKilled) unknown.push(...(await settleLeftovers(stateDir, { keepsJobs: goesOn })).unknown);
+    for (const doubt of unknown) notice(doubt);
+    if (goesOn) notice('The campaign goes on under the next shepherd.');
+    return goesOn ? ExitCode.done : isWanted ? ExitCode.unplaceable : (exitCode ?? ExitCode.terminated);
+  }
+
+  /** The driver's exit code; nothing when it was killed. */
+  private async drive(): Promise<number | undefined> {
+    const { argv, stateDir, token } = this.duty;
+    // Without this job's variables, the driver asks for allocations of its own.
+    const driver = spawn(argv[0]!, argv.slice(1), { env: slurmEnvironment(), stdio: 'inherit' });
+    this.driver = driver;
+    noteShepherd(stateDir, token, 'driver', `${driver.pid}@${hostname()}`);
+    const exited = once(driver, 'exit');
+    let isRunning = true;
+    const ended = exited.then(() => {
+      isRunning = false;
+    });
+    while (isRunning && !this.successor) {
+      await Promise.race([ended, pause(this.hasProgressed ? RETRY_MS : LOOK_MS, undefined, { ref: false })]);
+      if (isRunning && !this.goesOn && this.sawSuccess()) await this.queueSuccessor();
+    }
+    const [code, signal] = await exited;
+    return signal === 'SIGTERM' && !this.goesOn ? ExitCode.terminated : (code ?? undefined);
+  }
+
+  /** A driver that is asked to stop cancels its batch jobs. One that is killed leaves them for the next to adopt. */
+  private handOver(): void {
+    if (this.goesOn) return;
+    this.goesOn = Promise.resolve(true);
+    this.ending.abort();
+    this.duty.notice("This shepherd's time is nearly over.");
+    this.driver?.kill(this.batchJobs().length > 0 ? 'SIGKILL' : 'SIGTERM');
+  }
+
+  /** It may have been queued days ago, and cancelled since. While Slurm is silent it is trusted. */
+  private async checkSuccessor(): Promise<void> {
+    if (!this.successor) return;
+    const { stateDir, notice } = this.duty;
+    const successor = shepherdsOf(stateDir).find(({ token }) => token === this.successor);
+    if (successor && fateOf(successor, await queueIfAnswered()) !== 'gone') return;
+    notice('The shepherd that was to follow this one has left the queue.');
+    forgetShepherd(stateDir, this.successor);
+    this.successor = undefined;
+  }
+
+  private async queueSuccessor(): Promise<void> {
+    if (this.successor || !this.own) return;
+    const { job, notice } = this.duty;
+    const token = successorTo(this.duty.token);
+    try {
+      notice(`The next shepherd is queued: job ${await sendShepherd(this.duty, token, job)}.`);
+      this.successor = token;
+    } catch (error) {
+      notice(messageOf(error));
+      if (!(error instanceof SlurmUnanswered)) return;
+      // With time left for another try, this one is withdrawn, and does nothing if it turns up.
+      if (this.goesOn) this.successor = token;
+      else noteShepherd(this.duty.stateDir, token, 'withdrawn');
+    }
+  }
+
+  private sawSuccess(): boolean {
+    const path = journalPath(this.duty.stateDir);
+    const fd = this.hasProgressed ? undefined : ifPresent(path, () => openSync(path, 'r'));
+    if (fd === undefined) return this.hasProgressed;
+    this.readTo = forEachLine(fd, this.readTo, (line) => {
+      const record = line.includes('"t":"end"') ? decodeLine<EndRecord>(line) : undefined;
+      this.hasProgressed = record?.t === 'end' && !record.failure;
+      return !this.hasProgressed;
+    });
+    closeSync(fd);
+    return this.hasProgressed;
+  }
+
+  private batchJobs(): { token: string; job?: string }[] {
+    return [...new History(this.duty.stateDir).state.allocations.values()].filter(({ runner }) => runner);
+  }
+
+  /** A job may need longer than one shepherd lives. Its own time limit bounds the chain. Slurm's silence proves no end. */
+  private async hasRunningJobs(): Promise<boolean> {
+    const queue = await queueIfAnswered();
+    return this.batchJobs().some((job) => !queue || rowOf(job, queue)?.state === 'RUNNING');
+  }
+
+  /** TERM also comes from scancel, after which nothing may go on. */
+  private async isEndedBySlurm(): Promise<boolean> {
+    const details = await ask('scontrol', 'show', 'job', this.duty.job).catch(whenUnanswered(() => ''));
+    return /\b(JobState=(TIMEOUT|PREEMPTED)|Reason=TimeLimit|PreemptTime=\d)/.test(details);
+  }
+
+  /** False when this job was told to end meanwhile. */
+  private rest(ms: number): Promise<boolean> {
+    return pause(ms, true, { signal: this.ending.signal }).catch(() => false);
+  }
+}

@@ -1,0 +1,98 @@
+import { availableParallelism, totalmem } from 'node:os';
+import { getOrCreate, sum } from '../common/collections.ts';
+import { slurmSeconds } from '../common/quantities.ts';
+import type { Recipe } from '../recipe/types.ts';
+import { backendNamed, largestOn } from '../run/policy.ts';
+import type { World } from './simulation.ts';
+import type { Attempt } from '../schedule/types.ts';
+
+/** What spflow and an idle Slurm add, in seconds: to get an allocation, and around each task or batch job. */
+const OVERHEAD = { allocation: 0.5, local: 0.01, step: 0.05, job: 0.8 };
+
+interface Holding {
+  readonly supply: string;
+  readonly cpus: number;
+  readonly from: number;
+}
+
+/** A cluster that grants at once what the recipe asks for, and keeps count. */
+export class IdleCluster {
+  allocations = 0;
+  jobs = 0;
+  /** Slurm backends that give no `cpus`, whose nodes are taken to hold just the largest task. */
+  readonly unsized = new Set<string>();
+  private heldSeconds = 0;
+  private readonly holdings = new Map<number, Holding>();
+  private readonly nextSubmission = new Map<string, number>();
+  private readonly submitted = new WeakMap<object, number>();
+
+  constructor(
+    private readonly recipe: Recipe,
+    private readonly localCpus: number | undefined,
+  ) {}
+
+  /** CPUs times seconds, over all Slurm allocations. */
+  coreSecondsHeld(now: number): number {
+    return this.heldSeconds + sum([...this.holdings.values()].map(({ cpus, from }) => cpus * (now - from)));
+  }
+
+  /** The time limit of one allocation or job. */
+  limitOf(supply: string): number | undefined {
+    const backend = backendNamed(this.recipe, supply);
+    return backend.type === 'slurm' ? slurmSeconds(backend.time) : undefined;
+  }
+
+  allocate(id: number, supply: string, nodes: number, now: number): ReturnType<World['allocate']> {
+    const backend = backendNamed(this.recipe, supply);
+    const hostsOf = (cpus: number, memory: number, gpus = backend.gpusPerNode) =>
+      Array(nodes).fill({ cpus, memory, gpus });
+    this.holdings.set(id, { supply, cpus: 0, from: now });
+    if (backend.type !== 'slurm') {
+      const hosts = hostsOf(this.localCpus ?? backend.cpus ?? availableParallelism(), backend.memory ?? totalmem());
+      return { capacity: { hosts, scalesDown: true }, wait: 0 };
+    }
+    const unlimited = Number.POSITIVE_INFINITY;
+    if (backend.mode === 'jobs') {
+      const hosts = [{ cpus: backend.cpus ?? unlimited, memory: backend.memory ?? unlimited }];
+      return { capacity: { hosts, mostJobs: backend.maxJobs }, wait: 0 };
+    }
+    const largest = largestOn(this.recipe, backend);
+    const cpus = backend.cpus ?? largest.cpus;
+    const hosts = hostsOf(
+      cpus,
+      backend.memory ?? (largest.memory || unlimited),
+      Math.max(largest.gpus, backend.gpusPerNode ?? 0),
+    );
+    if (backend.cpus === undefined && this.recipe.campaign) this.unsized.add(backend.name);
+    this.allocations++;
+    this.holdings.set(id, { supply, cpus: cpus * nodes, from: now });
+    const capacity = { hosts, renewable: this.recipe.campaign !== undefined };
+    return { capacity, wait: OVERHEAD.allocation, seconds: this.limitOf(supply) };
+  }
+
+  release(id: number, now: number): void {
+    const { cpus, from } = this.holdings.get(id)!;
+    this.heldSeconds += cpus * (now - from);
+    this.holdings.delete(id);
+  }
+
+  /** How long after the decision the attempt starts. Batch jobs go out one at a time, and a group has one job. */
+  delayOf(attempt: Attempt, now: number): number {
+    const { supply } = this.holdings.get(attempt.allocation)!;
+    const backend = backendNamed(this.recipe, supply);
+    if (backend.type !== 'slurm') return OVERHEAD.local;
+    if (backend.mode !== 'jobs') return OVERHEAD.step;
+    const submit = (): number => {
+      const at = Math.max(
+        now,
+        getOrCreate(this.nextSubmission, supply, () => 0),
+      );
+      this.nextSubmission.set(supply, at + backend.submitInterval);
+      this.jobs++;
+      return at + OVERHEAD.job;
+    };
+    const { booking } = attempt;
+    if (booking && !this.submitted.has(booking)) this.submitted.set(booking, submit());
+    return Math.max(OVERHEAD.step, (booking ? this.submitted.get(booking)! : submit()) - now);
+  }
+}

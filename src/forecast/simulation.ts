@@ -1,0 +1,229 @@
+import TinyQueue from 'tinyqueue';
+import { NO_FILES } from '../journal/named-files.ts';
+import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
+import type { Demand } from '../plan/demand.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
+import type { Kind } from '../plan/stages.ts';
+import { IDLE_SECONDS } from '../schedule/fleet.ts';
+import { Scheduler } from '../schedule/scheduler.ts';
+import type { Action, Attempt, Capacity, Ending, Outcome, Policy } from '../schedule/types.ts';
+
+/** How an attempt goes. A service is ready after `seconds`, and then runs until it is stopped. */
+export interface Fate {
+  /** From the decision to start it to its start. */
+  readonly delay?: number;
+  readonly seconds: number;
+  readonly failure?: Cause | undefined;
+  readonly bytes?: Verdict['bytes'];
+}
+
+/** What a real run would learn from the cluster and the disk. */
+export interface World extends Recorder {
+  /** `seconds` is its time limit. */
+  allocate(
+    backend: string,
+    nodes: number,
+  ): { readonly capacity: Capacity; readonly wait: number; readonly seconds?: number };
+  /** `unread` when something that it reads has gone, which the world has then recorded. */
+  fateOf(attempt: Attempt): Fate | 'unread';
+  listOf(kind: Kind, parent: number): readonly ListedUnit[];
+  /** The number that a split divides. */
+  totalOf(unitTask: UnitTask): number;
+  /** How long cutting, deleting or leaving a host takes. */
+  choreSeconds(): number;
+  /** Told of each action before it is carried out. */
+  acting?(action: Action): void;
+  /** Told of each verdict, and of the end of a service that had been ready. */
+  ended?(attempt: Attempt, outcome: Outcome | 'ready'): void;
+}
+
+interface Event {
+  readonly at: number;
+  readonly order: number;
+  fire(): void;
+}
+
+interface Lease {
+  /** Without a start record once it is a ready service. */
+  readonly attempts: Map<Attempt, StartRecord | undefined>;
+  isHeld: boolean;
+}
+
+/** The driver's stand-in: carries out the real scheduler's actions on a virtual clock, and records what a run would. */
+export class Simulation {
+  readonly scheduler: Scheduler;
+  now = 0;
+  private readonly graph: Graph;
+  private readonly events = new TinyQueue<Event>([], (a, b) => a.at - b.at || a.order - b.order);
+  private order = 0;
+  private readonly leases = new Map<number, Lease>();
+  private ending: Ending | undefined;
+
+  constructor(
+    private readonly demand: Demand,
+    policy: Policy,
+    private readonly world: World,
+  ) {
+    this.graph = demand.graph;
+    this.scheduler = new Scheduler(demand, policy);
+  }
+
+  /** Nothing if the run is not over after `mostEvents`; the state is then as a killed driver leaves it. */
+  run(mostEvents = Number.POSITIVE_INFINITY): Ending | undefined {
+    const { scheduler } = this;
+    for (let count = 0; count < mostEvents; count++) {
+      for (let action = scheduler.next(); action; action = scheduler.next()) this.perform(action);
+      if (this.ending) return this.ending;
+      const event = this.events.pop();
+      if (!event) throw new Error('The scheduler waits, and nothing is under way.');
+      this.now = event.at;
+      scheduler.tick(this.now);
+      event.fire();
+    }
+    return undefined;
+  }
+
+  after(seconds: number, fire: () => void): void {
+    this.events.push({ at: this.now + seconds, order: this.order++, fire });
+  }
+
+  /** Takes one host of an allocation away, or all of it. */
+  lose(allocation: number, host?: number): void {
+    const lease = this.leases.get(allocation);
+    if (!lease?.isHeld) return;
+    this.scheduler.observed(allocation, host === undefined ? { ended: true } : { lostHosts: [host] });
+    for (const attempt of [...lease.attempts.keys()]) {
+      if (host === undefined || attempt.grant.hosts.includes(host)) this.end(attempt, { seconds: 0, failure: 'lost' });
+    }
+  }
+
+  private perform(action: Action): void {
+    const { scheduler, world } = this;
+    world.acting?.(action);
+    if (action.type === 'start') this.start(action.attempt);
+    else if (action.type === 'reclaim') this.reclaim(action);
+    else if (action.type === 'acquire') this.acquire(action);
+    else if (action.type === 'release') this.leases.get(action.allocation)!.isHeld = false;
+    else if (action.type === 'stop')
+      this.after(0, () => this.end(action.attempt, { seconds: 0, failure: 'interrupted' }));
+    else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
+    else if (action.type === 'unbook') this.after(world.choreSeconds(), () => scheduler.unbooked(action.booking));
+    else if (action.type === 'finish') this.ending = action.ending;
+    else this.after(world.choreSeconds(), () => this.prepare(action.type, action.unitTask));
+  }
+
+  private acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): void {
+    const { capacity, wait, seconds } = this.world.allocate(backend, nodes);
+    this.leases.set(allocation, { attempts: new Map(), isHeld: true });
+    this.after(wait, () => {
+      this.scheduler.granted(allocation, { ...capacity, endsAt: seconds && this.now + seconds });
+      if (seconds) this.after(seconds, () => this.lose(allocation));
+      this.wakeWhenIdle();
+    });
+  }
+
+  /** The driver tells the time every second. Only these moments can make a difference. */
+  private wakeWhenIdle(): void {
+    for (const seconds of Object.values(IDLE_SECONDS)) this.after(seconds + 1, () => {});
+  }
+
+  private start(attempt: Attempt): void {
+    const { unitTask, replica, grant } = attempt;
+    const { identities } = this.demand;
+    const fate = this.world.fateOf(attempt);
+    if (fate === 'unread') {
+      this.after(0, () => this.scheduler.ended(attempt, fate));
+      return;
+    }
+    const { task, kind, unit, replica: suffix } = this.graph.keyOf(unitTask, replica);
+    const start: StartRecord = {
+      t: 'start',
+      task,
+      kind,
+      unit,
+      replica: suffix,
+      id: '',
+      at: this.now * 1000,
+      attempt: attempt.number,
+      identity: identities.instanceIdentity(unitTask, replica),
+      // Only explanations read the basis, and nothing explains a simulated run.
+      basis: { definition: 0, upstream: 0 },
+      read: { set: NO_FILES },
+      log: '',
+      logFrom: 0,
+      host: '',
+      cpus: grant.cpus,
+    };
+    this.world.record(start);
+    this.leases.get(attempt.allocation)!.attempts.set(attempt, start);
+    this.after((fate.delay ?? 0) + fate.seconds, () => this.end(attempt, fate));
+  }
+
+  /** The first end of an attempt counts. */
+  private end(attempt: Attempt, { seconds, failure: cause, bytes }: Fate): void {
+    const { graph, world, scheduler } = this;
+    const { attempts } = this.leases.get(attempt.allocation)!;
+    if (!attempts.has(attempt)) return;
+    const start = attempts.get(attempt);
+    const { lists, service } = graph.stageOf(attempt.unitTask);
+    if (!cause) for (const kind of lists) this.list(kind, graph.unitOf(attempt.unitTask));
+    if (start) {
+      const { task, kind, unit, replica, identity } = start;
+      const failure = cause && { cause, message: cause };
+      world.record({ t: 'end', task, kind, unit, replica, at: this.now * 1000, identity, seconds, bytes, failure });
+    }
+    if (service && !cause) {
+      attempts.set(attempt, undefined);
+      world.ended?.(attempt, 'ready');
+      scheduler.ready(attempt);
+      return;
+    }
+    attempts.delete(attempt);
+    if (attempts.size === 0) this.wakeWhenIdle();
+    world.ended?.(attempt, cause ?? 'succeeded');
+    scheduler.ended(attempt, cause ?? 'succeeded');
+  }
+
+  /** The lists that no task makes are read as soon as their parents are known. */
+  private list(kind: Kind, parent: number): void {
+    const { name, units } = kind.parent!;
+    this.world.record({
+      t: 'list',
+      kind: kind.name,
+      parentKind: name,
+      parent: units.ids[parent]!,
+      units: this.world.listOf(kind, parent),
+    });
+    for (const below of kind.children.filter(({ lister }) => !lister)) {
+      for (const unit of this.graph.children(kind, parent))
+        if (!this.graph.hasList(below, unit)) this.list(below, unit);
+    }
+  }
+
+  private prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): void {
+    const { graph, world } = this;
+    const { identities } = this.demand;
+    if (what === 'cut') {
+      const count = graph.stageOf(unitTask).replicas!.suffixes.length;
+      const [identity, reading] = [identities.identityOf(unitTask), identities.readingOf(unitTask)];
+      world.record({
+        t: 'cut',
+        ...graph.keyOf(unitTask),
+        cut: { identity, total: world.totalOf(unitTask), count, reading },
+      });
+    } else {
+      world.record({ t: 'inputs', ...graph.keyOf(unitTask), digests: {} });
+    }
+    this.scheduler.prepared(unitTask, true);
+  }
+
+  private reclaim(action: Action & { type: 'reclaim' }): void {
+    const { graph, world } = this;
+    const { task, kind, unit, replica } = graph.keyOf(action.unitTask, action.replica);
+    const product = graph.stageOf(action.unitTask).products[action.product]!.name;
+    const { why } = action;
+    world.record({ t: 'reclaim', task, kind, unit, replica, at: this.now * 1000, product, path: '', aside: '', why });
+    world.record({ t: 'swept', path: '' });
+    this.after(world.choreSeconds(), () => this.scheduler.reclaimed(action, true));
+  }
+}

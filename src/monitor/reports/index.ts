@@ -1,0 +1,118 @@
+import { appendFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { getOrCreate } from '../../common/collections.ts';
+import { csvText } from '../../common/csv.ts';
+import { rounded } from '../readings.ts';
+import { readSamples, SAMPLE_HEADER, type Sample, sampleRows } from '../samples.ts';
+import type { Consumer, Coverage, Monitoring, Span } from '../monitoring.ts';
+import { chartOf } from './chart.ts';
+import { overviewOf } from './overview.ts';
+import { Selection } from './series.ts';
+import { findMarkers } from './window.ts';
+
+const ROWS_HELD = 20_000;
+const WORKFLOW_FOLDER = 'workflow';
+
+/** Turns a run's raw samples into each monitor's report. Gives the path of the overview. */
+export async function writeMonitorReports(
+  monitoring: Monitoring,
+  workflow: string,
+  signal: AbortSignal,
+): Promise<string> {
+  const selections: Selection[] = [];
+  for (const consumer of monitoring.consumers.values()) {
+    const { task, monitor, nodes } = consumer;
+    const [title, folder] = task
+      ? [`Task ${task}`, join('lifecycle', task)]
+      : [`Workflow ${workflow}`, WORKFLOW_FOLDER];
+    selections.push(new Selection(title, folder, monitor, nodes), ...(await windowOf(consumer, monitoring)));
+  }
+  const fileOf = ({ folder }: Selection, name: string): string => join(monitoring.home, 'sflow_monitor', folder, name);
+  const reported = selections.filter(({ monitor, nodes }) => monitor.formats.length > 0 && nodes.size > 0);
+  for (const selection of reported) {
+    // A resumed run must not leave a chart of the last one beside its own tables.
+    rmSync(fileOf(selection, ''), { recursive: true, force: true });
+    mkdirSync(fileOf(selection, ''), { recursive: true });
+    if (selection.monitor.formats.includes('csv')) writeFileSync(fileOf(selection, 'timeline.csv'), SAMPLE_HEADER);
+  }
+  for (const station of monitoring.stations.values()) {
+    await distribute(
+      readSamples(station.path, station.earlier, signal),
+      station.node,
+      selections,
+      (selection, samples) => appendFileSync(fileOf(selection, 'timeline.csv'), sampleRows(samples)),
+    );
+  }
+  const overview = join(monitoring.home, 'sflow_monitor.log');
+  mkdirSync(monitoring.home, { recursive: true });
+  writeFileSync(overview, overviewOf(selections, monitoring.warnings));
+
+  for (const selection of reported) {
+    const { formats } = selection.monitor;
+    if (formats.includes('csv')) writeFileSync(fileOf(selection, 'summary.csv'), summaryOf(selection));
+    if (selection.metrics.length === 0 || formats.every((format) => format === 'csv')) continue;
+    const svg = chartOf(selection, selection.folder === WORKFLOW_FOLDER ? monitoring.tasks : undefined);
+    if (formats.includes('svg')) writeFileSync(fileOf(selection, 'timeline.svg'), svg);
+    if (formats.includes('png')) {
+      const { toPng } = await import('../rasteriser.ts');
+      writeFileSync(fileOf(selection, 'timeline.png'), await toPng(svg));
+    }
+  }
+  return overview;
+}
+
+async function windowOf({ task, monitor, nodes, log }: Consumer, monitoring: Monitoring): Promise<Selection[]> {
+  const { window } = monitor;
+  if (!window || !log) return [];
+  const found = await findMarkers(log, window);
+  const missing = (['start', 'end'] as const).find((marker) => window[marker] && found[marker] === undefined);
+  if (missing) {
+    monitoring.warn(
+      `The log of ${task} has no line that marks the ${missing} of its window, so there is no such report.`,
+    );
+    return [];
+  }
+  const clipped = [...nodes].map(([node, { spans, gpus }]): [string, Coverage] => {
+    const { from, to } = spans.at(-1)!;
+    return [node, { gpus, spans: [{ from: Math.max(from, found.start ?? from), to: Math.min(to, found.end ?? to) }] }];
+  });
+  return [new Selection(`Task ${task}, between its markers`, join('windowed', task!), monitor, new Map(clipped))];
+}
+
+/** Reads a node's samples once, however many reports want them. */
+async function distribute(
+  samples: AsyncIterable<Sample>,
+  node: string,
+  selections: readonly Selection[],
+  keep: (selection: Selection, samples: readonly Sample[]) => void,
+): Promise<void> {
+  const here = selections.filter(({ nodes }) => nodes.has(node));
+  const held = new Map<Selection, Sample[]>();
+  let rows = 0;
+  const flush = (): void => {
+    for (const [selection, samples] of held) keep(selection, samples);
+    held.clear();
+    rows = 0;
+  };
+  let moment: { at: number; watching: (readonly [Selection, Span | undefined])[] } | undefined;
+  for await (const sample of samples) {
+    const { at } = sample;
+    if (moment?.at !== at) {
+      const spans = here.map((selection) => [selection, selection.spanAt(node, at)] as const);
+      moment = { at, watching: spans.filter(([, span]) => span) };
+    }
+    for (const [selection, span] of moment.watching) {
+      if (!selection.take(sample, span!) || !selection.monitor.formats.includes('csv')) continue;
+      getOrCreate(held, selection, () => []).push(sample);
+      if (++rows >= ROWS_HELD) flush();
+    }
+  }
+  flush();
+}
+
+function summaryOf({ metrics }: Selection): string {
+  const rows = metrics.flat().map(({ first: { node, scope, device, metric, unit }, count, min, mean, max }) => {
+    return [node, scope, device, metric, unit, count, min, rounded(mean), max];
+  });
+  return csvText([['node', 'scope', 'device', 'metric', 'unit', 'samples', 'min', 'avg', 'max'], ...rows]);
+}

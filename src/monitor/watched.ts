@@ -1,0 +1,99 @@
+import type { Host } from '../backends/types.ts';
+import { range } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
+import type { Backend, Monitor } from '../recipe/types.ts';
+import type { Execution } from '../run/attempt/execution.ts';
+import type { Executor } from '../run/executors/executor.ts';
+import { devicesOf } from '../run/launch/devices.ts';
+import type { Session } from '../run/session.ts';
+
+/** A node that a monitor watches. */
+export interface Watched {
+  readonly backend: Backend;
+  readonly executor: Executor;
+  readonly host: Host;
+  /** Empty for all. */
+  readonly gpus: readonly number[];
+}
+
+/** Why no collector can be started on a backend's nodes. */
+export function whyUnwatchable(backend: Backend): string | undefined {
+  if (backend.type === 'slurm') return backend.mode === 'jobs' ? '"mode: jobs" holds no nodes' : undefined;
+  if (backend.type === 'docker') return backend.hosts.length > 0 ? 'its Docker hosts are other machines' : undefined;
+  return backend.type === 'local' ? undefined : 'Kubernetes gives no shell on a node';
+}
+
+export function backendOf({ layout: { graph, places } }: Session, { attempt }: Execution): Backend {
+  return places.taskOf(graph.stageOf(attempt.unitTask)).backend;
+}
+
+export function placesOf(session: Session, execution: Execution): Watched[] {
+  const { executor, attempt } = execution;
+  const { hosts, assignsGpus } = executor.allocation;
+  // In a campaign it is Slurm that picks each step's GPUs.
+  const gpus = assignsGpus && session.layout.recipe.campaign ? [] : attempt.grant.gpus;
+  const backend = backendOf(session, execution);
+  return attempt.grant.hosts.map((at) => ({ backend, executor, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
+}
+
+/** Samples name a GPU by its number on the machine. Under a mask of UUIDs that is unknown, so all are watched. */
+function numbersOf(backend: Backend, gpus: readonly number[]): number[] {
+  const numbers = devicesOf(backend, gpus).filter((device) => typeof device === 'number');
+  return numbers.length === gpus.length ? numbers : [];
+}
+
+export function poolOf(session: Session, execution: Execution): Watched[] {
+  const { executor } = execution;
+  return executor.allocation.hosts.map((host) => ({
+    backend: backendOf(session, execution),
+    executor,
+    host,
+    gpus: [],
+  }));
+}
+
+export function isNamed({ layout }: Session, names: readonly string[], node: number, replica: number): boolean {
+  return names.includes(layout.graph.stageOf(node).name) || names.includes(layout.places.instanceStem(node, replica));
+}
+
+/** Where a plain recipe has placed these tasks, or where a campaign is running them now. */
+export function placesUsedBy(session: Session, names: readonly string[]): Watched[] {
+  const { graph, places } = session.layout;
+  const { placement } = session.settings;
+  if (!placement) {
+    return [...session.executions.values()]
+      .filter(({ attempt }) => isNamed(session, names, attempt.unitTask, attempt.replica))
+      .flatMap((execution) => placesOf(session, execution));
+  }
+  return graph.declared.flatMap((stage) => {
+    const [task, unitTask] = [places.taskOf(stage), graph.unitTask(stage, 0)];
+    const executor = session.executors.firstOf(task.backend.name);
+    if (!executor || !names.some((name) => name.startsWith(stage.name))) return [];
+    return range(places.widthOf(unitTask))
+      .filter((replica) => isNamed(session, names, unitTask, replica))
+      .map((replica) => placement.of(task, replica))
+      .flatMap(({ nodes, gpus }) =>
+        nodes.map((at) => ({
+          backend: task.backend,
+          executor,
+          host: executor.allocation.hosts[at]!,
+          gpus: numbersOf(task.backend, gpus),
+        })),
+      );
+  });
+}
+
+/** `indices` and `exclude` are positions in the backend's pool, as for a task. */
+export function chooseNodes({ resources: { nodes } }: Monitor, own: Watched[], pool: () => Watched[]): Watched[] {
+  const pick = (indices: readonly number[], from: readonly Watched[]): Watched[] =>
+    indices.map((index) => {
+      const node = from.at(index);
+      if (!node) throw new UserError(`resources.nodes names node ${index}, and there are ${from.length}`);
+      return node;
+    });
+  if (!nodes?.indices && !nodes?.exclude.length) return own.slice(0, nodes?.count);
+  const all = pool();
+  const excluded = pick(nodes.exclude, all);
+  const left = all.filter((node) => !excluded.includes(node));
+  return (nodes.indices ? pick(nodes.indices, left) : left).slice(0, nodes.count);
+}
