@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Cluster } from '../recipe/kubernetes-types.ts';
 import type { NodeAddress } from '../recipe/types.ts';
+import type { Invocation } from '../runner/channel.ts';
 
 /** One node's share of an allocation. Memory is in bytes, and infinite where the site does not count it. */
 export interface Host extends NodeAddress {
@@ -16,12 +17,6 @@ export interface StepShape {
   readonly gpus: number;
   /** It is to hold many tasks, whose resources only spflow counts. */
   readonly shared?: boolean;
-}
-
-export interface Invocation {
-  readonly argv: readonly string[];
-  /** The whole environment. */
-  readonly env: NodeJS.ProcessEnv;
 }
 
 export type AllocationStatus =

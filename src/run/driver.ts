@@ -15,8 +15,8 @@ import type { Office } from './office.ts';
 import { policyOf } from './policy.ts';
 import { cancelInherited } from './recovery/inheritance.ts';
 import { recover } from './recovery/recover.ts';
-import { endLeftoverProcesses } from './runner/records.ts';
-import { runnersDir } from './runner/runner.ts';
+import { endLeftoverProcesses } from '../runner/records.ts';
+import { runnersDir } from '../runner/runner.ts';
 import { type RunSettings, Session } from './session.ts';
 import { longTimeout } from './timers.ts';
 

@@ -5,7 +5,7 @@ import { Flag } from '../journal/ledger.ts';
 import { BLAMELESS, instanceName, type StartRecord } from '../journal/records.ts';
 import type { Graph } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
-import { runnerOf } from '../run/runner/runner.ts';
+import { runnerOf } from '../runner/runner.ts';
 import type { JobStatus, Submissions } from '../run/submissions.ts';
 import { Store } from '../schedule/store.ts';
 import { type CountsByTask, totalOf } from './counts.ts';

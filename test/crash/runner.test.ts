@@ -8,10 +8,10 @@ import { test } from 'node:test';
 import '../support/text-modules.ts';
 import { repository, until, workspace } from '../support/workspace.ts';
 
-const { frame, requestText } = await import('../../src/run/runner/protocol.ts');
+const { frame, requestText } = await import('../../src/runner/protocol.ts');
 
 function runnerOf(t, place, script) {
-  const parts = ['src/operators/background.sh', 'src/run/runner/runner.sh'];
+  const parts = ['src/operators/background.sh', 'src/runner/runner.sh'];
   const program = parts.map((part) => readFileSync(join(repository, part), 'utf8')).join('\n');
   const args = ['--norc', '-c', program, 'runner', place.path('record'), '600', '1', 'plain'];
   const runner = spawn('bash', args);

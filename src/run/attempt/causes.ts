@@ -3,7 +3,7 @@ import { ifPresent } from '../../common/files.ts';
 import { formatDuration, formatSize } from '../../common/quantities.ts';
 import type { Verdict } from '../../journal/records.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Runner, Running } from '../runner/runner.ts';
+import type { Runner, Running } from '../../runner/runner.ts';
 
 export type Failure = NonNullable<Verdict['failure']>;
 

@@ -6,7 +6,7 @@ import type { UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Completeness } from '../../recipe/types.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
-import type { Checks } from '../runner/protocol.ts';
+import type { Checks } from '../../runner/protocol.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
 export function checksOf(places: Places, unitTask: UnitTask, replica: number): Checks {

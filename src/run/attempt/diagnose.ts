@@ -1,7 +1,7 @@
 import type { StartRecord, Verdict } from '../../journal/records.ts';
 import type { Slot } from '../executors/executor.ts';
-import type { Completion } from '../runner/protocol.ts';
-import type { Running } from '../runner/runner.ts';
+import type { Completion } from '../../runner/protocol.ts';
+import type { Running } from '../../runner/runner.ts';
 import { CUT_OFF, type Failure, OUT_OF_MEMORY } from './causes.ts';
 import type { StreamedOutput } from './streamed-output.ts';
 

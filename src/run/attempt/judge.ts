@@ -14,7 +14,7 @@ import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
 import type { InputWatch } from '../reading/watch.ts';
-import type { Checks, Completion } from '../runner/protocol.ts';
+import type { Checks, Completion } from '../../runner/protocol.ts';
 import { floorCounts } from './checks.ts';
 import { fullPlace } from './full-disk.ts';
 import { untilVisible } from './made.ts';

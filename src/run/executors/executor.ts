@@ -1,5 +1,5 @@
 import type { Allocation, StepShape } from '../../backends/types.ts';
-import type { Runner } from '../runner/runner.ts';
+import type { Runner } from '../../runner/runner.ts';
 
 /** A runner's place for one task. */
 export interface Slot {

@@ -4,7 +4,7 @@ import { getOrCreate, range } from '../../common/collections.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
-import type { Runner } from '../runner/runner.ts';
+import type { Runner } from '../../runner/runner.ts';
 import type { Executor, Slot } from './executor.ts';
 
 interface GroupRun {

@@ -8,8 +8,8 @@ import { counted } from '../../common/words.ts';
 import type { Journal } from '../../journal/journal.ts';
 import type { Backend } from '../../recipe/types.ts';
 import type { Observer } from '../observer.ts';
-import { endLeftoverProcesses, readRunnerRecord } from '../runner/records.ts';
-import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../runner/runner.ts';
+import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts';
+import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../../runner/runner.ts';
 import type { Executor } from './executor.ts';
 import { Steps } from './steps.ts';
 

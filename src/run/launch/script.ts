@@ -3,7 +3,7 @@ import { aroundSecrets } from '../../common/concealed.ts';
 import { quote } from '../../common/shell.ts';
 import type { Background, Launch } from '../../operators/types.ts';
 import type { OperatorSettings, Task } from '../../recipe/types.ts';
-import { recordPathOf } from '../runner/runner.ts';
+import { recordPathOf } from '../../runner/runner.ts';
 
 /** How long processes that write no product may outlast a script's exit 0. */
 export const PATIENCE_SECONDS = { wait: 30, kill: 1 } as const;

@@ -1,7 +1,7 @@
 import { CLOCK_MARGIN_MS, SignalCheck } from '../../backends/slurm/signals.ts';
 import type { StartRecord } from '../../journal/records.ts';
-import type { Completion } from '../runner/protocol.ts';
-import type { RunnerRecord } from '../runner/records.ts';
+import type { Completion } from '../../runner/protocol.ts';
+import type { RunnerRecord } from '../../runner/records.ts';
 
 export interface LateExit {
   readonly start: StartRecord;

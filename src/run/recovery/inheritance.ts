@@ -8,8 +8,8 @@ import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { groupRunName } from '../executors/group-runs.ts';
 import type { Office } from '../office.ts';
-import { readRunnerRecord } from '../runner/records.ts';
-import { recordPathOf, runnerOf } from '../runner/runner.ts';
+import { readRunnerRecord } from '../../runner/records.ts';
+import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 
 /** A batch job of an earlier driver that is still in the queue. */
 export interface Inherited {

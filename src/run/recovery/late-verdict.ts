@@ -10,8 +10,8 @@ import type { Instance, Judgement } from '../attempt/judge.ts';
 import type { Ended } from '../attempt/made.ts';
 import { UNDELIVERED_ADVICE, Undelivered } from '../attempt/unsent.ts';
 import type { Office } from '../office.ts';
-import type { Completion } from '../runner/protocol.ts';
-import { recordPathOf, runnerOf } from '../runner/runner.ts';
+import type { Completion } from '../../runner/protocol.ts';
+import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 
 /** A runner that lives writes to its record more often than this. */
 const SILENCE_MS = 60_000;

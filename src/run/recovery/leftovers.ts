@@ -10,8 +10,8 @@ import { History } from '../../journal/history.ts';
 import { Journal } from '../../journal/journal.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
 import { readUnsent } from '../attempt/unsent.ts';
-import { endLeftoverProcesses, recordReader } from '../runner/records.ts';
-import { GRACE_SECONDS } from '../runner/runner.ts';
+import { endLeftoverProcesses, recordReader } from '../../runner/records.ts';
+import { GRACE_SECONDS } from '../../runner/runner.ts';
 import { forgetShepherd, noteShepherd, rowOf, type Shepherd } from '../../backends/slurm/shepherd/records.ts';
 
 export interface Cleanup {

@@ -2,10 +2,10 @@ import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quote } from '../../../common/shell.ts';
-import type { Channel, Listener } from '../../../run/runner/channel.ts';
+import type { Channel, Listener } from '../../../runner/channel.ts';
 import feeder from './job.sh';
-import { frame } from '../../../run/runner/protocol.ts';
-import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../run/runner/runner.ts';
+import { frame } from '../../../runner/protocol.ts';
+import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../runner/runner.ts';
 
 /** How long a group's job waits for its next task, which covers a driver being started again. */
 const PATIENCE_SECONDS = 600;

@@ -1,6 +1,6 @@
-import { aroundSecrets } from '../../common/concealed.ts';
-import { backgroundSettings } from '../../operators/background.ts';
-import type { Background, Command } from '../../operators/types.ts';
+import { aroundSecrets } from '../common/concealed.ts';
+import { backgroundSettings } from '../operators/background.ts';
+import type { Background, Command } from '../operators/types.ts';
 
 /** One task for a runner, and what to look at where it ran. */
 export interface Request {

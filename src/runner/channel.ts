@@ -1,11 +1,16 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import type { Invocation } from '../../backends/types.ts';
-import { messageOf } from '../../common/errors.ts';
+import { messageOf } from '../common/errors.ts';
 import { frame } from './protocol.ts';
 
 const BEAT_MS = 15_000;
+
+export interface Invocation {
+  readonly argv: readonly string[];
+  /** The whole environment. */
+  readonly env: NodeJS.ProcessEnv;
+}
 
 export interface Listener {
   line(text: string): void;

@@ -1,10 +1,9 @@
 import { hash } from 'node:crypto';
 import { join } from 'node:path';
-import type { Invocation } from '../../backends/types.ts';
-import { getOrCreate } from '../../common/collections.ts';
-import { type Deferred, deferred } from '../../common/deferred.ts';
-import background from '../../operators/background.sh';
-import { type Channel, type Listener, processChannel } from './channel.ts';
+import { getOrCreate } from '../common/collections.ts';
+import { type Deferred, deferred } from '../common/deferred.ts';
+import background from '../operators/background.sh';
+import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
 import { type Completion, CompletionReader, frame, type Request, requestText, word } from './protocol.ts';
 import script from './runner.sh';
 

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
-import { getOrCreate } from '../../common/collections.ts';
-import { ifPresent } from '../../common/files.ts';
-import { processesCarrying, signal } from '../../common/processes.ts';
+import { getOrCreate } from '../common/collections.ts';
+import { ifPresent } from '../common/files.ts';
+import { processesCarrying, signal } from '../common/processes.ts';
 import { type Completion, CompletionReader } from './protocol.ts';
 import { RUNNER_VARIABLE, recordPathOf, runnerOf, tagPrefix } from './runner.ts';
 
