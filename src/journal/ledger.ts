@@ -207,6 +207,8 @@ export class Rows {
   }
 }
 
+export type Column = { [Name in keyof Rows]: Rows[Name] extends Cells ? Name : never }[keyof Rows];
+
 /** Where a column lies among a packed state's numbers. */
 export type Span = readonly [number, number];
 

@@ -1,3 +1,4 @@
+import type { UnitTask } from '../plan/graph.ts';
 import type { Host } from '../backends/types.ts';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
@@ -52,7 +53,7 @@ export function poolOf(session: Session, execution: Execution): Watched[] {
   }));
 }
 
-export function isNamed({ layout }: Session, names: readonly string[], node: number, replica: number): boolean {
+export function isNamed({ layout }: Session, names: readonly string[], node: UnitTask, replica: number): boolean {
   return names.includes(layout.graph.stageOf(node).name) || names.includes(layout.places.instanceStem(node, replica));
 }
 

@@ -11,7 +11,7 @@ const Level = { none: 0, held: 1, wanted: 2 } as const;
 type Level = (typeof Level)[keyof typeof Level];
 
 /** Stands for the goals where a unit task that asks for another is expected. */
-export const NOBODY: UnitTask = 0;
+export const NOBODY = 0 as UnitTask;
 
 /** A unit whose list has just come in. */
 interface Origin {
@@ -74,7 +74,7 @@ export class Demand {
 
   /** The unit task that first asked for this one. */
   askerOf(unitTask: UnitTask): UnitTask {
-    return this.askers.get(unitTask);
+    return this.askers.get(unitTask) as UnitTask;
   }
 
   /** Wanted only to learn whether its tentative identity holds. */

@@ -1,12 +1,66 @@
 import { Cells } from '../common/cells.ts';
-import { getOrCreate } from '../common/collections.ts';
+import { getOrCreate, range } from '../common/collections.ts';
+import type { Column, Rows } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
 import { type InstanceKey, instanceName, type UnitTaskKey } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
 import { buildKinds, buildStages, isAtOrBelow, type Kind, type Link, type Stage, suffixOf } from './stages.ts';
 
 /** A stage on one unit, with all its replicas. Numbered from 1 as units are first met. */
-export type UnitTask = number;
+export type UnitTask = number & { readonly brand: 'UnitTask' };
+
+/** Says which instance is meant, where a whole `Instance` would cost too much. */
+export interface InstanceId {
+  readonly unitTask: UnitTask;
+  readonly replica: number;
+}
+
+/** One replica of one task on one unit, and what the journal says of it now. Got from `Graph.instance`. */
+export class Instance implements InstanceId {
+  constructor(
+    readonly unitTask: UnitTask,
+    readonly replica: number,
+    readonly stage: Stage,
+    readonly unit: number,
+  ) {}
+
+  get key(): InstanceKey {
+    return keyOf(this.stage, this.unit, this.replica);
+  }
+
+  get name(): string {
+    return instanceName(this.key);
+  }
+
+  get rows(): Rows {
+    return this.stage.rows(this.replica);
+  }
+
+  /** Takes a `Flag`. */
+  has(flag: number): boolean {
+    return this.rows.has(this.unit, flag);
+  }
+
+  /** Its value in one of the columns of `Rows`, such as the offset `successAt`; 0 if there is none. */
+  cell(column: Column): number {
+    return this.rows[column].get(this.unit);
+  }
+
+  /** Whether the product has been reclaimed or found missing. */
+  isGone(product: string): boolean {
+    return this.rows.gone(product).get(this.unit) !== 0;
+  }
+
+  /** The product's size, if it was measured. */
+  bytes(product: string): number | undefined {
+    return counted(this.rows.bytes(product).get(this.unit));
+  }
+
+  /** How many files the last success had for a floor, if they were counted. */
+  found(floor: string): number | undefined {
+    return counted(this.rows.found(floor).get(this.unit));
+  }
+}
 
 const NONE: readonly number[] = [];
 const ONLY: readonly number[] = [0];
@@ -50,7 +104,24 @@ export class Graph {
       firstUnitTasks.set(unit, this.stageOfUnitTask.length);
       for (const sibling of stage.of.stages) this.unitOfUnitTask.set(this.stageOfUnitTask.push(sibling) - 1, unit);
     }
-    return firstUnitTasks.get(unit) + stage.slot;
+    return (firstUnitTasks.get(unit) + stage.slot) as UnitTask;
+  }
+
+  instance(unitTask: UnitTask, replica = 0): Instance {
+    return new Instance(unitTask, replica, this.stageOf(unitTask), this.unitOf(unitTask));
+  }
+
+  instanceOf({ unitTask, replica }: InstanceId): Instance {
+    return this.instance(unitTask, replica);
+  }
+
+  /** The instance that a record of the journal is about, unless it is gone from the recipe or from `widths`. */
+  findInstance(key: InstanceKey, widths: { widthOf(unitTask: UnitTask): number }): Instance | undefined {
+    const unitTask = this.find(key);
+    if (unitTask === undefined) return undefined;
+    const stage = this.stageOf(unitTask);
+    const replica = range(widths.widthOf(unitTask)).find((index) => suffixOf(stage, index) === key.replica);
+    return replica === undefined ? undefined : this.instance(unitTask, replica);
   }
 
   /** On every active unit. */
@@ -78,14 +149,7 @@ export class Graph {
   }
 
   keyOf(unitTask: UnitTask, replica?: number): InstanceKey {
-    const stage = this.stageOf(unitTask);
-    const unit = stage.of.units.ids[this.unitOf(unitTask)]!;
-    return {
-      task: stage.name,
-      kind: stage.kind,
-      unit,
-      replica: replica === undefined ? undefined : suffixOf(stage, replica),
-    };
+    return keyOf(this.stageOf(unitTask), this.unitOf(unitTask), replica);
   }
 
   nameOf(unitTask: UnitTask, replica?: number): string {
@@ -96,7 +160,7 @@ export class Graph {
     const { of, links, slot } = this.stageOf(unitTask);
     const unit = this.unitOf(unitTask);
     for (const link of links) {
-      if (link.to.of === of) visit(unitTask - slot + link.to.slot, link);
+      if (link.to.of === of) visit((unitTask - slot + link.to.slot) as UnitTask, link);
       else for (const other of this.related(of, unit, link.to.of)) visit(this.unitTask(link.to, other), link);
     }
   }
@@ -172,6 +236,20 @@ export class Graph {
   private parents(kind: Kind, unit: number): readonly number[] {
     return kind.units.parentKind === kind.parent!.name ? kind.units.parentsOf(unit) : NONE;
   }
+}
+
+function keyOf(stage: Stage, unit: number, replica: number | undefined): InstanceKey {
+  return {
+    task: stage.name,
+    kind: stage.kind,
+    unit: stage.of.units.ids[unit]!,
+    replica: replica === undefined ? undefined : suffixOf(stage, replica),
+  };
+}
+
+/** Counts are stored plus one, so that an unset cell means "not counted". */
+function counted(cell: number): number | undefined {
+  return cell === 0 ? undefined : cell - 1;
 }
 
 function union(units: readonly number[], expand: (unit: number) => readonly number[]): readonly number[] {

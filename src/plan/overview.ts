@@ -56,7 +56,7 @@ export class Overview {
 
   /** A failed unit task that keeps this one from running; the unit task itself if it has failed. */
   causeOf(unitTask: UnitTask): UnitTask | undefined {
-    return this.causes.get(unitTask) || undefined;
+    return (this.causes.get(unitTask) as UnitTask) || undefined;
   }
 
   /** Whether its last success fell short of a floor or a check, under `warn` or a waiver. */

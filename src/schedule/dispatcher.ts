@@ -287,6 +287,7 @@ export class Dispatcher {
     const attempt: Attempt = {
       unitTask,
       replica,
+      instance: demand.graph.instance(unitTask, replica),
       number: tries.started + 1,
       restore: demand.identities.isInstanceCurrent(unitTask, replica),
       excusable: tries.excuses < MOST_EXCUSES,

@@ -1,5 +1,5 @@
 import type { Cause, ReclaimRecord } from '../journal/records.ts';
-import type { UnitTask } from '../plan/graph.ts';
+import type { Instance, InstanceId, UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
 
 export interface Size {
@@ -77,9 +77,8 @@ export interface Booking {
   readonly timeout?: number;
 }
 
-export interface Attempt {
-  readonly unitTask: UnitTask;
-  readonly replica: number;
+export interface Attempt extends InstanceId {
+  readonly instance: Instance;
   /** Counts from 1 in each run. */
   readonly number: number;
   readonly restore: boolean;
@@ -135,8 +134,6 @@ export type Action =
   | { readonly type: 'finish'; readonly ending: Ending };
 
 /** One temporary product of one instance. */
-export interface Stored {
-  readonly unitTask: UnitTask;
-  readonly replica: number;
+export interface Stored extends InstanceId {
   readonly product: number;
 }

@@ -40,7 +40,8 @@ export function pastOf(history: History, graph: Graph, unitTasks: readonly UnitT
   );
   if (keys.length === 0) return pasts;
   history.search(shared ? `"${shared}":${JSON.stringify(keys[0]![shared])}` : '"task":', (record, offset) => {
-    const past = 'task' in record ? pasts.get(graph.find(record) ?? 0) : undefined;
+    const unitTask = 'task' in record ? graph.find(record) : undefined;
+    const past = unitTask === undefined ? undefined : pasts.get(unitTask);
     if (!past) return;
     if (record.t === 'generation') past.generations.push(record);
     if (record.t === 'alias') past.aliases.push(record);

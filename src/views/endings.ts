@@ -3,6 +3,7 @@ import { ExitCode } from '../common/errors.ts';
 import { formatSize } from '../common/quantities.ts';
 import { counted, someOf } from '../common/words.ts';
 import { diskFullError } from '../journal/journal.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { Stage } from '../plan/stages.ts';
 import { UNDELIVERED_ADVICE } from '../run/attempt/unsent.ts';
@@ -70,7 +71,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, sessi
     return [
       `${graph.nameOf(unitTask)} needs an estimated ${formatSize(store.estimate(stage))}, more than the whole disk budget of ${formatSize(budget)}. Raise disk_budget, or correct the sizes of its products.`,
     ];
-  const held = new Map<Stage, number[]>();
+  const held = new Map<Stage, UnitTask[]>();
   for (const holder of store.unitTasks) getOrCreate(held, graph.stageOf(holder), () => []).push(holder);
   const holders = [...held].map(([{ name }, nodes]) => {
     const items = nodes.flatMap((holder) => store.itemsOf(holder));

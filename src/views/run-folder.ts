@@ -1,3 +1,4 @@
+import type { UnitTask } from '../plan/graph.ts';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { getOrCreate, range } from '../common/collections.ts';
@@ -34,7 +35,7 @@ export class RunFolder {
   /** `isDone` says which instances an earlier run has finished. */
   constructor(
     private readonly places: Places,
-    isDone: (unitTask: number, replica: number) => boolean,
+    isDone: (unitTask: UnitTask, replica: number) => boolean,
   ) {
     const { graph } = places;
     for (const stage of graph.declared) {

@@ -3,7 +3,7 @@ import { sum } from '../common/collections.ts';
 import type { Holder } from '../journal/lease.ts';
 import { Flag } from '../journal/ledger.ts';
 import { BLAMELESS, instanceName, type StartRecord } from '../journal/records.ts';
-import type { Graph } from '../plan/graph.ts';
+import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
 import { runnerOf } from '../runner/runner.ts';
 import type { JobStatus, Submissions } from '../run/submissions.ts';
@@ -150,7 +150,7 @@ function stopped(view: View): { instance: string; cause: string }[] {
 function temporaryOf(overview: Overview, anyFailed: boolean): Status['temporary'] {
   const store = new Store(overview.demand);
   const items = [...store.unitTasks].flatMap((unitTask) => store.itemsOf(unitTask));
-  const isStuck = (unitTask: number): boolean => overview.causeOf(unitTask) !== undefined;
+  const isStuck = (unitTask: UnitTask): boolean => overview.causeOf(unitTask) !== undefined;
   const held = anyFailed
     ? items.filter((item) => isStuck(item.unitTask) || store.holderOf(item, isStuck) !== undefined)
     : [];

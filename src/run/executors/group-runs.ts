@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { StepShape } from '../../backends/types.ts';
 import { getOrCreate, range } from '../../common/collections.ts';
+import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
@@ -22,7 +23,7 @@ export function shapeOf({ allocation }: Executor, { hosts, cpus, memory, gpus }:
 }
 
 /** How a group's stay on one unit is named where a single instance's name would stand. */
-export function groupRunName({ graph }: Places, node: number): string {
+export function groupRunName({ graph }: Places, node: UnitTask): string {
   const { group, of } = graph.stageOf(node);
   return `group ${group}[${of.units.ids[graph.unitOf(node)]}]`;
 }

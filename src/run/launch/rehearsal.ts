@@ -40,6 +40,7 @@ export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task
     const attempt: Attempt = {
       unitTask: graph.unitTask(stage, 0),
       replica: 0,
+      instance: graph.instance(graph.unitTask(stage, 0)),
       number: 1,
       restore: false,
       excusable: false,
