@@ -18,7 +18,7 @@ const FAIL_EVERY = 12;
 const { values, positionals } = parseArgs({ options: { fail: { type: 'string' } }, allowPositionals: true });
 const request = { cwd: process.cwd(), files: positionals };
 const recipe = loadRecipe(request);
-const { stateDir } = recipe.campaign;
+const { stateDir } = recipe.settings;
 
 await withJournal(stateDir, async (journal) => {
   const layout = await Layout.of(recipe, journal, stateDir);

@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Cluster } from '../recipe/kubernetes-types.ts';
+import type { Settings } from '../recipe/settings.ts';
 import type { NodeAddress } from '../recipe/types.ts';
 import type { Invocation } from '../runner/channel.ts';
 
@@ -83,8 +84,7 @@ export interface Provider {
 }
 
 /** What a run asks of its backend. */
-export interface Needs {
-  readonly campaign: boolean;
+export interface Needs extends Pick<Settings, 'elastic' | 'survivesOutages'> {
   /** `-j`: the CPUs of a local backend. */
   readonly jobs?: number;
   /** Some of its tasks run in Docker containers. */

@@ -45,7 +45,8 @@ export async function amend<T>(
   };
   const layoutOver = async (history: History): Promise<Layout> => {
     const { recipe, runDir } = await withRecipe(located, history, options);
-    if (!recipe.campaign && !history.exists) throw new UserError(`${recipe.name} has no run to change. Run it first.`);
+    if (!recipe.settings.stateDir && !history.exists)
+      throw new UserError(`${recipe.name} has no run to change. Run it first.`);
     return Layout.of(recipe, history, runDir);
   };
   if (options.dryRun) return apply(await layoutOver(new History(located.stateDir)));

@@ -123,16 +123,16 @@ async function supervise(
 ): Promise<ExitCode> {
   const { recipe, places, identities } = layout;
   const quiet = options.logLevel === 'warning' || options.logLevel === 'error';
-  const isTalkative = !quiet && !recipe.campaign && !options.tui;
+  const isTalkative = !quiet && recipe.settings.listsInstances && !options.tui;
   const listsEvents = isTalkative || options.verbose === true || options.logLevel === 'debug';
   const display = new ProgressDisplay({
     tui: options.tui ? { refresh: options.tuiRefresh } : undefined,
-    isCampaign: recipe.campaign !== undefined,
+    prefixesLogs: recipe.settings.prefixesLogs,
     quiet,
     listsEvents,
     echoesOutput: (isTalkative || options.streamTaskLogs === true) && !wantsJson(options),
   });
-  const folder = recipe.campaign
+  const folder = recipe.settings.stateDir
     ? undefined
     : new RunFolder(places, (node, replica) => identities.isInstanceCurrent(node, replica));
   const observer: Observer = (event) => {
@@ -184,7 +184,7 @@ async function supervise(
     for (const text of options.only) new Selector(text, layout.graph).goals();
   }
   // Work that was left undone may need again what the driver took as finished, such as a group's products on its host.
-  const isPartWay = recipe.campaign !== undefined && (ending !== 'done' || journal.state.run!.partial);
+  const isPartWay = recipe.settings.stateDir !== undefined && (ending !== 'done' || journal.state.run!.partial);
   const overview = isPartWay ? viewOfState(journal, false).overview : new Overview(demand, false);
   if (wantsJson(options))
     await printJson(
@@ -211,5 +211,5 @@ function openingLine({ recipe, places }: Layout, instances: number, mayGrow: boo
     recipe.overrides.length > 0
       ? ` Later files override ${counted(recipe.overrides.length, 'value')}; --dry-run lists them.`
       : '';
-  return `${recipe.name}: ${work}.${recipe.campaign ? '' : ` Output: ${places.runDir}`}${instances > 0 ? overrides : ''}`;
+  return `${recipe.name}: ${work}.${recipe.settings.stateDir ? '' : ` Output: ${places.runDir}`}${instances > 0 ? overrides : ''}`;
 }

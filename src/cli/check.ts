@@ -34,7 +34,11 @@ export async function checkRecipe(
   const scopes = createScopes(recipe, plannedSurroundings(dryRunFolders(recipe).runDir));
   const { required, optional } = await missingArtifacts(recipe, scopes);
   const unmet = options.skipArtifactCheck ? [] : required;
-  if (!recipe.campaign && unmet.length > 0) throw new RecipeError(unmet);
+  if (recipe.settings.placesAhead && unmet.length > 0) throw new RecipeError(unmet);
   const warnings = [...recipe.warnings, ...optional, ...(options.skipArtifactCheck ? required : [])];
-  return { recipe: { ...recipe, warnings }, placement: recipe.campaign ? undefined : placeTasks(recipe), unmet };
+  return {
+    recipe: { ...recipe, warnings },
+    placement: recipe.settings.placesAhead ? placeTasks(recipe) : undefined,
+    unmet,
+  };
 }

@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { type History, journalPath } from '../journal/history.ts';
 import type { Recipe } from '../recipe/types.ts';
-import { campaignFolders, type Folders, lastRunFolders, plainFolders, rememberedRun } from '../run/folders.ts';
+import { type Folders, lastingFolders, lastRunFolders, plainFolders, rememberedRun } from '../run/folders.ts';
 import type { CampaignOptions } from './options.ts';
 import { requestOf } from './request.ts';
 
@@ -17,7 +17,8 @@ export async function locate(options: CampaignOptions): Promise<Located> {
   if (options.file) {
     const { loadRecipe } = await import('../recipe/load.ts');
     const recipe = loadRecipe(requestOf(options));
-    if (recipe.campaign) return { recipe, ...campaignFolders(recipe, options.stateDir) };
+    const lasting = lastingFolders(recipe, options.stateDir);
+    if (lasting) return { recipe, ...lasting };
     const folders = options.stateDir ? foldersAt(options.stateDir) : lastRunFolders(recipe);
     if (!folders)
       throw new UserError(
@@ -65,7 +66,7 @@ export async function withRecipe(
   // A secret is no part of any identity.
   const needed = absent.filter((name) => !recipe.variables.get(name)?.secret);
   if (needed.length > 0) throw refusal(needed);
-  return { recipe, ...(recipe.campaign ? located : plainFolders(dirname(located.stateDir))) };
+  return { recipe, ...(recipe.settings.stateDir ? located : plainFolders(dirname(located.stateDir))) };
 }
 
 /** A plain recipe's run folder stands for the state inside it. */

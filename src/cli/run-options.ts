@@ -2,9 +2,9 @@ import { UserError } from '../common/errors.ts';
 import type { Choice } from '../plan/plan.ts';
 import type { Recipe, RecipeRequest } from '../recipe/types.ts';
 import {
-  campaignFolders,
   dryRunFolders,
   type Folders,
+  lastingFolders,
   lastRunFolders,
   newRunFolders,
   plainFolders,
@@ -58,7 +58,7 @@ export function choiceOf({ only = [], task = [], until, force }: RunOptions): Ch
   return { only: [...only, ...task], until, force };
 }
 
-export function checkOptions({ campaign }: Recipe, options: RunOptions): void {
+export function checkOptions({ settings }: Recipe, options: RunOptions): void {
   if (options.offloadTaskLogs !== undefined)
     warn(options, '--offload-task-logs has no effect: spflow always writes task logs itself.');
   if (options.tuiRefresh !== undefined && !options.tui) warn(options, '--tui-refresh has no effect without --tui.');
@@ -66,14 +66,14 @@ export function checkOptions({ campaign }: Recipe, options: RunOptions): void {
     warn(options, '--tui has no effect on a detached run: browse it with "spflow status --watch".');
   if (options.detach && options.dryRun) throw new UserError('--detach cannot go with --dry-run, which starts nothing.');
   if (options.forecast && !options.dryRun) throw new UserError('--forecast belongs with --dry-run. Give both.');
-  if (options.watch && !campaign)
+  if (options.watch && !settings.usesUnitDirs)
     throw new UserError('--watch is for the lists of a campaign, and this is a plain recipe.');
-  if (campaign?.diskBudget !== undefined && !options.clean) {
+  if (settings.diskBudget !== undefined && !options.clean) {
     throw new UserError('--no-clean cannot keep to a disk_budget. Leave one of them out.');
   }
-  if (!campaign && options.stateDir)
+  if (!settings.stateDir && options.stateDir)
     throw new UserError('--state-dir is for campaigns. A plain recipe keeps its state in its run folder.');
-  if (options.skipDependencies && (campaign || choiceOf(options).only!.length === 0)) {
+  if (options.skipDependencies && (settings.stateDir || choiceOf(options).only!.length === 0)) {
     throw new UserError(
       '--skip-dependencies needs --task and a plain recipe. A campaign never runs a task without what it reads.',
     );
@@ -81,7 +81,8 @@ export function checkOptions({ campaign }: Recipe, options: RunOptions): void {
 }
 
 export function foldersFor(recipe: Recipe, options: RunOptions): Folders {
-  if (recipe.campaign) return campaignFolders(recipe, options.stateDir);
+  const lasting = lastingFolders(recipe, options.stateDir);
+  if (lasting) return lasting;
   if (options.runDir) return plainFolders(options.runDir);
   if (!options.resume) return options.dryRun ? dryRunFolders(recipe) : newRunFolders(recipe);
   const last = lastRunFolders(recipe);

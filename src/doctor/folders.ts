@@ -24,13 +24,13 @@ const ON_DISK = new Map([
 export const checkFolders: Check = async function* ({ recipe, stateDir }) {
   const isShared = recipe?.tasks.some(({ backend }) => backend.type === 'slurm') === true;
   yield judgeFolder('The workspace', recipe?.workspaceDir ?? process.cwd(), isShared);
-  if (recipe && !recipe.campaign) yield judgeFolder('The output folder', recipe.outputDir, isShared);
+  if (recipe && !recipe.settings.stateDir) yield judgeFolder('The output folder', recipe.outputDir, isShared);
   else if (stateDir) yield judgeFolder('The state', stateDir, isShared);
-  if (!recipe?.campaign || !stateDir) return;
+  if (!recipe?.settings.usesUnitDirs || !stateDir) return;
 
   const dirs = await unitDirs(recipe, stateDir);
   for (const [kind, dir] of dirs) yield judgeFolder(`The folder of the first ${kind} unit`, dir, isShared);
-  const { diskBudget } = recipe.campaign;
+  const { diskBudget } = recipe.settings;
   if (diskBudget === undefined) return;
   const places = dirs.size > 0 ? [...dirs.values()] : [recipe.workspaceDir];
   const free = Math.min(...places.map((dir) => statfsSync(nearest(dir))).map(({ bavail, bsize }) => bavail * bsize));

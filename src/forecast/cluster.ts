@@ -63,10 +63,10 @@ export class IdleCluster {
       backend.memory ?? (largest.memory || unlimited),
       Math.max(largest.gpus, backend.gpusPerNode ?? 0),
     );
-    if (backend.cpus === undefined && this.recipe.campaign) this.unsized.add(backend.name);
+    if (backend.cpus === undefined && this.recipe.settings.elastic) this.unsized.add(backend.name);
     this.allocations++;
     this.holdings.set(id, { supply, cpus: cpus * nodes, from: now });
-    const capacity = { hosts, renewable: this.recipe.campaign !== undefined };
+    const capacity = { hosts, renewable: this.recipe.settings.elastic };
     return { capacity, wait: OVERHEAD.allocation, seconds: this.limitOf(supply) };
   }
 

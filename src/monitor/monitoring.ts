@@ -60,7 +60,7 @@ export class Monitoring implements Hook {
 
   constructor(private readonly session: Session) {
     const { recipe, places } = session.layout;
-    this.home = recipe.campaign ? join(places.runDir, 'monitor', session.settings.id) : places.runDir;
+    this.home = recipe.settings.stateDir ? join(places.runDir, 'monitor', session.settings.id) : places.runDir;
   }
 
   started(execution: Execution): void {
@@ -96,12 +96,12 @@ export class Monitoring implements Hook {
 
   private watchForWorkflow(execution: Execution): void {
     const { session } = this;
-    const { monitor, campaign } = session.layout.recipe;
+    const { monitor, settings } = session.layout.recipe;
     if (!monitor) return;
     const consumer = this.consumerOf(undefined, monitor);
     const { usedByTasks } = monitor;
     const { executor, attempt } = execution;
-    if (campaign && usedByTasks.length > 0) {
+    if (!settings.listsInstances && usedByTasks.length > 0) {
       if (isNamed(session, usedByTasks, attempt.unitTask, attempt.replica) && this.canWatch(execution))
         this.watch(consumer, placesOf(session, execution), execution);
     } else if (!this.pools.has(executor)) {
@@ -120,8 +120,8 @@ export class Monitoring implements Hook {
     const { unitTask, replica } = execution.attempt;
     const { name, monitor } = places.taskOf(graph.stageOf(unitTask));
     if (!monitor) return;
-    const consumer = this.consumerOf(recipe.campaign ? name : graph.nameOf(unitTask, replica), monitor);
-    if (!recipe.campaign) {
+    const consumer = this.consumerOf(recipe.settings.listsInstances ? graph.nameOf(unitTask, replica) : name, monitor);
+    if (recipe.settings.listsInstances) {
       consumer.log = { path: execution.start!.log, from: execution.start!.logFrom, prefixed: true };
       consumer.dir = places.dirOf(unitTask, replica);
     }

@@ -32,7 +32,7 @@ export function placesOf(session: Session, execution: Execution): Watched[] {
   const { executor, attempt } = execution;
   const { hosts, assignsGpus } = executor.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
-  const gpus = assignsGpus && session.layout.recipe.campaign ? [] : attempt.grant.gpus;
+  const gpus = assignsGpus && !session.layout.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
   const backend = backendOf(session, execution);
   return attempt.grant.hosts.map((at) => ({ backend, executor, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
 }

@@ -78,7 +78,7 @@ export class Layout {
       return 'file' in source && !kind.lister ? [this.places.listPath(kind, 0, source.file)] : [];
     });
     const inputs = [...findings.values()].flatMap(({ paths }) => paths);
-    const files = recipe.campaign ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [];
+    const files = recipe.settings.tracksFiles ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [];
     this.guard = new PathGuard(this.places, files);
     this.outputs = new Outputs(this.places, this.identities, this.guard, history);
     this.ownership = new Ownership(history);
@@ -159,7 +159,7 @@ async function artifactsOf(
   contents: Contents,
 ): Promise<ArtifactInputs> {
   const found = { artifacts: {} as Record<string, string>, artifactFiles: [] as string[] };
-  for (const artifact of recipe.campaign ? reading.artifacts : []) {
+  for (const artifact of recipe.settings.tracksFiles ? reading.artifacts : []) {
     const { name, freeze, tracked } = artifact;
     const { scheme, path } = scopes.locate(artifact);
     if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
@@ -212,7 +212,8 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
   const isLocal = (image: string): boolean =>
     task.operator.type === 'apptainer' ? !image.includes('://') : /^[^-].*\.sqsh$/.test(image);
   for (const text of task.operator.image) {
-    const files = recipe.campaign && !isPerUnit(text) ? [...renderings(text, task, scopes)].filter(isLocal) : [];
+    const files =
+      recipe.settings.tracksFiles && !isPerUnit(text) ? [...renderings(text, task, scopes)].filter(isLocal) : [];
     if (files.length === 0) note('image', isPerUnit(text) ? text.source : text.render(scopes.of(task)));
     for (const image of files) {
       const path = resolve(recipe.workspaceDir, image);

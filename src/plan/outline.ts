@@ -29,9 +29,9 @@ export function outlineOf(
   const named = namingsOf(findings);
   return {
     name: recipe.name,
-    campaign: recipe.campaign !== undefined,
-    diskBudget: recipe.campaign?.diskBudget,
-    kinds: (recipe.campaign?.kinds ?? []).map(({ name, of, listedBy, ignore, position }) => ({
+    campaign: recipe.isCampaign,
+    diskBudget: recipe.settings.diskBudget,
+    kinds: recipe.kinds.map(({ name, of, listedBy, ignore, position }) => ({
       name,
       of: of ?? WHOLE,
       listedBy,
@@ -179,7 +179,7 @@ function definitionFacts(recipe: Recipe, task: Task, reading: Reading): Facts {
   else if (reading.references.some(({ path }) => path[0] === 'replica' && (path[1] ?? 'count') === 'count')) {
     facts['replica count'] = String(replicas?.suffixes.length);
   }
-  for (const { name, listedBy, idPattern, idColumn, shared } of recipe.campaign?.kinds ?? []) {
+  for (const { name, listedBy, idPattern, idColumn, shared } of recipe.kinds) {
     if (listedBy !== task.name) continue;
     facts[`ids of ${name}`] = `${idColumn ?? ''} ${idPattern?.source ?? ''}`.trim();
     if (shared === false) facts[`"shared" of ${name}`] = 'false';

@@ -41,7 +41,7 @@ export class PathGuard {
   ) {
     this.realState = realPath(places.runDir);
     const { recipe, scopes } = places;
-    const artifacts = (recipe.campaign ? recipe.artifacts : []).flatMap((artifact): [string, string][] => {
+    const artifacts = (recipe.settings.tracksFiles ? recipe.artifacts : []).flatMap((artifact): [string, string][] => {
       const { scheme, path } = scopes.locate(artifact);
       const isUsers = (scheme === 'fs' || scheme === 'file') && !artifact.content;
       return isUsers ? [[path, `the artifact ${artifact.name}, ${path}`]] : [];

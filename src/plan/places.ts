@@ -43,7 +43,7 @@ export class Places {
   }
 
   declarationOf(kind: Kind): UnitKind {
-    return this.recipe.campaign!.kinds.find(({ name }) => name === kind.name)!;
+    return this.recipe.kinds.find(({ name }) => name === kind.name)!;
   }
 
   unitDir(kind: Kind, unit: number): string {
@@ -76,7 +76,7 @@ export class Places {
 
   /** What an instance's own paths resolve against. */
   dirOf(unitTask: UnitTask, replica: number): string {
-    if (!this.recipe.campaign) return join(this.runDir, this.graph.nameOf(unitTask, replica));
+    if (!this.recipe.settings.usesUnitDirs) return join(this.runDir, this.graph.nameOf(unitTask, replica));
     return this.unitDir(this.graph.stageOf(unitTask).of, this.graph.unitOf(unitTask));
   }
 
@@ -89,7 +89,7 @@ export class Places {
   logOf(unitTask: UnitTask, replica: number): string {
     const stage = this.graph.stageOf(unitTask);
     const file = `${this.instanceStem(unitTask, replica)}.log`;
-    if (!this.recipe.campaign) return join(this.dirOf(unitTask, replica), file);
+    if (!this.recipe.settings.usesUnitDirs) return join(this.dirOf(unitTask, replica), file);
     return join(stage.of.parent ? this.dirOf(unitTask, replica) : this.runDir, 'logs', file);
   }
 

@@ -67,7 +67,7 @@ export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Pla
   const formerName = lastName === layout.recipe.name ? undefined : lastName;
   const noLongerKept = noLongerKeptIn(layout);
   const edited = await observe(layout);
-  if (layout.recipe.campaign) layout.guard.checkSample();
+  if (layout.recipe.settings.usesUnitDirs) layout.guard.checkSample();
   const { goals, forced } = await select(layout, choice);
   identities.workAll();
   let fallShort = (await inspector.checkFloors()) > 0;

@@ -59,7 +59,7 @@ class TaskReading implements Reading {
     const texts = [...setup, ...script, ...env.values(), ...operator.image.filter(isPerUnit)];
     for (const text of replicas?.split ? [...texts, replicas.split] : texts) this.readText(text, this.own);
     for (const { source } of [...setup, ...script]) this.readShell(source);
-    if (recipe.campaign) return;
+    if (!recipe.settings.exportsAll) return;
     // A plain recipe exports every variable and artifact, so any program may read them.
     for (const target of [...recipe.variables.values(), ...variables.values(), ...recipe.artifacts])
       this.read(target, this.own);

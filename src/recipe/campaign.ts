@@ -2,17 +2,19 @@ import { resolve } from 'node:path';
 import type * as Format from './generated/format.ts';
 import { findCycles } from './graph.ts';
 import type { Reader } from './reader.ts';
+import { CAMPAIGN, PLAIN } from './settings.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, scalarAt } from './tree.ts';
-import type { Campaign, Recipe, UnitKind } from './types.ts';
+import type { Recipe, UnitKind } from './types.ts';
 
 export function readCampaign(
-  spec: Format.Campaign,
+  spec: Format.Campaign | undefined,
   recipe: Pick<Recipe, 'name' | 'workspaceDir'>,
   read: Reader,
-): Campaign {
+): Pick<Recipe, 'isCampaign' | 'settings' | 'kinds'> {
+  if (!spec) return { isCampaign: false, settings: PLAIN, kinds: [] };
   const diskBudget = read.word(spec.disk_budget) ? read.size(spec.disk_budget) : undefined;
-  const clean = read.boolean(spec.clean) ?? true;
+  const clean = read.boolean(spec.clean) ?? CAMPAIGN.clean;
   if (diskBudget !== undefined && !clean) {
     read.problems.error(
       'A disk budget is kept by reclaiming products, so it cannot go with "clean: false".',
@@ -26,13 +28,10 @@ export function readCampaign(
   }));
   // Without its parent, a kind would only lead to errors that follow from this one.
   if (kinds.some(({ name, of }) => !of && entries.get(name)?.spec.of)) read.problems.throwIfAny();
-  return {
-    stateDir: resolve(recipe.workspaceDir, read.word(spec.state_dir) ?? `.spflow/${recipe.name}`),
-    diskBudget,
-    keepGoing: read.boolean(spec.keep_going) ?? true,
-    clean,
-    kinds: parentsFirst(kinds, read),
-  };
+  const stateDir = resolve(recipe.workspaceDir, read.word(spec.state_dir) ?? `.spflow/${recipe.name}`);
+  const keepGoing = read.boolean(spec.keep_going) ?? CAMPAIGN.keepGoing;
+  const settings = { ...CAMPAIGN, stateDir, diskBudget, keepGoing, clean };
+  return { isCampaign: true, settings, kinds: parentsFirst(kinds, read) };
 }
 
 /** Any finite number, also one that a list holds as text. */

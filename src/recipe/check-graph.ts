@@ -21,7 +21,7 @@ interface Wait {
 export function checkGraph(recipe: Recipe, file: Format.RecipeFile, problems: Problems): void {
   const graph: Graph = {
     tasks: new Map(recipe.tasks.map((task) => [task.name, task])),
-    kinds: new Map(recipe.campaign?.kinds.map((kind) => [kind.name, kind])),
+    kinds: new Map(recipe.kinds.map((kind) => [kind.name, kind])),
   };
   for (const kind of graph.kinds.values()) checkLister(kind, file, graph, problems);
   for (const task of recipe.tasks) checkLinks(task, graph, problems);

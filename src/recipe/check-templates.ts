@@ -20,7 +20,7 @@ export function checkTemplates(
   disabled: ReadonlySet<string>,
   readerFor: ReaderFor,
 ): void {
-  const kinds = recipe.campaign?.kinds ?? [];
+  const kinds = recipe.kinds;
   const tables = new Set(
     kinds.filter((kind) => mayBeTable(kind, readerFor(contextOf(recipe, undefined, { parent: {} })))),
   );

@@ -36,7 +36,7 @@ export class LaunchContexts {
     private readonly hasColumns: (kind: UnitKind) => boolean,
   ) {
     this.tasks = new Map(recipe.tasks.map((task) => [task.name, task]));
-    this.kinds = new Map(recipe.campaign?.kinds.map((kind) => [kind.name, kind]));
+    this.kinds = new Map(recipe.kinds.map((kind) => [kind.name, kind]));
   }
 
   ofDir(kind: UnitKind): Context {

@@ -56,7 +56,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   const artifacts = declared.artifacts.map((artifact) =>
     rehearsal.checkArtifact(artifact, file.artifacts![artifact.name]!),
   );
-  const campaign = file.campaign && readCampaign(file.campaign, declared, read);
+  const campaign = readCampaign(file.campaign, declared, read);
   const operators = new Operators(
     file,
     declared.workspaceDir,
@@ -74,10 +74,10 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     files,
     overrides,
     warnings: problems.warnings,
-    unreadSettings: campaign ? unreadSettings(tree, request.set ?? []) : [],
+    unreadSettings: campaign.settings.exportsAll ? [] : unreadSettings(tree, request.set ?? []),
     timeout,
     tasks,
-    campaign,
+    ...campaign,
     preflight: readPreflight(file.workflow, read),
     storage: [...storage.values()],
     uploadAll: readUploadAll(file.workflow.upload_all, storage, rehearsal.reader(withRun(contextOf(declared)))),

@@ -55,7 +55,7 @@ function namesIn<T>(spec: Scalar | Scalar[] | undefined, read: Reader, convert: 
 export function checkWatchedTasks(recipe: Recipe, exists: (task: string) => boolean, problems: Problems): void {
   if (recipe.monitor?.window)
     problems.error('"window" reads the log of a task, so it belongs in a task\'s monitor.', recipe.monitor.at);
-  for (const { monitor } of recipe.campaign ? recipe.tasks : []) {
+  for (const { monitor } of recipe.settings.prefixesLogs ? [] : recipe.tasks) {
     if (monitor?.window)
       problems.error('"window" needs the times of log lines, which a campaign does not record.', monitor.at);
   }

@@ -76,7 +76,7 @@ export function checkSecretsStayHidden(recipe: Recipe, backends: Node | undefine
   if (!declared.some(({ secret, hides }) => secret || hides?.secret)) return;
   check((backends ? scalarsIn(backends) : []).filter(isTemplate).map(textOf), "a backend's commands");
   for (const { content } of recipe.artifacts) check(content ? [content] : [], "an artifact's file");
-  for (const { dir } of recipe.campaign?.kinds ?? []) check([dir], 'a path');
+  for (const { dir } of recipe.kinds) check([dir], 'a path');
   for (const task of recipe.tasks) {
     const { operator, products, inputs, replicas, variables } = task;
     check(operator.type.startsWith('k8s') ? operator.image : operator.texts, "the operator's command line", task);

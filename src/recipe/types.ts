@@ -1,5 +1,6 @@
 import type { Mapping, Reference, Value } from '../expression/types.ts';
 import type { K8sSettings, KubeRequest, KubernetesBackend } from './kubernetes-types.ts';
+import type { Settings } from './settings.ts';
 
 /** Where a value was set. `line` and `column` count from 1. A command-line flag is a file named like `--set`. */
 export interface Position {
@@ -71,7 +72,11 @@ export interface Recipe {
   readonly backends: readonly Backend[];
   /** The enabled ones, in the order declared. They hold no cycle, the implied wait for a `listed_by` task included. */
   readonly tasks: readonly Task[];
-  readonly campaign?: Campaign;
+  /** Only for the word in a message and the field in the journal. What a run does follows from `settings`. */
+  readonly isCampaign: boolean;
+  readonly settings: Settings;
+  /** A kind comes after the kind it is `of`. A plain recipe has none. */
+  readonly kinds: readonly UnitKind[];
   readonly preflight?: Preflight;
   readonly storage: readonly StorageTarget[];
   readonly uploadAll?: UploadAll;
@@ -159,15 +164,6 @@ export interface DockerHost extends NodeAddress {
   readonly context?: string;
   /** It has this machine's files under the same paths. */
   readonly sharesFiles: boolean;
-}
-
-export interface Campaign {
-  readonly stateDir: string;
-  readonly diskBudget?: number;
-  readonly keepGoing: boolean;
-  readonly clean: boolean;
-  /** A kind comes after the kind it is `of`. */
-  readonly kinds: readonly UnitKind[];
 }
 
 export interface UnitKind {

@@ -43,7 +43,8 @@ export function writeInlineArtifacts(recipe: Recipe, scopes: Scopes, runDir: str
     const { path } = scopes.locate(artifact);
     const text = artifact.content!.render(scopes.of());
     const present = ifPresent(path, () => readFileSync(path, 'utf8'));
-    const isAddedTo = isWithin(path, runDir) && (text === '' || !recipe.campaign) && present?.startsWith(text);
+    const isAddedTo =
+      isWithin(path, runDir) && (text === '' || !recipe.settings.tracksFiles) && present?.startsWith(text);
     if (present !== text && !isAddedTo) writeWhole(path, text);
   }
 }

@@ -12,8 +12,10 @@ export interface Folders {
   readonly stateDir: string;
 }
 
-export function campaignFolders(recipe: Recipe, stateDir: string | undefined): Folders {
-  const dir = resolve(stateDir ?? recipe.campaign!.stateDir);
+/** The folders that every run of this recipe shares, if they do. `given` moves them. */
+export function lastingFolders({ settings }: Recipe, given: string | undefined): Folders | undefined {
+  if (!settings.stateDir) return undefined;
+  const dir = resolve(given ?? settings.stateDir);
   return { runDir: dir, stateDir: dir };
 }
 

@@ -55,7 +55,7 @@ function partsOf(hashed: Hashed): Record<Part, string> {
     resources: [
       recipe.tasks.map((task) => needsOf(task, placement)),
       recipe.backends.map(({ at: _, ...backend }) => backend.type === 'slurm' && backend),
-      recipe.campaign?.diskBudget,
+      recipe.settings.diskBudget,
       workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN').map(({ command }) => command) : [],
       remote?.shepherd,
     ],

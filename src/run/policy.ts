@@ -30,10 +30,10 @@ export function policyOf(layout: Layout, placement: Placement | undefined, optio
   return {
     needsOf: (stage) => needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(places.taskOf(stage))),
     supplyOf: (name) => getOrCreate(supplies, name, () => supplyOf(recipe, backendNamed(recipe, name))),
-    keepGoing: options.keepGoing === true || recipe.campaign?.keepGoing === true,
-    clean: options.clean !== false && recipe.campaign?.clean === true,
-    diskBudget: recipe.campaign?.diskBudget,
-    frugal: recipe.campaign !== undefined,
+    keepGoing: options.keepGoing === true || recipe.settings.keepGoing,
+    clean: options.clean !== false && recipe.settings.clean,
+    diskBudget: recipe.settings.diskBudget,
+    frugal: recipe.settings.elastic,
   };
 }
 
@@ -91,7 +91,8 @@ export function largestOn(recipe: Recipe, backend: Backend): Size {
 export function providerOf(recipe: Recipe, backend: Backend, jobs: number | undefined): Provider {
   const docker = recipe.tasks.some((task) => task.backend.name === backend.name && task.operator.type === 'docker_run');
   return providerFor(backend, {
-    campaign: recipe.campaign !== undefined,
+    elastic: recipe.settings.elastic,
+    survivesOutages: recipe.settings.survivesOutages,
     jobs,
     docker,
     largest: largestOn(recipe, backend),
@@ -106,7 +107,7 @@ function supplyOf(recipe: Recipe, backend: Backend): Supply {
   if (backend.type !== 'slurm') return { nodes: backend.nodes, mostAllocations: 1 };
   // Named nodes or raw options may fix the size of the request in ways that fewer nodes would contradict.
   const isFixed =
-    !recipe.campaign ||
+    !recipe.settings.elastic ||
     backend.includeNodes.length > 0 ||
     backend.extraArgs.some((arg) => /^(-[nNw]|--(ntasks|nodes|nodelist)(=|$))/.test(arg));
   const largest = largestOn(recipe, backend);
@@ -121,9 +122,9 @@ function supplyOf(recipe: Recipe, backend: Backend): Supply {
 function backendsNamedBy({ recipe, findings }: Layout, task: Task): string[] {
   const { shellNames } = findings.get(task)!.reading;
   const variables = [...recipe.variables.values(), ...task.variables.values()].filter(
-    ({ name }) => !recipe.campaign || shellNames.has(name),
+    ({ name }) => recipe.settings.exportsAll || shellNames.has(name),
   );
-  const artifacts = recipe.artifacts.filter(({ name }) => !recipe.campaign || shellNames.has(name));
+  const artifacts = recipe.artifacts.filter(({ name }) => recipe.settings.exportsAll || shellNames.has(name));
   const texts = [
     ...[task.setup, task.script, [...task.env.values()]].flat(),
     ...[task.operator, ...task.readiness, ...task.failure, ...variables].flatMap((holder) => holder.texts),
@@ -134,7 +135,7 @@ function backendsNamedBy({ recipe, findings }: Layout, task: Task): string[] {
     references.some(({ path }) => path[0] === root && (typeof path[1] !== 'string' || matches(path[1])));
   const isNamed = (backend: Backend): boolean =>
     isRead('backends', (name) => name === backend.name) ||
-    (!recipe.campaign &&
+    (recipe.settings.placesAhead &&
       isRead('task', (name) => recipe.tasks.some((other) => other.backend === backend && name.startsWith(other.name))));
   return recipe.backends.filter(isNamed).map(allocationsOf);
 }

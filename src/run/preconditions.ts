@@ -46,7 +46,7 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
       }
     },
   );
-  for (const task of recipe.campaign ? tasks : []) {
+  for (const task of recipe.settings.placesAhead ? [] : tasks) {
     const shortage = gpuShortage(task.backend, needsOf(task, undefined).gpus);
     if (shortage) unmet.push({ message: `task "${task.name}" ${shortage}`, at: task.resources.at ?? task.at });
   }
@@ -73,7 +73,7 @@ export function oversized(recipe: Recipe): Diagnostic[] {
     const seconds = (isFirst && groups.get(group)!.seconds(({ timeout }) => timeout)) || task.timeout;
     // sflow's recipes give timeouts that they never meant to reach, and inside a job the backend's time plays no part.
     const limit =
-      recipe.campaign && !providerOf(recipe, backend, undefined).enclosingJobId
+      recipe.settings.elastic && !providerOf(recipe, backend, undefined).enclosingJobId
         ? slurmSeconds(backend.time)
         : undefined;
     const excess = [
@@ -81,7 +81,7 @@ export function oversized(recipe: Recipe): Diagnostic[] {
       backend.memory &&
         memory > backend.memory &&
         `${formatSize(memory)}, where a node has ${formatSize(backend.memory)}`,
-      recipe.campaign && hostCount > backend.nodes && `${hostCount} nodes, where it has ${backend.nodes}`,
+      !recipe.settings.placesAhead && hostCount > backend.nodes && `${hostCount} nodes, where it has ${backend.nodes}`,
       limit &&
         seconds &&
         seconds > limit &&

@@ -57,9 +57,9 @@ function environmentOf(recipe: Recipe, { lines, env }: Preflight, scopes: Scopes
   const scope = scopes.of();
   const artifacts = scope.get('artifacts') as Mapping;
   const names = new Set(
-    recipe.campaign
-      ? lines.flatMap((line) => shellNamesIn(line.render(scope)))
-      : [...artifacts.keys(), ...recipe.variables.keys()].filter((name) => /^[A-Za-z_]\w*$/.test(name)),
+    recipe.settings.exportsAll
+      ? [...artifacts.keys(), ...recipe.variables.keys()].filter((name) => /^[A-Za-z_]\w*$/.test(name))
+      : lines.flatMap((line) => shellNamesIn(line.render(scope))),
   );
   const values: Record<string, string> = {};
   for (const name of names) {

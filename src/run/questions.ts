@@ -7,6 +7,7 @@ import { changesOf, describeChange } from '../plan/reasons.ts';
 import type { Workload } from '../plan/workload.ts';
 import type { ForeignPath } from '../products/ownership.ts';
 import { indented } from '../common/wording.ts';
+import { recordedSettings } from '../recipe/settings.ts';
 
 const MOST_INSTANCES = 1000;
 const MOST_CORE_SECONDS = 3600;
@@ -106,7 +107,7 @@ async function foreignPathsOf({ layout: { graph, inspector } }: Plan, workload: 
   const left = new Map(graph.stages.map((stage) => [stage, SAMPLE]));
   const makers = new Set(graph.stages.filter(({ products }) => products.some(({ life }) => life === 'final')));
   const looks: { unitTask: UnitTask; replica: number; isAll: boolean }[] = [];
-  for (const unitTask of graph.outline.campaign ? workload.unitTasks : []) {
+  for (const unitTask of recordedSettings(graph.outline).usesUnitDirs ? workload.unitTasks : []) {
     const stage = graph.stageOf(unitTask);
     const sample = left.get(stage) ?? 0;
     if (sample <= 0 && !makers.has(stage)) continue;

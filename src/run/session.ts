@@ -71,7 +71,7 @@ export class Session {
     this.results = new ResultFiles(layout.places);
     const options = {
       journal,
-      isCampaign: layout.recipe.campaign !== undefined,
+      survivesOutages: layout.recipe.settings.survivesOutages,
       signal,
       notice,
       tell: this.tell,

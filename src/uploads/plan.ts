@@ -42,7 +42,7 @@ export function planUpload(
 export function archiveKey(context: LaunchContext, { target, to }: UploadAll): string {
   const { recipe, runDir, scopes } = context.places;
   const given = to?.render(context.withRun(scopes.of())) ?? '';
-  const usual = `${recipe.campaign ? recipe.name : basename(runDir)}.zip`;
+  const usual = `${recipe.settings.stateDir ? recipe.name : basename(runDir)}.zip`;
   return keyOf(target.prefix, isFolderKey(given) ? given + usual : given);
 }
 

@@ -78,12 +78,12 @@ export class Uploader {
     for (const upload of places.taskOf(places.graph.stageOf(instance.unitTask)).uploads) {
       try {
         const sent = await this.sendFiles(instance, upload, context, scope);
-        if (!places.recipe.campaign) this.office.notice(`Uploaded ${sent} for ${name}.`);
+        if (places.recipe.settings.listsInstances) this.office.notice(`Uploaded ${sent} for ${name}.`);
       } catch (error) {
         if (this.signal.aborted) return { cause: 'interrupted', message: 'the run was stopped during its upload' };
         const message = `to storage "${upload.target.name}" failed: ${messageOf(error)}`;
         const isOwed = upload.onError !== 'fail' && error instanceof StorageError;
-        const later = isOwed ? `\n${places.recipe.campaign ? 'The next run' : '--resume'} will send it.` : '';
+        const later = isOwed ? `\n${places.recipe.settings.stateDir ? 'The next run' : '--resume'} will send it.` : '';
         if (upload.onError !== 'fail' || failure)
           this.office.notice(`Warning: the upload of ${name} ${message}${later}`);
         else if (error instanceof StorageError) failure = new Undelivered(`its upload ${message}`);

@@ -4,6 +4,7 @@ import { counted, shortened, someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
 import type { Stage } from '../plan/stages.ts';
+import { recordedSettings } from '../recipe/settings.ts';
 import { type CountsByTask, countsTable, progressOf, totalOf } from './counts.ts';
 import {
   blockedBy,
@@ -164,7 +165,7 @@ function runAgain({ history, overview }: View, argv: readonly string[]): string 
       const secret = withheld.find((name) => word.includes(`${name}=`));
       return secret ? `${word.slice(0, word.indexOf(`${secret}=`))}${secret}=...` : word;
     });
-  const resumes = overview.graph.outline.campaign || words.includes('--resume');
+  const resumes = recordedSettings(overview.graph.outline).continues || words.includes('--resume');
   return commandLine(['spflow', ...words, ...(resumes ? [] : ['--resume'])]);
 }
 

@@ -54,7 +54,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
     hash: hashOf(proposal),
     to_run: workload.total,
     counts: Object.fromEntries(counts),
-    tasks: verbose || !recipe.campaign ? instancesOf(proposal) : [],
+    tasks: verbose || recipe.settings.listsInstances ? instancesOf(proposal) : [],
     unlisted: workload
       .unlisted()
       .map(({ kind, parents, estimate }) => ({ kind: kind.name, parents, estimate: estimate ?? null })),
@@ -97,7 +97,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
     section('Overrides:', recipe.overrides.map(placed)),
     taskTable(proposal),
     unlisted,
-    verbose || (!recipe.campaign && workload.total <= 100) ? instanceLines(proposal) : [],
+    verbose || (recipe.settings.listsInstances && workload.total <= 100) ? instanceLines(proposal) : [],
     section(
       'Would ask Slurm for:',
       requests.flatMap(({ command, tasks }) => (tasks ? [] : commandLine(command))),
@@ -122,8 +122,10 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   const closing = `${recipe.name}: ${counted(workload.total, 'instance')} to run. Plan ${hashOf(proposal)}; nothing was ${proposal.remote ? 'started yet' : 'written'}.`;
   const forecast = await forecastFor(proposal, options);
   const offer =
-    recipe.campaign && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];
-  return paragraphs(plainly, forecast ? (await import('../forecast/text.ts')).forecastText(forecast) : offer, [closing]);
+    recipe.settings.elastic && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];
+  return paragraphs(plainly, forecast ? (await import('../forecast/text.ts')).forecastText(forecast) : offer, [
+    closing,
+  ]);
 }
 
 function preflightOf({ plan, workload }: Proposal): string[] {
@@ -143,7 +145,7 @@ async function forecastFor(
   const toCome = sum(workload.unlisted().map(({ kind, parents, estimate = parents }) => estimate * kind.stages.length));
   const all = sum([...workload.stages.values()].map(({ total }) => total));
   const isInstant = workload.total + toCome <= INSTANT.toRun && all <= INSTANT.inAll;
-  if (!options.forecast && !(plan.layout.recipe.campaign && workload.total > 0 && isInstant)) return undefined;
+  if (!options.forecast && !(plan.layout.recipe.settings.elastic && workload.total > 0 && isInstant)) return undefined;
   return (await import('../forecast/forecast.ts')).forecastOf(plan, placement, options);
 }
 

@@ -66,7 +66,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, sessi
       'Ask for less in its resources, or for more in the backend.',
     ];
   }
-  const budget = recipe.campaign!.diskBudget!;
+  const budget = recipe.settings.diskBudget!;
   if (store.estimate(stage) > budget)
     return [
       `${graph.nameOf(unitTask)} needs an estimated ${formatSize(store.estimate(stage))}, more than the whole disk budget of ${formatSize(budget)}. Raise disk_budget, or correct the sizes of its products.`,

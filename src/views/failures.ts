@@ -5,6 +5,7 @@ import { describeCheck, type Findings } from '../journal/shortfalls.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Overview } from '../plan/overview.ts';
 import { tailOf } from '../probes/reasons.ts';
+import { recordedSettings } from '../recipe/settings.ts';
 import { type Instance, lastStart, type View, verdictOf } from './view.ts';
 import { oneLine, printable } from '../common/wording.ts';
 
@@ -61,7 +62,7 @@ export function describeLine(at: FailedLine | undefined): string | undefined {
 /** The end of what the latest attempt printed. */
 export async function lastLines(view: View, instance: Instance, lines: number): Promise<string[]> {
   const start = lastStart(view, instance);
-  const prefixed = !view.overview.graph.outline.campaign;
+  const prefixed = recordedSettings(view.overview.graph.outline).prefixesLogs;
   return start ? (await tailOf({ path: start.log, from: start.logFrom, prefixed }, lines)).map(printable) : [];
 }
 

@@ -85,7 +85,7 @@ function uploadsOf({ recipe, graph, places, history }: Layout, placement: Placem
           const waits = [upload.from, upload.to].some((text) =>
             text?.references.some(({ path }) => path[0] === 'results'),
           );
-          if (error instanceof UserError && (waits || recipe.campaign)) return { ...unresolved, task };
+          if (error instanceof UserError && (waits || recipe.settings.usesUnitDirs)) return { ...unresolved, task };
           throw error;
         }
       });

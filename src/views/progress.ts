@@ -19,7 +19,7 @@ import { Throttle } from './live/throttle.ts';
 import { oneLine, printable } from '../common/wording.ts';
 
 export interface ProgressOptions {
-  readonly isCampaign: boolean;
+  readonly prefixesLogs: boolean;
   /** Each start and end, as opposed to a summary now and then. */
   readonly listsEvents: boolean;
   readonly echoesOutput: boolean;
@@ -108,7 +108,7 @@ export class ProgressDisplay {
   }
 
   private ended({ name, record, start }: RunEvent & { type: 'ended' }): void {
-    const { listsEvents, isCampaign } = this.options;
+    const { listsEvents, prefixesLogs } = this.options;
     const { failure, seconds = 0 } = record ?? {};
     if (!record || failure?.cause === 'interrupted') {
       if (listsEvents) this.say(`stopped  ${name}`);
@@ -120,7 +120,7 @@ export class ProgressDisplay {
       if (listsEvents) tell(shortened(oneLine(failure.message), 300));
       // The bars list the failures that stand, and not those that a retry may mend.
       else if (!(this.inline && start?.lastTry) && ++this.failures <= MOST_FAILURES_LISTED)
-        this.telling = this.telling.then(() => gistOf(record, start, isCampaign)).then(tell);
+        this.telling = this.telling.then(() => gistOf(record, start, prefixesLogs)).then(tell);
     }
   }
 

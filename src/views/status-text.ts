@@ -1,6 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
+import { recordedSettings } from '../recipe/settings.ts';
 import { countsTable, longTable, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
@@ -41,7 +42,7 @@ export function statusText(status: Status, all: boolean, seesEdits: boolean): st
       Interrupted: some(status.interrupted.map(({ instance }) => instance)),
       State: status.state_dir,
       Edits:
-        status.campaign && status.state === 'done' && !seesEdits
+        recordedSettings(status).continues && status.state === 'done' && !seesEdits
           ? 'not looked for; add -f RECIPE to see what they would redo'
           : undefined,
     }),

@@ -12,7 +12,7 @@ const large = campaign({ cpus: 8, memory: 16 * GB });
 test("a plain recipe makes sflow's request, whatever its tasks need", () => {
   const settings = { account: 'a', partition: 'p', nodes: 2, time: '1:00:00', gpusPerNode: 4, extraArgs: ['--qos=q'] };
   assert.equal(
-    salloc({ ...settings, includeNodes: ['n1', 'n2'], excludeNodes: ['n3'] }, { ...large, campaign: false }),
+    salloc({ ...settings, includeNodes: ['n1', 'n2'], excludeNodes: ['n3'] }, { ...large, elastic: false }),
     'salloc --account a --partition p --nodes 2 --time 1:00:00 --job-name survey --nodelist n1,n2 --exclude n3 ' +
       '--no-shell --no-kill --comment=TOKEN --qos=q',
   );

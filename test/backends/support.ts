@@ -6,8 +6,12 @@ import { queuedJobs } from '../support/services.ts';
 import { workspace } from '../support/workspace.ts';
 
 export const GB = 2 ** 30;
-export const plain = { campaign: false, largest: { cpus: 1, memory: 0, gpus: 0 } };
-export const campaign = (largest = {}) => ({ campaign: true, largest: { ...plain.largest, ...largest } });
+export const plain = { elastic: false, survivesOutages: false, largest: { cpus: 1, memory: 0, gpus: 0 } };
+export const campaign = (largest = {}) => ({
+  elastic: true,
+  survivesOutages: true,
+  largest: { ...plain.largest, ...largest },
+});
 
 export function slurmBackend(settings = {}) {
   const lists = { includeNodes: [], excludeNodes: [], extraArgs: [] };

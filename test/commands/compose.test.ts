@@ -112,14 +112,17 @@ function meaningOf(request) {
     });
   const tasks = recipe.tasks.map((task) => {
     const scope = overlay(mappingOf({ unit, parent: unit }), scopes.of(task, task.replicas?.sweep(0)));
-    const exported = recipe.campaign ? [] : [...recipe.variables.keys(), ...task.variables.keys()];
+    const exported = recipe.settings.exportsAll ? [...recipe.variables.keys(), ...task.variables.keys()] : [];
     const env = Object.fromEntries([
       ...exported.map((name) => [name, toText(scope.get('variables').get(name))]),
       ...[...task.env].map(([name, text]) => [name, JSON.parse(describe(text, scope))]),
     ]);
     return { ...JSON.parse(describe(task, scope)), env };
   });
-  return { tasks, rest: describe([recipe.name, recipe.artifacts, recipe.backends, recipe.campaign], scopes.of()) };
+  return {
+    tasks,
+    rest: describe([recipe.name, recipe.artifacts, recipe.backends, recipe.settings, recipe.kinds], scopes.of()),
+  };
 }
 
 function assertComposes(w, request) {

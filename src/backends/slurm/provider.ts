@@ -103,7 +103,7 @@ async function submitUntilTaken(
     } catch (error) {
       const isPassing = (line: string): boolean => TRY_LATER.test(line) || NO_ANSWER.test(line);
       const why = error instanceof RequestRefused ? error.message.split('\n').slice(1).find(isPassing) : undefined;
-      if (why === undefined || !needs.campaign) throw error;
+      if (why === undefined || !needs.survivesOutages) throw error;
       options.onNotice(`Slurm has not taken the request, and will be asked again: ${why}`);
       await pause(delay, undefined, { signal: options.signal }).catch(() => options.signal.throwIfAborted());
       // Should the request have turned up after all, it must not be held beside the next.
@@ -118,13 +118,16 @@ async function submitUntilTaken(
 
 async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptions): Promise<string> {
   try {
-    return await allocate(sallocCommand(backend, needs, options.token), { ...options, isPatient: needs.campaign });
+    return await allocate(sallocCommand(backend, needs, options.token), {
+      ...options,
+      isPatient: needs.survivesOutages,
+    });
   } catch (error) {
     // A site that does not count memory often declares 1 MB a node, and so rejects the --mem that spflow added.
     const mayBeOurFlag =
       error instanceof RequestRefused &&
       error.message.includes('Memory specification can not be satisfied') &&
-      needs.campaign &&
+      needs.elastic &&
       needs.largest.memory > 0 &&
       backend.memory === undefined;
     if (!mayBeOurFlag || /^SelectTypeParameters\s*=.*MEMORY/im.test(await ask('scontrol', 'show', 'config')))
@@ -138,7 +141,7 @@ async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptio
 async function readAllocation(
   jobId: string,
   backend: SlurmBackend,
-  { campaign }: Needs,
+  { survivesOutages }: Needs,
   tenancy: Tenancy,
   { signal, onNotice }: AcquireOptions,
 ): Promise<Allocation | undefined> {
@@ -150,7 +153,7 @@ async function readAllocation(
   };
   const onSilence = (error: SlurmUnanswered): void => {
     if (++reads !== MOST_READS) return;
-    if (!campaign) throw error;
+    if (!survivesOutages) throw error;
     onNotice(`Slurm is not answering, and will be asked again: ${error.message}`);
   };
   return insist(read, onSilence, signal).finally(() => signal.throwIfAborted());

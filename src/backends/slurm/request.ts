@@ -43,15 +43,15 @@ export function checkExtraArgs(backend: SlurmBackend): void {
 }
 
 /** Whether nothing in a campaign's backend says how many CPUs to take, so that it gets those of its largest task. */
-export function takesFewestCpus({ cpus, extraArgs }: SlurmBackend, { campaign }: Needs): boolean {
-  return campaign && cpus === undefined && !extraArgs.some((arg) => SETS_CPUS.test(arg) || WHOLE_NODE.test(arg));
+export function takesFewestCpus({ cpus, extraArgs }: SlurmBackend, { elastic }: Needs): boolean {
+  return elastic && cpus === undefined && !extraArgs.some((arg) => SETS_CPUS.test(arg) || WHOLE_NODE.test(arg));
 }
 
 /** The backend's own size, or else, in a campaign, room for the largest task where the extra arguments are silent. */
 function sizeFlags(backend: SlurmBackend, needs: Needs): string[] {
-  const { campaign, largest } = needs;
+  const { elastic, largest } = needs;
   const says = (option: RegExp): boolean => backend.extraArgs.some((arg) => option.test(arg));
-  const isOpen = (option: RegExp): boolean => campaign && !says(option);
+  const isOpen = (option: RegExp): boolean => elastic && !says(option);
   const wholeNode = says(WHOLE_NODE);
   const flags: string[] = [];
 

@@ -91,8 +91,8 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   writeOutput(path, script, { ...writing, executable: true });
   for (const folder of logFolders(sbatch)) mkdirSync(folder, { recursive: true });
   if (!options.submit) return { script, path };
-  if (isShepherd) {
-    const { stateDir } = recipe.campaign!;
+  const { stateDir } = recipe.settings;
+  if (isShepherd && stateDir) {
     const jobId = await submitShepherd({ stateDir, script: path, options: sbatch.flat() }, token);
     rememberRun(cwd, stateDir);
     return { script, path, jobId, isShepherd, outputDir: stateDir };
@@ -104,7 +104,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
     script,
     path,
     jobId,
-    outputDir: recipe.campaign?.stateDir ?? join(recipe.outputDir, `${jobId}-${recipe.name}-*`),
+    outputDir: stateDir ?? join(recipe.outputDir, `${jobId}-${recipe.name}-*`),
   };
 }
 
@@ -146,7 +146,7 @@ function checkFit(recipe: Recipe, options: BatchOptions): void {
   if (gpusPerNode !== undefined && (own.gpusPerNode ?? gpusPerNode) !== gpusPerNode) {
     warn(options, `The recipe's ${counted(own.gpusPerNode!, 'GPU')} a node are used, not --gpus-per-node.`);
   }
-  if (recipe.campaign) return;
+  if (!recipe.settings.placesAhead) return;
   if (nodes > own.nodes) warn(options, `The job has ${nodes} nodes, but backend "${own.name}" asks for ${own.nodes}.`);
   const inJob = (backend: Backend): Backend =>
     backend.type === 'slurm'

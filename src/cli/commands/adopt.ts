@@ -13,7 +13,8 @@ const MOST_REFUSALS = 20;
 
 export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
   const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), async (planned, isChosen) => {
-    if (!planned.recipe.campaign) throw new UserError('Only a campaign has products to adopt. Name one with -f.');
+    if (!planned.recipe.settings.usesUnitDirs)
+      throw new UserError('Only a campaign has products to adopt. Name one with -f.');
     const adoption = await adoptProducts(planned, isChosen);
     await ask(uncheckedQuestion(adoption.unchecked), options);
     return adoption;

@@ -23,5 +23,5 @@ async function patientOf(options: CampaignOptions): Promise<Patient> {
     return (options.stateDir ?? rememberedRun(process.cwd())) ? locate(options) : {};
   }
   const recipe = (await import('../../recipe/load.ts')).loadRecipe(requestOf(options));
-  return recipe.campaign || options.stateDir ? locate(options) : { recipe, ...lastRunFolders(recipe) };
+  return recipe.settings.stateDir || options.stateDir ? locate(options) : { recipe, ...lastRunFolders(recipe) };
 }

@@ -16,7 +16,7 @@ export async function main(files: string[], options: RecipeOptions & JsonOptions
     diagnostics.map(({ message, at }) => ({ message, file: at?.file, line: at?.line, column: at?.column }));
   try {
     const { recipe, unmet } = await checkRecipe(requestOf(options, files));
-    if (recipe.campaign) await checkUnits(recipe);
+    if (recipe.settings.stateDir) await checkUnits(recipe, recipe.settings.stateDir);
     const warnings = [...recipe.warnings, ...unmet];
     if (wantsJson(options)) {
       const { name: workflow, overrides } = recipe;
@@ -46,8 +46,7 @@ export async function main(files: string[], options: RecipeOptions & JsonOptions
 }
 
 /** Reads the lists of units and checks the product paths, as the first run would. */
-async function checkUnits(recipe: Recipe): Promise<void> {
-  const { stateDir } = recipe.campaign!;
+async function checkUnits(recipe: Recipe, stateDir: string): Promise<void> {
   // No journal is there, so the campaign's own state plays no part.
   const layout = await Layout.of(recipe, new History(join(stateDir, 'none')), stateDir);
   await layout.lists.observeAll();

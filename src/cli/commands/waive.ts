@@ -15,7 +15,8 @@ export async function main(selectors: string[], options: AmendOptions & { reason
     throw new UserError(`--reason takes a text of up to ${MOST_CHARACTERS} characters, which every report will show.`);
   const { result, toRun } = await amend(selectors, options, (layout, _, office) => {
     const { recipe, graph, identities } = layout;
-    if (!recipe.campaign) throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
+    if (!recipe.settings.usesUnitDirs)
+      throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
     identities.workAll();
     const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(identities));
     const once = new Map(chosen.map((instance) => [graph.nameOf(instance.unitTask, instance.replica), instance]));

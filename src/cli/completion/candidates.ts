@@ -84,8 +84,8 @@ async function selectors(line: Line): Promise<string[]> {
   const options = optionsOf(line);
   const [, name, opening] = /^([^=[]+)([=[])/.exec(line.typed) ?? [];
   if (name === undefined && options.file) {
-    const { tasks, campaign } = recipeOf(line);
-    return openingsOf(tasks, campaign?.kinds ?? []);
+    const { tasks, kinds } = recipeOf(line);
+    return openingsOf(tasks, kinds);
   }
   const { state } = new History((await locate(options)).stateDir);
   if (!state.outline) return [];

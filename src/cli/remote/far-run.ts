@@ -197,9 +197,9 @@ function gpusWanted({ recipe, placement }: Checked): number {
 
 async function sendShepherd(prepared: Prepared, { runDir, stateDir }: Folders, nonce: string): Promise<string> {
   const { request, options, checked, sbatch = [] } = prepared;
-  const { files, campaign } = checked.recipe;
+  const { files, settings } = checked.recipe;
   const script = resolve(FAR_DIR, 'launches', `${nonce}.sh`);
-  const flags = driverFlags({ ...options, runDir: campaign ? undefined : runDir });
+  const flags = driverFlags({ ...options, runDir: settings.stateDir ? undefined : runDir });
   writeOutput(script, batchScript(sbatch, { ...withoutDeclaredSecrets(request, checked.recipe), files }, flags, true), {
     secret: true,
     executable: true,

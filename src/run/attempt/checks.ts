@@ -19,7 +19,7 @@ export function checksOf(places: Places, unitTask: UnitTask, replica: number): C
   });
   // Measuring walks the whole product, which is only worth it under a budget.
   const weigh =
-    places.recipe.campaign?.diskBudget === undefined
+    places.recipe.settings.diskBudget === undefined
       ? []
       : temporaryProducts(stage).map((product) => products[product]!);
   return { paths: [...products, ...lists], weigh, floors };

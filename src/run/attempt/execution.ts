@@ -199,7 +199,7 @@ export class Execution {
     const start = this.start!;
     if (this.stoppedFor) return;
     if (streamed) this.output = this.follow(slot, start, prepared);
-    const linger = !session.layout.recipe.campaign && !step;
+    const linger = !session.layout.recipe.settings.endsBackground && !step;
     const request = {
       id,
       command,
@@ -275,7 +275,7 @@ export class Execution {
   }
 
   private get canBeJudgedLate(): boolean {
-    return this.session.layout.recipe.campaign !== undefined && !this.start!.streamed && !this.readiness;
+    return this.session.layout.recipe.settings.survivesOutages && !this.start!.streamed && !this.readiness;
   }
 
   private yieldTo({ paths }: ForeignPathsError): Outcome {
@@ -299,7 +299,7 @@ export class Execution {
   }
 
   private get mayBeExcused(): boolean {
-    return this.attempt.excusable && this.session.layout.recipe.campaign !== undefined;
+    return this.attempt.excusable && this.session.layout.recipe.settings.survivesOutages;
   }
 
   private lossOf(words: string): Failure {
@@ -334,7 +334,7 @@ export class Execution {
     return new StreamedOutput(runner.channel.output!, {
       endMark: start.id,
       log: start.log,
-      prefixedAs: this.session.layout.recipe.campaign ? undefined : name,
+      prefixedAs: this.session.layout.recipe.settings.prefixesLogs ? name : undefined,
       completionToken: step?.completionToken,
       onLines: (lines) => this.session.printed(name, lines),
       onError: (error) =>

@@ -42,9 +42,9 @@ export async function explainFailure(
   const items = [...task.setup, ...task.script];
   const reports = said('line ').map((text) => text.trim().split(/ +/));
   const heights = reports[0]?.[0]?.split(',').map(Number);
-  const tail = await tailOf({ path: start.log, from: start.logFrom, prefixed: !recipe.campaign }, 5);
+  const tail = await tailOf({ path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs }, 5);
   const unset =
-    recipe.campaign &&
+    recipe.settings.strictShell &&
     UNSET.exec(tail.findLast((text) => text.includes(`${instanceName(start)}: `) && UNSET.test(text)) ?? '');
   if (unset) {
     const [, number, name] = unset;

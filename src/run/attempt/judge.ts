@@ -96,7 +96,7 @@ export class Judge {
 
     if (!stage.service) failure = (await this.inputs?.after(start)) ?? failure;
 
-    const log = { path: start.log, from: start.logFrom, prefixed: !recipe.campaign };
+    const log = { path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs };
     if (completeness?.reasons && (failure || completion.names.length > 0 || faultsOf(verdict).length > 0))
       verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
     if (!failure) {
@@ -121,7 +121,9 @@ export class Judge {
     }
     // A compute node's own disk cannot be tried from here.
     const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
-    const full = recipe.campaign && (await fullPlace([places.dirOf(instance.unitTask, instance.replica), ...seen]));
+    const full =
+      recipe.settings.survivesOutages &&
+      (await fullPlace([places.dirOf(instance.unitTask, instance.replica), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -147,17 +149,17 @@ export class Judge {
       const path = places.ownPath(result.file, unitTask, replica);
       if (writtenElsewhere && this.neededResults.has(stage.name)) await untilVisible([path], 5000);
       parsed = await readResultFile(path);
-      if (!recipe.campaign && !isWithin(path, places.dirOf(unitTask, replica))) {
+      if (!recipe.settings.journalsResults && !isWithin(path, places.dirOf(unitTask, replica))) {
         parsed = { ...parsed, ok: false, values: {}, errors: [`${path} is outside the task's folder`] };
       }
     } else if (result) {
       parsed = await collectResults(result.patterns, log);
     }
     const outputs = patterns.length > 0 ? await collectOutputs(patterns, log) : undefined;
-    const results = withoutNumerals({ ...(recipe.campaign && outputs), ...parsed?.values });
+    const results = withoutNumerals({ ...(recipe.settings.journalsResults && outputs), ...parsed?.values });
     const lacking = [...(this.neededResults.get(stage.name) ?? [])].find((name) => !Object.hasOwn(results, name));
     if (lacking) throw new UserError(`result ${lacking} was not found in ${parsed?.source.path ?? log.path}`);
-    if (recipe.campaign && parsed?.ok === false)
+    if (recipe.settings.journalsResults && parsed?.ok === false)
       throw new UserError(parsed.errors[0] ?? 'a required result was not found');
     const texts = Object.entries(parsed?.texts ?? {}).filter(
       ([name, text]) => typeof results[name] === 'number' && String(results[name]) !== text,

@@ -11,7 +11,7 @@ export function logsOf(session: Session, own: Instance, logger: string | undefin
   return loggersOf(layout, own, logger).flatMap((instance) => {
     const live = session.executionOf(instance);
     const start = live ? live.start : startOfSuccess(layout, instance);
-    return start ? [{ path: start.log, from: start.logFrom, prefixed: !layout.recipe.campaign }] : [];
+    return start ? [{ path: start.log, from: start.logFrom, prefixed: layout.recipe.settings.prefixesLogs }] : [];
   });
 }
 

@@ -14,7 +14,7 @@ export class ResultFiles {
 
   write({ unitTask, replica }: Instance, { parsed, outputs }: Judgement): void {
     const { places } = this;
-    if (places.recipe.campaign) return;
+    if (places.recipe.settings.journalsResults) return;
     const task = places.instanceStem(unitTask, replica);
     const dir = places.dirOf(unitTask, replica);
     if (outputs) {

@@ -51,7 +51,7 @@ export async function clearProducts(
     checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
     lastTry: attempt.lastTry || undefined,
     log,
-    logFrom: openSection(log, attempt, layout.recipe.campaign !== undefined),
+    logFrom: openSection(log, attempt, !layout.recipe.settings.prefixesLogs),
     cpus: grant.cpus,
     memory: grant.memory || undefined,
     timeout: attempt.timeout,

@@ -18,7 +18,7 @@ export const CLOSING_PATIENCE_MS = 120_000;
 
 export interface ExecutorOptions {
   readonly journal: Journal;
-  readonly isCampaign: boolean;
+  readonly survivesOutages: boolean;
   /** Aborted when the run stops. */
   readonly signal: AbortSignal;
   nextRunnerName(): string;
@@ -83,7 +83,7 @@ function executorIn(
   options: ExecutorOptions,
   onReleased: () => void,
 ): Executor {
-  const { journal, isCampaign, notice, nextRunnerName } = options;
+  const { journal, survivesOutages, notice, nextRunnerName } = options;
   const maxSteps = backend.type === 'slurm' ? backend.maxSteps : 0;
   const steps = new Steps(allocation, { stateDir: journal.stateDir, maxSteps, nextName: nextRunnerName });
   const status: Allocation['status'] = async () => {
@@ -104,7 +104,7 @@ function executorIn(
       let silences = 0;
       await insist(allocation.release, (error) => {
         if (options.signal.aborted) giveUpAt ??= Date.now() + CLOSING_PATIENCE_MS;
-        if (!isCampaign || Date.now() > (giveUpAt ?? Number.POSITIVE_INFINITY)) throw error;
+        if (!survivesOutages || Date.now() > (giveUpAt ?? Number.POSITIVE_INFINITY)) throw error;
         if (silences++ === 0) notice(`Waiting for Slurm to take job ${allocation.jobId} back.`);
       });
       onReleased();

@@ -23,21 +23,21 @@ export function environmentOf(places: Places, instance: Instance, setting: Setti
   const { recipe, graph } = places;
   const { scope, named, gpus } = setting;
   const task = places.taskOf(graph.stageOf(instance.unitTask));
-  const isWanted = (name: string): boolean => !recipe.campaign || named.has(name);
+  const isWanted = (name: string): boolean => recipe.settings.exportsAll || named.has(name);
   const env: Record<string, string> = {};
   // Without a terminal Python would hold back the very lines that a probe waits for.
-  if (!setting.hasTerminal && (!recipe.campaign || task.readiness.length + task.failure.length > 0))
+  if (!setting.hasTerminal && (recipe.settings.prefixesLogs || task.readiness.length + task.failure.length > 0))
     env.PYTHONUNBUFFERED = process.env.PYTHONUNBUFFERED ?? '1';
   for (const { name } of recipe.artifacts.filter((artifact) => isWanted(artifact.name))) {
     env[name] = toText(((scope.get('artifacts') as Mapping).get(name) as Mapping).get('path')!);
   }
   const variables = scope.get('variables') as Mapping;
   const swept = task.replicas?.sweep(instance.replica);
-  for (const name of recipe.campaign ? [...named, ...(swept?.keys() ?? [])] : variables.keys()) {
+  for (const name of recipe.settings.exportsAll ? variables.keys() : [...named, ...(swept?.keys() ?? [])]) {
     const value = variables.get(name);
     if (value !== undefined && /^[A-Za-z_]\w*$/.test(name)) env[name] = toText(value);
   }
-  if (!recipe.campaign || [...named].some((name) => name.startsWith('SFLOW_')))
+  if (recipe.settings.exportsAll || [...named].some((name) => name.startsWith('SFLOW_')))
     Object.assign(env, reserved(places, instance, setting));
   if (gpus?.length) env.CUDA_VISIBLE_DEVICES = env.SFLOW_GPU_PLAN = gpus.join(',');
   for (const [name, text] of task.env) env[name] = text.render(scope);

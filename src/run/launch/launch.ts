@@ -35,14 +35,14 @@ export interface Prepared {
 }
 
 export function isStreamed(places: Places, unitTask: UnitTask, { jobId }: Executor['allocation']): boolean {
-  return !places.recipe.campaign || (jobId !== undefined && isOwnStep(places, unitTask));
+  return places.recipe.settings.prefixesLogs || (jobId !== undefined && isOwnStep(places, unitTask));
 }
 
 /** As in sflow, the bash and python operators never become a step. */
 function isOwnStep(places: Places, unitTask: UnitTask): boolean {
   const task = places.taskOf(places.graph.stageOf(unitTask));
   return (
-    (!places.recipe.campaign || wantsOwnStep(task)) &&
+    (places.recipe.settings.stepPerTask || wantsOwnStep(task)) &&
     (task.operator.type === 'srun' || task.operator.type === 'apptainer')
   );
 }
@@ -85,11 +85,11 @@ export function prepareLaunch(
   const named = layout.findings.get(task)!.reading.shellNames;
   const hasTerminal = operator.type === 'srun' && operator.fields.unbuffered === true;
   const env = environmentOf(places, attempt, { allocation, hosts, scope, named, gpus, hasTerminal });
-  const isGather = recipe.campaign !== undefined && !stage.of.parent;
+  const isGather = recipe.settings.usesUnitDirs && !stage.of.parent;
   const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, attempt) : undefined;
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
-  const cwd = recipe.campaign ? places.dirOf(unitTask, replica) : process.cwd();
+  const cwd = recipe.settings.usesUnitDirs ? places.dirOf(unitTask, replica) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
   const artifactPaths = (): string[] =>
     artifacts.keys().map((name) => toText((artifacts.get(name) as Mapping).get('path')!));
@@ -102,17 +102,20 @@ export function prepareLaunch(
   const mayContain =
     podsShareFiles || operator.type === 'apptainer' || operator.type === 'docker_run' || needsOwnStep(operator);
   const rendered = { setup: render(task.setup), script: render(task.script) };
-  const texts = shellTexts(rendered, operator.type, recipe.campaign !== undefined, files);
+  const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
   const made = [
     ...stage.products.map((_, at) => places.productPath(unitTask, replica, at)),
     ...places.listPathsOf(unitTask),
   ];
-  const background = recipe.campaign && files && backgroundOf(task, made, places.logOf(unitTask, replica), files.note);
+  const background =
+    recipe.settings.endsBackground && files
+      ? backgroundOf(task, made, places.logOf(unitTask, replica), files.note)
+      : undefined;
   const command = commandFor(operator, {
     name: graph.nameOf(unitTask, replica),
     ...texts,
     background,
-    shellOptions: !task.failFast ? [] : recipe.campaign ? ['-e', '-o', 'pipefail'] : ['-e'],
+    shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
     env,
     cwd,
     mounts: mayContain ? mountsOf(places, attempt, artifactPaths()) : [],
@@ -127,7 +130,7 @@ export function prepareLaunch(
       hosts,
       gpus: devices,
     },
-    needsCwd: recipe.campaign !== undefined,
+    needsCwd: recipe.settings.usesUnitDirs,
     needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
     failureFile: join(places.runDir, `.failure-${randomBytes(6).toString('hex')}`),
   });

@@ -16,7 +16,7 @@ export function mountsOf(places: Places, { unitTask, replica }: Instance, artifa
     (path) => path.startsWith('/') && !path.endsWith('.sqsh') && isFolder(path) !== undefined,
   );
   const dir = places.dirOf(unitTask, replica);
-  if (!recipe.campaign)
+  if (!recipe.settings.usesUnitDirs)
     return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, places.runDir, dir])];
 
   const stage = graph.stageOf(unitTask);

@@ -39,7 +39,7 @@ interface Rendered {
 export function shellTexts(
   rendered: Rendered,
   operator: OperatorSettings['type'],
-  isCampaign: boolean,
+  strictShell: boolean,
   files: AttemptFiles | undefined,
 ): Pick<Launch, 'setup' | 'script' | 'scriptFile'> {
   const [setup, body] = [rendered.setup.join('\n'), rendered.script.join('\n')];
@@ -49,7 +49,7 @@ export function shellTexts(
   const setupHeights = setup ? heights(rendered.setup) : none(rendered.setup);
   const traps = (before: readonly number[]): string =>
     files ? failureTraps([...before, ...heights(rendered.script)], files.note) : '';
-  const opening = `${isApart || !setup ? traps(none(rendered.setup)) : ''}${isCampaign ? 'set -u; ' : ''}`;
+  const opening = `${isApart || !setup ? traps(none(rendered.setup)) : ''}${strictShell ? 'set -u; ' : ''}`;
   const texts = {
     setup: setup && traps(setupHeights) + setup,
     script: operator === 'python' ? body : opening + body,

@@ -58,7 +58,7 @@ export class NameFinder {
     for (const [pattern, use] of uses) {
       const [copy, source] = this.sources.find(([folder]) => isWithin(pattern, folder)) ?? [];
       const origin = (path: string): string => (copy ? source + path.slice(copy.length) : path);
-      const isOurs = !copy && isWithin(pattern, recipe.campaign ? places.runDir : recipe.outputDir);
+      const isOurs = !copy && isWithin(pattern, recipe.settings.stateDir ? places.runDir : recipe.outputDir);
       if (use === 'written' || isOurs || !fileSets.labelOf(origin(pattern))) continue;
       for (const path of await matchesOf(pattern)) {
         const stats = uses.get(path) === 'written' ? undefined : await statOfWord(path);
@@ -95,7 +95,7 @@ export class NameFinder {
       const value = ifRendered(() => valueIn(marked)) ?? valueIn(launch);
       return value === undefined ? undefined : toText(value);
     };
-    const words = new ScriptWords(recipe.campaign ? dir : process.cwd(), given, process.env);
+    const words = new ScriptWords(recipe.settings.usesUnitDirs ? dir : process.cwd(), given, process.env);
     for (const value of env.values()) words.value(value);
     for (const [key, texts] of task.operator.effects) {
       for (const text of texts) key === 'python_exec' ? words.program(render(text)) : words.value(render(text));
@@ -110,7 +110,7 @@ export class NameFinder {
   /** A product, a link to one, or a log or a list that spflow keeps. */
   private isMade({ unitTask, replica }: Instance, path: string): boolean {
     const { guard, places, recipe } = this.layout;
-    if (!recipe.campaign) return false;
+    if (!recipe.settings.usesUnitDirs) return false;
     if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(unitTask, replica))) return true;
     if (this.products.size > 1000) this.products.clear();
     if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));

@@ -64,7 +64,7 @@ export class InputWatch {
       const parts = names.changesModes || this.restless.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
       stamps[label] = parts.map(short).join('.');
     };
-    for (const [path, isExact] of recipe.campaign ? declared : []) {
+    for (const [path, isExact] of recipe.settings.tracksFiles ? declared : []) {
       const label = `${isExact ? 'input' : 'artifact'} ${this.shown(path)}`;
       const sight = await this.look(path, isExact);
       if (!sight) continue;
@@ -85,7 +85,7 @@ export class InputWatch {
       if (file.isFrozen) continue;
       stamp(file.label, sight);
       if (file.label in lastRead) this.steady.add(file.label);
-      const isOutput = !recipe.campaign || this.mayBeOutput(instance, file);
+      const isOutput = !recipe.settings.tracksFiles || this.mayBeOutput(instance, file);
       if (isOutput) outputs.push(file.label);
       else if (getOrCreate(this.first, file.path, () => sight.digest) !== sight.digest) this.tell(file.label);
     }
@@ -109,7 +109,7 @@ export class InputWatch {
       const strikes = this.strikes.get(key) ?? 0;
       const change = sight && changeOf(was, sight);
       if (change === 'times' && strikes > 0) this.restless.add(label);
-      if (!change || (change === 'times' && (strikes > 0 || !recipe.campaign))) {
+      if (!change || (change === 'times' && (strikes > 0 || !recipe.settings.tracksFiles))) {
         this.strikes.delete(key);
         if (!kind && sight) this.steady.add(label);
         if (sight && written.has(label) && !this.isWritten(label, path)) history.record({ t: 'written', label });
@@ -135,7 +135,7 @@ export class InputWatch {
   /** Whether finished work stands on something that has changed during the run, which is then told. */
   async hasMissedEdits(): Promise<boolean> {
     const { contents, fileSets, graph, recipe, identities } = this.layout;
-    if (!recipe.campaign || !this.finder) return false;
+    if (!recipe.settings.tracksFiles || !this.finder) return false;
     const includes = (path: string): boolean => this.first.has(path) || !this.isFrozen(path);
     const isFinished = (unitTask: UnitTask, rows: Rows): boolean =>
       identities.isCurrent(unitTask) &&

@@ -83,7 +83,7 @@ async function judgeLate(
   if (judgement.verdict.failure || uploads.length === 0) return judgement;
   const { uploadLate } = await import('../../uploads/uploader.ts');
   const failure = await uploadLate(office, instance, start);
-  if (failure instanceof Undelivered && layout.recipe.campaign) {
+  if (failure instanceof Undelivered && layout.recipe.settings.survivesOutages) {
     const news = `${instanceName(start)} has finished and its products are kept, but ${failure.message}.`;
     throw new UserError(`${news}\n${UNDELIVERED_ADVICE}`, ExitCode.taskFailed);
   }

@@ -7,10 +7,10 @@ import { oneLine } from '../../common/wording.ts';
 export async function gistOf(
   end: EndRecord | undefined,
   start: StartRecord | undefined,
-  isCampaign: boolean,
+  prefixed: boolean,
 ): Promise<string> {
   const { failure, reasons } = end ?? {};
-  const log = start && failure?.cause === 'exit' && { path: start.log, from: start.logFrom, prefixed: !isCampaign };
+  const log = start && failure?.cause === 'exit' && { path: start.log, from: start.logFrom, prefixed };
   const words = reasons?.[0]?.text ?? (log ? (await tailOf(log, 1))[0] : undefined);
   const message = failure?.message ?? 'its record was lost in a repair';
   return oneLine(shortened(words ? `${message}: ${words}` : message, 300));

@@ -4,6 +4,7 @@ import { shortened } from '../../common/words.ts';
 import { type InstanceKey, instanceName } from '../../journal/records.ts';
 import { suffixOf } from '../../plan/stages.ts';
 import { chunksOf, logSplitter } from '../../probes/log-lines.ts';
+import { recordedSettings } from '../../recipe/settings.ts';
 import { logOf } from '../logs.ts';
 import type { Instance, View } from '../view.ts';
 import { printable } from '../../common/wording.ts';
@@ -69,7 +70,9 @@ export class LogPage implements Page {
       const stats = path ? await statIfPresent(path) : undefined;
       const stamp = stats && `${path} ${stampOf(stats)}`;
       if (stamp === this.stamp) return;
-      this.lines = stats ? await endOf(path!, stats.size, !scene.overview.graph.outline.campaign) : [];
+      this.lines = stats
+        ? await endOf(path!, stats.size, recordedSettings(scene.overview.graph.outline).prefixesLogs)
+        : [];
       this.stamp = stamp;
     } catch (error) {
       this.silence = printable(messageOf(error));

@@ -4,6 +4,7 @@ import type { State } from '../../journal/state.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Counts, Overview } from '../../plan/overview.ts';
 import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
+import { recordedSettings } from '../../recipe/settings.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
 import { failedInstances } from '../failures.ts';
 import { type Instance, lastStart, type View, verdictOf } from '../view.ts';
@@ -75,7 +76,13 @@ async function latestFailureOf(view: View, failed: Instance, before: Tally | und
   const end = verdictOf(view, failed, 'endAt');
   const at = end && isoTime(end.at);
   const known = before?.failures.find((failure) => failure.instance === instance && failure.at === at);
-  return known ?? { instance, at, message: await gistOf(end, lastStart(view, failed), graph.outline.campaign) };
+  return (
+    known ?? {
+      instance,
+      at,
+      message: await gistOf(end, lastStart(view, failed), recordedSettings(graph.outline).prefixesLogs),
+    }
+  );
 }
 
 export function latestFailed(overview: Overview): Instance[] {

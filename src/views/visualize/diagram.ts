@@ -31,7 +31,7 @@ const MAX_LINE = 70;
 /** One box a task, whatever its units and replicas. With `scopes`, the variables are listed too. */
 export function diagramOf(recipe: Recipe, scopes?: Scopes): Diagram {
   const tasks = new Map(recipe.tasks.map((task, index) => [task.name, { task, id: `t${index}` }]));
-  const kinds = recipe.campaign?.kinds ?? [];
+  const kinds = recipe.kinds;
   const boxes: Box[] = [];
   const arrows: Arrow[] = [];
   for (const { task, id } of tasks.values()) {
@@ -44,7 +44,7 @@ export function diagramOf(recipe: Recipe, scopes?: Scopes): Diagram {
     });
     const upstream = task.dependencies.map((dependency) => ({ ...dependency, ...tasks.get(dependency.task)! }));
     for (const { task: source, id: from, orderOnly } of upstream) {
-      const state = source.readiness.length > 0 ? 'Ready' : recipe.campaign ? '' : 'Completed';
+      const state = source.readiness.length > 0 ? 'Ready' : recipe.settings.usesUnitDirs ? '' : 'Completed';
       arrows.push({ from, to: id, label: orderOnly ? 'after' : state, dashed: orderOnly });
     }
     // The first tasks of a kind also wait for the task that lists its units.

@@ -53,7 +53,7 @@ export function sbatchOptions(recipe: Recipe, options: JobOptions, scope: Mappin
         };
   const extraArgs = mergeArguments(backend.extraArgs, commandLineArguments(options, scope));
   const largest = largestOn(recipe, own);
-  const shared = sallocCommand({ ...backend, extraArgs }, { campaign: recipe.campaign !== undefined, largest }, '')
+  const shared = sallocCommand({ ...backend, extraArgs }, { ...recipe.settings, largest }, '')
     .slice(1)
     .filter((word) => word !== '--no-shell' && word !== '--comment=');
 
@@ -61,7 +61,7 @@ export function sbatchOptions(recipe: Recipe, options: JobOptions, scope: Mappin
   const log = (ending: string): string => join(recipe.outputDir.replaceAll('%', '%%'), `%j-sflow-submit.${ending}`);
   const defaults = [`--output=${log('out')}`, `--error=${log('err')}`];
   // As in sflow, a plain recipe gets all the memory of its nodes.
-  if (!recipe.campaign && !shared.some((word) => /^--mem(-per-\w+)?(=|$)/.test(word))) defaults.push('--mem=0');
+  if (!recipe.settings.elastic && !shared.some((word) => /^--mem(-per-\w+)?(=|$)/.test(word))) defaults.push('--mem=0');
   const words = mergeArguments([...shared, ...defaults], extraArgs);
 
   const unfit = words.find((word) => /\p{Cc}/u.test(word) || /^--(output|error)=.*\\/.test(word));

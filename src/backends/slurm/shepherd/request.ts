@@ -13,8 +13,8 @@ const LONGEST_WARNING_SECONDS = 300;
 const SHARED = /^(-[Apqx]|--(account|partition|qos|reservation|exclude|wckey|output|error)(=|$))/;
 const RESERVED = /^(-[ad]|--(signal|dependency|requeue|array)(=|$))/;
 
-export function needsShepherd({ campaign, tasks }: Recipe): boolean {
-  return campaign !== undefined && tasks.some(({ backend }) => backend.type === 'slurm');
+export function needsShepherd({ settings, tasks }: Recipe): boolean {
+  return settings.elastic && tasks.some(({ backend }) => backend.type === 'slurm');
 }
 
 /** sbatch's options for a campaign's shepherd, and what the user should know about them. */
