@@ -1,3 +1,4 @@
+import { getOrCreate } from '../common/collections.ts';
 import { aroundSecrets } from '../common/concealed.ts';
 import { backgroundSettings } from '../operators/background.ts';
 import type { Background, Command } from '../operators/types.ts';
@@ -47,6 +48,27 @@ export interface Completion {
   readonly names: readonly (readonly string[] | undefined)[];
 }
 
+/** Where a runner has come up. */
+export interface Place {
+  readonly host: string;
+  readonly job?: string;
+  readonly step?: string;
+  /** The host's own disk. */
+  readonly scratch: string;
+}
+
+/** What a runner says. Times are milliseconds since the epoch, by its host's clock. */
+export type Reply =
+  | { readonly is: 'hello'; readonly place: Place }
+  /** A queued runner has taken a task up. */
+  | { readonly is: 'begin'; readonly id: string; readonly at: number }
+  | { readonly is: 'peak'; readonly id: string; readonly bytes: number }
+  | { readonly is: 'end'; readonly id: string; readonly completion: Completion }
+  | { readonly is: 'erased'; readonly dir: string }
+  | { readonly is: 'term'; readonly at: number }
+  /** All its tasks are dead. */
+  | { readonly is: 'bye' };
+
 const TICKS_PER_SECOND = 100;
 
 /** Run, TERM, KILL, sample Memory, make a Directory, Erase it, Quit, Beat. */
@@ -61,7 +83,7 @@ export function requestText(
   isStored = false,
 ): string {
   const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
-  const [program, ...args] = command.argv;
+  const [program = '', ...args] = command.argv;
   const env = Object.entries(command.env).map(([name, value]) => `${name}=${value}`);
   const floors = checks.floors.map(
     ({ min, base, patterns }) => `$1 ${min} ${words([base === '/' ? '' : base, ...patterns])};`,
@@ -70,53 +92,56 @@ export function requestText(
     `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
     `_sp_tag=${background?.tag ?? ''} ${background ? backgroundSettings(background, word) : ''} ` +
     // The task's own PATH need not lead to a bash.
-    `_sp_env=(${words(env)}) _sp_argv=(${program === 'bash' ? '"$BASH"' : word(program!)} ${words(args)}) ` +
+    `_sp_env=(${words(env)}) _sp_argv=(${program === 'bash' ? '"$BASH"' : word(program)} ${words(args)}) ` +
     `_sp_clear=(${words(clear)}) _sp_paths=(${words(checks.paths)}) _sp_weigh=(${words(checks.weigh)}); _sp_floors(){ ${floors.join('') || ':;'} }`
   );
 }
 
-/** Puts completions together from a runner's lines, heard live or read from its record. */
-export class CompletionReader {
+/** Parses a runner's lines, heard live or read from its record. */
+export class ReplyReader {
+  /** By task and floor, the names that come ahead of its completion. */
   private readonly names = new Map<string, string[][]>();
 
-  read(line: string): { id: string; completion: Completion } | undefined {
-    const [kind, id = '', ...fields] = line.split(' ');
-    if (kind === 'file') {
-      const floors = this.names.get(id) ?? [];
-      const floor = Number(fields[0]);
+  read(line: string): Reply | undefined {
+    const [is, ...words] = line.split(' ');
+    const [id = '', ...fields] = words;
+    if (is === 'end') return fields.length === 9 ? { is, id, completion: this.completionOf(id, fields) } : undefined;
+    if (is === 'begin') return { is, id, at: Number(fields[0]) * 1000 };
+    if (is === 'peak') return { is, id, bytes: Number(fields[0]) * 1024 };
+    if (is === 'erased') return { is, dir: words.join(' ') };
+    if (is === 'term') return { is, at: Number(words[0]) * 1000 };
+    if (is === 'bye') return { is };
+    if (is === 'hello') {
+      const [host = '', job, step] = words.map((text) => (text === '-' ? undefined : text));
+      return { is, place: { host, job, step, scratch: words.slice(3).join(' ') } };
+    }
+    if (is === 'file') {
+      const [floors, floor] = [getOrCreate(this.names, id, () => []), Number(fields[0])];
       floors[floor] ??= [];
       floors[floor].push(fields.slice(1).join(' '));
-      this.names.set(id, floors);
     }
-    if (kind !== 'end' || fields.length !== 9) return undefined;
-    const [status, stopped, ticks, empty, strays] = fields.map(Number) as [number, number, number, number, number];
-    const [missing, counts, kilobytes] = fields.slice(5, 8).map((list) => list.split(',').slice(1).map(Number)) as [
-      number[],
-      number[],
-      number[],
-    ];
+    return undefined;
+  }
+
+  private completionOf(id: string, fields: readonly string[]): Completion {
+    const [status, stopped, ticks, empty, strays, missing = '', counts = '', kilobytes = '', times = ''] = fields;
+    const numbers = (list: string): number[] => list.split(',').slice(1).map(Number);
+    // The runner's locale may write a decimal comma.
+    const [began, ended] = times.replaceAll(',', '.').split('/');
     const names = this.names.get(id) ?? [];
     this.names.delete(id);
-    const bytes = kilobytes.map((size) => size * 1024);
-    // The runner's locale may write a decimal comma.
-    const [began, ended] = fields[8]!.replaceAll(',', '.').split('/').map(Number);
-    const seconds = Math.round((ended! - began!) * 1000) / 1000;
-    const cpuSeconds = ticks / TICKS_PER_SECOND;
     return {
-      id,
-      completion: {
-        status,
-        stopped: stopped > 0,
-        seconds,
-        endedAt: (ended ?? 0) * 1000,
-        cpuSeconds,
-        emptyLog: empty > 0,
-        strays: strays > 0,
-        missing,
-        counts,
-        bytes,
-        names,
-      },
+      status: Number(status),
+      stopped: Number(stopped) > 0,
+      seconds: Math.round((Number(ended) - Number(began)) * 1000) / 1000,
+      endedAt: Number(ended ?? 0) * 1000,
+      cpuSeconds: Number(ticks) / TICKS_PER_SECOND,
+      emptyLog: Number(empty) > 0,
+      strays: Number(strays) > 0,
+      missing: numbers(missing),
+      counts: numbers(counts),
+      bytes: numbers(kilobytes).map((size) => size * 1024),
+      names,
     };
   }
 }

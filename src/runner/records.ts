@@ -3,7 +3,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../common/collections.ts';
 import { ifPresent } from '../common/files.ts';
 import { processesCarrying, signal } from '../common/processes.ts';
-import { type Completion, CompletionReader } from './protocol.ts';
+import { type Completion, ReplyReader } from './protocol.ts';
 import { RUNNER_VARIABLE, recordPathOf, runnerOf, tagPrefix } from './runner.ts';
 
 export interface RunnerRecord {
@@ -12,23 +12,25 @@ export interface RunnerRecord {
   readonly begun: readonly string[];
   /** It has written that all its tasks are dead. */
   readonly saidBye: boolean;
-  /** The Slurm job that it ran in. */
+  /** The job that it ran in. */
   readonly job: string | undefined;
   /** When it was sent TERM, by its host's clock. */
   readonly terminatedAt: number | undefined;
 }
 
 export function readRunnerRecord(path: string): RunnerRecord {
-  const lines = (ifPresent(path, () => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1);
-  const reader = new CompletionReader();
-  const ended = lines.flatMap((line) => reader.read(line) ?? []);
-  const term = lines.find((line) => line.startsWith('term '));
+  return parseRunnerRecord((ifPresent(path, () => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1));
+}
+
+export function parseRunnerRecord(lines: readonly string[]): RunnerRecord {
+  const reader = new ReplyReader();
+  const replies = lines.flatMap((line) => reader.read(line) ?? []);
   return {
-    job: /^hello \S+ (\d+) /.exec(lines[0] ?? '')?.[1],
-    terminatedAt: term ? Number(term.slice(5)) * 1000 : undefined,
-    completions: new Map(ended.map(({ id, completion }) => [id, completion])),
-    begun: lines.flatMap((line) => /^begin (\S+)/.exec(line)?.[1] ?? []),
-    saidBye: lines.includes('bye'),
+    job: replies.find((reply) => reply.is === 'hello')?.place.job,
+    terminatedAt: replies.find((reply) => reply.is === 'term')?.at,
+    completions: new Map(replies.filter((reply) => reply.is === 'end').map(({ id, completion }) => [id, completion])),
+    begun: replies.filter((reply) => reply.is === 'begin').map(({ id }) => id),
+    saidBye: replies.some(({ is }) => is === 'bye'),
   };
 }
 

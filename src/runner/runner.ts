@@ -4,7 +4,16 @@ import { getOrCreate } from '../common/collections.ts';
 import { type Deferred, deferred } from '../common/deferred.ts';
 import background from '../operators/background.sh';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
-import { type Completion, CompletionReader, frame, type Request, requestText, word } from './protocol.ts';
+import {
+  type Completion,
+  frame,
+  type Place,
+  type Reply,
+  ReplyReader,
+  type Request,
+  requestText,
+  word,
+} from './protocol.ts';
 import script from './runner.sh';
 
 /** In every process that a runner starts, by which a later driver finds what is left of them. */
@@ -58,15 +67,6 @@ export interface Running {
   stop(): void;
 }
 
-/** Where a runner has come up. */
-export interface Place {
-  readonly host: string;
-  readonly job?: string;
-  readonly step?: string;
-  /** The host's own disk. */
-  readonly scratch: string;
-}
-
 interface Task {
   readonly running: Running;
   readonly began: Deferred<number>;
@@ -88,10 +88,10 @@ export class Runner {
   private readonly tagPrefix: string;
   private readonly hello = deferred<Place | undefined>();
   private readonly exit = deferred<void>();
-  private readonly reader = new CompletionReader();
+  private readonly reader = new ReplyReader();
   private readonly tasks = new Map<string, Task>();
   /** What an adopted job has said of tasks that nobody follows yet, since they may have to wait for their turn. */
-  private readonly unclaimed = new Map<string, string[]>();
+  private readonly unclaimed = new Map<string, Reply[]>();
   private readonly erasures = new Map<string, () => void>();
 
   static start(
@@ -116,7 +116,10 @@ export class Runner {
     private ids = 0,
   ) {
     this.channel = connect({
-      line: (text) => this.hear(text),
+      line: (text) => {
+        const reply = this.reader.read(text);
+        if (reply) this.hear(reply);
+      },
       complaint: (text) => {
         this.stderr = (this.stderr + text).slice(-KEPT_STDERR);
       },
@@ -154,7 +157,7 @@ export class Runner {
     if (!this.isOpen) return running;
     this.channel.send(frame('R', slot, requestText(request, this.channel.isQueued)));
     if (this.channel.isQueued) return running;
-    this.tasks.get(request.id)!.began.resolve(Date.now());
+    this.tasks.get(request.id)?.began.resolve(Date.now());
     // Often enough for a short task, seldom enough to cost a long one nothing.
     const sample = (delay: number): void => {
       this.channel.send(frame('M', slot));
@@ -183,7 +186,7 @@ export class Runner {
       ended.resolve(completion);
     };
     this.tasks.set(id, { running, began, end });
-    for (const line of this.unclaimed.get(id) ?? []) this.hear(line);
+    for (const reply of this.unclaimed.get(id) ?? []) this.hear(reply);
     this.unclaimed.delete(id);
     if (!this.isOpen && this.tasks.has(id)) end();
     return running;
@@ -209,31 +212,23 @@ export class Runner {
     return this.exited;
   }
 
-  private hear(line: string): void {
-    const [kind, ...words] = line.split(' ');
-    const [id = ''] = words;
-    const task = this.tasks.get(id);
-    if (!task && this.channel.isAdopted && runnerOf(id) === this.name) {
-      getOrCreate(this.unclaimed, id, () => []).push(line);
-      return;
-    }
-    const ended = this.reader.read(line);
-    if (ended) {
-      task?.end(ended.completion);
-    } else if (kind === 'hello') {
-      const [host = '', job, step] = words.map((text) => (text === '-' ? undefined : text));
-      this.place = { host, job, step, scratch: words.slice(3).join(' ') };
-      this.hello.resolve(this.place);
-    } else if (kind === 'begin') {
-      task?.began.resolve(Number(words[1]) * 1000);
-    } else if (kind === 'peak' && task) {
-      task.running.peakMemory = Number(words[1]) * 1024;
-    } else if (kind === 'erased') {
-      this.erasures.get(words.join(' '))?.();
-    } else if (kind === 'term') {
-      this.terminatedAt ??= Number(id) * 1000;
-    } else if (kind === 'bye') {
-      this.saidBye = true;
-    }
+  private hear(reply: Reply): void {
+    if (reply.is === 'hello') {
+      this.place = reply.place;
+      this.hello.resolve(reply.place);
+    } else if (reply.is === 'erased') this.erasures.get(reply.dir)?.();
+    else if (reply.is === 'term') this.terminatedAt ??= reply.at;
+    else if (reply.is === 'bye') this.saidBye = true;
+    else this.hearOfTask(reply);
+  }
+
+  private hearOfTask(reply: Reply & { id: string }): void {
+    const task = this.tasks.get(reply.id);
+    if (!task) {
+      if (this.channel.isAdopted && runnerOf(reply.id) === this.name)
+        getOrCreate(this.unclaimed, reply.id, () => []).push(reply);
+    } else if (reply.is === 'end') task.end(reply.completion);
+    else if (reply.is === 'begin') task.began.resolve(reply.at);
+    else if (reply.is === 'peak') task.running.peakMemory = reply.bytes;
   }
 }

@@ -5,6 +5,7 @@ import { quote } from '../../../common/shell.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
 import feeder from './job.sh';
 import { frame } from '../../../runner/protocol.ts';
+import { parseRunnerRecord } from '../../../runner/records.ts';
 import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../runner/runner.ts';
 
 /** How long a group's job waits for its next task, which covers a driver being started again. */
@@ -151,9 +152,10 @@ export class QueuedJob implements Channel {
         this.hasStarted = true;
         const lines = whole.toString().split('\n').slice(0, -1);
         for (const line of lines) this.listener.line(line);
-        this.hasFailure ||= lines.some((line) => /^end \S+ (?!0 0 )/.test(line));
-        this.id ??= /^hello \S+ (\d+) /.exec(lines[0] ?? '')?.[1];
-        this.saidBye ||= lines.includes('bye');
+        const { completions, job, saidBye } = parseRunnerRecord(lines);
+        this.hasFailure ||= [...completions.values()].some(({ status, stopped }) => status !== 0 || stopped);
+        this.id ??= job;
+        this.saidBye ||= saidBye;
       } finally {
         await file.close();
       }
