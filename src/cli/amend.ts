@@ -1,4 +1,6 @@
+import { confirm } from '../common/confirm.ts';
 import { UserError } from '../common/errors.ts';
+import { type JsonOptions, remark } from '../common/print.ts';
 import { History } from '../journal/history.ts';
 import { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
@@ -6,15 +8,12 @@ import { Layout } from '../plan/layout.ts';
 import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
+import { requestOf } from '../recipe/request.ts';
 import { rememberRun } from '../run/folders.ts';
+import { type CampaignOptions, locate, withRecipe } from '../run/locate.ts';
 import { type Office, openOffice } from '../run/office.ts';
-import { recover } from '../run/recovery/recover.ts';
-import { remark } from '../views/print.ts';
 import { type Question, reclaimQuestion } from '../run/questions.ts';
-import { confirm } from './confirm.ts';
-import { locate, withRecipe } from './locate.ts';
-import type { CampaignOptions, JsonOptions } from './options.ts';
-import { requestOf } from './request.ts';
+import { recover } from '../run/recovery/recover.ts';
 import { runRecordOf, withJournal } from './writing.ts';
 
 export interface AmendOptions extends CampaignOptions, JsonOptions {

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { TABLE_NAMES } from '../views/report-tables.ts';
+import { TABLE_NAMES } from '../views/report/tables.ts';
 import { lazily, positiveInteger, withCampaignOptions, withExamples, withJsonOptions } from './options.ts';
 
 const SELECTORS = 'TASK, TASK[ID] or KIND=ID, with globs';

@@ -1,16 +1,23 @@
+import { confirm } from '../common/confirm.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
+import { print, printJson, remark, wantsJson } from '../common/print.ts';
 import { counted } from '../common/words.ts';
+import type { Proposal } from '../dry-run/dry-run.ts';
 import type { Journal } from '../journal/journal.ts';
 import { Layout } from '../plan/layout.ts';
 import { Overview } from '../plan/overview.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import { fetchArtifacts } from '../run/artifacts.ts';
+import type { Checked } from '../run/check.ts';
 import { Driver } from '../run/driver.ts';
+import { EXIT_CODES, explainEnding } from '../run/endings.ts';
 import { type Folders, rememberRun } from '../run/folders.ts';
 import { hasHooks } from '../run/hooks.ts';
 import type { Observer } from '../run/observer.ts';
 import { type Office, openOffice } from '../run/office.ts';
+import { choiceOf, type RunOptions } from '../run/options.ts';
+import { asksToMove, type Question } from '../run/questions.ts';
 import {
   cancelInherited,
   forgetHostedProducts,
@@ -20,19 +27,12 @@ import {
 } from '../run/recovery/inheritance.ts';
 import { recover } from '../run/recovery/recover.ts';
 import { closingReport } from '../views/closing.ts';
-import type { Proposal } from '../views/dry-run.ts';
-import { EXIT_CODES, explainEnding } from '../views/endings.ts';
 import { STOPPING_SIGNALS } from '../views/live/terminal.ts';
-import { print, printJson, remark, wantsJson } from '../views/print.ts';
 import { ProgressDisplay } from '../views/progress.ts';
-import { asksToMove, type Question } from '../run/questions.ts';
 import { RunFolder } from '../views/run-folder.ts';
 import { viewOfState } from '../views/view.ts';
 import { waiverRowsOf } from '../views/waivers.ts';
-import type { Checked } from './check.ts';
-import { confirm } from './confirm.ts';
 import { propose } from './propose.ts';
-import { choiceOf, type RunOptions } from './run-options.ts';
 import { runRecordOf, withJournal } from './writing.ts';
 
 const PUT_IN_PLACE = 'Nothing was started. Put what is missing in place, or change the recipe, and run again.';

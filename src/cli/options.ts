@@ -1,32 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { ExitCode } from '../common/errors.ts';
 
-export interface RecipeOptions {
-  readonly file?: string[];
-  readonly set?: string[];
-  readonly artifact?: string[];
-  readonly missableTasks?: string[];
-  readonly workspaceDir?: string;
-  readonly outputDir?: string;
-  readonly includeNodes?: string[];
-  readonly excludeNodes?: string[];
-  readonly extraArgs?: string[];
-  readonly extraSallocArgs?: string[];
-  readonly extraDockerArgs?: string[];
-}
-
-export interface CampaignOptions extends RecipeOptions {
-  readonly stateDir?: string;
-  readonly target?: string;
-  /** Of a run on the target. */
-  readonly name?: string;
-}
-
-export interface JsonOptions {
-  readonly json?: boolean;
-  readonly query?: string;
-}
-
 /** For an option that may be given many times. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

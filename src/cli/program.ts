@@ -1,13 +1,11 @@
-import { Command } from 'commander';
+import { Argument, Command } from 'commander';
 import { version } from '../../package.json';
+import { SHELLS } from '../completion/shells.ts';
 import { addCampaignCommands } from './campaign-commands.ts';
-import { addPodCommand } from './kube-options.ts';
-import { withExamples } from './options.ts';
+import { lazily, withExamples } from './options.ts';
 import { addRecipeCommands } from './recipe-commands.ts';
 import { addRemoteCommands } from './remote-commands.ts';
-import { addRunCommands } from './run-commands.ts';
-import { addSetupCommands } from './setup-commands.ts';
-import { addUnattendedCommands } from './unattended-commands.ts';
+import { addPodCommand, addRunCommands, addUnattendedCommands } from './run-commands.ts';
 
 /** Options that make and Snakemake have under another name. */
 const EQUIVALENTS: Readonly<Record<string, string>> = {
@@ -53,4 +51,27 @@ function pointToHelp(command: Command, name: string): void {
 function equivalentOf(message: string): string {
   const ours = EQUIVALENTS[/unknown option '(-[\w-]+)/.exec(message)?.[1] ?? ''];
   return ours ? `In "spflow run" that is ${ours}.\n` : '';
+}
+
+/** The commands that fit spflow into a shell and an editor. */
+export function addSetupCommands(program: Command): void {
+  const shell = (): Argument => new Argument('<shell>', 'the shell').choices(SHELLS);
+  const completion = program
+    .command('completion')
+    .description('print the script with which a shell completes commands, recipes and tasks')
+    .addArgument(shell())
+    .action(lazily(() => import('./commands/completion.ts')));
+  withExamples(completion, 'spflow completion bash >> ~/.bashrc', 'spflow completion zsh >> ~/.zshrc');
+
+  const schema = program
+    .command('schema')
+    .description("print the recipes' JSON Schema, for an editor")
+    .action(lazily(() => import('./commands/schema.ts')));
+  withExamples(schema, 'spflow schema > spflow.schema.json');
+
+  program
+    .command('complete', { hidden: true })
+    .addArgument(shell())
+
+    .action(lazily(() => import('./commands/complete.ts')));
 }

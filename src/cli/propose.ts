@@ -1,13 +1,13 @@
 import { isSecretSetting } from '../common/secrets.ts';
+import type { Proposal } from '../dry-run/dry-run.ts';
 import type { Layout } from '../plan/layout.ts';
 import { makePlan } from '../plan/plan.ts';
 import { Workload } from '../plan/workload.ts';
+import { sitePolicyOn } from '../remote/guards.ts';
+import type { Checked } from '../run/check.ts';
+import { choiceOf, type RunOptions } from '../run/options.ts';
 import { unmetPreconditions } from '../run/preconditions.ts';
-import type { Proposal } from '../views/dry-run.ts';
 import { questionsOf } from '../run/questions.ts';
-import type { Checked } from './check.ts';
-import { sitePolicyOn } from './guards.ts';
-import { choiceOf, type RunOptions } from './run-options.ts';
 
 /** Options that change nothing of what runs, or whose effect the plan's hash holds already. */
 const IDLE = new Set(

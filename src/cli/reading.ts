@@ -1,14 +1,13 @@
+import { shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { History } from '../journal/history.ts';
 import { currentHolder, type Holder } from '../journal/lease.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { Overview } from '../plan/overview.ts';
+import { type CampaignOptions, type Located, locate } from '../run/locate.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
-import { shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 import { type Instance, type View, viewOfState } from '../views/view.ts';
-import { type Located, locate } from './locate.ts';
-import type { CampaignOptions } from './options.ts';
 
 export interface Opened {
   readonly located: Located;

@@ -2,17 +2,17 @@ import { createReadStream, realpathSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent, unreadable, writeWhole } from '../common/files.ts';
+import { print, remark } from '../common/print.ts';
 import { splitSetting } from '../common/secrets.ts';
+import { requestOfRun } from '../journal/sealed-settings.ts';
+import type { CampaignOptions } from '../run/locate.ts';
 import { submissionsOf } from '../run/submissions.ts';
 import { documentOf, OPENING } from '../views/html/document.ts';
 import { pageDataOf } from '../views/html/page-data.ts';
 import { leaveOut, redactorOf } from '../views/html/redaction.ts';
 import type { PageData } from '../views/html/types.ts';
-import { print, remark } from '../views/print.ts';
 import { statusOf } from '../views/status.ts';
-import type { CampaignOptions } from './options.ts';
 import { type Opened, openView, select } from './reading.ts';
-import { requestOfRun } from './sealed-settings.ts';
 
 interface PageOptions extends CampaignOptions {
   readonly all?: boolean;
@@ -45,7 +45,7 @@ async function dataHere(selectors: readonly string[], options: PageOptions): Pro
 }
 
 async function dataThere(selectors: readonly string[], options: PageOptions): Promise<PageData> {
-  const { outputThere } = await import('./remote/read.ts');
+  const { outputThere } = await import('../remote/client/read.ts');
   return JSON.parse(await outputThere('report', [selectors], { ...options, dataOnly: true } as PageOptions));
 }
 

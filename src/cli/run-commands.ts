@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
-import { withKubeOptions } from './kube-options.ts';
 import {
   collect,
   Heading,
   lazily,
   positiveInteger,
+  withCampaignOptions,
   withExamples,
   withJsonOptions,
   withLogOptions,
@@ -71,4 +71,49 @@ export function addRunCommands(program: Command): void {
     "spflow run -f base.yaml -f demo.yaml --force 'exp_psf[2605805]'",
     'spflow run -f base.yaml -f nibi.yaml -e --qos=long --detach',
   );
+}
+
+/** The commands for a run that no terminal is watching. */
+export function addUnattendedCommands(program: Command): void {
+  const cancel = program
+    .commandsGroup(RUNNING)
+    .command('cancel')
+    .description("stop a run's driver, its shepherds and its own jobs")
+    .option('--wait <seconds>', 'how long the driver may take to stop', positiveInteger, 300);
+  withJsonOptions(withCampaignOptions(cancel)).action(lazily(() => import('./commands/cancel.ts')));
+  withExamples(cancel, 'spflow cancel', 'spflow cancel --state-dir products/.spflow');
+
+  const doctor = program.command('doctor').description('check this machine, the cluster and the state, with remedies');
+  withJsonOptions(withCampaignOptions(doctor)).action(lazily(() => import('./commands/doctor.ts')));
+  withExamples(doctor, 'spflow doctor', 'spflow doctor -f base.yaml -f nibi.yaml');
+
+  // The first argument is only there to be seen in `ps`.
+  program.command('detached <state>', { hidden: true }).action(lazily(() => import('./commands/detached.ts')));
+  program.command('shepherd <words...>', { hidden: true }).action(lazily(() => import('./commands/shepherd.ts')));
+}
+
+export function withKubeOptions(command: Command): Command {
+  return command
+    .optionsGroup(Heading.kubernetes)
+    .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')
+    .option('--kube-context <name>', 'its context (default: the current one)')
+    .option('--kube-namespace <name>', "the namespace, over the recipe's")
+    .option('--kube-node-selector <KEY=VALUE>', 'a label that the nodes must have', collect)
+    .option('--kube-compute-domain-channel <name>', "a ComputeDomain's channel to join, auto or disable")
+    .option('--kube-compute-domain-create', 'make a ComputeDomain when none is joined')
+    .option('--no-kube-compute-domain-create', 'make none, whatever the recipe says')
+    .option('--kube-skip-pvc', 'leave out the volumes that are claims')
+    .option('--extra-kubectl-args <arg>', 'pass this to every kubectl call', collect)
+    .optionsGroup(Heading.own);
+}
+
+/** What a k8s operator starts for each attempt. Its output is the task's log, and its exit status the task's. */
+export function addPodCommand(program: Command): void {
+  program
+    .command('k8s-task', { hidden: true })
+    .argument('<instance>')
+    .action(async () => {
+      const { superviseTask } = await import('../backends/kubernetes/pods/supervisor.ts');
+      process.exitCode = await superviseTask((bytes) => process.stdout.write(bytes));
+    });
 }

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { isDiskFull } from '../common/errors.ts';
+import { remark } from '../common/print.ts';
 import { markOfThisProcess } from '../common/processes.ts';
 import { couldBeToken, isSecretSetting, showSecret, splitSetting } from '../common/secrets.ts';
 import { diskFullError, Journal } from '../journal/journal.ts';
 import type { RunRecord } from '../journal/records.ts';
+import { namesOf, seal } from '../journal/sealed-settings.ts';
 import { setsSecret } from '../recipe/secret-variables.ts';
 import type { Recipe, RecipeRequest } from '../recipe/types.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
-import { remark } from '../views/print.ts';
-import { namesOf, seal } from './sealed-settings.ts';
 
 /** Holds the lease while `work` runs. If it fails, what it recorded without flushing is dropped. */
 export async function withJournal<T>(stateDir: string, work: (journal: Journal) => Promise<T>): Promise<T> {

@@ -1,4 +1,10 @@
-import { dirname } from 'node:path';
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
 
 /** The installed package: the folder above the bundle, which holds recipes/ and fragments/. */
 export const packageRoot: string = dirname(import.meta.dirname);
+
+export function configDir(): string {
+  const { SPFLOW_CONFIG_DIR: own, XDG_CONFIG_HOME: shared } = process.env;
+  return resolve(own || join(shared || join(homedir(), '.config'), 'spflow'));
+}

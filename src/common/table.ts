@@ -18,3 +18,14 @@ export function table(head: readonly string[], rows: readonly (readonly (string 
   for (const row of rows) drawn.push(row.map((cell) => (typeof cell === 'number' ? grouped(cell) : cell)));
   return drawn.toString().replace(/ +$/gm, '');
 }
+
+const PAGE = 100;
+
+/** Drawn a page at a time, which keeps its cost in step with its length. */
+export function longTable(head: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {
+  const lines: string[] = [];
+  for (let from = 0; from < rows.length; from += PAGE) {
+    lines.push(...(from > 0 ? [''] : []), ...table(head, rows.slice(from, from + PAGE)).split('\n'));
+  }
+  return lines;
+}

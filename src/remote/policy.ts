@@ -1,7 +1,12 @@
+import type { JobOptions } from '../backends/slurm/batch/directives.ts';
+import { shepherdRequest } from '../backends/slurm/shepherd/request.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { formatDuration, slurmSeconds } from '../common/quantities.ts';
 import { counted } from '../common/words.ts';
-import { policyFiles } from './places.ts';
+import type { Mapping } from '../expression/types.ts';
+import type { Recipe } from '../recipe/types.ts';
+import { capacityRequestsOf } from '../run/requests.ts';
+import { policyFiles } from './paths.ts';
 import { fields, listOf, mapOf, readSettings, scalar, text } from './settings-file.ts';
 import { gpusOf, type Reading, readOptions } from './slurm-options.ts';
 
@@ -102,4 +107,25 @@ function excesses({ max_time: maxTime, gpus }: Limits, read: Reading): string[] 
       );
   }
   return found;
+}
+
+/** A shepherd's request, whose time keeps to the site's policy unless the user gave one. */
+export async function shepherdWithinPolicy(
+  recipe: Recipe,
+  options: JobOptions,
+  scope: Mapping,
+): ReturnType<typeof shepherdRequest> {
+  const usual = await shepherdRequest(recipe, options, scope);
+  const command = ['sbatch', ...usual.sbatch.flat()];
+  const longest = longestAllowed(command);
+  const given = readOptions(['sbatch', ...(options.sbatchExtraArgs ?? []).flatMap((arg) => arg.split(/\s+/))], {});
+  if (options.time || given('time').length > 0 || slurmSeconds(readOptions(command, {})('time')[0])! <= longest)
+    return usual;
+  return shepherdRequest(recipe, { ...options, time: `${longest}s` }, scope);
+}
+
+/** Judges every shape of job that a run of this recipe could send, and gives the warnings. */
+export function enforceOnRecipe(recipe: Recipe): string[] {
+  const requests = capacityRequestsOf(recipe, '', true).filter(({ tasks }) => tasks[0]?.backend.type === 'slurm');
+  return enforcePolicies(requests.map(({ backend, command }) => ({ who: `Backend "${backend}"`, command })));
 }

@@ -1,7 +1,7 @@
 import { sum } from '../common/collections.ts';
+import { longTable } from '../common/table.ts';
 import { grouped } from '../common/words.ts';
 import type { Counts } from '../plan/overview.ts';
-import { table } from '../common/table.ts';
 
 export type CountsByTask = Readonly<Record<string, Counts>>;
 
@@ -30,15 +30,4 @@ export function progressOf(counts: Counts): string {
   const warned = counts.warned > 0 ? ` (${number('warned')} with warnings)` : '';
   const rest = COUNTED.slice(3).flatMap((column) => (counts[column] > 0 ? [`${number(column)} ${column}`] : []));
   return [`${number('done')} of ${number('total')} done${warned}`, ...rest].join(', ');
-}
-
-const PAGE = 100;
-
-/** Drawn a page at a time, which keeps its cost in step with its length. */
-export function longTable(head: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {
-  const lines: string[] = [];
-  for (let from = 0; from < rows.length; from += PAGE) {
-    lines.push(...(from > 0 ? [''] : []), ...table(head, rows.slice(from, from + PAGE)).split('\n'));
-  }
-  return lines;
 }

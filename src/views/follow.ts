@@ -1,15 +1,15 @@
 import { type FSWatcher, watch } from 'chokidar';
 import { UserError } from '../common/errors.ts';
+import { remark } from '../common/print.ts';
+import { oneLine } from '../common/wording.ts';
 import { journalPath } from '../journal/history.ts';
 import { currentHolder } from '../journal/lease.ts';
 import { BLAMELESS, type EndRecord, instanceName, type JournalRecord, type StartRecord } from '../journal/records.ts';
-import { Bell } from './live/bell.ts';
-import { Feed } from './live/feed.ts';
+import { Feed } from './live/journal-tail.ts';
 import { kindsBeingListed } from './live/tally.ts';
+import { Bell } from './live/timing.ts';
 import { type LogPrinter, LogReader, remarkOnSilence } from './logs.ts';
-import { remark } from './print.ts';
 import { type Instance, lastStart, type View, verdictOf, viewOfState } from './view.ts';
-import { oneLine } from '../common/wording.ts';
 
 /** File events do not cross NFS, so the files are polled. */
 const POLL_MS = 200;

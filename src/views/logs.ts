@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import { statIfPresent, unreadable } from '../common/files.ts';
+import { print, printJson, remark, wantsJson } from '../common/print.ts';
+import { printable } from '../common/wording.ts';
 import { someOf } from '../common/words.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { StartRecord } from '../journal/records.ts';
 import { chunksOf, LineSplitter } from '../probes/log-lines.ts';
-import { print, printJson, remark, wantsJson } from './print.ts';
 import { type Instance, lastStart, type View } from './view.ts';
-import { printable } from '../common/wording.ts';
 
-export interface LogOptions {
+export interface TailOptions {
   readonly tail?: number;
   readonly json?: boolean;
   readonly query?: string;
@@ -86,7 +86,7 @@ export class LogPrinter {
   hasHeadings = false;
   private heading: string | undefined;
 
-  constructor(private readonly options: LogOptions) {}
+  constructor(private readonly options: TailOptions) {}
 
   async printWhole(view: View, instances: readonly Instance[]): Promise<void> {
     this.hasHeadings = instances.length > 1;

@@ -1,22 +1,19 @@
 import { messageOf } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
+import { oneLine, printable } from '../common/wording.ts';
 import { shortened } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import { instanceName } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import { Overview } from '../plan/overview.ts';
 import type { RunEvent } from '../run/observer.ts';
-import { Cadence } from './live/cadence.ts';
-import { Companion } from './live/companion.ts';
-import { isForeseen } from './live/feed.ts';
+import { Companion } from './live/browser-process.ts';
 import { plainLine } from './live/figures.ts';
-import { gistOf } from './live/gist.ts';
 import type { InlineView } from './live/inline.ts';
-import { Outlet } from './live/outlet.ts';
-import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
-import { canBrowse, isInBackground, isTerminal } from './live/terminal.ts';
-import { Throttle } from './live/throttle.ts';
-import { oneLine, printable } from '../common/wording.ts';
+import { isForeseen } from './live/journal-tail.ts';
+import { gistOf, type Tally, tallyOf, waitsOf } from './live/tally.ts';
+import { canBrowse, isInBackground, isTerminal, Outlet } from './live/terminal.ts';
+import { Cadence, Throttle } from './live/timing.ts';
 
 export interface ProgressOptions {
   readonly prefixesLogs: boolean;

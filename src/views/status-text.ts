@@ -1,11 +1,12 @@
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
+import { longTable } from '../common/table.ts';
+import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { recordedSettings } from '../recipe/settings.ts';
-import { countsTable, longTable, progressOf, totalOf } from './counts.ts';
+import { countsTable, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
-import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 
 const MOST_RUNNING = 10;
 export const HEADLINES: Record<Status['state'], string> = {

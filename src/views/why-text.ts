@@ -1,10 +1,10 @@
 import { formatDuration, formatSize } from '../common/quantities.ts';
+import { longTable } from '../common/table.ts';
+import { indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
-import { longTable } from './counts.ts';
 import { describeBlocked, describeLine, describeReasons, describeShortfalls } from './failures.ts';
 import type { AttemptSummary, Explanation, ProductStatus } from './why.ts';
-import { indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
 
 const FEW = 5;
 const HEADLINES: Record<Explanation['state'], [one: string, many: string]> = {

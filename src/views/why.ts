@@ -1,3 +1,4 @@
+import { isoTime, oneLine } from '../common/wording.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
@@ -5,10 +6,9 @@ import type { InstanceState, Overview } from '../plan/overview.ts';
 import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
 import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
 import { type Blocked, blockedBy, type Failure, failureOf, lastLines } from './failures.ts';
-import { GRAVITY } from './report.ts';
+import { GRAVITY } from './report/report.ts';
 import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
-import { isoTime, oneLine } from '../common/wording.ts';
 
 export interface Explanation extends Named {
   /** `not_needed`: it has no success that stands, and nothing that is to run asks for one. `unlisted`: its unit is ignored or was dropped. */

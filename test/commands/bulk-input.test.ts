@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, statSync } from 'node:fs';
 import { test } from 'node:test';
-import { selectRows } from '../../src/cli/bulk/rows.ts';
+import { selectRows } from '../../src/recipe/bulk/rows.ts';
 import { workspace } from '../support/workspace.ts';
 import { bulkResults, directivesOf, onSlurm } from './support.ts';
 

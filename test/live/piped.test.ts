@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Cadence } from '../../src/views/live/cadence.ts';
+import { Cadence } from '../../src/views/live/timing.ts';
 import { items, numbers } from '../campaign/support.ts';
 import { survey, gate as surveyGate } from '../reading/support.ts';
 import { until } from '../support/workspace.ts';

@@ -1,9 +1,9 @@
 import { ExitCode } from '../../common/errors.ts';
+import { print, printJson, wantsJson } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { acceptEdits } from '../../plan/accept.ts';
 import { Demand } from '../../plan/demand.ts';
 import { changesOf, describeChange } from '../../plan/reasons.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
 import { type AmendOptions, amend, countByTask } from '../amend.ts';
 
 export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {

@@ -1,12 +1,12 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
+import { print, printJson, wantsJson } from '../../common/print.ts';
+import { longTable } from '../../common/table.ts';
+import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
 import { adoptProducts } from '../../run/adopt.ts';
 import { rememberedRun } from '../../run/folders.ts';
-import { longTable } from '../../views/counts.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
 import { uncheckedQuestion } from '../../run/questions.ts';
-import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;

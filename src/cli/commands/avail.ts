@@ -1,11 +1,10 @@
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
-import { capacityOf } from '../../remote/capacity.ts';
-import { configDir } from '../../remote/places.ts';
-import { loadTarget, targetNames } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
+import { configDir } from '../../common/package-root.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { table } from '../../common/table.ts';
 import { oneLine } from '../../common/wording.ts';
-import type { JsonOptions } from '../options.ts';
+import { capacityOf } from '../../remote/client/capacity.ts';
+import { loadTarget, targetNames } from '../../remote/targets.ts';
 
 export async function main(options: JsonOptions & { target?: string[]; timeout: number }): Promise<ExitCode> {
   const names = options.target?.map((name) => loadTarget(name).name) ?? targetNames();

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
+import { type RowResult, startResults } from '../../batch/bulk.ts';
+import { type Batched, type BatchOptions, batchJob } from '../../batch/job.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { type Batched, type BatchOptions, batchJob } from '../bulk/batch-job.ts';
-import { type Bulk, type BulkJob, forEachJob } from '../bulk/jobs.ts';
-import { bulkOf, newFolder } from '../bulk/options.ts';
-import { type RowResult, startResults } from '../bulk/results.ts';
-import { requestOf } from '../request.ts';
+import { print, printJson, wantsJson } from '../../common/print.ts';
+import { bulkOf, forEachJob, newFolder } from '../../recipe/bulk/jobs.ts';
+import type { Bulk, BulkJob } from '../../recipe/bulk/rows.ts';
+import { requestOf } from '../../recipe/request.ts';
 
 export async function main(files: string[], options: BatchOptions): Promise<ExitCode> {
   if (options.sflowVenvPath !== undefined || options.sflowVersion !== undefined) {

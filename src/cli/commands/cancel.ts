@@ -1,14 +1,13 @@
 import { ExitCode } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, remark, wantsJson } from '../../common/print.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
+import { heedDenies } from '../../remote/guards.ts';
+import { type CampaignOptions, locate } from '../../run/locate.ts';
 import { cancelRun } from '../../run/recovery/stopping.ts';
-import { print, printJson, remark, wantsJson } from '../../views/print.ts';
-import { heedDenies } from '../guards.ts';
-import { locate } from '../locate.ts';
-import type { CampaignOptions, JsonOptions } from '../options.ts';
 
 export async function main(options: CampaignOptions & JsonOptions & { wait: number }): Promise<ExitCode> {
-  if (options.target) return (await import('../remote/read.ts')).cancelThere(options);
+  if (options.target) return (await import('../../remote/client/read.ts')).cancelThere(options);
   const { stateDir } = await locate(options);
   await heedDenies('cancel', () => workflowOf(stateDir));
   const cancellation = await cancelRun(stateDir, options.wait, remark);

@@ -1,10 +1,8 @@
 import type { Command } from 'commander';
 import { ExitCode } from '../../common/errors.ts';
-import { print } from '../../views/print.ts';
-import { candidatesFor } from '../completion/candidates.ts';
-import { readLine } from '../completion/line.ts';
-import { replyTo } from '../completion/shells.ts';
-import type { Shell } from '../setup-commands.ts';
+import { print } from '../../common/print.ts';
+import { candidatesFor } from '../../completion/candidates.ts';
+import { readLine, replyTo, type Shell } from '../../completion/shells.ts';
 
 /** Answers a press of Tab. The line comes in the environment, so that `ps` shows no secret from it. */
 export async function main(shell: Shell, _options: object, command: Command): Promise<ExitCode> {

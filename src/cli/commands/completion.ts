@@ -1,7 +1,6 @@
 import { ExitCode } from '../../common/errors.ts';
-import { print } from '../../views/print.ts';
-import { SCRIPTS } from '../completion/shells.ts';
-import type { Shell } from '../setup-commands.ts';
+import { print } from '../../common/print.ts';
+import { SCRIPTS, type Shell } from '../../completion/shells.ts';
 
 export async function main(shell: Shell): Promise<ExitCode> {
   print(SCRIPTS[shell]);

@@ -1,16 +1,14 @@
 import { join } from 'node:path';
+import { bringsSecret } from '../../backends/slurm/batch/secrets.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { writeOutput } from '../../common/output-file.ts';
+import { type JsonOptions, type LogOptions, print, printJson, wantsJson, warn } from '../../common/print.ts';
+import { type BulkOptions, bulkOf, forEachJob, newFolder } from '../../recipe/bulk/jobs.ts';
+import { composeTree, originsOf, toData, toYaml } from '../../recipe/compose/index.ts';
 import { formatDiagnostic } from '../../recipe/diagnostics.ts';
 import { loadRecipe } from '../../recipe/load.ts';
+import { requestOf, showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { bringsSecret } from '../../backends/slurm/batch/secrets.ts';
-import { composeTree, originsOf, toData, toYaml } from '../../recipe/compose/index.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { forEachJob } from '../bulk/jobs.ts';
-import { type BulkOptions, bulkOf, newFolder } from '../bulk/options.ts';
-import type { JsonOptions } from '../options.ts';
-import { type LogOptions, showDiagnostics, warn, writeOutput } from '../output.ts';
-import { requestOf } from '../request.ts';
 
 interface Options extends BulkOptions, JsonOptions, LogOptions {
   readonly output?: string;
@@ -57,7 +55,7 @@ async function compose(request: RecipeRequest, path: string | undefined, options
 }
 
 async function objectionsTo(request: RecipeRequest): Promise<string[]> {
-  const { checkRecipe } = await import('../check.ts');
+  const { checkRecipe } = await import('../../run/check.ts');
   try {
     return (await checkRecipe(request)).unmet.map(formatDiagnostic);
   } catch (error) {

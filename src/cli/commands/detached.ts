@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { checkedFor } from '../../run/check.ts';
+import type { Assignment, Word } from '../../run/detach.ts';
 import { carryOut } from '../carry-out.ts';
-import type { Assignment, Word } from '../detach.ts';
-import { checkedFor } from './run.ts';
 
 /** The far end of `startDetached`. */
 export async function main(): Promise<ExitCode> {

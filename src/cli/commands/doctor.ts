@@ -1,13 +1,12 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { remoteChecks } from '../../remote/checks.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { CHECKS, examine } from '../../doctor/index.ts';
-import type { Patient } from '../../doctor/types.ts';
-import { lastRunFolders, rememberedRun } from '../../run/folders.ts';
 import { doctorText } from '../../doctor/text.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { locate } from '../locate.ts';
-import type { CampaignOptions, JsonOptions } from '../options.ts';
-import { requestOf } from '../request.ts';
+import type { Patient } from '../../doctor/types.ts';
+import { requestOf } from '../../recipe/request.ts';
+import { remoteChecks } from '../../remote/doctor.ts';
+import { lastRunFolders, rememberedRun } from '../../run/folders.ts';
+import { type CampaignOptions, locate } from '../../run/locate.ts';
 
 export async function main(options: CampaignOptions & JsonOptions): Promise<ExitCode> {
   const findings = await examine(await patientOf(options), { ...CHECKS, ...remoteChecks(options.target) });

@@ -1,13 +1,13 @@
 import { json } from 'node:stream/consumers';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { print } from '../../common/print.ts';
+import { MARK, type Reply } from '../../remote/client/ssh.ts';
 import { installation } from '../../remote/installation.ts';
-import { FAR_LOCK, isActive, type LaunchStatus, noteCancelled, standings } from '../../remote/launches.ts';
-import { withLock } from '../../remote/lock.ts';
-import { receive } from '../../remote/reception.ts';
-import { MARK, type Reply } from '../../remote/ssh.ts';
-import { print } from '../../views/print.ts';
-import { fragmentFiles, launchHere, planHere } from '../remote/far-run.ts';
-import type { Read, Request } from '../remote/protocol.ts';
+import type { Read, Request } from '../../remote/protocol.ts';
+import { withLock } from '../../remote/records.ts';
+import { fragmentFiles, launchHere, planHere } from '../../remote/server/launch.ts';
+import { FAR_LOCK, isActive, type LaunchStatus, noteCancelled, standings } from '../../remote/server/launch-records.ts';
+import { receive } from '../../remote/server/sync.ts';
 
 const COMMANDS = {
   status: () => import('./status.ts'),

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { UserError } from '../../common/errors.ts';
 import { didYouMean } from '../../common/nearest.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { parseDuration } from '../../common/quantities.ts';
-import { type Action, GrantLog, type Rule } from '../../remote/grant-log.ts';
+import { type Action, GrantLog, type Rule } from '../../remote/grants/log.ts';
+import { ruleData, ruleText } from '../../remote/grants/rules.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { ruleData, ruleText } from '../../remote/text.ts';
-import type { JsonOptions } from '../options.ts';
 
 const ACTIONS: readonly Action[] = ['launch', 'relaunch', 'cancel'];
 const APPROVAL_MS = 24 * 3600_000;

@@ -1,9 +1,8 @@
 import { ExitCode } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { counted, someOf } from '../../common/words.ts';
-import { pull } from '../../remote/pull.ts';
+import { pull } from '../../remote/client/sync.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import type { JsonOptions } from '../options.ts';
 
 export async function main(paths: string[], options: JsonOptions & { target: string; to: string }): Promise<ExitCode> {
   const { pulled, replaced } = await pull(loadTarget(options.target), paths, options.to);

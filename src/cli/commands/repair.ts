@@ -1,8 +1,7 @@
 import { ExitCode } from '../../common/errors.ts';
+import { print } from '../../common/print.ts';
 import { repairJournal } from '../../journal/repair.ts';
-import { print } from '../../views/print.ts';
-import { locate } from '../locate.ts';
-import type { CampaignOptions } from '../options.ts';
+import { type CampaignOptions, locate } from '../../run/locate.ts';
 
 export async function main(options: CampaignOptions): Promise<ExitCode> {
   const repair = repairJournal((await locate(options)).stateDir);

@@ -1,10 +1,10 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { reportOf } from '../../views/report.ts';
-import { requestsFragment } from '../../views/report-requests.ts';
-import type { TableName } from '../../views/report-tables.ts';
-import { reportText } from '../../views/report-text.ts';
-import type { CampaignOptions, JsonOptions } from '../options.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
+import type { CampaignOptions } from '../../run/locate.ts';
+import { reportOf } from '../../views/report/report.ts';
+import { requestsFragment } from '../../views/report/requests.ts';
+import type { TableName } from '../../views/report/tables.ts';
+import { reportText } from '../../views/report/text.ts';
 import { openView, select } from '../reading.ts';
 
 interface ReportOptions extends CampaignOptions, JsonOptions {
@@ -20,14 +20,14 @@ export async function main(selectors: string[], options: ReportOptions): Promise
     if (other) throw new UserError(`--html writes a whole page, so it cannot go with --${other}. Give one of them.`);
     return (await import('../report-page.ts')).writePage(options.html, selectors, options);
   }
-  if (options.target) return (await import('../remote/read.ts')).readThere('report', [selectors], options);
+  if (options.target) return (await import('../../remote/client/read.ts')).readThere('report', [selectors], options);
   const { format = wantsJson(options) ? 'json' : 'table', table, all = false } = options;
   if (wantsJson(options) && format !== 'json')
     throw new UserError(`--json and --query cannot go with --format ${format}.`);
   const view = await openView(options);
   const report = reportOf(view, selectors.length > 0 ? await select(view, selectors) : undefined);
   if (format === 'json') await printJson(table ? report[table] : report, options.query);
-  else if (format === 'csv') print((await import('../../views/report-csv.ts')).reportCsv(report, table ?? 'tasks'));
+  else if (format === 'csv') print((await import('../../views/report/text.ts')).reportCsv(report, table ?? 'tasks'));
   else if (format === 'requests') print(requestsFragment(report.requests).join('\n'));
   else print(reportText(report, { table, all }).join('\n'));
   return ExitCode.done;

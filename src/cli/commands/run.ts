@@ -1,19 +1,19 @@
 import { ExitCode } from '../../common/errors.ts';
+import { print, printJson, wantsJson } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
+import type { Proposal } from '../../dry-run/dry-run.ts';
 import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
+import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
+import { heedDenies } from '../../remote/guards.ts';
+import { type Checked, checkedFor } from '../../run/check.ts';
 import type { Folders } from '../../run/folders.ts';
-import type { Proposal } from '../../views/dry-run.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { type Checked, checkRecipe } from '../check.ts';
-import { heedDenies } from '../guards.ts';
-import { showDiagnostics } from '../output.ts';
+import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { propose } from '../propose.ts';
-import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../run-options.ts';
 
 export async function main(files: string[], given: RunOptions): Promise<ExitCode> {
-  if (given.target) return (await import('../remote/launch.ts')).runThere(files, given);
+  if (given.target) return (await import('../../remote/client/launch.ts')).runThere(files, given);
   const request = await runRequestOf(files, given);
   const options = { ...given, file: [...request.files] };
   const checked = await checkedFor(request, options);
@@ -29,7 +29,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   if (!options.dryRun) return (await import('../carry-out.ts')).carryOut(request, checked, folders, options);
 
   const proposal = await planOnly(checked, options);
-  const { dryRunJson, dryRunText } = await import('../../views/dry-run.ts');
+  const { dryRunJson, dryRunText } = await import('../../dry-run/dry-run.ts');
   if (wantsJson(options)) await printJson(await dryRunJson(proposal, options), options.query);
   else print((await dryRunText(proposal, options)).join('\n'));
   return ExitCode.done;
@@ -41,15 +41,8 @@ export async function planOnly(checked: Checked, options: RunOptions): Promise<P
   return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options);
 }
 
-export async function checkedFor(request: RecipeRequest, options: RunOptions): Promise<Checked> {
-  const checked = await checkRecipe(request, options);
-  if (!options.skipDependencies) return checked;
-  const tasks = checked.recipe.tasks.map((task) => ({ ...task, dependencies: [] }));
-  return { ...checked, recipe: { ...checked.recipe, tasks } };
-}
-
 async function detach(request: RecipeRequest, options: RunOptions, folders: Folders): Promise<ExitCode> {
-  const { pid, stateDir, log } = await (await import('../detach.ts')).startDetached(request, options, folders);
+  const { pid, stateDir, log } = await (await import('../../run/detach.ts')).startDetached(request, options, folders);
   const command = (name: string): string => commandLine(['spflow', name, '--state-dir', folders.runDir]);
   if (wantsJson(options)) await printJson({ pid, state_dir: stateDir, log }, options.query);
   else

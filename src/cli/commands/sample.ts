@@ -3,12 +3,11 @@ import { basename, dirname, join } from 'node:path';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, ifPresent } from '../../common/files.ts';
 import { didYouMean } from '../../common/nearest.ts';
-import { counted, someOf } from '../../common/words.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { filesOf, listSamples } from '../samples.ts';
+import { writeOutput } from '../../common/output-file.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { table } from '../../common/table.ts';
-import type { JsonOptions } from '../options.ts';
-import { writeOutput } from '../output.ts';
+import { counted, someOf } from '../../common/words.ts';
+import { filesOf, listSamples } from '../../recipe/samples.ts';
 
 interface Options extends JsonOptions {
   readonly list?: boolean;

@@ -1,6 +1,6 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import { ExitCode } from '../../common/errors.ts';
-import { print } from '../../views/print.ts';
+import { print } from '../../common/print.ts';
 
 export async function main(): Promise<ExitCode> {
   // The build leaves it beside the launcher, with the files of schema/ joined.

@@ -1,6 +1,6 @@
-import { type ExitCode, UserError } from '../../common/errors.ts';
 import { Tending } from '../../backends/slurm/shepherd/run.ts';
-import { remark } from '../../views/print.ts';
+import { type ExitCode, UserError } from '../../common/errors.ts';
+import { remark } from '../../common/print.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */
 export async function main(words: string[]): Promise<ExitCode> {

@@ -1,12 +1,11 @@
 import { ExitCode } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { journalPath } from '../../journal/history.ts';
+import { type CampaignOptions, locate } from '../../run/locate.ts';
 import { submissionsOf } from '../../run/submissions.ts';
 import { canBrowse } from '../../views/live/terminal.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
 import { type Status, statusOf } from '../../views/status.ts';
-import { locate } from '../locate.ts';
-import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openView } from '../reading.ts';
 
 export interface StatusOptions extends CampaignOptions, JsonOptions {
@@ -15,8 +14,8 @@ export interface StatusOptions extends CampaignOptions, JsonOptions {
 }
 
 export async function main(options: StatusOptions): Promise<ExitCode> {
-  if (options.target && options.watch) return (await import('../remote/watch.ts')).watchThere(options);
-  if (options.target) return (await import('../remote/read.ts')).readThere('status', [], options);
+  if (options.target && options.watch) return (await import('../../remote/client/status-watch.ts')).watchThere(options);
+  if (options.target) return (await import('../../remote/client/read.ts')).readThere('status', [], options);
   if (options.watch) return watch(options);
   const view = await openView(options);
   const status = statusOf(

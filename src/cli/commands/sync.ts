@@ -1,11 +1,10 @@
 import { ExitCode } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
+import { install, type SyncOptions, sync } from '../../remote/client/sync.ts';
 import { installation } from '../../remote/installation.ts';
-import { install, type SyncOptions, sync } from '../../remote/sync.ts';
+import { sourceText } from '../../remote/server/sync.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { sourceText } from '../../remote/text.ts';
-import type { JsonOptions } from '../options.ts';
 
 export async function main(
   options: SyncOptions & JsonOptions & { target: string; onlySpflow?: boolean },

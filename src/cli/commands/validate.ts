@@ -1,15 +1,13 @@
 import { join } from 'node:path';
 import { ExitCode } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
+import { type RecipeOptions, requestOf, showDiagnostics } from '../../recipe/request.ts';
 import type { Diagnostic, Recipe } from '../../recipe/types.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { checkRecipe } from '../check.ts';
-import type { JsonOptions, RecipeOptions } from '../options.ts';
-import { showDiagnostics } from '../output.ts';
-import { requestOf } from '../request.ts';
+import { checkRecipe } from '../../run/check.ts';
 
 export async function main(files: string[], options: RecipeOptions & JsonOptions): Promise<ExitCode> {
   const plain = (diagnostics: readonly Diagnostic[]): object[] =>

@@ -1,14 +1,13 @@
 import { extname, join } from 'node:path';
 import { ExitCode } from '../../common/errors.ts';
-import { loadRecipe } from '../../recipe/load.ts';
-import { newRunFolders } from '../../run/folders.ts';
+import { writeOutput } from '../../common/output-file.ts';
+import { type LogOptions, print } from '../../common/print.ts';
 import { plannedScopes } from '../../recipe/compose/resolve.ts';
-import { print } from '../../views/print.ts';
+import { loadRecipe } from '../../recipe/load.ts';
+import { type RecipeOptions, requestOf, showDiagnostics } from '../../recipe/request.ts';
+import { newRunFolders } from '../../run/folders.ts';
 import { diagramOf } from '../../views/visualize/diagram.ts';
 import { draw, ENDINGS, type Format } from '../../views/visualize/index.ts';
-import type { RecipeOptions } from '../options.ts';
-import { type LogOptions, showDiagnostics, writeOutput } from '../output.ts';
-import { requestOf } from '../request.ts';
 
 interface Options extends RecipeOptions, LogOptions {
   readonly format?: Format;

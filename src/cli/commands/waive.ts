@@ -1,9 +1,9 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { print, printJson, wantsJson } from '../../common/print.ts';
+import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
 import { Selector } from '../../plan/selector.ts';
 import { waiveInstances } from '../../run/waive.ts';
-import { print, printJson, wantsJson } from '../../views/print.ts';
-import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { type AmendOptions, amend } from '../amend.ts';
 
 const MOST_LISTED = 20;

@@ -1,19 +1,17 @@
 import { dirname, join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
+import { print } from '../../common/print.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import { currentHolder, Lease } from '../../journal/lease.ts';
-import { authorise, matchesName } from '../../remote/authority.ts';
-import { GrantLog, type Use } from '../../remote/grant-log.ts';
-import { isActive, type LaunchStatus } from '../../remote/launches.ts';
-import { LEDGER_DIR } from '../../remote/places.ts';
-import { reconcile } from '../../remote/reconcile.ts';
+import { deedOf, planThere, send } from '../../remote/client/launch.ts';
+import { type LaunchData, launchText, reconcile } from '../../remote/client/reconcile.ts';
+import { authorise, matchesName, newNonce } from '../../remote/grants/authorise.ts';
+import { GrantLog, type Use } from '../../remote/grants/log.ts';
+import { LEDGER_DIR } from '../../remote/paths.ts';
+import { isActive, type LaunchStatus } from '../../remote/server/launch-records.ts';
 import { loadTarget } from '../../remote/targets.ts';
-import { print } from '../../views/print.ts';
-import { type LaunchData, launchText } from '../../remote/text.ts';
-import { newNonce } from '../remote/consent.ts';
-import { deedOf, planThere, send } from '../remote/launch.ts';
-import type { RunOptions } from '../run-options.ts';
+import type { RunOptions } from '../../run/options.ts';
 
 interface WatchOptions {
   readonly target?: string[];

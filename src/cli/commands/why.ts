@@ -1,12 +1,11 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, remark, wantsJson } from '../../common/print.ts';
+import { indented } from '../../common/wording.ts';
 import { History } from '../../journal/history.ts';
-import { print, printJson, remark, wantsJson } from '../../views/print.ts';
+import { type CampaignOptions, withRecipe } from '../../run/locate.ts';
 import { type View, viewOfState } from '../../views/view.ts';
 import { explain, mostTelling } from '../../views/why.ts';
 import { whyText } from '../../views/why-text.ts';
-import { indented } from '../../common/wording.ts';
-import { withRecipe } from '../locate.ts';
-import type { CampaignOptions, JsonOptions } from '../options.ts';
 import { openState, select, viewOfRecipe } from '../reading.ts';
 
 const MOST_EXPLAINED = 20;
@@ -15,7 +14,7 @@ export async function main(
   selectors: string[],
   options: CampaignOptions & JsonOptions & { all?: boolean },
 ): Promise<ExitCode> {
-  if (options.target) return (await import('../remote/read.ts')).readThere('why', [selectors], options);
+  if (options.target) return (await import('../../remote/client/read.ts')).readThere('why', [selectors], options);
   const { view, source } = await bestView(options);
   const chosen = await select(view, selectors);
   const all = options.all === true;

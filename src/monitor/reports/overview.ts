@@ -1,8 +1,8 @@
 import { range } from '../../common/collections.ts';
 import { formatDuration } from '../../common/quantities.ts';
-import { someOf } from '../../common/words.ts';
-import { longTable } from '../../views/counts.ts';
+import { longTable } from '../../common/table.ts';
 import { indented, isoTime, localTime, oneLine, paragraphs } from '../../common/wording.ts';
+import { someOf } from '../../common/words.ts';
 import { ceilingOf, deviceName, metricName, type Selection, type Series } from './series.ts';
 
 const LEVELS = '_.-:=+*#@';

@@ -2,7 +2,7 @@ import { Cells } from '../../common/cells.ts';
 import { getOrCreate } from '../../common/collections.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
-import type { Clock } from './clock.ts';
+import type { Clock } from './bins.ts';
 import type { Skimmed } from './skim.ts';
 import type { Past } from './types.ts';
 

@@ -1,14 +1,20 @@
+import { getOrCreate } from '../../common/collections.ts';
+import { oneLine } from '../../common/wording.ts';
+import { shortened } from '../../common/words.ts';
+import type { PositionOutline } from '../../journal/outline.ts';
+import type { UnitTable } from '../../journal/units.ts';
+import type { Graph } from '../../plan/graph.ts';
+import { placerOf } from '../../plan/positions.ts';
 import { totalOf } from '../counts.ts';
-import { reportOf } from '../report.ts';
-import { requestsFragment } from '../report-requests.ts';
+import { countUnits, reportOf, type UnitRow } from '../report/report.ts';
+import { requestsFragment } from '../report/requests.ts';
 import type { Status } from '../status.ts';
 import type { Instance, View } from '../view.ts';
 import { failuresOf } from './failures.ts';
-import { kindsOf } from './kinds.ts';
-import { pastOf } from './past.ts';
 import type { Redact } from './redaction.ts';
 import { taskGraphOf } from './task-graph.ts';
-import type { PageData } from './types.ts';
+import { pastOf } from './timeline.ts';
+import type { KindData, PageData, UnitMap, UnitStatus } from './types.ts';
 
 const MOST = { failures: 10_000, reasons: 50, parts: 2000, checks: 200 };
 
@@ -49,4 +55,38 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
     requests: report.requests,
     betterRequests: requestsFragment(report.requests).join('\n'),
   };
+}
+
+const IDS_SHOWN = 5;
+
+export function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindData[] {
+  return graph.outline.kinds.flatMap(({ name, position }) => {
+    const rows = units.filter(({ kind }) => kind === name);
+    if (rows.length === 0) return [];
+    const map = position && mapOf(position, graph.kindNamed(name)!.units, rows, redact);
+    return [{ name, counts: countUnits(rows), map }];
+  });
+}
+
+function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitRow[], redact: Redact): UnitMap {
+  const place = placerOf(position, table);
+  const standings: UnitStatus[] = [];
+  const numbers = new Map<string, number>();
+  const units: UnitMap['units'][number][] = [];
+  const unplaced = new Map<string, { problem: string; count: number; ids: string[] }>();
+  for (const { unit: id, state, done, total, task, detail } of rows) {
+    const placed = place(table.find(id)!);
+    if ('problem' in placed) {
+      const group = getOrCreate(unplaced, placed.problem.replace(/["'].*["']/s, ''), () => ({
+        problem: shortened(redact(oneLine(placed.problem)), 200),
+        count: 0,
+        ids: [],
+      }));
+      if (group.count++ < IDS_SHOWN) group.ids.push(id);
+      continue;
+    }
+    const add = (): number => standings.push({ state, done, total, task, detail: redact(detail) }) - 1;
+    units.push([id, placed.x, placed.y, getOrCreate(numbers, `${state} ${done} ${total} ${task} ${detail}`, add)]);
+  }
+  return { standings, units, unplaced: [...unplaced.values()] };
 }

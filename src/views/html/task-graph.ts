@@ -1,9 +1,9 @@
+import { oneLine } from '../../common/wording.ts';
 import { grouped, shortened } from '../../common/words.ts';
 import type { Graph } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
-import type { TaskRow } from '../report.ts';
+import type { TaskRow } from '../report/report.ts';
 import { layOut, MAX_PARTS, widthOf } from '../visualize/layout.ts';
-import { oneLine } from '../../common/wording.ts';
 import type { TaskGraph } from './types.ts';
 
 const BOX = { height: 34, leastWidth: 150, aroundText: 44 };

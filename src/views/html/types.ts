@@ -1,8 +1,8 @@
 import type { Counts } from '../../plan/overview.ts';
 import type { Blocked, Failure } from '../failures.ts';
-import type { CheckRow, LossRow, PartRow, ReasonRow } from '../losses.ts';
-import type { TaskRow, UnitRow } from '../report.ts';
-import type { RequestRow } from '../report-requests.ts';
+import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
+import type { TaskRow, UnitRow } from '../report/report.ts';
+import type { RequestRow } from '../report/requests.ts';
 import type { Status } from '../status.ts';
 import type { Named } from '../view.ts';
 import type { Frame, Route } from '../visualize/layout.ts';

@@ -1,11 +1,11 @@
 import type { Key } from 'node:readline';
 import { ExitCode } from '../../common/errors.ts';
-import { Bell } from './bell.ts';
 import { Browser } from './browser.ts';
-import { COMPANION_VARIABLE, type FromBrowser, type ToBrowser } from './companion.ts';
-import { inkFor } from './ink.ts';
+import { COMPANION_VARIABLE, type FromBrowser, type ToBrowser } from './browser-process.ts';
 import { Screen } from './screen.ts';
+import { inkFor } from './style.ts';
 import { STOPPING_SIGNALS } from './terminal.ts';
+import { Bell } from './timing.ts';
 import type { Scene, Watcher } from './watcher.ts';
 
 const NOTICE_MS = 15_000;

@@ -1,11 +1,11 @@
 import type { Key } from 'node:readline';
 import truncate from 'cli-truncate';
-import { HEADLINES } from '../status-text.ts';
 import { oneLine, printable } from '../../common/wording.ts';
-import { HelpPage } from './help-page.ts';
-import { type Ink, packed, padded, widthOf } from './ink.ts';
+import { HEADLINES } from '../status-text.ts';
 import type { Canvas, Command, Page } from './page.ts';
+import { HelpPage } from './pager.ts';
 import { summaryLines } from './panel.ts';
+import { type Ink, packed, padded, widthOf } from './style.ts';
 import { makeTabs } from './tabs.ts';
 import type { Scene } from './watcher.ts';
 

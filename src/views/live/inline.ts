@@ -2,11 +2,10 @@ import escapes from 'ansi-escapes';
 import truncate from 'cli-truncate';
 import { sum } from '../../common/collections.ts';
 import { counted } from '../../common/words.ts';
-import { inkFor, sizeOf, widthOf } from './ink.ts';
-import type { Outlet } from './outlet.ts';
 import { barPainter, factLines, summaryLines } from './panel.ts';
+import { inkFor, sizeOf, widthOf } from './style.ts';
 import type { Tally } from './tally.ts';
-import { isInBackground } from './terminal.ts';
+import { isInBackground, type Outlet } from './terminal.ts';
 
 /** The lines that `run` keeps up to date at the foot of the terminal. The cursor rests below them. */
 export class InlineView {

@@ -1,4 +1,5 @@
-import type { Ink, Size } from './ink.ts';
+import { grouped } from '../../common/words.ts';
+import type { Ink, Size } from './style.ts';
 import type { Scene } from './watcher.ts';
 
 /** The part of the screen that a page fills. */
@@ -35,4 +36,112 @@ export function stepOf(command: Command, rows: number): number | undefined {
 export function matcherOf(search: string): (text: string) => boolean {
   const wanted = search.toLowerCase();
   return (text) => text.toLowerCase().includes(wanted);
+}
+
+export type ListPosition = 'failed' | 'running' | 'blocked' | 'pending' | 'warned' | 'done';
+const FILTERS: readonly ListPosition[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
+
+/** What a list shows. Only the rows in view are put into words, unless there is a search. */
+export interface Listing<Row> {
+  readonly title: string;
+  /** Said in place of an empty list. */
+  readonly empty: string;
+  readonly hints: readonly string[];
+  rows(scene: Scene): readonly Row[];
+  /** Tells a row from the others, in later scenes too. */
+  keyOf(row: Row, scene: Scene): string;
+  /** What a search looks through, if more than the key. */
+  textOf?(row: Row, scene: Scene): string;
+  /** Given if the list can be filtered by state. */
+  stateOf?(row: Row): ListPosition;
+  paint(rows: readonly Row[], scene: Scene, canvas: Canvas): string[];
+  /** Lines that follow the rows. */
+  foot?(scene: Scene, canvas: Canvas): string[];
+  open(row: Row, scene: Scene): Page;
+  log?(row: Row, scene: Scene): Page;
+}
+
+/** Rows with a cursor, which stays on its row as they change. */
+export class ListPage<Row> implements Page {
+  search = '';
+  private filter: ListPosition | undefined;
+  private scene!: Scene;
+  private all: readonly Row[] = [];
+  private shown: readonly Row[] = [];
+  private sifting = '';
+  private cursor = 0;
+  /** Until the cursor is moved it stays at the top, where the newest rows come in. */
+  private chosen: string | undefined;
+  private top = 0;
+  private height = 1;
+
+  constructor(private readonly listing: Listing<Row>) {}
+
+  get title(): string {
+    return this.listing.title;
+  }
+
+  get hints(): string[] {
+    return [...this.listing.hints, ...(this.listing.stateOf ? ['f filter'] : []), '/ search'];
+  }
+
+  get position(): string {
+    const { length } = this.shown;
+    return [this.filter, length > 0 && `${grouped(this.cursor + 1)}/${grouped(length)}`].filter(Boolean).join(' ');
+  }
+
+  update(scene: Scene): void {
+    const { listing, filter, search } = this;
+    const sifting = `${filter} ${search}`;
+    if (scene === this.scene && sifting === this.sifting) return;
+    if (scene !== this.scene) this.all = listing.rows(scene);
+    if (sifting !== this.sifting) this.cursor = 0;
+    this.scene = scene;
+    this.sifting = sifting;
+    const matches = matcherOf(search);
+    const textOf = listing.textOf ?? listing.keyOf;
+    this.shown = this.all.filter(
+      (row) => (!filter || listing.stateOf!(row) === filter) && (!search || matches(textOf(row, scene))),
+    );
+    const at =
+      this.chosen === undefined ? -1 : this.shown.findIndex((row) => listing.keyOf(row, scene) === this.chosen);
+    this.cursor = at >= 0 ? at : this.within(this.cursor);
+  }
+
+  draw(canvas: Canvas): string[] {
+    const { listing, scene, shown, cursor } = this;
+    const { ink, rows, columns } = canvas;
+    const facts = listing.foot?.(scene, { ...canvas, columns: columns - 2 }) ?? [];
+    const room = Math.max(rows - shown.length, Math.floor(rows / 3));
+    const foot = facts.length > 0 && room > 1 ? ['', ...facts.map((line) => `  ${line}`)].slice(0, room) : [];
+    const height = rows - foot.length;
+    this.height = height;
+    if (shown.length === 0)
+      return [ink('faint', `  ${this.all.length > 0 ? 'Nothing matches.' : listing.empty}`), ...foot];
+    this.top = Math.max(0, Math.min(this.top, cursor, shown.length - height), cursor - height + 1);
+    const lines = listing.paint(shown.slice(this.top, this.top + height), scene, { ...canvas, columns: columns - 2 });
+    return [...lines.map((line, at) => (this.top + at === cursor ? ink('strong', `› ${line}`) : `  ${line}`)), ...foot];
+  }
+
+  obey(command: Command): Page | undefined {
+    const { listing, scene } = this;
+    if (command === 'filter') this.nextFilter();
+    const step = stepOf(command, this.height);
+    this.cursor = this.within(this.cursor + (step ?? 0));
+    const row = this.shown[this.cursor];
+    this.chosen = row === undefined || command === 'filter' ? undefined : listing.keyOf(row, scene);
+    if (row === undefined) return undefined;
+    return command === 'open' ? listing.open(row, scene) : command === 'log' ? listing.log?.(row, scene) : undefined;
+  }
+
+  /** Goes through the states that some row is in, and then back to all. */
+  private nextFilter(): void {
+    const { stateOf } = this.listing;
+    const later = stateOf ? FILTERS.slice(FILTERS.indexOf(this.filter!) + 1) : [];
+    this.filter = later.find((state) => this.all.some((row) => stateOf!(row) === state));
+  }
+
+  private within(row: number): number {
+    return Math.max(0, Math.min(row, this.shown.length - 1));
+  }
 }

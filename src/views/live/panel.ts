@@ -1,8 +1,8 @@
+import { labelled, printable } from '../../common/wording.ts';
 import { grouped } from '../../common/words.ts';
 import type { Counts } from '../../plan/overview.ts';
-import { labelled, printable } from '../../common/wording.ts';
 import { diskOf, durationSince, paceOf } from './figures.ts';
-import { fitted, type Ink, packed, padded, widthOf } from './ink.ts';
+import { fitted, type Ink, packed, padded, widthOf } from './style.ts';
 import type { Tally } from './tally.ts';
 
 /** They differ in shape, so that a bar reads without colour too. */

@@ -1,10 +1,10 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, remark, wantsJson } from '../print.ts';
-import { HEADLINES } from '../status-text.ts';
+import { print, printJson, remark, wantsJson } from '../../common/print.ts';
 import { isoTime, printable } from '../../common/wording.ts';
-import { Cadence } from './cadence.ts';
+import { HEADLINES } from '../status-text.ts';
 import { figuresJson, plainLine } from './figures.ts';
+import { Cadence } from './timing.ts';
 import type { Scene, Watcher } from './watcher.ts';
 
 const POLL_MS = 500;

@@ -1,7 +1,7 @@
 import { emitKeypressEvents, type Key } from 'node:readline';
 import escapes from 'ansi-escapes';
 import truncate from 'cli-truncate';
-import { type Size, sizeOf } from './ink.ts';
+import { type Size, sizeOf } from './style.ts';
 
 /** With wrapping off, a character that the terminal takes for wider than we do cannot push the rows below it. */
 const [NO_WRAP, WRAP] = ['\x1b[?7l', '\x1b[?7h'];

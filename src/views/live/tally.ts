@@ -1,15 +1,16 @@
 import { getOrCreate, sum } from '../../common/collections.ts';
-import { counted } from '../../common/words.ts';
+import { isoTime, oneLine } from '../../common/wording.ts';
+import { counted, shortened } from '../../common/words.ts';
+import type { EndRecord, StartRecord } from '../../journal/records.ts';
 import type { State } from '../../journal/state.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Counts, Overview } from '../../plan/overview.ts';
 import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
+import { tailOf } from '../../probes/reasons.ts';
 import { recordedSettings } from '../../recipe/settings.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
 import { failedInstances } from '../failures.ts';
 import { type Instance, lastStart, type View, verdictOf } from '../view.ts';
-import { isoTime, oneLine } from '../../common/wording.ts';
-import { gistOf } from './gist.ts';
 import { Pace } from './pace.ts';
 
 const LATEST_FAILURES = 3;
@@ -115,4 +116,17 @@ export function kindsBeingListed(overview: Overview): Kind[] {
   const { graph, demand } = overview;
   const isDue = (unitTask: UnitTask): boolean => demand.isWanted(unitTask) && !overview.causeOf(unitTask);
   return graph.kinds.filter(({ lister }) => lister && graph.unitTasksOf(lister).some(isDue));
+}
+
+/** A failure in one line. An exit code says little, so its first reason or else the log's last line follows it. */
+export async function gistOf(
+  end: EndRecord | undefined,
+  start: StartRecord | undefined,
+  prefixed: boolean,
+): Promise<string> {
+  const { failure, reasons } = end ?? {};
+  const log = start && failure?.cause === 'exit' && { path: start.log, from: start.logFrom, prefixed };
+  const words = reasons?.[0]?.text ?? (log ? (await tailOf(log, 1))[0] : undefined);
+  const message = failure?.message ?? 'its record was lost in a repair';
+  return oneLine(shortened(words ? `${message}: ${words}` : message, 300));
 }

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFile } from 'node:fs';
 import { ExitCode } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
 import { parseStat } from '../../common/processes.ts';
@@ -21,4 +21,51 @@ export function isInBackground(): boolean {
   const stat = ifPresent('/proc/self/stat', () => readFileSync('/proc/self/stat', 'latin1')) ?? '';
   const { group, foreground } = parseStat(stat);
   return foreground !== '-1' && foreground !== group;
+}
+
+const MOST_WAITING = 1 << 20;
+
+type Stream = typeof process.stdout | typeof process.stderr;
+
+/**
+ * What a run writes while it drives. Node waits for a terminal, so Ctrl-S or a stalled ssh would hold up the driver
+ * until its runners gave it up for dead. Here another thread does the waiting.
+ */
+export class Outlet {
+  private readonly waiting: { readonly fd: number; text: string }[] = [];
+  private length = 0;
+  private writing: Promise<void> | undefined;
+
+  get isBusy(): boolean {
+    return this.writing !== undefined;
+  }
+
+  /** The terminal has taken nothing for so long that no more should be kept for it. */
+  get isFull(): boolean {
+    return this.length > MOST_WAITING;
+  }
+
+  write(stream: Stream, text: string): void {
+    if (!text) return;
+    if (!stream.isTTY) return void stream.write(text);
+    const last = this.waiting.at(-1);
+    if (last?.fd === stream.fd) last.text += text;
+    else this.waiting.push({ fd: stream.fd, text });
+    this.length += text.length;
+    this.writing ??= this.writeAll();
+  }
+
+  async drain(): Promise<void> {
+    await this.writing;
+  }
+
+  private async writeAll(): Promise<void> {
+    while (this.waiting.length > 0) {
+      const { fd, text } = this.waiting.shift()!;
+      // A terminal that has gone is no reason to stop.
+      await new Promise((resolve) => writeFile(fd, text, resolve));
+      this.length -= text.length;
+    }
+    this.writing = undefined;
+  }
 }

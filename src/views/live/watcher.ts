@@ -6,9 +6,9 @@ import { type Submissions, submissionsOf } from '../../run/submissions.ts';
 import { Store } from '../../schedule/store.ts';
 import { type Status, stateOf } from '../status.ts';
 import { type View, viewOfState } from '../view.ts';
-import { Feed, isForeseen } from './feed.ts';
+import { Feed, isForeseen } from './journal-tail.ts';
 import { type Tally, tallyOf } from './tally.ts';
-import { Throttle } from './throttle.ts';
+import { Throttle } from './timing.ts';
 
 /** Slurm is asked no more often than this, and only for what the journal cannot tell. */
 const ASK_MS = 30_000;

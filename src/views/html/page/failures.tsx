@@ -1,9 +1,8 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped, shortened, someOf } from '../../../common/words.ts';
-import type { ReasonRow } from '../../losses.ts';
+import type { ReasonRow } from '../../report/losses.ts';
 import type { FailureData, PageData } from '../types.ts';
-import { type Focus, onReason } from './focus.ts';
 import { Section, Table, timeOf } from './parts.tsx';
 import { Sign } from './states.tsx';
 
@@ -162,4 +161,33 @@ function marked(text: string, words: readonly string[]): ComponentChildren {
   if (words.length === 0) return text;
   const anyWord = new RegExp(`(${words.map((word) => word.replace(/[^\w]/g, '\\$&')).join('|')})`, 'i');
   return text.split(anyWord).map((piece, at) => (at % 2 === 1 ? <mark key={at}>{piece}</mark> : piece));
+}
+
+/** The failures behind something that was picked elsewhere on the page. */
+export interface Focus {
+  readonly label: string;
+  matches(failure: FailureData): boolean;
+}
+
+export function onTask(task: string): Focus {
+  return { label: `of ${task}`, matches: (failure) => failure.task === task };
+}
+
+/** `detail` is the unit's, and names what blocks it even where that lies beyond a task of the whole campaign. */
+export function onUnit(kind: string, id: string, detail: string): Focus {
+  return {
+    label: `that hold up ${kind} ${id}`,
+    matches: (failure) =>
+      (failure.kind === kind && failure.unit === id) ||
+      detail === `by ${failure.task}${failure.unit && `[${failure.unit}]`}` ||
+      Object.entries(failure.blocks.units).some(([blocked, ids]) => blocked === kind && ids.includes(id)),
+  };
+}
+
+export function onReason({ task, reason, units }: ReasonRow): Focus {
+  const ids = new Set(units);
+  return {
+    label: `of ${task} like “${reason}”`,
+    matches: (failure) => failure.task === task && (ids.size === 0 || ids.has(failure.unit)),
+  };
 }

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
 import { grouped } from '../../../common/words.ts';
-import type { TaskRow } from '../../report.ts';
+import type { TaskRow } from '../../report/report.ts';
 import type { PageData, TaskGraph } from '../types.ts';
-import { type Focus, onTask } from './focus.ts';
+import { type Focus, onTask } from './failures.tsx';
 import { Section } from './parts.tsx';
 import { describe, gravest, Sign, sharesOf } from './states.tsx';
 

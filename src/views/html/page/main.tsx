@@ -2,16 +2,13 @@ import { type JSX, render } from 'preact';
 import { useState } from 'preact/hooks';
 import type { PageData } from '../types.ts';
 import { Disk } from './disk.tsx';
-import { Failures } from './failures.tsx';
-import type { Focus } from './focus.ts';
+import { Failures, type Focus } from './failures.tsx';
 import { Graph } from './graph.tsx';
 import { Headline } from './headline.tsx';
-import { Losses } from './losses.tsx';
+import { Checks, Losses, Waivers } from './losses.tsx';
 import { Maps } from './map.tsx';
-import { Resources } from './resources.tsx';
-import { Tasks } from './tasks.tsx';
+import { Resources, Tasks } from './resources.tsx';
 import { Timeline } from './timeline.tsx';
-import { Checks, Waivers } from './warnings.tsx';
 
 /** A map of more units takes the whole width. */
 const CROWD = 2000;

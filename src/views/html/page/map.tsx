@@ -3,7 +3,7 @@ import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped } from '../../../common/words.ts';
 import type { KindData, State, UnitMap } from '../types.ts';
-import { type Focus, onUnit } from './focus.ts';
+import { type Focus, onUnit } from './failures.tsx';
 import { MapCanvas } from './map-canvas.tsx';
 import type { Unit } from './map-geometry.ts';
 import { Section, useWidth } from './parts.tsx';

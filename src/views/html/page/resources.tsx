@@ -1,10 +1,11 @@
 import type { JSX } from 'preact';
-import { formatDuration, formatSize } from '../../../common/quantities.ts';
+import { formatCoreTime, formatDuration, formatSize } from '../../../common/quantities.ts';
 import { grouped } from '../../../common/words.ts';
-import type { RequestRow } from '../../report-requests.ts';
+import type { TaskRow } from '../../report/report.ts';
+import type { RequestRow } from '../../report/requests.ts';
 import type { PageData } from '../types.ts';
 import { Section, Table } from './parts.tsx';
-import { Sign } from './states.tsx';
+import { Bar, Sign, STATES } from './states.tsx';
 
 const FORMATS = { cpus: String, memory: formatSize, seconds: formatDuration };
 const TIGHT = 0.8;
@@ -51,5 +52,21 @@ function Use({ row, what }: { row: RequestRow; what: keyof typeof FORMATS }): JS
         </span>
       )}
     </div>
+  );
+}
+
+export function Tasks({ tasks }: { tasks: readonly TaskRow[] }): JSX.Element {
+  const columns = (['total', ...STATES, 'reclaimed'] as const).filter((column) => tasks.some((row) => row[column] > 0));
+  const rows = tasks.map((row) => [
+    <code key="task">{row.task}</code>,
+    <Bar key="bar" counts={row} />,
+    ...columns.map((column) => row[column] > 0 && grouped(row[column])),
+    row.core_seconds > 0 && formatCoreTime(row.core_seconds),
+  ]);
+  const head = ['Task', 'Progress', ...columns.map((column) => `${column}#`), 'Core time reserved#'];
+  return (
+    <Section id="tasks" title="Tasks" note="in instances; warned ones are counted in done too">
+      <Table head={head} rows={rows} />
+    </Section>
   );
 }

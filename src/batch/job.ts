@@ -1,0 +1,183 @@
+import { randomUUID } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { backendOfJob, type JobOptions, logFolders, sbatchOptions } from '../backends/slurm/batch/directives.ts';
+import { batchScript } from '../backends/slurm/batch/script.ts';
+import { bringsSecret, withoutDeclaredSecrets } from '../backends/slurm/batch/secrets.ts';
+import { needsShepherd } from '../backends/slurm/shepherd/request.ts';
+import { submitShepherd } from '../backends/slurm/shepherd/submit.ts';
+import { writeOutput } from '../common/output-file.ts';
+import { type JsonOptions, type LogOptions, warn } from '../common/print.ts';
+import { showSecret } from '../common/secrets.ts';
+import { quote } from '../common/shell.ts';
+import { counted } from '../common/words.ts';
+import { placeTasks } from '../plan/placement/index.ts';
+import type { BulkOptions } from '../recipe/bulk/jobs.ts';
+import { composeTree, toYaml } from '../recipe/compose/index.ts';
+import { plannedScopes } from '../recipe/compose/resolve.ts';
+import { RecipeError } from '../recipe/diagnostics.ts';
+import { mergeArguments, splitWords } from '../recipe/extra-args.ts';
+import { showDiagnostics } from '../recipe/request.ts';
+import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
+import { heedDenies, sitePolicyOn } from '../remote/guards.ts';
+import { enforcePolicies, shepherdWithinPolicy } from '../remote/policy.ts';
+import { checkRecipe } from '../run/check.ts';
+import { rememberRun } from '../run/folders.ts';
+
+export interface BatchOptions extends Omit<JobOptions, keyof BulkOptions>, BulkOptions, JsonOptions, LogOptions {
+  readonly submit?: boolean;
+  /** For a caller that has recorded the submission's token already. */
+  readonly token?: string;
+  readonly oneJob?: boolean;
+  readonly sbatchPath?: string;
+  readonly gpusPerNode?: number;
+  readonly resolve?: boolean;
+  readonly skipArtifactCheck?: boolean;
+  readonly keepGoing?: boolean;
+  readonly clean?: boolean;
+  readonly yes?: boolean;
+  readonly sflowVenvPath?: string;
+  readonly sflowVersion?: string;
+}
+
+export interface Destination {
+  /** Without it, the script is only returned. */
+  readonly script?: string;
+  /** Where the merged recipe goes. */
+  readonly copy?: string;
+}
+
+export interface Batched {
+  readonly script: string;
+  readonly path?: string;
+  readonly jobId?: string;
+  readonly isShepherd?: boolean;
+  /** A campaign's state, or a glob for the run folder, whose name is only known once the job starts. */
+  readonly outputDir?: string;
+}
+
+/** Checks one recipe, writes its script and, if asked, submits it. */
+export async function batchJob(given: RecipeRequest, to: Destination, options: BatchOptions): Promise<Batched> {
+  const { includeNodes, excludeNodes, extraSallocArgs = [], ...request } = given;
+  const { recipe, unmet } = await checkRecipe({ ...request, includeNodes, excludeNodes }, options);
+  // A campaign's script may be written away from its data, but its job would only wait in the queue to fail.
+  if (options.submit && unmet.length > 0) throw new RecipeError(unmet);
+  showDiagnostics({ ...recipe, warnings: [...recipe.warnings, ...unmet] }, options);
+  const isShepherd = options.submit === true && !options.oneJob && needsShepherd(recipe);
+  if (!isShepherd) checkFit(recipe, options);
+  const sbatchExtraArgs = [...(isShepherd ? [] : extraSallocArgs), ...(options.sbatchExtraArgs ?? [])];
+  const job = { ...options, includeNodes, excludeNodes, sbatchExtraArgs };
+  const scope = plannedScopes(recipe).of();
+  const { sbatch, warnings } = isShepherd
+    ? await shepherdWithinPolicy(recipe, job, scope)
+    : { sbatch: sbatchOptions(recipe, job, scope), warnings: [] };
+  warn(options, ...warnings);
+  if (options.submit) await clear(recipe, sbatch, isShepherd, options);
+  const { token = `spflow-${randomUUID()}` } = options;
+  if (options.submit && !isShepherd) sbatch.push([`--comment=${token}`]);
+
+  const secret = bringsSecret(request) || showSecret([...sbatch.flat(), ...extraSallocArgs]);
+  const writing = { sources: recipe.files, secret };
+  if (to.copy) writeOutput(to.copy, toYaml(composeTree(request, recipe, options.resolve)), writing);
+  const { cwd, workspaceDir, outputDir } = request;
+  const toRun = options.resolve
+    ? { cwd, workspaceDir, outputDir, files: [resolve(to.copy!)] }
+    : { ...withoutDeclaredSecrets(request, recipe), files: recipe.files };
+  const flags = [...runFlags(options), ...(isShepherd ? allocationFlags(given, options) : [])];
+  const script = batchScript(sbatch, toRun, flags, isShepherd);
+  if (to.script === undefined) return { script };
+
+  const path = resolve(to.script);
+  writeOutput(path, script, { ...writing, executable: true });
+  for (const folder of logFolders(sbatch)) mkdirSync(folder, { recursive: true });
+  if (!options.submit) return { script, path };
+  const { stateDir } = recipe.settings;
+  if (isShepherd && stateDir) {
+    const jobId = await submitShepherd({ stateDir, script: path, options: sbatch.flat() }, token);
+    rememberRun(cwd, stateDir);
+    return { script, path, jobId, isShepherd, outputDir: stateDir };
+  }
+  const { submit } = await import('../backends/slurm/sbatch.ts');
+  // SBATCH_* in the environment would win over the script's own lines, though not over arguments.
+  const jobId = await submit(path, [...sbatch.flat(), path], token);
+  return {
+    script,
+    path,
+    jobId,
+    outputDir: stateDir ?? join(recipe.outputDir, `${jobId}-${recipe.name}-*`),
+  };
+}
+
+/** Denies and site policy. A shepherd's driver sends requests of its own, which are judged now too. */
+async function clear(recipe: Recipe, sbatch: string[][], isShepherd: boolean, options: BatchOptions): Promise<void> {
+  await heedDenies('launch', () => recipe.name);
+  const warnings = enforcePolicies([
+    { who: isShepherd ? 'The shepherd' : 'The job', command: ['sbatch', ...sbatch.flat()] },
+  ]);
+  if (isShepherd) {
+    const added = [...(options.extraArgs ?? []), ...(options.extraSallocArgs ?? [])].flatMap(
+      (text) => splitWords(text) ?? [],
+    );
+    const asRun = <B extends Backend>(backend: B): B =>
+      backend.type === 'slurm'
+        ? {
+            ...backend,
+            partition: options.partition ?? backend.partition,
+            extraArgs: mergeArguments(backend.extraArgs, added),
+          }
+        : backend;
+    warnings.push(...(await sitePolicyOn({ ...recipe, backends: recipe.backends.map(asRun) })));
+  }
+  if (warnings.length > 0 && !options.yes)
+    await (await import('../common/confirm.ts')).confirm(
+      [...new Set(warnings)].map((text) => ({ about: 'policy', text })),
+    );
+}
+
+/** The tasks must also fit the job as the command line shapes it. */
+function checkFit(recipe: Recipe, options: BatchOptions): void {
+  const own = backendOfJob(recipe);
+  const { nodes = own.nodes, gpusPerNode } = options;
+  if (own.type === 'local') {
+    warn(options, "No task uses a Slurm backend, so all of them will run on the job's first node.");
+    return;
+  }
+  const sharing = new Set(recipe.tasks.flatMap(({ backend }) => (backend.type === 'slurm' ? backend.name : [])));
+  if (sharing.size > 1)
+    warn(options, `The backends ${[...sharing].join(', ')} will share one job, shaped for ${own.name}.`);
+  if (gpusPerNode !== undefined && (own.gpusPerNode ?? gpusPerNode) !== gpusPerNode) {
+    warn(options, `The recipe's ${counted(own.gpusPerNode!, 'GPU')} a node are used, not --gpus-per-node.`);
+  }
+  if (!recipe.settings.placesAhead) return;
+  if (nodes > own.nodes) warn(options, `The job has ${nodes} nodes, but backend "${own.name}" asks for ${own.nodes}.`);
+  const inJob = (backend: Backend): Backend =>
+    backend.type === 'slurm'
+      ? { ...backend, nodes: Math.min(nodes, backend.nodes), gpusPerNode: backend.gpusPerNode ?? gpusPerNode }
+      : backend;
+  placeTasks({ tasks: recipe.tasks.map((task) => ({ ...task, backend: inJob(task.backend) })) });
+}
+
+/** Under a shepherd, the driver asks for the campaign's nodes. */
+function allocationFlags(request: RecipeRequest, { account, partition }: BatchOptions): string[] {
+  const site = Object.entries({ account, partition }).flatMap(([name, value]) =>
+    value ? quote(`--${name}=${value}`) : [],
+  );
+  const flags = {
+    '--extra-salloc-args': [...(request.extraSallocArgs ?? []), ...site],
+    '--include-nodes': request.includeNodes ?? [],
+    '--exclude-nodes': request.excludeNodes ?? [],
+  };
+  return Object.entries(flags).flatMap(([flag, values]) => values.map((value) => `${flag}=${value}`));
+}
+
+function runFlags(options: BatchOptions): string[] {
+  const flags = {
+    '--skip-artifact-check': options.skipArtifactCheck,
+    '--keep-going': options.keepGoing,
+    '--no-clean': !options.clean,
+    '--yes': options.yes,
+    '--verbose': options.verbose,
+    [`--log-level=${options.logLevel}`]: options.logLevel,
+  };
+  return Object.keys(flags).filter((flag) => flags[flag]);
+}

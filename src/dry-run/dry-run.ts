@@ -1,0 +1,237 @@
+import { range, sum } from '../common/collections.ts';
+import { formatDuration, formatSize } from '../common/quantities.ts';
+import { commandLine } from '../common/shell.ts';
+import { longTable } from '../common/table.ts';
+import { indented, paragraphs } from '../common/wording.ts';
+import { counted, grouped, someOf } from '../common/words.ts';
+import type { Forecast } from '../forecast/forecast.ts';
+import type { UnitTask } from '../plan/graph.ts';
+import { reasonFor } from '../plan/reasons.ts';
+import { formatPosition } from '../recipe/diagnostics.ts';
+import type { Diagnostic, Task } from '../recipe/types.ts';
+import { hasHooks } from '../run/hooks.ts';
+import { type Hashed, hashOf } from '../run/plan-hash.ts';
+import { needsOf, type PolicyOptions } from '../run/policy.ts';
+import type { PlannedHooks } from '../views/planned-hooks.ts';
+import { jobsText, plannedRequests } from './requests.ts';
+
+/** A plan, with what it would take to carry it out. */
+export interface Proposal extends Hashed {
+  /** How the first instance of each task of a plain recipe would be started. */
+  readonly commands: ReadonlyMap<Task, readonly string[]> | undefined;
+  readonly unmet: readonly Diagnostic[];
+}
+
+interface PlannedInstance {
+  readonly name: string;
+  readonly depends_on: readonly string[];
+  readonly backend: string;
+  readonly operator: string;
+  readonly nodes: readonly number[];
+  readonly gpus: readonly number[];
+  readonly reason?: string;
+}
+
+export interface DryRunOptions extends PolicyOptions {
+  readonly verbose?: boolean;
+  readonly forecast?: boolean;
+}
+
+const MOST_LISTED = 10;
+/** Up to this many instances, a forecast adds too little time to be noticed. */
+const INSTANT = { toRun: 1000, inAll: 20_000 };
+
+export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Promise<object> {
+  const verbose = options.verbose === true;
+  const { plan, workload, unmet, questions } = proposal;
+  const { recipe, graph } = plan.layout;
+  const counts = graph.declared.map((stage) => {
+    const { total, toRun } = workload.stages.get(stage)!;
+    return [stage.name, { total, to_run: toRun }];
+  });
+  return {
+    workflow: recipe.name,
+    hash: hashOf(proposal),
+    to_run: workload.total,
+    counts: Object.fromEntries(counts),
+    tasks: verbose || recipe.settings.listsInstances ? instancesOf(proposal) : [],
+    unlisted: workload
+      .unlisted()
+      .map(({ kind, parents, estimate }) => ({ kind: kind.name, parents, estimate: estimate ?? null })),
+    files: recipe.files,
+    backends: Object.fromEntries(
+      recipe.backends.map(({ name, type, nodes, gpusPerNode }) => [
+        name,
+        { type, nodes, gpus_per_node: gpusPerNode ?? null },
+      ]),
+    ),
+    allocations: plannedRequests(proposal),
+    ...(await plannedOf(proposal))?.json,
+    preflight: preflightOf(proposal),
+    unmet: unmet.map(({ message }) => message),
+    warnings: [...recipe.warnings.map(({ message }) => message), ...(proposal.remote?.warnings ?? [])],
+    questions: questions.map(({ text }) => text),
+    forecast: (await forecastFor(proposal, options)) ?? null,
+  };
+}
+
+export async function dryRunText(proposal: Proposal, options: DryRunOptions): Promise<string[]> {
+  const verbose = options.verbose === true;
+  const { plan, workload, unmet, questions } = proposal;
+  const { recipe } = plan.layout;
+  const section = (title: string, lines: readonly string[]): string[] => {
+    const more =
+      !verbose && lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--verbose lists them)`] : [];
+    return lines.length > 0
+      ? [title, ...indented(more.length > 0 ? [...lines.slice(0, MOST_LISTED), ...more] : lines)]
+      : [];
+  };
+  const placed = ({ message, at }: Diagnostic): string => (at ? `${message} (${formatPosition(at)})` : message);
+  const unlisted = workload.unlisted().map(({ kind, parents, estimate }) => {
+    const who = kind.parent!.parent ? counted(parents, kind.parent!.name) : kind.lister!.name;
+    return `The ${kind.name} units of ${who} are listed during the run, and are not counted here${estimate ? ` (about ${grouped(estimate)} more)` : ''}.`;
+  });
+  const requests = plannedRequests(proposal);
+  const plainly = paragraphs(
+    section('Files, in the order merged:', recipe.files),
+    section('Overrides:', recipe.overrides.map(placed)),
+    taskTable(proposal),
+    unlisted,
+    verbose || (recipe.settings.listsInstances && workload.total <= 100) ? instanceLines(proposal) : [],
+    section(
+      'Would ask Slurm for:',
+      requests.flatMap(({ command, tasks }) => (tasks ? [] : commandLine(command))),
+    ),
+    jobsText(requests, verbose),
+    section(
+      'Steps, whose scripts travel in the environment:',
+      verbose
+        ? [...(proposal.commands ?? [])]
+            .filter(([, argv]) => argv[0] === 'srun')
+            .map(([{ name }, argv]) => `${name}: ${commandLine(argv.slice(0, argv.lastIndexOf('bash')))} bash`)
+        : [],
+    ),
+    ...((await plannedOf(proposal))?.sections ?? []).map(([title, lines]) => section(title, lines)),
+    section(
+      'Preflight checks, which a real run and "spflow doctor" make, and a dry-run does not:',
+      preflightOf(proposal).map((line) => line.trim().replace(/\n.*/s, ' ...')),
+    ),
+    section('Unmet preconditions, which would stop a real run here:', unmet.map(placed)),
+    ...questions.map(({ text }) => text.split('\n')),
+  );
+  const closing = `${recipe.name}: ${counted(workload.total, 'instance')} to run. Plan ${hashOf(proposal)}; nothing was ${proposal.remote ? 'started yet' : 'written'}.`;
+  const forecast = await forecastFor(proposal, options);
+  const offer =
+    recipe.settings.elastic && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];
+  return paragraphs(plainly, forecast ? (await import('../forecast/text.ts')).forecastText(forecast) : offer, [
+    closing,
+  ]);
+}
+
+function preflightOf({ plan, workload }: Proposal): string[] {
+  return workload.total > 0 ? (plan.layout.recipe.preflight?.lines.map(({ source }) => source) ?? []) : [];
+}
+
+async function plannedOf({ plan: { layout }, placement }: Proposal): Promise<PlannedHooks | undefined> {
+  if (!hasHooks(layout.recipe)) return undefined;
+  return (await import('../views/planned-hooks.ts')).plannedHooks(layout, placement);
+}
+
+/** Call it last, since a forecast uses the plan up. */
+async function forecastFor(
+  { plan, workload, placement }: Proposal,
+  options: DryRunOptions,
+): Promise<Forecast | undefined> {
+  const toCome = sum(workload.unlisted().map(({ kind, parents, estimate = parents }) => estimate * kind.stages.length));
+  const all = sum([...workload.stages.values()].map(({ total }) => total));
+  const isInstant = workload.total + toCome <= INSTANT.toRun && all <= INSTANT.inAll;
+  if (!options.forecast && !(plan.layout.recipe.settings.elastic && workload.total > 0 && isInstant)) return undefined;
+  return (await import('../forecast/forecast.ts')).forecastOf(plan, placement, options);
+}
+
+function taskTable({ plan, workload, placement }: Proposal): string[] {
+  const { graph, places } = plan.layout;
+  const head = [
+    'task',
+    'for each',
+    'instances',
+    'to run',
+    'cpus',
+    'memory',
+    'gpus',
+    'timeout',
+    'retries',
+    'backend',
+    'operator',
+  ];
+  const rows = graph.declared.map((stage) => {
+    const task = places.taskOf(stage);
+    const { total, toRun } = workload.stages.get(stage)!;
+    const { cpus, memory, timeout, retries } = needsOf(task, placement);
+    const counts = total === 0 && stage.of.line.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
+    const resources = [
+      cpus || '',
+      memory ? formatSize(memory) : '',
+      (task.resources.gpus?.count ?? task.resources.gpus?.indices?.length) || '',
+      timeout ? formatDuration(timeout) : '',
+    ];
+    return [
+      stage.name,
+      stage.kind,
+      ...counts,
+      ...resources,
+      retries.count || '',
+      task.backend.name,
+      task.operator.type,
+    ];
+  });
+  const isUsed = (_: unknown, column: number): boolean => rows.some((row) => row[column] !== '');
+  return longTable(
+    head.filter(isUsed),
+    rows.map((row) => row.filter(isUsed)),
+  );
+}
+
+function instanceLines(proposal: Proposal): string[] {
+  const instances = instancesOf(proposal);
+  const width = instances.reduce((widest, { name }) => Math.max(widest, name.length), 0);
+  return instances.map(({ name, nodes, gpus, depends_on: after, reason }) => {
+    const place = [
+      `nodes ${nodes.join(',')}`,
+      gpus.length > 0 && `gpus ${gpus.join(',')}`,
+      after.length > 0 && `after ${someOf(after)}`,
+    ];
+    return `${name.padEnd(width)}  ${reason ?? place.filter(Boolean).join('; ')}`;
+  });
+}
+
+/** All of a plain recipe's; of a campaign, those that would run. */
+function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[] {
+  const { graph, places, history } = plan.layout;
+  const { demand } = plan;
+  const widthOf = (unitTask: UnitTask): number =>
+    demand.isWanted(unitTask) && workload.startsOver(unitTask)
+      ? graph.stageOf(unitTask).replicas!.suffixes.length
+      : demand.identities.widthOf(unitTask);
+  return (placement ? graph.declared.map((stage) => graph.unitTask(stage, 0)) : workload.unitTasks).flatMap(
+    (unitTask) => {
+      const stage = graph.stageOf(unitTask);
+      const task = places.taskOf(stage);
+      const upstream: string[] = [];
+      graph.forEachDependency(unitTask, (other, { to, implied }) => {
+        const replicas = implied ? [] : to.replicas?.sequential ? [widthOf(other) - 1] : range(widthOf(other));
+        for (const replica of replicas) upstream.push(graph.nameOf(other, replica));
+      });
+      upstream.sort();
+      return (placement ? range(widthOf(unitTask)) : workload.replicasOf(unitTask)).map((replica) => ({
+        name: graph.nameOf(unitTask, replica),
+        depends_on: replica > 0 && stage.replicas!.sequential ? [graph.nameOf(unitTask, replica - 1)] : upstream,
+        backend: task.backend.name,
+        operator: task.operator.type,
+        nodes: placement?.of(task, replica).nodes ?? [],
+        gpus: placement?.of(task, replica).gpus ?? [],
+        reason: placement ? undefined : reasonFor({ demand, history }, unitTask, replica).summary,
+      }));
+    },
+  );
+}

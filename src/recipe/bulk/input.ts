@@ -1,0 +1,141 @@
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { messageOf, UserError } from '../../common/errors.ts';
+import { didYouMean } from '../../common/nearest.ts';
+import { packageRoot } from '../../common/package-root.ts';
+import { remark } from '../../common/print.ts';
+import { formatSize } from '../../common/quantities.ts';
+import { parseTable, type Row, type Table } from '../../common/table-file.ts';
+import { decodeText } from '../../common/text-file.ts';
+import { splitWords } from '../extra-args.ts';
+import type { RecipeRequest } from '../types.ts';
+import { FILES_COLUMN, type Reserved, reservedAs, type Target, Targets, targetOf, unknownColumn } from './columns.ts';
+import { type Bulk, type NamedBy, rowNames, selectRows } from './rows.ts';
+
+const MAX_SIZE = 16 * 1024 * 1024;
+
+interface Entry extends NamedBy, Row {
+  readonly missableTasks: readonly string[];
+}
+
+/** The chosen rows of a `--bulk-input` table. A fault of the whole table is thrown now, that of one row later. */
+export function readBulkInput(base: RecipeRequest, csv: string, selectors: readonly string[]): Bulk {
+  const path = [base.cwd, join(packageRoot, 'fragments')].map((folder) => resolve(folder, csv)).find(existsSync);
+  if (!path) throw new UserError(`--bulk-input: there is no file ${resolve(base.cwd, csv)}.`);
+  const { header, rows, delimiter } = readTable(path, csv);
+  const entries = rows.map((row) => entryOf(row, header));
+  const chosen = selectRows(selectors, rows.length);
+  const targets = new Targets(base.cwd);
+
+  // A name that is not beside the table is sought as -f would seek it.
+  const beside = (file: string): string => [resolve(dirname(path), file)].find(existsSync) ?? file;
+  const filesOf = (entry: Entry): string[] => [...base.files, ...entry.files.map(beside)];
+
+  function checkColumns(): void {
+    let unmatched = header.filter((column) => !reservedAs(column));
+    const declared = new Set<Target>();
+    let allRead = true;
+    for (const entry of entries) {
+      if (unmatched.length === 0) return;
+      try {
+        const own = targets.of(filesOf(entry));
+        for (const target of own) declared.add(target);
+        unmatched = unmatched.filter((column) => !targetOf(column, own));
+      } catch (error) {
+        if (!(error instanceof UserError)) throw error;
+        allRead = false;
+      }
+    }
+    // Files that cannot be read may declare the column. Their own row reports them.
+    if (unmatched[0] && allRead) throw unknownColumn(csv, unmatched[0], [...declared]);
+  }
+
+  function requestFor(entry: Entry): RecipeRequest {
+    const place = `${csv}:${entry.line}`;
+    const files = filesOf(entry);
+    if (files.length === 0) throw new UserError(`${place}: this row names no recipe under ${FILES_COLUMN}.`);
+    const own = targets.of(files);
+    const given = { set: new Map<string, string>(), artifacts: new Map<string, string>() };
+    for (const [column, cell] of entry.settings) {
+      const target = targetOf(column, own);
+      if (!target) {
+        const hint =
+          didYouMean(
+            column,
+            own.map(({ name }) => name),
+          ) || ' Leave its cell empty.';
+        throw new UserError(`${place}: the files of this row declare no variable or artifact "${column}".${hint}`);
+      }
+      if (given[target.kind].has(target.name)) throw new UserError(`${place}: two columns set ${target.name}.`);
+      if (target.isNumber && /^-?\d+,\d+$/.test(cell)) {
+        const doubt = `${place}: ${column} is "${cell}", where the recipe has a number.`;
+        // A list such as 16,32 is sflow's usage, but only a decimal comma makes a spreadsheet write semicolons.
+        if (delimiter === ';' || /^-?0,/.test(cell))
+          throw new UserError(`${doubt} Write it with a point, not a comma.`);
+        remark(`warning: ${doubt} It is passed on as text.`);
+      }
+      given[target.kind].set(target.name, cell);
+    }
+    const underCommandLine = (kind: Target['kind']): string[] => {
+      const winning = base[kind] ?? [];
+      const groupRuns = ([name]: [string, string]): boolean =>
+        !winning.some((setting) => setting.startsWith(`${name}=`));
+      return [...[...given[kind]].filter(groupRuns).map((setting) => setting.join('=')), ...winning];
+    };
+    const missableTasks = [...(base.missableTasks ?? []), ...entry.missableTasks];
+    return { ...base, files, missableTasks, set: underCommandLine('set'), artifacts: underCommandLine('artifacts') };
+  }
+
+  checkColumns();
+  const names = rowNames(entries);
+  const jobs = chosen.map((number) => {
+    const entry = entries[number - 1]!;
+    return { name: names[number - 1]!, cells: entry.cells, request: () => requestFor(entry) };
+  });
+  return { header, jobs };
+}
+
+function readTable(path: string, csv: string): Table {
+  let bytes: Buffer;
+  try {
+    if (statSync(path).size > MAX_SIZE) throw new Error(`it is over the limit of ${formatSize(MAX_SIZE)}.`);
+    bytes = readFileSync(path);
+  } catch (error) {
+    throw new UserError(`Cannot read ${csv}: ${messageOf(error)}`);
+  }
+  const table = parseTable(decodeText(bytes, csv), csv, [FILES_COLUMN]);
+  const reserved = table.header.flatMap((column) => reservedAs(column) ?? []);
+  const twice = reserved.find((column, index) => reserved.indexOf(column) < index);
+  if (twice) throw new UserError(`${csv}: two columns are both ${twice}.`);
+  if (!reserved.includes(FILES_COLUMN)) {
+    throw new UserError(
+      `${csv}: the header needs a column ${FILES_COLUMN} for each row's recipes. It has ${table.header.join(', ')}.`,
+    );
+  }
+  if (table.rows.length === 0) throw new UserError(`${csv}: there is no row under the header.`);
+  return table;
+}
+
+function entryOf(row: Row, header: readonly string[]): Entry {
+  const cell = (name: Reserved): string => row.cells[header.findIndex((column) => reservedAs(column) === name)] ?? '';
+  const settings = header.flatMap((column, index): [string, string][] =>
+    reservedAs(column) || row.cells[index] === '' ? [] : [[column, row.cells[index]!]],
+  );
+  return {
+    ...row,
+    jobName: cell('job_name'),
+    // A lone apostrophe is part of a name.
+    files: splitWords(cell(FILES_COLUMN)) ?? cell(FILES_COLUMN).split(/\s+/),
+    missableTasks: cell('missable_tasks').match(/\S+/g) ?? [],
+    settings: new Map(settings),
+  };
+}
+
+/** What `run --bulk-input CSV --row N` runs: the row's files and settings, joined to those of the command line. */
+export function requestForRow(base: RecipeRequest, csv: string, rows: readonly string[]): RecipeRequest {
+  const [job, ...others] = rows.length > 0 ? readBulkInput(base, csv, rows).jobs : [];
+  if (!job || others.length > 0) {
+    throw new UserError('run takes exactly one --row of --bulk-input. For several, use batch --bulk-input.');
+  }
+  return job.request();
+}

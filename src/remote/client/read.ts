@@ -1,0 +1,143 @@
+import { ExitCode, UserError } from '../../common/errors.ts';
+import { type JsonOptions, print, printJson, remark, wantsJson } from '../../common/print.ts';
+import { commandLine } from '../../common/shell.ts';
+import type { CampaignOptions } from '../../run/locate.ts';
+import { obtainUse } from '../grants/authorise.ts';
+import { GrantLog } from '../grants/log.ts';
+import { filesThere, fragmentsOf, type Read, type Reader } from '../protocol.ts';
+import { isActive, type LaunchStatus } from '../server/launch-records.ts';
+import { loadTarget, type Target } from '../targets.ts';
+import { doubtedOn, type LaunchData, launchText, takeNews } from './reconcile.ts';
+import { callThere, Unobservable } from './ssh.ts';
+
+const SECONDS = 120;
+
+type Options = CampaignOptions & JsonOptions & { readonly follow?: boolean; readonly wait?: number };
+
+type Answer = { readonly stdout: string; readonly stderr: string; readonly value: Read };
+
+/** A damaged ledger stops launches, but must not blind anyone. */
+function ledgerIfWhole(): GrantLog | undefined {
+  try {
+    return new GrantLog();
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    remark(`warning: ${error.message}`);
+    return undefined;
+  }
+}
+
+export async function readThere(command: Reader, args: readonly unknown[], options: Options): Promise<ExitCode> {
+  if (command === 'status') return statusThere(options);
+  const target = loadTarget(options.target!);
+  return relay(target, await ask(target, ledgerIfWhole(), command, args, options));
+}
+
+/** What the command prints there, for this end to make something of. */
+export async function outputThere(command: Reader, args: readonly unknown[], options: Options): Promise<string> {
+  const target = loadTarget(options.target!);
+  const heard = await ask(target, ledgerIfWhole(), command, args, options);
+  relay(target, { ...heard, stdout: '' });
+  return heard.stdout;
+}
+
+async function ask(
+  target: Target,
+  ledger: GrantLog | undefined,
+  command: Reader,
+  args: readonly unknown[],
+  options: Options,
+): Promise<Answer> {
+  if (options.follow)
+    throw new UserError('--follow cannot go with --target, whose reads are bounded. Use --tail, or spflow watch.');
+  if (options.name && (options.stateDir || options.file))
+    throw new UserError('Name the run with --name, or with -f and --state-dir, not both.');
+  const request = {
+    op: 'read',
+    command,
+    args,
+    options: { ...options, target: undefined, file: options.file && filesThere(options.file) },
+    fragments: fragmentsOf(target),
+    doubted: ledger ? doubtedOn(target, ledger) : [],
+  };
+  const heard = await callThere<Read>(target, request, { seconds: SECONDS });
+  if (ledger) await takeNews(heard.value.launches);
+  return heard;
+}
+
+async function statusThere(options: Options): Promise<ExitCode> {
+  const target = loadTarget(options.target!);
+  const ledger = ledgerIfWhole();
+  const asked = { ...options, json: wantsJson(options), query: undefined };
+  const heard = await ask(target, ledger, 'status', [], asked).catch(async (error: unknown) => {
+    if (!(error instanceof Unobservable)) throw error;
+    if (ledger && !ledger.launches.some((use) => use.target === target.name))
+      error.message += `\nThis project has sent no launch to ${target.name}.`;
+    if (wantsJson(options)) await printJson({ state: 'unobservable', error: error.message }, options.query);
+    throw error;
+  });
+  const launches = latestOf(target, heard.value.launches, ledger).filter(
+    (one) => (options.name ?? one.name) === one.name,
+  );
+  const isBare = !options.file && !options.stateDir;
+  const neverRan =
+    isBare &&
+    heard.value.code === ExitCode.badInput &&
+    (launches.length > 0 || !options.name) &&
+    launches.every(({ state }) => state === 'unsent' || state === 'starting');
+  const isUnknown = launches.some(({ state }) => state === 'unknown');
+  if (wantsJson(options) && (neverRan || !heard.value.error)) {
+    const status = neverRan ? { state: launches.some(isActive) ? 'queued' : 'not_started' } : JSON.parse(heard.stdout);
+    await printJson({ ...status, launches }, options.query);
+  } else if (!wantsJson(options)) {
+    print(
+      ...launches.map(launchText),
+      ...(neverRan && launches.length === 0 ? [`Nothing has been run on ${target.name}.`] : []),
+    );
+  }
+  const code = neverRan ? ExitCode.done : relay(target, wantsJson(options) ? { ...heard, stdout: '' } : heard);
+  return isUnknown ? ExitCode.unknown : code;
+}
+
+/** The last launch of each name, and any that is still active. A void claim has no name but the ledger's. */
+function latestOf(target: Target, standings: readonly LaunchStatus[], ledger: GrantLog | undefined): LaunchData[] {
+  const names = new Map(ledger?.launches.map(({ nonce, name }) => [nonce, name]));
+  const all = standings.flatMap(({ nonce, state, note, name = names.get(nonce) }) =>
+    name === undefined ? [] : { target: target.name, name, nonce, state, note },
+  );
+  const last = new Map(all.map((launch) => [launch.name, launch]));
+  return all.filter((launch) => last.get(launch.name) === launch || isActive(launch));
+}
+
+function relay({ name }: Target, { stdout, stderr, value }: Answer): ExitCode {
+  process.stdout.write(stdout);
+  if (stderr) remark(stderr);
+  if (value.error) throw new UserError(`On ${name}: ${value.error}`, value.code as ExitCode);
+  return value.code as ExitCode;
+}
+
+export async function cancelThere({ target: targetName, name: given, ...options }: Options): Promise<ExitCode> {
+  const target = loadTarget(targetName!);
+  const { wait = 0, json, query, ...others } = options;
+  if (Object.keys(others).length > 0) throw new UserError('With --target, the run to cancel is named by --name alone.');
+  const ledger = new GrantLog();
+  const sent = ledger.launches.filter(
+    (use) => use.target === target.name && ledger.outcomes.get(use.nonce) !== 'unsent',
+  );
+  const live = new Set(sent.filter((use) => ledger.mayBeLive(use)).map((use) => use.name));
+  if (!given && live.size > 1)
+    throw new UserError(`Several runs may be live on ${target.name}: ${commandLine([...live])}. Pick one with --name.`);
+  const name = given ?? [...live][0] ?? sent.at(-1)?.name;
+  if (name === undefined)
+    throw new UserError(`This project has launched nothing on ${target.name}. Name the run with --name.`);
+  const workflow = sent.findLast((use) => use.name === name)?.workflow ?? name;
+  await obtainUse(
+    { action: 'cancel', target: target.name, name, workflow },
+    `Cancel "${name}" on ${target.name}?`,
+    'Ask the user, and record a yes with: spflow grant add --action cancel',
+  );
+  const request = { op: 'cancel', name, options: { wait, json, query }, doubted: doubtedOn(target) };
+  const heard = await callThere<Read>(target, request, { seconds: wait + SECONDS });
+  await takeNews(heard.value.launches);
+  return relay(target, heard);
+}

@@ -1,0 +1,111 @@
+import { hash } from 'node:crypto';
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
+import { hostname, tmpdir } from 'node:os';
+import { dirname, join, posix, resolve } from 'node:path';
+import fastGlob from 'fast-glob';
+import { UserError } from '../../common/errors.ts';
+import { installation } from '../installation.ts';
+import type { Offer, Reception, Stamp } from '../server/sync.ts';
+import { git, notePulled, pulledFiles, sizeAndTimeOf, sourceFiles } from '../sources.ts';
+import type { Target } from '../targets.ts';
+import { addressOf, callThere, Halted, installedAt, rsync } from './ssh.ts';
+
+export interface SyncOptions {
+  readonly delete?: boolean;
+  readonly takeOver?: boolean;
+  readonly overwrite?: boolean;
+}
+
+const SECONDS = 300;
+
+/** Makes the request once this spflow is whole on the target. */
+async function withSpflow<T>(target: Target, request: object): Promise<T> {
+  const { id, files } = installation();
+  const call = async (): Promise<T | null> =>
+    (await callThere<T | null>(target, { ...request, id }, { seconds: SECONDS, prepares: true })).value;
+  const first = await call().catch((error: unknown) => {
+    if (error instanceof Halted && error.stage === 'spflow') return null;
+    throw error;
+  });
+  if (first !== null) return first;
+  const staged = mkdtempSync(join(tmpdir(), 'spflow-'));
+  try {
+    for (const [place, path] of files) {
+      mkdirSync(dirname(join(staged, place)), { recursive: true });
+      symlinkSync(path, join(staged, place));
+    }
+    const flags = ['--recursive', '--copy-links', '--perms', '--checksum', '--delay-updates'];
+    await rsync(target, [...flags, '--chmod=Da+rx', `${staged}/`, addressOf(target, installedAt())]);
+  } finally {
+    rmSync(staged, { recursive: true });
+  }
+  const second = await call();
+  if (second !== null) return second;
+  throw new UserError(
+    `The spflow on ${target.name} is not ${id}. Remove ${target.dir}/${installedAt()} there, and sync again.`,
+  );
+}
+
+export async function install(target: Target): Promise<void> {
+  await withSpflow(target, { op: 'check' });
+}
+
+export async function sync(target: Target, options: SyncOptions): Promise<Reception & { stamp: Stamp }> {
+  const [files, state] = await Promise.all([
+    sourceFiles(),
+    git('.', 'status', '--porcelain=v2', '--branch', '--', '.', ':!.spflow'),
+  ]);
+  const stamp: Stamp = {
+    checkout: `${hostname()}:${realpathSync('.')}`,
+    commit: /^# branch\.oid (\w+)$/m.exec(state ?? '')?.[1] ?? null,
+    dirty: /^[^#\n]/m.test(state ?? ''),
+    digest: hash('sha256', JSON.stringify(files.map(({ path, digest }) => [path, digest]))),
+  };
+  const { takeOver, overwrite } = options;
+  const offer: Offer = { stamp, files, policy: target.policy, delete: options.delete, takeOver, overwrite };
+  const reception = await withSpflow<Reception>(target, { op: 'receive', offer });
+  if (reception.wanted.length > 0) {
+    // Without implied folders, a link that stands for a folder there stays a link.
+    const flags = ['--links', '--perms', '--ignore-times', '--no-implied-dirs', '--from0', '--files-from=-'];
+    await rsync(target, [...flags, './', addressOf(target)], reception.wanted.map((path) => `./${path}`).join('\0'));
+  }
+  return { ...reception, stamp };
+}
+
+export interface Pulled {
+  readonly pulled: string[];
+  /** Where the local files that were replaced now are. */
+  readonly replaced: string[];
+}
+
+// A state that came here would be taken for this machine's own.
+const STATES = ['.spflow', '.spflow-*', 'journal.jsonl', 'lease.[0-9]*'].map((name) => `--exclude=${name}`);
+const FLAGS = ['--recursive', '--links', '--safe-links', '--update', '--8-bit-output', '--out-format=%i %n', '--from0'];
+
+/** Copies paths of the target's folder to the same place under `to`. It needs only the transfer host. */
+export async function pull(target: Target, paths: readonly string[], to: string): Promise<Pulled> {
+  const inside = paths.map((path) => posix.normalize(path).replace(/\/+$/, ''));
+  const outside = inside.findIndex((path) => /^(\/|\.\.(\/|$)|\.?$)/.test(path));
+  if (outside >= 0)
+    throw new UserError(`Cannot pull ${JSON.stringify(paths[outside])}: name a path inside the target's folder.`);
+  mkdirSync(to, { recursive: true });
+  const backups = resolve(to, '.spflow/.replaced', `${Date.now()}-${process.pid}`);
+  const args = [...FLAGS, ...STATES, '--backup', `--backup-dir=${backups}`, '--files-from=-'];
+  const list = inside.map((path) => `./${path}`).join('\0');
+  const output = await rsync(target, [...args, addressOf(target), `${realpathSync(to)}/`], list);
+  const pulled = output.split('\n').flatMap((line) => /^(?:>f|cL)\S+ (.+)/.exec(line)?.[1] ?? []);
+
+  const known = pulledFiles();
+  const fromHere = (path: string): string => posix.relative('.', join(to, path));
+  const replaced: string[] = [];
+  for (const path of await fastGlob('**', { cwd: backups, dot: true, followSymbolicLinks: false })) {
+    // What an earlier pull brought is nobody's work.
+    if (known.get(fromHere(path)) === sizeAndTimeOf(join(backups, path))) rmSync(join(backups, path));
+    else replaced.push(join(backups, path));
+  }
+  // A source that was edited there and pulled is still a source.
+  const tracked = new Set((await git('.', 'ls-files', '-z'))?.split('\0'));
+  for (const path of pulled.map(fromHere)) if (!tracked.has(path)) known.set(path, sizeAndTimeOf(path));
+  notePulled(known);
+  return { pulled, replaced };
+}

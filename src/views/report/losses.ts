@@ -1,0 +1,155 @@
+import { getOrCreate } from '../../common/collections.ts';
+import { oneLine } from '../../common/wording.ts';
+import { inNaturalOrder } from '../../common/words.ts';
+import type { Verdict } from '../../journal/records.ts';
+import { valuesReadBy } from '../../journal/shortfalls.ts';
+import type { Stage } from '../../plan/stages.ts';
+import { generalise } from '../../probes/reasons.ts';
+import type { Named } from '../view.ts';
+
+/** One floor, over the instances that succeeded. A failed one lost everything, which says nothing of the usual loss. */
+export interface LossRow {
+  readonly task: string;
+  readonly floor: string;
+  instances: number;
+  short: number;
+  expected: number;
+  lost: number;
+  loss_rate: number;
+}
+
+export interface PartRow extends Pick<LossRow, 'task' | 'floor' | 'instances' | 'lost' | 'loss_rate'> {
+  readonly part: string;
+  readonly units: readonly string[];
+}
+
+export interface ShortfallRow extends Named {
+  readonly state: 'warned' | 'failed';
+  readonly floor: string;
+  readonly found: number;
+  readonly min: number;
+  readonly missing: readonly string[];
+}
+
+export interface CheckRow extends Named {
+  readonly state: 'warned' | 'failed';
+  readonly check: string;
+  readonly expression: string;
+  /** `NAME = VALUE` for all that it read, and why it could not be evaluated. */
+  readonly values: string;
+}
+
+/** Lines that differ only in numbers, paths and times, of which `reason` is the first. */
+export interface ReasonRow {
+  readonly task: string;
+  readonly reason: string;
+  readonly failed: number;
+  readonly warned: number;
+  readonly lines: number;
+  readonly parts: readonly string[];
+  readonly units: readonly string[];
+}
+
+interface ReasonTally {
+  readonly task: string;
+  readonly reason: string;
+  failed: number;
+  warned: number;
+  lines: number;
+  readonly parts: Set<string>;
+  readonly units: Set<string>;
+}
+
+/** Adds up what the floors counted, which parts were missing, and what the logs gave as reasons. */
+export class Losses {
+  readonly shortfalls: ShortfallRow[] = [];
+  readonly checks: CheckRow[] = [];
+  private readonly floors = new Map<Stage, LossRow[]>();
+  private readonly missing = new Map<LossRow, Map<string, string[]>>();
+  private readonly reasons = new Map<string, ReasonTally>();
+
+  /** Every success is counted, from the state and without reading its verdict. */
+  countSuccess(stage: Stage, unit: number, replica: number): void {
+    for (const [index, { name, min }] of stage.floors.entries()) {
+      const found = stage.rows(replica).found(name).get(unit) - 1;
+      if (found < 0) continue;
+      const row = this.floorsOf(stage)[index]!;
+      row.instances++;
+      row.expected += min;
+      row.lost += Math.max(0, min - found);
+      if (found < min) row.short++;
+      row.loss_rate = row.lost / (row.expected || 1);
+    }
+  }
+
+  addVerdict(stage: Stage, name: Named, { failure, floors = {}, checks = {}, reasons = [] }: Verdict): void {
+    const state = failure ? 'failed' : 'warned';
+    for (const [check, outcome] of Object.entries(checks).filter(([, { met }]) => !met)) {
+      const values = oneLine([valuesReadBy(outcome), outcome.error].filter(Boolean).join('; '));
+      this.checks.push({ ...name, state, check, expression: oneLine(outcome.check ?? ''), values });
+    }
+    for (const [index, floor] of stage.floors.entries()) {
+      const count = floors[floor.name];
+      // A success is judged by today's floor, and a failure by the one that it failed.
+      const min = failure ? (count?.min ?? 0) : floor.min;
+      if (!count || count.found >= min) continue;
+      const missing = (count.missing ?? []).map(oneLine);
+      this.shortfalls.push({ ...name, state, floor: floor.name, found: count.found, min, missing });
+      if (failure) continue;
+      const parts = getOrCreate(this.missing, this.floorsOf(stage)[index]!, () => new Map<string, string[]>());
+      for (const part of missing) getOrCreate(parts, part, () => []).push(name.unit);
+    }
+    const own = failure && reasons.length === 0 ? [{ text: failure.message, count: 0, parts: [] }] : reasons;
+    for (const { text, count, parts } of own) {
+      const tally = getOrCreate(this.reasons, `${stage.name} ${generalise(text)}`, () => ({
+        task: stage.name,
+        reason: oneLine(text),
+        failed: 0,
+        warned: 0,
+        lines: 0,
+        parts: new Set<string>(),
+        units: new Set<string>(),
+      }));
+      tally[state]++;
+      tally.lines += count;
+      if (name.unit) tally.units.add(name.unit);
+      for (const part of parts) tally.parts.add(oneLine(part));
+    }
+  }
+
+  lossRows(): LossRow[] {
+    return [...this.floors.values()].flat().filter(({ instances }) => instances > 0);
+  }
+
+  /** The part that is lost most often comes first. */
+  partRows(): PartRow[] {
+    const rows = [...this.missing].flatMap(([{ task, floor, instances }, parts]) =>
+      [...parts].map(([part, units]) => {
+        const lost = units.length;
+        return {
+          task,
+          floor,
+          part,
+          instances,
+          lost,
+          loss_rate: lost / instances,
+          units: [...new Set(units)].filter(Boolean),
+        };
+      }),
+    );
+    return rows.sort((a, b) => b.lost - a.lost || inNaturalOrder(a.part, b.part));
+  }
+
+  reasonRows(): ReasonRow[] {
+    return [...this.reasons.values()]
+      .sort((a, b) => b.failed - a.failed || b.warned - a.warned)
+      .map((tally) => ({ ...tally, parts: [...tally.parts].sort(inNaturalOrder), units: [...tally.units] }));
+  }
+
+  private floorsOf(stage: Stage): LossRow[] {
+    const empty = { instances: 0, short: 0, expected: 0, lost: 0, loss_rate: 0 };
+    return getOrCreate(this.floors, stage, () =>
+      stage.floors.map(({ name }) => ({ task: stage.name, floor: name, ...empty })),
+    );
+  }
+}
