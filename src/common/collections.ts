@@ -20,7 +20,10 @@ export function sum(numbers: Iterable<number>): number {
   return total;
 }
 
-/** Keeps enough file operations in flight to hide a network filesystem's latency. */
+/**
+ * Keeps enough file operations in flight to hide a network filesystem's latency. One pass over the benchmark's 235,000
+ * jobs costs 20 ms of CPU here and over 200 ms with p-map, where a whole run with nothing to do takes 450 ms.
+ */
 export async function forEachConcurrently<T>(items: readonly T[], visit: (item: T) => Promise<void>): Promise<void> {
   let next = 0;
   const work = async (): Promise<void> => {

@@ -20,6 +20,7 @@ let threadedCalls = 0;
 /**
  * Where a call takes microseconds, handing it to a thread costs many times the call. Where it takes a millisecond, as
  * on NFS, threads let many wait at once. So calls are made directly until they prove slow, and tried so again later.
+ * The benchmark needs it: 50,000 local stats take 0.2 s of CPU directly and 1.2 s through threads.
  */
 async function paced<T>(path: string, direct: () => T, threaded: () => Promise<T>): Promise<T | undefined> {
   try {
@@ -86,7 +87,10 @@ export interface Writing {
   readonly mode?: number;
 }
 
-/** A reader sees the old file or the new one, whole, however many write it at once. Makes the folder. */
+/**
+ * A reader sees the old file or the new one, whole, however many write it at once. Makes the folder.
+ * write-file-atomic 6 will not do: it takes a short write, as on a full disk, for success, and it writes through a link.
+ */
 export function writeWhole(path: string, content: string | Uint8Array, writing: Writing = {}): void {
   const draft = draftOf(path);
   mkdirSync(dirname(path), { recursive: true });

@@ -3,6 +3,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../common/collections.ts';
 import { ifPresent } from '../common/files.ts';
 import { processesCarrying, signal } from '../common/processes.ts';
+import { backoff } from '../common/retry.ts';
 import { type Completion, ReplyReader } from './protocol.ts';
 import { RUNNER_VARIABLE, recordPathOf, runnerOf, tagPrefix } from './runner.ts';
 
@@ -49,11 +50,12 @@ export function recordReader(stateDir: string): (attemptId: string) => RunnerRec
  */
 export async function endLeftoverProcesses(prefix: string, seconds: number): Promise<boolean> {
   const killAt = Date.now() + seconds * 1000;
-  for (let delay = 5; ; delay = Math.min(delay * 2, 200)) {
+  const delay = backoff(5, 200);
+  for (;;) {
     const pids = processesCarrying(`${RUNNER_VARIABLE}=${prefix}`, tagPrefix(prefix.replace('\0', '')));
     if (pids.length === 0) return true;
     if (Date.now() > killAt + 30_000) return false;
     if (Date.now() >= killAt) for (const pid of pids) signal(pid, 'SIGKILL');
-    await pause(delay);
+    await pause(delay());
   }
 }

@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { backoff } from '../../common/retry.ts';
 import { quote } from '../../common/shell.ts';
 import type { Orphan } from '../types.ts';
 import { ask, SlurmUnanswered, whenUnanswered } from './client.ts';
@@ -30,26 +31,28 @@ export function settleJob(ours: Orphan): Promise<'gone' | 'unknown'> {
 export async function cancelJobs(tokens: readonly string[]): Promise<void> {
   const ours = new Set(tokens);
   const deadline = Date.now() + CLEANUP_PATIENCE_MS;
-  for (let delay = 100; ; delay = Math.min(delay * 2, 5000)) {
+  const delay = backoff(100, 5000);
+  for (;;) {
     const left = (await ownJobs()).filter((job) => ours.has(job.comment) && isOurs(job, job.comment) && !isFinal(job));
     if (left.length === 0) return;
     if (Date.now() > deadline)
       throw new SlurmUnanswered(`Slurm jobs ${left.map(({ id }) => id).join(', ')} have not ended.`);
     const open = left.filter((job) => !hasEnded(job)).map(({ id }) => id);
     if (open.length > 0) await ask('scancel', ...open).catch(whenUnanswered(() => ''));
-    await pause(delay);
+    await pause(delay());
   }
 }
 
 async function cancelUntil(ours: Orphan, isOver: (job: Job) => boolean, patienceMs: number): Promise<void> {
   const deadline = Date.now() + patienceMs;
   let jobs = await findOurs(ours);
-  for (let delay = 20; !jobs.every(isOver); delay = Math.min(delay * 2, 5000)) {
+  const delay = backoff(20, 5000);
+  while (!jobs.every(isOver)) {
     const open = jobs.filter((job) => !hasEnded(job)).map((job) => job.id);
     // scancel's exit code says little either way. The queue decides.
     const complaint = open.length > 0 ? await ask('scancel', ...open).catch(whenUnanswered((why) => why)) : '';
     if (Date.now() > deadline) throw new SlurmUnanswered(complaint || `It is still ${jobs[0]?.state}.`);
-    await pause(delay);
+    await pause(delay());
     jobs = await findOurs({ token: ours.token, jobId: ours.jobId ?? jobs[0]?.id });
   }
 }

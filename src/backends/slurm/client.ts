@@ -1,5 +1,5 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { retry } from '../../common/retry.ts';
 
 // Slurm's programs read their options from these, so an enclosing job or a shell profile would change our commands.
 // Most SALLOC_* and SBATCH_* stay: they are how a user or a site sets a default account, and our own flags override them.
@@ -56,15 +56,15 @@ export async function insist<T>(
   onSilence: (error: SlurmUnanswered) => void,
   signal?: AbortSignal,
 ): Promise<T> {
-  for (let delay = 1000; ; delay = Math.min(delay * 2, 15_000)) {
-    try {
-      return await question();
-    } catch (error) {
-      if (!(error instanceof SlurmUnanswered) || signal?.aborted) throw error;
-      onSilence(error);
-      await pause(delay, undefined, { signal }).catch(() => Promise.reject(error));
-    }
-  }
+  let silence: SlurmUnanswered | undefined;
+  const onFailure = (error: unknown): void => {
+    if (!(error instanceof SlurmUnanswered) || signal?.aborted) throw error;
+    silence = error;
+    onSilence(error);
+  };
+  return retry(question, { firstMs: 1000, mostMs: 15_000, signal, onFailure }).catch((error: unknown) => {
+    throw silence && error === signal?.reason ? silence : error;
+  });
 }
 
 export async function expandHosts(nodeList: string): Promise<string[]> {

@@ -1,6 +1,6 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { megabytes } from '../../common/quantities.ts';
+import { retry } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { AcquireOptions, Allocation, Needs, Provider } from '../types.ts';
@@ -97,23 +97,27 @@ async function submitUntilTaken(
   needs: Needs,
   options: AcquireOptions,
 ): Promise<{ jobId: string; wasResent: boolean }> {
-  for (let delay = RESEND_MS.first; ; delay = Math.min(delay * 2, RESEND_MS.most)) {
-    try {
-      return { jobId: await submit(backend, needs, options), wasResent: delay > RESEND_MS.first };
-    } catch (error) {
-      const isPassing = (line: string): boolean => TRY_LATER.test(line) || NO_ANSWER.test(line);
-      const why = error instanceof RequestRefused ? error.message.split('\n').slice(1).find(isPassing) : undefined;
-      if (why === undefined || !needs.survivesOutages) throw error;
-      options.onNotice(`Slurm has not taken the request, and will be asked again: ${why}`);
-      await pause(delay, undefined, { signal: options.signal }).catch(() => options.signal.throwIfAborted());
-      // Should the request have turned up after all, it must not be held beside the next.
+  const send = async (tries: number): Promise<{ jobId: string; wasResent: boolean }> => {
+    // Should the request have turned up after all, it must not be held beside the next.
+    if (tries > 1)
       await insist(
         () => cancelJob({ token: options.token }),
         () => {},
         options.signal,
       );
-    }
-  }
+    return { jobId: await submit(backend, needs, options), wasResent: tries > 1 };
+  };
+  return retry(send, {
+    firstMs: RESEND_MS.first,
+    mostMs: RESEND_MS.most,
+    signal: options.signal,
+    onFailure(error) {
+      const isPassing = (line: string): boolean => TRY_LATER.test(line) || NO_ANSWER.test(line);
+      const why = error instanceof RequestRefused ? error.message.split('\n').slice(1).find(isPassing) : undefined;
+      if (why === undefined || !needs.survivesOutages) throw error;
+      options.onNotice(`Slurm has not taken the request, and will be asked again: ${why}`);
+    },
+  });
 }
 
 async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptions): Promise<string> {

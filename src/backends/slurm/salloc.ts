@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, errorCode, UserError } from '../../common/errors.ts';
+import { backoff } from '../../common/retry.ts';
 import { commandLine } from '../../common/shell.ts';
 import type { AcquireOptions } from '../types.ts';
 import { cancelJob } from './cancel.ts';
@@ -63,8 +64,9 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
     lastNotice = notice;
   };
 
-  for (let delay = FIRST_POLL_MS; ; delay = Math.min(delay * 2, LAST_POLL_MS)) {
-    await salloc.news(delay, signal);
+  const delay = backoff(FIRST_POLL_MS, LAST_POLL_MS);
+  for (;;) {
+    await salloc.news(delay(), signal);
     learn(salloc.jobId);
     signal.throwIfAborted();
     const { jobId, outcome } = salloc;

@@ -3,6 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { UserError } from '../../common/errors.ts';
 import { isWithin, statIfPresent } from '../../common/files.ts';
+import { backoff } from '../../common/retry.ts';
 import { instanceName, type LinkInto, type Sites, type Stamp, type Stamps } from '../../journal/records.ts';
 import type { PathGuard } from '../../plan/path-guard.ts';
 import { type Contents, contentsOf } from '../../products/contents.ts';
@@ -75,9 +76,10 @@ export async function writtenAfter(paths: Iterable<string>, ended: Ended, manife
 export async function untilVisible(paths: readonly string[], patience = VISIBILITY_MS): Promise<void> {
   const deadline = Date.now() + patience;
   for (const path of paths) {
-    for (let delay = 20; !(await statIfPresent(path)) && Date.now() < deadline; delay = Math.min(delay * 2, 2000)) {
+    const delay = backoff(20, 2000);
+    while (!(await statIfPresent(path)) && Date.now() < deadline) {
       await readdir(dirname(path)).catch(() => {});
-      await pause(delay);
+      await pause(delay());
     }
   }
 }

@@ -4,6 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { insist } from '../../backends/slurm/client.ts';
 import type { Allocation, Provider } from '../../backends/types.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { backoff } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { Journal } from '../../journal/journal.ts';
 import type { Backend } from '../../recipe/types.ts';
@@ -118,11 +119,12 @@ async function outlive(runner: Runner, allocation: Allocation, host: string, sig
   const step = runner.place?.step;
   if (step === undefined || allocation.jobId === undefined) return;
   const silentAt = Date.now() + (SILENCE_SECONDS + 2 * GRACE_SECONDS) * 1000;
-  for (let delay = 100; Date.now() < silentAt; delay = Math.min(delay * 2, 10_000)) {
+  const delay = backoff(100, 10_000);
+  while (Date.now() < silentAt) {
     if (readRunnerRecord(runner.recordPath).saidBye || (await allocation.endStep(step))) return;
     const status = await allocation.status();
     if (status.state === 'live' && !status.hosts.includes(host)) return;
-    await pause(delay, undefined, { signal });
+    await pause(delay(), undefined, { signal });
   }
 }
 

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../../common/collections.ts';
+import { backoff } from '../../common/retry.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Executors } from './executors.ts';
 
@@ -21,7 +22,8 @@ export class Inspections {
   }
 
   private async look(id: number): Promise<void> {
-    for (let delay = 1000; ; delay = Math.min(delay * 2, 30_000)) {
+    const delay = backoff(1000, 30_000);
+    for (let looks = 1; ; looks++) {
       const executor = this.executors.get(id);
       const status = await executor?.status?.();
       if (!status) return;
@@ -35,8 +37,8 @@ export class Inspections {
         this.notice(`An allocation has ended: ${status.why}.`);
         return this.scheduler.observed(id, { ended: true });
       }
-      if (delay === 1000) this.notice(`Waiting for Slurm to answer: ${status.why.split('\n')[0]}`);
-      await pause(delay, undefined, { signal: this.signal });
+      if (looks === 1) this.notice(`Waiting for Slurm to answer: ${status.why.split('\n')[0]}`);
+      await pause(delay(), undefined, { signal: this.signal });
     }
   }
 }

@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { retry } from '../../../common/retry.ts';
 import { expandHosts, SlurmUnanswered, TRY_LATER, UNKNOWN_NOTE } from '../client.ts';
 import { checkJobArgs, jobOptions, jobSeconds, submit } from '../sbatch.ts';
 import { ExitCode, messageOf, UserError } from '../../../common/errors.ts';
@@ -177,18 +178,18 @@ export class JobQueue implements Executor {
 
   private async submitOnceThereIsRoom(job: QueuedJob, purpose: Purpose, script: string): Promise<string> {
     const args = await this.optionsFor(job, purpose);
-    for (let delay = 1000; ; delay = Math.min(delay * 2, 60_000)) {
-      try {
-        return await submit(purpose.name, args, job.token, script);
-      } catch (error) {
+    return retry(() => submit(purpose.name, args, job.token, script), {
+      firstMs: 1000,
+      mostMs: 60_000,
+      signal: this.options.signal,
+      onFailure: (error) => {
         const why = messageOf(error)
           .split('\n')
           .find((line) => TRY_LATER.test(line));
         if (error instanceof SlurmUnanswered || why === undefined || job.unwanted !== undefined) throw error;
         this.tellOnce(`Slurm takes no more jobs for now, and will be asked again: ${why}`);
-        await pause(delay, undefined, { signal: this.options.signal });
-      }
-    }
+      },
+    });
   }
 
   private async optionsFor({ token, outputPath }: QueuedJob, { shape, timeout }: Purpose): Promise<string[]> {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { closeSync, openSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as pause } from 'node:timers/promises';
+import { backoff } from '../../../common/retry.ts';
 import { ask, SlurmUnanswered, slurmEnvironment, whenUnanswered } from '../client.ts';
 import { jobWithId } from '../queue.ts';
 import { ExitCode, messageOf } from '../../../common/errors.ts';
@@ -73,8 +74,9 @@ export class Tending {
     }
     // The lease may still be that of the submitter, or of a shepherd whose node has died.
     const giveUpAt = Date.now() + EXPIRY_MS + RETRY_MS;
-    for (let delay = 100; Date.now() < giveUpAt; delay = Math.min(delay * 2, 10_000)) {
-      if (!(await liveDriver(stateDir, { endsDeadLease: true })) || !this.own || !(await this.rest(delay))) break;
+    const delay = backoff(100, 10_000);
+    while (Date.now() < giveUpAt) {
+      if (!(await liveDriver(stateDir, { endsDeadLease: true })) || !this.own || !(await this.rest(delay()))) break;
     }
     if (!this.own) notice('This shepherd was withdrawn before it began.');
     for (const { token, job } of shepherdsOf(stateDir)) if (after && job === after) forgetShepherd(stateDir, token);
