@@ -72,7 +72,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
     ? await shepherdWithinPolicy(recipe, job, scope)
     : { sbatch: sbatchOptions(recipe, job, scope), warnings: [] };
   warn(options, ...warnings);
-  if (options.submit) await clear(recipe, sbatch, isShepherd, options);
+  if (options.submit) await checkPermitted(recipe, sbatch, isShepherd, options);
   const { token = `spflow-${randomUUID()}` } = options;
   if (options.submit && !isShepherd) sbatch.push([`--comment=${token}`]);
 
@@ -80,9 +80,10 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   const writing = { sources: recipe.files, secret };
   if (to.copy) writeOutput(to.copy, toYaml(composeTree(request, recipe, options.resolve)), writing);
   const { cwd, workspaceDir, outputDir } = request;
-  const toRun = options.resolve
-    ? { cwd, workspaceDir, outputDir, files: [resolve(to.copy!)] }
-    : { ...withoutDeclaredSecrets(request, recipe), files: recipe.files };
+  const toRun =
+    options.resolve && to.copy
+      ? { cwd, workspaceDir, outputDir, files: [resolve(to.copy)] }
+      : { ...withoutDeclaredSecrets(request, recipe), files: recipe.files };
   const flags = [...runFlags(options), ...(isShepherd ? allocationFlags(given, options) : [])];
   const script = batchScript(sbatch, toRun, flags, isShepherd);
   if (to.script === undefined) return { script };
@@ -109,7 +110,12 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
 }
 
 /** Denies and site policy. A shepherd's driver sends requests of its own, which are judged now too. */
-async function clear(recipe: Recipe, sbatch: string[][], isShepherd: boolean, options: BatchOptions): Promise<void> {
+async function checkPermitted(
+  recipe: Recipe,
+  sbatch: string[][],
+  isShepherd: boolean,
+  options: BatchOptions,
+): Promise<void> {
   await heedDenies('launch', () => recipe.name);
   const warnings = enforcePolicies([
     { who: isShepherd ? 'The shepherd' : 'The job', command: ['sbatch', ...sbatch.flat()] },
@@ -145,8 +151,8 @@ function checkFit(recipe: Recipe, options: BatchOptions): void {
   const sharing = new Set(recipe.tasks.flatMap(({ backend }) => (backend.type === 'slurm' ? backend.name : [])));
   if (sharing.size > 1)
     warn(options, `The backends ${[...sharing].join(', ')} will share one job, shaped for ${own.name}.`);
-  if (gpusPerNode !== undefined && (own.gpusPerNode ?? gpusPerNode) !== gpusPerNode) {
-    warn(options, `The recipe's ${counted(own.gpusPerNode!, 'GPU')} a node are used, not --gpus-per-node.`);
+  if (gpusPerNode !== undefined && own.gpusPerNode !== undefined && own.gpusPerNode !== gpusPerNode) {
+    warn(options, `The recipe's ${counted(own.gpusPerNode, 'GPU')} a node are used, not --gpus-per-node.`);
   }
   if (!recipe.settings.placesAhead) return;
   if (nodes > own.nodes) warn(options, `The job has ${nodes} nodes, but backend "${own.name}" asks for ${own.nodes}.`);
@@ -180,4 +186,10 @@ function runFlags(options: BatchOptions): string[] {
     [`--log-level=${options.logLevel}`]: options.logLevel,
   };
   return Object.keys(flags).filter((flag) => flags[flag]);
+}
+
+export function describeBatched({ path, jobId, isShepherd }: Batched): string {
+  if (isShepherd)
+    return `Submitted batch job ${jobId} from ${path}\nIt is the campaign's shepherd: "spflow status" follows it, and "spflow cancel" stops it.`;
+  return jobId ? `Submitted batch job ${jobId} from ${path}` : `Wrote ${path}`;
 }

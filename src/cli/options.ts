@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { ExitCode } from '../common/errors.ts';
+import { ExitCode } from '../common/errors.ts';
 
 /** For an option that may be given many times. */
 export function collect(value: string, earlier: string[] = []): string[] {
@@ -83,11 +83,11 @@ export function withExamples(command: Command, ...examples: string[]): Command {
   return command.addHelpText('after', `\nExamples:\n${examples.map((example) => `  ${example}`).join('\n')}`);
 }
 
-/** An action whose module is loaded on demand. Its `main` takes the command's arguments, then its options. */
+/** An action whose module is loaded on demand. Its `main` takes the command's arguments, then its options, and may give an exit code. */
 export function lazily(
-  load: () => Promise<{ main(...args: never[]): Promise<ExitCode> }>,
+  load: () => Promise<{ main(...args: never[]): Promise<ExitCode> | Promise<void> }>,
 ): (...args: unknown[]) => Promise<void> {
   return async (...args) => {
-    process.exitCode = await (await load()).main(...(args as never[]));
+    process.exitCode = (await (await load()).main(...(args as never[]))) ?? ExitCode.done;
   };
 }

@@ -1,13 +1,12 @@
 import { shepherdsOf } from '../backends/slurm/shepherd/records.ts';
-import { getOrCreate } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { History } from '../journal/history.ts';
 import { currentHolder, type Holder } from '../journal/lease.ts';
-import type { UnitTask } from '../plan/graph.ts';
-import { Overview } from '../plan/overview.ts';
 import { type CampaignOptions, type Located, locate } from '../run/locate.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
-import { type Instance, type View, viewOfState } from '../views/view.ts';
+import { submissionsOf } from '../run/submissions.ts';
+import { type Status, statusOf } from '../views/status.ts';
+import { type View, viewOfRecipe, viewOfState } from '../views/view.ts';
 
 export interface Opened {
   readonly located: Located;
@@ -44,24 +43,8 @@ export async function openView(options: CampaignOptions): Promise<View & Opened>
   };
 }
 
-/** What a run would find now, with the recipe's files, inputs and products as they are. Nothing is written. */
-export async function viewOfRecipe({ recipe, runDir }: Required<Located>, history: History): Promise<View> {
-  const [{ Layout }, { makePlan }] = await Promise.all([import('../plan/layout.ts'), import('../plan/plan.ts')]);
-  const { demand } = await makePlan(await Layout.of(recipe, history, runDir));
-  return { history, overview: new Overview(demand, false) };
-}
-
-/** Each once, and each after those that it depends on. */
-export async function select({ overview }: View, selectors: readonly string[]): Promise<Instance[]> {
-  const { Selector } = await import('../plan/selector.ts');
-  const { graph, demand } = overview;
-  const chosen = new Map<UnitTask, Set<number>>();
-  for (const text of selectors) {
-    for (const { unitTask, replica } of new Selector(text, graph).instances(demand.identities)) {
-      getOrCreate(chosen, unitTask, () => new Set()).add(replica);
-    }
-  }
-  return [...chosen]
-    .sort(([a], [b]) => graph.stageOf(a).depth - graph.stageOf(b).depth)
-    .flatMap(([unitTask, replicas]) => [...replicas].map((replica) => ({ unitTask, replica })));
+/** It may ask Slurm what has become of the jobs. */
+export async function lookUpStatus(view: View & Opened): Promise<Status> {
+  const { history, driver } = view;
+  return statusOf(view, driver, await submissionsOf(history.stateDir, history.state, driver));
 }

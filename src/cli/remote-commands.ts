@@ -89,7 +89,7 @@ export function addRemoteCommands(program: Command): void {
   withExamples(watch, 'spflow watch --once', 'spflow watch --act --for 8h');
 
   addGrantCommands(program.command('grant').description('record what the user allows and denies in this project'));
-  program.command('far', { hidden: true }).action(lazily(() => import('./commands/far.ts')));
+  program.command('serve', { hidden: true }).action(lazily(() => import('./commands/serve.ts')));
 }
 
 function addGrantCommands(grant: Command): void {

@@ -10,7 +10,7 @@ export function remark(...lines: string[]): void {
   if (lines.length > 0) process.stderr.write(`${lines.join('\n')}\n`);
 }
 
-export function wantsJson(options: { json?: boolean; query?: string }): boolean {
+export function wantsJson(options: JsonOptions): boolean {
   return options.json === true || options.query !== undefined;
 }
 
@@ -41,4 +41,10 @@ export function warn({ logLevel }: LogOptions, ...warnings: string[]): void {
 export interface JsonOptions {
   readonly json?: boolean;
   readonly query?: string;
+}
+
+/** Prints `data` if JSON was asked for, and otherwise the lines. */
+export async function printResult(options: JsonOptions, data: unknown, lines: () => string[]): Promise<void> {
+  if (wantsJson(options)) await printJson(data, options.query);
+  else print(...lines());
 }

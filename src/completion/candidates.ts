@@ -86,7 +86,7 @@ async function selectors(line: Line): Promise<string[]> {
   if (name === undefined) return openingsOf(state.outline.tasks, state.outline.kinds);
   const graph = new Graph(state.outline, state);
   const kind = opening === '=' ? graph.kindNamed(name) : graph.stageNamed(name)?.of;
-  const ids = kind?.parent ? graph.active(kind).map((unit) => kind.units.ids[unit]!) : [];
+  const ids = kind?.parent ? graph.active(kind).flatMap((unit) => kind.units.ids[unit] ?? []) : [];
   return ids.map((id) => (opening === '=' ? `${name}=${id}` : `${name}[${id}]`));
 }
 

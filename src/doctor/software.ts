@@ -16,8 +16,6 @@ const BASH_VERSION = 'echo "bash $BASH_VERSION"';
 const QUIETLY = { reject: false, stdin: 'ignore', timeout: 60_000 } as const;
 
 export const checkPrograms: Check = async function* () {
-  const node = `Node ${process.versions.node}`;
-  yield Number.parseInt(process.versions.node, 10) >= 20 ? ok(node) : problem(node, 'Install Node 20 or later.');
   yield judgeBash(await execa('bash', ['--norc', '-c', BASH_VERSION], QUIETLY), 'on this machine');
 };
 

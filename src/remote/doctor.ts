@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { messageOf } from '../common/errors.ts';
 import { counted } from '../common/words.ts';
 import { type Check, type Observation, ok, problem, unknown, warning } from '../doctor/types.ts';
-import { framed, Halted, hookLines, NODE_LINES, runThere } from './client/ssh.ts';
+import { framed, Halted, hookLines, NODE_LINES, runScript } from './client/ssh.ts';
 import { GrantLog } from './grants/log.ts';
 import { policyFiles } from './paths.ts';
 import { policyShape } from './policy.ts';
@@ -41,7 +41,7 @@ async function contact(target: Target): Promise<Observation> {
   );
   const lacking = programs.map((program) => `command -v ${program} >/dev/null || echo ${program}`);
   try {
-    const { stdout } = await runThere(target, [...hookLines(target), ...NODE_LINES, ...framed(lacking)], 60);
+    const { stdout } = await runScript(target, [...hookLines(target), ...NODE_LINES, ...framed(lacking)], 60);
     if (stdout.trim() === '') return ok(`${target.name} answers, its hook works, and it has the programs needed.`);
     return problem(
       `${target.name} lacks ${stdout.trim().split('\n').join(', ')}.`,
@@ -72,7 +72,7 @@ async function* checkGrants(): AsyncIterable<Observation> {
     yield problem(messageOf(error), 'Ask the user: the damaged line may have been a deny.');
     return;
   }
-  const active = ledger.rules.filter((rule) => ledger.standingOf(rule) === 'active');
+  const active = ledger.rules.filter((rule) => ledger.stateOf(rule) === 'active');
   if (ledger.rules.length > 0) yield ok(`The ledger is whole, with ${counted(active.length, 'active record')}.`);
   const known = targetNames();
   for (const { id, targets = [] } of active) {

@@ -18,9 +18,9 @@ export function readGpus(output: string, allowed?: readonly Device[]): { total: 
   const inUse = new Set(rows.filter((row) => row.length === 1).flat());
   const isAllowed = ([index, id = '']: string[]): boolean =>
     allowed?.some((device) => (typeof device === 'number' ? device === Number(index) : id.startsWith(device))) ?? true;
-  const gpus = rows.filter((row) => row.length === 4 && /^\d+$/.test(row[0]!) && isAllowed(row));
+  const gpus = rows.filter((row) => row.length === 4 && /^\d+$/.test(row[0] ?? '') && isAllowed(row));
   const free = gpus.filter(
-    ([, id, memory, use]) => !inUse.has(id!) && Number(memory) < IDLE.megabytes && Number(use) < IDLE.percent,
+    ([, id = '', memory, use]) => !inUse.has(id) && Number(memory) < IDLE.megabytes && Number(use) < IDLE.percent,
   );
   return { total: gpus.length, free: free.map(([index]) => Number(index)) };
 }

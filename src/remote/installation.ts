@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { basename, dirname, join } from 'node:path';
+import { join, parse } from 'node:path';
 import { dependencies, version } from '../../package.json';
 import { UserError } from '../common/errors.ts';
 import { hasEntry } from '../common/files.ts';
-import { packageRoot } from '../common/package-root.ts';
+import { launcherStem, packageRoot } from '../common/package-root.ts';
 
 /** This very spflow, as it is put on a target. */
 export interface Installation {
@@ -20,16 +20,15 @@ export interface Installation {
 let known: Installation | undefined;
 
 export function installation(): Installation {
-  known ??= survey();
+  known ??= readInstallation();
   return known;
 }
 
-function survey(): Installation {
-  const launcher = realpathSync(process.argv[1]!);
-  const stem = basename(launcher, '.cjs');
-  const built = readdirSync(dirname(launcher)).filter((name) => name.startsWith(`${stem}.`));
+function readInstallation(): Installation {
+  const { dir, base: stem } = parse(launcherStem());
+  const built = readdirSync(dir).filter((name) => name.startsWith(`${stem}.`));
   const files = new Map([
-    ...built.sort().map((name) => [`dist/${name}`, join(dirname(launcher), name)] as const),
+    ...built.sort().map((name) => [`dist/${name}`, join(dir, name)] as const),
     ...['package.json', 'recipes', 'fragments'].flatMap((name) => filesOf(name, join(packageRoot, name))),
     ...Object.keys(dependencies).flatMap((name) => filesOf(`node_modules/${name}`, folderOfPackage(name))),
   ]);

@@ -17,8 +17,8 @@ export function packDirs(): string[] {
 // The dots keep these apart from `.spflow/<workflow name>`.
 export const LEDGER_DIR = '.spflow/.ledger';
 /** What spflow keeps in a target's folder. */
-export const FAR_DIR = '.spflow/.remote';
-export const SYNCED_POLICY = `${FAR_DIR}/policy.yaml`;
+export const REMOTE_DIR = '.spflow/.remote';
+export const SYNCED_POLICY = `${REMOTE_DIR}/policy.yaml`;
 
 /** The policies that bind a run started in this folder. One that is named must exist. */
 export function policyFiles(): string[] {

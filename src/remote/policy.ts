@@ -56,7 +56,7 @@ export function enforcePolicies(requests: readonly SlurmRequest[]): string[] {
 }
 
 /** The longest time that every policy allows such a job. */
-export function longestAllowed(command: readonly string[]): number {
+function longestAllowed(command: readonly string[]): number {
   const read = readOptions(command, process.env);
   const places = policyFiles().flatMap((file) => partitionsOf(readSettings(file, policyShape), read));
   return Math.min(...places.flatMap(({ limits }) => slurmSeconds(limits?.max_time) ?? []));
@@ -79,7 +79,7 @@ function refusalsOf(policy: SitePolicy, read: Reading): string[] {
     ...asked.filter((qos) => forbidden.includes(qos.toLowerCase())).map((qos) => `asks for the forbidden QOS ${qos}`),
     ...partitionsOf(policy, read).flatMap(({ name, limits }) => {
       if (limits) return excesses(limits, read).map((excess) => (name ? `${excess} in ${name}` : excess));
-      const allowed = Object.keys(policy.partitions!).join(', ');
+      const allowed = Object.keys(policy.partitions ?? {}).join(', ');
       return `${name ? `asks for partition ${name}` : 'names no partition'}; the policy allows ${allowed}`;
     }),
   ];
@@ -119,8 +119,8 @@ export async function shepherdWithinPolicy(
   const command = ['sbatch', ...usual.sbatch.flat()];
   const longest = longestAllowed(command);
   const given = readOptions(['sbatch', ...(options.sbatchExtraArgs ?? []).flatMap((arg) => arg.split(/\s+/))], {});
-  if (options.time || given('time').length > 0 || slurmSeconds(readOptions(command, {})('time')[0])! <= longest)
-    return usual;
+  const seconds = slurmSeconds(readOptions(command, {})('time')[0]);
+  if (options.time || given('time').length > 0 || (seconds !== undefined && seconds <= longest)) return usual;
   return shepherdRequest(recipe, { ...options, time: `${longest}s` }, scope);
 }
 

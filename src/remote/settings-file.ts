@@ -43,10 +43,11 @@ export function mapOf<T>(item: Shape<T>): Shape<Record<string, T>> {
 export function fields<S extends Record<string, Shape<unknown>>>(
   shapes: S,
 ): Shape<{ readonly [K in keyof S]?: ReturnType<S[K]> }> {
-  const read = (key: string, value: unknown, path: Path): unknown =>
-    Object.hasOwn(shapes, key)
-      ? shapes[key]!(value, path)
-      : misfit(`is not a known key.${didYouMean(key, Object.keys(shapes))}`, path);
+  const known = new Map(Object.entries(shapes));
+  const read = (key: string, value: unknown, path: Path): unknown => {
+    const shape = known.get(key) ?? misfit(`is not a known key.${didYouMean(key, [...known.keys()])}`, path);
+    return shape(value, path);
+  };
   return (value, path) =>
     Object.fromEntries(entriesOf(value, path).map(([key, one]) => [key, read(key, one, [...path, key])])) as never;
 }
@@ -66,7 +67,7 @@ export function readSettings<T>(file: string, shape: Shape<T>): T {
   } catch (error) {
     if (error instanceof UserError) throw error;
     if (!(error instanceof Misfit)) throw new UserError(`Cannot read ${file}: ${messageOf(error)}`);
-    const node = [error.path, error.path.slice(0, -1)].map((path) => document!.getIn(path, true)).find(isNode);
+    const node = [error.path, error.path.slice(0, -1)].map((path) => document?.getIn(path, true)).find(isNode);
     const { line } = lineCounter.linePos(node?.range?.[0] ?? 0);
     throw new UserError(`${file}:${line || 1}: ${error.path.join('.') || 'the file'} ${error.message}`);
   }

@@ -68,9 +68,9 @@ export function loadTarget(name: string): Target {
     name,
     kind: required('kind', merged.kind),
     host: required('host', merged.host),
-    transferHost: merged.transfer_host ?? merged.host!,
+    transferHost: merged.transfer_host ?? required('host', merged.host),
     sshConfig: layers.flatMap(({ file, settings: { ssh_config: path } }) => (path ? beside(file, path) : [])).at(-1),
-    dir: folderOf(required('dir', merged.dir), files.at(-1)!),
+    dir: folderOf(required('dir', merged.dir), files.at(-1)),
     fragments: layers.flatMap(({ file, settings: { fragments = [] } }) =>
       fragments.map((name) => (hasEntry(beside(file, name)) ? { name, path: beside(file, name) } : { name })),
     ),
@@ -102,13 +102,13 @@ function layersOf(name: string): { file: string; settings: ReturnType<typeof tar
   );
 }
 
-function folderOf(written: string, file: string): string {
+function folderOf(written: string, file: string | undefined): string {
   const dir = written.replaceAll('{project}', () => basename(process.cwd()));
   const refuse = (why: string): never => {
     throw new UserError(`${file}: dir ${JSON.stringify(dir)} ${why}.`);
   };
   if (!/^~?\//.test(dir)) refuse('must begin with / or ~/');
-  // The far rsync expands wildcards, however they are quoted.
+  // The target's rsync expands wildcards, however they are quoted.
   if (/[\p{Cc}*?[\]\\]/u.test(dir) || dir.split('/').includes('..'))
     refuse('may hold no "..", wildcard, backslash or control character');
   const path = posix.normalize(dir).replace(/\/+$/, '');

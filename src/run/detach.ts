@@ -4,6 +4,7 @@ import { closeSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { confirm } from '../common/confirm.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
+import { launcher } from '../common/package-root.ts';
 import { remark } from '../common/print.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import type { Folders } from './folders.ts';
@@ -11,7 +12,7 @@ import type { RunOptions } from './options.ts';
 import type { Question } from './questions.ts';
 
 /** It goes through a pipe, so that no setting is on the driver's command line. */
-export interface Assignment {
+export interface DetachedRun {
   readonly request: RecipeRequest;
   readonly options: RunOptions;
   readonly folders: Folders;
@@ -19,7 +20,7 @@ export interface Assignment {
   readonly argv: readonly string[];
 }
 
-export type Word = { readonly questions: readonly Question[] } | 'started';
+export type DriverMessage = { readonly questions: readonly Question[] } | 'started';
 
 export interface Detached {
   readonly pid: number;
@@ -37,13 +38,13 @@ export async function startDetached(request: RecipeRequest, options: RunOptions,
   const log = join(runDir, `driver-${stamp}-${randomBytes(2).toString('hex')}.log`);
   mkdirSync(runDir, { recursive: true });
   const output = openSync(log, 'ax');
-  const child = spawn(process.execPath, [...process.execArgv, process.argv[1]!, 'detached', stateDir], {
+  const child = spawn(process.execPath, [...process.execArgv, launcher(), 'detached', stateDir], {
     detached: true,
     stdio: ['ignore', output, output, 'ipc'],
   });
   closeSync(output);
   const quietly = { ...options, json: undefined, query: undefined };
-  child.send({ request, options: quietly, folders, argv: process.argv.slice(2) } satisfies Assignment);
+  child.send({ request, options: quietly, folders, argv: process.argv.slice(2) } satisfies DetachedRun);
 
   let shown = 0;
   const news = (): string => {
@@ -54,10 +55,10 @@ export async function startDetached(request: RecipeRequest, options: RunOptions,
   const relay = (): void => remark(...[news()].filter(Boolean));
   try {
     await new Promise<void>((resolve, reject) => {
-      child.on('message', (word: Word) => {
+      child.on('message', (message: DriverMessage) => {
         relay();
-        if (word === 'started') resolve();
-        else confirm(word.questions).then(() => child.send('yes'), reject);
+        if (message === 'started') resolve();
+        else confirm(message.questions).then(() => child.send('yes'), reject);
       });
       child.on('error', reject).on('close', (code, signal) => {
         reject(new UserError(news() || `The driver was ended by ${signal}.`, (code || ExitCode.unknown) as ExitCode));

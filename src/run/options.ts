@@ -66,7 +66,7 @@ export function checkOptions({ settings }: Recipe, options: RunOptions): void {
   }
   if (!settings.stateDir && options.stateDir)
     throw new UserError('--state-dir is for campaigns. A plain recipe keeps its state in its run folder.');
-  if (options.skipDependencies && (settings.stateDir || choiceOf(options).only!.length === 0)) {
+  if (options.skipDependencies && (settings.stateDir || !choiceOf(options).only?.length)) {
     throw new UserError(
       '--skip-dependencies needs --task and a plain recipe. A campaign never runs a task without what it reads.',
     );

@@ -1,4 +1,4 @@
-import { range } from '../common/collections.ts';
+import { getOrCreate, range } from '../common/collections.ts';
 import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
@@ -7,6 +7,7 @@ import { Demand } from '../plan/demand.ts';
 import { Graph, type UnitTask } from '../plan/graph.ts';
 import { Identities } from '../plan/identities.ts';
 import { Overview } from '../plan/overview.ts';
+import type { Recipe } from '../recipe/types.ts';
 
 /** A campaign or run at one moment. */
 export interface View {
@@ -98,4 +99,29 @@ export function verdictOf(
   // A success is judged by today's checks.
   const checked = history.recordAt<CheckedRecord>(rows.checkedAt.get(unit)) ?? verdict;
   return { ...verdict, checks: stage.requires && checked.checks };
+}
+
+/** What a run would find now, with the recipe's files, inputs and products as they are. Nothing is written. */
+export async function viewOfRecipe(
+  { recipe, runDir }: { recipe: Recipe; runDir: string },
+  history: History,
+): Promise<View> {
+  const [{ Layout }, { makePlan }] = await Promise.all([import('../plan/layout.ts'), import('../plan/plan.ts')]);
+  const { demand } = await makePlan(await Layout.of(recipe, history, runDir));
+  return { history, overview: new Overview(demand, false) };
+}
+
+/** Each once, and each after those that it depends on. */
+export async function select({ overview }: View, selectors: readonly string[]): Promise<Instance[]> {
+  const { Selector } = await import('../plan/selector.ts');
+  const { graph, demand } = overview;
+  const chosen = new Map<UnitTask, Set<number>>();
+  for (const text of selectors) {
+    for (const { unitTask, replica } of new Selector(text, graph).instances(demand.identities)) {
+      getOrCreate(chosen, unitTask, () => new Set()).add(replica);
+    }
+  }
+  return [...chosen]
+    .sort(([a], [b]) => graph.stageOf(a).depth - graph.stageOf(b).depth)
+    .flatMap(([unitTask, replicas]) => [...replicas].map((replica) => ({ unitTask, replica })));
 }

@@ -1,12 +1,11 @@
-import { ExitCode } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../common/print.ts';
+import { printResult } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { acceptEdits } from '../../plan/accept.ts';
 import { Demand } from '../../plan/demand.ts';
 import { changesOf, describeChange } from '../../plan/reasons.ts';
 import { type AmendOptions, amend, countByTask } from '../amend.ts';
 
-export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
+export async function main(selectors: string[], options: AmendOptions): Promise<void> {
   const { result, toRun } = await amend(selectors, options, (layout, isChosen) => {
     const planned = { demand: new Demand(layout.identities), history: layout.history };
     layout.identities.workAll();
@@ -17,12 +16,8 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
     return { changes, overtaken, accepted: countByTask(layout, accepted) };
   });
   const { changes, accepted, overtaken } = result;
-  if (wantsJson(options)) {
-    await printJson({ accepted, to_run: toRun }, options.query);
-    return ExitCode.done;
-  }
   const lines = Object.entries(accepted).map(([task, units]) => {
-    const edits = changes.get(task)!.filter((change) => !change.startsWith('upstream '));
+    const edits = (changes.get(task) ?? []).filter((change) => !change.startsWith('upstream '));
     return `  ${task}, ${counted(units, 'unit')}: ${edits.slice(0, 5).join('; ') || 'the tasks before it were edited'}`;
   });
   const none = overtaken > 0 ? 'Nothing can be accepted.' : 'No edit has made finished work stale.';
@@ -33,6 +28,6 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
           `${counted(overtaken, 'finished instance')} must run again all the same: forced, or standing on work that has changed.`,
         ]
       : [];
-  print(lines.length > 0 ? some : none, ...lines, ...rest, `${counted(toRun, 'instance')} left to run.`);
-  return ExitCode.done;
+  const text = [lines.length > 0 ? some : none, ...lines, ...rest, `${counted(toRun, 'instance')} left to run.`];
+  await printResult(options, { accepted, to_run: toRun }, () => text);
 }

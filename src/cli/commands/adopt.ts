@@ -1,6 +1,6 @@
-import { ExitCode, UserError } from '../../common/errors.ts';
+import { UserError } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
-import { print, printJson, wantsJson } from '../../common/print.ts';
+import { printResult } from '../../common/print.ts';
 import { longTable } from '../../common/table.ts';
 import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
@@ -11,7 +11,7 @@ import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
 const MOST_REFUSALS = 20;
 
-export async function main(selectors: string[], options: AmendOptions): Promise<ExitCode> {
+export async function main(selectors: string[], options: AmendOptions): Promise<void> {
   const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), async (planned, isChosen) => {
     if (!planned.recipe.settings.usesUnitDirs)
       throw new UserError('Only a campaign has products to adopt. Name one with -f.');
@@ -27,10 +27,6 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
     name: layout.graph.nameOf(unitTask, replica),
     why,
   }));
-  if (wantsJson(options)) {
-    await printJson({ adopted, refused, to_run: toRun }, options.query);
-    return ExitCode.done;
-  }
   const refusals = refused.slice(0, MOST_REFUSALS).map(({ name, why }) => `${name}: ${oneLine(why)}`);
   if (refused.length > MOST_REFUSALS) refusals.push(`and ${refused.length - MOST_REFUSALS} more (--json lists them)`);
   const lines = paragraphs(
@@ -40,8 +36,7 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
       `${options.dryRun ? 'Would adopt' : 'Adopted'} ${counted(result.adopted.length, 'instance')}; ${counted(toRun, 'instance')} left to run.`,
     ],
   );
-  print(...lines);
-  return ExitCode.done;
+  await printResult(options, { adopted, refused, to_run: toRun }, () => lines);
 }
 
 /** Adopting comes before the first run, so there may be no last recipe to go by. It then takes the one that `run` would. */

@@ -1,10 +1,9 @@
 import { join } from 'node:path';
-import { type RowResult, startResults } from '../../batch/bulk.ts';
-import { type Batched, type BatchOptions, batchJob } from '../../batch/job.ts';
+import { batchAll } from '../../batch/bulk.ts';
+import { type BatchOptions, batchJob, describeBatched } from '../../batch/job.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../common/print.ts';
-import { bulkOf, forEachJob, newFolder } from '../../recipe/bulk/jobs.ts';
-import type { Bulk, BulkJob } from '../../recipe/bulk/rows.ts';
+import { printResult } from '../../common/print.ts';
+import { bulkOf, newFolder } from '../../recipe/bulk/jobs.ts';
 import { requestOf } from '../../recipe/request.ts';
 
 export async function main(files: string[], options: BatchOptions): Promise<ExitCode> {
@@ -30,45 +29,6 @@ export async function main(files: string[], options: BatchOptions): Promise<Exit
   const data = path
     ? { path, slurm_job_id: jobId, sflow_output_dir: outputDir, shepherd: isShepherd }
     : { script: batched.script };
-  if (wantsJson(options)) await printJson(data, options.query);
-  else print(path ? describe(batched) : batched.script.trimEnd());
+  await printResult(options, data, () => [path ? describeBatched(batched) : batched.script.trimEnd()]);
   return ExitCode.done;
-}
-
-async function batchAll(bulk: Bulk, options: BatchOptions): Promise<ExitCode> {
-  // Always a new folder: an earlier results.csv may be the only record of its jobs.
-  const parent = { ...options, outputDir: options.sbatchPath ?? options.outputDir };
-  const folder = newFolder(options.bulkSubmit ? 'bulk_submit' : 'bulk_input', parent);
-  const results = join(folder, 'results.csv');
-  const append = startResults(results, bulk);
-  const jobs: object[] = [];
-  function record(job: BulkJob, outcome: RowResult, details: object): void {
-    append(job, outcome);
-    jobs.push({ name: job.name, ...outcome, ...details });
-  }
-  const code = await forEachJob(
-    bulk.jobs,
-    async (job) => {
-      const to = { script: join(folder, `${job.name}.sh`), copy: join(folder, `${job.name}.yaml`) };
-      const batched = await batchJob(job.request(), to, { ...options, jobName: options.jobName ?? job.name });
-      const { path, jobId, outputDir } = batched;
-      record(
-        job,
-        { slurm_job_id: jobId, sflow_output_dir: outputDir, status: jobId ? 'submitted' : 'saved' },
-        { path },
-      );
-      if (!wantsJson(options)) print(describe(batched));
-    },
-    (job, { exitCode, message }) =>
-      record(job, { status: exitCode === ExitCode.unknown ? 'unknown' : 'failed' }, { error: message }),
-  );
-  if (wantsJson(options)) await printJson({ results, jobs }, options.query);
-  else print(`Wrote ${results}`);
-  return code;
-}
-
-function describe({ path, jobId, isShepherd }: Batched): string {
-  if (isShepherd)
-    return `Submitted batch job ${jobId} from ${path}\nIt is the campaign's shepherd: "spflow status" follows it, and "spflow cancel" stops it.`;
-  return jobId ? `Submitted batch job ${jobId} from ${path}` : `Wrote ${path}`;
 }

@@ -1,5 +1,5 @@
 import { ExitCode } from '../../common/errors.ts';
-import { type JsonOptions, print, printJson, remark, wantsJson } from '../../common/print.ts';
+import { type JsonOptions, printResult, remark } from '../../common/print.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
 import { heedDenies } from '../../remote/guards.ts';
@@ -7,7 +7,7 @@ import { type CampaignOptions, locate } from '../../run/locate.ts';
 import { cancelRun } from '../../run/recovery/stopping.ts';
 
 export async function main(options: CampaignOptions & JsonOptions & { wait: number }): Promise<ExitCode> {
-  if (options.target) return (await import('../../remote/client/read.ts')).cancelThere(options);
+  if (options.target) return (await import('../../remote/client/read.ts')).cancelThere(options.target, options);
   const { stateDir } = await locate(options);
   await heedDenies('cancel', () => workflowOf(stateDir));
   const cancellation = await cancelRun(stateDir, options.wait, remark);
@@ -20,8 +20,8 @@ export async function main(options: CampaignOptions & JsonOptions & { wait: numb
     ended(jobs, 'job'),
     ...unknown,
   ].flatMap((line) => line || []);
-  if (wantsJson(options)) await printJson({ state_dir: stateDir, ...cancellation }, options.query);
-  else print(...(lines.length > 0 ? lines : [`Nothing of ${stateDir} is running.`]));
+  const text = lines.length > 0 ? lines : [`Nothing of ${stateDir} is running.`];
+  await printResult(options, { state_dir: stateDir, ...cancellation }, () => text);
   return unknown.length > 0 ? ExitCode.unknown : ExitCode.done;
 }
 

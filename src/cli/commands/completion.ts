@@ -1,8 +1,6 @@
-import { ExitCode } from '../../common/errors.ts';
 import { print } from '../../common/print.ts';
 import { SCRIPTS, type Shell } from '../../completion/shells.ts';
 
-export async function main(shell: Shell): Promise<ExitCode> {
+export async function main(shell: Shell): Promise<void> {
   print(SCRIPTS[shell]);
-  return ExitCode.done;
 }

@@ -1,18 +1,19 @@
 import { once } from 'node:events';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { checkedFor } from '../../run/check.ts';
-import type { Assignment, Word } from '../../run/detach.ts';
+import type { DetachedRun, DriverMessage } from '../../run/detach.ts';
 import { carryOut } from '../carry-out.ts';
 
-/** The far end of `startDetached`. */
+/** The child of `startDetached`. */
 export async function main(): Promise<ExitCode> {
-  if (!process.send) throw new UserError('This is the driver of "spflow run --detach", and is not started by hand.');
+  const send = process.send?.bind(process);
+  if (!send) throw new UserError('This is the driver of "spflow run --detach", and is not started by hand.');
   const abandon = (): never => process.exit(ExitCode.terminated);
   process.on('disconnect', abandon);
-  const [{ request, options, folders, argv }] = (await once(process, 'message')) as [Assignment];
+  const [{ request, options, folders, argv }] = (await once(process, 'message')) as [DetachedRun];
   process.argv.splice(2, Number.POSITIVE_INFINITY, ...argv);
-  const say = async (word: Word): Promise<true> => {
-    process.send!(word);
+  const say = async (message: DriverMessage): Promise<true> => {
+    send(message);
     await once(process, 'message');
     return true;
   };

@@ -1,5 +1,5 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
+import { type JsonOptions, printResult } from '../../common/print.ts';
 import { CHECKS, examine } from '../../doctor/index.ts';
 import { doctorText } from '../../doctor/text.ts';
 import type { Patient } from '../../doctor/types.ts';
@@ -11,8 +11,7 @@ import { type CampaignOptions, locate } from '../../run/locate.ts';
 export async function main(options: CampaignOptions & JsonOptions): Promise<ExitCode> {
   const findings = await examine(await patientOf(options), { ...CHECKS, ...remoteChecks(options.target) });
   const has = (verdict: string): boolean => findings.some((finding) => finding.verdict === verdict);
-  if (wantsJson(options)) await printJson({ ok: !has('problem') && !has('unknown'), findings }, options.query);
-  else print(...doctorText(findings));
+  await printResult(options, { ok: !has('problem') && !has('unknown'), findings }, () => doctorText(findings));
   return has('problem') ? ExitCode.taskFailed : has('unknown') ? ExitCode.unknown : ExitCode.done;
 }
 

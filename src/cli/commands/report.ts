@@ -4,8 +4,9 @@ import type { CampaignOptions } from '../../run/locate.ts';
 import { reportOf } from '../../views/report/report.ts';
 import { requestsFragment } from '../../views/report/requests.ts';
 import type { TableName } from '../../views/report/tables.ts';
-import { reportText } from '../../views/report/text.ts';
-import { openView, select } from '../reading.ts';
+import { reportCsv, reportText } from '../../views/report/text.ts';
+import { select } from '../../views/view.ts';
+import { openView } from '../reading.ts';
 
 interface ReportOptions extends CampaignOptions, JsonOptions {
   readonly format?: 'table' | 'json' | 'csv' | 'requests';
@@ -18,16 +19,18 @@ export async function main(selectors: string[], options: ReportOptions): Promise
   if (options.html !== undefined) {
     const other = (['format', 'table', 'json', 'query'] as const).find((name) => options[name] !== undefined);
     if (other) throw new UserError(`--html writes a whole page, so it cannot go with --${other}. Give one of them.`);
-    return (await import('../report-page.ts')).writePage(options.html, selectors, options);
+    await (await import('../report-page.ts')).writePage(options.html, selectors, options);
+    return ExitCode.done;
   }
-  if (options.target) return (await import('../../remote/client/read.ts')).readThere('report', [selectors], options);
+  if (options.target)
+    return (await import('../../remote/client/read.ts')).readThere(options.target, 'report', [selectors], options);
   const { format = wantsJson(options) ? 'json' : 'table', table, all = false } = options;
   if (wantsJson(options) && format !== 'json')
     throw new UserError(`--json and --query cannot go with --format ${format}.`);
   const view = await openView(options);
   const report = reportOf(view, selectors.length > 0 ? await select(view, selectors) : undefined);
   if (format === 'json') await printJson(table ? report[table] : report, options.query);
-  else if (format === 'csv') print((await import('../../views/report/text.ts')).reportCsv(report, table ?? 'tasks'));
+  else if (format === 'csv') print(reportCsv(report, table ?? 'tasks'));
   else if (format === 'requests') print(requestsFragment(report.requests).join('\n'));
   else print(reportText(report, { table, all }).join('\n'));
   return ExitCode.done;

@@ -1,5 +1,5 @@
 import { ExitCode } from '../../common/errors.ts';
-import { print, printJson, wantsJson } from '../../common/print.ts';
+import { print, printJson, printResult, wantsJson } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
 import type { Proposal } from '../../dry-run/dry-run.ts';
 import { History } from '../../journal/history.ts';
@@ -13,7 +13,7 @@ import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../r
 import { propose } from '../propose.ts';
 
 export async function main(files: string[], given: RunOptions): Promise<ExitCode> {
-  if (given.target) return (await import('../../remote/client/launch.ts')).runThere(files, given);
+  if (given.target) return (await import('../../remote/client/launch.ts')).launchThere(given.target, files, given);
   const request = await runRequestOf(files, given);
   const options = { ...given, file: [...request.files] };
   const checked = await checkedFor(request, options);
@@ -44,13 +44,11 @@ export async function planOnly(checked: Checked, options: RunOptions): Promise<P
 async function detach(request: RecipeRequest, options: RunOptions, folders: Folders): Promise<ExitCode> {
   const { pid, stateDir, log } = await (await import('../../run/detach.ts')).startDetached(request, options, folders);
   const command = (name: string): string => commandLine(['spflow', name, '--state-dir', folders.runDir]);
-  if (wantsJson(options)) await printJson({ pid, state_dir: stateDir, log }, options.query);
-  else
-    print(
-      `Running detached, as pid ${pid}.`,
-      `Follow it:  ${commandLine(['tail', '-f', log])}`,
-      `Its state:  ${command('status')}`,
-      `Stop it:    ${command('cancel')}`,
-    );
+  await printResult(options, { pid, state_dir: stateDir, log }, () => [
+    `Running detached, as pid ${pid}.`,
+    `Follow it:  ${commandLine(['tail', '-f', log])}`,
+    `Its state:  ${command('status')}`,
+    `Stop it:    ${command('cancel')}`,
+  ]);
   return ExitCode.done;
 }

@@ -1,5 +1,6 @@
 import { Tending } from '../../backends/slurm/shepherd/run.ts';
 import { type ExitCode, UserError } from '../../common/errors.ts';
+import { launcher } from '../../common/package-root.ts';
 import { remark } from '../../common/print.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */
@@ -9,6 +10,6 @@ export async function main(words: string[]): Promise<ExitCode> {
   const [script, token, stateDir, ...options] = words.slice(0, split);
   if (!job || split < 0 || !script || !token || !stateDir)
     throw new UserError('A shepherd is only started by "spflow batch --submit".');
-  const argv = [process.execPath, process.argv[1]!, ...words.slice(split + 1)];
+  const argv = [process.execPath, launcher(), ...words.slice(split + 1)];
   return (await new Tending({ script, token, stateDir, options, job, argv, notice: remark }).run()) as ExitCode;
 }

@@ -1,5 +1,4 @@
-import { ExitCode } from '../../common/errors.ts';
-import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
+import { type JsonOptions, printResult } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { install, type SyncOptions, sync } from '../../remote/client/sync.ts';
 import { installation } from '../../remote/installation.ts';
@@ -8,20 +7,15 @@ import { loadTarget } from '../../remote/targets.ts';
 
 export async function main(
   options: SyncOptions & JsonOptions & { target: string; onlySpflow?: boolean },
-): Promise<ExitCode> {
+): Promise<void> {
   const target = loadTarget(options.target);
   if (options.onlySpflow) await install(target);
-  const {
-    wanted: sent,
-    deleted,
-    stamp,
-  } = options.onlySpflow ? { wanted: [], deleted: [], stamp: null } : await sync(target, options);
+  const synced = options.onlySpflow ? undefined : await sync(target, options);
+  const { wanted: sent = [], deleted = [], stamp = null } = synced ?? {};
   const spflow = installation().id;
-  if (wantsJson(options)) await printJson({ target: target.name, spflow, source: stamp, sent, deleted }, options.query);
-  else if (!stamp) print(`${target.name} has spflow ${spflow}.`);
-  else
-    print(
-      `Synced ${sourceText(stamp)} to ${target.host}:${target.dir}: ${counted(sent.length, 'file')} sent, ${deleted.length} deleted.`,
-    );
-  return ExitCode.done;
+  await printResult(options, { target: target.name, spflow, source: stamp, sent, deleted }, () => [
+    stamp
+      ? `Synced ${sourceText(stamp)} to ${target.host}:${target.dir}: ${counted(sent.length, 'file')} sent, ${deleted.length} deleted.`
+      : `${target.name} has spflow ${spflow}.`,
+  ]);
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { ExitCode } from '../../common/errors.ts';
-import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
+import { type JsonOptions, printJson, printResult, wantsJson } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
@@ -16,25 +16,12 @@ export async function main(files: string[], options: RecipeOptions & JsonOptions
     const { recipe, unmet } = await checkRecipe(requestOf(options, files));
     if (recipe.settings.stateDir) await checkUnits(recipe, recipe.settings.stateDir);
     const warnings = [...recipe.warnings, ...unmet];
-    if (wantsJson(options)) {
-      const { name: workflow, overrides } = recipe;
-      await printJson(
-        {
-          valid: true,
-          workflow,
-          files: recipe.files,
-          errors: [],
-          warnings: plain(warnings),
-          overrides: plain(overrides),
-        },
-        options.query,
-      );
-    } else {
+    const { name: workflow, tasks, overrides } = recipe;
+    const notes = { errors: [], warnings: plain(warnings), overrides: plain(overrides) };
+    await printResult(options, { valid: true, workflow, files: recipe.files, ...notes }, () => {
       showDiagnostics({ ...recipe, warnings }, {});
-      print(
-        `${recipe.name} is valid: ${counted(recipe.tasks.length, 'task')} from ${counted(recipe.files.length, 'file')}.`,
-      );
-    }
+      return [`${workflow} is valid: ${counted(tasks.length, 'task')} from ${counted(recipe.files.length, 'file')}.`];
+    });
     return ExitCode.done;
   } catch (error) {
     if (!(error instanceof RecipeError && wantsJson(options))) throw error;

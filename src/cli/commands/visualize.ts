@@ -1,5 +1,4 @@
 import { extname, join } from 'node:path';
-import { ExitCode } from '../../common/errors.ts';
 import { writeOutput } from '../../common/output-file.ts';
 import { type LogOptions, print } from '../../common/print.ts';
 import { plannedScopes } from '../../recipe/compose/resolve.ts';
@@ -15,7 +14,7 @@ interface Options extends RecipeOptions, LogOptions {
   readonly showVariables?: boolean;
 }
 
-export async function main(files: string[], options: Options): Promise<ExitCode> {
+export async function main(files: string[], options: Options): Promise<void> {
   const recipe = loadRecipe(requestOf(options, files));
   showDiagnostics(recipe, options);
   const ending = extname(options.output ?? '').toLowerCase();
@@ -29,5 +28,4 @@ export async function main(files: string[], options: Options): Promise<ExitCode>
     writeOutput(path, picture, { sources: recipe.files });
     print(path);
   }
-  return ExitCode.done;
 }

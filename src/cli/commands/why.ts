@@ -1,12 +1,12 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { type JsonOptions, print, printJson, remark, wantsJson } from '../../common/print.ts';
+import { type JsonOptions, printResult, remark, wantsJson } from '../../common/print.ts';
 import { indented } from '../../common/wording.ts';
 import { History } from '../../journal/history.ts';
 import { type CampaignOptions, withRecipe } from '../../run/locate.ts';
-import { type View, viewOfState } from '../../views/view.ts';
+import { select, type View, viewOfRecipe, viewOfState } from '../../views/view.ts';
 import { explain, mostTelling } from '../../views/why.ts';
 import { whyText } from '../../views/why-text.ts';
-import { openState, select, viewOfRecipe } from '../reading.ts';
+import { openState } from '../reading.ts';
 
 const MOST_EXPLAINED = 20;
 
@@ -14,14 +14,14 @@ export async function main(
   selectors: string[],
   options: CampaignOptions & JsonOptions & { all?: boolean },
 ): Promise<ExitCode> {
-  if (options.target) return (await import('../../remote/client/read.ts')).readThere('why', [selectors], options);
+  if (options.target)
+    return (await import('../../remote/client/read.ts')).readThere(options.target, 'why', [selectors], options);
   const { view, source } = await bestView(options);
   const chosen = await select(view, selectors);
   const all = options.all === true;
   const instances = await explain(view, all || wantsJson(options) ? chosen : mostTelling(view, chosen, MOST_EXPLAINED));
-  if (wantsJson(options))
-    await printJson({ workflow: view.overview.graph.outline.name, source, instances }, options.query);
-  else print(whyText(instances, chosen.length, all).join('\n'));
+  const data = { workflow: view.overview.graph.outline.name, source, instances };
+  await printResult(options, data, () => [whyText(instances, chosen.length, all).join('\n')]);
   return ExitCode.done;
 }
 

@@ -16,7 +16,7 @@ export function reservedAs(column: string): Reserved | undefined {
 }
 
 /** What a column sets. */
-export interface Target {
+export interface ColumnTarget {
   readonly name: string;
   readonly kind: 'set' | 'artifacts';
   /** The recipe gives it a number. */
@@ -30,12 +30,12 @@ const DECLARATIONS = [
 ] as const;
 
 /** The variables and artifacts of each list of files, which is read once. */
-export class Targets {
-  private readonly known = new Map<string, Target[]>();
+export class ColumnTargets {
+  private readonly known = new Map<string, ColumnTarget[]>();
 
   constructor(private readonly cwd: string) {}
 
-  of(files: readonly string[]): Target[] {
+  of(files: readonly string[]): ColumnTarget[] {
     return getOrCreate(this.known, files.join('\0'), () => {
       const tree = mergeFragments(this.cwd, files);
       return DECLARATIONS.flatMap(([kind, ...path]) => {
@@ -50,13 +50,13 @@ export class Targets {
 }
 
 /** Another spelling will do where only one name fits. */
-export function targetOf(column: string, targets: readonly Target[]): Target | undefined {
+export function targetOf(column: string, targets: readonly ColumnTarget[]): ColumnTarget | undefined {
   const alike = targets.filter(({ name }) => loosely(name) === loosely(column));
   const isPlain = alike.every(({ name }) => name === alike[0]?.name);
   return alike.find(({ name }) => name === column) ?? (isPlain ? alike[0] : undefined);
 }
 
-export function unknownColumn(place: string, column: string, targets: readonly Target[]): UserError {
+export function unknownColumn(place: string, column: string, targets: readonly ColumnTarget[]): UserError {
   const hint = didYouMean(column, [...targets.map(({ name }) => name), ...RESERVED]);
   return new UserError(`${place}: column "${column}" names no variable or artifact of any row's files.${hint}`);
 }

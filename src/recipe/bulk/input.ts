@@ -9,8 +9,16 @@ import { parseTable, type Row, type Table } from '../../common/table-file.ts';
 import { decodeText } from '../../common/text-file.ts';
 import { splitWords } from '../extra-args.ts';
 import type { RecipeRequest } from '../types.ts';
-import { FILES_COLUMN, type Reserved, reservedAs, type Target, Targets, targetOf, unknownColumn } from './columns.ts';
-import { type Bulk, type NamedBy, rowNames, selectRows } from './rows.ts';
+import {
+  type ColumnTarget,
+  ColumnTargets,
+  FILES_COLUMN,
+  type Reserved,
+  reservedAs,
+  targetOf,
+  unknownColumn,
+} from './columns.ts';
+import { type Bulk, type NamedBy, rowNamer, selectRows } from './rows.ts';
 
 const MAX_SIZE = 16 * 1024 * 1024;
 
@@ -24,8 +32,8 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
   if (!path) throw new UserError(`--bulk-input: there is no file ${resolve(base.cwd, csv)}.`);
   const { header, rows, delimiter } = readTable(path, csv);
   const entries = rows.map((row) => entryOf(row, header));
-  const chosen = selectRows(selectors, rows.length);
-  const targets = new Targets(base.cwd);
+  const chosen = new Set(selectRows(selectors, rows.length));
+  const targets = new ColumnTargets(base.cwd);
 
   // A name that is not beside the table is sought as -f would seek it.
   const beside = (file: string): string => [resolve(dirname(path), file)].find(existsSync) ?? file;
@@ -33,7 +41,7 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
 
   function checkColumns(): void {
     let unmatched = header.filter((column) => !reservedAs(column));
-    const declared = new Set<Target>();
+    const declared = new Set<ColumnTarget>();
     let allRead = true;
     for (const entry of entries) {
       if (unmatched.length === 0) return;
@@ -59,11 +67,8 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
     for (const [column, cell] of entry.settings) {
       const target = targetOf(column, own);
       if (!target) {
-        const hint =
-          didYouMean(
-            column,
-            own.map(({ name }) => name),
-          ) || ' Leave its cell empty.';
+        const names = own.map(({ name }) => name);
+        const hint = didYouMean(column, names) || ' Leave its cell empty.';
         throw new UserError(`${place}: the files of this row declare no variable or artifact "${column}".${hint}`);
       }
       if (given[target.kind].has(target.name)) throw new UserError(`${place}: two columns set ${target.name}.`);
@@ -76,22 +81,22 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
       }
       given[target.kind].set(target.name, cell);
     }
-    const underCommandLine = (kind: Target['kind']): string[] => {
+    const underCommandLine = (kind: ColumnTarget['kind']): string[] => {
       const winning = base[kind] ?? [];
-      const groupRuns = ([name]: [string, string]): boolean =>
-        !winning.some((setting) => setting.startsWith(`${name}=`));
-      return [...[...given[kind]].filter(groupRuns).map((setting) => setting.join('=')), ...winning];
+      const isKept = ([name]: [string, string]): boolean => !winning.some((setting) => setting.startsWith(`${name}=`));
+      return [...[...given[kind]].filter(isKept).map((setting) => setting.join('=')), ...winning];
     };
     const missableTasks = [...(base.missableTasks ?? []), ...entry.missableTasks];
     return { ...base, files, missableTasks, set: underCommandLine('set'), artifacts: underCommandLine('artifacts') };
   }
 
   checkColumns();
-  const names = rowNames(entries);
-  const jobs = chosen.map((number) => {
-    const entry = entries[number - 1]!;
-    return { name: names[number - 1]!, cells: entry.cells, request: () => requestFor(entry) };
-  });
+  const nameOf = rowNamer(entries);
+  const jobs = entries.flatMap((entry, index) =>
+    chosen.has(index + 1)
+      ? { name: nameOf(entry, index + 1), cells: entry.cells, request: () => requestFor(entry) }
+      : [],
+  );
   return { header, jobs };
 }
 
@@ -119,7 +124,7 @@ function readTable(path: string, csv: string): Table {
 function entryOf(row: Row, header: readonly string[]): Entry {
   const cell = (name: Reserved): string => row.cells[header.findIndex((column) => reservedAs(column) === name)] ?? '';
   const settings = header.flatMap((column, index): [string, string][] =>
-    reservedAs(column) || row.cells[index] === '' ? [] : [[column, row.cells[index]!]],
+    reservedAs(column) || !row.cells[index] ? [] : [[column, row.cells[index]]],
   );
   return {
     ...row,

@@ -53,7 +53,7 @@ export function jobNameOf(words: string, number: number): string {
 }
 
 /** As in sflow: a row's `job_name`, or else what sets it apart from the others. */
-export function rowNames(rows: readonly NamedBy[]): string[] {
+export function rowNamer(rows: readonly NamedBy[]): (row: NamedBy, number: number) => string {
   const [first] = rows;
   const commonFiles = new Set(first?.files.filter((file) => rows.every(({ files }) => files.includes(file))));
   const commonColumns = new Set(
@@ -61,7 +61,7 @@ export function rowNames(rows: readonly NamedBy[]): string[] {
       rows.every(({ settings }) => settings.get(column) === cell) ? [column] : [],
     ),
   );
-  return rows.map(({ jobName, files, settings }, index) => {
+  return ({ jobName, files, settings }, number) => {
     const stems = files
       .filter((file) => !commonFiles.has(file))
       .map((file) => file.slice(0, file.length - parse(file).ext.length));
@@ -72,8 +72,8 @@ export function rowNames(rows: readonly NamedBy[]): string[] {
         : cell,
     );
     const words = [...stems, ...nodes, ...cells].flatMap((part) => part.split(/[^A-Za-z\d]+/)).filter(Boolean);
-    return jobNameOf(jobName || [...new Set(words)].join('_'), index + 1);
-  });
+    return jobNameOf(jobName || [...new Set(words)].join('_'), number);
+  };
 }
 
 /** Many recipes, each to be handled apart. */

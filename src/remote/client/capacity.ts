@@ -1,7 +1,9 @@
 import { getOrCreate, sum } from '../../common/collections.ts';
+import { messageOf, UserError } from '../../common/errors.ts';
+import { configDir } from '../../common/package-root.ts';
 import { GPU_QUERY, readGpus } from '../gpus.ts';
-import type { Target } from '../targets.ts';
-import { framed, hookLines, runThere, Unobservable } from './ssh.ts';
+import { loadTarget, type Target, targetNames } from '../targets.ts';
+import { framed, hookLines, runScript, Unobservable } from './ssh.ts';
 
 export interface Capacity {
   readonly partition: string | null;
@@ -16,9 +18,29 @@ const QUERIES = {
   workstation: ['echo "$(getconf _NPROCESSORS_ONLN) $(cut -d" " -f1 /proc/loadavg)"', `${GPU_QUERY} || exit`],
 };
 
+/** Of the targets named, or of all. One that cannot be asked has an `error`. */
+export function capacityOfTargets(
+  given: readonly string[] | undefined,
+  seconds: number,
+): Promise<{ target: string; capacity: Capacity[] | null; error: string | null }[]> {
+  const names = given?.map((name) => loadTarget(name).name) ?? targetNames();
+  if (names.length === 0)
+    throw new UserError(
+      `There is no target in ${configDir()}/targets or in a pack. Write one as docs/remote.md shows.`,
+    );
+  const ask = async (target: string) => {
+    try {
+      return { target, capacity: await capacityOf(loadTarget(target), seconds), error: null };
+    } catch (error) {
+      return { target, capacity: null, error: messageOf(error) };
+    }
+  };
+  return Promise.all(names.map(ask));
+}
+
 /** It needs neither Node nor a synced folder there. */
-export async function capacityOf(target: Target, seconds: number): Promise<Capacity[]> {
-  const { stdout } = await runThere(target, [...hookLines(target), ...framed(QUERIES[target.kind])], seconds);
+async function capacityOf(target: Target, seconds: number): Promise<Capacity[]> {
+  const { stdout } = await runScript(target, [...hookLines(target), ...framed(QUERIES[target.kind])], seconds);
   const found = target.kind === 'slurm' ? partitionsIn(stdout) : machineIn(stdout);
   if (found.length === 0) throw new Unobservable(target, `its answer cannot be read: ${stdout.slice(0, 200)}`);
   const listed = target.policy?.partitions;
@@ -27,10 +49,10 @@ export async function capacityOf(target: Target, seconds: number): Promise<Capac
 
 function machineIn(output: string): Capacity[] {
   const [, cpus, load] = /^(\d+) ([\d.]+)\n/.exec(output)?.map(Number) ?? [];
-  if (!cpus) return [];
+  if (!cpus || load === undefined) return [];
   const { total, free } = readGpus(output);
   return [
-    { partition: null, free_cpus: Math.max(0, cpus - Math.round(load!)), cpus, free_gpus: free.length, gpus: total },
+    { partition: null, free_cpus: Math.max(0, cpus - Math.round(load)), cpus, free_gpus: free.length, gpus: total },
   ];
 }
 

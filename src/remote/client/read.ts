@@ -7,7 +7,7 @@ import { GrantLog } from '../grants/log.ts';
 import { filesThere, fragmentsOf, type Read, type Reader } from '../protocol.ts';
 import { isActive, type LaunchStatus } from '../server/launch-records.ts';
 import { loadTarget, type Target } from '../targets.ts';
-import { doubtedOn, type LaunchData, launchText, takeNews } from './reconcile.ts';
+import { type LaunchData, launchText, recordOutcomes, unconfirmedOn } from './reconcile.ts';
 import { callThere, Unobservable } from './ssh.ts';
 
 const SECONDS = 120;
@@ -27,21 +27,30 @@ function ledgerIfWhole(): GrantLog | undefined {
   }
 }
 
-export async function readThere(command: Reader, args: readonly unknown[], options: Options): Promise<ExitCode> {
-  if (command === 'status') return statusThere(options);
-  const target = loadTarget(options.target!);
-  return relay(target, await ask(target, ledgerIfWhole(), command, args, options));
+export async function readThere(
+  name: string,
+  command: Reader,
+  args: readonly unknown[],
+  options: Options,
+): Promise<ExitCode> {
+  const target = loadTarget(name);
+  return relay(target, await askThere(target, ledgerIfWhole(), command, args, options));
 }
 
 /** What the command prints there, for this end to make something of. */
-export async function outputThere(command: Reader, args: readonly unknown[], options: Options): Promise<string> {
-  const target = loadTarget(options.target!);
-  const heard = await ask(target, ledgerIfWhole(), command, args, options);
-  relay(target, { ...heard, stdout: '' });
-  return heard.stdout;
+export async function outputThere(
+  name: string,
+  command: Reader,
+  args: readonly unknown[],
+  options: Options,
+): Promise<string> {
+  const target = loadTarget(name);
+  const output = await askThere(target, ledgerIfWhole(), command, args, options);
+  relay(target, { ...output, stdout: '' });
+  return output.stdout;
 }
 
-async function ask(
+export async function askThere(
   target: Target,
   ledger: GrantLog | undefined,
   command: Reader,
@@ -58,36 +67,36 @@ async function ask(
     args,
     options: { ...options, target: undefined, file: options.file && filesThere(options.file) },
     fragments: fragmentsOf(target),
-    doubted: ledger ? doubtedOn(target, ledger) : [],
-  };
-  const heard = await callThere<Read>(target, request, { seconds: SECONDS });
-  if (ledger) await takeNews(heard.value.launches);
-  return heard;
+    unconfirmed: ledger ? unconfirmedOn(target, ledger) : [],
+  } as const;
+  const output = await callThere(target, request, { seconds: SECONDS });
+  if (ledger) await recordOutcomes(output.value.launches);
+  return output;
 }
 
-async function statusThere(options: Options): Promise<ExitCode> {
-  const target = loadTarget(options.target!);
+export async function statusThere(targetName: string, options: Options): Promise<ExitCode> {
+  const target = loadTarget(targetName);
   const ledger = ledgerIfWhole();
   const asked = { ...options, json: wantsJson(options), query: undefined };
-  const heard = await ask(target, ledger, 'status', [], asked).catch(async (error: unknown) => {
+  const output = await askThere(target, ledger, 'status', [], asked).catch(async (error: unknown) => {
     if (!(error instanceof Unobservable)) throw error;
     if (ledger && !ledger.launches.some((use) => use.target === target.name))
       error.message += `\nThis project has sent no launch to ${target.name}.`;
     if (wantsJson(options)) await printJson({ state: 'unobservable', error: error.message }, options.query);
     throw error;
   });
-  const launches = latestOf(target, heard.value.launches, ledger).filter(
+  const launches = latestOf(target, output.value.launches, ledger).filter(
     (one) => (options.name ?? one.name) === one.name,
   );
   const isBare = !options.file && !options.stateDir;
   const neverRan =
     isBare &&
-    heard.value.code === ExitCode.badInput &&
+    output.value.code === ExitCode.badInput &&
     (launches.length > 0 || !options.name) &&
     launches.every(({ state }) => state === 'unsent' || state === 'starting');
   const isUnknown = launches.some(({ state }) => state === 'unknown');
-  if (wantsJson(options) && (neverRan || !heard.value.error)) {
-    const status = neverRan ? { state: launches.some(isActive) ? 'queued' : 'not_started' } : JSON.parse(heard.stdout);
+  if (wantsJson(options) && (neverRan || !output.value.error)) {
+    const status = neverRan ? { state: launches.some(isActive) ? 'queued' : 'not_started' } : JSON.parse(output.stdout);
     await printJson({ ...status, launches }, options.query);
   } else if (!wantsJson(options)) {
     print(
@@ -95,14 +104,14 @@ async function statusThere(options: Options): Promise<ExitCode> {
       ...(neverRan && launches.length === 0 ? [`Nothing has been run on ${target.name}.`] : []),
     );
   }
-  const code = neverRan ? ExitCode.done : relay(target, wantsJson(options) ? { ...heard, stdout: '' } : heard);
+  const code = neverRan ? ExitCode.done : relay(target, wantsJson(options) ? { ...output, stdout: '' } : output);
   return isUnknown ? ExitCode.unknown : code;
 }
 
 /** The last launch of each name, and any that is still active. A void claim has no name but the ledger's. */
-function latestOf(target: Target, standings: readonly LaunchStatus[], ledger: GrantLog | undefined): LaunchData[] {
+function latestOf(target: Target, statuses: readonly LaunchStatus[], ledger: GrantLog | undefined): LaunchData[] {
   const names = new Map(ledger?.launches.map(({ nonce, name }) => [nonce, name]));
-  const all = standings.flatMap(({ nonce, state, note, name = names.get(nonce) }) =>
+  const all = statuses.flatMap(({ nonce, state, note, name = names.get(nonce) }) =>
     name === undefined ? [] : { target: target.name, name, nonce, state, note },
   );
   const last = new Map(all.map((launch) => [launch.name, launch]));
@@ -112,12 +121,15 @@ function latestOf(target: Target, standings: readonly LaunchStatus[], ledger: Gr
 function relay({ name }: Target, { stdout, stderr, value }: Answer): ExitCode {
   process.stdout.write(stdout);
   if (stderr) remark(stderr);
-  if (value.error) throw new UserError(`On ${name}: ${value.error}`, value.code as ExitCode);
-  return value.code as ExitCode;
+  if (value.error) throw new UserError(`On ${name}: ${value.error}`, value.code);
+  return value.code;
 }
 
-export async function cancelThere({ target: targetName, name: given, ...options }: Options): Promise<ExitCode> {
-  const target = loadTarget(targetName!);
+export async function cancelThere(
+  targetName: string,
+  { target: _, name: given, ...options }: Options,
+): Promise<ExitCode> {
+  const target = loadTarget(targetName);
   const { wait = 0, json, query, ...others } = options;
   if (Object.keys(others).length > 0) throw new UserError('With --target, the run to cancel is named by --name alone.');
   const ledger = new GrantLog();
@@ -136,8 +148,8 @@ export async function cancelThere({ target: targetName, name: given, ...options 
     `Cancel "${name}" on ${target.name}?`,
     'Ask the user, and record a yes with: spflow grant add --action cancel',
   );
-  const request = { op: 'cancel', name, options: { wait, json, query }, doubted: doubtedOn(target) };
-  const heard = await callThere<Read>(target, request, { seconds: wait + SECONDS });
-  await takeNews(heard.value.launches);
-  return relay(target, heard);
+  const request = { op: 'cancel', name, options: { wait, json, query }, unconfirmed: unconfirmedOn(target) } as const;
+  const output = await callThere(target, request, { seconds: wait + SECONDS });
+  await recordOutcomes(output.value.launches);
+  return relay(target, output);
 }

@@ -6,25 +6,25 @@ import type { Target } from '../targets.ts';
 import { callThere } from './ssh.ts';
 
 /** Launches whose answer never came, and that no other process is still sending. */
-export function doubtedOn({ name }: Target, ledger = new GrantLog()): string[] {
+export function unconfirmedOn({ name }: Target, ledger = new GrantLog()): string[] {
   return ledger.launches
     .filter(({ target, nonce }) => target === name && !ledger.outcomes.has(nonce))
     .filter(({ sender }) => sender.pid === process.pid || liveness(sender) !== 'alive')
     .map(({ nonce }) => nonce);
 }
 
-function outcomeOf(standing: LaunchStatus): LaunchResult | undefined {
-  if (standing.state === 'unsent') return 'unsent';
-  if (standing.state === 'live') return 'started';
-  return isActive(standing) ? undefined : 'ended';
+function outcomeOf(status: LaunchStatus): LaunchResult | undefined {
+  if (status.state === 'unsent') return 'unsent';
+  if (status.state === 'live') return 'started';
+  return isActive(status) ? undefined : 'ended';
 }
 
 /** Brings the ledger up to date with what a target has said. */
-export async function takeNews(standings: readonly LaunchStatus[]): Promise<void> {
+export async function recordOutcomes(statuses: readonly LaunchStatus[]): Promise<void> {
   const newsFor = (ledger: GrantLog): { nonce: string; outcome: LaunchResult }[] => {
     const open = new Set(ledger.launches.filter((use) => ledger.mayBeLive(use)).map(({ nonce }) => nonce));
-    return standings.flatMap((standing) => {
-      const [{ nonce }, outcome] = [standing, outcomeOf(standing)];
+    return statuses.flatMap((status) => {
+      const [{ nonce }, outcome] = [status, outcomeOf(status)];
       return outcome && open.has(nonce) && outcome !== ledger.outcomes.get(nonce) ? { nonce, outcome } : [];
     });
   };
@@ -36,12 +36,8 @@ export async function takeNews(standings: readonly LaunchStatus[]): Promise<void
 
 /** One ssh that settles every doubt about this target that can be settled. */
 export async function reconcile(target: Target, seconds = 60): Promise<LaunchStatus[]> {
-  const { value } = await callThere<LaunchStatus[]>(
-    target,
-    { op: 'launches', doubted: doubtedOn(target) },
-    { seconds },
-  );
-  await takeNews(value);
+  const { value } = await callThere(target, { op: 'launches', unconfirmed: unconfirmedOn(target) }, { seconds });
+  await recordOutcomes(value);
   return value;
 }
 

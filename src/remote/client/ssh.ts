@@ -3,12 +3,11 @@ import { engines } from '../../../package.json';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { commandLine, quote } from '../../common/shell.ts';
 import { installation } from '../installation.ts';
-import { FAR_DIR } from '../paths.ts';
+import { REMOTE_DIR } from '../paths.ts';
+import { type Answers, MARK, type RemoteRequest, type Reply } from '../protocol.ts';
 import type { Target } from '../targets.ts';
 
-/** Sets spflow's own lines apart from whatever a login prints. */
-export const MARK = '@@spflow';
-const OLDEST_NODE = engines.node.replace('>=', '').split('.').map(Number);
+const OLDEST_NODE = engines.node.replace('>=', '');
 
 /** Nothing is known of what happened there. */
 export class Unobservable extends UserError {
@@ -17,35 +16,35 @@ export class Unobservable extends UserError {
   }
 }
 
-type Stage = 'folder' | 'hook' | 'node' | 'spflow';
+type Step = 'folder' | 'hook' | 'node' | 'spflow';
 
-/** The far shell itself said that it stopped before spflow began, so nothing was done. */
+/** The target's shell itself said that it stopped before spflow began, so nothing was done. */
 export class Halted extends Unobservable {
   constructor(
     target: Target,
-    readonly stage: Stage,
+    readonly stage: Step,
     stderr: string,
   ) {
     const why = {
       folder: `${target.dir} cannot be entered. If this project has never been there: ${commandLine(['spflow', 'sync', '--target', target.name])}`,
       hook: 'its hook failed, so nothing was run.',
-      node: `Node ${OLDEST_NODE.join('.')} or later is not on the PATH there. Load it in the target's hook ("module load nodejs"), or unpack a release from nodejs.org there and add its bin/ to PATH in the hook.`,
+      node: `Node ${OLDEST_NODE} or later is not on the PATH there. Load it in the target's hook ("module load nodejs"), or unpack a release from nodejs.org there and add its bin/ to PATH in the hook.`,
       spflow: `this version of spflow is not there yet: ${commandLine(['spflow', 'sync', '--only-spflow', '--target', target.name])}`,
     };
     super(target, `${why[stage]}\n${stderr}`.trim());
   }
 }
 
-export function sshClient({ sshConfig }: Target): string[] {
+export function sshOptions({ sshConfig }: Target): string[] {
   const options = ['BatchMode=yes', 'ConnectTimeout=20', 'ServerAliveInterval=15', 'ServerAliveCountMax=4'];
-  return ['ssh', ...(sshConfig ? ['-F', sshConfig] : []), '-T', ...options.flatMap((option) => ['-o', option])];
+  return [...(sshConfig ? ['-F', sshConfig] : []), '-T', ...options.flatMap((option) => ['-o', option])];
 }
 
 export function installedAt(): string {
-  return `${FAR_DIR}/spflow/${installation().id}`;
+  return `${REMOTE_DIR}/spflow/${installation().id}`;
 }
 
-export interface Heard {
+export interface ScriptOutput {
   /** What was printed between `begin` and `end`. */
   readonly stdout: string;
   readonly stderr: string;
@@ -57,22 +56,21 @@ export interface Heard {
  * One ssh, with a deadline. The script travels on stdin, where `ps` does not show it and the login shell does not read
  * it. It is one block, so half of it runs nothing.
  */
-export async function runThere(target: Target, lines: readonly string[], seconds: number): Promise<Heard> {
+export async function runScript(target: Target, lines: readonly string[], seconds: number): Promise<ScriptOutput> {
   const script = ['{', `trap 'printf "\\n${MARK} halted %s\\n" "$spflow_stage"' EXIT`, ...lines, 'exit', '}', ''];
-  const [program, ...args] = [...sshClient(target), target.host, 'bash -s'];
   const options = { input: script.join('\n'), timeout: seconds * 1000, reject: false, killSignal: 'SIGKILL' } as const;
-  const child = execa(program!, args, options);
+  const child = execa('ssh', [...sshOptions(target), target.host, 'bash -s'], options);
   // A ProxyCommand may outlive its ssh, and hold these open.
   const timer = setTimeout(() => [child.stdout, child.stderr].map((stream) => stream.destroy()), seconds * 1000 + 200);
   const { stdout = '', stderr = '', ...result } = await child;
   clearTimeout(timer);
-  const [, printed, last] =
+  const [, printed, last = ''] =
     new RegExp(`${MARK} begin\\n(.*)\\n${MARK} end ?([^\\n]*)\\n`, 's').exec(`${stdout}\n`) ?? [];
-  if (printed !== undefined && stdout.includes(`${MARK} halted done`)) return { stdout: printed, stderr, last: last! };
+  if (printed !== undefined && stdout.includes(`${MARK} halted done`)) return { stdout: printed, stderr, last };
   // Within the hook, the trap too prints to stderr.
   const halt = new RegExp(`^${MARK} halted (folder|hook|node|spflow)$`, 'm');
   const stage = halt.exec(`${stdout}\n${stderr}`)?.[1];
-  if (stage && !stdout.includes(`${MARK} begin`)) throw new Halted(target, stage as Stage, stderr.replace(halt, ''));
+  if (stage && !stdout.includes(`${MARK} begin`)) throw new Halted(target, stage as Step, stderr.replace(halt, ''));
   if (result.timedOut) throw new Unobservable(target, `no answer within ${seconds} s.`);
   if (result.isMaxBuffer) throw new Unobservable(target, 'the answer is over 100 MB. Ask for less, or pull the files.');
   throw new Unobservable(
@@ -93,19 +91,17 @@ export function framed(lines: readonly string[]): string[] {
 
 export const NODE_LINES: readonly string[] = [
   'spflow_stage=node',
-  `node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(a * 1000 + b < ${OLDEST_NODE[0]! * 1000 + OLDEST_NODE[1]!} ? 1 : 0)' </dev/null || exit`,
+  `node -e 'const [a, b] = process.versions.node.split(".").map(Number); process.exit(a * 1000 + b < ${OLDEST_NODE.split('.', 2).reduce((code, part) => code * 1000 + Number(part), 0)} ? 1 : 0)' </dev/null || exit`,
 ];
 
-export type Reply<T> = { readonly value: T } | { readonly error: string; readonly code: ExitCode };
-
 /** Hands a request to the spflow in the target's folder. Its refusal is thrown here with the same exit code. */
-export async function callThere<T>(
+export async function callThere<R extends RemoteRequest>(
   target: Target,
-  request: object,
+  request: R,
   { seconds, prepares = false }: { seconds: number; prepares?: boolean },
-): Promise<Heard & { value: T }> {
+): Promise<ScriptOutput & { value: Answers[R['op']] }> {
   const stem = `${installedAt()}/${installation().stem}`;
-  const heard = await runThere(
+  const output = await runScript(
     target,
     [
       'spflow_stage=folder',
@@ -118,13 +114,13 @@ export async function callThere<T>(
       'spflow_stage=spflow',
       ...['cjs', 'main.cjs', 'main.cache'].map((ending) => `test -f ${quote(`${stem}.${ending}`)} || exit`),
       'spflow_stage=work',
-      `printf %s ${quote(JSON.stringify(request))} | node "$PWD"/${quote(`${stem}.cjs`)} far && spflow_stage=done`,
+      `printf %s ${quote(JSON.stringify(request))} | node "$PWD"/${quote(`${stem}.cjs`)} serve && spflow_stage=done`,
     ],
     seconds,
   );
-  const reply = JSON.parse(heard.last) as Reply<T>;
+  const reply = JSON.parse(output.last) as Reply<Answers[R['op']]>;
   if ('error' in reply) throw new UserError(`On ${target.name}: ${reply.error}`, reply.code);
-  return { ...heard, value: reply.value };
+  return { ...output, value: reply.value };
 }
 
 /** rsync's name for a path in the target's folder. */
@@ -133,7 +129,7 @@ export function addressOf(target: Target, path = ''): string {
 }
 
 export async function rsync(target: Target, args: readonly string[], input = ''): Promise<string> {
-  const common = ['--protect-args', '--times', '--timeout=300', '--rsh', commandLine(sshClient(target))];
+  const common = ['--protect-args', '--times', '--timeout=300', '--rsh', commandLine(['ssh', ...sshOptions(target)])];
   const result = await execa('rsync', [...common, ...args], { input, reject: false });
   if (result.code === 'ENOENT') throw new UserError('rsync is not on the PATH. Install version 3 or later.');
   if (!result.failed) return result.stdout;

@@ -5,7 +5,8 @@ import { dirname, join, posix, resolve } from 'node:path';
 import fastGlob from 'fast-glob';
 import { UserError } from '../../common/errors.ts';
 import { installation } from '../installation.ts';
-import type { Offer, Reception, Stamp } from '../server/sync.ts';
+import type { Answers, RemoteRequest } from '../protocol.ts';
+import type { SourceVersion, SyncAnswer, SyncRequest } from '../server/sync.ts';
 import { git, notePulled, pulledFiles, sizeAndTimeOf, sourceFiles } from '../sources.ts';
 import type { Target } from '../targets.ts';
 import { addressOf, callThere, Halted, installedAt, rsync } from './ssh.ts';
@@ -19,15 +20,14 @@ export interface SyncOptions {
 const SECONDS = 300;
 
 /** Makes the request once this spflow is whole on the target. */
-async function withSpflow<T>(target: Target, request: object): Promise<T> {
+async function withSpflow<R extends RemoteRequest>(target: Target, request: R): Promise<NonNullable<Answers[R['op']]>> {
   const { id, files } = installation();
-  const call = async (): Promise<T | null> =>
-    (await callThere<T | null>(target, { ...request, id }, { seconds: SECONDS, prepares: true })).value;
+  const call = async () => (await callThere(target, request, { seconds: SECONDS, prepares: true })).value;
   const first = await call().catch((error: unknown) => {
     if (error instanceof Halted && error.stage === 'spflow') return null;
     throw error;
   });
-  if (first !== null) return first;
+  if (first) return first;
   const staged = mkdtempSync(join(tmpdir(), 'spflow-'));
   try {
     for (const [place, path] of files) {
@@ -40,36 +40,36 @@ async function withSpflow<T>(target: Target, request: object): Promise<T> {
     rmSync(staged, { recursive: true });
   }
   const second = await call();
-  if (second !== null) return second;
+  if (second) return second;
   throw new UserError(
     `The spflow on ${target.name} is not ${id}. Remove ${target.dir}/${installedAt()} there, and sync again.`,
   );
 }
 
 export async function install(target: Target): Promise<void> {
-  await withSpflow(target, { op: 'check' });
+  await withSpflow(target, { op: 'check', id: installation().id });
 }
 
-export async function sync(target: Target, options: SyncOptions): Promise<Reception & { stamp: Stamp }> {
+export async function sync(target: Target, options: SyncOptions): Promise<SyncAnswer & { stamp: SourceVersion }> {
   const [files, state] = await Promise.all([
     sourceFiles(),
     git('.', 'status', '--porcelain=v2', '--branch', '--', '.', ':!.spflow'),
   ]);
-  const stamp: Stamp = {
+  const stamp: SourceVersion = {
     checkout: `${hostname()}:${realpathSync('.')}`,
     commit: /^# branch\.oid (\w+)$/m.exec(state ?? '')?.[1] ?? null,
     dirty: /^[^#\n]/m.test(state ?? ''),
     digest: hash('sha256', JSON.stringify(files.map(({ path, digest }) => [path, digest]))),
   };
   const { takeOver, overwrite } = options;
-  const offer: Offer = { stamp, files, policy: target.policy, delete: options.delete, takeOver, overwrite };
-  const reception = await withSpflow<Reception>(target, { op: 'receive', offer });
-  if (reception.wanted.length > 0) {
+  const source: SyncRequest = { stamp, files, policy: target.policy, delete: options.delete, takeOver, overwrite };
+  const answer = await withSpflow(target, { op: 'receive', source, id: installation().id });
+  if (answer.wanted.length > 0) {
     // Without implied folders, a link that stands for a folder there stays a link.
     const flags = ['--links', '--perms', '--ignore-times', '--no-implied-dirs', '--from0', '--files-from=-'];
-    await rsync(target, [...flags, './', addressOf(target)], reception.wanted.map((path) => `./${path}`).join('\0'));
+    await rsync(target, [...flags, './', addressOf(target)], answer.wanted.map((path) => `./${path}`).join('\0'));
   }
-  return { ...reception, stamp };
+  return { ...answer, stamp };
 }
 
 export interface Pulled {

@@ -5,7 +5,7 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { markOfThisProcess } from '../../common/processes.ts';
 import { GrantLog, type Rule, type Use } from './log.ts';
 
-export type Deed = Pick<Use, 'action' | 'name' | 'workflow' | 'hash' | 'repeat'> & {
+export type Operation = Pick<Use, 'action' | 'name' | 'workflow' | 'hash' | 'repeat'> & {
   /** Absent for this machine. */
   readonly target?: string;
   readonly hasWarnings?: boolean;
@@ -19,66 +19,72 @@ export function matchesName(globs: readonly string[], name: string, nocase = fal
   );
 }
 
-const reaches = ({ targets }: Rule, { target }: Deed): boolean => !targets || targets.includes(target ?? '');
+const reaches = ({ targets }: Rule, { target }: Operation): boolean => !targets || targets.includes(target ?? '');
 
 /** A deny is read widely: in any letter case, by the workflow's name too, and one of `launch` stops a relaunch. An unknown name is empty, and matches. */
-function denialOf(ledger: GrantLog, deed: Deed): UserError | undefined {
+function denialOf(ledger: GrantLog, operation: Operation): UserError | undefined {
   const deny = ledger.rules.find(
     (rule) =>
       rule.t === 'deny' &&
-      ledger.standingOf(rule) === 'active' &&
-      rule.actions.some((action) => action === deed.action || (action === 'launch' && deed.action === 'relaunch')) &&
-      reaches(rule, deed) &&
-      [deed.name, deed.workflow].some((name) => name === '' || matchesName(rule.names ?? ['*'], name, true)),
+      ledger.stateOf(rule) === 'active' &&
+      rule.actions.some(
+        (action) => action === operation.action || (action === 'launch' && operation.action === 'relaunch'),
+      ) &&
+      reaches(rule, operation) &&
+      [operation.name, operation.workflow].some((name) => name === '' || matchesName(rule.names ?? ['*'], name, true)),
   );
   if (!deny) return undefined;
   return new UserError(
-    `${deny.id} denies the ${deed.action} of "${deed.name}": ${JSON.stringify(deny.quote)}\nNo grant or --yes lifts a deny. Only the user can revoke it.`,
+    `${deny.id} denies the ${operation.action} of "${operation.name}": ${JSON.stringify(deny.quote)}\nNo grant or --yes lifts a deny. Only the user can revoke it.`,
     ExitCode.refused,
   );
 }
 
-export async function refuseIfDenied(deed: Deed): Promise<void> {
-  const denial = denialOf(new GrantLog(), deed);
+export async function refuseIfDenied(operation: Operation): Promise<void> {
+  const denial = denialOf(new GrantLog(), operation);
   if (!denial) return;
-  const { action, target = '', name } = deed;
+  const { action, target = '', name } = operation;
   await GrantLog.change((_, record) => record({ t: 'refusal', action, target, name, why: denial.message }));
   throw denial;
 }
 
-/** Why a rule that names the deed does not cover it. */
-function shortfallOf(ledger: GrantLog, rule: Rule, deed: Deed): string | undefined {
-  const standing = ledger.standingOf(rule);
-  if (deed.action === 'cancel') return standing === 'active' || standing === 'used up' ? undefined : `is ${standing}`;
-  if (standing !== 'active') return `is ${standing}`;
-  if (deed.hasWarnings && !rule.allowsWarnings) return 'does not allow a plan with warnings';
+/** Why a rule that names the operation does not cover it. */
+function shortfallOf(ledger: GrantLog, rule: Rule, operation: Operation): string | undefined {
+  const state = ledger.stateOf(rule);
+  if (operation.action === 'cancel') return state === 'active' || state === 'used up' ? undefined : `is ${state}`;
+  if (state !== 'active') return `is ${state}`;
+  if (operation.hasWarnings && !rule.allowsWarnings) return 'does not allow a plan with warnings';
   const live = ledger.spent(rule).filter((use) => ledger.mayBeLive(use)).length;
   return live >= (rule.maxLive ?? Number.POSITIVE_INFINITY) ? `has ${live} live, which is its most` : undefined;
 }
 
 /**
- * Records the use of whatever covers the deed, or else gives the reasons why nothing does. A deny is thrown.
+ * Records the use of whatever covers the operation, or else gives the reasons why nothing does. A deny is thrown.
  * `isAgreed`: the person at the terminal has said yes.
  */
-export function authorise(deed: Deed & { target: string }, nonce: string, isAgreed = false): Promise<Use | string[]> {
+export function authorise(
+  operation: Operation & { target: string },
+  nonce: string,
+  isAgreed = false,
+): Promise<Use | string[]> {
   return GrantLog.change((ledger, record) => {
-    const { hasWarnings: _, ...facts } = deed;
+    const { hasWarnings: _, ...facts } = operation;
     const refuse = (why: string): void =>
-      record({ t: 'refusal', action: deed.action, target: deed.target, name: deed.name, why });
-    const denial = denialOf(ledger, deed);
+      record({ t: 'refusal', action: operation.action, target: operation.target, name: operation.name, why });
+    const denial = denialOf(ledger, operation);
     if (denial) {
       refuse(denial.message);
       throw denial;
     }
-    const named = ledger.rules.filter((rule) => rule.actions.includes(deed.action) && reaches(rule, deed));
+    const named = ledger.rules.filter((rule) => rule.actions.includes(operation.action) && reaches(rule, operation));
     const rules = [
-      ...named.filter(({ t, hash }) => t === 'approval' && hash === deed.hash),
-      ...named.filter(({ t, names = ['*'] }) => t === 'grant' && matchesName(names, deed.name)),
+      ...named.filter(({ t, hash }) => t === 'approval' && hash === operation.hash),
+      ...named.filter(({ t, names = ['*'] }) => t === 'grant' && matchesName(names, operation.name)),
     ];
-    const by = rules.find((rule) => !shortfallOf(ledger, rule, deed))?.id ?? (isAgreed ? 'terminal' : undefined);
+    const by = rules.find((rule) => !shortfallOf(ledger, rule, operation))?.id ?? (isAgreed ? 'terminal' : undefined);
     if (by === undefined) {
       refuse('nothing covers it');
-      return rules.map((rule) => `${rule.id} ${shortfallOf(ledger, rule, deed)}.`);
+      return rules.map((rule) => `${rule.id} ${shortfallOf(ledger, rule, operation)}.`);
     }
     const use: Use = { t: 'use', nonce, by, sender: markOfThisProcess(), ...facts };
     record(use);
@@ -88,15 +94,23 @@ export function authorise(deed: Deed & { target: string }, nonce: string, isAgre
 
 export const newNonce = (): string => randomBytes(8).toString('hex');
 
-/** Takes the use of a record that covers the deed, or else asks the person at the terminal. `--yes` is neither. */
-export async function obtainUse(deed: Deed & { target: string }, question: string, advice: string): Promise<Use> {
+/** Takes the use of a record that covers the operation, or else asks the person at the terminal. `--yes` is neither. */
+export async function obtainUse(
+  operation: Operation & { target: string },
+  question: string,
+  advice: string,
+): Promise<Use> {
   const nonce = newNonce();
-  const first = await authorise(deed, nonce);
+  const first = await authorise(operation, nonce);
   if (!Array.isArray(first)) return first;
   if (!process.stdin.isTTY) {
-    const lines = [`Nothing covers the ${deed.action} of "${deed.name}" on ${deed.target}.`, ...first, advice];
+    const lines = [
+      `Nothing covers the ${operation.action} of "${operation.name}" on ${operation.target}.`,
+      ...first,
+      advice,
+    ];
     throw new UserError(lines.join('\n'), ExitCode.needsUser);
   }
   await confirm([...first, question].map((text) => ({ about: 'launch', text })));
-  return (await authorise(deed, nonce, true)) as Use;
+  return (await authorise(operation, nonce, true)) as Use;
 }

@@ -44,7 +44,7 @@ export interface Use {
 /** `unsent` refunds the use. A launch with no outcome is unknown, and counts as live. */
 export type LaunchResult = 'started' | 'unsent' | 'ended';
 
-export type Entry =
+export type GrantEntry =
   | Rule
   | Use
   | { readonly t: 'revoke'; readonly id: string }
@@ -76,7 +76,7 @@ export class GrantLog {
     const lines = (log ?? '').split('\n');
     if (lines.pop() !== '') throw damage(`is cut short in line ${lines.length + 1}`);
     for (const line of lines) {
-      const entry = decodeLine<Entry & { n: number; format: number }>(Buffer.from(line));
+      const entry = decodeLine<GrantEntry & { n: number; format: number }>(Buffer.from(line));
       if (entry) refuseNewer(AUDIT_LOG, entry);
       if (entry?.n !== this.length + 1) throw damage(`is damaged at line ${this.length + 1}`);
       this.take(entry);
@@ -84,7 +84,7 @@ export class GrantLog {
   }
 
   /** Decides and records in one hold of the lock. */
-  static change<T>(work: (ledger: GrantLog, record: (entry: Entry) => void) => T): Promise<T> {
+  static change<T>(work: (ledger: GrantLog, record: (entry: GrantEntry) => void) => T): Promise<T> {
     mkdirSync(LEDGER_DIR, { recursive: true });
     if (!hasEntry(LOCK)) appendFileSync(AUDIT_LOG, '');
     return withLock(LOCK, () => {
@@ -106,13 +106,13 @@ export class GrantLog {
     return (this.outcomes.get(nonce) ?? 'started') === 'started';
   }
 
-  standingOf(rule: Rule): 'active' | 'revoked' | 'expired' | 'used up' {
+  stateOf(rule: Rule): 'active' | 'revoked' | 'expired' | 'used up' {
     if (this.revoked.has(rule.id)) return 'revoked';
     if (rule.expires !== undefined && rule.expires <= Date.now()) return 'expired';
     return this.spent(rule).length >= (rule.maxLaunches ?? Number.POSITIVE_INFINITY) ? 'used up' : 'active';
   }
 
-  private take(entry: Entry): void {
+  private take(entry: GrantEntry): void {
     this.length++;
     if (entry.t === 'revoke') this.revoked.add(entry.id);
     else if (entry.t === 'outcome') this.outcomes.set(entry.nonce, entry.outcome);

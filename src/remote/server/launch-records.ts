@@ -4,9 +4,9 @@ import { messageOf } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { liveness, markOfThisProcess, type ProcessMark } from '../../common/processes.ts';
 import { queueIfAnswered } from '../../run/recovery/leftovers.ts';
-import { FAR_DIR, namesIn } from '../paths.ts';
+import { namesIn, REMOTE_DIR } from '../paths.ts';
 import { readRecord, writeRecord, writeRecordOnce } from '../records.ts';
-import { type Evidence, type Fate, fateOfLaunch, type LaunchState } from './launch-state.ts';
+import { type LaunchRecords, type LaunchState, type StateAndNote, stateOfLaunch } from './launch-state.ts';
 
 // The target's record of launches. A nonce is claimed once: by its launch, or by whoever came to ask about it first,
 // after which that launch can no longer start.
@@ -30,10 +30,10 @@ export interface LaunchStatus extends Partial<Claim> {
   readonly note: string;
 }
 
-const FOLDER = join(FAR_DIR, 'launches');
+const FOLDER = join(REMOTE_DIR, 'launches');
 const pathOf = (nonce: string, fact: 'claim' | 'receipt' | 'cancelled'): string => join(FOLDER, `${nonce}.${fact}`);
 
-export const FAR_LOCK = join(FAR_DIR, 'lock');
+export const REMOTE_LOCK = join(REMOTE_DIR, 'lock');
 export const tokenOf = (nonce: string): string => `spflow-${nonce}`;
 export const isActive = ({ state }: LaunchStatus): boolean => ['starting', 'live', 'unknown'].includes(state);
 
@@ -49,12 +49,12 @@ export function noteCancelled(nonce: string): void {
   writeRecord(pathOf(nonce, 'cancelled'), { at: Date.now() });
 }
 
-/** Oldest first. Each of `doubted` that has not arrived is made void. */
-export async function standings(doubted: readonly string[] = []): Promise<LaunchStatus[]> {
-  for (const nonce of doubted) writeRecordOnce(pathOf(nonce, 'claim'), { nonce, at: Date.now() });
+/** Oldest first. Each of `unconfirmed` that has not arrived is made void. */
+export async function launchStatuses(unconfirmed: readonly string[] = []): Promise<LaunchStatus[]> {
+  for (const nonce of unconfirmed) writeRecordOnce(pathOf(nonce, 'claim'), { nonce, at: Date.now() });
   const claims = namesIn(FOLDER)
     .filter((name) => name.endsWith('.claim'))
-    .map((name) => readRecord<Claim>(join(FOLDER, name))!)
+    .flatMap((name) => readRecord<Claim>(join(FOLDER, name)) ?? [])
     .sort((a, b) => b.at - a.at);
   let queue: Promise<Job[] | undefined> | undefined;
   const askSlurm = (): Promise<Job[] | undefined> => (queue ??= queueIfAnswered());
@@ -70,7 +70,7 @@ export async function standings(doubted: readonly string[] = []): Promise<Launch
   return found.reverse();
 }
 
-async function judge(claim: Claim, isSuperseded: boolean, askSlurm: Evidence['askSlurm']): Promise<Fate> {
+async function judge(claim: Claim, isSuperseded: boolean, askSlurm: LaunchRecords['askSlurm']): Promise<StateAndNote> {
   const { nonce, launcher } = claim;
   if (!launcher) return ['unsent', 'it never arrived, and can no longer start'];
   // Asked first, so that a launcher which ends in between is not taken for one that died.
@@ -80,5 +80,5 @@ async function judge(claim: Claim, isSuperseded: boolean, askSlurm: Evidence['as
   if (isSuperseded) return ['ended', 'a later launch took over its state'];
   if (!receipt && launcherLife === 'alive') return ['starting', 'it is being started'];
   const wasCancelled = (): boolean => hasEntry(pathOf(nonce, 'cancelled'));
-  return fateOfLaunch({ ...claim, token: tokenOf(nonce), launcherLife, receipt, wasCancelled, askSlurm });
+  return stateOfLaunch({ ...claim, token: tokenOf(nonce), launcherLife, receipt, wasCancelled, askSlurm });
 }

@@ -10,10 +10,10 @@ import { liveDriver } from '../../run/recovery/stopping.ts';
 export type LaunchState =
   'unsent' | 'starting' | 'live' | 'unknown' | 'done' | 'failed' | 'cancelled' | 'lost' | 'ended';
 
-export type Fate = readonly [state: LaunchState, note: string];
+export type StateAndNote = readonly [state: LaunchState, note: string];
 
 /** What the target has written down of a launch. */
-export interface Evidence {
+export interface LaunchRecords {
   readonly token: string;
   readonly at: number;
   readonly stateDir: string;
@@ -28,10 +28,10 @@ export interface Evidence {
 }
 
 const INFRASTRUCTURE = ['NODE_FAIL', 'BOOT_FAIL', 'PREEMPTED'];
-const SLURM_IS_SILENT: Fate = ['unknown', 'Slurm has not said what became of its shepherd'];
+const SLURM_IS_SILENT: StateAndNote = ['unknown', 'Slurm has not said what became of its shepherd'];
 
 /** What has become of a launch, going by its state folder and Slurm's queue. */
-export async function fateOfLaunch(launch: Evidence): Promise<Fate> {
+export async function stateOfLaunch(launch: LaunchRecords): Promise<StateAndNote> {
   const { token, stateDir, receipt } = launch;
   const roll = shepherdsOf(stateDir);
   // Sending a chain's first shepherd clears the roll, so another chain came after this launch.
@@ -49,14 +49,14 @@ export async function fateOfLaunch(launch: Evidence): Promise<Fate> {
   return driver ? ['ended', `another run, ${who}, took over its state`] : endOf(launch, roll, queue);
 }
 
-function isItsDriver({ stateDir, receipt }: Evidence, { pid, host }: Holder): boolean {
+function isItsDriver({ stateDir, receipt }: LaunchRecords, { pid, host }: Holder): boolean {
   // Read anew, since a shepherd may have started its driver while Slurm was being asked.
   if (receipt?.job) return shepherdsOf(stateDir).some(({ driver }) => driver === `${pid}@${host}`);
   return receipt?.pid === undefined || receipt.pid === pid;
 }
 
 /** Nothing of the launch is at work. */
-async function endOf(launch: Evidence, roll: readonly Shepherd[], queue: readonly Job[]): Promise<Fate> {
+async function endOf(launch: LaunchRecords, roll: readonly Shepherd[], queue: readonly Job[]): Promise<StateAndNote> {
   const { token, at, launcher, launcherLife } = launch;
   const { run: last } = new History(launch.stateDir).state;
   // The end counts too, since a compute node's clock may be behind.

@@ -5,7 +5,6 @@ import { logFolders } from '../../backends/slurm/batch/directives.ts';
 import { batchScript } from '../../backends/slurm/batch/script.ts';
 import { withoutDeclaredSecrets } from '../../backends/slurm/batch/secrets.ts';
 import { submitShepherd } from '../../backends/slurm/shepherd/submit.ts';
-import { planOnly } from '../../cli/commands/run.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, writeWhole } from '../../common/files.ts';
 import { writeOutput } from '../../common/output-file.ts';
@@ -13,7 +12,7 @@ import { packageRoot } from '../../common/package-root.ts';
 import { wantsJson } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
 import { labelled, paragraphs } from '../../common/wording.ts';
-import { dryRunJson, dryRunText } from '../../dry-run/dry-run.ts';
+import { dryRunJson, dryRunText, type Proposal } from '../../dry-run/dry-run.ts';
 import { plannedScopes } from '../../recipe/compose/resolve.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import { setsSecret } from '../../recipe/secret-variables.ts';
@@ -24,28 +23,37 @@ import { isOnThisMachine } from '../../run/launch/devices.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkExpected, hashOf, setupOf } from '../../run/plan-hash.ts';
 import { pickGpus } from '../gpus.ts';
-import { FAR_DIR } from '../paths.ts';
+import { REMOTE_DIR } from '../paths.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../policy.ts';
-import type { Card, Fragment, Launched, Order } from '../protocol.ts';
+import type { ApprovedRun, Fragment, Launched, RemotePlan, RemoteRun } from '../protocol.ts';
 import { withLock } from '../records.ts';
-import { claim, FAR_LOCK, isActive, type LaunchStatus, standings, tokenOf, writeReceipt } from './launch-records.ts';
+import {
+  claim,
+  isActive,
+  type LaunchStatus,
+  launchStatuses,
+  REMOTE_LOCK,
+  tokenOf,
+  writeReceipt,
+} from './launch-records.ts';
 import { sourcesHere, sourceText } from './sync.ts';
 
 // The target's end of `run --target`.
 
+export type Planner = (checked: Checked, options: RunOptions) => Promise<Proposal>;
 type Prepared = Awaited<ReturnType<typeof prepare>>;
 
 /** Each text gets a name of its own, so that a later edit cannot reach a shepherd that is to read it. */
 export function fragmentFiles(fragments: readonly Fragment[]): string[] {
   return fragments.map(({ name, text }) => {
     if (text === undefined) return name;
-    const path = join(FAR_DIR, 'fragments', `${hash('sha256', text).slice(0, 12)}-${basename(name)}`);
+    const path = join(REMOTE_DIR, 'fragments', `${hash('sha256', text).slice(0, 12)}-${basename(name)}`);
     if (!hasEntry(path)) writeWhole(path, text, { mode: 0o600 });
     return path;
   });
 }
 
-async function prepare({ target, fragments, options: given }: Order) {
+async function prepare({ target, fragments, options: given }: RemoteRun, planOnly: Planner) {
   const own = await runRequestOf([], given);
   const request = { ...own, files: [...own.files, ...fragmentFiles(fragments)] };
   const options = { ...given, file: request.files };
@@ -74,12 +82,12 @@ async function prepare({ target, fragments, options: given }: Order) {
   return { request, options, checked, proposal, sbatch, name, stamp };
 }
 
-export async function planHere(order: Order, doubted: readonly string[]): Promise<Card> {
-  const launches = await standings(doubted);
-  const { options, checked, proposal, sbatch, name, stamp } = await prepare(order);
-  const { target } = order;
+export async function planHere(run: RemoteRun, unconfirmed: readonly string[], planOnly: Planner): Promise<RemotePlan> {
+  const launches = await launchStatuses(unconfirmed);
+  const { options, checked, proposal, sbatch, name, stamp } = await prepare(run, planOnly);
+  const { target } = run;
   if (!options.dryRun) refuseUnfit(name, proposal, launches);
-  const { questions, workload, remote } = proposal;
+  const { questions, remote } = proposal;
   const facts = {
     name,
     workflow: checked.recipe.name,
@@ -90,14 +98,7 @@ export async function planHere(order: Order, doubted: readonly string[]): Promis
     launches,
   };
   const shepherd = sbatch && ['sbatch', ...sbatch.flat()];
-  const where = {
-    name: target.name,
-    kind: target.kind,
-    host: target.host,
-    dir: process.cwd(),
-    run: name,
-    source: stamp,
-  };
+  const where = { name: target.name, kind: target.kind, host: target.host, dir: process.cwd(), run: name };
   const heading = labelled({
     Run: name,
     Target: `${target.name} (${target.kind}), ${target.host}:${process.cwd()}`,
@@ -105,12 +106,11 @@ export async function planHere(order: Order, doubted: readonly string[]): Promis
     Shepherd: shepherd && commandLine(shepherd),
     Warnings: [...checked.recipe.warnings.map(({ message }) => message), ...remote.warnings],
   });
-  const toRun = workload.total;
   const shown =
     options.dryRun && wantsJson(options)
-      ? { ...(await dryRunJson(proposal, options)), target: { ...where, shepherd: shepherd ?? null } }
+      ? { ...(await dryRunJson(proposal, options)), target: { ...where, source: stamp, shepherd: shepherd ?? null } }
       : paragraphs(heading, await dryRunText(proposal, options));
-  return { ...facts, toRun, shown };
+  return { ...facts, shown };
 }
 
 function refuseUnfit(name: string, { unmet }: Prepared['proposal'], launches: readonly LaunchStatus[]): void {
@@ -123,15 +123,15 @@ function refuseUnfit(name: string, { unmet }: Prepared['proposal'], launches: re
 }
 
 /** The receipt is on disk before the answer is given, so a launch whose answer is lost can be looked up. */
-export async function launchHere(order: Order, nonce: string): Promise<Launched> {
+export async function launchHere(run: ApprovedRun, nonce: string, planOnly: Planner): Promise<Launched> {
   let isClaimed = false;
   try {
-    return await withLock(FAR_LOCK, async () => {
-      const prepared = await prepare(order);
+    return await withLock(REMOTE_LOCK, async () => {
+      const prepared = await prepare(run, planOnly);
       const { request, options, checked, proposal, sbatch, name } = prepared;
-      const launches = await standings();
+      const launches = await launchStatuses();
       refuseUnfit(name, proposal, launches);
-      checkExpected(options.expect!, hashOf(proposal));
+      checkExpected(run.options.expect, hashOf(proposal));
       const folders = foldersFor(checked.recipe, options);
       const { stateDir } = folders;
       const others = launches.filter(isActive);
@@ -142,13 +142,8 @@ export async function launchHere(order: Order, nonce: string): Promise<Launched>
           ExitCode.conflict,
         );
       const wanted = sbatch ? 0 : gpusWanted(checked);
-      const gpus =
-        wanted > 0
-          ? await pickGpus(
-              wanted,
-              others.flatMap((other) => other.gpus ?? []),
-            )
-          : undefined;
+      const held = others.flatMap((other) => other.gpus ?? []);
+      const gpus = wanted > 0 ? await pickGpus(wanted, held) : undefined;
       isClaimed = claim({ nonce, name, stateDir, gpus, shepherdFiles: sbatch && checked.recipe.files });
       if (!isClaimed)
         throw new UserError('This launch was given up before it arrived. Launch it again.', ExitCode.conflict);
@@ -177,7 +172,7 @@ function gpusWanted({ recipe, placement }: Checked): number {
   const counts = recipe.tasks
     .filter(({ backend, resources }) => resources.gpus && isOnThisMachine(backend))
     .flatMap((task) => {
-      if (!placement) return task.backend.gpusPerNode ?? task.resources.gpus!.count ?? 0;
+      if (!placement) return task.backend.gpusPerNode ?? task.resources.gpus?.count ?? 0;
       return (task.replicas?.suffixes ?? ['']).flatMap((_, replica) =>
         placement.of(task, replica).gpus.map((gpu) => gpu + 1),
       );
@@ -188,7 +183,7 @@ function gpusWanted({ recipe, placement }: Checked): number {
 async function sendShepherd(prepared: Prepared, { runDir, stateDir }: Folders, nonce: string): Promise<string> {
   const { request, options, checked, sbatch = [] } = prepared;
   const { files, settings } = checked.recipe;
-  const script = resolve(FAR_DIR, 'launches', `${nonce}.sh`);
+  const script = resolve(REMOTE_DIR, 'launches', `${nonce}.sh`);
   const flags = driverFlags({ ...options, runDir: settings.stateDir ? undefined : runDir });
   writeOutput(script, batchScript(sbatch, { ...withoutDeclaredSecrets(request, checked.recipe), files }, flags, true), {
     secret: true,

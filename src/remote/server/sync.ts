@@ -4,16 +4,16 @@ import { resolve } from 'node:path';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, writeWhole } from '../../common/files.ts';
 import { counted, someOf } from '../../common/words.ts';
-import { FAR_DIR, SYNCED_POLICY } from '../paths.ts';
+import { REMOTE_DIR, SYNCED_POLICY } from '../paths.ts';
 import type { SitePolicy } from '../policy.ts';
 import { readRecord, writeRecord } from '../records.ts';
 import { contentDigest, modifiedAt, type SourceFile } from '../sources.ts';
-import { isActive, standings } from './launch-records.ts';
+import { isActive, launchStatuses } from './launch-records.ts';
 
 // The target's end of a sync. It replaces and deletes only files that a sync put there and that nothing has touched
 // since, which is what keeps products, state and logs safe wherever a recipe puts them.
 
-export interface Stamp {
+export interface SourceVersion {
   readonly checkout: string;
   readonly commit: string | null;
   readonly dirty: boolean;
@@ -21,8 +21,8 @@ export interface Stamp {
   readonly digest: string;
 }
 
-export interface Offer {
-  readonly stamp: Stamp;
+export interface SyncRequest {
+  readonly stamp: SourceVersion;
   readonly files: readonly SourceFile[];
   readonly policy?: SitePolicy;
   readonly delete?: boolean;
@@ -30,13 +30,13 @@ export interface Offer {
   readonly overwrite?: boolean;
 }
 
-export interface Reception {
+export interface SyncAnswer {
   readonly wanted: readonly string[];
   readonly deleted: readonly string[];
 }
 
-const STAMP = `${FAR_DIR}/source.json`;
-const SENT = `${FAR_DIR}/sent.json`;
+const STAMP = `${REMOTE_DIR}/source.json`;
+const SENT = `${REMOTE_DIR}/sent.json`;
 
 interface Sent {
   readonly modified: number;
@@ -44,9 +44,9 @@ interface Sent {
   readonly digests: readonly string[];
 }
 
-export async function receive(offer: Offer): Promise<Reception> {
-  const owner = readRecord<Stamp>(STAMP)?.checkout;
-  if (owner && owner !== offer.stamp.checkout && !offer.takeOver) {
+export async function receive(source: SyncRequest): Promise<SyncAnswer> {
+  const owner = readRecord<SourceVersion>(STAMP)?.checkout;
+  if (owner && owner !== source.stamp.checkout && !source.takeOver) {
     const message = `${process.cwd()} is synced from another checkout, ${owner}. To sync it from this one: spflow sync --take-over`;
     throw new UserError(message, ExitCode.conflict);
   }
@@ -54,7 +54,7 @@ export async function receive(offer: Offer): Promise<Reception> {
   const wanted: string[] = [];
   const foreign: string[] = [];
   const replaced: string[] = [];
-  for (const { path, digest, modified } of offer.files) {
+  for (const { path, digest, modified } of source.files) {
     const found = await digestIfPresent(path);
     const before = sent.get(path);
     if (found === digest) {
@@ -66,7 +66,7 @@ export async function receive(offer: Offer): Promise<Reception> {
     if (found !== undefined) replaced.push(path);
     sent.set(path, { modified, digests: found === undefined ? [digest] : [found, digest] });
   }
-  if (foreign.length > 0 && !offer.overwrite) {
+  if (foreign.length > 0 && !source.overwrite) {
     throw new UserError(
       `The sync would replace ${counted(foreign.length, 'file')} made or edited there: ${someOf(foreign)}. ` +
         'Pull them, name them in .spflowignore, or replace them with: spflow sync --overwrite',
@@ -74,27 +74,27 @@ export async function receive(offer: Offer): Promise<Reception> {
     );
   }
 
-  const offered = new Set(offer.files.map(({ path }) => path));
+  const offered = new Set(source.files.map(({ path }) => path));
   const deleted: string[] = [];
-  for (const [path, { modified, digests }] of offer.delete ? sent : []) {
+  for (const [path, { modified, digests }] of source.delete ? sent : []) {
     if (offered.has(path)) continue;
     if (digests.includes((await digestIfPresent(path)) ?? '') && modifiedAt(path) === modified) deleted.push(path);
     sent.delete(path);
   }
-  await spareLiveRuns([...wanted, ...deleted], offer.overwrite ? [] : [...replaced, ...deleted]);
+  await spareLiveRuns([...wanted, ...deleted], source.overwrite ? [] : [...replaced, ...deleted]);
   for (const path of deleted) rmSync(path);
   writeRecord(SENT, { files: [...sent] });
-  writeRecord(STAMP, offer.stamp);
-  if (offer.policy) writeWhole(SYNCED_POLICY, JSON.stringify(offer.policy), { flush: true });
+  writeRecord(STAMP, source.stamp);
+  if (source.policy) writeWhole(SYNCED_POLICY, JSON.stringify(source.policy), { flush: true });
   else rmSync(SYNCED_POLICY, { force: true });
   return { wanted, deleted };
 }
 
 /** A digest of the synced files as they are here and now, so that an edit at either end changes the plan. */
-export async function sourcesHere(): Promise<{ stamp: Stamp | undefined; digest: string }> {
+export async function sourcesHere(): Promise<{ stamp: SourceVersion | undefined; digest: string }> {
   const found: unknown[] = [];
   for (const path of sentFiles().keys()) found.push([path, await digestIfPresent(path)]);
-  const stamp = readRecord<Stamp>(STAMP);
+  const stamp = readRecord<SourceVersion>(STAMP);
   return { stamp, digest: hash('sha256', JSON.stringify([stamp?.digest, found])) };
 }
 
@@ -110,7 +110,7 @@ async function digestIfPresent(path: string): Promise<string | undefined> {
 async function spareLiveRuns(changing: readonly string[], maybeInUse: readonly string[]): Promise<void> {
   if (changing.length === 0) return;
   const paths = new Set(changing.map((path) => resolve(path)));
-  for (const launch of (await standings()).filter(isActive)) {
+  for (const launch of (await launchStatuses()).filter(isActive)) {
     const read = launch.shepherdFiles?.filter((file) => paths.has(file)) ?? [];
     if (read.length + maybeInUse.length === 0) continue;
     const why =
@@ -121,6 +121,6 @@ async function spareLiveRuns(changing: readonly string[], maybeInUse: readonly s
   }
 }
 
-export function sourceText({ commit, dirty }: Stamp): string {
+export function sourceText({ commit, dirty }: SourceVersion): string {
   return commit ? `commit ${commit.slice(0, 12)}${dirty ? ' with uncommitted changes' : ''}` : 'files of no commit';
 }

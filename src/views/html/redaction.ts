@@ -1,5 +1,11 @@
+import { text } from 'node:stream/consumers';
 import { conceal, HIDDEN } from '../../common/concealed.ts';
-import { looksSecret } from '../../common/secrets.ts';
+import { UserError } from '../../common/errors.ts';
+import { remark } from '../../common/print.ts';
+import { looksSecret, splitSetting } from '../../common/secrets.ts';
+import type { RunRecord } from '../../journal/records.ts';
+import { requestOfRun } from '../../journal/sealed-settings.ts';
+import type { Recipe } from '../../recipe/types.ts';
 
 export type Redact = (text: string) => string;
 
@@ -22,15 +28,58 @@ export function redactorOf(settings: Iterable<readonly [name: string, value: str
     );
 }
 
-/** For a run that had a secret whose value is not known here. */
-export const leaveOut: Redact = (text) => text && '(left out, since it may hold a secret)';
-
 function withoutSettings(text: string): string {
   let [kept, from] = ['', 0];
-  for (const { 1: name, 2: value, index } of text.matchAll(SETTING)) {
-    if (index < from || !looksSecret(`_${/\w[\w-]*/.exec(name!)}`, '')) continue;
+  for (const { 1: name = '', 2: value = '', index } of text.matchAll(SETTING)) {
+    if (index < from || !looksSecret(`_${/\w[\w-]*/.exec(name)}`, '')) continue;
     kept += text.slice(from, index) + name + HIDDEN;
-    from = index + name!.length + value!.length;
+    from = index + name.length + value.length;
   }
   return kept + text.slice(from);
+}
+
+/** The redactor for a run's page. `recipe` is that of `-f`, and `given` the `NAME=VALUE` settings of the command line. */
+export async function redactorOfRun(
+  run: RunRecord | undefined,
+  recipe: Recipe | undefined,
+  given: readonly string[],
+): Promise<Redact> {
+  const names = given.map((setting) => splitSetting(setting)[0]);
+  const unknown = run?.withheld.filter((name) => !names.includes(name)) ?? [];
+  if (unknown.length === 0) return redactorOf([...Object.entries(process.env), ...(await settingsOf(run, recipe))]);
+  remark(
+    `warning: the last run set ${unknown.join(', ')}, which looked secret and was not stored. A log may show it, so the page leaves out all text from logs and messages. To keep that text, give it again with -f and --set.`,
+  );
+  return (text) => text && '(left out, since it may hold a secret)';
+}
+
+/** The recipe's variables and `env`, as far as they can be known from here. */
+async function settingsOf(
+  run: RunRecord | undefined,
+  named: Recipe | undefined,
+): Promise<[string, string | undefined][]> {
+  const [{ loadRecipe }, { plannedScopes }] = await Promise.all([
+    import('../../recipe/load.ts'),
+    import('../../recipe/compose/resolve.ts'),
+  ]);
+  const recipe = named ?? (run && ifKnown(() => loadRecipe(requestOfRun(run).request)));
+  const scopes = recipe && ifKnown(() => plannedScopes(recipe));
+  if (!scopes) return [];
+  const setting = (name: string, value: () => string): [string, string | undefined] => [name, ifKnown(value)];
+  return [
+    ...[...recipe.variables.keys()].map((name) => setting(name, () => scopes.variableText(name))),
+    ...recipe.tasks.flatMap((task) => [
+      ...[...task.variables.keys()].map((name) => setting(name, () => scopes.variableText(name, task))),
+      ...[...task.env].map(([name, text]) => setting(name, () => text.render(scopes.of(task)))),
+    ]),
+  ];
+}
+
+function ifKnown<T>(workOut: () => T): T | undefined {
+  try {
+    return workOut();
+  } catch (error) {
+    if (error instanceof UserError) return undefined;
+    throw error;
+  }
 }

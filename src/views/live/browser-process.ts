@@ -1,4 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { launcher } from '../../common/package-root.ts';
 
 /** What a run tells its browser. */
 export type ToBrowser = { readonly notice: string } | { readonly refresh: number };
@@ -18,7 +19,7 @@ export class Companion {
   private readonly child: ChildProcess;
 
   constructor(stateDir: string, refresh: number | undefined) {
-    this.child = fork(process.argv[1]!, ['status', '--watch', `--state-dir=${stateDir}`], {
+    this.child = fork(launcher(), ['status', '--watch', `--state-dir=${stateDir}`], {
       env: { ...process.env, [COMPANION_VARIABLE]: '1' },
       // The run's stdout may be a pipe that waits for JSON.
       stdio: [0, 2, 2, 'ipc'],

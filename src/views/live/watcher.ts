@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { currentHolder, type Holder } from '../../journal/lease.ts';
-import { liveDriver } from '../../run/recovery/stopping.ts';
-import { type Submissions, submissionsOf } from '../../run/submissions.ts';
+import type { State } from '../../journal/state.ts';
+import type { Submissions } from '../../run/submissions.ts';
 import { Store } from '../../schedule/store.ts';
 import { type Status, stateOf } from '../status.ts';
 import { type View, viewOfState } from '../view.ts';
@@ -22,6 +22,12 @@ export interface Scene extends View {
   readonly tally: Tally;
 }
 
+/** What only a batch system can tell. */
+export interface JobLookups {
+  liveDriver(stateDir: string): Promise<Holder | undefined>;
+  submissionsOf(stateDir: string, state: State, driver: undefined): Promise<Submissions>;
+}
+
 /** Follows a state through its journal and its lease, which any host that sees the folder can do. */
 export class Watcher {
   /** Why the scene is not up to date. */
@@ -34,7 +40,10 @@ export class Watcher {
   private asked = { at: 0, lease: undefined as number | undefined, isAlive: false };
   private submissions = NO_SUBMISSIONS;
 
-  constructor(private readonly stateDir: string) {
+  constructor(
+    private readonly stateDir: string,
+    private readonly lookups: JobLookups,
+  ) {
     this.feed = new Feed(stateDir);
   }
 
@@ -65,13 +74,17 @@ export class Watcher {
     const holder = currentHolder(stateDir);
     const asks = holder?.lease !== this.asked.lease || Date.now() - this.asked.at > ASK_MS;
     if (asks)
-      this.asked = { at: Date.now(), lease: holder?.lease, isAlive: !!holder && !!(await liveDriver(stateDir)) };
+      this.asked = {
+        at: Date.now(),
+        lease: holder?.lease,
+        isAlive: !!holder && !!(await this.lookups.liveDriver(stateDir)),
+      };
     const driver = this.asked.isAlive ? holder : undefined;
     if (scene && !asks && !this.trouble && !this.throttle.isDue) return scene;
 
     const hasChanged = this.takeIn();
     if (driver) this.submissions = NO_SUBMISSIONS;
-    else if (asks) this.submissions = await submissionsOf(stateDir, this.feed.state, undefined);
+    else if (asks) this.submissions = await this.lookups.submissionsOf(stateDir, this.feed.state, undefined);
     const isSame =
       !hasChanged && driver?.lease === scene?.driver?.lease && isDeepStrictEqual(submissions, this.submissions);
     return scene && isSame ? scene : this.count(driver);

@@ -1,0 +1,19 @@
+import type { ExitCode } from '../../common/errors.ts';
+import { serve } from '../../remote/server/serve.ts';
+import { planOnly } from './run.ts';
+
+const COMMANDS = {
+  status: () => import('./status.ts'),
+  report: () => import('./report.ts'),
+  logs: () => import('./logs.ts'),
+  why: () => import('./why.ts'),
+  cancel: () => import('./cancel.ts'),
+};
+
+export function main(): Promise<void> {
+  return serve({
+    planOnly,
+    call: async (command, args) =>
+      ((await COMMANDS[command]()).main as (...all: unknown[]) => Promise<ExitCode>)(...args),
+  });
+}
