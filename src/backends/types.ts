@@ -1,5 +1,4 @@
 import type { Duplex } from 'node:stream';
-import type { Cluster } from '../recipe/kubernetes-types.ts';
 import type { Settings } from '../recipe/settings.ts';
 import type { NodeAddress } from '../recipe/types.ts';
 import type { Invocation } from '../runner/channel.ts';
@@ -32,7 +31,7 @@ export interface Allocation {
   /** What it was acquired under, where that must label whatever is started in it. */
   readonly token?: string;
   /** On Kubernetes: what the pods of its tasks need to know. */
-  readonly cluster?: Cluster;
+  readonly cluster?: unknown;
   readonly nodeList: string;
   readonly hosts: readonly Host[];
   readonly endsAt?: number;

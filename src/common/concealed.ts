@@ -9,18 +9,18 @@ const secrets = new Map<string, string>();
 let pattern: RegExp | undefined;
 const unrecorded = new Set<string>();
 
-export function carrierOf(name: string): string {
+export function secretVariableOf(name: string): string {
   return `SPFLOW_SECRET_${name.replace(/\W/g, '_')}`;
 }
 
 /** `takesOver`: it is the variable's own value from now on, as for the next row of a table. */
 export function keepSecret(name: string, value: string, takesOver = false): void {
-  let carrier = carrierOf(name);
-  const displaced = takesOver ? secrets.get(carrier) : undefined;
-  if (takesOver) secrets.delete(carrier);
-  while ((secrets.get(carrier) ?? value) !== value) carrier += '_';
+  let variable = secretVariableOf(name);
+  const displaced = takesOver ? secrets.get(variable) : undefined;
+  if (takesOver) secrets.delete(variable);
+  while ((secrets.get(variable) ?? value) !== value) variable += '_';
   if (!pattern) concealOutput();
-  secrets.set(carrier, value);
+  secrets.set(variable, value);
   const texts = [...secrets.values()].flatMap((text) => [text, JSON.stringify(text).slice(1, -1), ...text.split('\n')]);
   pattern = anyOf(texts);
   if (displaced !== undefined && displaced !== value) keepSecret(name, displaced);
@@ -45,17 +45,17 @@ export function concealIn<T>(data: T): T {
 }
 
 /** What sbatch is given, so that the job's script need not hold them. */
-export function carriedSecrets(): Record<string, string> {
+export function secretEnvironment(): Record<string, string> {
   return Object.fromEntries(secrets);
 }
 
-/** The text cut at each secret in it, which is given by the name of its carrier. */
-export function aroundSecrets(text: string): (string | { readonly carrier: string })[] {
+/** The text cut at each secret in it, which is given by the name of its environment variable. */
+export function aroundSecrets(text: string): (string | { readonly variable: string })[] {
   if (secrets.size === 0) return [text];
-  const carriers = new Map([...secrets].map(([carrier, value]) => [value, { carrier }]));
+  const variables = new Map([...secrets].map(([variable, value]) => [value, { variable }]));
   return text
-    .split(new RegExp(`(${anyOf([...carriers.keys()]).source})`))
-    .map((part, at) => (at % 2 === 1 && carriers.get(part)) || part);
+    .split(new RegExp(`(${anyOf([...variables.keys()]).source})`))
+    .map((part, at) => (at % 2 === 1 && variables.get(part)) || part);
 }
 
 function anyOf(texts: readonly string[]): RegExp {

@@ -1,5 +1,5 @@
+import { stripVTControlCharacters } from 'node:util';
 import { formatDuration } from './quantities.ts';
-import { cleanLine } from '../probes/log-lines.ts';
 
 /** Control characters other than a tab, and the marks that reverse the direction of text. */
 const UNSAFE = /(?!\t)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -48,4 +48,8 @@ export function localTime(iso: string): string {
 /** Clocks of two hosts may differ, so it is never negative. */
 export function timeSince(iso: string): string {
   return formatDuration(Math.max(1, Math.round((Date.now() - Date.parse(iso)) / 1000)));
+}
+
+export function cleanLine(line: string): string {
+  return (line.includes('\x1b') ? stripVTControlCharacters(line) : line).trimEnd();
 }

@@ -1,7 +1,6 @@
-import { UserError } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
 import { counted, someOf } from '../common/words.ts';
-import { History } from '../journal/history.ts';
+import { DamagedJournal, History } from '../journal/history.ts';
 import { liveDriver } from '../run/recovery/stopping.ts';
 import { submissionsOf } from '../run/submissions.ts';
 import { type Check, type Observation, ok, problem, unknown, warning } from './types.ts';
@@ -14,7 +13,7 @@ export const checkState: Check = async function* ({ stateDir }) {
   try {
     history = new History(stateDir);
   } catch (error) {
-    if (!(error instanceof UserError) || !error.message.includes('is damaged')) throw error;
+    if (!(error instanceof DamagedJournal)) throw error;
     yield problem(error.message.split('\n')[0]!, command('repair'));
     return;
   }

@@ -1,7 +1,22 @@
 // Finds all that a template can read. Whatever has no rule here counts as read whole and as exposed.
-import { formatted, type Reader, throughFilter, throughMethod } from './call-flows.ts';
+
 import { asksIfDefined } from './evaluate.ts';
-import { appended, bounded, derived, type Flows, member, optional, printed, quoted, subset, wrapped } from './flows.ts';
+import {
+  appended,
+  bounded,
+  derived,
+  type Flows,
+  formatted,
+  member,
+  optional,
+  printed,
+  quoted,
+  type Reader,
+  subset,
+  throughFilter,
+  throughMethod,
+  wrapped,
+} from './flows.ts';
 import { spend } from './limits.ts';
 import { type Call, type Expression, type ExpressionOf, literalText, type Statement, type Target } from './syntax.ts';
 import type { Reference } from './types.ts';

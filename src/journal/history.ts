@@ -106,14 +106,17 @@ export class History implements Recorder {
     return lines;
   }
 
-  private damage(what: string): UserError {
-    return new UserError(
+  private damage(what: string): DamagedJournal {
+    return new DamagedJournal(
       `The journal ${journalPath(this.stateDir)} is damaged: ${what}. Nothing was changed.\n` +
         `Keep all that can still be read with: spflow repair --state-dir ${quote(this.stateDir)}`,
       ExitCode.unknown,
     );
   }
 }
+
+/** Only `repair` can go on from here. */
+export class DamagedJournal extends UserError {}
 
 /** A later format may change anything but the line that announces it, so nothing after that line can be judged. */
 export function checkFormat(record: JournalRecord, stateDir: string): void {

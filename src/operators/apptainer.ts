@@ -3,10 +3,9 @@ import { UserError } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
 import type { ApptainerSettings } from '../recipe/types.ts';
 import { withBackground } from './background.ts';
-import { afterSetup } from './bash.ts';
 import { type Bind, bindFlags, withAutomaticBinds } from './binds.ts';
-import { lines, scriptOf, shell } from './carry.ts';
 import { RANK_VARIABLES } from './completion.ts';
+import { afterSetup, lines, scriptOf, shell } from './shell.ts';
 import type { Command, Launch } from './types.ts';
 
 // In `env` these describe the image. On the host they would keep bash and Apptainer from starting.
@@ -40,8 +39,8 @@ export function apptainerCommand(settings: ApptainerSettings, launch: Launch): C
   ]);
   // These are only known once the step has started.
   const late = ['CUDA_VISIBLE_DEVICES', ...(launch.step ? Object.keys(RANK_VARIABLES) : [])];
-  const carry = late.map((name) => `[[ ! \${${name}+set} ]] || export APPTAINERENV_${name}="$${name}"`);
-  return afterSetup(lines(launch.setup, ...carry), launch, { argv, env });
+  const exports = late.map((name) => `[[ ! \${${name}+set} ]] || export APPTAINERENV_${name}="$${name}"`);
+  return afterSetup(lines(launch.setup, ...exports), launch, { argv, env });
 }
 
 function parseBind(text: string, launch: Launch): Bind {

@@ -1,6 +1,6 @@
 import { quote } from '../common/shell.ts';
 import functions from './background.sh';
-import { lines, shell } from './carry.ts';
+import { lines, shell } from './shell.ts';
 import type { Background, Command, Launch } from './types.ts';
 
 /** Shorter than the runner's grace, so that a script's own shell is done first. */

@@ -1,5 +1,5 @@
 import { commandLine, quote } from '../common/shell.ts';
-import { lines, shell } from './carry.ts';
+import { lines, shell } from './shell.ts';
 import type { Command, Launch, RankEnd } from './types.ts';
 
 /** sflow's names for what Slurm tells each rank. */

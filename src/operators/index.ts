@@ -1,31 +1,28 @@
 import { UserError } from '../common/errors.ts';
 import type { OperatorSettings, SrunSettings } from '../recipe/types.ts';
 import { apptainerCommand } from './apptainer.ts';
-import { bashCommand } from './bash.ts';
-import { checkEnvironment, checkRoom } from './carry.ts';
-import { dockerRunCommand } from './docker-run.ts';
-import { k8sCommand } from '../backends/kubernetes/pods/command.ts';
 import { pythonCommand } from './python.ts';
+import { bashCommand, checkEnvironment, checkRoom } from './shell.ts';
 import { srunCommand } from './srun.ts';
 import { sshCommand } from './ssh.ts';
-import type { Command, Launch } from './types.ts';
+import type { Command, ContainerOperator, Launch } from './types.ts';
 
 export { stripCompletion } from './completion.ts';
 
 const DEFAULT_SRUN: SrunSettings = { type: 'srun', fields: {}, containerMounts: [], extraArgs: [] };
 
 /** The bash and python operators never become a step: as in sflow, they run wherever the command is started. */
-export function commandFor(settings: OperatorSettings, launch: Launch): Command {
+export function commandFor(settings: OperatorSettings, launch: Launch, inContainers: ContainerOperator): Command {
   checkEnvironment(launch);
   if (`${launch.setup}${launch.script}`.includes('\0')) {
     throw new UserError(`The script of ${launch.name} holds a NUL character, which no shell can read.`);
   }
-  const command = commandOf(settings, launch);
+  const command = commandOf(settings, launch, inContainers);
   checkRoom(command, launch.name);
   return command;
 }
 
-function commandOf(settings: OperatorSettings, launch: Launch): Command {
+function commandOf(settings: OperatorSettings, launch: Launch, inContainers: ContainerOperator): Command {
   switch (settings.type) {
     case 'bash':
       return bashCommand(launch);
@@ -34,10 +31,9 @@ function commandOf(settings: OperatorSettings, launch: Launch): Command {
     case 'apptainer':
       return srunCommand(DEFAULT_SRUN, launch, apptainerCommand(settings, launch));
     case 'docker_run':
-      return dockerRunCommand(settings, launch);
     case 'k8s':
     case 'k8s_mpi':
-      return k8sCommand(settings, launch);
+      return inContainers(settings, launch);
     case 'ssh':
       return sshCommand(settings, launch);
     case 'srun':

@@ -1,6 +1,5 @@
 import type { PythonSettings } from '../recipe/types.ts';
-import { afterSetup } from './bash.ts';
-import { inVariables } from './carry.ts';
+import { afterSetup, inVariables } from './shell.ts';
 import type { Command, Launch } from './types.ts';
 
 // Runs the script as __main__, as `python -c` would, but with its source known to tracebacks and this loader left out.

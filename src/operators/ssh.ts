@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
 import { commandLine, quote } from '../common/shell.ts';
 import type { SshSettings } from '../recipe/types.ts';
-import { lines } from './carry.ts';
-import { NOTE_FOLDER, newMark, RECEIVER, RETURN_TO_FOLDER, tetheredCommand } from './tethered/command.ts';
+import { NOTE_FOLDER, newMark, RECEIVER, RETURN_TO_FOLDER, remoteScriptCommand } from './remote-script/command.ts';
+import { lines } from './shell.ts';
 import type { Command, Launch } from './types.ts';
 
 const DEFAULTS = [
@@ -46,5 +46,11 @@ export function sshCommand({ host, user, port, identityFile, extraArgs }: SshSet
     cleanup: '[[ ! $began ]] || sleep 5',
   };
   const afterLogin = launch.needsCwd ? RETURN_TO_FOLDER : undefined;
-  return tetheredCommand(launch, { mark: newMark(), ends: [end], env: launch.env, afterLogin, linger: LINGER_SECONDS });
+  return remoteScriptCommand(launch, {
+    mark: newMark(),
+    ends: [end],
+    env: launch.env,
+    afterLogin,
+    linger: LINGER_SECONDS,
+  });
 }

@@ -1,6 +1,6 @@
 import type { Device } from '../common/gpu-mask.ts';
-import type { Cluster } from '../recipe/kubernetes-types.ts';
-import type { Backend, NodeAddress } from '../recipe/types.ts';
+import type { K8sSettings } from '../recipe/kubernetes/types.ts';
+import type { Backend, DockerRunSettings, NodeAddress } from '../recipe/types.ts';
 
 /** One attempt, as an operator needs to know it. */
 export interface Launch {
@@ -51,7 +51,8 @@ export interface Site {
   readonly backend: Backend;
   /** The allocation's token, which labels whatever could outlive spflow. */
   readonly token?: string;
-  readonly cluster?: Cluster;
+  /** The allocation's, for its backend's own operator to read. */
+  readonly cluster?: unknown;
   /** What the task's own `resources` name, as granted. `gpus` is the total over its hosts. */
   readonly asked: { readonly cpus?: number; readonly memory?: number; readonly gpus: number };
   readonly hosts: readonly NodeAddress[];
@@ -82,3 +83,6 @@ export interface RankEnd {
   readonly ranks: number;
   readonly status: number;
 }
+
+/** The operators that are part of a backend, which lies in a layer above. */
+export type ContainerOperator = (settings: DockerRunSettings | K8sSettings, launch: Launch) => Command;

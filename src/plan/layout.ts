@@ -5,8 +5,8 @@ import { ifPresent, isWithin, statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import { Ownership } from '../products/ownership.ts';
-import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
-import type { Diagnostic, Recipe, Scopes, Surroundings, Task, Text } from '../recipe/types.ts';
+import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
+import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 import { Graph, type UnitTask } from './graph.ts';
 import { Identities } from './identities.ts';
 import { Contents, isPerUnit } from './inputs.ts';
@@ -177,10 +177,6 @@ function locationOf(path: string, { workspaceDir }: Recipe): string {
   const real = (of: string): string => ifPresent(of, () => realpathSync(of)) ?? of;
   const [target, workspace] = [real(path), real(workspaceDir)];
   return isWithin(target, workspace) ? relative(workspace, target) : target;
-}
-
-export function plannedSurroundings(runDir: string): Surroundings {
-  return { runDir, nodesOf: placeholderNodes, frozenPath: () => undefined };
 }
 
 async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, contents: Contents): Promise<SharedInputs> {

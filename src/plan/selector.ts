@@ -123,6 +123,9 @@ export class Selector {
   private noSuchUnit(): UserError {
     const kind = this.kind ?? this.stages[0]!.of;
     const ids = this.graph.active(kind).map((unit) => kind.units.ids[unit]!);
-    return new UserError(`No listed ${kind.name} matches "${this.id}".${alternativesTo(this.id!, ids)}`);
+    return new UnlistedUnit(`No listed ${kind.name} matches "${this.id}".${alternativesTo(this.id!, ids)}`);
   }
 }
+
+/** No list holds the unit, though one that is still to be made may. */
+export class UnlistedUnit extends UserError {}

@@ -1,7 +1,7 @@
 import { constants, type FileHandle, open } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
-import { stripVTControlCharacters } from 'node:util';
 import { isAbsent } from '../common/errors.ts';
+import { cleanLine } from '../common/wording.ts';
 import { shortened } from '../common/words.ts';
 
 /** One attempt's part of a log. */
@@ -68,10 +68,6 @@ function cutPoint(line: string, limit: number): number {
   }
   const splitsPair = line.codePointAt(limit - 1)! > 0xffff;
   return splitsPair ? limit - 1 : limit;
-}
-
-export function cleanLine(line: string): string {
-  return (line.includes('\x1b') ? stripVTControlCharacters(line) : line).trimEnd();
 }
 
 /** `YYYY-MM-DD HH:MM:SS,mmm - sflow.task.<name> - INFO - `, in local time. */

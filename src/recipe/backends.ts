@@ -4,7 +4,7 @@ import { needsCampaign, type Problems } from './diagnostics.ts';
 import { readDockerBackend } from './docker.ts';
 import { mergeArguments, wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { readKubernetesBackend } from './kubernetes-backend.ts';
+import { readKubernetesBackend } from './kubernetes/backend.ts';
 import type { Reader } from './reader.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
 import type { Backend, LocalBackend, Recipe, RecipeRequest } from './types.ts';

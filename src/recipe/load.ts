@@ -4,29 +4,28 @@ import { IMPLICIT_BACKEND, readBackends, warnOfIdleFlags } from './backends.ts';
 import { readCampaign } from './campaign.ts';
 import { checkGraph } from './check-graph.ts';
 import { checkTemplates } from './check-templates.ts';
+import { unreadSettings } from './command-line.ts';
 import { contextOf, withRun } from './contexts.ts';
 import { fail, Problems } from './diagnostics.ts';
 import { checkSharedFiles } from './docker.ts';
+import { type Declared, Evaluator } from './evaluator.ts';
 import { withoutTemplates } from './extends.ts';
 import { wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { fitToKubernetes } from './kubernetes-tasks.ts';
+import { fitToKubernetes } from './kubernetes/tasks.ts';
 import { linkTasks } from './links.ts';
-import { capTimeouts } from './max-timeout.ts';
 import { mergeWithRemovals } from './merge.ts';
 import { readMonitor } from './monitor.ts';
 import { Operators } from './operators.ts';
-import { type Declared, Rehearsal } from './rehearsal.ts';
 import { MAX_TOTAL_REPLICAS } from './replicas.ts';
 import { checkRecipeShape } from './schema.ts';
 import { placeholderNodes } from './scopes.ts';
 import { checkSecretsStayHidden } from './secret-variables.ts';
 import { readStorage, readUploadAll } from './storage.ts';
-import { checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
+import { capTimeouts, checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
 import { doubtBareBraces, textOf } from './text.ts';
 import { childOf, entriesOf, positionOf, scalarsIn, specOf } from './tree.ts';
 import type { Recipe, RecipeRequest } from './types.ts';
-import { unreadSettings } from './unread-settings.ts';
 import { readVariables } from './variables.ts';
 
 export { type MergedFiles, mergeFiles } from './merge.ts';
@@ -40,7 +39,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
 
   // The name and the backends come first, from variables alone: other values may read them.
   const draft = declarationsOf(file, request, problems);
-  const early = new Rehearsal(draft, strict, problems, (backend) =>
+  const early = new Evaluator(draft, strict, problems, (backend) =>
     fail('The settings of a backend, and the name of the workflow, cannot read the nodes of a backend.', backend.at),
   );
   const variables = [...draft.variables.values()].flatMap((variable) => [variable.hides ?? [], variable].flat());
@@ -50,11 +49,11 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   const backends = readBackends(file, name, request, early.topLevel());
   const declared: Declared = { ...draft, name, backends: [...backends.byName.values()] };
 
-  const rehearsal = new Rehearsal(declared, strict, problems, placeholderNodes);
-  const read = rehearsal.reader(contextOf(declared));
-  rehearsal.checkValues(variables);
+  const evaluator = new Evaluator(declared, strict, problems, placeholderNodes);
+  const read = evaluator.reader(contextOf(declared));
+  evaluator.checkValues(variables);
   const artifacts = declared.artifacts.map((artifact) =>
-    rehearsal.checkArtifact(artifact, file.artifacts![artifact.name]!),
+    evaluator.checkArtifact(artifact, file.artifacts![artifact.name]!),
   );
   const campaign = readCampaign(file.campaign, declared, read);
   const operators = new Operators(
@@ -64,7 +63,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     wordsOf(request.extraDockerArgs ?? [], problems),
   );
   const storage = readStorage(file.storage, read);
-  const drafts = readTasks({ file, variables: declared.variables, backends, operators, storage }, rehearsal);
+  const drafts = readTasks({ file, variables: declared.variables, backends, operators, storage }, evaluator);
   const maxTimeout = read.duration(file.workflow.max_timeout) || undefined;
   const tasks = linkTasks(entriesOf(file.workflow.tasks), capTimeouts(drafts, maxTimeout), problems);
   const timeout = read.duration(file.workflow.timeout) || undefined;
@@ -80,7 +79,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     ...campaign,
     preflight: readPreflight(file.workflow, read),
     storage: [...storage.values()],
-    uploadAll: readUploadAll(file.workflow.upload_all, storage, rehearsal.reader(withRun(contextOf(declared)))),
+    uploadAll: readUploadAll(file.workflow.upload_all, storage, evaluator.reader(withRun(contextOf(declared)))),
     monitor: file.workflow.monitor && readMonitor(file.workflow.monitor, read),
   };
 
@@ -92,7 +91,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   checkGraph(recipe, file, problems);
   const disabled = new Set(Object.keys(file.workflow.tasks));
   for (const task of tasks) disabled.delete(task.name);
-  checkTemplates(recipe, tasks, disabled, (context, task) => rehearsal.reader(context, task));
+  checkTemplates(recipe, tasks, disabled, (context, task) => evaluator.reader(context, task));
   for (const scalar of scalarsIn(withoutTemplates(tree))) doubtBareBraces(scalar, problems);
   if (strict) problems.refuseDoubts();
   problems.throwIfAny();
@@ -125,18 +124,18 @@ function declarationsOf(file: Format.RecipeFile, request: RecipeRequest, problem
 }
 
 /** The enabled tasks. */
-function readTasks(setting: TaskSetting, rehearsal: Rehearsal): DraftTask[] {
-  const { problems, recipe } = rehearsal;
+function readTasks(setting: TaskSetting, evaluator: Evaluator): DraftTask[] {
+  const { problems, recipe } = evaluator;
   const { workflow } = setting.file;
   const entries = entriesOf(workflow.tasks);
   const drafts: DraftTask[] = [];
   let replicas = 0;
   for (const entry of entries) {
     const task = { variables: readVariables(entry.spec.variables, 'task', recipe.variables, problems) };
-    const read = rehearsal.reader(contextOf(recipe, task), task);
+    const read = evaluator.reader(contextOf(recipe, task), task);
     if (read.boolean(entry.spec.enabled) === false) continue;
-    rehearsal.checkNames(task.variables.values(), task);
-    rehearsal.checkValues(task.variables.values(), task);
+    evaluator.checkNames(task.variables.values(), task);
+    evaluator.checkValues(task.variables.values(), task);
     drafts.push(
       fitToKubernetes(readTask(entry, task.variables, setting, read), setting.file.campaign !== undefined, problems),
     );

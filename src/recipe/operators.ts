@@ -5,11 +5,12 @@ import type { Problems } from './diagnostics.ts';
 import { type DockerSetting, readDockerRun } from './docker.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { readK8sOperator } from './kubernetes-operator.ts';
+import { expandHome } from './home.ts';
+import { readK8sOperator } from './kubernetes/operator.ts';
 import { effectsOf } from './operator-effects.ts';
-import { defer, type Reader, type Rehearsable } from './reader.ts';
+import { MAX_PORT } from './probes.ts';
+import { type Checkable, defer, type Reader } from './reader.ts';
 import { checkOperatorShape } from './schema.ts';
-import { readSsh } from './ssh.ts';
 import { textOf } from './text.ts';
 import {
   childOf,
@@ -22,7 +23,15 @@ import {
   specOf,
   withChild,
 } from './tree.ts';
-import type { ApptainerSettings, Backend, Operator, OperatorSettings, Position, SrunSettings } from './types.ts';
+import type {
+  ApptainerSettings,
+  Backend,
+  Operator,
+  OperatorSettings,
+  Position,
+  SrunSettings,
+  SshSettings,
+} from './types.ts';
 
 const SRUN_FIELDS = {
   word: [
@@ -60,7 +69,7 @@ const DEFAULT_TYPES: Partial<Record<Backend['type'], Operator['type']>> = { slur
 const IMAGE_OPTION = '--container-image';
 const URI = /^[a-z][a-z\d+.-]*:\/\//i;
 
-export type LoadedOperator = Operator & Rehearsable<OperatorSettings>;
+export type LoadedOperator = Operator & Checkable<OperatorSettings>;
 
 /** An operator with the overrides so far. */
 interface Draft {
@@ -238,4 +247,24 @@ function checkImage(scalar: Scalar, isPyxis: boolean, read: Reader): void {
   } else if (isPyxis && !/\.sqsh$|\$\{|^([a-z]+:\/\/)?\w[\w.:@#/+-]*$/.test(image)) {
     read.problems.warn(`"${image}" looks like neither a registry reference nor a .sqsh file.`, scalar.at);
   }
+}
+
+/** Each of these takes away the stdin on which the script travels, or turns it into a terminal. */
+const DETACHING = /^-[46AaCgKkqvXxYy]*[fnNt]/;
+
+function readSsh(spec: Format.SshOperator, workspaceDir: string, read: Reader): SshSettings {
+  const extraArgs = read.strings(spec.extra_args);
+  for (const option of extraArgs.filter((argument) => DETACHING.test(argument))) {
+    const message = `ssh cannot be given ${option}: spflow sends the script on stdin, without a terminal.`;
+    read.problems.error(message, positionOf(spec, 'extra_args'));
+  }
+  const identityFile = read.word(spec.identity_file);
+  return {
+    type: 'ssh',
+    host: read.parse(spec.host, 'a host name', (text) => /^[^\s-]\S*$/.exec(text)?.[0]) ?? '',
+    user: read.word(spec.user),
+    port: read.integer(spec.port, 1, MAX_PORT),
+    identityFile: identityFile && resolve(workspaceDir, expandHome(identityFile)),
+    extraArgs,
+  };
 }

@@ -149,11 +149,11 @@ function needsLaunch({ references }: Text): boolean {
 }
 
 /** Settings that are read at launch, and that can be tried out before then. */
-export interface Rehearsable<T> extends Deferred<T> {
+export interface Checkable<T> extends Deferred<T> {
   readonly read: (reader: Reader) => T;
 }
 
-export function defer<T>(spec: object, read: (reader: Reader) => T): Rehearsable<T> {
+export function defer<T>(spec: object, read: (reader: Reader) => T): Checkable<T> {
   const texts = scalarsIn(nodeOf(spec)).filter(isTemplate).map(textOf);
   let constant: T | undefined;
   function resolve(scope: Mapping): T {

@@ -1,6 +1,6 @@
 import { type LogOptions, remark, warn } from '../common/print.ts';
 import { formatDiagnostic } from './diagnostics.ts';
-import type { KubeRequest } from './kubernetes-types.ts';
+import type { KubeRequest } from './kubernetes/types.ts';
 import type { Recipe, RecipeRequest } from './types.ts';
 
 /** Files given as arguments come before those of `-f`. With neither it is sflow.yaml, as in sflow. */

@@ -199,3 +199,7 @@ function byName<T extends { readonly name: string }>(members: readonly T[], conv
 export function nodeValue({ name, address, gpus }: NodeAddress, index: number): Value {
   return mappingOf({ name, ip_address: address, index, num_gpus: gpus ?? null });
 }
+
+export function plannedSurroundings(runDir: string): Surroundings {
+  return { runDir, nodesOf: placeholderNodes, frozenPath: () => undefined };
+}

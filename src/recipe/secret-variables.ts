@@ -1,4 +1,4 @@
-import { carrierOf, keepSecret } from '../common/concealed.ts';
+import { keepSecret, secretVariableOf } from '../common/concealed.ts';
 import { looksSecret, splitSetting } from '../common/secrets.ts';
 import type { Problems } from './diagnostics.ts';
 import { reachedBy } from './reach.ts';
@@ -55,7 +55,7 @@ export function withSecretsFromEnvironment(tree: MapNode): MapNode {
 }
 
 export function fromEnvironment(name: string): string {
-  return `\${{ env.${carrierOf(name)} }}`;
+  return `\${{ env.${secretVariableOf(name)} }}`;
 }
 
 /** Whether a `NAME=VALUE` sets a variable that says `secret: true`. */

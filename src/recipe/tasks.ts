@@ -1,15 +1,16 @@
+import { sum } from '../common/collections.ts';
+import { slurmSeconds } from '../common/quantities.ts';
 import type { Backends } from './backends.ts';
 import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { readMonitor } from './monitor.ts';
 import type { LoadedOperator, Operators } from './operators.ts';
-import { MAX_PORT, readProbes } from './probes.ts';
+import { MAX_PORT, readOutputs, readProbes, readResult } from './probes.ts';
 import { type DraftProduct, readCompleteness, readProduct } from './products.ts';
 import { groupsOf } from './python-regex.ts';
-import type { Reader, Rehearsable } from './reader.ts';
+import type { Checkable, Reader } from './reader.ts';
 import { readReplicas } from './replicas.ts';
 import { readResources } from './resources.ts';
-import { readOutputs, readResult } from './results.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
@@ -20,8 +21,8 @@ export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
   readonly spec: Format.Task;
   readonly products: readonly DraftProduct[];
   readonly operator: LoadedOperator;
-  readonly readiness: readonly Rehearsable<Probe>[];
-  readonly failure: readonly Rehearsable<Probe>[];
+  readonly readiness: readonly Checkable<Probe>[];
+  readonly failure: readonly Checkable<Probe>[];
 }
 
 /** What tasks choose from and inherit. */
@@ -182,4 +183,21 @@ function readEnvironment(layers: readonly Layer[], problems: Problems): Map<stri
     problems.error(`"${name}" cannot name an environment variable: use letters, digits and "_".`, at);
   }
   return new Map(entries.map(({ name, spec }) => [name, textOf(spec)]));
+}
+
+/** Applies `workflow.max_timeout`, and shrinks a group's timeouts alike until they fit one of its backend's jobs. */
+export function capTimeouts<T extends Pick<Task, 'timeout' | 'group' | 'backend'>>(
+  tasks: readonly T[],
+  longest: number | undefined,
+): readonly T[] {
+  if (longest === undefined) return tasks;
+  const capped = ({ timeout = 0 }: T): number => Math.min(timeout, longest);
+  return tasks.map((task) => {
+    const { timeout, group, backend } = task;
+    if (timeout === undefined) return task;
+    const limit = group && backend.type === 'slurm' ? slurmSeconds(backend.time) : undefined;
+    const total = limit ? sum(tasks.filter((other) => other.group === group).map(capped)) : 0;
+    const fitted = limit && total > limit ? Math.max(1, Math.floor((capped(task) * limit) / total)) : capped(task);
+    return { ...task, timeout: fitted };
+  });
 }

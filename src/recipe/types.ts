@@ -1,5 +1,5 @@
 import type { Mapping, Reference, Value } from '../expression/types.ts';
-import type { K8sSettings, KubeRequest, KubernetesBackend } from './kubernetes-types.ts';
+import type { K8sSettings, KubeRequest, KubernetesSettings } from './kubernetes/types.ts';
 import type { Settings } from './settings.ts';
 
 /** Where a value was set. `line` and `column` count from 1. A command-line flag is a file named like `--set`. */
@@ -158,6 +158,8 @@ export interface DockerBackend extends BackendBase {
   /** One argument each. */
   readonly extraArgs: readonly string[];
 }
+
+export interface KubernetesBackend extends BackendBase, KubernetesSettings {}
 
 export interface DockerHost extends NodeAddress {
   readonly dockerHost?: string;

@@ -1,10 +1,9 @@
 import { ExitCode, UserError } from '../common/errors.ts';
-import { plannedSurroundings } from '../plan/layout.ts';
 import { type Placement, placeTasks } from '../plan/placement/index.ts';
 import { checkOutputPattern } from '../probes/outputs.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { loadRecipe } from '../recipe/load.ts';
-import { createScopes } from '../recipe/scopes.ts';
+import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
 import type { Diagnostic, Recipe, RecipeRequest } from '../recipe/types.ts';
 import { dryRunFolders } from './folders.ts';
 import type { RunOptions } from './options.ts';

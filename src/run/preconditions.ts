@@ -7,7 +7,7 @@ import { programsOf } from '../operators/index.ts';
 import { isPerUnit } from '../plan/inputs.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { Workload } from '../plan/workload.ts';
-import { isOnlyInCluster } from '../recipe/kubernetes-tasks.ts';
+import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
 import { gpuShortage } from './launch/devices.ts';
 import { groupShapesOf, needsOf, providerOf } from './policy.ts';

@@ -149,7 +149,7 @@ export class ReplyReader {
 /** A batch job's requests lie in files, so there a secret is taken from the job's environment. */
 function wordWithoutSecrets(text: string): string {
   return aroundSecrets(text)
-    .map((part) => (typeof part === 'string' ? word(part) : `"\${${part.carrier}?did not reach the job}"`))
+    .map((part) => (typeof part === 'string' ? word(part) : `"\${${part.variable}?did not reach the job}"`))
     .join('');
 }
 

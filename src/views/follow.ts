@@ -1,10 +1,10 @@
 import { type FSWatcher, watch } from 'chokidar';
-import { UserError } from '../common/errors.ts';
 import { remark } from '../common/print.ts';
 import { oneLine } from '../common/wording.ts';
 import { journalPath } from '../journal/history.ts';
 import { currentHolder } from '../journal/lease.ts';
 import { BLAMELESS, type EndRecord, instanceName, type JournalRecord, type StartRecord } from '../journal/records.ts';
+import { UnlistedUnit } from '../plan/selector.ts';
 import { Feed } from './live/journal-tail.ts';
 import { kindsBeingListed } from './live/tally.ts';
 import { Bell } from './live/timing.ts';
@@ -92,7 +92,7 @@ class Follower {
       this.instances = await this.select(this.view);
     } catch (error) {
       // A unit that is in no list may be in one that is still being made. A task that does not exist never will.
-      if (!(error instanceof UserError && error.message.startsWith('No listed') && isListing)) throw error;
+      if (!(error instanceof UnlistedUnit && isListing)) throw error;
     }
     this.isWaitingForLists = isListing && this.instances.length === 0;
     this.names = new Set(this.instances.map(({ unitTask, replica }) => graph.nameOf(unitTask, replica)));

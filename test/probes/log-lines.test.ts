@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { cleanLine, LineSplitter, readLogLines, sflowPrefix } from '../../src/probes/log-lines.ts';
+import { cleanLine } from '../../src/common/wording.ts';
+import { LineSplitter, readLogLines, sflowPrefix } from '../../src/probes/log-lines.ts';
 import { logged, logOf } from './support.ts';
 
 function split(text, chunkSize, maxLength) {

@@ -1,8 +1,8 @@
-import { ALLOCATION_LABEL, dockerClient, removalScript } from '../../common/containers.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
 import { localAllocation } from '../local/provider.ts';
 import type { Host, Needs, Orphan, Provider } from '../types.ts';
+import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
 
 /** Tasks are started from this machine, as local ones are. What is acquired is only the label on their containers. */

@@ -4,8 +4,8 @@ import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
+import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Access } from './client/objects.ts';
-import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 
 const OWN_NAMESPACE = '/var/run/secrets/kubernetes.io/serviceaccount/namespace';
 

@@ -1,14 +1,13 @@
 import { forEachConcurrently } from '../../common/collections.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { Kubectl, KubectlError } from './client/kubectl.ts';
-import { Label, type Pod, stateOf } from './client/objects.ts';
 import { counted, inNaturalOrder } from '../../common/words.ts';
-import type { Cluster, KubernetesBackend } from '../../recipe/kubernetes-types.ts';
+import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { AcquireOptions, Allocation, Host, Needs } from '../types.ts';
-import { findChannel, findRdma } from './fabric.ts';
-import { labelsOf, waitForPods } from './idle-pods.ts';
-import { type ClusterNode, candidateNodes, gpusToHold, roomOn } from './nodes.ts';
-import { createPlaceholders, placeholderNames } from './placeholders.ts';
+import { Kubectl, KubectlError } from './client/kubectl.ts';
+import type { Cluster } from './client/objects.ts';
+import { Label, type Pod, stateOf } from './client/objects.ts';
+import { createPlaceholders, labelsOf, placeholderNames, waitForPods } from './idle-pods.ts';
+import { type ClusterNode, candidateNodes, findChannel, findRdma, gpusToHold, roomOn } from './nodes.ts';
 import { ProbePod } from './probe-pod.ts';
 import { sweep, type Whereabouts } from './sweep.ts';
 

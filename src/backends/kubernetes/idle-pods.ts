@@ -1,8 +1,11 @@
+import { range } from '../../common/collections.ts';
+import type { Fields, Labels } from '../../recipe/kubernetes/types.ts';
+import type { KubernetesBackend } from '../../recipe/types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';
-import { Lookout } from './client/lookout.ts';
-import { type Fields, Label, type Labels, type Manifest, MODEST, type Pod } from './client/objects.ts';
+import { gpuClaimTemplate, Label, type Manifest, MODEST, type Pod } from './client/objects.ts';
+import { PendingPods } from './client/pending-pods.ts';
 import { PodWatch } from './client/pod-watch.ts';
-import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
+import type { ClusterNode } from './nodes.ts';
 
 const IDLE = ['sh', '-c', 'trap "exit 0" TERM; while :; do sleep 86400 & wait; done'];
 
@@ -64,18 +67,71 @@ export interface Wait {
 /** The pods in the order named, once each is far enough. Rejects with the reason when one will never be. */
 export async function waitForPods(kubectl: Kubectl, wait: Wait): Promise<Pod[]> {
   const watch = await PodWatch.open(kubectl, wait.labels);
-  const lookout = new Lookout(kubectl, wait.timeout, wait.say);
+  const pending = new PendingPods(kubectl, wait.timeout, wait.say);
   try {
     for (; ; await watch.tick()) {
       wait.signal.throwIfAborted();
       const pods = wait.names.map((name) => watch.get(name));
       if (pods.every((pod) => pod && wait.isThere(pod))) return pods as Pod[];
       for (const pod of pods) {
-        const why = pod ? !wait.isThere(pod) && (await lookout.hopeless(pod)) : 'the pod was deleted';
+        const why = pod ? !wait.isThere(pod) && (await pending.whyStuck(pod)) : 'the pod was deleted';
         if (why) throw new KubectlError(why);
       }
     }
   } finally {
     watch.close();
   }
+}
+
+/** NVIDIA's label for the nodes that one NVLink fabric joins. */
+const CLIQUE = 'nvidia.com/gpu.clique';
+const RACK_SCALE = /GB[23]00/;
+
+export function placeholderNames(backend: KubernetesBackend, token: string): string[] {
+  return range(backend.nodes).map((index) => `${token}-hold-${index}`);
+}
+
+/** One pod for each node, which holds its GPUs until a task takes them over. */
+export async function createPlaceholders(
+  kubectl: Kubectl,
+  backend: KubernetesBackend,
+  token: string,
+  gpus: number,
+  candidates: readonly ClusterNode[],
+): Promise<void> {
+  const labels = labelsOf(token, 'placeholder');
+  const claim =
+    gpus > 0 && backend.dra ? gpuClaimTemplate({ name: `${token}-hold`, labels }, backend.dra, gpus) : undefined;
+  const together = (topologyKey: string): object => ({
+    requiredDuringSchedulingIgnoredDuringExecution: [{ labelSelector: { matchLabels: labels }, topologyKey }],
+  });
+  const spec = {
+    affinity: {
+      nodeAffinity: nodeAffinity(backend),
+      podAntiAffinity: together(Label.hostname),
+      podAffinity: gpus > 0 && needsOneRack(backend, candidates) ? together(CLIQUE) : undefined,
+    },
+    resourceClaims: claim && [{ name: 'gpu', resourceClaimTemplateName: claim.metadata.name }],
+  };
+  const resources = claim ? { claims: [{ name: 'gpu' }] } : gpus > 0 ? { limits: { [backend.gpuResource]: gpus } } : {};
+  const image = backend.placeholderImage;
+  const pods = placeholderNames(backend, token).map((name) => ({ metadata: { name, labels }, image, resources, spec }));
+  if (claim) await kubectl.create([claim]);
+  await createIdlePods(kubectl, backend, pods);
+}
+
+function nodeAffinity({ includeNodes, excludeNodes }: KubernetesBackend): object | undefined {
+  const matchExpressions = Object.entries({ In: includeNodes, NotIn: excludeNodes })
+    .filter(([, values]) => values.length > 0)
+    .map(([operator, values]) => ({ key: Label.hostname, operator, values }));
+  if (matchExpressions.length === 0) return undefined;
+  return { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } };
+}
+
+function needsOneRack(backend: KubernetesBackend, candidates: readonly ClusterNode[]): boolean {
+  if (backend.nvlinkDomain !== 'auto') return backend.nvlinkDomain === 'rack';
+  const isInRack = ({ metadata: { labels } }: ClusterNode): boolean =>
+    CLIQUE in labels && RACK_SCALE.test(labels[backend.gpuProductLabel] ?? '');
+  const usesDomain = backend.channel !== undefined || backend.createDomain;
+  return usesDomain && candidates.length > 0 && candidates.every(isInRack);
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { Duplex } from 'node:stream';
 import { messageOf } from '../../common/errors.ts';
+import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Kubectl } from './client/kubectl.ts';
 import { instanceLabels, Label, type Pod, stateOf } from './client/objects.ts';
-import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
 import { createIdlePods, labelsOf, waitForPods } from './idle-pods.ts';
 
 // Connects to $1 at port $2, prints one byte to say so, and then joins the socket to stdin and stdout.
@@ -41,7 +41,7 @@ export class ProbePod {
     );
     await Promise.race([once(child.stdout, 'readable'), failure]);
     if (child.stdout.read(1) === null) {
-      const why = (await failure) ?? 'no connection';
+      const why = (await failure)?.message ?? 'no connection';
       if (why.includes('(NotFound)')) this.ready = undefined;
       throw new Error(`${/(?:connect|host)[^:]*: ([A-Z][^:\n]*)$/m.exec(why)?.[1] ?? why} from ${target}`);
     }

@@ -1,7 +1,7 @@
-import type { KubernetesBackend } from '../../recipe/kubernetes-types.ts';
+import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Needs, Provider } from '../types.ts';
 import { accessFor } from './access.ts';
-import { guardianScript, type Whereabouts } from './sweep.ts';
+import { releaseScript, type Whereabouts } from './sweep.ts';
 
 export function kubernetesProvider(backend: KubernetesBackend, needs: Needs): Provider {
   const rareKinds = [
@@ -18,7 +18,7 @@ export function kubernetesProvider(backend: KubernetesBackend, needs: Needs): Pr
     programs: backend.sharedFiles || backend.collectBytes === 0 ? ['kubectl'] : ['kubectl', 'tar'],
     request: () => undefined,
     whereabouts,
-    releaseScript: (token) => guardianScript(whereabouts(), token),
+    releaseScript: (token) => releaseScript(whereabouts(), token),
     acquire: async (options) => (await import('./allocation.ts')).reserve(backend, needs, whereabouts(), options),
   };
 }

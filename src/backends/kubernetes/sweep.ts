@@ -1,8 +1,8 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { type Access, Label, optionsOf } from './client/objects.ts';
 import { commandLine, quote } from '../../common/shell.ts';
 import type { Orphan } from '../types.ts';
 import { accessFor } from './access.ts';
+import { type Access, Label, optionsOf } from './client/objects.ts';
 
 /** All that is needed to remove what an allocation made. */
 export interface Whereabouts {
@@ -32,7 +32,7 @@ persist`;
 }
 
 /** The second round is for what a task was still making when the driver died. */
-export function guardianScript(whereabouts: Whereabouts, token: string): string {
+export function releaseScript(whereabouts: Whereabouts, token: string): string {
   return `${sweepScript(whereabouts, token, [0, 1, 2, 4, 8, 15, 30, 60, 60, 60, 60])} && sleep 7 && persist\n`;
 }
 

@@ -1,4 +1,4 @@
-import { carriedSecrets } from '../../common/concealed.ts';
+import { secretEnvironment } from '../../common/concealed.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { megabytes, slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
@@ -75,7 +75,7 @@ export async function submit(what: string, args: readonly string[], token: strin
     ...PROCESS_OPTIONS,
     ...stdin,
     // The scratch folder of a job that we are in is not the new job's.
-    env: { ...slurmEnvironment(), ...carriedSecrets(), SLURM_TMPDIR: undefined },
+    env: { ...slurmEnvironment(), ...secretEnvironment(), SLURM_TMPDIR: undefined },
     timeout: 120_000,
   });
   if (reply.code === 'ENOENT')

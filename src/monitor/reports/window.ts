@@ -1,4 +1,5 @@
-import { chunksOf, cleanLine, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
+import { cleanLine } from '../../common/wording.ts';
+import { chunksOf, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
 import type { Monitor } from '../../recipe/types.ts';
 
 const STAMPED = /^(\S+) (\S+),(\d{3}) - sflow\.task\..*? - INFO - ?(.*)/s;

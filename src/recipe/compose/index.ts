@@ -4,8 +4,7 @@ import { mergeFiles } from '../merge.ts';
 import { withSecretsFromEnvironment } from '../secret-variables.ts';
 import { type MapNode, mapEntries, type Node, scalarAt } from '../tree.ts';
 import type { Position, Recipe, RecipeRequest } from '../types.ts';
-import { mapScalars, withRecipeDir } from './inline.ts';
-import { resolveTree } from './resolve.ts';
+import { mapScalars, resolveTree, withRecipeDir } from './resolve.ts';
 
 /** The collections that sflow reads only as lists. */
 const LISTED = ['artifacts', 'backends', 'operators', 'workflow.tasks', 'campaign.units'];

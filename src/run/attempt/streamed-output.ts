@@ -1,7 +1,8 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import type { Readable } from 'node:stream';
+import { cleanLine } from '../../common/wording.ts';
 import { stripCompletion } from '../../operators/index.ts';
-import { cleanLine, LineSplitter, sflowPrefix } from '../../probes/log-lines.ts';
+import { LineSplitter, sflowPrefix } from '../../probes/log-lines.ts';
 
 export interface StreamOptions {
   /** The line with which the runner marks the end of the script's output. */

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
 import { type Mapping, toJson, toText } from '../../expression/index.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
@@ -111,29 +112,33 @@ export function prepareLaunch(
     recipe.settings.endsBackground && files
       ? backgroundOf(task, made, places.logOf(unitTask, replica), files.note)
       : undefined;
-  const command = commandFor(operator, {
-    name: graph.nameOf(unitTask, replica),
-    ...texts,
-    background,
-    shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
-    env,
-    cwd,
-    mounts: mayContain ? mountsOf(places, attempt, artifactPaths()) : [],
-    artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
-    usesGpus: grant.gpus.length > 0,
-    step,
-    site: {
-      backend: task.backend,
-      token: allocation.token,
-      cluster: allocation.cluster,
-      asked,
-      hosts,
-      gpus: devices,
+  const command = commandFor(
+    operator,
+    {
+      name: graph.nameOf(unitTask, replica),
+      ...texts,
+      background,
+      shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
+      env,
+      cwd,
+      mounts: mayContain ? mountsOf(places, attempt, artifactPaths()) : [],
+      artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
+      usesGpus: grant.gpus.length > 0,
+      step,
+      site: {
+        backend: task.backend,
+        token: allocation.token,
+        cluster: allocation.cluster,
+        asked,
+        hosts,
+        gpus: devices,
+      },
+      needsCwd: recipe.settings.usesUnitDirs,
+      needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
+      failureFile: join(places.runDir, `.failure-${randomBytes(6).toString('hex')}`),
     },
-    needsCwd: recipe.settings.usesUnitDirs,
-    needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
-    failureFile: join(places.runDir, `.failure-${randomBytes(6).toString('hex')}`),
-  });
+    containerCommand,
+  );
   const readiness = task.readiness.map((probe) => probe.resolve(scope));
   const failure = task.failure.map((probe) => probe.resolve(scope));
   return {

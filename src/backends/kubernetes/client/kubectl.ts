@@ -1,13 +1,18 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
 import { ExitCode, messageOf, UserError } from '../../../common/errors.ts';
-import { type Access, type Labels, type Manifest, optionsOf, selectorOf } from './objects.ts';
+import { type Labels } from '../../../recipe/kubernetes/types.ts';
+import { type Access, type Manifest, optionsOf, selectorOf } from './objects.ts';
 
 const PATIENCE_MS = 120_000;
 
 /** The cluster said no, or did not answer. */
 export class KubectlError extends UserError {
-  constructor(message: string) {
+  constructor(
+    message: string,
+    /** kubectl ended without a word, as when it is killed for taking too long. */
+    readonly isUnfinished = false,
+  ) {
     super(message, ExitCode.unplaceable);
   }
 }
@@ -15,7 +20,7 @@ export class KubectlError extends UserError {
 export interface Call {
   readonly child: ChildProcessWithoutNullStreams;
   /** Why it failed, or nothing if it succeeded. */
-  readonly failure: Promise<string | undefined>;
+  readonly failure: Promise<KubectlError | undefined>;
 }
 
 export class Kubectl {
@@ -31,15 +36,16 @@ export class Kubectl {
     const child = spawn('kubectl', [...optionsOf(this.access), ...args], { env, detached: true, signal });
     child.stdin.on('error', () => {});
     const complaints = text(child.stderr).catch(() => '');
-    const failure = new Promise<string | undefined>((resolve) => {
-      child.on('error', (error) => resolve(signal?.aborted ? 'kubectl did not finish in time' : messageOf(error)));
-      child.on('exit', async (code, killedBy) =>
-        resolve(
-          code === 0
-            ? undefined
-            : gistOf(await complaints) || `kubectl did not finish: it ended with ${killedBy ?? code}`,
-        ),
+    const failure = new Promise<KubectlError | undefined>((resolve) => {
+      const unfinished = (how: string): void => resolve(new KubectlError(`kubectl did not finish${how}`, true));
+      child.on('error', (error) =>
+        signal?.aborted ? unfinished(' in time') : resolve(new KubectlError(messageOf(error))),
       );
+      child.on('exit', async (code, killedBy) => {
+        if (code === 0) return resolve(undefined);
+        const gist = gistOf(await complaints);
+        return gist ? resolve(new KubectlError(gist)) : unfinished(`: it ended with ${killedBy ?? code}`);
+      });
     });
     return { child, failure };
   }
@@ -48,9 +54,9 @@ export class Kubectl {
     const { child, failure } = this.start(args, this.interruption);
     const limit = setTimeout(() => child.kill(), PATIENCE_MS);
     child.stdin.end(input);
-    const [output, why] = await Promise.all([text(child.stdout), failure]);
+    const [output, error] = await Promise.all([text(child.stdout), failure]);
     clearTimeout(limit);
-    if (why !== undefined) throw new KubectlError(why);
+    if (error) throw error;
     return output;
   }
 

@@ -1,7 +1,5 @@
 import { digestOf } from '../../../common/digest.ts';
-
-export type Fields = Readonly<Record<string, unknown>>;
-export type Labels = Readonly<Record<string, string>>;
+import type { Fields, Labels } from '../../../recipe/kubernetes/types.ts';
 
 /** One namespace of one cluster, whatever the current context becomes later. It holds no credential. */
 export interface Access {
@@ -40,8 +38,6 @@ export function selectorOf(labels: Labels): string {
 
 /** For spflow's own containers, where a quota wants every container to name its size. */
 export const MODEST = { requests: { cpu: '100m', memory: '128Mi' }, limits: { cpu: '500m', memory: '256Mi' } } as const;
-
-export const TASK_CONTAINER = 'task';
 
 export interface Manifest extends Fields {
   readonly apiVersion: string;
@@ -85,4 +81,55 @@ export interface ContainerStatus {
 
 export function stateOf(pod: Pod | undefined, container: string): ContainerStatus['state'] {
   return pod?.status.containerStatuses?.find(({ name }) => name === container)?.state ?? {};
+}
+
+/** What an allocation has found out, for the pods of its tasks. Plain data. */
+export interface Cluster {
+  readonly access: Access;
+  readonly token: string;
+  /** By node name. */
+  readonly nodes: Readonly<Record<string, ReservedNode>>;
+  readonly rdma?: Rdma;
+  readonly channel?: string;
+}
+
+export interface ReservedNode {
+  /** Its hostname label, which need not be its name. */
+  readonly hostname: string;
+  readonly placeholder: string;
+}
+
+export type Rdma =
+  | { readonly by: 'gke'; readonly resources: readonly string[]; readonly hasGib: boolean }
+  | { readonly by: 'shared_device_plugin'; readonly resource: string }
+  | { readonly by: 'host_device' };
+
+export interface Devices {
+  readonly deviceClass: string;
+  readonly selectors: readonly string[];
+  /** With this, each GPU comes with a network card that shares its `matchAttribute`. */
+  readonly rdmaClass?: string;
+  readonly matchAttribute: string;
+}
+
+/** For DRA: each pod that names this template gets `count` GPUs of its own. */
+export function gpuClaimTemplate(metadata: Manifest['metadata'], devices: Devices, count: number): Manifest {
+  const request = (name: string, deviceClassName: string, expressions: readonly string[]): object => ({
+    name,
+    exactly: {
+      deviceClassName,
+      allocationMode: 'ExactCount',
+      count,
+      selectors: expressions.map((expression) => ({ cel: { expression } })),
+    },
+  });
+  const { deviceClass, selectors, rdmaClass, matchAttribute } = devices;
+  const requests = [request('gpu', deviceClass, selectors), ...(rdmaClass ? [request('rdma', rdmaClass, [])] : [])];
+  const constraints = rdmaClass ? [{ requests: ['gpu', 'rdma'], matchAttribute }] : undefined;
+  return {
+    apiVersion: 'resource.k8s.io/v1',
+    kind: 'ResourceClaimTemplate',
+    metadata,
+    spec: { spec: { devices: { requests, constraints } } },
+  };
 }

@@ -2,8 +2,9 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as pause } from 'node:timers/promises';
 import { messageOf } from '../../../common/errors.ts';
+import type { Labels } from '../../../recipe/kubernetes/types.ts';
 import type { Kubectl } from './kubectl.ts';
-import type { Labels, Pod } from './objects.ts';
+import type { Pod } from './objects.ts';
 
 /** A connection can die without a word, so no watch is trusted for longer. */
 const WATCH_SECONDS = 60;

@@ -1,19 +1,19 @@
 import { generateKeyPairSync } from 'node:crypto';
-import type { Labels } from '../client/objects.ts';
 import { commandLine, quote } from '../../../common/shell.ts';
+import type { Labels } from '../../../recipe/kubernetes/types.ts';
 import entry from './entry.sh';
 import mpiSetup from './mpi-setup.sh';
 import mpirun from './mpirun.sh';
-import { gpusPerPod, type Order } from './order.ts';
+import { gpusPerPod, type PodTask } from './task.ts';
 
 const NO_RDMA = { NCCL_IB_DISABLE: '1', NCCL_IBEXT_DISABLE: '1', NCCL_NET_PLUGIN: 'none' };
 const ALWAYS_FORWARDED = ['NCCL_', 'UCX_', 'GLOO_', 'NVSHMEM_', 'OMPI_MCA_', 'SFLOW_'];
 
 /** The container's variables. A Secret hands them over as they are, where a pod's own `env` would expand `$(NAME)`. */
-export function variablesOf({ backend, settings, cluster, hosts, env }: Order): Labels {
+export function variablesOf({ backend, settings, cluster, hosts, env }: PodTask): Labels {
   const { CUDA_VISIBLE_DEVICES: devices, SFLOW_GPU_PLAN: plan, ...own } = env;
   const threads = settings.mpi?.ompThreads;
-  const task = {
+  const passed = {
     ...own,
     // A pod's GPUs are numbered from 0, whatever slice was planned.
     ...(devices !== plan && { CUDA_VISIBLE_DEVICES: devices }),
@@ -23,22 +23,22 @@ export function variablesOf({ backend, settings, cluster, hosts, env }: Order): 
   return {
     ...(backend.rdma === 'disable' && NO_RDMA),
     ...(threads ? { OMP_NUM_THREADS: String(threads) } : {}),
-    ...(settings.passEnvs && task),
+    ...(settings.passEnvs && passed),
     ...settings.values,
   } as Labels;
 }
 
 /** The files of /spflow in the container. `isJob`: an MPIJob's controller makes the pods and their hostfile. */
-export function containerFilesOf(order: Order, isJob: boolean): Labels {
-  const { name, backend, settings, cluster, hosts, env } = order;
+export function containerFilesOf(task: PodTask, isJob: boolean): Labels {
+  const { name, backend, settings, cluster, hosts, env } = task;
   const { mpi } = settings;
-  const gpus = gpusPerPod(order);
+  const gpus = gpusPerPod(task);
   const words = (values: readonly string[]): string => `(${commandLine(values)})`;
   const flag = (value: unknown): string => (value ? '1' : '');
   const values = {
     name: quote(name),
-    through: words(order.waiting ? ['bash', '-c', order.waiting, name] : []),
-    options: words(order.shellOptions),
+    through: words(task.waiting ? ['bash', '-c', task.waiting, name] : []),
+    options: words(task.shellOptions),
     nodes: words(hosts.map((host) => host.name)),
     folder: quote(backend.sharedFiles ? '' : env.SFLOW_TASK_OUTPUT_DIR!),
     fabric: flag(gpus > 0),
@@ -46,7 +46,7 @@ export function containerFilesOf(order: Order, isJob: boolean): Labels {
     mpi: mpi?.implementation ?? '',
     ...(mpi && {
       addresses: words(hosts.length > 1 ? hosts.map(({ address }) => address) : ['localhost']),
-      slots: slotsOf(order),
+      slots: slotsOf(task),
       port: mpi.sshPort,
       job: flag(isJob),
       spans: flag(hosts.length > 1 || !mpi.launcherIsWorker),
@@ -56,12 +56,12 @@ export function containerFilesOf(order: Order, isJob: boolean): Labels {
     }),
   };
   const assignments = Object.entries(values).map(([key, value]) => `_sp_${key}=${value}\n`);
-  const files = { entry, script: order.script, settings: assignments.join('') };
+  const files = { entry, script: task.script, settings: assignments.join('') };
   return mpi ? { ...files, 'mpi-setup': mpiSetup, mpirun, mpiexec: mpirun, key: newKey() } : files;
 }
 
-export function slotsOf(order: Order): number {
-  return order.settings.mpi?.slots ?? (gpusPerPod(order) || 1);
+export function slotsOf(task: PodTask): number {
+  return task.settings.mpi?.slots ?? (gpusPerPod(task) || 1);
 }
 
 /** For one attempt, by which its pods know each other both as hosts and as users. OpenSSH reads PEM. */

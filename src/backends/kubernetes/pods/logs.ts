@@ -1,7 +1,8 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
+import { TASK_CONTAINER } from '../../../recipe/kubernetes/types.ts';
 import type { Kubectl } from '../client/kubectl.ts';
-import { stateOf, TASK_CONTAINER } from '../client/objects.ts';
+import { stateOf } from '../client/objects.ts';
 import type { PodWatch } from '../client/pod-watch.ts';
 
 const STAMPED = /^(\d{4}-\S+) (.*)$/s;
@@ -55,10 +56,10 @@ export async function followLog(kubectl: Kubectl, watch: PodWatch, source: LogSo
       // Only a container that was killed prints no mark. Otherwise the last line is cut, and would read as a wrong result.
       return ending()?.exitCode === 0 ? 'the node has dropped it' : void pass([rest]);
     }
-    if (isLast && ++lastTries === MOST_LAST_TRIES) return why;
+    if (isLast && ++lastTries === MOST_LAST_TRIES) return why?.message;
     // A stream that ends well has most likely met the container's end, which the pod's status is about to show.
     if (why === undefined) await watch.until(() => hasEnded() || signal.aborted, 1);
-    else if (!why.endsWith('SIGTERM')) await pause(500);
+    else if (!why.isUnfinished || child.signalCode !== 'SIGTERM') await pause(500);
   }
   return undefined;
 }

@@ -13,12 +13,12 @@ import {
 import { basename, dirname, join, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { hasEntry, ifPresent, isWithin, stampOf } from '../../../common/files.ts';
-import { type Kubectl, KubectlError } from '../client/kubectl.ts';
-import type { Fields } from '../client/objects.ts';
 import { formatSize } from '../../../common/quantities.ts';
 import { someOf } from '../../../common/words.ts';
-import type { Order } from './order.ts';
+import type { Fields } from '../../../recipe/kubernetes/types.ts';
+import { type Kubectl, KubectlError } from '../client/kubectl.ts';
 import type { Mount } from './storage.ts';
+import type { PodTask } from './task.ts';
 
 export const OUTPUTS_CONTAINER = 'outputs';
 const GATE = '/spflow-gate';
@@ -62,15 +62,15 @@ export interface Collection {
 }
 
 /** Copies a pod's files into the run folder here. Gives what should be said of those that were left. */
-export async function collectOutputs(kubectl: Kubectl, order: Order, collection: Collection): Promise<string[]> {
-  const { SFLOW_WORKFLOW_OUTPUT_DIR: runDir = '', SFLOW_TASK_OUTPUT_DIR: taskDir = '' } = order.env;
+export async function collectOutputs(kubectl: Kubectl, task: PodTask, collection: Collection): Promise<string[]> {
+  const { SFLOW_WORKFLOW_OUTPUT_DIR: runDir = '', SFLOW_TASK_OUTPUT_DIR: taskDir = '' } = task.env;
   const top = collection.ownFolderOnly ? taskDir : runDir;
   const draft = mkdtempSync(join(taskDir, '.spflow-copy-'));
   try {
-    await unpack(kubectl, collection, top, draft, order.backend.collectSeconds);
+    await unpack(kubectl, collection, top, draft, task.backend.collectSeconds);
     const tooLarge = takeList(join(draft, TOO_LARGE));
     const irregular = takeList(join(draft, IRREGULAR));
-    const artifacts = new Set(Object.values(order.artifacts).map(({ path }) => path));
+    const artifacts = new Set(Object.values(task.artifacts).map(({ path }) => path));
     const log = join(taskDir, `${basename(taskDir)}.log`);
     const receipts = join(taskDir, RECEIPTS);
     const ours = new Set(ifPresent(receipts, () => readFileSync(receipts, 'utf8'))?.split('\n'));
@@ -120,8 +120,8 @@ async function unpack(
     stdio: ['pipe', 'ignore', 'pipe'],
   });
   child.stdout.pipe(tar.stdin.on('error', () => child.stdout.resume()));
-  const [why, complaint, [status]] = await Promise.all([failure, text(tar.stderr), once(tar, 'close')]);
-  if (why !== undefined || status !== 0) throw new KubectlError(why ?? complaint.trim());
+  const [error, complaint, [status]] = await Promise.all([failure, text(tar.stderr), once(tar, 'close')]);
+  if (error || status !== 0) throw error ?? new KubectlError(complaint.trim());
 }
 
 /** Regular files only. No link is followed. */

@@ -1,12 +1,11 @@
 import { readFileSync, statSync } from 'node:fs';
 import { ifPresent, isWithin } from '../../../common/files.ts';
-import type { Fields } from '../client/objects.ts';
 import { looksSecret } from '../../../common/secrets.ts';
-import type { Volume } from '../../../recipe/kubernetes-types.ts';
-import type { Order } from './order.ts';
+import type { Fields, Volume } from '../../../recipe/kubernetes/types.ts';
+import type { PodTask } from './task.ts';
 
 /** A ConfigMap or Secret holds 1 MiB. */
-const MOST_CARRIED_BYTES = 900 * 1024;
+const MOST_FILE_BYTES = 900 * 1024;
 
 export interface Mount extends Fields {
   readonly name: string;
@@ -27,9 +26,9 @@ export function hostPath(path: string, type = 'Directory'): Fields {
   return { hostPath: { path, type } };
 }
 
-/** `carrier` names the ConfigMap and the Secret that will hold `files`. */
-export function storageOf(order: Order, carrier: string): Storage {
-  const { backend, settings, env } = order;
+/** `objectName` names the ConfigMap and the Secret that will hold `files`. */
+export function storageOf(task: PodTask, objectName: string): Storage {
+  const { backend, settings, env } = task;
   const volumes: Fields[] = backend.volumes.map(volumeOf);
   const mounts: Mount[] = backend.volumes.map(mountOf);
   const files: Storage['files'] = { open: {}, secret: {} };
@@ -48,13 +47,13 @@ export function storageOf(order: Order, carrier: string): Storage {
     '/dev/shm',
     backend.hostIpc ? hostPath('/dev/shm') : { emptyDir: { medium: 'Memory', sizeLimit: settings.shmSize } },
   );
-  const shared = backend.sharedFiles ? [...order.mounts, order.cwd].filter((path) => path !== '/') : [];
+  const shared = backend.sharedFiles ? [...task.mounts, task.cwd].filter((path) => path !== '/') : [];
   for (const path of shared) {
     if (!isOnClaim(path) && !shared.some((other) => other !== path && isWithin(path, other))) add(path, hostPath(path));
   }
 
-  let room = MOST_CARRIED_BYTES;
-  for (const [index, [name, { uri, path }]] of Object.entries(order.artifacts).entries()) {
+  let room = MOST_FILE_BYTES;
+  for (const [index, [name, { uri, path }]] of Object.entries(task.artifacts).entries()) {
     if (!path.startsWith('/') || path.endsWith('.sqsh') || shared.some((folder) => isWithin(path, folder))) continue;
     const stats = ifPresent(path, () => statSync(path));
     const isOfCluster = uri.startsWith('fs:');
@@ -65,8 +64,8 @@ export function storageOf(order: Order, carrier: string): Storage {
       files[isSecret ? 'secret' : 'open'][key] = content.toString('base64');
       const defaultMode = stats.mode & 0o100 ? 0o555 : 0o444;
       const source = isSecret
-        ? { secret: { secretName: carrier, defaultMode } }
-        : { configMap: { name: carrier, defaultMode } };
+        ? { secret: { secretName: objectName, defaultMode } }
+        : { configMap: { name: objectName, defaultMode } };
       add(path, source, { subPath: key, readOnly: true });
     } else if ((isOfCluster || stats) && !isOnClaim(path)) {
       add(path, hostPath(path, stats?.isFile() ? 'File' : 'Directory'));

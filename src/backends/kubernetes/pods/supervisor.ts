@@ -1,33 +1,33 @@
 import { writeFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { messageOf, UserError } from '../../../common/errors.ts';
-import { Lookout } from '../client/lookout.ts';
-import { Label, type Pod, stateOf, TASK_CONTAINER } from '../client/objects.ts';
-import type { PodWatch } from '../client/pod-watch.ts';
 import { formatDuration } from '../../../common/quantities.ts';
+import { TASK_CONTAINER } from '../../../recipe/kubernetes/types.ts';
+import { Label, type Pod, stateOf } from '../client/objects.ts';
+import { PendingPods } from '../client/pending-pods.ts';
+import type { PodWatch } from '../client/pod-watch.ts';
 import { AttemptObjects, type Made } from './attempt.ts';
-import { type Ending, endingOf, lost, unlaunched } from './endings.ts';
 import { followLog } from './logs.ts';
-import type { Order } from './order.ts';
 import { collectOutputs, OUTPUTS_CONTAINER } from './outputs.ts';
+import type { PodTask } from './task.ts';
 
 const STOPPED: Ending = { status: 143 };
 /** How long a script that is told to stop has, before its files are copied as they are. */
-const LAST_WORDS_SECONDS = 1.5;
+const STOP_SECONDS = 1.5;
 const LEAVING_SECONDS = 60;
 
 /** Runs the attempt that the environment describes as pods, and gives its exit status. */
 export async function superviseTask(write: (bytes: Buffer) => void): Promise<number> {
-  const order = takeOrder();
-  const { status, failure } = await new Supervisor(order, write).run();
+  const task = takeTask();
+  const { status, failure } = await new Supervisor(task, write).run();
   if (failure) {
     write(Buffer.from(`spflow: ${failure.message}\n`));
-    writeFileSync(order.failureFile, JSON.stringify(failure));
+    writeFileSync(task.failureFile, JSON.stringify(failure));
   }
   return status;
 }
 
-function takeOrder(): Order {
+function takeTask(): PodTask {
   let text = '';
   for (let piece = 0; process.env[`SPFLOW_SCRIPT_${piece}`] !== undefined; piece++) {
     text += process.env[`SPFLOW_SCRIPT_${piece}`];
@@ -48,10 +48,10 @@ class Supervisor {
   private readonly seen = new Map<string, { pod: Pod; ending?: Ending; log?: Promise<void> }>();
 
   constructor(
-    private readonly order: Order,
+    private readonly task: PodTask,
     private readonly write: (bytes: Buffer) => void,
   ) {
-    this.attempt = new AttemptObjects(order, this.stopping.signal, this.say);
+    this.attempt = new AttemptObjects(task, this.stopping.signal, this.say);
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) {
       process.on(signal, () => {
         this.stopping.abort();
@@ -81,9 +81,9 @@ class Supervisor {
 
   /** The first failure decides. Otherwise every pod must succeed, or under MPI the leader, whose workers only serve it. */
   private async untilDecided({ count }: Made): Promise<Ending> {
-    const { watch, order, seen } = this;
-    const { mpi } = order.settings;
-    const lookout = new Lookout(this.attempt.kubectl, order.backend.timeout, this.say);
+    const { watch, task, seen } = this;
+    const { mpi } = task.settings;
+    const pending = new PendingPods(this.attempt.kubectl, task.backend.timeout, this.say);
     let [lastStartAt, silence] = [Date.now(), watch.silence];
     for (; !this.stopping.signal.aborted; await watch.tick()) {
       if (watch.silence && !silence)
@@ -99,7 +99,7 @@ class Supervisor {
         else lastStartAt = Date.now();
         member.ending ??=
           endingOf(member.pod) ?? (watch.get(name) ? undefined : lost(`its pod ${name} was deleted from outside`));
-        const why = !member.log && !member.ending && !silence && (await lookout.hopeless(member.pod));
+        const why = !member.log && !member.ending && !silence && (await pending.whyStuck(member.pod));
         if (why) return unlaunched(why);
       }
       const members = [...seen.values()];
@@ -109,7 +109,7 @@ class Supervisor {
       if (failed) return failed.ending!;
       if (members.length === count && members.every(({ ending }) => ending)) return { status: 0 };
       // A launcher is only made once its workers have done their setup.
-      const patience = mpi ? mpi.discoveryTimeout + (members.length > 0 ? mpi.setupTimeout : 0) : order.backend.timeout;
+      const patience = mpi ? mpi.discoveryTimeout + (members.length > 0 ? mpi.setupTimeout : 0) : task.backend.timeout;
       if (members.length < count && !silence && Date.now() - lastStartAt > patience * 1000) {
         const hint = mpi ? '; is the MPI Operator running, and do the workers reach their mpirun?' : '';
         return unlaunched(
@@ -121,7 +121,7 @@ class Supervisor {
   }
 
   private async follow(pod: Pod, isLabelled: boolean): Promise<void> {
-    const index = this.order.hosts.findIndex(({ name }) => name === pod.spec.nodeName);
+    const index = this.task.hosts.findIndex(({ name }) => name === pod.spec.nodeName);
     const source = {
       pod: pod.metadata.name,
       prefix: isLabelled ? `${index}: ` : '',
@@ -143,11 +143,11 @@ class Supervisor {
     let trouble: string | undefined;
     if (ending === STOPPED) {
       await attempt.remove();
-      await watch.until(() => started.every(hasEnded), LAST_WORDS_SECONDS);
+      await watch.until(() => started.every(hasEnded), STOP_SECONDS);
       await this.collect(made);
     } else {
       await Promise.all(started.filter(hasEnded).map(({ log }) => log));
-      const isUnread = this.cutLog !== undefined && this.order.needsWholeLog;
+      const isUnread = this.cutLog !== undefined && this.task.needsWholeLog;
       trouble = await this.collect(made);
       if (isUnread) trouble = `its results may be in the end of its log, which could not be read: ${this.cutLog}`;
       await attempt.remove();
@@ -159,8 +159,8 @@ class Supervisor {
   }
 
   /** The leader comes last, so that its files stand. Gives the reason if some could not be had. */
-  private async collect({ blueprint }: Made): Promise<string | undefined> {
-    const { collectBytes: mostBytes, storage } = blueprint;
+  private async collect({ manifests }: Made): Promise<string | undefined> {
+    const { collectBytes: mostBytes, storage } = manifests;
     const role = ({ metadata }: Pod): string => metadata.labels[Label.role] ?? '';
     const started = [...this.seen.values()].filter(
       ({ log, ending }) => log && (!ending?.failure || ending.failure.cause === 'memory'),
@@ -171,7 +171,7 @@ class Supervisor {
       const isRunning = stateOf(this.watch.get(name), TASK_CONTAINER).running !== undefined;
       const collection = { pod: name, mostBytes, ownFolderOnly: storage.outputs!.isClaim, isRunning };
       const isStarting = (): boolean => stateOf(this.watch.get(name), OUTPUTS_CONTAINER).waiting !== undefined;
-      const copy = (): Promise<string[]> => collectOutputs(this.attempt.kubectl, this.order, collection);
+      const copy = (): Promise<string[]> => collectOutputs(this.attempt.kubectl, this.task, collection);
       await this.watch.until(() => !isStarting(), LEAVING_SECONDS);
       try {
         for (const note of await copy().catch(copy)) this.say(note);
@@ -182,4 +182,51 @@ class Supervisor {
     }
     return trouble;
   }
+}
+
+/** The exit status of an attempt whose script has none of its own. */
+const NO_STATUS = 125;
+
+export interface Ending {
+  readonly status: number;
+  /** When there is more to say than the status. */
+  readonly failure?: { readonly cause: 'launch' | 'memory' | 'lost'; readonly message: string };
+}
+
+function unlaunched(message: string): Ending {
+  return { status: NO_STATUS, failure: { cause: 'launch', message } };
+}
+
+export function lost(message: string): Ending {
+  return { status: NO_STATUS, failure: { cause: 'lost', message } };
+}
+
+/** How a pod's task has ended, going by what the kubelet recorded. Nothing while it has not. */
+export function endingOf(pod: Pod): Ending | undefined {
+  const { metadata, spec, status } = pod;
+  const { exitCode, reason, message = '' } = stateOf(pod, TASK_CONTAINER).terminated ?? {};
+  if (exitCode === 0) return { status: 0 };
+  const where = `its pod on ${spec.nodeName}`;
+  if (reason === 'OOMKilled') {
+    const limit = status.containerStatuses?.find(({ name }) => name === TASK_CONTAINER)?.resources?.limits?.memory;
+    return {
+      status: exitCode!,
+      failure: { cause: 'memory', message: `${where} ran out of memory${limit ? ` at ${limit}` : ''}` },
+    };
+  }
+  if (reason === 'StartError' || reason === 'ContainerCannotRun') {
+    return unlaunched(
+      /"bash".*not found/.test(message) ? 'its image has no bash' : `its container cannot start: ${message}`,
+    );
+  }
+  const disruption = status.conditions?.find(
+    ({ type, status: holds }) => type === 'DisruptionTarget' && holds === 'True',
+  );
+  if (disruption) return lost(`${where} was evicted: ${disruption.message}`);
+  // Without that condition, it was for going over a limit of its own.
+  if (status.reason === 'Evicted') return unlaunched(`${where} was evicted: ${status.message}`);
+  if (metadata.deletionTimestamp) return lost(`${where} was deleted from outside`);
+  if (exitCode !== undefined)
+    return reason === 'ContainerStatusUnknown' ? lost(`${where} was lost: ${message}`) : { status: exitCode };
+  return undefined;
 }

@@ -24,16 +24,16 @@ interface PodEvent {
   readonly lastTimestamp?: string;
 }
 
-interface Glance {
+interface LastEvent {
   at: number;
   latest?: PodEvent;
 }
 
 /** Watches over pods that have yet to start: says what holds them up, and when it is time to give up. */
-export class Lookout {
+export class PendingPods {
   private readonly first = new Map<string, { since: number; message: string }>();
   private readonly said = new Set<string>();
-  private readonly events = new Map<string, Glance>();
+  private readonly events = new Map<string, LastEvent>();
 
   constructor(
     private readonly kubectl: Kubectl,
@@ -42,7 +42,7 @@ export class Lookout {
   ) {}
 
   /** Why the pod will not start, once that is clear. */
-  async hopeless(pod: Pod): Promise<string | undefined> {
+  async whyStuck(pod: Pod): Promise<string | undefined> {
     const obstacle = this.obstacleIn(pod) ?? (await this.obstacleInEvents(pod));
     if (!obstacle) return undefined;
     const { kind, patience } = obstacle;
@@ -95,7 +95,7 @@ export class Lookout {
 
   /** A volume or a network that cannot be set up shows nowhere else. */
   private async obstacleInEvents({ metadata: { name }, spec }: Pod): Promise<Obstacle | undefined> {
-    const known = getOrCreate(this.events, name, (): Glance => ({ at: Date.now() }));
+    const known = getOrCreate(this.events, name, (): LastEvent => ({ at: Date.now() }));
     if (Date.now() - known.at > QUIET_SECONDS * 1000) {
       const path = `${this.kubectl.pathOf('events')}&fieldSelector=involvedObject.name%3D${name}`;
       const { items } = await this.kubectl.get<{ items: PodEvent[] }>(path).catch(() => ({ items: [] }));

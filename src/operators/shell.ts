@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { UserError } from '../common/errors.ts';
 import { formatSize } from '../common/quantities.ts';
-import { quote } from '../common/shell.ts';
+import { commandLine, quote } from '../common/shell.ts';
 import type { Command, Launch } from './types.ts';
 
 // Linux refuses to start a program with one `NAME=value` of 128 KB. The margin is for a prefix such as APPTAINERENV_.
@@ -74,4 +74,16 @@ export function checkEnvironment({ name, env }: Launch): void {
       );
     }
   }
+}
+
+export function bashCommand(launch: Launch): Command {
+  const { argv, env } = shell('SCRIPT', lines(launch.setup, scriptOf(launch)), launch.name, launch.shellOptions);
+  return { argv, env: { ...launch.env, ...env } };
+}
+
+/** A shell that runs `setup` and then becomes `command`, so that `module load` can supply the program. */
+export function afterSetup(setup: string, launch: Launch, command: Command): Command {
+  const text = lines(setup, `exec ${commandLine(command.argv)}`);
+  const { argv, env } = shell('SETUP', text, launch.name, launch.shellOptions);
+  return { argv, env: { ...command.env, ...env } };
 }

@@ -2,19 +2,19 @@
 # Starts far.sh through clients such as ssh or docker, and holds their stdin open. Closing it is how a script is
 # stopped, so the script also stops when this shell is killed or the connection drops.
 #
-# Set before this: _sp_mark, _sp_program (what every far end runs), _sp_carried (the names of the variables that it
+# Set before this: _sp_mark, _sp_program (what every far end runs), _sp_passed (the names of the variables that it
 # is sent), _sp_script_file (if the script is long), _sp_failure_file,
 # _sp_linger (the seconds that a client may outlast its script, if limited), and for each
 # far end an item of _sp_widths (how many of this shell's arguments are its client),
 # _sp_places, _sp_preludes and _sp_cleanups.
 
-export -n "${_sp_carried[@]?}"
+export -n "${_sp_passed[@]?}"
 
 _sp_hold() {
   trap - TERM
   trap '' PIPE
   printf '%s\n%s\0' "${_sp_preludes[_sp_rank]}" "$_sp_program"
-  for _sp_name in "${_sp_carried[@]}"; do printf '%s=%s\0' "$_sp_name" "${!_sp_name}"; done
+  for _sp_name in "${_sp_passed[@]}"; do printf '%s=%s\0' "$_sp_name" "${!_sp_name}"; done
   printf '\0'
   [[ ! $_sp_script_file ]] || cat -- "$_sp_script_file" || exit
   printf '\0'

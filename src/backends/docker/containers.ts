@@ -1,4 +1,4 @@
-import { commandLine } from './shell.ts';
+import { commandLine } from '../../common/shell.ts';
 
 /** Every container carries the token of its allocation under this label. */
 export const ALLOCATION_LABEL = 'spflow.allocation';

@@ -1,9 +1,9 @@
-import type { Fields, Labels } from '../backends/kubernetes/client/objects.ts';
-import { parseQuantity } from '../backends/kubernetes/client/quantity.ts';
-import { inferScalar, toJson } from '../expression/index.ts';
-import type { Reader } from './reader.ts';
-import { isTemplate, textOf } from './text.ts';
-import { entriesOf, type Node, nodeOf, type Scalar } from './tree.ts';
+import { inferScalar, toJson } from '../../expression/index.ts';
+import type { Reader } from '../reader.ts';
+import { isTemplate, textOf } from '../text.ts';
+import { entriesOf, type Node, nodeOf, type Scalar } from '../tree.ts';
+import { parseQuantity } from './quantity.ts';
+import type { Fields, Labels } from './types.ts';
 
 /** Kubernetes takes only text under these keys, however it looks. */
 const TEXT_KEYS = new Set(['name', 'value', 'values', 'key', 'command', 'args', 'nodeSelector', 'matchLabels']);

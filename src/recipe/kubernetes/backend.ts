@@ -1,12 +1,11 @@
 import { isAbsolute, resolve } from 'node:path';
-import type { Labels } from '../backends/kubernetes/client/objects.ts';
-import { mergeArguments, wordsOf } from './extra-args.ts';
-import type * as Format from './generated/format.ts';
-import type { KubeRequest, KubernetesBackend, Volume } from './kubernetes-types.ts';
-import { readBytes, readItems, readLabels, readPullPolicy, readQuantity } from './kubernetes-values.ts';
-import { parseBoolean, type Reader } from './reader.ts';
-import { positionOf, type Scalar } from './tree.ts';
-import type { BackendBase, Position, RecipeRequest } from './types.ts';
+import { mergeArguments, wordsOf } from '../extra-args.ts';
+import type * as Format from '../generated/format.ts';
+import { parseBoolean, type Reader } from '../reader.ts';
+import { positionOf, type Scalar } from '../tree.ts';
+import type { BackendBase, KubernetesBackend, Position, RecipeRequest } from '../types.ts';
+import type { KubeRequest, Labels, Volume } from './types.ts';
+import { readBytes, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
 
 const GPU_TOLERATION = { key: 'nvidia.com/gpu', operator: 'Exists', effect: 'NoSchedule' };
 const DNS_LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;

@@ -11,7 +11,7 @@ import type { Artifact, Recipe, Surroundings, Variable } from './types.ts';
 export type Declared = Pick<Recipe, 'name' | 'workspaceDir' | 'outputDir' | 'variables' | 'artifacts' | 'backends'>;
 
 /** Evaluates a recipe while it loads, before there is an allocation or a run folder. */
-export class Rehearsal {
+export class Evaluator {
   private readonly scopes: RecipeScopes;
 
   constructor(

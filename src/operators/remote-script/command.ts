@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { commandLine, quote } from '../../common/shell.ts';
 import { withBackground } from '../background.ts';
-import { inVariables, lines, scriptOf, shell } from '../carry.ts';
+import { inVariables, lines, scriptOf, shell } from '../shell.ts';
 import type { Command, Launch } from '../types.ts';
 import far from './far.sh';
 import near from './near.sh';
@@ -26,7 +26,7 @@ export interface FarEnd {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-export interface Tethered {
+export interface RemoteScript {
   readonly mark: string;
   readonly ends: readonly FarEnd[];
   readonly env: Readonly<Record<string, string>>;
@@ -45,14 +45,17 @@ export function newMark(): string {
 }
 
 /** Runs the script elsewhere for as long as this command lives. Values and the script travel on the clients' stdin. */
-export function tetheredCommand(launch: Launch, { mark, ends, env, afterLogin = '', linger }: Tethered): Command {
+export function remoteScriptCommand(
+  launch: Launch,
+  { mark, ends, env, afterLogin = '', linger }: RemoteScript,
+): Command {
   // Set inside the login shell, so that a profile cannot replace the task's variables.
   const setting = inVariables('SETUP', lines(afterLogin, exported(env)));
   const names = [...Object.keys(setting), 'SPFLOW_MEMBER'];
   const opening = `eval "${names.map((name) => `$${name}`).join('')}"; unset ${names.join(' ')}; `;
   const script = opening + lines(launch.setup, scriptOf(launch, 'command -p cat <&7'));
   const login = withBackground(shell('SCRIPT', script, launch.name, ['-l', ...launch.shellOptions]), launch, 'WAIT');
-  const carried = { ...setting, ...login.env };
+  const passed = { ...setting, ...login.env };
 
   const array = (name: string, itemOf: (end: FarEnd, rank: number) => string): string =>
     `${name}=(${commandLine(ends.map(itemOf))})`;
@@ -60,7 +63,7 @@ export function tetheredCommand(launch: Launch, { mark, ends, env, afterLogin = 
     `_sp_mark=${mark} _sp_linger=${linger ?? ''} _sp_failure_file=${quote(launch.failureFile)}`,
     `_sp_program=${quote(lines(`_sp_argv=(${commandLine(login.argv)})`, far))}`,
     `_sp_script_file=${quote(launch.scriptFile ?? '')}`,
-    `_sp_carried=(${Object.keys(carried).join(' ')})`,
+    `_sp_passed=(${Object.keys(passed).join(' ')})`,
     array('_sp_widths', ({ client }) => String(client.length)),
     array('_sp_places', ({ place }) => place),
     array('_sp_cleanups', ({ cleanup }) => cleanup),
@@ -72,7 +75,7 @@ export function tetheredCommand(launch: Launch, { mark, ends, env, afterLogin = 
   const holder = shell('STEP', text, launch.name, []);
   return {
     argv: [...holder.argv, ...ends.flatMap(({ client }) => client)],
-    env: { ...carried, ...holder.env },
+    env: { ...passed, ...holder.env },
     failureFile: launch.failureFile,
   };
 }

@@ -1,6 +1,6 @@
-import { isWithin } from '../common/files.ts';
-import type { Problems } from './diagnostics.ts';
-import type { Recipe, Task } from './types.ts';
+import { isWithin } from '../../common/files.ts';
+import type { Problems } from '../diagnostics.ts';
+import type { Recipe, Task } from '../types.ts';
 
 type Placed = Pick<Task, 'name' | 'at' | 'backend' | 'operator' | 'resources' | 'group'>;
 

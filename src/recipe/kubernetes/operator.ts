@@ -1,10 +1,10 @@
-import { type Fields, TASK_CONTAINER } from '../backends/kubernetes/client/objects.ts';
-import type * as Format from './generated/format.ts';
-import type { K8sSettings, MpiSettings } from './kubernetes-types.ts';
-import { readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './kubernetes-values.ts';
-import { MAX_PORT } from './probes.ts';
-import type { Reader } from './reader.ts';
-import { childOf, nodeOf, positionOf, specOf } from './tree.ts';
+import type * as Format from '../generated/format.ts';
+import { MAX_PORT } from '../probes.ts';
+import type { Reader } from '../reader.ts';
+import { childOf, nodeOf, positionOf, specOf } from '../tree.ts';
+import type { K8sSettings, MpiSettings } from './types.ts';
+import { type Fields, TASK_CONTAINER } from './types.ts';
+import { readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
 
 type Spec = Format.K8SOperator | Format.K8SMpiOperator;
 

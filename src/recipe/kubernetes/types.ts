@@ -1,6 +1,3 @@
-import type { Access, Fields, Labels } from '../backends/kubernetes/client/objects.ts';
-import type { BackendBase } from './types.ts';
-
 /** What the command line says of every Kubernetes backend. */
 export interface KubeRequest {
   readonly kubeconfig?: string;
@@ -15,7 +12,7 @@ export interface KubeRequest {
 }
 
 /** Quantities such as `cpuRequest` are text, as Kubernetes spells them. */
-export interface KubernetesBackend extends BackendBase {
+export interface KubernetesSettings {
   readonly type: 'kubernetes';
   readonly kubeconfig?: string;
   readonly context?: string;
@@ -106,23 +103,8 @@ export interface MpiSettings {
   readonly discoveryTimeout: number;
 }
 
-/** What an allocation has found out, for the pods of its tasks. Plain data. */
-export interface Cluster {
-  readonly access: Access;
-  readonly token: string;
-  /** By node name. */
-  readonly nodes: Readonly<Record<string, ReservedNode>>;
-  readonly rdma?: Rdma;
-  readonly channel?: string;
-}
+export type Fields = Readonly<Record<string, unknown>>;
 
-export interface ReservedNode {
-  /** Its hostname label, which need not be its name. */
-  readonly hostname: string;
-  readonly placeholder: string;
-}
+export type Labels = Readonly<Record<string, string>>;
 
-export type Rdma =
-  | { readonly by: 'gke'; readonly resources: readonly string[]; readonly hasGib: boolean }
-  | { readonly by: 'shared_device_plugin'; readonly resource: string }
-  | { readonly by: 'host_device' };
+export const TASK_CONTAINER = 'task';

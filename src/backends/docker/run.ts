@@ -1,10 +1,17 @@
 import { posix } from 'node:path';
-import { ALLOCATION_LABEL, dockerClient, removalScript } from '../common/containers.ts';
-import type { DockerRunSettings } from '../recipe/types.ts';
-import { type Bind, bindFlags, withAutomaticBinds } from './binds.ts';
-import { lines } from './carry.ts';
-import { type FarEnd, NOTE_FOLDER, newMark, RECEIVER, RETURN_TO_FOLDER, tetheredCommand } from './tethered/command.ts';
-import type { Command, Launch } from './types.ts';
+import { type Bind, bindFlags, withAutomaticBinds } from '../../operators/binds.ts';
+import {
+  type FarEnd,
+  NOTE_FOLDER,
+  newMark,
+  RECEIVER,
+  RETURN_TO_FOLDER,
+  remoteScriptCommand,
+} from '../../operators/remote-script/command.ts';
+import { lines } from '../../operators/shell.ts';
+import type { Command, Launch } from '../../operators/types.ts';
+import type { DockerRunSettings } from '../../recipe/types.ts';
+import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 
 const CONTAINER_LABEL = 'spflow.container';
 // `--volume` creates a missing source, where `--mount` refuses it. But only `--volume` takes flags such as `z`.
@@ -45,7 +52,7 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
     };
   });
   const env = settings.passEnvs ? withRenumberedGpus(launch) : {};
-  return tetheredCommand(launch, { mark, ends, env, afterLogin: lines(KEEP_IMAGE_PATH, RETURN_TO_FOLDER) });
+  return remoteScriptCommand(launch, { mark, ends, env, afterLogin: lines(KEEP_IMAGE_PATH, RETURN_TO_FOLDER) });
 }
 
 function gpuFlags({ gpus }: DockerRunSettings, { site }: Launch): string[] {
