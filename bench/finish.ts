@@ -2,7 +2,6 @@
 // usage: tsx bench/finish.ts [--fail TASK] RECIPE...    Only final products and the logs of failures are written.
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
-import { runRecordOf, withJournal } from '../src/cli/writing.ts';
 import { NO_FILES } from '../src/journal/named-files.ts';
 import { Layout } from '../src/plan/layout.ts';
 import { observe } from '../src/plan/plan.ts';
@@ -10,6 +9,7 @@ import { contentsOf } from '../src/products/contents.ts';
 import { loadRecipe } from '../src/recipe/load.ts';
 import { sitesOf } from '../src/run/attempt/made.ts';
 import { rememberRun } from '../src/run/folders.ts';
+import { runRecordOf, withJournal } from '../src/run/writing.ts';
 import { makeSurvey, write } from './survey.js';
 
 /** `--fail` fails one in this many of the task's units, and leaves out what waits for them. */

@@ -45,3 +45,6 @@ export function messageOf(error: unknown): string {
   if (isSystemError(error)) return explainSystemError(error);
   return error instanceof Error ? error.message : String(error);
 }
+
+/** The signals that ask a command to stop, and its exit code then. */
+export const STOPPING_SIGNALS = { SIGINT: ExitCode.interrupted, SIGTERM: ExitCode.terminated } as const;

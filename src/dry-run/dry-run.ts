@@ -9,18 +9,11 @@ import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
 import { formatPosition } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Task } from '../recipe/types.ts';
-import { hasHooks } from '../run/hooks.ts';
-import { type Hashed, hashOf } from '../run/plan-hash.ts';
+import { hashOf } from '../run/plan-hash.ts';
 import { needsOf, type PolicyOptions } from '../run/policy.ts';
-import type { PlannedHooks } from '../views/planned-hooks.ts';
+import type { Proposal } from '../run/propose.ts';
+import type { PlannedHooks } from './planned-hooks.ts';
 import { jobsText, plannedRequests } from './requests.ts';
-
-/** A plan, with what it would take to carry it out. */
-export interface Proposal extends Hashed {
-  /** How the first instance of each task of a plain recipe would be started. */
-  readonly commands: ReadonlyMap<Task, readonly string[]> | undefined;
-  readonly unmet: readonly Diagnostic[];
-}
 
 interface PlannedInstance {
   readonly name: string;
@@ -133,8 +126,9 @@ function preflightOf({ plan, workload }: Proposal): string[] {
 }
 
 async function plannedOf({ plan: { layout }, placement }: Proposal): Promise<PlannedHooks | undefined> {
-  if (!hasHooks(layout.recipe)) return undefined;
-  return (await import('../views/planned-hooks.ts')).plannedHooks(layout, placement);
+  const { storage, monitor, tasks } = layout.recipe;
+  if (storage.length === 0 && !monitor && !tasks.some((task) => task.monitor)) return undefined;
+  return (await import('./planned-hooks.ts')).plannedHooks(layout, placement);
 }
 
 /** Call it last, since a forecast uses the plan up. */

@@ -4,13 +4,14 @@ import { getOrCreate } from '../common/collections.ts';
 import { messageOf } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
 import { type Mapping, toText } from '../expression/index.ts';
-import { type Interest, Station } from './station.ts';
+import type { StartRecord } from '../journal/records.ts';
 import type { LogRange } from '../probes/log-lines.ts';
 import type { Monitor } from '../recipe/types.ts';
-import type { Execution } from '../run/attempt/execution.ts';
+import { logRangeOf } from '../run/attempt/judge.ts';
 import type { Executor } from '../run/executors/executor.ts';
-import type { Hook } from '../run/hooks.ts';
-import type { Session } from '../run/session.ts';
+import type { Hook, LiveRun } from '../run/hooks.ts';
+import type { LiveAttempt } from '../run/underway.ts';
+import { type Interest, Station } from './station.ts';
 import {
   backendOf,
   chooseNodes,
@@ -56,32 +57,28 @@ export class Monitoring implements Hook {
   readonly warnings = new Set<string>();
   private readonly routes = new Map<Executor, Set<Station>>();
   private readonly pools = new Set<Executor>();
-  private readonly releases = new Map<Execution | undefined, (() => void)[]>();
+  private readonly releases = new Map<LiveAttempt | undefined, (() => void)[]>();
 
-  constructor(private readonly session: Session) {
-    const { recipe, places } = session.layout;
-    this.home = recipe.settings.stateDir ? join(places.runDir, 'monitor', session.settings.id) : places.runDir;
+  constructor(private readonly run: LiveRun) {
+    const { recipe, places } = run.layout;
+    this.home = recipe.settings.stateDir ? join(places.runDir, 'monitor', run.id) : places.runDir;
   }
 
-  started(execution: Execution): void {
-    const { graph } = this.session.layout;
-    getOrCreate(this.tasks, graph.stageOf(execution.attempt.unitTask).name, () => ({
-      from: Date.now(),
-      to: Date.now(),
-    }));
-    for (const watch of [this.watchForWorkflow, this.watchForTask]) {
+  started(live: LiveAttempt, start: StartRecord): void {
+    getOrCreate(this.tasks, start.task, () => ({ from: Date.now(), to: Date.now() }));
+    for (const watch of [() => this.watchForWorkflow(live), () => this.watchForTask(live, start)]) {
       try {
-        watch.call(this, execution);
+        watch();
       } catch (error) {
         this.warn(`A monitor cannot start: ${messageOf(error)}`);
       }
     }
   }
 
-  ended(execution: Execution): void {
-    const span = this.tasks.get(this.session.layout.graph.stageOf(execution.attempt.unitTask).name);
+  ended(live: LiveAttempt): void {
+    const span = this.tasks.get(live.attempt.instance.stage.name);
     if (span) span.to = Date.now();
-    this.release(execution);
+    this.release(live);
   }
 
   async finishing(): Promise<void> {
@@ -89,47 +86,57 @@ export class Monitoring implements Hook {
     await Promise.all([...this.stations.values()].map((station) => station.close()));
   }
 
+  async finished(signal: AbortSignal): Promise<true> {
+    if (this.consumers.size === 0) return true;
+    try {
+      const { writeMonitorReports } = await import('./reports/index.ts');
+      this.run.notice(`Hardware use: ${await writeMonitorReports(this, this.run.layout.recipe.name, signal)}`);
+    } catch (error) {
+      if (!signal.aborted) this.warn(`The monitor's reports cannot be written: ${messageOf(error)}`);
+    }
+    return true;
+  }
+
   warn(message: string): void {
-    if (!this.warnings.has(message)) this.session.office.notice(`Warning: ${message}`);
+    if (!this.warnings.has(message)) this.run.notice(`Warning: ${message}`);
     this.warnings.add(message);
   }
 
-  private watchForWorkflow(execution: Execution): void {
-    const { session } = this;
-    const { monitor, settings } = session.layout.recipe;
+  private watchForWorkflow(live: LiveAttempt): void {
+    const { run } = this;
+    const { monitor, settings } = run.layout.recipe;
     if (!monitor) return;
     const consumer = this.consumerOf(undefined, monitor);
     const { usedByTasks } = monitor;
-    const { executor, attempt } = execution;
+    const { executor, attempt } = live;
     if (!settings.listsInstances && usedByTasks.length > 0) {
-      if (isNamed(session, usedByTasks, attempt.unitTask, attempt.replica) && this.canWatch(execution))
-        this.watch(consumer, placesOf(session, execution), execution);
+      if (isNamed(run, usedByTasks, attempt.instance) && this.canWatch(live))
+        this.watch(consumer, placesOf(run, live), live);
     } else if (!this.pools.has(executor)) {
       this.pools.add(executor);
-      if (!this.canWatch(execution)) return;
-      const pool = poolOf(session, execution);
-      const nodes =
-        usedByTasks.length > 0 ? placesUsedBy(session, usedByTasks) : chooseNodes(monitor, pool, () => pool);
+      if (!this.canWatch(live)) return;
+      const pool = poolOf(run, live);
+      const nodes = usedByTasks.length > 0 ? placesUsedBy(run, usedByTasks) : chooseNodes(monitor, pool, () => pool);
       this.watch(consumer, nodes, undefined);
     }
   }
 
-  private watchForTask(execution: Execution): void {
-    const { session } = this;
-    const { graph, places, recipe } = session.layout;
-    const { unitTask, replica } = execution.attempt;
-    const { name, monitor } = places.taskOf(graph.stageOf(unitTask));
+  private watchForTask(live: LiveAttempt, start: StartRecord): void {
+    const { run } = this;
+    const { places, recipe } = run.layout;
+    const { unitTask, replica, instance } = live.attempt;
+    const { name, monitor } = places.taskOf(instance.stage);
     if (!monitor) return;
-    const consumer = this.consumerOf(recipe.settings.listsInstances ? graph.nameOf(unitTask, replica) : name, monitor);
+    const consumer = this.consumerOf(recipe.settings.listsInstances ? instance.name : name, monitor);
     if (recipe.settings.listsInstances) {
-      consumer.log = { path: execution.start!.log, from: execution.start!.logFrom, prefixed: true };
+      consumer.log = logRangeOf(run.layout, start);
       consumer.dir = places.dirOf(unitTask, replica);
     }
     if (monitor.usedByTasks.length > 0) {
-      this.watch(consumer, placesUsedBy(session, monitor.usedByTasks), execution);
-    } else if (this.canWatch(execution)) {
-      const nodes = chooseNodes(monitor, placesOf(session, execution), () => poolOf(session, execution));
-      this.watch(consumer, nodes, execution);
+      this.watch(consumer, placesUsedBy(run, monitor.usedByTasks), live);
+    } else if (this.canWatch(live)) {
+      const nodes = chooseNodes(monitor, placesOf(run, live), () => poolOf(run, live));
+      this.watch(consumer, nodes, live);
     }
   }
 
@@ -137,15 +144,15 @@ export class Monitoring implements Hook {
     return getOrCreate(this.consumers, task, () => ({ task, monitor, nodes: new Map() }));
   }
 
-  private canWatch(what: Execution | Watched): boolean {
-    const backend = 'backend' in what ? what.backend : backendOf(this.session, what);
+  private canWatch(what: LiveAttempt | Watched): boolean {
+    const backend = 'backend' in what ? what.backend : backendOf(this.run, what);
     const why = whyUnwatchable(backend);
     if (why) this.warn(`The nodes of backend "${backend.name}" are not monitored: ${why}.`);
     return why === undefined;
   }
 
   /** Until `holder` ends or, without one, the run. */
-  private watch(consumer: Consumer, nodes: readonly Watched[], holder: Execution | undefined): void {
+  private watch(consumer: Consumer, nodes: readonly Watched[], holder: LiveAttempt | undefined): void {
     for (const watched of nodes.filter((node) => this.canWatch(node))) {
       const station = this.stationOf(watched);
       const coverage = getOrCreate(consumer.nodes, station.node, () => {
@@ -167,7 +174,7 @@ export class Monitoring implements Hook {
     }
   }
 
-  private release(holder: Execution | undefined): void {
+  private release(holder: LiveAttempt | undefined): void {
     for (const release of this.releases.get(holder) ?? []) release();
     this.releases.delete(holder);
   }
@@ -185,7 +192,7 @@ export class Monitoring implements Hook {
     const offered = getOrCreate(this.routes, executor, () => new Set());
     if (!offered.has(station)) {
       offered.add(station);
-      const { executors } = this.session;
+      const { executors } = this.run.underway;
       const shape = { host: host.name, cpus: 0, memory: 0, gpus: host.gpus ?? 0, shared: true };
       station.offer({
         reach: (argv) => (isSlurm ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
@@ -198,7 +205,7 @@ export class Monitoring implements Hook {
 
   private scriptOf({ monitor: { custom }, dir: own }: Consumer, name: string, node: string): string | undefined {
     if (!custom) return undefined;
-    const { recipe, scopes, runDir } = this.session.context().places;
+    const { recipe, scopes, runDir } = this.run.underway.context().places;
     const scope = scopes.of();
     const script = custom.script.map((line) => line.render(scope)).join('\n');
     const dir = own ?? join(this.home, 'sflow_monitor/custom', name);

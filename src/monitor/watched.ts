@@ -1,12 +1,13 @@
-import type { UnitTask } from '../plan/graph.ts';
 import type { Host } from '../backends/types.ts';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
+import { formatDuration } from '../common/quantities.ts';
+import type { Instance } from '../plan/graph.ts';
 import type { Backend, Monitor } from '../recipe/types.ts';
-import type { Execution } from '../run/attempt/execution.ts';
 import type { Executor } from '../run/executors/executor.ts';
+import type { LiveRun } from '../run/hooks.ts';
 import { devicesOf } from '../run/launch/devices.ts';
-import type { Session } from '../run/session.ts';
+import type { LiveAttempt } from '../run/underway.ts';
 
 /** A node that a monitor watches. */
 export interface Watched {
@@ -24,16 +25,16 @@ export function whyUnwatchable(backend: Backend): string | undefined {
   return backend.type === 'local' ? undefined : 'Kubernetes gives no shell on a node';
 }
 
-export function backendOf({ layout: { graph, places } }: Session, { attempt }: Execution): Backend {
-  return places.taskOf(graph.stageOf(attempt.unitTask)).backend;
+export function backendOf({ layout: { places } }: LiveRun, { attempt }: LiveAttempt): Backend {
+  return places.taskOf(attempt.instance.stage).backend;
 }
 
-export function placesOf(session: Session, execution: Execution): Watched[] {
-  const { executor, attempt } = execution;
+export function placesOf(run: LiveRun, live: LiveAttempt): Watched[] {
+  const { executor, attempt } = live;
   const { hosts, assignsGpus } = executor.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
-  const gpus = assignsGpus && !session.layout.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
-  const backend = backendOf(session, execution);
+  const gpus = assignsGpus && !run.layout.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
+  const backend = backendOf(run, live);
   return attempt.grant.hosts.map((at) => ({ backend, executor, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
 }
 
@@ -43,35 +44,39 @@ function numbersOf(backend: Backend, gpus: readonly number[]): number[] {
   return numbers.length === gpus.length ? numbers : [];
 }
 
-export function poolOf(session: Session, execution: Execution): Watched[] {
-  const { executor } = execution;
+export function poolOf(run: LiveRun, live: LiveAttempt): Watched[] {
+  const { executor } = live;
   return executor.allocation.hosts.map((host) => ({
-    backend: backendOf(session, execution),
+    backend: backendOf(run, live),
     executor,
     host,
     gpus: [],
   }));
 }
 
-export function isNamed({ layout }: Session, names: readonly string[], node: UnitTask, replica: number): boolean {
-  return names.includes(layout.graph.stageOf(node).name) || names.includes(layout.places.instanceStem(node, replica));
+export function isNamed(
+  { layout }: LiveRun,
+  names: readonly string[],
+  { stage, unitTask, replica }: Instance,
+): boolean {
+  return names.includes(stage.name) || names.includes(layout.places.instanceStem(unitTask, replica));
 }
 
 /** Where a plain recipe has placed these tasks, or where a campaign is running them now. */
-export function placesUsedBy(session: Session, names: readonly string[]): Watched[] {
-  const { graph, places } = session.layout;
-  const { placement } = session.settings;
+export function placesUsedBy(run: LiveRun, names: readonly string[]): Watched[] {
+  const { graph, places } = run.layout;
+  const { placement } = run.underway;
   if (!placement) {
-    return [...session.executions.values()]
-      .filter(({ attempt }) => isNamed(session, names, attempt.unitTask, attempt.replica))
-      .flatMap((execution) => placesOf(session, execution));
+    return [...run.underway.attempts.values()]
+      .filter(({ attempt }) => isNamed(run, names, attempt.instance))
+      .flatMap((live) => placesOf(run, live));
   }
   return graph.declared.flatMap((stage) => {
     const [task, unitTask] = [places.taskOf(stage), graph.unitTask(stage, 0)];
-    const executor = session.executors.firstOf(task.backend.name);
+    const executor = run.underway.executors.firstOf(task.backend.name);
     if (!executor || !names.some((name) => name.startsWith(stage.name))) return [];
     return range(places.widthOf(unitTask))
-      .filter((replica) => isNamed(session, names, unitTask, replica))
+      .filter((replica) => isNamed(run, names, graph.instance(unitTask, replica)))
       .map((replica) => placement.of(task, replica))
       .flatMap(({ nodes, gpus }) =>
         nodes.map((at) => ({
@@ -97,4 +102,21 @@ export function chooseNodes({ resources: { nodes } }: Monitor, own: Watched[], p
   const excluded = pick(nodes.exclude, all);
   const left = all.filter((node) => !excluded.includes(node));
   return (nodes.indices ? pick(nodes.indices, left) : left).slice(0, nodes.count);
+}
+
+/** For a dry-run. */
+export function describeMonitor(
+  { scopes, custom, usedByTasks, formats }: Monitor,
+  backends: readonly Backend[],
+): string {
+  const intervals = [...scopes, ...(custom ? [['custom', custom.interval] as const] : [])];
+  const unwatched = (usedByTasks.length > 0 ? [] : [...new Set(backends)]).filter(whyUnwatchable);
+  return [
+    intervals.map(([scope, seconds]) => `${scope} ${formatDuration(seconds)}`).join(', '),
+    usedByTasks.length > 0 && `on the nodes of ${usedByTasks.join(', ')}`,
+    formats.length > 0 && `report as ${formats.join(', ')}`,
+    ...unwatched.map((backend) => `not on backend "${backend.name}", as ${whyUnwatchable(backend)}`),
+  ]
+    .filter(Boolean)
+    .join('; ');
 }

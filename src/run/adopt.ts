@@ -1,28 +1,59 @@
 import { basename } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
-import { statIfPresent } from '../common/files.ts';
+import { hasEntry, statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, LinkInto, StartRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
-import type { UnitTask } from '../plan/graph.ts';
+import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
+import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
-import { type Instance, Judge, type Judgement } from './attempt/judge.ts';
+import { Judge, type Judgement } from './attempt/judge.ts';
 import { linksOf, lookAt, type Made, sitesOf, stampsOf } from './attempt/made.ts';
+import { rememberedRun } from './folders.ts';
 import { withAdoptionLog } from './on-adopt.ts';
+import { uncheckedQuestion } from './questions.ts';
 
-export interface Adoption {
+interface Adoption {
   readonly adopted: Instance[];
   /** Those that have left something on disk, and why it is not enough. */
-  readonly refused: (Instance & { readonly why: string })[];
+  readonly refused: { readonly name: string; readonly why: string }[];
   /** Products of work that spflow never ran, which no floor, check or result has shown to be whole. */
   readonly unchecked: string[];
 }
 
+/** Takes over work that was made elsewhere. Gives the number of instances adopted, by task. */
+export async function adopt(
+  selectors: readonly string[],
+  options: AmendOptions,
+  amender: Amender,
+): Promise<{ adopted: Record<string, number>; refused: Adoption['refused']; toRun: number }> {
+  const { result, layout, toRun } = await amend(
+    selectors,
+    withFirstRecipe(options),
+    amender,
+    async (planned, isChosen) => {
+      if (!planned.recipe.settings.usesUnitDirs)
+        throw new UserError('Only a campaign has products to adopt. Name one with -f.');
+      const adoption = await adoptProducts(planned, isChosen);
+      await amender.ask(uncheckedQuestion(adoption.unchecked));
+      return adoption;
+    },
+  );
+  const unitTasks = result.adopted.map(({ unitTask }) => unitTask);
+  return { adopted: countByTask(layout, unitTasks), refused: result.refused, toRun };
+}
+
+/** Adopting comes before the first run, so there may be no last recipe to go by. It then takes the one that `run` would. */
+function withFirstRecipe(options: AmendOptions): AmendOptions {
+  const isKnown = options.file ?? options.stateDir ?? rememberedRun(process.cwd());
+  return !isKnown && hasEntry('sflow.yaml') ? { ...options, file: ['sflow.yaml'] } : options;
+}
+
 /** Records as finished each instance whose products were made or changed elsewhere, are there and pass their floors. */
-export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
+async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
   const { graph, identities, lists } = layout;
   const judge = new Judge(layout);
   const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
@@ -32,12 +63,12 @@ export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTas
   )) {
     await forEachConcurrently(graph.unitTasksOf(stage).filter(isChosen), async (unitTask) => {
       for (const replica of range(identities.widthOf(unitTask))) {
+        const instance = graph.instance(unitTask, replica);
         try {
-          if (await adoptOne(layout, judge, { unitTask, replica }, adoption.unchecked))
-            adoption.adopted.push({ unitTask, replica });
+          if (await adoptOne(layout, judge, instance, adoption.unchecked)) adoption.adopted.push(instance);
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
-          adoption.refused.push({ unitTask, replica, why: messageOf(error).split('\n')[0]! });
+          adoption.refused.push({ name: instance.name, why: messageOf(error).replace(/\n.*/s, '') });
         }
       }
     });
@@ -109,7 +140,7 @@ async function examine(
 ): Promise<Found | undefined> {
   const { unitTask, replica } = instance;
   const stage = graph.stageOf(unitTask);
-  const checks = checksOf(places, unitTask, replica);
+  const checks = checksOf(places, instance);
   const present = await Promise.all(stage.products.map((_, product) => statIfPresent(checks.paths[product]!)));
   const absent = range(present.length).filter((product) => !present[product]);
   if (present.length > 0 && absent.length === present.length) return undefined;

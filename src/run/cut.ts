@@ -5,20 +5,27 @@ import { toText } from '../expression/index.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
 import { contentsOf } from '../products/contents.ts';
-import { keepGained } from '../products/moving.ts';
+import { keepGained, type Mover } from '../products/moving.ts';
+import type { Trash } from '../products/reclaiming.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { LaunchContext } from './launch/context.ts';
-import type { Office } from './office.ts';
 
 /** Journals a new cut of a split, after removing what the old one left, so that a gather sees chunks of one cut only. */
-export async function cutSplit(office: Office, context: LaunchContext, unitTask: UnitTask): Promise<void> {
-  const { layout, journal, trash, ownership } = office;
+export async function cutSplit(
+  layout: Layout,
+  mover: Mover,
+  trash: Trash,
+  context: LaunchContext,
+  unitTask: UnitTask,
+): Promise<void> {
+  const { journal, ownership } = mover;
   const { graph, places, identities, outputs } = layout;
   const stage = graph.stageOf(unitTask);
   const unit = graph.unitOf(unitTask);
   const split = places.taskOf(stage).replicas!.split!;
-  const text = toText(split.evaluate(context.scopeOf({ unitTask, replica: 0 }, { attempt: 1, cpus: 1 })));
+  const text = toText(split.evaluate(context.scopeOf(graph.instance(unitTask), { attempt: 1, cpus: 1 })));
   const total = /^\d+$/.test(text.trim()) ? Number(text) : 0;
   if (total < 1 || !Number.isSafeInteger(total))
     fail(`A split needs a whole number of at least 1, and this is ${text}.`, split.at);
@@ -39,7 +46,7 @@ export async function cutSplit(office: Office, context: LaunchContext, unitTask:
         output.checkPath();
         const finding = await ownership.examine(output);
         if (finding.is !== 'intact' && finding.is !== 'spoilt') continue;
-        keepGained(office, output, finding.gained);
+        keepGained(mover, output, finding.gained);
         obsolete.add(output.path);
         obsoleteKeys.push((await contentsOf(output.path))?.key ?? 0);
       } else if (stage.rows(replica).gone(name).get(unit) === 0 || life === 'plain') {

@@ -1,35 +1,74 @@
 import { mkdirSync, rmSync } from 'node:fs';
+import { SignalCheck } from '../backends/slurm/signals.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
+import type { Journal } from '../journal/journal.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
+import type { Placement } from '../plan/placement/index.ts';
+import type { Mover } from '../products/moving.ts';
+import type { ForeignPath } from '../products/ownership.ts';
+import { Trash } from '../products/reclaiming.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
+import type { Artifact } from '../recipe/types.ts';
+import { endLeftoverProcesses } from '../runner/records.ts';
+import { runnersDir } from '../runner/runner.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
 import { HOST_UNREACHABLE, NO_MORE_STEPS } from './attempt/causes.ts';
-import { Execution } from './attempt/execution.ts';
+import { type AttemptTools, Execution } from './attempt/execution.ts';
+import { Judge } from './attempt/judge.ts';
+import { Reads } from './attempt/reads.ts';
+import { ResultFiles } from './attempt/result-files.ts';
+import { Starter } from './attempt/start.ts';
+import { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { cutSplit } from './cut.ts';
+import { Executors } from './executors/executors.ts';
+import { GroupRuns } from './executors/group-runs.ts';
 import { Inspections } from './executors/inspections.ts';
-import { hooksOf } from './hooks.ts';
-import type { Office } from './office.ts';
-import { policyOf } from './policy.ts';
-import { cancelInherited } from './recovery/inheritance.ts';
+import type { Hook, Hooks } from './hooks.ts';
+import type { Observer } from './observer.ts';
+import { type PolicyOptions, policyOf } from './policy.ts';
+import { InputWatch } from './reading/watch.ts';
+import { cancelInherited, type Inheritance } from './recovery/inheritance.ts';
 import { recover } from './recovery/recover.ts';
-import { endLeftoverProcesses } from '../runner/records.ts';
-import { runnersDir } from '../runner/runner.ts';
-import { type RunSettings, Session } from './session.ts';
 import { longTimeout } from './timers.ts';
+import { Underway } from './underway.ts';
 
 const CHECKPOINT_MS = 1000;
 /** How often Slurm is asked about an allocation that shows no sign of trouble: its end can be moved, or it can go. */
 const INSPECTION_MS = 60_000;
 
+export interface DriverSettings extends PolicyOptions {
+  readonly id: string;
+  /** The user has agreed that what is not ours may be moved aside. */
+  readonly movesForeign: boolean;
+  readonly placement: Placement | undefined;
+  readonly frozen: ReadonlyMap<Artifact, string>;
+  readonly observer: Observer;
+  readonly hooks: Hooks;
+  readonly watch?: boolean;
+  /** The batch jobs of an earlier driver that this run adopts, and the work that they hold. */
+  readonly inheritance: Inheritance;
+  readonly resumed: readonly UnitTask[];
+}
+
 /** Carries out the scheduler's actions and brings their outcomes back to it, until it says that the run is over. */
 export class Driver {
   readonly scheduler: Scheduler;
-  readonly session: Session;
+  /** What has stood in an attempt's way, by path. */
+  readonly foreign = new Map<string, ForeignPath>();
+  readonly hooks: Hook[] = [];
+  private readonly notice: (message: string) => void;
+  private readonly executors: Executors;
+  private readonly inputs: InputWatch;
+  private readonly mover: Mover;
+  private readonly trash: Trash;
+  private readonly tools: AttemptTools;
+  private runners = 0;
   private readonly aborter = new AbortController();
-  private readonly underway = new Set<Promise<unknown>>();
+  private readonly pending = new Set<Promise<unknown>>();
   private readonly timers = new Set<() => void>();
   private readonly inspections: Inspections;
   /** The first error that is no one task's, which ends the run. */
@@ -39,14 +78,54 @@ export class Driver {
   private beforeFinishing: (() => Promise<boolean>) | undefined;
 
   constructor(
-    private readonly office: Office,
+    private readonly layout: Layout,
+    private readonly journal: Journal,
     demand: Demand,
-    private readonly settings: RunSettings,
+    private readonly settings: DriverSettings,
   ) {
-    this.scheduler = new Scheduler(demand, policyOf(office.layout, settings.placement, settings), settings.resumed);
-    this.session = new Session(office, settings, this.aborter.signal, () => this.scheduler.identitiesChanged());
-    this.session.onInputEdited = () => this.scheduler.halt('edited');
-    this.inspections = new Inspections(this.session.executors, this.scheduler, office.notice, this.aborter.signal);
+    const { recipe, places, ownership } = layout;
+    const { observer: tell, placement, frozen, movesForeign } = settings;
+    const { signal } = this.aborter;
+    const notice = (message: string): void => tell({ type: 'notice', message });
+    const scheduler = new Scheduler(demand, policyOf(layout, placement, settings), settings.resumed);
+    const { survivesOutages } = recipe.settings;
+    const nextRunnerName = (): string => `${settings.id}-${++this.runners}`;
+    const options = { journal, survivesOutages, signal, notice, tell, nextRunnerName };
+    layout.inspector.stopsAtForeign = !movesForeign;
+    this.notice = notice;
+    this.scheduler = scheduler;
+    this.executors = new Executors(recipe, settings.jobs, options, settings.inheritance);
+    this.inspections = new Inspections(this.executors, scheduler, notice, signal);
+    this.inputs = new InputWatch(layout, notice, frozen);
+    this.mover = { journal, ownership, notice };
+    this.trash = new Trash(this.mover);
+
+    const { inputs, mover, trash } = this;
+    const underway = new Underway(layout, this.executors, placement, frozen);
+    const reads = new Reads(layout, notice, () => scheduler.identitiesChanged());
+    const judge = new Judge(layout, inputs);
+    this.tools = {
+      layout,
+      groupRuns: new GroupRuns(places),
+      starter: new Starter(reads, { layout, underway, inputs, mover, trash, movesForeign }),
+      underway,
+      signalCheck: new SignalCheck((why) => notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`)),
+      signal,
+      judge,
+      results: new ResultFiles(places),
+      hooks: this.hooks,
+      verdicts: new VerdictRecorder(layout, mover, judge, trash),
+      tell,
+      onProgress: (attempt, event) => {
+        scheduler[event](attempt);
+        this.pump();
+      },
+      onInputEdited: () => scheduler.halt('edited'),
+      onForeign: (paths) => {
+        for (const foreign of paths) this.foreign.set(foreign.path, foreign);
+      },
+      onSuccess: (attempt, difference) => this.takeUpSuccess(attempt, difference),
+    };
   }
 
   /** How the last allocation that was lost had ended. */
@@ -55,8 +134,7 @@ export class Driver {
   }
 
   async run(): Promise<Ending> {
-    const { journal, layout, notice } = this.office;
-    const { executors } = this.session;
+    const { journal, layout, notice, executors, settings } = this;
     const { timeout } = layout.recipe;
     mkdirSync(runnersDir(journal.stateDir), { recursive: true });
     const intervals = [
@@ -69,7 +147,8 @@ export class Driver {
         this.halt('failed');
       });
     }
-    this.session.hooks = await hooksOf(this.session);
+    const { underway, signal } = this.tools;
+    this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, layout, underway, signal, notice })));
     const watch = this.settings.watch ? await this.watchLists() : undefined;
     const ending = await new Promise<Ending>((resolve) => {
       this.finish = resolve;
@@ -80,7 +159,7 @@ export class Driver {
     this.aborter.abort();
     await watch?.close();
     await this.windUp();
-    return ending === 'done' && (await this.office.inputs.hasMissedEdits()) ? 'edited' : ending;
+    return ending === 'done' && (await this.inputs.hasMissedEdits()) ? 'edited' : ending;
   }
 
   halt(ending: Ending): void {
@@ -91,15 +170,18 @@ export class Driver {
 
   /** Gives back what is held, and leaves nothing of the run that the next would have to settle. */
   private async windUp(): Promise<void> {
-    const { journal } = this.office;
-    const { executors } = this.session;
-    for (const hook of this.session.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
+    const { layout, journal, executors, trash, notice, settings } = this;
+    const { judge, verdicts } = this.tools;
+    for (const hook of this.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
     for (const id of executors.ids) this.track(executors.release(id));
-    while (this.underway.size > 0) await Promise.all(this.underway);
-    if (this.session.hasRunners) await endLeftoverProcesses(`${this.settings.id}-`, 0);
+    while (this.pending.size > 0) await Promise.all(this.pending);
+    if (this.runners > 0) await endLeftoverProcesses(`${this.settings.id}-`, 0);
     if (this.fatal) throw this.fatal.error;
-    if (this.settings.inheritance.size > 0) await cancelInherited(this.office, [...this.settings.inheritance.values()]);
-    if (journal.state.open.size > 0) await recover(this.office, false, { leavesUnsent: true });
+    if (this.settings.inheritance.size > 0) await cancelInherited(journal, [...this.settings.inheritance.values()]);
+    if (journal.state.open.size > 0) {
+      const onLateSuccess = settings.hooks.forRecovery(layout, notice);
+      await recover({ layout, journal, notice, judge, verdicts, trash, onLateSuccess }, false, { leavesUnsent: true });
+    }
     journal.flush();
     rmSync(runnersDir(journal.stateDir), { recursive: true, force: true });
   }
@@ -110,7 +192,7 @@ export class Driver {
       this.scheduler.identitiesChanged();
       this.pump();
     };
-    const watch = await watchLists(this.office, onChange, (error) => this.abort(error));
+    const watch = await watchLists(this.layout, this.notice, onChange, (error) => this.abort(error));
     this.beforeFinishing = watch.check;
     return watch;
   }
@@ -118,7 +200,7 @@ export class Driver {
   private pump(): void {
     if (this.isPumping) return;
     this.isPumping = true;
-    const { journal } = this.office;
+    const { journal } = this;
     try {
       if (journal.full) this.scheduler.halt('disk_full');
       this.scheduler.tick(Date.now() / 1000);
@@ -134,11 +216,12 @@ export class Driver {
   }
 
   private perform(action: Action): void {
-    const { scheduler, session } = this;
+    const { scheduler, tools } = this;
     if (action.type === 'acquire') this.track(this.acquire(action));
-    else if (action.type === 'release') this.track(session.executors.release(action.allocation));
+    else if (action.type === 'release') this.track(this.executors.release(action.allocation));
     else if (action.type === 'start') this.track(this.execute(action.attempt));
-    else if (action.type === 'stop') session.executions.get(action.attempt)?.stop('interrupted', 'the run was stopped');
+    else if (action.type === 'stop')
+      tools.underway.attempts.get(action.attempt)?.stop('interrupted', 'the run was stopped');
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
     else if (action.type === 'reclaim') this.track(this.reclaim(action));
     else if (action.type === 'unbook') this.track(this.unbook(action.booking));
@@ -159,7 +242,7 @@ export class Driver {
   }
 
   private async acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): Promise<void> {
-    const capacity = await this.session.executors.acquire(allocation, backend, nodes);
+    const capacity = await this.executors.acquire(allocation, backend, nodes);
     this.scheduler.tick(Date.now() / 1000);
     if (capacity) this.scheduler.granted(allocation, capacity);
   }
@@ -167,53 +250,48 @@ export class Driver {
   private async reclaim(action: Action & { type: 'reclaim' }): Promise<void> {
     let freed = false;
     try {
-      const { trash, layout } = this.office;
+      const { trash, layout } = this;
       freed = await trash.reclaim(layout.outputs.product(action.unitTask, action.replica, action.product), action.why);
     } catch (error) {
       if (!(error instanceof RecipeError)) throw error;
-      this.office.notice(error.message);
+      this.notice(error.message);
     } finally {
       this.scheduler.reclaimed(action, freed);
     }
   }
 
   private async unbook(booking: Booking): Promise<void> {
-    const { groupRuns, executors } = this.session;
+    const { groupRuns } = this.tools;
     try {
-      await groupRuns.leave(booking, (executor) => executors.holds(executor));
+      await groupRuns.leave(booking, (executor) => this.executors.holds(executor));
     } finally {
       this.scheduler.unbooked(booking);
     }
   }
 
   private async prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): Promise<void> {
-    const { office, session } = this;
+    const { layout } = this;
+    const { underway, verdicts, tell } = this.tools;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(office, session.context(), unitTask);
-      const [missing] =
-        what === 'cut' ? [] : (await office.layout.readInputs(unitTask, session.context().places)).missing;
+      if (what === 'cut') await cutSplit(layout, this.mover, this.trash, underway.context(), unitTask);
+      const [missing] = what === 'cut' ? [] : (await layout.readInputs(unitTask, underway.context().places)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.badInput) throw error;
-      const record = session.recordFailure(
-        { unitTask, replica: 0 },
-        { failure: { cause: 'launch', message: messageOf(error) } },
-      );
-      session.tell({ type: 'ended', name: office.layout.graph.nameOf(unitTask, 0), record });
+      const instance = layout.graph.instance(unitTask);
+      const record = verdicts.recordFailure(instance, { failure: { cause: 'launch', message: messageOf(error) } });
+      tell({ type: 'ended', name: instance.name, record });
     } finally {
       this.scheduler.prepared(unitTask, succeeded);
     }
   }
 
   private async execute(attempt: Attempt): Promise<void> {
-    const { scheduler, session } = this;
-    const execution = new Execution(session, attempt, session.executors.get(attempt.allocation)!, (event) => {
-      scheduler[event](attempt);
-      this.pump();
-    });
-    session.executions.set(attempt, execution);
+    const { scheduler, tools } = this;
+    const execution = new Execution(tools, attempt, this.executors.get(attempt.allocation)!);
+    tools.underway.attempts.set(attempt, execution);
     const outcome = await execution.run().catch((error: unknown) => {
       this.abort(error);
       return 'interrupted' as const;
@@ -223,9 +301,23 @@ export class Driver {
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
     if (outcome === 'lost')
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));
-    for (const hook of session.hooks) hook.ended?.(execution);
-    session.executions.delete(attempt);
+    for (const hook of this.hooks) hook.ended?.(execution);
+    tools.underway.attempts.delete(attempt);
     scheduler.ended(attempt, outcome);
+  }
+
+  /** Between the journal's and the scheduler's hearing of a success. */
+  private async takeUpSuccess({ instance }: Attempt, difference: string | undefined): Promise<void> {
+    const { graph, lists, identities } = this.layout;
+    for (const kind of instance.stage.lists) {
+      lists.checkSharing(kind, (lister) => identities.isCurrent(lister), [instance.unit]);
+      if (kind.children.length === 0) continue;
+      await lists.observe(kind, graph.children(kind, instance.unit));
+      if (lists.missing[0]) throw new RecipeError(lists.missing);
+    }
+    if (difference === undefined) return;
+    this.notice(`Restoring ${instance.name} gave something else (${difference}), so all that stands on it runs again.`);
+    this.scheduler.identitiesChanged();
   }
 
   private abort(error: unknown): void {
@@ -238,10 +330,10 @@ export class Driver {
     const tracked = work
       .catch((error: unknown) => this.abort(error))
       .then(() => {
-        this.underway.delete(tracked);
+        this.pending.delete(tracked);
         this.pump();
       });
-    this.underway.add(tracked);
+    this.pending.add(tracked);
   }
 
   private after(seconds: number, fire: () => void): void {

@@ -28,14 +28,14 @@ export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
 };
 
 /** Why a run stopped short, where no task's failure says it. */
-export function explainEnding(ending: Ending, layout: Layout, { scheduler, session, lastLoss }: Driver): string[] {
+export function explainEnding(ending: Ending, layout: Layout, { scheduler, foreign, lastLoss }: Driver): string[] {
   const { stuck, store } = scheduler;
   const { graph, places, recipe } = layout;
   if (ending === 'disk_full') return [diskFullError("the run's files").message];
   if (ending === 'undelivered') return [`An upload failed, so nothing more was started. ${UNDELIVERED_ADVICE}`];
   if (ending === 'foreign')
     return [
-      ...describeForeign([...session.foreign.values()], 'spflow adopt'),
+      ...describeForeign([...foreign.values()], 'spflow adopt'),
       'Nothing more was started. To go ahead, run again with --yes.',
     ];
   if (ending === 'edited')

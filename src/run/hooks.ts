@@ -1,34 +1,37 @@
-import type { Recipe } from '../recipe/types.ts';
-import type { Failure } from './attempt/causes.ts';
-import type { Execution } from './attempt/execution.ts';
-import type { Session } from './session.ts';
+import type { StartRecord, Verdict } from '../journal/records.ts';
+import type { Instance } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
+import type { LiveAttempt, Underway } from './underway.ts';
 
-/** Something that rides along with a run, and is only loaded when the recipe asks for it. */
+/** What a hook may see of a run. */
+export interface LiveRun {
+  readonly id: string;
+  readonly layout: Layout;
+  readonly underway: Underway;
+  /** Aborted when the run stops. */
+  readonly signal: AbortSignal;
+  notice(message: string): void;
+}
+
+/** How a feature such as uploads or monitors takes part in one run. */
 export interface Hook {
   /** The attempt's script has been started. */
-  started?(execution: Execution): void;
+  started?(live: LiveAttempt, start: StartRecord): void;
   /** It has passed its checks, and its success is not yet recorded. It can still be made a failure. */
-  succeeded?(execution: Execution): Promise<Failure | undefined>;
+  succeeded?(live: LiveAttempt): Promise<Verdict['failure']>;
   /** However it ended. */
-  ended?(execution: Execution): void;
+  ended?(live: LiveAttempt): void;
   /** Nothing more will run, and the allocations are still held. */
   finishing?(): Promise<void>;
+  /** The run's folder is complete. Says whether the run may still count as a success. */
+  finished?(signal: AbortSignal, wasStopped: boolean): Promise<boolean>;
 }
 
-export async function hooksOf(session: Session): Promise<Hook[]> {
-  const { recipe } = session.layout;
-  const hooks: Hook[] = [];
-  if (recipe.tasks.some(({ uploads }) => uploads.length > 0))
-    hooks.push(await (await import('../uploads/uploader.ts')).uploadsOf(session));
-  if (isMonitored(recipe)) hooks.push(new (await import('../monitor/monitoring.ts')).Monitoring(session));
-  return hooks;
-}
+/** Like `Hook.succeeded`, for the attempts of a driver that died before it could record their success. */
+export type LateHook = (instance: Instance, start: StartRecord) => Promise<Verdict['failure']>;
 
-/** Whether the dry-run has any to list, and the end of a run any to wrap up. */
-export function hasHooks(recipe: Recipe): boolean {
-  return recipe.storage.length > 0 || isMonitored(recipe);
-}
-
-function isMonitored(recipe: Recipe): boolean {
-  return recipe.monitor !== undefined || recipe.tasks.some(({ monitor }) => monitor);
+/** The features that the command line adds to runs. */
+export interface Hooks {
+  forRun(run: LiveRun): Promise<Hook[]>;
+  forRecovery(layout: Layout, notice: (message: string) => void): LateHook;
 }

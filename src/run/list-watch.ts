@@ -1,6 +1,6 @@
 import { messageOf, UserError } from '../common/errors.ts';
+import type { Layout } from '../plan/layout.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
-import type { Office } from './office.ts';
 
 export interface ListWatch {
   /** Reads the lists now. Says whether they had changed, and throws if one cannot be used. */
@@ -10,7 +10,8 @@ export interface ListWatch {
 
 /** Takes up units that are added to the root lists during a run. A list that cannot be read leaves the last good one. */
 export async function watchLists(
-  { layout, notice }: Office,
+  layout: Layout,
+  notice: (message: string) => void,
   onChange: () => void,
   onError: (error: unknown) => void,
 ): Promise<ListWatch> {

@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { UserError } from '../common/errors.ts';
+import type { Instance } from '../plan/graph.ts';
 import type { Places } from '../plan/places.ts';
 import type { LogRange } from '../probes/log-lines.ts';
-import type { Instance } from './attempt/judge.ts';
 
 /** Gives `read` the log that speaks for work made elsewhere: what the task's `on_adopt` prints, or else its own. */
 export async function withAdoptionLog<T>(

@@ -4,20 +4,21 @@ import { statIfPresent } from '../common/files.ts';
 import type { EndRecord, StartRecord, Waiver } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
+import type { Instance } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
-import { type Instance, Judge } from './attempt/judge.ts';
-import type { Office } from './office.ts';
+import { Judge } from './attempt/judge.ts';
+import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
 
 /**
  * Records a failed attempt that has been waived as a success. Throws, with the reason, unless all that it made is still
- * as it left it. Without `office`, the success is only recorded in memory.
+ * as it left it. Without `verdicts`, the success is only recorded in memory.
  */
 export async function takeOverAttempt(
   layout: Layout,
   instance: Instance,
   failed: EndRecord,
   waiver: Waiver,
-  office: Office | undefined,
+  verdicts: VerdictRecorder | undefined,
 ): Promise<void> {
   const { graph, history, requirements } = layout;
   const { unitTask, replica } = instance;
@@ -28,7 +29,7 @@ export async function takeOverAttempt(
   await checkProducts(layout, instance, failed);
 
   const log = { path: start.log, from: start.logFrom, prefixed: false };
-  const yielded = await (office?.judge ?? new Judge(layout)).yieldOf(instance, log);
+  const yielded = await new Judge(layout).yieldOf(instance, log);
   const {
     t,
     task,
@@ -50,12 +51,12 @@ export async function takeOverAttempt(
   const again: StartRecord = { ...start, at: Date.now(), takesOver: true };
   const lists = yielded.lists?.map((list) => list()) ?? [];
   history.record(again);
-  if (!office) {
+  if (!verdicts) {
     for (const record of lists) history.record(record);
     history.record({ t, task, kind, unit, replica: suffix, at, identity, ...verdict });
     return;
   }
-  const { record } = await office.verdicts.conclude(again, { ...yielded, verdict }, instance);
+  const { record } = await verdicts.conclude(again, { ...yielded, verdict }, instance);
   if (record.failure) throw new UserError(record.failure.message);
 }
 

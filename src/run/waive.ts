@@ -2,9 +2,11 @@ import { messageOf, UserError } from '../common/errors.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { EndRecord, Waiver } from '../journal/records.ts';
 import { allowanceFor, faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
+import type { Instance } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
-import type { Instance } from './attempt/judge.ts';
-import type { Office } from './office.ts';
+import { Selector } from '../plan/selector.ts';
+import { type Amender, type AmendOptions, amend } from './amend.ts';
+import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { takeOverAttempt } from './take-over.ts';
 
 export interface Waived {
@@ -20,19 +22,39 @@ export interface Waiving {
   readonly refused: { readonly instance: string; readonly why: string }[];
 }
 
-/** Waives what these instances fall short of. The others among them are passed over. Without `office`, nothing is written. */
-export async function waiveInstances(
+export async function waive(
+  selectors: readonly string[],
+  reason: string,
+  options: AmendOptions,
+  amender: Amender,
+): Promise<Waiving & { toRun: number }> {
+  const { result, toRun } = await amend(selectors, options, amender, (layout, _, verdicts) => {
+    const { recipe, graph, identities } = layout;
+    if (!recipe.settings.usesUnitDirs)
+      throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
+    identities.workAll();
+    const chosen = selectors
+      .flatMap((text) => new Selector(text, graph).instances(identities))
+      .map((id) => graph.instanceOf(id));
+    const once = new Map(chosen.map((instance) => [instance.name, instance]));
+    return waiveInstances(layout, [...once.values()], reason, verdicts);
+  });
+  return { ...result, toRun };
+}
+
+/** Waives what these instances fall short of. The others among them are passed over. Without `verdicts`, nothing is written. */
+async function waiveInstances(
   layout: Layout,
   instances: readonly Instance[],
   reason: string,
-  office: Office | undefined,
+  verdicts: VerdictRecorder | undefined,
 ): Promise<Waiving> {
   const waiving: Waiving = { waived: [], refused: [] };
   layout.identities.workAll();
   for (const instance of instances) {
     const name = layout.graph.nameOf(instance.unitTask, instance.replica);
     try {
-      const outcome = await waiveOne(layout, instance, reason, office);
+      const outcome = await waiveOne(layout, instance, reason, verdicts);
       if (outcome) waiving.waived.push({ instance: name, ...outcome });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -48,7 +70,7 @@ async function waiveOne(
   layout: Layout,
   instance: Instance,
   reason: string,
-  office: Office | undefined,
+  verdicts: VerdictRecorder | undefined,
 ): Promise<Omit<Waived, 'instance'> | undefined> {
   const { graph, identities, history, requirements } = layout;
   const { unitTask, replica } = instance;
@@ -83,7 +105,7 @@ async function waiveOne(
     return { shortfalls, runs_again: null };
   }
   try {
-    await takeOverAttempt(layout, instance, { ...verdict, ...findings }, waiver, office);
+    await takeOverAttempt(layout, instance, { ...verdict, ...findings }, waiver, verdicts);
     return { shortfalls, runs_again: null };
   } catch (error) {
     if (!(error instanceof UserError)) throw error;

@@ -1,11 +1,16 @@
 import { basename, resolve } from 'node:path';
+import { range } from '../common/collections.ts';
+import { UserError } from '../common/errors.ts';
 import type { Mapping } from '../expression/index.ts';
 import { flatKey } from '../journal/unit-keys.ts';
+import type { Instance } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
+import type { Placement } from '../plan/placement/index.ts';
 import type { Places } from '../plan/places.ts';
+import { placeholderNodes } from '../recipe/scopes.ts';
 import type { Text, Upload, UploadAll } from '../recipe/types.ts';
-import { isFolderKey, keyOf, withSuffixes } from './keys.ts';
-import type { Instance } from '../run/attempt/judge.ts';
-import type { LaunchContext } from '../run/launch/context.ts';
+import { LaunchContext } from '../run/launch/context.ts';
+import { addressOf, isFolderKey, keyOf, withSuffixes } from './keys.ts';
 
 /** An upload of one instance, with its expressions resolved. */
 export interface PlannedUpload {
@@ -17,14 +22,14 @@ export interface PlannedUpload {
 
 export function planUpload(
   places: Places,
-  { unitTask, replica }: Instance,
+  { unitTask, replica, stage, unit }: Instance,
   upload: Upload,
   scope: Mapping,
 ): PlannedUpload {
-  const { replicas, of } = places.graph.stageOf(unitTask);
+  const { replicas, of } = stage;
   const to = upload.to?.render(scope) ?? '';
   const stem = replicas && !reads(upload.to, 'task', ['name']) ? [places.instanceStem(unitTask, replica)] : [];
-  const id = of.parent && of.units.ids[places.graph.unitOf(unitTask)];
+  const id = of.parent && of.units.ids[unit];
   const namesUnit = [upload.to, isFolderKey(to) ? upload.from : undefined].some((text) =>
     reads(text, 'unit', ['id', 'name']),
   );
@@ -33,8 +38,8 @@ export function planUpload(
     to,
     keyFor(name) {
       // A part of the id, as in `unit.id[:2]`, does not tell units apart.
-      const unit = !id || (namesUnit && name.includes(id)) ? [] : [flatKey(id)];
-      return withSuffixes(keyOf(upload.target.prefix, name), [...stem, ...unit]);
+      const suffix = !id || (namesUnit && name.includes(id)) ? [] : [flatKey(id)];
+      return withSuffixes(keyOf(upload.target.prefix, name), [...stem, ...suffix]);
     },
   };
 }
@@ -44,6 +49,64 @@ export function archiveKey(context: LaunchContext, { target, to }: UploadAll): s
   const given = to?.render(context.withRun(scopes.of())) ?? '';
   const usual = `${recipe.settings.stateDir ? recipe.name : basename(runDir)}.zip`;
   return keyOf(target.prefix, isFolderKey(given) ? given + usual : given);
+}
+
+interface ListedUpload {
+  /** Null for `upload_all`. */
+  readonly task: string | null;
+  readonly from: string;
+  readonly to: string;
+  readonly on_error: string;
+}
+
+/** Of a campaign's task, its first unit stands for all. */
+export function listUploads(
+  { recipe, graph, places, history }: Layout,
+  placement: Placement | undefined,
+): ListedUpload[] {
+  const context = new LaunchContext(places, history, ({ stage, replica }) => {
+    const task = places.taskOf(stage);
+    const { nodes = [0], gpus = [] } = placement?.of(task, replica) ?? {};
+    const hosts = placeholderNodes(task.backend);
+    return { hosts: nodes.flatMap((at) => hosts[at] ?? []), gpus };
+  });
+  const asWritten = ({ target, to }: UploadAll): string =>
+    addressOf(target, [target.prefix.replace(/\/$/, ''), to?.source ?? ''].join(target.prefix && '/'));
+  const listed = graph.declared.flatMap((stage) => {
+    const { uploads, resources } = places.taskOf(stage);
+    const [unit] = uploads.length === 0 ? [] : stage.of.parent ? graph.active(stage.of) : [0];
+    return uploads.flatMap((upload): ListedUpload[] => {
+      const unresolved = {
+        task: stage.name,
+        from: upload.from.source,
+        to: asWritten(upload),
+        on_error: upload.onError,
+      };
+      if (unit === undefined) return [unresolved];
+      const unitTask = graph.unitTask(stage, unit);
+      return range(places.widthOf(unitTask)).map((replica) => {
+        const instance = graph.instance(unitTask, replica);
+        const task = instance.name;
+        try {
+          const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: resources.cpus ?? 1 });
+          const { from, to, keyFor } = planUpload(places, instance, upload, scope);
+          const key = keyFor(isFolderKey(to) ? to + basename(from) : to);
+          return { ...unresolved, task, from, to: addressOf(upload.target, key) };
+        } catch (error) {
+          // Results exist only once their task has run.
+          const waits = [upload.from, upload.to].some((text) =>
+            text?.references.some(({ path }) => path[0] === 'results'),
+          );
+          if (error instanceof UserError && (waits || recipe.settings.usesUnitDirs)) return { ...unresolved, task };
+          throw error;
+        }
+      });
+    });
+  });
+  const all = recipe.uploadAll;
+  if (!all) return listed;
+  const to = addressOf(all.target, archiveKey(context, all));
+  return [...listed, { task: null, from: places.runDir, to, on_error: all.onError }];
 }
 
 function reads(text: Text | undefined, context: string, keys: readonly string[]): boolean {

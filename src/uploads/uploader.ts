@@ -1,27 +1,24 @@
 import { setMaxListeners } from 'node:events';
 import { relative, resolve } from 'node:path';
 import pLimit from 'p-limit';
-import { getOrCreate, range, sum } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
 import { counted } from '../common/words.ts';
 import type { Mapping } from '../expression/index.ts';
-import { instanceName, type StartRecord } from '../journal/records.ts';
-import { suffixOf } from '../plan/stages.ts';
+import { instanceName } from '../journal/records.ts';
+import type { Instance } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
 import type { StorageTarget, Upload, UploadAll } from '../recipe/types.ts';
+import type { Failure } from '../run/attempt/causes.ts';
+import { Undelivered } from '../run/attempt/unsent.ts';
+import type { LaunchContext } from '../run/launch/context.ts';
 import { Bucket, StorageError } from './bucket.ts';
 import { addressOf } from './keys.ts';
-import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from './sources.ts';
-import type { Failure } from '../run/attempt/causes.ts';
-import type { Instance } from '../run/attempt/judge.ts';
-import { Undelivered } from '../run/attempt/unsent.ts';
-import type { Hook } from '../run/hooks.ts';
-import { LaunchContext } from '../run/launch/context.ts';
-import type { Office } from '../run/office.ts';
-import type { Session } from '../run/session.ts';
 import { type OwedUpload, OwedUploads } from './owed.ts';
 import { archiveKey, planUpload } from './plan.ts';
+import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from './sources.ts';
 
 const OBJECTS_AT_ONCE = 8;
 
@@ -34,22 +31,23 @@ export class Uploader {
   private readonly owed: OwedUploads;
 
   constructor(
-    private readonly office: Office,
+    private readonly layout: Layout,
+    private readonly notice: (message: string) => void,
     private readonly signal: AbortSignal,
   ) {
     setMaxListeners(0, signal);
-    this.owed = new OwedUploads(office.journal.stateDir);
+    this.owed = new OwedUploads(layout.history.stateDir);
   }
 
   /** Sends the files that an earlier run went on without. What the storage turns away again stays owed. */
   async sendOwed(): Promise<void> {
-    const { layout, journal, notice } = this.office;
+    const { layout, notice } = this;
     const errors: unknown[] = [];
     let sent = 0;
     await this.limit.map(this.owed.all(), async (owed) => {
       const target = layout.recipe.storage.find(({ name }) => name === owed.target);
       if (!target || !this.isOfFinishedWork(owed)) return this.owed.remove(owed.target, owed.key);
-      const path = resolve(journal.stateDir, owed.path);
+      const path = resolve(layout.history.stateDir, owed.path);
       const stats = await statIfPresent(path);
       if (stats?.size !== owed.size || stats.mtimeMs !== owed.modified) {
         notice(
@@ -73,19 +71,18 @@ export class Uploader {
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
   async sendFilesOf(instance: Instance, context: LaunchContext, scope: Mapping): Promise<Failure | undefined> {
     const { places } = context;
-    const name = places.graph.nameOf(instance.unitTask, instance.replica);
+    const { name } = instance;
     let failure: Failure | undefined;
-    for (const upload of places.taskOf(places.graph.stageOf(instance.unitTask)).uploads) {
+    for (const upload of places.taskOf(instance.stage).uploads) {
       try {
         const sent = await this.sendFiles(instance, upload, context, scope);
-        if (places.recipe.settings.listsInstances) this.office.notice(`Uploaded ${sent} for ${name}.`);
+        if (places.recipe.settings.listsInstances) this.notice(`Uploaded ${sent} for ${name}.`);
       } catch (error) {
         if (this.signal.aborted) return { cause: 'interrupted', message: 'the run was stopped during its upload' };
         const message = `to storage "${upload.target.name}" failed: ${messageOf(error)}`;
         const isOwed = upload.onError !== 'fail' && error instanceof StorageError;
         const later = isOwed ? `\n${places.recipe.settings.stateDir ? 'The next run' : '--resume'} will send it.` : '';
-        if (upload.onError !== 'fail' || failure)
-          this.office.notice(`Warning: the upload of ${name} ${message}${later}`);
+        if (upload.onError !== 'fail' || failure) this.notice(`Warning: the upload of ${name} ${message}${later}`);
         else if (error instanceof StorageError) failure = new Undelivered(`its upload ${message}`);
         else failure = { cause: 'upload', message: `its upload ${message}` };
       }
@@ -99,11 +96,11 @@ export class Uploader {
     try {
       const archive = await zipOf(context.places.runDir, archiveKey(context, upload));
       await this.put(target, archive);
-      this.office.notice(`Uploaded ${context.places.runDir} to ${addressOf(target, archive.key)}.`);
+      this.notice(`Uploaded ${context.places.runDir} to ${addressOf(target, archive.key)}.`);
       return true;
     } catch (error) {
       const what = `upload_all to storage "${target.name}" failed: ${messageOf(error)}`;
-      this.office.notice(`${onError === 'warn' ? 'Warning' : 'Error'}: ${what}`);
+      this.notice(`${onError === 'warn' ? 'Warning' : 'Error'}: ${what}`);
       return onError === 'warn';
     }
   }
@@ -134,84 +131,37 @@ export class Uploader {
     return `${addressOf(target, sources[0]!.key)}${more} (${size})`;
   }
 
-  private owe({ unitTask, replica }: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
-    const { layout, journal } = this.office;
-    const [instance, identity] = [
-      layout.graph.keyOf(unitTask, replica),
-      layout.identities.instanceIdentity(unitTask, replica),
-    ];
-    this.owed.add({
-      instance,
-      identity,
-      target: target.name,
-      key,
-      path: relative(journal.stateDir, path),
-      size,
-      modified,
-    });
+  private owe(instance: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
+    const { identities, history } = this.layout;
+    const identity = identities.instanceIdentity(instance.unitTask, instance.replica);
+    const file = { path: relative(history.stateDir, path), size, modified };
+    this.owed.add({ instance: instance.key, identity, target: target.name, key, ...file });
   }
 
-  private isOfFinishedWork({ instance, identity }: OwedUpload): boolean {
-    const { graph, identities } = this.office.layout;
-    const unitTask = graph.find(instance);
-    if (unitTask === undefined) return false;
-    const { rows } = graph.stageOf(unitTask);
-    const replica = range(identities.widthOf(unitTask)).find(
-      (one) => suffixOf(graph.stageOf(unitTask), one) === instance.replica,
-    );
+  private isOfFinishedWork(owed: OwedUpload): boolean {
+    const { graph, identities } = this.layout;
+    const instance = graph.findInstance(owed.instance, identities);
     return (
-      replica !== undefined &&
-      identities.isInstanceCurrent(unitTask, replica) &&
-      rows(replica).identity.get(graph.unitOf(unitTask)) === identity
+      instance !== undefined &&
+      identities.isInstanceCurrent(instance.unitTask, instance.replica) &&
+      instance.cell('identity') === owed.identity
     );
   }
 
   /** A later task may mean to replace an object; two instances of one task cannot. */
   private claim(target: StorageTarget, key: string, instance: Instance): void {
-    const { graph } = this.office.layout;
     const address = addressOf(target, key);
     const object = `${target.endpointUrl} ${address}`;
-    const { unitTask, replica } = this.writers.get(object) ?? instance;
-    if (unitTask !== instance.unitTask || replica !== instance.replica) {
-      const earlier = graph.nameOf(unitTask, replica);
-      if (graph.stageOf(unitTask) === graph.stageOf(instance.unitTask))
-        throw new UserError(`${earlier} writes ${address} as well`);
-      this.office.notice(
-        `Warning: ${graph.nameOf(instance.unitTask, instance.replica)} replaces ${address} of ${earlier}.`,
-      );
+    const earlier = this.writers.get(object) ?? instance;
+    if (earlier.unitTask !== instance.unitTask || earlier.replica !== instance.replica) {
+      if (earlier.stage === instance.stage) throw new UserError(`${earlier.name} writes ${address} as well`);
+      this.notice(`Warning: ${instance.name} replaces ${address} of ${earlier.name}.`);
     }
-    this.writers.set(object, { unitTask: instance.unitTask, replica: instance.replica });
+    this.writers.set(object, instance);
   }
 
   private async put(target: StorageTarget, { key, open, size }: Source): Promise<void> {
     await getOrCreate(this.buckets, target, () => new Bucket(target)).put(key, open, size, this.signal);
     this.owed.remove(target.name, key);
   }
-}
-
-export async function uploadsOf(session: Session): Promise<Hook> {
-  const uploader = new Uploader(session.office, session.signal);
-  const { graph, places } = session.layout;
-  await uploader.sendOwed();
-  return {
-    async succeeded({ attempt }) {
-      if (places.taskOf(graph.stageOf(attempt.unitTask)).uploads.length === 0) return undefined;
-      const context = session.context();
-      const scope = context.uploadScopeOf(attempt, { attempt: attempt.number, cpus: attempt.grant.cpus });
-      return uploader.sendFilesOf(attempt, context, scope);
-    },
-  };
-}
-
-const lateUploaders = new WeakMap<Office, Uploader>();
-
-/** For an attempt whose driver died before it could record the success. */
-export function uploadLate(office: Office, instance: Instance, start: StartRecord): Promise<Failure | undefined> {
-  const { places, history } = office.layout;
-  const hosts = [{ name: start.host, address: start.host }];
-  const context = new LaunchContext(places, history, () => ({ hosts, gpus: [] }));
-  const scope = context.uploadScopeOf(instance, { attempt: start.attempt, cpus: start.cpus });
-  const uploader = lateUploaders.get(office) ?? new Uploader(office, new AbortController().signal);
-  lateUploaders.set(office, uploader);
-  return uploader.sendFilesOf(instance, context, scope);
 }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { checkedFor } from '../../run/check.ts';
 import type { DetachedRun, DriverMessage } from '../../run/detach.ts';
-import { carryOut } from '../carry-out.ts';
+import { runHere } from '../run-here.ts';
 
 /** The child of `startDetached`. */
 export async function main(): Promise<ExitCode> {
@@ -23,7 +23,7 @@ export async function main(): Promise<ExitCode> {
   };
   try {
     const checked = await checkedFor(request, options);
-    return await carryOut(request, checked, folders, options, { confirm: (questions) => say({ questions }), started });
+    return await runHere(request, checked, folders, options, { confirm: (questions) => say({ questions }), started });
   } finally {
     process.off('disconnect', abandon);
   }

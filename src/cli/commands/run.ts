@@ -1,16 +1,15 @@
 import { ExitCode } from '../../common/errors.ts';
 import { print, printJson, printResult, wantsJson } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
-import type { Proposal } from '../../dry-run/dry-run.ts';
 import { History } from '../../journal/history.ts';
 import { Layout } from '../../plan/layout.ts';
 import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { heedDenies } from '../../remote/guards.ts';
+import { heedDenies, sitePolicyOn } from '../../remote/guards.ts';
 import { type Checked, checkedFor } from '../../run/check.ts';
 import type { Folders } from '../../run/folders.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
-import { propose } from '../propose.ts';
+import { type Proposal, propose } from '../../run/propose.ts';
 
 export async function main(files: string[], given: RunOptions): Promise<ExitCode> {
   if (given.target) return (await import('../../remote/client/launch.ts')).launchThere(given.target, files, given);
@@ -26,7 +25,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   }
   const folders = foldersFor(checked.recipe, options);
   if (options.detach) return detach(request, options, folders);
-  if (!options.dryRun) return (await import('../carry-out.ts')).carryOut(request, checked, folders, options);
+  if (!options.dryRun) return (await import('../run-here.ts')).runHere(request, checked, folders, options);
 
   const proposal = await planOnly(checked, options);
   const { dryRunJson, dryRunText } = await import('../../dry-run/dry-run.ts');
@@ -38,7 +37,7 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
 /** The plan as a dry-run sees it. */
 export async function planOnly(checked: Checked, options: RunOptions): Promise<Proposal> {
   const { stateDir, runDir } = foldersFor(checked.recipe, { ...options, dryRun: true });
-  return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options);
+  return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options, sitePolicyOn);
 }
 
 async function detach(request: RecipeRequest, options: RunOptions, folders: Folders): Promise<ExitCode> {

@@ -2,9 +2,9 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { print, printJson, wantsJson } from '../../common/print.ts';
 import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
-import { Selector } from '../../plan/selector.ts';
-import { waiveInstances } from '../../run/waive.ts';
-import { type AmendOptions, amend } from '../amend.ts';
+import type { AmendOptions } from '../../run/amend.ts';
+import { waive } from '../../run/waive.ts';
+import { amenderFor } from '../amender.ts';
 
 const MOST_LISTED = 20;
 const MOST_CHARACTERS = 1000;
@@ -13,16 +13,7 @@ export async function main(selectors: string[], options: AmendOptions & { reason
   const reason = oneLine(options.reason);
   if (reason === '' || reason.length > MOST_CHARACTERS)
     throw new UserError(`--reason takes a text of up to ${MOST_CHARACTERS} characters, which every report will show.`);
-  const { result, toRun } = await amend(selectors, options, (layout, _, office) => {
-    const { recipe, graph, identities } = layout;
-    if (!recipe.settings.usesUnitDirs)
-      throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
-    identities.workAll();
-    const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(identities));
-    const once = new Map(chosen.map((instance) => [graph.nameOf(instance.unitTask, instance.replica), instance]));
-    return waiveInstances(layout, [...once.values()], reason, office);
-  });
-  const { waived, refused } = result;
+  const { waived, refused, toRun } = await waive(selectors, reason, options, amenderFor(options));
   const exitCode = waived.length === 0 && refused.length > 0 ? ExitCode.badInput : ExitCode.done;
   if (wantsJson(options)) {
     await printJson({ waived, refused, to_run: toRun }, options.query);

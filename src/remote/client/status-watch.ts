@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { execa } from 'execa';
-import { ExitCode, UserError } from '../../common/errors.ts';
+import { ExitCode, STOPPING_SIGNALS, UserError } from '../../common/errors.ts';
 import { type JsonOptions, wantsJson } from '../../common/print.ts';
 import { commandLine, quote } from '../../common/shell.ts';
 import type { CampaignOptions } from '../../run/locate.ts';
-import { canBrowse, STOPPING_SIGNALS } from '../../views/live/terminal.ts';
+import { canBrowse } from '../../views/live/terminal.ts';
 import { installation } from '../installation.ts';
 import { REMOTE_DIR } from '../paths.ts';
 import { isActive } from '../server/launch-records.ts';

@@ -2,15 +2,14 @@ import { inNaturalOrder } from '../../common/words.ts';
 import type { FloorCount } from '../../journal/records.ts';
 import { withoutBraces } from '../../plan/braces.ts';
 import { globOf } from '../../plan/globs.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Completeness } from '../../recipe/types.ts';
-import { temporaryProducts } from '../../schedule/store.ts';
 import type { Checks } from '../../runner/protocol.ts';
+import { temporaryProducts } from '../../schedule/store.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
-export function checksOf(places: Places, unitTask: UnitTask, replica: number): Checks {
-  const stage = places.graph.stageOf(unitTask);
+export function checksOf(places: Places, { unitTask, replica, stage }: Instance): Checks {
   const products = stage.products.map((_, product) => places.productPath(unitTask, replica, product));
   const lists = places.listPathsOf(unitTask);
   const floors = (places.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {

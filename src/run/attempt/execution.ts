@@ -1,373 +1,407 @@
 import { rmSync } from 'node:fs';
-import { CLOCK_MARGIN_MS } from '../../backends/slurm/signals.ts';
+import { CLOCK_MARGIN_MS, type SignalCheck } from '../../backends/slurm/signals.ts';
 import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
-import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
-import { ForeignPathsError } from '../../products/ownership.ts';
+import type { Layout } from '../../plan/layout.ts';
+import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
+import type { Checks, Completion } from '../../runner/protocol.ts';
+import { type Running, runnerOf } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import type { Executor, Slot } from '../executors/executor.ts';
-import { findsHostedProducts, shapeOf } from '../executors/group-runs.ts';
-import { isStreamed, type Prepared, prepareLaunch } from '../launch/launch.ts';
-import { attemptFiles } from '../launch/script.ts';
-import type { Checks, Completion } from '../../runner/protocol.ts';
-import { GRACE_SECONDS, type Running, runnerOf } from '../../runner/runner.ts';
-import type { Session } from '../session.ts';
+import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
+import type { Hook } from '../hooks.ts';
+import { type Prepared, type Way, wayOf } from '../launch/launch.ts';
+import type { Observer } from '../observer.ts';
 import { longTimeout } from '../timers.ts';
+import type { LiveAttempt, Underway } from '../underway.ts';
 import { causeOfLoss, type Failure, takeFailure } from './causes.ts';
 import { checksOf } from './checks.ts';
 import { diagnoseFailure } from './diagnose.ts';
 import { explainFailure } from './explain.ts';
-import type { Judgement } from './judge.ts';
-import { logsOf } from './probe-logs.ts';
-import { clearProducts, makeFolders } from './start.ts';
-import { StreamedOutput } from './streamed-output.ts';
+import { type Judge, type Judgement, logRangeOf } from './judge.ts';
+import { type Launcher, launcherFor, type SentTask } from './launchers.ts';
+import { AttemptProbes } from './probes.ts';
+import type { ResultFiles } from './result-files.ts';
+import type { Starter } from './start.ts';
 import { keepUnsent, Undelivered } from './unsent.ts';
+import type { VerdictRecorder } from './verdict-recorder.ts';
+
+/** What an attempt works with, in the order in which it does. */
+export interface AttemptTools {
+  readonly layout: Layout;
+  readonly groupRuns: GroupRuns;
+  readonly starter: Starter;
+  readonly underway: Underway;
+  readonly signalCheck: SignalCheck;
+  readonly signal: AbortSignal;
+  readonly judge: Judge;
+  readonly results: ResultFiles;
+  readonly hooks: readonly Hook[];
+  readonly verdicts: VerdictRecorder;
+  readonly tell: Observer;
+  /** A service is ready, or a task has ended and left only its verdict to wait for. */
+  onProgress(attempt: Attempt, event: 'ready' | 'vacated'): void;
+  /** No attempt that reads the input could count, so the run has to end. */
+  onInputEdited(): void;
+  onForeign(paths: readonly ForeignPath[]): void;
+  /** The success is in the journal. `difference`: how a restore differed from the work that it was to repeat. */
+  onSuccess(attempt: Attempt, difference: string | undefined): Promise<void>;
+}
+
+interface Sent {
+  readonly launcher: Launcher;
+  readonly start: StartRecord;
+  readonly task: SentTask;
+  /** An attempt of an earlier driver has neither. */
+  readonly prepared?: Prepared;
+  readonly probes?: AttemptProbes;
+}
+
+interface Exited extends Sent {
+  readonly is: 'exited';
+  completion: Completion;
+  /** Its slot is not to be released at the end: it has been already, or holds what the script left running. */
+  keepsSlot: boolean;
+}
+
+type State =
+  | { readonly is: 'waiting' }
+  | { readonly is: 'placed'; readonly launcher: Launcher }
+  /** From here on, the journal must get a verdict. */
+  | { readonly is: 'journaled'; readonly launcher: Launcher; readonly start: StartRecord }
+  | ({ readonly is: 'running' } & Sent)
+  | Exited;
+
+type Launch = { readonly is: 'sent'; readonly sent: Sent } | { readonly is: 'refused'; readonly failure: Failure };
 
 /** One attempt, from the check of what it reads to its verdict. */
-export class Execution {
-  start: StartRecord | undefined;
-  watch: ProbeWatch | undefined;
+export class Execution implements LiveAttempt {
   /** What was said of an attempt that was cut off. */
   lastWords = '';
   private readonly name: string;
-  private slot: Slot | undefined;
-  private prepared: Prepared | undefined;
-  private running: Running | undefined;
-  private output: StreamedOutput | undefined;
+  private state: State = { is: 'waiting' };
   /** The first reason to end it, which later symptoms do not replace. */
   private stoppedFor: Failure | undefined;
-  /** A service's success, which is recorded when it becomes ready. */
-  private readiness: Promise<unknown> | undefined;
-  /** Its slot is not to be released at the end: it has been already, or holds what the script left running. */
-  private keepsSlot = false;
-  private completion: Completion | undefined;
 
   constructor(
-    private readonly session: Session,
+    private readonly tools: AttemptTools,
     readonly attempt: Attempt,
     readonly executor: Executor,
-    private readonly onEvent: (event: 'ready' | 'vacated') => void,
   ) {
-    this.name = session.layout.graph.nameOf(attempt.unitTask, attempt.replica);
+    this.name = attempt.instance.name;
+  }
+
+  get start(): StartRecord | undefined {
+    return 'start' in this.state ? this.state.start : undefined;
+  }
+
+  private get sent(): Sent | undefined {
+    return 'task' in this.state ? this.state : undefined;
+  }
+
+  poke(): void {
+    this.sent?.probes?.watch.poke();
   }
 
   stop(cause: Cause, message: string): void {
     if (this.stoppedFor) return;
     this.stoppedFor = { cause, message };
-    const { output, running } = this;
-    if (output?.stepStatus === 0) return;
-    if (output?.step !== undefined && running) {
-      output.isStopping = true;
-      this.executor.allocation.askToStop?.(output.step);
-      setTimeout(() => running.stop(), GRACE_SECONDS * 1000).unref();
-    } else {
-      running?.stop();
-    }
-    // A step or a job that Slurm keeps waiting has no runner to hear us yet.
-    const runner = this.slot?.runner;
-    if (runner && !runner.place && (runner.channel.isQueued || this.executor.allocation.jobId))
-      runner.channel.abandon();
+    if (this.state.is === 'waiting') return;
+    this.sent?.task.stop();
+    // A step or a job that is kept waiting has no runner to hear us yet.
+    const { place, channel } = this.state.launcher.slot.runner;
+    if (!place && (channel.isQueued || this.executor.allocation.jobId)) channel.abandon();
   }
 
   async run(): Promise<Outcome> {
-    const { session, attempt } = this;
-    const inherited = session.layout.history.state.open.get(this.name);
+    const { tools, attempt } = this;
+    const inherited = tools.layout.history.state.open.get(this.name);
     let judgement: Judgement;
     let isUnsent = false;
     try {
-      if (!inherited && !(findsHostedProducts(session.layout, attempt) && (await session.reads.areIntact(attempt)))) {
+      if (!inherited && !(await tools.starter.reads.areIntact(attempt))) {
         if (attempt.excusable) return 'unread';
         throw new UserError('what it reads keeps disappearing before it can start');
       }
-      judgement = await this.execute(inherited);
-      isUnsent = this.completion?.isUnconfirmed === true && this.canBeJudgedLate;
-      if (!judgement.verdict.failure) session.results.write(attempt, judgement);
-      for (const hook of judgement.verdict.failure ? [] : session.hooks) {
+      const launcher = await this.takeSlot();
+      judgement = await (inherited ? this.adopt(launcher, inherited) : this.launch(launcher));
+      if (!judgement.verdict.failure) tools.results.write(attempt.instance, judgement);
+      for (const hook of judgement.verdict.failure ? [] : tools.hooks) {
         const failure = await hook.succeeded?.(this);
         if (failure) judgement = { verdict: { ...judgement.verdict, failure } };
-        isUnsent ||= (failure?.cause === 'interrupted' || failure instanceof Undelivered) && this.canBeJudgedLate;
+        isUnsent ||= failure?.cause === 'interrupted' || failure instanceof Undelivered;
       }
     } catch (error) {
-      if (error instanceof ForeignPathsError) return this.yieldTo(error);
+      if (error instanceof ForeignPathsError) {
+        tools.onForeign(error.paths);
+        this.releaseSlot();
+        return 'foreign';
+      }
       if (!isTheAttempts(error)) throw error;
       judgement = failed({ cause: isDiskFull(error) ? 'disk_full' : 'launch', message: messageOf(error) });
     }
-    if (this.prepared?.scriptFile) rmSync(this.prepared.scriptFile, { force: true });
-    if (this.prepared?.upstreamFile) rmSync(this.prepared.upstreamFile, { force: true });
-    const outcome = isUnsent ? this.leaveOpen(judgement.verdict.failure!) : await this.conclude(judgement);
-    if (!this.keepsSlot) this.slot?.release();
+    const outcome = this.leaveOpen(judgement.verdict, isUnsent) ?? (await this.conclude(judgement));
+    this.releaseSlot();
     return outcome;
   }
 
-  private async execute(inherited: StartRecord | undefined): Promise<Judgement> {
-    const { session, attempt } = this;
-    const { unitTask, replica, booking, grant } = attempt;
-    const slot = await this.takeSlot();
-    const { runner } = slot;
-    this.slot = slot;
-    if (inherited) {
-      this.start = inherited;
-      // Its group has moved to a new job, which would never speak of it.
-      if (runnerOf(inherited.id) !== runner.name)
-        return failed({ cause: 'lost', message: 'its job ended before this run could follow it' });
-      this.running = runner.follow(inherited.slot ?? 0, inherited.id, grant.memory);
-    }
-    // A job for one task is only submitted with that task.
-    const isUp = (runner.channel.isQueued && !booking) || ((await runner.started) !== undefined && runner.isOpen);
-    if (isUp && booking) await session.groupRuns.settle(booking, slot);
-    if (!inherited && (!isUp || this.stoppedFor)) return failed(this.stoppedFor ?? this.lossOf(runner.stderr));
-    const checks = checksOf(session.layout.places, unitTask, replica);
-    if (!inherited) await this.launch(slot, checks);
-    if (!this.running) return failed(this.stoppedFor!);
-    if (this.stoppedFor) this.running.stop();
-
-    const completion = await this.untilEnded(this.running);
-    this.completion = completion;
-    await this.output?.drained;
-    const start = this.start!;
-    const judgement = await explainFailure(session.office, attempt, start, await this.judge(start, checks, completion));
-    return { ...judgement, verdict: { ...judgement.verdict, ...this.measures() } };
+  private async takeSlot(): Promise<Launcher> {
+    const { attempt, executor, name } = this;
+    const { layout, underway, tell } = this.tools;
+    const { allocation } = executor;
+    const way = wayOf(layout.places, attempt.instance, allocation);
+    const launcher = launcherFor(way, {
+      attempt,
+      allocation,
+      slot: await this.slotFor(way),
+      stream: {
+        prefixedAs: layout.recipe.settings.prefixesLogs ? name : undefined,
+        onLines(lines) {
+          tell({ type: 'output', name, lines });
+          for (const live of underway.attempts.values()) live.poke();
+        },
+        onError: (error) =>
+          this.stop(isDiskFull(error) ? 'disk_full' : 'launch', `its log cannot be written: ${messageOf(error)}`),
+      },
+    });
+    this.state = { is: 'placed', launcher };
+    return launcher;
   }
 
-  private async untilEnded({ began, ended }: Running): Promise<Completion | undefined> {
+  private slotFor(way: Way): Slot | Promise<Slot> {
+    const { attempt, executor, name } = this;
+    if (attempt.booking) return this.tools.groupRuns.slotFor(attempt, executor);
+    if (way !== 'logged') return executor.streamedSlot();
+    return executor.slotFor({
+      name,
+      shape: shapeOf(executor, attempt.grant),
+      timeout: attempt.timeout,
+      isGroup: false,
+    });
+  }
+
+  private releaseSlot(): void {
+    const { state } = this;
+    if (state.is !== 'waiting' && !(state.is === 'exited' && state.keepsSlot)) state.launcher.slot.release();
+  }
+
+  private async untilUp(launcher: Launcher): Promise<boolean> {
+    const { booking } = this.attempt;
+    const isUp = await launcher.isUp();
+    if (isUp && booking) await this.tools.groupRuns.settle(booking, launcher.slot);
+    return isUp;
+  }
+
+  /** Follows a task that an earlier driver sent to a batch job. */
+  private async adopt(launcher: Launcher, start: StartRecord): Promise<Judgement> {
+    const { runner } = launcher.slot;
+    this.state = { is: 'journaled', launcher, start };
+    // Its group has moved to a new job, which would never speak of it.
+    if (runnerOf(start.id) !== runner.name)
+      return failed({ cause: 'lost', message: 'its job ended before this run could follow it' });
+    const running = runner.follow(start.slot ?? 0, start.id, this.attempt.grant.memory);
+    const sent = { launcher, start, task: { running, stop: running.stop } };
+    this.state = { is: 'running', ...sent };
+    await this.untilUp(launcher);
+    return this.follow(sent, checksOf(this.tools.layout.places, this.attempt.instance));
+  }
+
+  private async launch(launcher: Launcher): Promise<Judgement> {
+    const { tools, attempt } = this;
+    const { slot } = launcher;
+    if (!(await this.untilUp(launcher)) || this.stoppedFor)
+      return failed(this.stoppedFor ?? this.lossOf(slot, slot.runner.stderr));
+    const checks = checksOf(tools.layout.places, attempt.instance);
+    const { id, prepared } = await tools.starter.prepare(attempt, this.executor.allocation, slot.runner, checks);
+    try {
+      const launch = await this.send(launcher, id, prepared, checks);
+      return launch.is === 'sent' ? await this.follow(launch.sent, checks) : failed(launch.failure);
+    } finally {
+      for (const path of prepared.temporaryFiles) rmSync(path, { force: true });
+    }
+  }
+
+  private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Launch> {
+    const { tools, attempt } = this;
+    const { slot } = launcher;
+    const { command, cwd: dir, hosts, readiness, failure } = prepared;
+    const read = await tools.starter.lookAtInputs(attempt, prepared);
+    if (!read) {
+      this.stoppedFor ??= { cause: 'edited', message: 'an input has changed since the plan' };
+      tools.onInputEdited();
+      return { is: 'refused', failure: this.stoppedFor };
+    }
+    const { host, job, ...marks } = launcher.placeOf(prepared);
+    const { start, clearProducts } = await tools.starter.record(attempt, { id, host, job, read, ...marks });
+    this.state = { is: 'journaled', launcher, start };
+    const clear = await clearProducts();
+    if (this.stoppedFor) return { is: 'refused', failure: this.stoppedFor };
+
+    const linger = !tools.layout.recipe.settings.endsBackground;
+    const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
+    const task = launcher.send(
+      { id, command, dir, log: start.log, linger, background, clear, checks },
+      start,
+      prepared,
+    );
+    tools.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
+    for (const hook of tools.hooks) hook.started?.(this, start);
+    const recordReady = (): Promise<void> | undefined => (this.stoppedFor ? undefined : this.recordReady(start));
+    const probes =
+      readiness.length + failure.length > 0 ? new AttemptProbes(tools, this, prepared, recordReady) : undefined;
+    const sent = { launcher, start, task, prepared, probes };
+    this.state = { is: 'running', ...sent };
+    return { is: 'sent', sent };
+  }
+
+  /** Waits for the task's end, and judges it. */
+  private async follow(sent: Sent, checks: Checks): Promise<Judgement> {
+    const { launcher, start, task, prepared } = sent;
+    if (this.stoppedFor) task.running.stop();
+    const completion = await this.untilEnded(task.running);
+    const exited = completion && ({ ...sent, is: 'exited', completion, keepsSlot: completion.strays } as const);
+    if (exited) this.state = exited;
+    await task.drained;
+    const bare = await (exited ? this.judge(exited, checks) : this.judgeLoss(sent));
+    const judgement = bare.verdict.failure
+      ? await explainFailure(this.tools.layout, this.attempt.instance, start, bare)
+      : bare;
+    const { seconds, ...where } = launcher.measures(start, completion);
+    // A command that reports its own failures is a client of docker, ssh or kubectl, whose use is not the task's.
+    const use = prepared?.command.failureFile
+      ? { cpuSeconds: undefined }
+      : { peakMemory: task.running.peakMemory || undefined };
+    return { ...judgement, verdict: { ...judgement.verdict, seconds, ...use, ...where } };
+  }
+
+  private untilEnded({ began, ended }: Running): Promise<Completion | undefined> {
     const { timeout } = this.attempt;
     if (!timeout) return ended;
-    const strike = (): void => this.stop('timeout', `timed out after ${formatDuration(timeout)}`);
+    const timeOut = (): void => this.stop('timeout', `timed out after ${formatDuration(timeout)}`);
     let cancel: (() => void) | undefined;
     began.then((at) => {
-      cancel = longTimeout(timeout - Math.max(0, Date.now() - at) / 1000, strike);
+      cancel = longTimeout(timeout - Math.max(0, Date.now() - at) / 1000, timeOut);
     });
     return ended.finally(() => cancel?.());
   }
 
-  /** Where it ran and what it used, however it ended. */
-  private measures(): Verdict {
-    const { place: { host, job, step } = {}, channel } = this.slot!.runner;
-    const { streamed, at } = this.start!;
-    const seconds = this.completion?.seconds ?? (channel.isQueued ? undefined : (Date.now() - at) / 1000);
-    // A command that reports its own failures is a client of docker, ssh or kubectl, whose use is not the task's.
-    const use = this.prepared?.command.failureFile
-      ? { cpuSeconds: undefined }
-      : { peakMemory: this.running!.peakMemory || undefined };
-    return { seconds, ...use, ...(channel.isQueued ? { host, job } : { step: streamed ? undefined : step }) };
+  /** Its runner went away without a word of it. */
+  private async judgeLoss({ launcher: { slot }, start, prepared, probes }: Sent): Promise<Judgement> {
+    await probes?.watch.stop();
+    takeFailure(prepared?.command.failureFile);
+    await this.executor.outlive(slot.runner, start.host);
+    return failed(this.stoppedFor ?? this.lossOf(slot, slot.runner.stderr));
   }
 
-  private takeSlot(): Slot | Promise<Slot> {
-    const { session, attempt, executor } = this;
-    const { unitTask, grant, timeout } = attempt;
-    if (attempt.booking) return session.groupRuns.slotFor(attempt, executor);
-    if (isStreamed(session.layout.places, unitTask, executor.allocation)) return executor.streamedSlot();
-    return executor.slotFor({ name: this.name, shape: shapeOf(executor, grant), timeout, isGroup: false });
-  }
-
-  private async launch(slot: Slot, checks: Checks): Promise<void> {
-    const { session, attempt, executor } = this;
-    const { runner } = slot;
-    const { isQueued } = runner.channel;
-    await session.office.trash.pathsFreed(session.layout.graph.keyOf(attempt.unitTask));
-    makeFolders(session.office, attempt);
-    const id = runner.nextId();
-    const files = attemptFiles(session.office.journal.stateDir, id);
-    const prepared = prepareLaunch(session.layout, session.context(), executor.allocation, attempt, files);
-    const { streamed, step, command, cwd, hosts } = prepared;
-    this.prepared = prepared;
-
-    const read = await session.office.inputs.before(attempt, session.context().places, prepared.scope);
-    if (!read) {
-      this.stoppedFor ??= { cause: 'edited', message: 'an input has changed since the plan' };
-      session.onInputEdited();
-      return;
-    }
-
-    const job = isQueued ? runner.place?.job : streamed && !step ? undefined : executor.allocation.jobId;
-    const host = isQueued ? (runner.place?.host ?? '') : hosts[0]!.name;
-    const placed = {
-      id,
-      host,
-      job,
-      read,
-      streamed: streamed || undefined,
-      ...(isQueued && { queued: true as const, slot: slot.number }),
-    };
-    const clear = await clearProducts(session.office, attempt, placed, {
-      movesForeign: session.settings.movesForeign,
-      onStart: (start) => {
-        this.start = start;
-      },
-    });
-    const start = this.start!;
-    if (this.stoppedFor) return;
-    if (streamed) this.output = this.follow(slot, start, prepared);
-    const linger = !session.layout.recipe.settings.endsBackground && !step;
-    const request = {
-      id,
-      command,
-      dir: cwd,
-      log: streamed ? undefined : start.log,
-      apart: step !== undefined,
-      linger,
-      background: prepared.background && { ...prepared.background, tag: runner.tagOf(slot.number) },
-      clear,
-      checks,
-    };
-    this.running = runner.run(slot.number, request, attempt.grant.memory, slot.isShared && job !== undefined);
-    session.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
-    for (const hook of session.hooks) hook.started?.(this);
-    if (prepared.readiness.length + prepared.failure.length > 0) this.watch = this.probe(start, prepared);
-  }
-
-  private async judge(start: StartRecord, checks: Checks, completion: Completion | undefined): Promise<Judgement> {
-    const { session, attempt, prepared, output } = this;
-    const slot = this.slot!;
-    const { runner } = slot;
-    const last = await (this.stoppedFor || !completion ? this.watch?.stop() : this.watch?.lastCheck());
+  private async judge(exited: Exited, checks: Checks): Promise<Judgement> {
+    const { launcher, start, task, prepared, probes, completion } = exited;
+    const { slot } = launcher;
+    const last = probes && (await (this.stoppedFor ? probes.watch.stop() : probes.watch.lastCheck()));
     const told = takeFailure(prepared?.command.failureFile);
-    if (!completion) {
-      await this.executor.outlive(runner, start.host);
-      return failed(this.stoppedFor ?? this.lossOf(runner.stderr));
-    }
-    this.keepsSlot = completion.strays;
     if (completion.emptyLog) rmSync(start.log, { force: true });
     const scene = {
       start,
       slot,
-      running: this.running!,
-      stepOutput: prepared?.step && output,
+      running: task.running,
+      stepOutput: task.stepOutput,
       stoppedFor: this.stoppedFor,
       probeFailure: last?.failure,
       told: told?.cause === 'lost' && !this.mayBeExcused ? { ...told, cause: 'launch' as const } : told,
-      lossOf: (words: string) => this.lossOf(words),
+      lossOf: (words: string) => this.lossOf(slot, words),
     };
     const status = await diagnoseFailure(scene, completion);
     if (typeof status !== 'number') return { verdict: status };
-    if (status === 0 && prepared?.readiness.length && !this.readiness && !last?.ready) {
-      return failed({ cause: 'probe', message: 'it exited before it was ready' }, { exitCode: 0 });
+    if (status === 0 && !probes?.readiness) {
+      if (prepared?.readiness.length && !last?.ready)
+        return failed({ cause: 'probe', message: 'it exited before it was ready' }, { exitCode: 0 });
+      const doubt = await this.confirmExit(exited);
+      if (doubt) return failed(doubt);
     }
-    const doubt = status === 0 && !this.readiness ? await this.confirmExit(start, slot, completion) : undefined;
-    return doubt ? failed(doubt) : session.office.judge.judge(attempt, start, checks, { ...completion, status });
+    return this.tools.judge.judge(this.attempt.instance, start, checks, { ...completion, status });
   }
 
   /** On Slurm, an exit 0 may be the answer to a signal. Gives the failure if that cannot be ruled out. */
-  private async confirmExit(start: StartRecord, slot: Slot, completion: Completion): Promise<Failure | undefined> {
-    const { session, attempt } = this;
+  private async confirmExit(exited: Exited): Promise<Failure | undefined> {
+    const { tools, attempt } = this;
+    const { launcher, start, completion } = exited;
+    const { slot } = launcher;
     const { runner } = slot;
     const isBatch = runner.channel.isQueued;
     const job = isBatch ? runner.place?.job : start.job;
     if (job === undefined) return undefined;
     // The next task need not wait for the answer. A batch job ends by itself, and its record is needed until then.
-    if (!isBatch && !attempt.booking && !this.keepsSlot) {
+    if (!isBatch && !attempt.booking && !exited.keepsSlot) {
       slot.release();
-      this.keepsSlot = true;
+      exited.keepsSlot = true;
     }
-    this.onEvent('vacated');
+    tools.onProgress(attempt, 'vacated');
     const at = completion.endedAt ?? Date.now();
-    const finding = await session.signalCheck.check({ job, at, isBatch }, () => session.signal.aborted);
+    const finding = await tools.signalCheck.check({ job, at, isBatch }, () => tools.signal.aborted);
     // `scancel --signal` changes no state, and only the runner can tell of it.
     const isTerminated = at + CLOCK_MARGIN_MS > (runner.terminatedAt ?? Number.POSITIVE_INFINITY);
     if (finding.is === 'signalled' || isTerminated) {
       const state = finding.is === 'signalled' ? finding.state : 'being signalled';
-      return this.stoppedFor ?? this.lossOf(`it exited 0 as Slurm job ${job} is ${state}\n${runner.stderr}`);
+      return this.stoppedFor ?? this.lossOf(slot, `it exited 0 as Slurm job ${job} is ${state}\n${runner.stderr}`);
     }
     if (finding.is !== 'unknown') return undefined;
-    this.completion = { ...completion, isUnconfirmed: true };
+    exited.completion = { ...completion, isUnconfirmed: true };
     return { cause: 'interrupted', message: 'Slurm has not confirmed its exit 0' };
   }
 
-  private get canBeJudgedLate(): boolean {
-    return this.session.layout.recipe.settings.survivesOutages && !this.start!.streamed && !this.readiness;
+  private get mayBeExcused(): boolean {
+    return this.attempt.excusable && this.tools.layout.recipe.settings.survivesOutages;
   }
 
-  private yieldTo({ paths }: ForeignPathsError): Outcome {
-    for (const foreign of paths) this.session.foreign.set(foreign.path, foreign);
-    if (this.prepared?.upstreamFile) rmSync(this.prepared.upstreamFile, { force: true });
-    this.slot?.release();
-    return 'foreign';
+  private lossOf({ runner }: Slot, words: string): Failure {
+    this.lastWords = words;
+    return causeOfLoss(this.attempt, { words, runner, running: this.sent?.task.running }, this.mayBeExcused);
   }
 
-  private leaveOpen(failure: Failure): Outcome {
-    const { session, start } = this;
-    keepUnsent(session.office.journal.stateDir, start!.id, this.completion!);
-    if (this.completion?.isUnconfirmed) {
-      session.office.notice(`${this.name} has ended, but ${failure.message}. The next run will ask again.`);
-      return 'interrupted';
-    }
+  /** Leaves to the next run the verdict on a finished task whose files are unsent or whose exit is unconfirmed. */
+  private leaveOpen({ failure }: Verdict, isUnsent: boolean): Outcome | undefined {
+    const { state, name } = this;
+    const { layout, tell } = this.tools;
+    if (!failure || state.is !== 'exited' || !(isUnsent || state.completion.isUnconfirmed)) return undefined;
+    if (!layout.recipe.settings.survivesOutages || state.start.streamed || state.probes?.readiness) return undefined;
+    keepUnsent(layout.history.stateDir, state.start.id, state.completion);
     const isUndelivered = failure instanceof Undelivered;
-    const why = isUndelivered ? `, but ${failure.message}` : '';
-    session.office.notice(`${this.name} has finished${why}. The next run will send its files.`);
+    const message = state.completion.isUnconfirmed
+      ? `${name} has ended, but ${failure.message}. The next run will ask again.`
+      : `${name} has finished${isUndelivered ? `, but ${failure.message}` : ''}. The next run will send its files.`;
+    tell({ type: 'notice', message });
     return isUndelivered ? 'undelivered' : 'interrupted';
   }
 
-  private get mayBeExcused(): boolean {
-    return this.attempt.excusable && this.session.layout.recipe.settings.survivesOutages;
-  }
-
-  private lossOf(words: string): Failure {
-    this.lastWords = words;
-    return causeOfLoss(this.attempt, { words, runner: this.slot!.runner, running: this.running }, this.mayBeExcused);
-  }
-
   private async conclude(judgement: Judgement): Promise<Outcome> {
-    const { session, attempt, start } = this;
+    const { tools, start, name } = this;
     const { failure } = judgement.verdict;
-    await this.readiness;
-
-    if (!start || this.readiness) {
-      const isNews = failure !== undefined && failure.cause !== 'interrupted' && failure.cause !== 'edited';
-      const record = isNews ? session.recordFailure(attempt, judgement.verdict) : undefined;
-      if (start || record) session.tell({ type: 'ended', name: this.name, record, start });
-      return failure?.cause ?? 'succeeded';
+    const probes = this.sent?.probes;
+    await probes?.readiness;
+    if (start && !probes?.readiness) {
+      const record = await this.record(start, judgement);
+      tools.tell({ type: 'ended', name, record, start });
+      return record.failure?.cause ?? 'succeeded';
     }
-    const record = await this.record(start, judgement);
-    session.tell({ type: 'ended', name: this.name, record, start });
-    return record.failure?.cause ?? 'succeeded';
+    const isNews = failure !== undefined && failure.cause !== 'interrupted' && failure.cause !== 'edited';
+    const record = isNews ? tools.verdicts.recordFailure(this.attempt.instance, judgement.verdict) : undefined;
+    if (start || record) tools.tell({ type: 'ended', name, record, start });
+    return failure?.cause ?? 'succeeded';
+  }
+
+  private async recordReady(start: StartRecord): Promise<void> {
+    const { tools, attempt } = this;
+    const yielded = await tools.judge.yieldOf(attempt.instance, logRangeOf(tools.layout, start));
+    const seconds = (Date.now() - start.at) / 1000;
+    await this.record(start, { ...yielded, verdict: { ...yielded.verdict, seconds } });
+    tools.tell({ type: 'ready', start });
+    tools.onProgress(attempt, 'ready');
   }
 
   private async record(start: StartRecord, judgement: Judgement): Promise<EndRecord> {
-    const { record, difference } = await this.session.office.verdicts.conclude(start, judgement, this.attempt);
-    if (!record.failure) await this.session.succeeded(this.attempt, difference);
+    const { record, difference } = await this.tools.verdicts.conclude(start, judgement, this.attempt.instance);
+    if (!record.failure) await this.tools.onSuccess(this.attempt, difference);
     return record;
-  }
-
-  private follow({ runner }: Slot, start: StartRecord, { step }: Prepared): StreamedOutput {
-    const { name } = this;
-    return new StreamedOutput(runner.channel.output!, {
-      endMark: start.id,
-      log: start.log,
-      prefixedAs: this.session.layout.recipe.settings.prefixesLogs ? name : undefined,
-      completionToken: step?.completionToken,
-      onLines: (lines) => this.session.printed(name, lines),
-      onError: (error) =>
-        this.stop(isDiskFull(error) ? 'disk_full' : 'launch', `its log cannot be written: ${messageOf(error)}`),
-    });
-  }
-
-  private probe(start: StartRecord, { readiness, failure, hosts }: Prepared): ProbeWatch {
-    const { session, attempt } = this;
-    const becomeReady = async (): Promise<void> => {
-      const log = logsOf(session, attempt, undefined)[0]!;
-      const yielded = await session.office.judge.yieldOf(attempt, log);
-      const seconds = (Date.now() - start.at) / 1000;
-      await this.record(start, { ...yielded, verdict: { ...yielded.verdict, seconds } });
-      session.tell({ type: 'ready', start });
-      this.onEvent('ready');
-    };
-    return watchProbes({
-      readiness,
-      failure,
-      hosts,
-      dial: this.executor.allocation.dial?.bind(this.executor.allocation, this.name),
-      logsOf: (logger) => logsOf(session, attempt, logger),
-      onTrace: (message) => session.tell({ type: 'trace', name: this.name, message }),
-      onFailure: (reason) => this.stop('probe', reason),
-      onReady: () => {
-        if (this.stoppedFor) return;
-        this.readiness = becomeReady().catch((error: unknown) => {
-          this.readiness = undefined;
-          this.stop('probe', messageOf(error));
-        });
-      },
-    });
   }
 }
 

@@ -1,10 +1,11 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { type FailedLine, instanceName, type StartRecord } from '../../journal/records.ts';
+import type { Instance } from '../../plan/graph.ts';
+import type { Layout } from '../../plan/layout.ts';
 import { tailOf } from '../../probes/reasons.ts';
 import type { Task, Text } from '../../recipe/types.ts';
 import { attemptFiles, PATIENCE_SECONDS } from '../launch/script.ts';
-import type { Office } from '../office.ts';
-import type { Instance, Judgement } from './judge.ts';
+import { type Judgement, logRangeOf } from './judge.ts';
 
 // An attempt's shells add lines to its note: `line HEIGHTS STATUS LINE CALLERS...`, `waiting NAMES` and `killed NAMES`.
 
@@ -13,15 +14,15 @@ const MOST_COMMAND = 200;
 
 /** Adds to a failure the line at which the script failed, or the processes that it left. */
 export async function explainFailure(
-  { layout: { places, graph, recipe }, journal }: Office,
-  { unitTask }: Instance,
+  { places, recipe, history }: Layout,
+  { stage }: Instance,
   start: StartRecord,
   judgement: Judgement,
 ): Promise<Judgement> {
   const { verdict } = judgement;
   const { failure, exitCode = 0 } = verdict;
   if (!failure) return judgement;
-  const note = takeNote(attemptFiles(journal.stateDir, start.id).note);
+  const note = takeNote(attemptFiles(history.stateDir, start.id).note);
   const said = (kind: string): string[] =>
     note.flatMap((line) => (line.startsWith(kind) ? line.slice(kind.length) : []));
   const amended = (change: { message?: string; line?: FailedLine }, code = verdict.exitCode): Judgement => ({
@@ -38,11 +39,11 @@ export async function explainFailure(
     return amended({ message }, 0);
   }
 
-  const task = places.taskOf(graph.stageOf(unitTask));
+  const task = places.taskOf(stage);
   const items = [...task.setup, ...task.script];
   const reports = said('line ').map((text) => text.trim().split(/ +/));
   const heights = reports[0]?.[0]?.split(',').map(Number);
-  const tail = await tailOf({ path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs }, 5);
+  const tail = await tailOf(logRangeOf({ recipe }, start), 5);
   const unset =
     recipe.settings.strictShell &&
     UNSET.exec(tail.findLast((text) => text.includes(`${instanceName(start)}: `) && UNSET.test(text)) ?? '');

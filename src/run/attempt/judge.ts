@@ -5,24 +5,19 @@ import { isWithin } from '../../common/files.ts';
 import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { faultsOf } from '../../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../../plan/globs.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { withoutNumerals } from '../../probes/numerals.ts';
 import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
+import type { Checks, Completion } from '../../runner/protocol.ts';
 import { temporaryProducts } from '../../schedule/store.ts';
 import type { InputWatch } from '../reading/watch.ts';
-import type { Checks, Completion } from '../../runner/protocol.ts';
 import { floorCounts } from './checks.ts';
 import { fullPlace } from './full-disk.ts';
 import { untilVisible } from './made.ts';
-
-export interface Instance {
-  readonly unitTask: UnitTask;
-  readonly replica: number;
-}
 
 export interface Judgement {
   readonly verdict: Verdict;
@@ -96,7 +91,7 @@ export class Judge {
 
     if (!stage.service) failure = (await this.inputs?.after(start)) ?? failure;
 
-    const log = { path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs };
+    const log = logRangeOf(this.layout, start);
     if (completeness?.reasons && (failure || completion.names.length > 0 || faultsOf(verdict).length > 0))
       verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
     if (!failure) {
@@ -186,6 +181,11 @@ export class Judge {
     const found = await findReasons([...new Set(logs.flat())].sort(), reasons!.patterns, part);
     return found.length > 0 ? found : undefined;
   }
+}
+
+/** The part of its log that an attempt writes. */
+export function logRangeOf({ recipe }: Pick<Layout, 'recipe'>, start: StartRecord): LogRange {
+  return { path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs };
 }
 
 function describeExit(status: number): string {

@@ -4,6 +4,7 @@ import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Link } from '../../plan/stages.ts';
 import type { Attempt } from '../../schedule/types.ts';
+import { findsHostedProducts } from '../executors/group-runs.ts';
 
 /** Looks at what an instance is about to read, since a purge can strike at any time in a run of weeks. */
 export class Reads {
@@ -17,8 +18,10 @@ export class Reads {
   ) {}
 
   /** Whatever has gone is journaled. Replicas that start together share one look. */
-  areIntact({ unitTask }: Attempt): Promise<boolean> | true {
-    if (!this.layout.graph.stageOf(unitTask).links.some(({ reads }) => reads.length > 0)) return true;
+  areIntact(attempt: Attempt): Promise<boolean> | boolean {
+    const { unitTask, stage } = attempt.instance;
+    if (!findsHostedProducts(this.layout, attempt)) return false;
+    if (!stage.links.some(({ reads }) => reads.length > 0)) return true;
     return getOrCreate(this.underway, unitTask, () =>
       this.look(unitTask).finally(() => this.underway.delete(unitTask)),
     );

@@ -1,10 +1,12 @@
 // How what a restore made compares with the success that it repeats.
+
 import type { TaskOutline } from '../../journal/outline.ts';
 import type { EndRecord, ListRecord, Stamps, StartRecord, Verdict } from '../../journal/records.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { versionOf } from '../../plan/versions.ts';
 import { haveSameDigest } from '../../products/stamp.ts';
-import type { Instance, Judge } from './judge.ts';
+import type { Judge } from './judge.ts';
 
 interface Restore {
   readonly instance: Instance;

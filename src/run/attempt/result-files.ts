@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { ifPresent, writeWhole } from '../../common/files.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import { jsonText, parseJson } from '../../probes/numerals.ts';
-import type { Instance, Judgement } from './judge.ts';
+import type { Judgement } from './judge.ts';
 
 /** The outputs.json, result.json and results.json of a plain recipe's run folder, as sflow writes them. */
 export class ResultFiles {

@@ -1,71 +1,118 @@
 import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { hasEntry, isWithin } from '../../common/files.ts';
-import type { StartRecord } from '../../journal/records.ts';
+import type { Read, StartRecord } from '../../journal/records.ts';
+import type { Layout } from '../../plan/layout.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
+import type { Mover } from '../../products/moving.ts';
+import type { Trash } from '../../products/reclaiming.ts';
+import type { Checks } from '../../runner/protocol.ts';
+import type { Runner } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Office } from '../office.ts';
+import type { Executor } from '../executors/executor.ts';
+import { type Prepared, prepareLaunch } from '../launch/launch.ts';
+import { attemptFiles } from '../launch/script.ts';
+import type { InputWatch } from '../reading/watch.ts';
+import type { Underway } from '../underway.ts';
+import type { Reads } from './reads.ts';
 
-export type Placed = Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>;
-
-/** Makes the folders that an instance works and logs in. */
-export function makeFolders({ layout: { places } }: Office, { unitTask, replica }: Attempt): void {
-  const dir = places.dirOf(unitTask, replica);
-  const logs = dirname(places.logOf(unitTask, replica));
-  mkdirSync(logs, { recursive: true });
-  if (dirname(logs) !== dir) mkdirSync(dir, { recursive: true });
+export interface StarterTools {
+  readonly layout: Layout;
+  readonly underway: Underway;
+  readonly inputs: InputWatch;
+  readonly mover: Mover;
+  readonly trash: Trash;
+  /** The user has agreed that what is not ours may be moved aside. */
+  readonly movesForeign: boolean;
 }
 
-/**
- * Journals the start of an attempt, then clears its products and sets its finals aside. `onStart` gets the record
- * before anything is moved, since from then on the attempt has to be concluded. Gives what is left for the runner to clear.
- */
-export async function clearProducts(
-  office: Office,
-  attempt: Attempt,
-  placed: Placed,
-  options: { readonly movesForeign: boolean; onStart(start: StartRecord): void },
-): Promise<string[]> {
-  const { journal, layout } = office;
-  const { graph, places, identities } = layout;
-  const { unitTask, replica, grant } = attempt;
-  const stage = graph.stageOf(unitTask);
-  const hasSucceeded = stage.rows(replica).successAt.get(graph.unitOf(unitTask)) !== 0;
-  const onHost = stage.products
-    .flatMap(({ life }, product) => (life === 'local' ? places.productPath(unitTask, replica, product) : []))
-    .filter((path) => path.startsWith(`${places.groupDir(unitTask)}/`));
-  const outputs = layout.outputs.toClear(unitTask, replica);
-  const clearing = await prepareClearing(office, outputs, options.movesForeign);
-  const { stale, finals } = clearing;
-  const log = places.logOf(unitTask, replica);
-  const start: StartRecord = {
-    t: 'start',
-    ...graph.keyOf(unitTask, replica),
-    ...placed,
-    at: Date.now(),
-    attempt: attempt.number,
-    identity: identities.instanceIdentity(unitTask, replica),
-    basis: identities.basisOf(unitTask),
-    sites: places.sitesOf(unitTask, replica),
-    restore: attempt.restore || undefined,
-    checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
-    lastTry: attempt.lastTry || undefined,
-    log,
-    logFrom: openSection(log, attempt, !layout.recipe.settings.prefixesLogs),
-    cpus: grant.cpus,
-    memory: grant.memory || undefined,
-    timeout: attempt.timeout,
-    finals: finals.length > 0 ? finals : undefined,
-  };
-  journal.record(start);
-  options.onStart(start);
-  // Should this machine crash, a lost start record would leave half-made files looking like the earlier success.
-  if (hasSucceeded || stale.length + finals.length > 0) await journal.sync();
-  await clear(clearing);
-  // A product may be the unit's whole folder.
-  if (outputs.some(({ path }) => isWithin(log, path))) makeFolders(office, attempt);
-  journal.flush();
-  return onHost;
+/** What is done on the disk and in the journal before a task is sent, in the order of these methods. */
+export class Starter {
+  constructor(
+    readonly reads: Reads,
+    private readonly tools: StarterTools,
+  ) {}
+
+  /** Makes the attempt's folders and resolves its expressions. */
+  async prepare(
+    attempt: Attempt,
+    allocation: Executor['allocation'],
+    runner: Runner,
+    { paths }: Checks,
+  ): Promise<{ id: string; prepared: Prepared }> {
+    const { layout, underway, trash } = this.tools;
+    await trash.pathsFreed(layout.graph.keyOf(attempt.unitTask));
+    const log = this.makeFolders(attempt);
+    const id = runner.nextId();
+    const files = { ...attemptFiles(layout.history.stateDir, id), log, products: paths };
+    return { id, prepared: prepareLaunch(layout, underway.context(), allocation, attempt, files) };
+  }
+
+  /** Nothing when an input is no longer what the plan saw. */
+  lookAtInputs({ instance }: Attempt, { scope }: Prepared): Promise<Read | undefined> {
+    return this.tools.inputs.before(instance, this.tools.underway.context().places, scope);
+  }
+
+  /**
+   * Journals the start. `clearProducts` then clears the attempt's products and sets its finals aside, and gives those
+   * that are left for the runner to clear.
+   */
+  async record(
+    attempt: Attempt,
+    placed: Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>,
+  ): Promise<{ start: StartRecord; clearProducts(): Promise<string[]> }> {
+    const { layout, mover, movesForeign } = this.tools;
+    const { journal } = mover;
+    const { places, identities } = layout;
+    const { unitTask, replica, grant, instance } = attempt;
+    const hasSucceeded = instance.cell('successAt') !== 0;
+    const onHost = instance.stage.products
+      .flatMap(({ life }, product) => (life === 'local' ? places.productPath(unitTask, replica, product) : []))
+      .filter((path) => path.startsWith(`${places.groupDir(unitTask)}/`));
+    const outputs = layout.outputs.toClear(unitTask, replica);
+    const clearing = await prepareClearing(mover, outputs, movesForeign);
+    const { stale, finals } = clearing;
+    const log = places.logOf(unitTask, replica);
+    const start: StartRecord = {
+      t: 'start',
+      ...instance.key,
+      ...placed,
+      at: Date.now(),
+      attempt: attempt.number,
+      identity: identities.instanceIdentity(unitTask, replica),
+      basis: identities.basisOf(unitTask),
+      sites: places.sitesOf(unitTask, replica),
+      restore: attempt.restore || undefined,
+      checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
+      lastTry: attempt.lastTry || undefined,
+      log,
+      logFrom: openSection(log, attempt, !layout.recipe.settings.prefixesLogs),
+      cpus: grant.cpus,
+      memory: grant.memory || undefined,
+      timeout: attempt.timeout,
+      finals: finals.length > 0 ? finals : undefined,
+    };
+    journal.record(start);
+    const clearProducts = async (): Promise<string[]> => {
+      // Should this machine crash, a lost start record would leave half-made files looking like the earlier success.
+      if (hasSucceeded || stale.length + finals.length > 0) await journal.sync();
+      await clear(clearing);
+      // A product may be the unit's whole folder.
+      if (outputs.some(({ path }) => isWithin(log, path))) this.makeFolders(attempt);
+      journal.flush();
+      return onHost;
+    };
+    return { start, clearProducts };
+  }
+
+  /** Those that an instance works and logs in. Gives the path of its log. */
+  private makeFolders({ unitTask, replica }: Attempt): string {
+    const { places } = this.tools.layout;
+    const [dir, log] = [places.dirOf(unitTask, replica), places.logOf(unitTask, replica)];
+    mkdirSync(dirname(log), { recursive: true });
+    if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });
+    return log;
+  }
 }
 
 /** Attempts share a log. Gives the byte at which this one's output will begin. */

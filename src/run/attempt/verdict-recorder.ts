@@ -2,6 +2,7 @@ import { isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { isWithin, writeWhole } from '../../common/files.ts';
 import {
   type EndRecord,
+  type InstanceKey,
   instanceName,
   type ListRecord,
   type Stamp,
@@ -9,13 +10,14 @@ import {
   type StartRecord,
   type Verdict,
 } from '../../journal/records.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { contentsOf } from '../../products/contents.ts';
 import { discardNew, dropFailed, makeDurable, putBack } from '../../products/finals.ts';
 import type { Mover } from '../../products/moving.ts';
 import type { Output } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
-import type { Instance, Judge, Judgement } from './judge.ts';
+import type { Judge, Judgement } from './judge.ts';
 import { type Ended, linksOf, lookAt, sitesOf, stampsOf, untilVisible, writtenAfter } from './made.ts';
 import { differenceOf, versionAfter } from './restores.ts';
 
@@ -68,6 +70,13 @@ export class VerdictRecorder {
       outputs.filter(({ path }) => !foreign.has(path)),
     );
     return { record: this.end(start, { ...verdict, stamps }) };
+  }
+
+  /** For a failure outside an attempt's own span: before it could start, or after a service was ready. */
+  recordFailure({ unitTask, replica, key }: Instance, verdict: Verdict): EndRecord {
+    const { identities } = this.layout;
+    const identity = identities.instanceIdentity(unitTask, replica);
+    return this.end({ ...key, identity }, { basis: identities.basisOf(unitTask), ...verdict });
   }
 
   private async recordSuccess(
@@ -155,7 +164,7 @@ export class VerdictRecorder {
     return stamps;
   }
 
-  private end(start: StartRecord, rest: Partial<EndRecord>): EndRecord {
+  private end(start: InstanceKey & { identity: number }, rest: Partial<EndRecord>): EndRecord {
     const { task, kind, unit, replica, identity } = start;
     const record: EndRecord = { t: 'end', task, kind, unit, replica, at: Date.now(), identity, ...rest };
     this.mover.journal.record(record);

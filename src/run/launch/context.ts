@@ -2,14 +2,13 @@ import { basename } from 'node:path';
 import { lazyMapping, Mapping, mappingOf, overlay, toText, type Value } from '../../expression/index.ts';
 import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import { recordedResults } from '../../plan/results.ts';
 import { areRelated, suffixOf } from '../../plan/stages.ts';
 import { fail } from '../../recipe/diagnostics.ts';
 import { nodeValue } from '../../recipe/scopes.ts';
 import type { NodeAddress, Text } from '../../recipe/types.ts';
-import type { Instance } from '../attempt/judge.ts';
 import { devicesOf } from './devices.ts';
 
 export interface Whereabouts {
@@ -49,7 +48,7 @@ export class LaunchContext {
 
   /** For `from` and `to` of a task's uploads. */
   uploadScopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
-    const { backend, operator } = this.places.taskOf(this.places.graph.stageOf(instance.unitTask));
+    const { backend, operator } = this.places.taskOf(instance.stage);
     const scope = this.scopeOf(instance, own);
     const nodes = this.whereIs(instance).hosts.map(({ name }) => name);
     const placed = mappingOf({ backend: backend.name, operator: operator.name, assigned_nodes: nodes });
@@ -63,11 +62,8 @@ export class LaunchContext {
     return overlay(mappingOf({ workflow }), scope);
   }
 
-  verdictOf({ unitTask, replica }: Instance): EndRecord | undefined {
-    const { graph } = this.places;
-    return this.history.recordAt<EndRecord>(
-      graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask)),
-    );
+  verdictOf(instance: Instance): EndRecord | undefined {
+    return this.history.recordAt<EndRecord>(instance.cell('successAt'));
   }
 
   private byTask(unitTask: UnitTask, pick: (other: UnitTask) => Value | undefined): Mapping {
@@ -104,7 +100,7 @@ export class LaunchContext {
   private tasksValue(unitTask: UnitTask): Mapping {
     const { places } = this;
     const whole = this.byTask(unitTask, (other) =>
-      places.perReplica(other, (replica) => this.placedValue({ unitTask: other, replica })),
+      places.perReplica(other, (replica) => this.placedValue(places.graph.instance(other, replica))),
     );
     const oneReplica = (name: string): Value | undefined => {
       for (const stage of places.graph.declared.filter(
@@ -113,7 +109,7 @@ export class LaunchContext {
         const other = places.neighbour(unitTask, stage.name);
         for (let replica = 0; other !== undefined && replica < places.widthOf(other); replica++) {
           if (name === `${stage.name}_${suffixOf(stage, replica)}`)
-            return this.placedValue({ unitTask: other, replica });
+            return this.placedValue(places.graph.instance(other, replica));
         }
       }
       return undefined;
@@ -125,7 +121,7 @@ export class LaunchContext {
   }
 
   private placedValue(instance: Instance): Mapping {
-    const { backend, operator, ports } = this.places.taskOf(this.places.graph.stageOf(instance.unitTask));
+    const { backend, operator, ports } = this.places.taskOf(instance.stage);
     const { hosts, gpus } = this.whereIs(instance);
     const [host, port] = [hosts[0]?.address ?? '', ports[0]?.port ?? ''];
     const service = mappingOf({ host, port, url: host && port ? `http://${host}:${port}` : '' });

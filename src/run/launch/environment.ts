@@ -2,13 +2,15 @@ import { join } from 'node:path';
 import type { Host } from '../../backends/types.ts';
 import type { Device } from '../../common/gpu-mask.ts';
 import { type Mapping, toText } from '../../expression/index.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
-import type { Instance } from '../attempt/judge.ts';
 import type { Executor } from '../executors/executor.ts';
 
 export interface Setting {
   readonly allocation: Executor['allocation'];
   readonly hosts: readonly Host[];
+  /** The first of them. */
+  readonly host: Host;
   readonly scope: Mapping;
   /** The names that the script expands. A campaign's task gets only these; a plain recipe's gets all. */
   readonly named: ReadonlySet<string>;
@@ -20,16 +22,16 @@ export interface Setting {
 
 /** What spflow adds to the caller's environment, weakest first. */
 export function environmentOf(places: Places, instance: Instance, setting: Setting): Record<string, string> {
-  const { recipe, graph } = places;
+  const { recipe } = places;
   const { scope, named, gpus } = setting;
-  const task = places.taskOf(graph.stageOf(instance.unitTask));
+  const task = places.taskOf(instance.stage);
   const isWanted = (name: string): boolean => recipe.settings.exportsAll || named.has(name);
   const env: Record<string, string> = {};
   // Without a terminal Python would hold back the very lines that a probe waits for.
   if (!setting.hasTerminal && (recipe.settings.prefixesLogs || task.readiness.length + task.failure.length > 0))
     env.PYTHONUNBUFFERED = process.env.PYTHONUNBUFFERED ?? '1';
   for (const { name } of recipe.artifacts.filter((artifact) => isWanted(artifact.name))) {
-    env[name] = toText(((scope.get('artifacts') as Mapping).get(name) as Mapping).get('path')!);
+    env[name] = artifactPath(scope, name);
   }
   const variables = scope.get('variables') as Mapping;
   const swept = task.replicas?.sweep(instance.replica);
@@ -44,11 +46,15 @@ export function environmentOf(places: Places, instance: Instance, setting: Setti
   return env;
 }
 
+export function artifactPath(scope: Mapping, name: string): string {
+  return toText(((scope.get('artifacts') as Mapping).get(name) as Mapping).get('path')!);
+}
+
 /** Inside a step of its own, those that describe the process are set again for each rank. */
 function reserved(
   places: Places,
   { unitTask, replica }: Instance,
-  { allocation, hosts }: Setting,
+  { allocation, hosts, host }: Setting,
 ): Record<string, string> {
   const { recipe, runDir } = places;
   const dir = places.dirOf(unitTask, replica);
@@ -66,7 +72,7 @@ function reserved(
     SFLOW_BACKEND_NODELIST: allocation.nodeList,
     SFLOW_BACKEND_NUM_NODES: String(allocation.hosts.length),
     SFLOW_BACKEND_STEP_ID: '',
-    SFLOW_TASK_NODE_NAME: hosts[0]!.name,
+    SFLOW_TASK_NODE_NAME: host.name,
     SFLOW_TASK_NODE_INDEX: '0',
     SFLOW_TASK_PROCESS_ID: '0',
     SFLOW_TASK_LOCAL_PROCESS_ID: '0',

@@ -1,11 +1,11 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
-import { type Mapping, toJson, toText } from '../../expression/index.ts';
+import { type Mapping, toJson } from '../../expression/index.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
 import type { Background, Command, Launch, OwnStep } from '../../operators/types.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
@@ -14,7 +14,7 @@ import type { Executor } from '../executors/executor.ts';
 import { wantsOwnStep } from '../policy.ts';
 import { checkResultsAreInert, type LaunchContext } from './context.ts';
 import { devicesOf } from './devices.ts';
-import { environmentOf } from './environment.ts';
+import { artifactPath, environmentOf } from './environment.ts';
 import { mountsOf } from './mounts.ts';
 import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
 import { writeUpstreamFile } from './upstream-file.ts';
@@ -25,27 +25,26 @@ export interface Prepared {
   readonly scope: Mapping;
   readonly cwd: string;
   readonly hosts: readonly Host[];
-  /** Its output passes through the driver, from a runner of its own on this machine. */
-  readonly streamed: boolean;
+  /** The first of them. */
+  readonly host: Host;
   readonly step: OwnStep | undefined;
   readonly readiness: readonly Probe[];
   readonly failure: readonly Probe[];
   readonly background: Background | undefined;
-  readonly scriptFile: string | undefined;
-  readonly upstreamFile: string | undefined;
+  /** To be removed once it has ended. */
+  readonly temporaryFiles: readonly string[];
 }
 
-export function isStreamed(places: Places, unitTask: UnitTask, { jobId }: Executor['allocation']): boolean {
-  return places.recipe.settings.prefixesLogs || (jobId !== undefined && isOwnStep(places, unitTask));
-}
+/** A `logged` task writes its own log. The output of a `streamed` one, or of a `step`, passes through the driver. */
+export type Way = 'logged' | 'streamed' | 'step';
 
-/** As in sflow, the bash and python operators never become a step. */
-function isOwnStep(places: Places, unitTask: UnitTask): boolean {
-  const task = places.taskOf(places.graph.stageOf(unitTask));
-  return (
-    (places.recipe.settings.stepPerTask || wantsOwnStep(task)) &&
-    (task.operator.type === 'srun' || task.operator.type === 'apptainer')
-  );
+export function wayOf(places: Places, { stage }: Instance, { jobId }: Executor['allocation']): Way {
+  const { stepPerTask, prefixesLogs } = places.recipe.settings;
+  const task = places.taskOf(stage);
+  // As in sflow, the bash and python operators never become a step.
+  const canBeStep = jobId !== undefined && (task.operator.type === 'srun' || task.operator.type === 'apptainer');
+  if (canBeStep && (stepPerTask || wantsOwnStep(task))) return 'step';
+  return prefixesLogs ? 'streamed' : 'logged';
 }
 
 export function prepareLaunch(
@@ -54,15 +53,16 @@ export function prepareLaunch(
   allocation: Executor['allocation'],
   attempt: Attempt,
   /** Absent in a rehearsal. */
-  files?: AttemptFiles,
+  files?: AttemptFiles & Pick<Background, 'products' | 'log'>,
 ): Prepared {
   const { places } = context;
-  const { recipe, graph } = places;
-  const { unitTask, replica, grant } = attempt;
-  const stage = graph.stageOf(unitTask);
+  const { recipe } = places;
+  const { instance, grant } = attempt;
+  const { unitTask, replica, stage } = instance;
   const task = places.taskOf(stage);
-  const hosts = grant.hosts.map((host) => allocation.hosts[host]!);
-  const scope = context.scopeOf(attempt, { attempt: attempt.number, cpus: grant.cpus || hosts[0]!.cpus });
+  const hosts = grant.hosts.flatMap((index) => allocation.hosts[index] ?? []);
+  const host = hosts[0]!;
+  const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus });
   const operator = task.operator.resolve(scope);
   const render = (texts: readonly Text[]): string[] => {
     for (const text of texts) checkResultsAreInert(text, scope);
@@ -70,30 +70,29 @@ export function prepareLaunch(
   };
 
   const { jobId } = allocation;
+  const way = wayOf(places, instance, allocation);
   const step =
-    jobId !== undefined && isOwnStep(places, unitTask)
+    jobId !== undefined && way === 'step'
       ? {
           jobId,
           hosts: hosts.map(({ name }) => name),
           cpus: task.resources.cpus && grant.cpus,
           memory: grant.memory || undefined,
-          completionToken: `spflow-end-${randomBytes(6).toString('hex')}`,
+          completionToken: `spflow-end-${randomHex()}`,
         }
       : undefined;
-  const streamed = isStreamed(places, unitTask, allocation);
   const devices = devicesOf(task.backend, grant.gpus);
-  const gpus = streamed || !allocation.assignsGpus ? devices : undefined;
+  const gpus = way !== 'logged' || !allocation.assignsGpus ? devices : undefined;
   const named = layout.findings.get(task)!.reading.shellNames;
   const hasTerminal = operator.type === 'srun' && operator.fields.unbuffered === true;
-  const env = environmentOf(places, attempt, { allocation, hosts, scope, named, gpus, hasTerminal });
+  const env = environmentOf(places, instance, { allocation, hosts, host, scope, named, gpus, hasTerminal });
   const isGather = recipe.settings.usesUnitDirs && !stage.of.parent;
-  const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, attempt) : undefined;
+  const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, instance) : undefined;
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
   const cwd = recipe.settings.usesUnitDirs ? places.dirOf(unitTask, replica) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
-  const artifactPaths = (): string[] =>
-    artifacts.keys().map((name) => toText((artifacts.get(name) as Mapping).get('path')!));
+  const artifactPaths = (): string[] => artifacts.keys().map((name) => artifactPath(scope, name));
   const asked = {
     cpus: task.resources.cpus && grant.cpus,
     memory: grant.memory || undefined,
@@ -104,54 +103,38 @@ export function prepareLaunch(
     podsShareFiles || operator.type === 'apptainer' || operator.type === 'docker_run' || needsOwnStep(operator);
   const rendered = { setup: render(task.setup), script: render(task.script) };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
-  const made = [
-    ...stage.products.map((_, at) => places.productPath(unitTask, replica, at)),
-    ...places.listPathsOf(unitTask),
-  ];
-  const background =
-    recipe.settings.endsBackground && files
-      ? backgroundOf(task, made, places.logOf(unitTask, replica), files.note)
-      : undefined;
-  const command = commandFor(
-    operator,
-    {
-      name: graph.nameOf(unitTask, replica),
-      ...texts,
-      background,
-      shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
-      env,
-      cwd,
-      mounts: mayContain ? mountsOf(places, attempt, artifactPaths()) : [],
-      artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
-      usesGpus: grant.gpus.length > 0,
-      step,
-      site: {
-        backend: task.backend,
-        token: allocation.token,
-        cluster: allocation.cluster,
-        asked,
-        hosts,
-        gpus: devices,
-      },
-      needsCwd: recipe.settings.usesUnitDirs,
-      needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
-      failureFile: join(places.runDir, `.failure-${randomBytes(6).toString('hex')}`),
+  const background = recipe.settings.endsBackground && files ? backgroundOf(task, files) : undefined;
+  const launch: Launch = {
+    name: instance.name,
+    ...texts,
+    background,
+    shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
+    env,
+    cwd,
+    mounts: mayContain ? mountsOf(places, instance, artifactPaths()) : [],
+    artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
+    usesGpus: grant.gpus.length > 0,
+    step,
+    site: {
+      backend: task.backend,
+      token: allocation.token,
+      cluster: allocation.cluster,
+      asked,
+      hosts,
+      gpus: devices,
     },
-    containerCommand,
-  );
+    needsCwd: recipe.settings.usesUnitDirs,
+    needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
+    failureFile: join(places.runDir, `.failure-${randomHex()}`),
+  };
+  const command = commandFor(operator, launch, containerCommand);
   const readiness = task.readiness.map((probe) => probe.resolve(scope));
   const failure = task.failure.map((probe) => probe.resolve(scope));
-  return {
-    command,
-    scope,
-    cwd,
-    hosts,
-    streamed,
-    step,
-    readiness,
-    failure,
-    background,
-    scriptFile: texts.scriptFile,
-    upstreamFile,
-  };
+  const temporaryFiles = [texts.scriptFile, upstreamFile].filter((path) => path !== undefined);
+  return { command, scope, cwd, hosts, host, step, readiness, failure, background, temporaryFiles };
+}
+
+/** Twelve digits, from a pool that Node fills ahead, where `randomBytes` would cost each task a call to OpenSSL. */
+function randomHex(): string {
+  return randomUUID().slice(-12);
 }

@@ -1,10 +1,8 @@
 import { realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-
 import { ifPresent, isWithin } from '../../common/files.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
-import type { Instance } from '../attempt/judge.ts';
 
 /** More folders than this are replaced by those above them, so that a gather over thousands of units needs few. */
 const MOST_FOLDERS = 24;

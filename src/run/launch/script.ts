@@ -23,7 +23,10 @@ export function attemptFiles(stateDir: string, attemptId: string): AttemptFiles 
   return { note: `${stem}.note`, script: `${stem}.script` };
 }
 
-export function backgroundOf(task: Task, products: readonly string[], log: string, note: string): Background {
+export function backgroundOf(
+  task: Task,
+  { products, log, note }: Pick<Background, 'products' | 'log' | 'note'>,
+): Background {
   const isLenient = task.background === 'kill';
   // A service may well be what its script leaves running.
   const patience = task.readiness.length > 0 && !isLenient ? FOREVER_SECONDS : PATIENCE_SECONDS[task.background];

@@ -2,8 +2,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { range } from '../../common/collections.ts';
 import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Identities } from '../../plan/identities.ts';
-import type { Instance } from '../attempt/judge.ts';
 import type { LaunchContext } from './context.ts';
 
 /** Lists, as JSON lines, the instances that a task without `for_each` depends on and that have succeeded. */
@@ -41,8 +41,7 @@ export function writeUpstreamFile(
         products: Object.fromEntries(
           to.products.map(({ name }, product) => [name, places.productPath(other, index, product)]),
         ),
-        results:
-          ((result || outputs.length > 0) && context.verdictOf({ unitTask: other, replica: index })?.results) || {},
+        results: ((result || outputs.length > 0) && context.verdictOf(graph.instance(other, index))?.results) || {},
         lists: Object.fromEntries(lists),
       };
       entries.push({ order: `${to.name}\0${key}`, line: `${JSON.stringify(entry)}\n` });

@@ -5,12 +5,12 @@ import picomatch from 'picomatch';
 import { errorCode } from '../../common/errors.ts';
 import { isWithin, statIfPresent } from '../../common/files.ts';
 import { lazyMapping, type Mapping, overlay, toText } from '../../expression/index.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
 import { ScriptWords, UNCOUNTED } from '../../plan/script-words.ts';
 import { MarkedScopes } from '../../plan/untracked.ts';
 import type { Artifact, Text } from '../../recipe/types.ts';
-import type { Instance } from '../attempt/judge.ts';
 
 /** These prove that a word is no file that the script could open. */
 const NO_FILE = new Set<string | undefined>(['EACCES', 'ELOOP', 'ENAMETOOLONG']);

@@ -8,14 +8,13 @@ import type { Mapping } from '../../expression/index.ts';
 import type { Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import type { Artifact } from '../../recipe/types.ts';
-import type { Instance } from '../attempt/judge.ts';
 import { LaunchContext } from '../launch/context.ts';
 import { type NamedFile, NameFinder, type Names } from './names.ts';
 
@@ -30,8 +29,6 @@ const DECLARED = /^(input|artifact) (.*)$/s;
 
 /** Sees to it that an attempt counts only under what it really read. */
 export class InputWatch {
-  /** The copies of frozen artifacts. Set before the first launch. */
-  frozen: ReadonlyMap<Artifact, string> = new Map();
   private finder: NameFinder | undefined;
   private readonly told = new Set<string>();
   /** The digest that each file had when this run first looked. */
@@ -49,6 +46,8 @@ export class InputWatch {
   constructor(
     private readonly layout: Layout,
     private readonly notice: (message: string) => void,
+    /** The copies of frozen artifacts. */
+    private readonly frozen: ReadonlyMap<Artifact, string> = new Map(),
   ) {}
 
   /**
@@ -164,7 +163,7 @@ export class InputWatch {
         .flatMap((unitTask) =>
           range(places.widthOf(unitTask))
             .filter((replica) => lacks(graph.unitOf(unitTask), replica))
-            .map((replica) => ({ unitTask, replica })),
+            .map((replica) => graph.instance(unitTask, replica)),
         )
         .filter(
           ({ unitTask, replica }) =>

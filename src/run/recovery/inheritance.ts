@@ -2,14 +2,14 @@ import { readdirSync } from 'node:fs';
 import { range } from '../../common/collections.ts';
 import { ifPresent } from '../../common/files.ts';
 import { counted, someOf } from '../../common/words.ts';
+import type { Journal } from '../../journal/journal.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Demand } from '../../plan/demand.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
-import { groupRunName } from '../executors/group-runs.ts';
-import type { Office } from '../office.ts';
 import { readRunnerRecord } from '../../runner/records.ts';
 import { recordPathOf, runnerOf } from '../../runner/runner.ts';
+import { groupRunName } from '../executors/group-runs.ts';
 
 /** A batch job of an earlier driver that is still in the queue. */
 export interface Inherited {
@@ -26,7 +26,7 @@ export interface Inherited {
 /** By the name of the instance or group that each holds. */
 export type Inheritance = Map<string, Inherited>;
 
-export function inherit({ journal }: Office, record: Inherited['record']): Inherited {
+export function inherit(journal: Journal, record: Inherited['record']): Inherited {
   const starts = [...journal.state.open.values()].filter(({ id }) => id.startsWith(`${record.runner}.`));
   const path = recordPathOf(journal.stateDir, record.runner);
   const inbox = ifPresent(`${path}.in`, () => readdirSync(`${path}.in`));
@@ -148,7 +148,7 @@ export function unselectedQuestion(jobs: readonly Inherited[]): string {
 }
 
 /** Cancels inherited jobs and sees them gone. Their attempts are then open and dead, for `recover` to conclude. */
-export async function cancelInherited({ journal }: Office, jobs: readonly Inherited[]): Promise<void> {
+export async function cancelInherited(journal: Journal, jobs: readonly Inherited[]): Promise<void> {
   const { cancelJobs } = await import('../../backends/slurm/cancel.ts');
   await cancelJobs(jobs.map(({ record }) => record.token));
   for (const { record } of jobs) journal.record({ t: 'released', token: record.token });

@@ -8,14 +8,33 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
 import { liveness } from '../../common/processes.ts';
 import { counted, someOf } from '../../common/words.ts';
+import type { Journal } from '../../journal/journal.ts';
 import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
-import { forgetUnsent, readUnsent } from '../attempt/unsent.ts';
-import type { Office } from '../office.ts';
+import type { Layout } from '../../plan/layout.ts';
+import { Trash } from '../../products/reclaiming.ts';
 import { endLeftoverProcesses, readRunnerRecord, recordReader } from '../../runner/records.ts';
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
+import { Judge } from '../attempt/judge.ts';
+import { forgetUnsent, readUnsent } from '../attempt/unsent.ts';
+import { VerdictRecorder } from '../attempt/verdict-recorder.ts';
+import type { Hooks } from '../hooks.ts';
+import { InputWatch } from '../reading/watch.ts';
 import { doubtfulExits } from './confirm-exits.ts';
 import { type Inheritance, inherit } from './inheritance.ts';
-import { concludeLate, endOf } from './late-verdict.ts';
+import { concludeLate, endOf, type LateJudging } from './late-verdict.ts';
+
+export interface Recovery extends LateJudging {
+  readonly journal: Journal;
+  readonly trash: Trash;
+  notice(message: string): void;
+}
+
+export function recoveryOf(layout: Layout, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
+  const mover = { journal, ownership: layout.ownership, notice };
+  const [judge, trash] = [new Judge(layout, new InputWatch(layout, notice)), new Trash(mover)];
+  const verdicts = new VerdictRecorder(layout, mover, judge, trash);
+  return { layout, journal, notice, judge, trash, verdicts, onLateSuccess: hooks.forRecovery(layout, notice) };
+}
 
 /**
  * Settles what a dead driver left: its allocations, its open attempts, and half-done deletions. An attempt's products
@@ -23,11 +42,11 @@ import { concludeLate, endOf } from './late-verdict.ts';
  * that are still in the queue are left running, and given back.
  */
 export async function recover(
-  office: Office,
+  recovery: Recovery,
   assumeDead: boolean,
   { leavesUnsent = false } = {},
 ): Promise<Inheritance> {
-  const { journal, trash } = office;
+  const { journal, trash } = recovery;
   const { state, stateDir } = journal;
   const { run } = state;
   const isUnfinished = run !== undefined && (!run.finished || state.open.size > 0);
@@ -35,8 +54,8 @@ export async function recover(
     isUnfinished &&
     liveness(run.driver) !== 'elsewhere' &&
     (await endLeftoverProcesses(`${run.id}-`, GRACE_SECONDS + 2));
-  const ended = await endAllocations(office, assumeDead);
-  const live = await findLiveJobs(office, assumeDead);
+  const ended = await endAllocations(journal, assumeDead);
+  const live = await findLiveJobs(journal, assumeDead);
 
   const jobsOver = new Map(ended.map((job) => [job, Promise.resolve(true)]));
   const isDead = async ({ id, job, queued }: StartRecord): Promise<boolean> => {
@@ -44,7 +63,7 @@ export async function recover(
     if (assumeDead) return true;
     return job === undefined ? isClearHere : getOrCreate(jobsOver, job, () => isJobOver(job));
   };
-  await concludeOpenAttempts(office, isDead, { leavesUnsent, assumeDead });
+  await concludeOpenAttempts(recovery, isDead, { leavesUnsent, assumeDead });
 
   const folder = runnersDir(stateDir);
   for (const name of ifPresent(folder, () => readdirSync(folder)) ?? []) {
@@ -54,12 +73,12 @@ export async function recover(
   if (!leavesUnsent) forgetUnsent(stateDir);
   await trash.catchUp();
   journal.flush();
-  const jobs = [...state.allocations.values()].map((record) => inherit(office, { ...record, runner: record.runner! }));
+  const jobs = [...state.allocations.values()].map((record) => inherit(journal, { ...record, runner: record.runner! }));
   return new Map(jobs.map((inherited) => [inherited.record.holds!, inherited]));
 }
 
 /** Ends all that was acquired but batch jobs, and gives the Slurm jobs among it. */
-async function endAllocations({ journal }: Office, assumeDead: boolean): Promise<string[]> {
+async function endAllocations(journal: Journal, assumeDead: boolean): Promise<string[]> {
   const held = [...journal.state.allocations.values()].filter(({ runner }) => runner === undefined);
   for (const { token, job, type, whereabouts } of held) {
     if ((await settleOrphan(type, { token, jobId: job, whereabouts })) === 'unknown' && !assumeDead) {
@@ -73,11 +92,11 @@ async function endAllocations({ journal }: Office, assumeDead: boolean): Promise
 
 /** An attempt in a live batch job stays open. Any other that may still be running stops the run. */
 async function concludeOpenAttempts(
-  office: Office,
+  recovery: Recovery,
   isDead: (start: StartRecord) => Promise<boolean>,
   { leavesUnsent, assumeDead }: { leavesUnsent: boolean; assumeDead: boolean },
 ): Promise<void> {
-  const { journal, notice } = office;
+  const { journal, notice } = recovery;
   const { state, stateDir } = journal;
   const recordOf = recordReader(stateDir);
   const unproven: StartRecord[] = [];
@@ -97,8 +116,8 @@ async function concludeOpenAttempts(
     throw unknown(`Slurm does not say whether a signal ended ${counted(unanswered, 'attempt')} of an earlier run`);
   for (const { start, record, completion } of open) {
     if (completion || record.saidBye || (await isDead(start))) {
-      const ended = endOf(office, start, completion !== undefined || record.saidBye);
-      concluded.push(await concludeLate(office, start, doubts.has(start.id) ? undefined : completion, ended));
+      const ended = endOf(journal, start, completion !== undefined || record.saidBye);
+      concluded.push(await concludeLate(recovery, start, doubts.has(start.id) ? undefined : completion, ended));
     } else if (!start.queued) {
       unproven.push(start);
     }
@@ -117,7 +136,7 @@ async function concludeOpenAttempts(
 }
 
 /** The names of the runners whose batch jobs are still in the queue. The other jobs are recorded as released. */
-async function findLiveJobs({ journal }: Office, assumeDead: boolean): Promise<Set<string>> {
+async function findLiveJobs(journal: Journal, assumeDead: boolean): Promise<Set<string>> {
   const hasSaidBye = ({ runner }: AllocationRecord): boolean =>
     readRunnerRecord(recordPathOf(journal.stateDir, runner!)).saidBye;
   const jobs = [...journal.state.allocations.values()];

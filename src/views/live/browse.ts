@@ -1,10 +1,9 @@
 import type { Key } from 'node:readline';
-import { ExitCode } from '../../common/errors.ts';
+import { ExitCode, STOPPING_SIGNALS } from '../../common/errors.ts';
 import { Browser } from './browser.ts';
 import { COMPANION_VARIABLE, type FromBrowser, type ToBrowser } from './browser-process.ts';
 import { Screen } from './screen.ts';
 import { inkFor } from './style.ts';
-import { STOPPING_SIGNALS } from './terminal.ts';
 import { Bell } from './timing.ts';
 import type { Scene, Watcher } from './watcher.ts';
 

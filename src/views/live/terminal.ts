@@ -1,10 +1,6 @@
 import { readFileSync, writeFile } from 'node:fs';
-import { ExitCode } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
 import { parseStat } from '../../common/processes.ts';
-
-/** The signals that ask a command to stop, and its exit code then. */
-export const STOPPING_SIGNALS = { SIGINT: ExitCode.interrupted, SIGTERM: ExitCode.terminated } as const;
 
 /** Whether lines on it can be drawn anew. */
 export function isTerminal(stream: NodeJS.WriteStream): boolean {

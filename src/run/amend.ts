@@ -1,4 +1,3 @@
-import { confirm } from '../common/confirm.ts';
 import { UserError } from '../common/errors.ts';
 import { type JsonOptions, remark } from '../common/print.ts';
 import { History } from '../journal/history.ts';
@@ -9,11 +8,13 @@ import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
 import { requestOf } from '../recipe/request.ts';
-import { rememberRun } from '../run/folders.ts';
-import { type CampaignOptions, locate, withRecipe } from '../run/locate.ts';
-import { type Office, openOffice } from '../run/office.ts';
-import { type Question, reclaimQuestion } from '../run/questions.ts';
-import { recover } from '../run/recovery/recover.ts';
+import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
+import { rememberRun } from './folders.ts';
+import type { Hooks } from './hooks.ts';
+import { type CampaignOptions, locate, withRecipe } from './locate.ts';
+import { type Question, reclaimQuestion } from './questions.ts';
+import { InputWatch } from './reading/watch.ts';
+import { recover, recoveryOf } from './recovery/recover.ts';
 import { runRecordOf, withJournal } from './writing.ts';
 
 export interface AmendOptions extends CampaignOptions, JsonOptions {
@@ -21,21 +22,36 @@ export interface AmendOptions extends CampaignOptions, JsonOptions {
   readonly yes?: boolean;
 }
 
+/** What the command line gives an amendment. */
+export interface Amender {
+  readonly hooks: Hooks;
+  /** Throws unless the user agrees. */
+  ask(questions: readonly Question[]): Promise<void>;
+}
+
+/** A dry-run has no `verdicts`. */
+type Change<T> = (
+  layout: Layout,
+  isChosen: (unitTask: UnitTask) => boolean,
+  verdicts: VerdictRecorder | undefined,
+) => T | Promise<T>;
+
 /** Lets `change` record things about a campaign without running any of it. Gives its result and the work then left. */
 export async function amend<T>(
   selectors: readonly string[],
   options: AmendOptions,
-  change: (layout: Layout, isChosen: (unitTask: UnitTask) => boolean, office: Office | undefined) => T | Promise<T>,
+  { hooks, ask }: Amender,
+  change: Change<T>,
 ): Promise<{ result: T; layout: Layout; toRun: number }> {
   const located = await locate(options);
-  const apply = async (layout: Layout, office?: Office) => {
-    await ask(reclaimQuestion(noLongerKeptIn(layout)), options);
+  const apply = async (layout: Layout, verdicts?: VerdictRecorder) => {
+    await ask(reclaimQuestion(noLongerKeptIn(layout)));
     await observe(layout);
     const chosen = selectors.map((text) => new Selector(text, layout.graph));
     const result = await change(
       layout,
       (unitTask) => chosen.length === 0 || chosen.some((selector) => selector.includes(unitTask)),
-      office,
+      verdicts,
     );
     layout.identities.forget();
     const demand = new Demand(layout.identities);
@@ -52,10 +68,10 @@ export async function amend<T>(
 
   return withJournal(located.stateDir, async (journal) => {
     const layout = await layoutOver(journal);
-    const office = openOffice(layout, journal, remark);
-    await recover(office, false);
-    const outcome = await apply(layout, office);
-    await office.inputs.recordUnrecorded();
+    const recovery = recoveryOf(layout, journal, remark, hooks);
+    await recover(recovery, false);
+    const outcome = await apply(layout, recovery.verdicts);
+    await new InputWatch(layout, remark).recordUnrecorded();
     // Later commands load the recipe as it was last named.
     if (options.file) {
       journal.record(runRecordOf(requestOf(options), layout.recipe, located.stateDir));
@@ -67,14 +83,10 @@ export async function amend<T>(
   });
 }
 
-export async function ask(questions: readonly Question[], { dryRun, yes }: AmendOptions): Promise<void> {
-  if (dryRun) remark(...questions.map(({ text }) => text));
-  else if (questions.length > 0 && !yes) await confirm(questions, 'Nothing was changed.');
-}
-
 /** How many there are of each task, in the order of the recipe. */
 export function countByTask({ graph }: Layout, unitTasks: readonly UnitTask[]): Record<string, number> {
   const counts = new Map(graph.declared.map(({ name }) => [name, 0]));
-  for (const { name } of unitTasks.map((unitTask) => graph.stageOf(unitTask))) counts.set(name, counts.get(name)! + 1);
+  for (const { name } of unitTasks.map((unitTask) => graph.stageOf(unitTask)))
+    counts.set(name, (counts.get(name) ?? 0) + 1);
   return Object.fromEntries([...counts].filter(([, count]) => count > 0));
 }

@@ -1,13 +1,13 @@
 import { isSecretSetting } from '../common/secrets.ts';
-import type { Proposal } from '../dry-run/dry-run.ts';
 import type { Layout } from '../plan/layout.ts';
 import { makePlan } from '../plan/plan.ts';
 import { Workload } from '../plan/workload.ts';
-import { sitePolicyOn } from '../remote/guards.ts';
-import type { Checked } from '../run/check.ts';
-import { choiceOf, type RunOptions } from '../run/options.ts';
-import { unmetPreconditions } from '../run/preconditions.ts';
-import { questionsOf } from '../run/questions.ts';
+import type { Diagnostic, Recipe, Task } from '../recipe/types.ts';
+import type { Checked } from './check.ts';
+import { choiceOf, type RunOptions } from './options.ts';
+import type { Hashed } from './plan-hash.ts';
+import { unmetPreconditions } from './preconditions.ts';
+import { questionsOf } from './questions.ts';
 
 /** Options that change nothing of what runs, or whose effect the plan's hash holds already. */
 const IDLE = new Set(
@@ -16,14 +16,29 @@ const IDLE = new Set(
   ),
 );
 
+/** A plan, with what it would take to carry it out. */
+export interface Proposal extends Hashed {
+  /** How the first instance of each task of a plain recipe would be started. */
+  readonly commands: ReadonlyMap<Task, readonly string[]> | undefined;
+  readonly unmet: readonly Diagnostic[];
+}
+
+/** Throws if the site refuses the recipe, and gives its warnings. */
+export type SitePolicy = (recipe: Recipe) => Promise<string[]>;
+
 /** The plan that a dry-run shows and a run carries out. */
-export async function propose(layout: Layout, checked: Checked, options: RunOptions): Promise<Proposal> {
+export async function propose(
+  layout: Layout,
+  checked: Checked,
+  options: RunOptions,
+  sitePolicyOn: SitePolicy,
+): Promise<Proposal> {
   const plan = await makePlan(layout, choiceOf(options));
   const workload = new Workload(plan.demand);
   // A finished campaign needs none of what it was made with.
   const unmet = [...(workload.total > 0 ? checked.unmet : []), ...(await unmetPreconditions(layout, workload))];
   const commands =
-    checked.placement && (await import('../run/launch/rehearsal.ts')).rehearseLaunches(layout, checked.placement);
+    checked.placement && (await import('./launch/rehearsal.ts')).rehearseLaunches(layout, checked.placement);
   return {
     plan,
     workload,

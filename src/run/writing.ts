@@ -8,7 +8,7 @@ import type { RunRecord } from '../journal/records.ts';
 import { namesOf, seal } from '../journal/sealed-settings.ts';
 import { setsSecret } from '../recipe/secret-variables.ts';
 import type { Recipe, RecipeRequest } from '../recipe/types.ts';
-import { liveDriver } from '../run/recovery/stopping.ts';
+import { liveDriver } from './recovery/stopping.ts';
 
 /** Holds the lease while `work` runs. If it fails, what it recorded without flushing is dropped. */
 export async function withJournal<T>(stateDir: string, work: (journal: Journal) => Promise<T>): Promise<T> {

@@ -1,0 +1,32 @@
+import type { Recipe } from '../recipe/types.ts';
+import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
+
+const loadUploads = () => import('../uploads/hooks.ts');
+
+/** Monitors and uploads. Each is loaded only for a recipe that has it. */
+export const HOOKS: Hooks = {
+  async forRun(run) {
+    const { recipe } = run.layout;
+    const { uploadAll } = recipe;
+    const hooks: Hook[] = [];
+    if (recipe.tasks.some(({ uploads }) => uploads.length > 0)) hooks.push(await (await loadUploads()).uploadHook(run));
+    if (isMonitored(recipe)) hooks.push(new (await import('../monitor/monitoring.ts')).Monitoring(run));
+    // Last, so that the archive holds the monitor's reports.
+    if (uploadAll)
+      hooks.push({ finished: async (...how) => (await loadUploads()).uploadRunFolder(run, uploadAll, ...how) });
+    return hooks;
+  },
+
+  forRecovery(layout, notice) {
+    let upload: LateHook | undefined;
+    return async (instance, start) => {
+      if (layout.places.taskOf(instance.stage).uploads.length === 0) return undefined;
+      upload ??= (await loadUploads()).lateUploadHook(layout, notice);
+      return upload(instance, start);
+    };
+  },
+};
+
+function isMonitored(recipe: Recipe): boolean {
+  return recipe.monitor !== undefined || recipe.tasks.some(({ monitor }) => monitor);
+}

@@ -1,0 +1,36 @@
+import { describeMonitor } from '../monitor/watched.ts';
+import type { Layout } from '../plan/layout.ts';
+import type { Placement } from '../plan/placement/index.ts';
+import { listUploads } from '../uploads/plan.ts';
+
+export interface PlannedHooks {
+  readonly json: object;
+  readonly sections: readonly (readonly [title: string, lines: readonly string[]])[];
+}
+
+/** The uploads and monitors of a dry-run. It reads the environment and the AWS profile files, and calls nobody. */
+export async function plannedHooks(layout: Layout, placement: Placement | undefined): Promise<PlannedHooks> {
+  const { recipe } = layout;
+  const uploads = listUploads(layout, placement);
+  const credentials = uploads.length > 0 ? await (await import('../uploads/credentials.ts')).findCredentials() : null;
+  const owners = [
+    { task: null, monitor: recipe.monitor, backends: recipe.tasks.map(({ backend }) => backend) },
+    ...recipe.tasks.map(({ name, monitor, backend }) => ({ task: name, monitor, backends: [backend] })),
+  ];
+  const monitors = owners.flatMap(({ task, monitor, backends }) =>
+    monitor ? [{ task, description: describeMonitor(monitor, backends) }] : [],
+  );
+  return {
+    json: { uploads, s3_credentials: credentials, monitors },
+    sections: [
+      [
+        'Uploads:',
+        uploads.map(
+          ({ task, from, to, on_error }) => `${task ?? 'upload_all'}: ${from} -> ${to} (on error: ${on_error})`,
+        ),
+      ],
+      ['S3 credentials, not tried against a server:', credentials ? [credentials.description] : []],
+      ['Monitors:', monitors.map(({ task, description }) => `${task ?? 'the workflow'}: ${description}`)],
+    ],
+  };
+}

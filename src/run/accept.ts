@@ -1,0 +1,30 @@
+import { acceptEdits } from '../plan/accept.ts';
+import { Demand } from '../plan/demand.ts';
+import { changesOf, describeChange } from '../plan/reasons.ts';
+import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
+
+export interface Acceptance {
+  /** By task, what had changed, and for how many units that is now taken as harmless. */
+  readonly changes: ReadonlyMap<string, readonly string[]>;
+  readonly accepted: Record<string, number>;
+  /** Finished instances that must run again all the same. */
+  readonly overtaken: number;
+  readonly toRun: number;
+}
+
+export async function accept(
+  selectors: readonly string[],
+  options: AmendOptions,
+  amender: Amender,
+): Promise<Acceptance> {
+  const { result, toRun } = await amend(selectors, options, amender, (layout, isChosen) => {
+    const planned = { demand: new Demand(layout.identities), history: layout.history };
+    layout.identities.workAll();
+    const changes = new Map(
+      layout.graph.stages.map((stage) => [stage.name, changesOf(planned, stage).map(describeChange)]),
+    );
+    const { accepted, overtaken } = acceptEdits(layout, isChosen);
+    return { changes, overtaken, accepted: countByTask(layout, accepted) };
+  });
+  return { ...result, toRun };
+}

@@ -1,0 +1,108 @@
+import type { StartRecord, Verdict } from '../../journal/records.ts';
+import type { Completion, Request } from '../../runner/protocol.ts';
+import { GRACE_SECONDS, type Running } from '../../runner/runner.ts';
+import type { Attempt } from '../../schedule/types.ts';
+import type { Executor, Slot } from '../executors/executor.ts';
+import type { Prepared, Way } from '../launch/launch.ts';
+import { StreamedOutput, type StreamOptions } from './streamed-output.ts';
+
+/** A task that a runner has. */
+export interface SentTask {
+  readonly running: Running;
+  /** Once what it printed is in its log, if that passes through the driver. */
+  readonly drained?: Promise<unknown>;
+  /** What its ranks and srun said, if it is a step of its own. */
+  readonly stepOutput?: StreamedOutput;
+  stop(): void;
+}
+
+export interface LaunchSite {
+  readonly attempt: Attempt;
+  readonly allocation: Executor['allocation'];
+  readonly slot: Slot;
+  readonly stream: Pick<StreamOptions, 'prefixedAs' | 'onLines' | 'onError'>;
+}
+
+/** One of the ways to start a task in a runner's slot. */
+export interface Launcher<Sent extends SentTask = SentTask> {
+  readonly slot: Slot;
+  /** Whether the runner can be sent a task. */
+  isUp(): Promise<boolean> | true;
+  /** Where the task runs, for its start record. */
+  placeOf(prepared: Prepared): Pick<StartRecord, 'host' | 'job' | 'streamed' | 'queued' | 'slot'>;
+  send(request: Request, start: StartRecord, prepared: Prepared): Sent;
+  /** How long and where it ran, for its end record. */
+  measures(start: StartRecord, completion: Completion | undefined): Verdict;
+}
+
+export function launcherFor(way: Way, site: LaunchSite): Launcher {
+  if (site.slot.runner.channel.isQueued) return inOwnJob(site);
+  return way === 'logged' ? logged(site) : way === 'streamed' ? streamed(site) : inOwnStep(site);
+}
+
+/** The runner forks the task on its node, and the task writes its own log. */
+function logged({ attempt, allocation, slot }: LaunchSite): Launcher {
+  const { runner } = slot;
+  return {
+    slot,
+    isUp: () => runner.started.then((place) => place !== undefined && runner.isOpen),
+    placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId }),
+    send(request, { job }) {
+      const running = runner.run(slot.number, request, attempt.grant.memory, slot.isShared && job !== undefined);
+      return { running, stop: running.stop };
+    },
+    measures: (start, completion) => ({
+      seconds: completion?.seconds ?? (Date.now() - start.at) / 1000,
+      step: start.streamed ? undefined : runner.place?.step,
+    }),
+  };
+}
+
+/** The runner is a batch job for this task, or for its group. */
+function inOwnJob(site: LaunchSite): Launcher {
+  const { attempt, slot } = site;
+  const { runner } = slot;
+  const base = logged(site);
+  return {
+    ...base,
+    // A job for one task is only submitted with that task.
+    isUp: attempt.booking ? base.isUp : () => true,
+    placeOf: () => ({ host: runner.place?.host ?? '', job: runner.place?.job, queued: true, slot: slot.number }),
+    measures: (_, completion) => ({ seconds: completion?.seconds, host: runner.place?.host, job: runner.place?.job }),
+  };
+}
+
+/** The task has a runner of its own on this machine, and the driver writes its log. */
+function streamed(site: LaunchSite): Launcher<SentTask & { readonly output: StreamedOutput }> {
+  const base = logged(site);
+  return {
+    ...base,
+    placeOf: ({ host }) => ({ host: host.name, streamed: true }),
+    send(request, start, prepared) {
+      const options = { endMark: start.id, log: start.log, completionToken: prepared.step?.completionToken };
+      const output = new StreamedOutput(site.slot.runner.channel.output!, { ...site.stream, ...options });
+      return { ...base.send({ ...request, log: undefined }, start, prepared), output, drained: output.drained };
+    },
+  };
+}
+
+/** As `streamed`, and the runner's command starts a step in the allocation. */
+function inOwnStep(site: LaunchSite): Launcher {
+  const { allocation } = site;
+  const base = streamed(site);
+  return {
+    ...base,
+    placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId, streamed: true }),
+    send(request, start, prepared) {
+      const { running, output, drained } = base.send({ ...request, apart: true, linger: false }, start, prepared);
+      const stop = (): void => {
+        if (output.stepStatus === 0) return;
+        if (output.step === undefined) return running.stop();
+        output.isStopping = true;
+        allocation.askToStop?.(output.step);
+        setTimeout(running.stop, GRACE_SECONDS * 1000).unref();
+      };
+      return { running, drained, stepOutput: output, stop };
+    },
+  };
+}

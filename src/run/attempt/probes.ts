@@ -1,0 +1,68 @@
+import { range } from '../../common/collections.ts';
+import { messageOf } from '../../common/errors.ts';
+import type { StartRecord } from '../../journal/records.ts';
+import type { Instance } from '../../plan/graph.ts';
+import type { Layout } from '../../plan/layout.ts';
+import type { LogRange } from '../../probes/log-lines.ts';
+import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
+import type { Prepared } from '../launch/launch.ts';
+import type { Observer } from '../observer.ts';
+import type { LiveAttempt, Underway } from '../underway.ts';
+import { logRangeOf } from './judge.ts';
+
+/** The readiness and failure probes of a running attempt. */
+export class AttemptProbes {
+  readonly watch: ProbeWatch;
+  /** A service's success, which is recorded when it becomes ready. */
+  readiness: Promise<void> | undefined;
+
+  /** `recordReady` gives nothing for an attempt that is being stopped. */
+  constructor(
+    { layout, underway, tell }: { readonly layout: Layout; readonly underway: Underway; readonly tell: Observer },
+    live: LiveAttempt,
+    { readiness, failure, hosts }: Prepared,
+    recordReady: () => Promise<void> | undefined,
+  ) {
+    const { instance } = live.attempt;
+    const { allocation } = live.executor;
+    const { name } = instance;
+    const logsOf = (logger: string | undefined): LogRange[] =>
+      loggersOf(layout, instance, logger).flatMap((other) => {
+        const running = underway.attemptOf(other);
+        const start = running ? running.start : startOfSuccess(layout, other);
+        return start ? logRangeOf(layout, start) : [];
+      });
+    this.watch = watchProbes({
+      readiness,
+      failure,
+      hosts,
+      dial: allocation.dial?.bind(allocation, name),
+      logsOf,
+      onTrace: (message) => tell({ type: 'trace', name, message }),
+      onFailure: (reason) => live.stop('probe', reason),
+      onReady: () => {
+        this.readiness ??= recordReady()?.catch((error: unknown) => {
+          this.readiness = undefined;
+          live.stop('probe', messageOf(error));
+        });
+      },
+    });
+  }
+}
+
+/** Whose logs a probe watches: the task's own, unless `logger` names a task or one of its replicas. */
+function loggersOf({ graph, places }: Layout, own: Instance, logger: string | undefined): Instance[] {
+  if (logger === undefined) return [own];
+  const stage = graph.stageNamed(logger) ?? graph.declared.find(({ name }) => logger.startsWith(`${name}_`));
+  if (!stage) return [own];
+  const unitTask = places.neighbour(own.unitTask, stage.name);
+  if (unitTask === undefined) return [];
+  return range(places.widthOf(unitTask))
+    .filter((replica) => logger === stage.name || logger === places.instanceStem(unitTask, replica))
+    .map((replica) => graph.instance(unitTask, replica));
+}
+
+function startOfSuccess({ identities, history }: Layout, instance: Instance): StartRecord | undefined {
+  const isCurrent = identities.isInstanceCurrent(instance.unitTask, instance.replica);
+  return isCurrent ? history.recordAt<StartRecord>(instance.cell('successStartAt')) : undefined;
+}

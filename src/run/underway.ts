@@ -1,0 +1,72 @@
+import type { Cause, StartRecord } from '../journal/records.ts';
+import type { Instance } from '../plan/graph.ts';
+import type { Layout } from '../plan/layout.ts';
+import type { Placement } from '../plan/placement/index.ts';
+import { Places } from '../plan/places.ts';
+import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
+import type { Artifact } from '../recipe/types.ts';
+import type { Attempt } from '../schedule/types.ts';
+import { writeInlineArtifacts } from './artifacts.ts';
+import type { Executor } from './executors/executor.ts';
+import type { Executors } from './executors/executors.ts';
+import { LaunchContext, type Whereabouts } from './launch/context.ts';
+
+/** An attempt that is under way, as others see it. */
+export interface LiveAttempt {
+  readonly attempt: Attempt;
+  readonly executor: Executor;
+  /** Once it is in the journal. */
+  readonly start: StartRecord | undefined;
+  stop(cause: Cause, message: string): void;
+  /** Has its probes look now, since some task has printed. */
+  poke(): void;
+}
+
+/** What is running where at this moment, and what expressions therefore read. */
+export class Underway {
+  readonly attempts = new Map<Attempt, LiveAttempt>();
+  private latest: { readonly context: LaunchContext; readonly version: number } | undefined;
+
+  constructor(
+    private readonly layout: Layout,
+    readonly executors: Pick<Executors, 'version' | 'firstOf' | 'holds'>,
+    readonly placement: Placement | undefined,
+    private readonly frozen: ReadonlyMap<Artifact, string>,
+  ) {}
+
+  /** Values may name nodes, so they are worked out anew whenever an allocation comes or goes. */
+  context(): LaunchContext {
+    const { recipe, graph, places, history } = this.layout;
+    const { version } = this.executors;
+    if (this.latest?.version === version) return this.latest.context;
+    const scopes = createScopes(recipe, {
+      runDir: places.runDir,
+      nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
+      frozenPath: (artifact) => this.frozen.get(artifact),
+    });
+    writeInlineArtifacts(recipe, scopes, places.runDir);
+    const launchPlaces = new Places(recipe, graph, scopes, places.runDir, places.groupDirs);
+    const context = new LaunchContext(launchPlaces, history, (instance) => this.whereIs(instance));
+    this.latest = { context, version };
+    return context;
+  }
+
+  attemptOf({ unitTask, replica }: Instance): LiveAttempt | undefined {
+    for (const [attempt, live] of this.attempts) {
+      if (attempt.unitTask === unitTask && attempt.replica === replica) return live;
+    }
+    return undefined;
+  }
+
+  private whereIs(instance: Instance): Whereabouts {
+    const task = this.layout.places.taskOf(instance.stage);
+    const placed = this.placement?.of(task, instance.replica);
+    const live = placed ? undefined : this.attemptOf(instance);
+    const hosts = (live?.executor ?? this.executors.firstOf(task.backend.name))?.allocation.hosts ?? [];
+    const indices = placed?.nodes ?? live?.attempt.grant.hosts ?? [];
+    return {
+      hosts: indices.flatMap((index) => hosts[index] ?? []),
+      gpus: placed?.gpus ?? live?.attempt.grant.gpus ?? [],
+    };
+  }
+}
