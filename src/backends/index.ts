@@ -1,31 +1,47 @@
+import { isOnPath } from '../common/files.ts';
 import type { Backend } from '../recipe/types.ts';
-import { dockerProvider, settleContainers } from './docker/provider.ts';
-import { kubernetesProvider } from './kubernetes/provider.ts';
-import { settleKubernetes } from './kubernetes/sweep.ts';
-import { localProvider } from './local/provider.ts';
-import { settleJob } from './slurm/cancel.ts';
-import { whenUnanswered } from './slurm/client.ts';
-import { slurmProvider } from './slurm/provider.ts';
-import { isFinal, jobWithId } from './slurm/queue.ts';
-import type { Needs, Orphan, Provider } from './types.ts';
+import type { BatchSystem, JobRef, TrackedJob } from './batch-system.ts';
+import { docker } from './docker/index.ts';
+import { kubernetes } from './kubernetes/provider.ts';
+import { local } from './local/index.ts';
+import { slurm } from './slurm/index.ts';
+import type { BackendKind, Needs, Orphan, Provider, Traits } from './types.ts';
+
+type Registry = { readonly [Type in Backend['type']]: BackendKind<Extract<Backend, { type: Type }>> };
+
+/** The registry. A new type of backend is a folder, its schema and a line here. */
+export const BACKENDS = { local, slurm, docker, kubernetes } satisfies Registry;
+
+const traits = new WeakMap<Backend, Traits>();
+let systemHere: BatchSystem | undefined;
+
+export function kindOf(type: Backend['type']): BackendKind {
+  return BACKENDS[type];
+}
+
+export function traitsOf(backend: Backend): Traits {
+  const known = traits.get(backend) ?? kindOf(backend.type).traits(backend);
+  traits.set(backend, known);
+  return known;
+}
 
 export function providerFor(backend: Backend, needs: Needs): Provider {
-  if (backend.type === 'slurm') return slurmProvider(backend, needs);
-  if (backend.type === 'kubernetes') return kubernetesProvider(backend, needs);
-  return backend.type === 'docker' || needs.docker ? dockerProvider(backend, needs) : localProvider(backend, needs);
+  return kindOf(backend.type).provider(backend, needs);
 }
 
-/** Ends what a dead driver acquired. `gone` means that no allocation of it is left in which a task could still run. */
-export async function settleOrphan(backendType: Backend['type'], orphan: Orphan): Promise<'gone' | 'unknown'> {
-  if (backendType === 'kubernetes') return settleKubernetes(orphan);
-  // A local backend is only journaled when it runs containers.
-  return backendType === 'slurm' ? settleJob(orphan) : settleContainers(orphan);
+export function settleOrphan(type: Backend['type'], orphan: Orphan): Promise<'gone' | 'unknown'> {
+  return kindOf(type).settle(orphan);
 }
 
-/** For a job that spflow was started in, which is never its to cancel. False also when Slurm does not say. */
-export function isJobOver(jobId: string): Promise<boolean> {
-  return jobWithId(jobId).then(
-    (job) => job === undefined || isFinal(job),
-    whenUnanswered(() => false),
-  );
+/** A machine belongs to one batch system, and the job ids in a state are that system's. */
+export function batchSystem(): BatchSystem {
+  systemHere ??=
+    Object.values<BackendKind>(BACKENDS)
+      .flatMap((kind) => kind.batchSystem ?? [])
+      .find(({ program }) => isOnPath(program)) ?? slurm.batchSystem;
+  return systemHere;
+}
+
+export function trackJobs<Ref extends JobRef>(jobs: readonly Ref[]): Promise<Map<Ref, TrackedJob>> {
+  return batchSystem().tracker().track(jobs);
 }

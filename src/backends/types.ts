@@ -1,7 +1,30 @@
 import type { Duplex } from 'node:stream';
+import type { Observation } from '../common/observations.ts';
 import type { Settings } from '../recipe/settings.ts';
-import type { NodeAddress } from '../recipe/types.ts';
+import type { Backend, NodeAddress } from '../recipe/types.ts';
 import type { Invocation } from '../runner/channel.ts';
+import type { BatchSystem, BatchTerms } from './batch-system.ts';
+
+/** One `type` of backend. Each has a folder, and a line in index.ts. */
+export interface BackendKind<B extends Backend = Backend> {
+  traits(backend: B): Traits;
+  provider(backend: B, needs: Needs): Provider;
+  /** Ends what a dead driver acquired. `gone` means that nothing of it is left in which a task could still run. */
+  settle(orphan: Orphan): Promise<'gone' | 'unknown'>;
+  /** For `doctor`: a recipe's backends of this type, or none when there is no recipe. */
+  check?(backends: readonly { readonly backend: B; readonly needs: Needs }[]): AsyncIterable<Observation>;
+  readonly batchSystem?: BatchSystem;
+}
+
+/** What is known of a backend before anything is acquired. */
+export interface Traits {
+  /** Its tasks are started from this machine: `-j` sets its CPUs, and a larger request is scaled down to it. */
+  readonly isLocal?: boolean;
+  /** Why no shell can be started on its nodes, apart from tasks. */
+  readonly whyNoShell?: string;
+  /** Only on a batch system, whose nodes are other machines that share this one's files. */
+  readonly batch?: BatchTerms;
+}
 
 /** One node's share of an allocation. Memory is in bytes, and infinite where the site does not count it. */
 export interface Host extends NodeAddress {
@@ -26,7 +49,7 @@ export type AllocationStatus =
 
 /** Capacity that is ours to use. Times are milliseconds since the epoch. */
 export interface Allocation {
-  /** The Slurm job. A local allocation has none. */
+  /** The batch system's job. A local allocation has none. */
   readonly jobId?: string;
   /** What it was acquired under, where that must label whatever is started in it. */
   readonly token?: string;
@@ -62,14 +85,14 @@ export interface AcquireOptions {
   /** As soon as the request has an id. */
   onSubmitted(jobId: string): void;
   /** Something that the user should know while waiting, such as why the job is pending. */
-  onNotice(message: string): void;
+  onNotice(message: string, phase?: 'unknown'): void;
 }
 
 /** Where capacity comes from. */
 export interface Provider {
   /** The programs that must be on the PATH. */
   readonly programs: readonly string[];
-  /** The Slurm job that spflow was started in. `acquire` uses it, and nothing ever cancels it. */
+  /** The job that spflow was started in. `acquire` uses it, and nothing ever cancels it. */
   readonly enclosingJobId?: string;
   /** The command that `acquire` would send; none when it would send nothing. */
   request(token: string): readonly string[] | undefined;
@@ -95,6 +118,6 @@ export interface Needs extends Pick<Settings, 'elastic' | 'survivesOutages'> {
 /** What the journal knows of an allocation whose driver has died. */
 export interface Orphan {
   readonly token: string;
-  readonly jobId?: string;
+  readonly job?: string;
   readonly whereabouts?: unknown;
 }

@@ -1,11 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { backendOfJob, type JobOptions, logFolders, sbatchOptions } from '../backends/slurm/batch/directives.ts';
-import { batchScript } from '../backends/slurm/batch/script.ts';
-import { bringsSecret, withoutDeclaredSecrets } from '../backends/slurm/batch/secrets.ts';
-import { needsShepherd } from '../backends/slurm/shepherd/request.ts';
-import { submitShepherd } from '../backends/slurm/shepherd/submit.ts';
+import {
+  backendOfJob,
+  batchScript,
+  type JobOptions,
+  logFolders,
+  needsShepherd,
+  sbatchOptions,
+  submit,
+  submitShepherd,
+} from '../backends/slurm/commands.ts';
 import { writeOutput } from '../common/output-file.ts';
 import { type JsonOptions, type LogOptions, warn } from '../common/print.ts';
 import { showSecret } from '../common/secrets.ts';
@@ -17,6 +22,7 @@ import { composeTree, toYaml } from '../recipe/compose/index.ts';
 import { plannedScopes } from '../recipe/compose/resolve.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { mergeArguments, splitWords } from '../recipe/extra-args.ts';
+import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.ts';
 import { showDiagnostics } from '../recipe/request.ts';
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
 import { heedDenies, sitePolicyOn } from '../remote/guards.ts';
@@ -98,7 +104,6 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
     rememberRun(cwd, stateDir);
     return { script, path, jobId, isShepherd, outputDir: stateDir };
   }
-  const { submit } = await import('../backends/slurm/sbatch.ts');
   // SBATCH_* in the environment would win over the script's own lines, though not over arguments.
   const jobId = await submit(path, [...sbatch.flat(), path], token);
   return {

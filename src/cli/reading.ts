@@ -1,9 +1,8 @@
-import { shepherdsOf } from '../backends/slurm/shepherd/records.ts';
+import { liveDriver, shepherdsOf } from '../backends/shepherds.ts';
 import { UserError } from '../common/errors.ts';
 import { History } from '../journal/history.ts';
 import { currentHolder, type Holder } from '../journal/lease.ts';
-import { type CampaignOptions, type Located, locate } from '../run/locate.ts';
-import { liveDriver } from '../run/recovery/stopping.ts';
+import { type CampaignOptions, locate, type Located } from '../run/locate.ts';
 import { submissionsOf } from '../run/submissions.ts';
 import { type Status, statusOf } from '../views/status.ts';
 import { type View, viewOfRecipe, viewOfState } from '../views/view.ts';

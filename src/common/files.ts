@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import {
+  accessSync,
+  constants,
   lstatSync,
   mkdirSync,
   promises,
@@ -10,7 +12,7 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname } from 'node:path';
+import { delimiter, dirname, resolve } from 'node:path';
 import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
 
 const SLOW_MS = 0.1;
@@ -116,4 +118,16 @@ export function isWithin(path: string, folder: string): boolean {
 /** Changes whenever the content may have. */
 export function stampOf(stats: Stats): string {
   return `${stats.size}:${stats.mtimeMs}:${stats.ctimeMs}`;
+}
+
+export function isOnPath(program: string): boolean {
+  const folders = program.includes('/') ? ['.'] : (process.env.PATH ?? '').split(delimiter);
+  return folders.some((folder) => {
+    try {
+      accessSync(resolve(folder, program), constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
 }

@@ -1,12 +1,14 @@
 import { existsSync, mkdtempSync, rmdirSync, statfsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { traitsOf } from '../backends/index.ts';
 import { messageOf } from '../common/errors.ts';
+import { type Observation, ok, problem, warning } from '../common/observations.ts';
 import { formatSize } from '../common/quantities.ts';
 import { History } from '../journal/history.ts';
 import { Layout } from '../plan/layout.ts';
 import { observe } from '../plan/plan.ts';
 import type { Recipe } from '../recipe/types.ts';
-import { type Check, type Observation, ok, problem, warning } from './types.ts';
+import type { Check } from './types.ts';
 
 /** By statfs(2)'s magic number. A disk may be exported to the nodes from here; memory hardly is. */
 const IN_MEMORY = new Map([
@@ -22,7 +24,7 @@ const ON_DISK = new Map([
 ]);
 
 export const checkFolders: Check = async function* ({ recipe, stateDir }) {
-  const isShared = recipe?.tasks.some(({ backend }) => backend.type === 'slurm') === true;
+  const isShared = recipe?.tasks.some(({ backend }) => traitsOf(backend).batch) === true;
   yield judgeFolder('The workspace', recipe?.workspaceDir ?? process.cwd(), isShared);
   if (recipe && !recipe.settings.stateDir) yield judgeFolder('The output folder', recipe.outputDir, isShared);
   else if (stateDir) yield judgeFolder('The state', stateDir, isShared);

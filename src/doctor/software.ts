@@ -1,6 +1,7 @@
 import { isAbsolute } from 'node:path';
 import { execa } from 'execa';
 import { statIfPresent } from '../common/files.ts';
+import { type Observation, ok, problem, unknown } from '../common/observations.ts';
 import { counted } from '../common/words.ts';
 import { formatPosition, RecipeError } from '../recipe/diagnostics.ts';
 import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
@@ -8,7 +9,7 @@ import type { Recipe, Scopes } from '../recipe/types.ts';
 import { dryRunFolders } from '../run/folders.ts';
 import { missingArtifacts, oversized } from '../run/preconditions.ts';
 import { runPreflight } from '../run/preflight.ts';
-import { type Check, type Observation, ok, problem, unknown } from './types.ts';
+import type { Check } from './types.ts';
 
 const OLDEST_BASH = { major: 4, minor: 2 };
 const BASH_VERSION = 'echo "bash $BASH_VERSION"';

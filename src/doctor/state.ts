@@ -1,9 +1,10 @@
+import { liveDriver } from '../backends/shepherds.ts';
+import { type Observation, ok, problem, unknown, warning } from '../common/observations.ts';
 import { quote } from '../common/shell.ts';
 import { counted, someOf } from '../common/words.ts';
 import { DamagedJournal, History } from '../journal/history.ts';
-import { liveDriver } from '../run/recovery/stopping.ts';
 import { submissionsOf } from '../run/submissions.ts';
-import { type Check, type Observation, ok, problem, unknown, warning } from './types.ts';
+import type { Check } from './types.ts';
 
 export const checkState: Check = async function* ({ stateDir }) {
   if (!stateDir) return;

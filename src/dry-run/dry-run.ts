@@ -1,3 +1,4 @@
+import { needsOf } from '../backends/needs.ts';
 import { range, sum } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { commandLine } from '../common/shell.ts';
@@ -8,9 +9,9 @@ import type { Forecast } from '../forecast/forecast.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
 import { formatPosition } from '../recipe/diagnostics.ts';
-import type { Diagnostic, Task } from '../recipe/types.ts';
+import type { Diagnostic } from '../recipe/types.ts';
 import { hashOf } from '../run/plan-hash.ts';
-import { needsOf, type PolicyOptions } from '../run/policy.ts';
+import type { PolicyOptions } from '../run/policy.ts';
 import type { Proposal } from '../run/propose.ts';
 import type { PlannedHooks } from './planned-hooks.ts';
 import { jobsText, plannedRequests } from './requests.ts';

@@ -1,10 +1,10 @@
 import { availableParallelism, totalmem } from 'node:os';
+import { traitsOf } from '../backends/index.ts';
+import { backendNamed, largestOn } from '../backends/needs.ts';
 import { getOrCreate, sum } from '../common/collections.ts';
-import { slurmSeconds } from '../common/quantities.ts';
 import type { Recipe } from '../recipe/types.ts';
-import { backendNamed, largestOn } from '../run/policy.ts';
-import type { World } from './simulation.ts';
 import type { Attempt } from '../schedule/types.ts';
+import type { World } from './simulation.ts';
 
 /** What spflow and an idle Slurm add, in seconds: to get an allocation, and around each task or batch job. */
 const OVERHEAD = { allocation: 0.5, local: 0.01, step: 0.05, job: 0.8 };
@@ -38,8 +38,7 @@ export class IdleCluster {
 
   /** The time limit of one allocation or job. */
   limitOf(supply: string): number | undefined {
-    const backend = backendNamed(this.recipe, supply);
-    return backend.type === 'slurm' ? slurmSeconds(backend.time) : undefined;
+    return traitsOf(backendNamed(this.recipe, supply)).batch?.seconds;
   }
 
   allocate(id: number, supply: string, nodes: number, now: number): ReturnType<World['allocate']> {
@@ -47,14 +46,15 @@ export class IdleCluster {
     const hostsOf = (cpus: number, memory: number, gpus = backend.gpusPerNode) =>
       Array(nodes).fill({ cpus, memory, gpus });
     this.holdings.set(id, { supply, cpus: 0, from: now });
-    if (backend.type !== 'slurm') {
+    const { batch } = traitsOf(backend);
+    if (!batch) {
       const hosts = hostsOf(this.localCpus ?? backend.cpus ?? availableParallelism(), backend.memory ?? totalmem());
       return { capacity: { hosts, scalesDown: true }, wait: 0 };
     }
     const unlimited = Number.POSITIVE_INFINITY;
-    if (backend.mode === 'jobs') {
+    if (batch.queue) {
       const hosts = [{ cpus: backend.cpus ?? unlimited, memory: backend.memory ?? unlimited }];
-      return { capacity: { hosts, mostJobs: backend.maxJobs }, wait: 0 };
+      return { capacity: { hosts, mostJobs: batch.queue.mostJobs }, wait: 0 };
     }
     const largest = largestOn(this.recipe, backend);
     const cpus = backend.cpus ?? largest.cpus;
@@ -79,15 +79,15 @@ export class IdleCluster {
   /** How long after the decision the attempt starts. Batch jobs go out one at a time, and a group has one job. */
   delayOf(attempt: Attempt, now: number): number {
     const { supply } = this.holdings.get(attempt.allocation)!;
-    const backend = backendNamed(this.recipe, supply);
-    if (backend.type !== 'slurm') return OVERHEAD.local;
-    if (backend.mode !== 'jobs') return OVERHEAD.step;
+    const { batch } = traitsOf(backendNamed(this.recipe, supply));
+    if (!batch?.queue) return batch ? OVERHEAD.step : OVERHEAD.local;
+    const { submitInterval } = batch.queue;
     const submit = (): number => {
       const at = Math.max(
         now,
         getOrCreate(this.nextSubmission, supply, () => 0),
       );
-      this.nextSubmission.set(supply, at + backend.submitInterval);
+      this.nextSubmission.set(supply, at + submitInterval);
       this.jobs++;
       return at + OVERHEAD.job;
     };

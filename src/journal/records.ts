@@ -326,11 +326,18 @@ export interface AllocationRecord {
   /** What its backend needs to find it again without the recipe. */
   readonly whereabouts?: unknown;
   readonly job?: string;
-  /** How it stood when last heard of. */
+  /** How it stood when last heard of: a note for people, and its phase for code. Read that with `phaseOf`. */
   readonly note?: string;
+  readonly phase?: 'waiting' | 'running' | 'unknown';
   /** For a batch job: its runner, and the instance or group that it is for. */
   readonly runner?: string;
   readonly holds?: string;
+}
+
+export function phaseOf({ phase, note, runner }: AllocationRecord): NonNullable<AllocationRecord['phase']> {
+  if (note === undefined) return runner ? 'running' : 'waiting';
+  // Format 1 has only the note.
+  return phase ?? (note.startsWith('running on') ? 'running' : note.startsWith('unknown') ? 'unknown' : 'waiting');
 }
 
 export type JournalRecord =

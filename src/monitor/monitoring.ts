@@ -1,5 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Executor } from '../backends/executor.ts';
+import { traitsOf } from '../backends/index.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { messageOf } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
@@ -8,7 +10,6 @@ import type { StartRecord } from '../journal/records.ts';
 import type { LogRange } from '../probes/log-lines.ts';
 import type { Monitor } from '../recipe/types.ts';
 import { logRangeOf } from '../run/attempt/judge.ts';
-import type { Executor } from '../run/executors/executor.ts';
 import type { Hook, LiveRun } from '../run/hooks.ts';
 import type { LiveAttempt } from '../run/underway.ts';
 import { type Interest, Station } from './station.ts';
@@ -180,9 +181,9 @@ export class Monitoring implements Hook {
   }
 
   private stationOf({ backend, executor, host }: Watched): Station {
-    const isSlurm = backend.type === 'slurm';
+    const hasOwnNodes = !traitsOf(backend).isLocal;
     // The nodes of a local backend are all this machine.
-    const node = isSlurm ? host.name : 'localhost';
+    const node = hasOwnNodes ? host.name : 'localhost';
     const warn = (problem: string): void => this.warn(`The monitor on ${node}: ${problem}`);
     const station = getOrCreate(
       this.stations,
@@ -195,7 +196,7 @@ export class Monitoring implements Hook {
       const { executors } = this.run.underway;
       const shape = { host: host.name, cpus: 0, memory: 0, gpus: host.gpus ?? 0, shared: true };
       station.offer({
-        reach: (argv) => (isSlurm ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
+        reach: (argv) => (hasOwnNodes ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
         isHeld: () => executors.holds(executor),
         hasGpus: shape.gpus > 0,
       });

@@ -1,10 +1,11 @@
+import type { Executor } from '../backends/executor.ts';
+import { traitsOf } from '../backends/index.ts';
 import type { Host } from '../backends/types.ts';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Backend, Monitor } from '../recipe/types.ts';
-import type { Executor } from '../run/executors/executor.ts';
 import type { LiveRun } from '../run/hooks.ts';
 import { devicesOf } from '../run/launch/devices.ts';
 import type { LiveAttempt } from '../run/underway.ts';
@@ -20,9 +21,7 @@ export interface Watched {
 
 /** Why no collector can be started on a backend's nodes. */
 export function whyUnwatchable(backend: Backend): string | undefined {
-  if (backend.type === 'slurm') return backend.mode === 'jobs' ? '"mode: jobs" holds no nodes' : undefined;
-  if (backend.type === 'docker') return backend.hosts.length > 0 ? 'its Docker hosts are other machines' : undefined;
-  return backend.type === 'local' ? undefined : 'Kubernetes gives no shell on a node';
+  return traitsOf(backend).whyNoShell;
 }
 
 export function backendOf({ layout: { places } }: LiveRun, { attempt }: LiveAttempt): Backend {

@@ -1,7 +1,8 @@
 import { execa } from 'execa';
 import { messageOf } from '../common/errors.ts';
+import { type Observation, ok, problem, unknown, warning } from '../common/observations.ts';
 import { counted } from '../common/words.ts';
-import { type Check, type Observation, ok, problem, unknown, warning } from '../doctor/types.ts';
+import type { Check } from '../doctor/types.ts';
 import { framed, Halted, hookLines, NODE_LINES, runScript } from './client/ssh.ts';
 import { GrantLog } from './grants/log.ts';
 import { policyFiles } from './paths.ts';

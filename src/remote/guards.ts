@@ -1,3 +1,4 @@
+import { traitsOf } from '../backends/index.ts';
 import { hasEntry } from '../common/files.ts';
 import type { Recipe } from '../recipe/types.ts';
 import { LEDGER_DIR, policyFiles } from './paths.ts';
@@ -6,7 +7,7 @@ import { LEDGER_DIR, policyFiles } from './paths.ts';
 
 /** Throws a refusal, and gives the warnings. */
 export async function sitePolicyOn(recipe: Recipe): Promise<string[]> {
-  if (!recipe.tasks.some(({ backend }) => backend.type === 'slurm') || policyFiles().length === 0) return [];
+  if (!recipe.tasks.some(({ backend }) => traitsOf(backend).batch) || policyFiles().length === 0) return [];
   return (await import('./policy.ts')).enforceOnRecipe(recipe);
 }
 

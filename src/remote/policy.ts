@@ -1,5 +1,5 @@
-import type { JobOptions } from '../backends/slurm/batch/directives.ts';
-import { shepherdRequest } from '../backends/slurm/shepherd/request.ts';
+import { traitsOf } from '../backends/index.ts';
+import { type JobOptions, shepherdRequest } from '../backends/slurm/commands.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { formatDuration, slurmSeconds } from '../common/quantities.ts';
 import { counted } from '../common/words.ts';
@@ -126,6 +126,8 @@ export async function shepherdWithinPolicy(
 
 /** Judges every shape of job that a run of this recipe could send, and gives the warnings. */
 export function enforceOnRecipe(recipe: Recipe): string[] {
-  const requests = capacityRequestsOf(recipe, '', true).filter(({ tasks }) => tasks[0]?.backend.type === 'slurm');
+  const requests = capacityRequestsOf(recipe, '', true).filter(
+    ({ tasks: [task] }) => task && traitsOf(task.backend).batch,
+  );
   return enforcePolicies(requests.map(({ backend, command }) => ({ who: `Backend "${backend}"`, command })));
 }

@@ -1,5 +1,5 @@
 import { mkdirSync, rmSync } from 'node:fs';
-import { SignalCheck } from '../backends/slurm/signals.ts';
+import { batchSystem } from '../backends/index.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -16,7 +16,6 @@ import { endLeftoverProcesses } from '../runner/records.ts';
 import { runnersDir } from '../runner/runner.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
-import { HOST_UNREACHABLE, NO_MORE_STEPS } from './attempt/causes.ts';
 import { type AttemptTools, Execution } from './attempt/execution.ts';
 import { Judge } from './attempt/judge.ts';
 import { Reads } from './attempt/reads.ts';
@@ -29,7 +28,7 @@ import { GroupRuns } from './executors/group-runs.ts';
 import { Inspections } from './executors/inspections.ts';
 import type { Hook, Hooks } from './hooks.ts';
 import type { Observer } from './observer.ts';
-import { type PolicyOptions, policyOf } from './policy.ts';
+import { policyOf, type PolicyOptions } from './policy.ts';
 import { InputWatch } from './reading/watch.ts';
 import { cancelInherited, type Inheritance } from './recovery/inheritance.ts';
 import { recover } from './recovery/recover.ts';
@@ -109,7 +108,9 @@ export class Driver {
       groupRuns: new GroupRuns(places),
       starter: new Starter(reads, { layout, underway, inputs, mover, trash, movesForeign }),
       underway,
-      signalCheck: new SignalCheck((why) => notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`)),
+      signalCheck: batchSystem().exitCheck((why) =>
+        notice(`Waiting for ${batchSystem().name} to answer: ${why.split('\n')[0]}`),
+      ),
       signal,
       judge,
       results: new ResultFiles(places),
@@ -296,8 +297,9 @@ export class Driver {
       this.abort(error);
       return 'interrupted' as const;
     });
-    if (NO_MORE_STEPS.test(execution.lastWords)) scheduler.observed(attempt.allocation, { full: true });
-    if (HOST_UNREACHABLE.test(execution.lastWords) && attempt.grant.hosts.length === 1)
+    const said = execution.lastWords ? batchSystem().readComplaints(execution.lastWords) : undefined;
+    if (said?.noMoreSteps) scheduler.observed(attempt.allocation, { full: true });
+    if (said?.hostUnreachable && attempt.grant.hosts.length === 1)
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
     if (outcome === 'lost')
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));

@@ -1,3 +1,4 @@
+import { needsOf } from '../backends/needs.ts';
 import { getOrCreate, sum } from '../common/collections.ts';
 import { ExitCode } from '../common/errors.ts';
 import { formatSize } from '../common/quantities.ts';
@@ -10,7 +11,6 @@ import type { Stage } from '../plan/stages.ts';
 import type { Ending } from '../schedule/types.ts';
 import { UNDELIVERED_ADVICE } from './attempt/unsent.ts';
 import type { Driver } from './driver.ts';
-import { needsOf } from './policy.ts';
 import { describeForeign } from './questions.ts';
 
 export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {

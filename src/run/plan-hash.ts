@@ -1,12 +1,13 @@
 import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { traitsOf } from '../backends/index.ts';
+import { needsOf } from '../backends/needs.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Workload } from '../plan/workload.ts';
-import { needsOf } from './policy.ts';
-import { capacityRequestsOf } from './requests.ts';
 import type { Question } from './questions.ts';
+import { capacityRequestsOf } from './requests.ts';
 
 /** All that a plan's hash covers. */
 export interface Hashed {
@@ -54,7 +55,7 @@ function partsOf(hashed: Hashed): Record<Part, string> {
     work: [workload.unitTasks, [...workload.stages.values()].map(({ toRun }) => toRun)],
     resources: [
       recipe.tasks.map((task) => needsOf(task, placement)),
-      recipe.backends.map(({ at: _, ...backend }) => backend.type === 'slurm' && backend),
+      recipe.backends.map((backend) => traitsOf(backend).batch !== undefined && { ...backend, at: undefined }),
       recipe.settings.diskBudget,
       workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN').map(({ command }) => command) : [],
       remote?.shepherd,

@@ -1,8 +1,8 @@
-import { accessSync, constants } from 'node:fs';
-import { delimiter, resolve } from 'node:path';
+import { traitsOf } from '../backends/index.ts';
+import { groupShapesOf, needsOf, providerOf } from '../backends/needs.ts';
 import { forEachConcurrently } from '../common/collections.ts';
-import { statIfPresent } from '../common/files.ts';
-import { formatDuration, formatSize, slurmSeconds } from '../common/quantities.ts';
+import { isOnPath, statIfPresent } from '../common/files.ts';
+import { formatDuration, formatSize } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
 import { isPerUnit } from '../plan/inputs.ts';
 import type { Layout } from '../plan/layout.ts';
@@ -10,7 +10,6 @@ import type { Workload } from '../plan/workload.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
 import { gpuShortage } from './launch/devices.ts';
-import { groupShapesOf, needsOf, providerOf } from './policy.ts';
 
 /** Artifacts that should exist already. sflow insists on those of `fs://`, and only warns of those of `file://`. */
 export async function missingArtifacts(
@@ -50,9 +49,7 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
     const shortage = gpuShortage(task.backend, needsOf(task, undefined).gpus);
     if (shortage) unmet.push({ message: `task "${task.name}" ${shortage}`, at: task.resources.at ?? task.at });
   }
-  const providers = [...new Set(tasks.map(({ backend }) => backend))].map((backend) =>
-    providerOf(recipe, backend, undefined),
-  );
+  const providers = [...new Set(tasks.map(({ backend }) => backend))].map((backend) => providerOf(recipe, backend));
   const programs = new Set([
     ...providers.flatMap((provider) => provider.programs),
     ...tasks.flatMap((task) => programsFor(task, places.scopes)),
@@ -62,20 +59,18 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
   return [...new Map(unmet.map((diagnostic) => [diagnostic.message, diagnostic])).values()];
 }
 
-/** Requests that no node or time limit of a Slurm backend, as the recipe gives them, could ever hold. */
+/** Requests that no node or time limit of a batch system's backend, as the recipe gives them, could ever hold. */
 export function oversized(recipe: Recipe): Diagnostic[] {
   const groups = groupShapesOf(recipe.tasks);
   return recipe.tasks.flatMap((task) => {
     const { name, backend, group } = task;
-    if (backend.type !== 'slurm') return [];
+    const { batch } = traitsOf(backend);
+    if (!batch) return [];
     const { cpus, memory, hostCount } = needsOf(task, undefined);
     const isFirst = group !== undefined && recipe.tasks.find((other) => other.group === group) === task;
     const seconds = (isFirst && groups.get(group)!.seconds(({ timeout }) => timeout)) || task.timeout;
     // sflow's recipes give timeouts that they never meant to reach, and inside a job the backend's time plays no part.
-    const limit =
-      recipe.settings.elastic && !providerOf(recipe, backend, undefined).enclosingJobId
-        ? slurmSeconds(backend.time)
-        : undefined;
+    const limit = recipe.settings.elastic && !providerOf(recipe, backend).enclosingJobId ? batch.seconds : undefined;
     const excess = [
       backend.cpus && cpus > backend.cpus && `${cpus} CPUs, where a node has ${backend.cpus}`,
       backend.memory &&
@@ -98,16 +93,4 @@ function programsFor(task: Task, scopes: Scopes): string[] {
     references.some(({ path }) => scopes.of(task).get(path[0] ?? '') === undefined && path[0] !== 'recipe'),
   );
   return task.setup.length > 0 || isLate ? [] : programsOf(task.operator.resolve(scopes.of(task)));
-}
-
-function isOnPath(program: string): boolean {
-  const folders = program.includes('/') ? ['.'] : (process.env.PATH ?? '').split(delimiter);
-  return folders.some((folder) => {
-    try {
-      accessSync(resolve(folder, program), constants.X_OK);
-      return true;
-    } catch {
-      return false;
-    }
-  });
 }

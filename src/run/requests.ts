@@ -1,9 +1,10 @@
-import { jobOptions, jobSeconds } from '../backends/slurm/sbatch.ts';
-import type { Recipe, SlurmBackend, Task } from '../recipe/types.ts';
+import type { QueueTerms } from '../backends/batch-system.ts';
+import { traitsOf } from '../backends/index.ts';
+import { backendNamed, groupShapesOf, needsOf, providerOf } from '../backends/needs.ts';
+import type { Backend, Recipe, Task } from '../recipe/types.ts';
 import type { GroupShape } from '../schedule/group-shape.ts';
 import { Pool } from '../schedule/pool.ts';
 import type { Size } from '../schedule/types.ts';
-import { backendNamed, groupShapesOf, needsOf, providerOf } from './policy.ts';
 
 /** One command by which a run asks for capacity. */
 export interface CapacityRequest {
@@ -22,22 +23,17 @@ export function capacityRequestsOf(recipe: Recipe, token: string, longest = fals
   for (const task of recipe.tasks) {
     const supply = needsOf(task, undefined).backend;
     const backend = backendNamed(recipe, supply);
-    const isJob = backend.type === 'slurm' && backend.mode === 'jobs';
-    const key = JSON.stringify(isJob ? [task.group, task.group ? '' : task.name] : supply);
+    const queue = traitsOf(backend).batch?.queue;
+    const key = JSON.stringify(queue ? [task.group, task.group ? '' : task.name] : supply);
     if (requests.has(key)) {
       const known = requests.get(key);
       requests.set(key, known && { ...known, tasks: [...known.tasks, task] });
-    } else if (isJob) {
-      const job = jobOf(backend, task, groups.get(task.group ?? ''));
-      const options = jobOptions(backend, {
-        shape: job,
-        seconds: longest ? undefined : job.seconds,
-        token,
-        output: '',
-      });
-      requests.set(key, { backend: backend.name, command: ['sbatch', ...options], tasks: [task], job });
+    } else if (queue) {
+      const job = jobOf(backend, queue, task, groups.get(task.group ?? ''));
+      const command = queue.request(job, longest ? undefined : job.seconds, token);
+      requests.set(key, { backend: backend.name, command, tasks: [task], job });
     } else {
-      const command = providerOf(recipe, backend, undefined).request(token);
+      const command = providerOf(recipe, backend).request(token);
       requests.set(key, command && { backend: backend.name, command, tasks: [task] });
     }
   }
@@ -45,7 +41,8 @@ export function capacityRequestsOf(recipe: Recipe, token: string, longest = fals
 }
 
 function jobOf(
-  backend: SlurmBackend,
+  backend: Backend,
+  queue: QueueTerms,
   task: Task,
   group: GroupShape<Task> | undefined,
 ): NonNullable<CapacityRequest['job']> {
@@ -53,5 +50,5 @@ function jobOf(
   const node = { cpus: backend.cpus ?? Number.POSITIVE_INFINITY, memory: backend.memory ?? Number.POSITIVE_INFINITY };
   const { cpus, memory } = new Pool({ hosts: [node], mostJobs: 1 }).take(room, 0, 1) ?? room;
   const timeout = group ? group.seconds((member) => member.timeout, { cpus, memory }) : task.timeout;
-  return { group: task.group, cpus: Math.max(1, cpus), memory, gpus: room.gpus, seconds: jobSeconds(backend, timeout) };
+  return { group: task.group, cpus: Math.max(1, cpus), memory, gpus: room.gpus, seconds: queue.secondsFor(timeout) };
 }

@@ -1,8 +1,9 @@
-import { isFinal, type Job } from '../backends/slurm/queue.ts';
+import type { JobRef, TrackedJob } from '../backends/batch-system.ts';
+import { batchSystem, kindOf } from '../backends/index.ts';
+import { shepherdsOf, trackShepherds } from '../backends/shepherds.ts';
 import type { Holder } from '../journal/lease.ts';
+import { type AllocationRecord, phaseOf } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
-import { queueIfAnswered } from './recovery/leftovers.ts';
-import { fateOf, rowOf, shepherdsOf } from '../backends/slurm/shepherd/records.ts';
 
 export interface JobStatus {
   readonly job: string | null;
@@ -16,39 +17,46 @@ export interface Submissions {
   readonly shepherds: readonly (JobStatus & { readonly after: string | null })[];
 }
 
-/** What has become of a state's submissions. Slurm is asked once, and only for what the journal cannot tell. */
+/** What has become of a state's submissions. The queue is only asked for what the journal cannot tell. */
 export async function submissionsOf(stateDir: string, state: State, driver: Holder | undefined): Promise<Submissions> {
   const records = [...state.allocations.values()];
-  const roll = shepherdsOf(stateDir);
-  const asks = roll.length > 0 || records.some(({ type, runner }) => type === 'slurm' && (runner || !driver));
-  const queue = asks ? await queueIfAnswered() : undefined;
+  const jobs = records.filter(({ type }) => kindOf(type).batchSystem);
+  const sent = shepherdsOf(stateDir);
+  const asks = sent.length > 0 || jobs.some(({ runner }) => runner || !driver);
+  if (!asks)
+    return { allocations: records.map((record) => allocationStatus(record, undefined, driver)), shepherds: [] };
 
-  const allocations = records.map((record) => {
-    const { backend, type, job = null, holds = null, note = job ? 'submitted' : 'being submitted' } = record;
-    const row = type === 'slurm' && queue ? rowOf(record, queue) : undefined;
-    const known = { backend, holds, job: row?.id ?? job };
-    const live = driver ? 'live' : 'orphaned';
-    if (row) return { ...known, state: isFinal(row) ? 'ended' : live, note: describe(row) } as const;
-    if (driver || type !== 'slurm')
-      return { ...known, state: note.startsWith('unknown') ? 'unknown' : live, note } as const;
-    if (!queue)
-      return { ...known, state: 'unknown', note: 'unknown: Slurm does not answer; it may still be running' } as const;
-    // Its comment may have been changed.
-    if (queue.some((other) => other.id === job && !isFinal(other))) return { ...known, state: live, note } as const;
-    return { ...known, state: 'ended', note: 'not in the queue' } as const;
-  });
-  const shepherds = roll.flatMap((shepherd): Submissions['shepherds'] => {
-    const fate = fateOf(shepherd, queue);
-    const after = shepherd.after ?? null;
-    if (fate === 'gone') return [];
-    if (fate !== 'unknown') return [{ job: fate.id, after, state: 'live', note: describe(fate) }];
-    const note = `unknown: Slurm ${queue ? 'has not said whether it took the job' : 'does not answer'}`;
-    return [{ job: shepherd.job ?? null, after, state: 'unknown', note }];
-  });
+  const tracker = batchSystem().tracker();
+  // A live driver sees to the jobs that are not listed.
+  const found = await tracker.track(jobs.map((job): JobRef => ({ ...job, ifUnlisted: driver && 'unknown' })));
+  const byToken = new Map([...found].map(([{ token }, tracked]) => [token, tracked]));
+  const allocations = records.map((record) => allocationStatus(record, byToken.get(record.token), driver));
+  const shepherds = [...(await trackShepherds(sent, tracker))].flatMap(
+    ([shepherd, found]): Submissions['shepherds'] => {
+      const after = shepherd.after ?? null;
+      if (found.is === 'ended') return [];
+      if (found.is === 'live') return [{ job: found.job.id, after, state: 'live', note: found.job.note }];
+      const note = found.because === 'silent' ? silence() : `unknown: ${found.why}`;
+      return [{ job: shepherd.job ?? null, after, state: 'unknown', note }];
+    },
+  );
   return { allocations, shepherds };
 }
 
-function describe({ state, reason, nodeList }: Job): string {
-  if (state === 'RUNNING') return `running on ${nodeList}`;
-  return state === 'PENDING' && reason !== 'None' ? `pending: ${reason}` : state.toLowerCase();
+const silence = (): string => `unknown: ${batchSystem().name} does not answer`;
+
+function allocationStatus(
+  record: AllocationRecord,
+  found: TrackedJob | undefined,
+  driver: Holder | undefined,
+): Submissions['allocations'][number] {
+  const { backend, job = null, holds = null, note = job ? 'submitted' : 'being submitted' } = record;
+  const known = { backend, holds, job: found?.job?.id ?? job };
+  const live = driver ? 'live' : 'orphaned';
+  if (found?.job) return { ...known, state: found.is === 'ended' ? 'ended' : live, note: found.job.note };
+  if (driver || !found) return { ...known, state: phaseOf(record) === 'unknown' ? 'unknown' : live, note };
+  if (found.is !== 'unknown') return { ...known, state: 'ended', note: 'not in the queue' };
+  // Its comment may have been changed.
+  if (found.because === 'foreign') return { ...known, state: live, note };
+  return { ...known, state: 'unknown', note: `${silence()}; it may still be running` };
 }

@@ -1,3 +1,4 @@
+import type { Executor } from '../backends/executor.ts';
 import type { Cause, StartRecord } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
@@ -7,7 +8,6 @@ import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
 import { writeInlineArtifacts } from './artifacts.ts';
-import type { Executor } from './executors/executor.ts';
 import type { Executors } from './executors/executors.ts';
 import { LaunchContext, type Whereabouts } from './launch/context.ts';
 

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { liveDriver } from '../backends/shepherds.ts';
 import { isDiskFull } from '../common/errors.ts';
 import { remark } from '../common/print.ts';
 import { markOfThisProcess } from '../common/processes.ts';
@@ -8,7 +9,6 @@ import type { RunRecord } from '../journal/records.ts';
 import { namesOf, seal } from '../journal/sealed-settings.ts';
 import { setsSecret } from '../recipe/secret-variables.ts';
 import type { Recipe, RecipeRequest } from '../recipe/types.ts';
-import { liveDriver } from './recovery/stopping.ts';
 
 /** Holds the lease while `work` runs. If it fails, what it recorded without flushing is dropped. */
 export async function withJournal<T>(stateDir: string, work: (journal: Journal) => Promise<T>): Promise<T> {

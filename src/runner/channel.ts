@@ -26,6 +26,8 @@ export interface Channel {
   readonly isQueued: boolean;
   /** Its job was submitted by an earlier driver. */
   readonly isAdopted?: boolean;
+  /** The batch system would not take its job, or could never have started it. */
+  readonly wasRefused?: boolean;
   /** A streamed runner's task's stdout and stderr. */
   readonly output?: readonly [Readable, Readable];
   send(frames: string): void;

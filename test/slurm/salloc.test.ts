@@ -89,7 +89,7 @@ test('with the controller silent, everything is unknown and nothing is gone', sl
   assert.equal((await allocation.status()).state, 'unknown');
   await assert.rejects(allocation.release(), { exitCode: 5, message: /may still be in the queue/ });
   assert.equal(await settleOrphan('slurm', { token: job.token }), 'unknown');
-  assert.equal(await settleOrphan('slurm', { token: job.token, jobId: allocation.jobId }), 'unknown');
+  assert.equal(await settleOrphan('slurm', { token: job.token, job: allocation.jobId }), 'unknown');
   await assert.rejects(request(t, { partition: 'nope' }).acquire(), { exitCode: 5 });
   squeue.restore();
   assert.equal(job.open().length, 1);
@@ -100,7 +100,7 @@ test('a job with our id and another token is never cancelled', slurm, async (t) 
   const allocation = await job.acquire();
   execFileSync('scontrol', ['update', 'job', allocation.jobId, `Comment=${job.token}-other`]);
   await assert.rejects(allocation.release(), { exitCode: 5, message: /left alone/ });
-  assert.equal(await settleOrphan('slurm', { token: job.token, jobId: allocation.jobId }), 'unknown');
+  assert.equal(await settleOrphan('slurm', { token: job.token, job: allocation.jobId }), 'unknown');
   assert.equal(await settleOrphan('slurm', { token: job.token }), 'gone');
   assert.equal(job.open().length, 1);
 });
@@ -113,8 +113,8 @@ test("a dead driver's job is found by its token alone, and is wholly gone afterw
   await new Promise((resolve) => execFile(argv[0], argv.slice(1), { env }).stdout.once('data', resolve));
   assert.equal(await settleOrphan('slurm', { token: job.token }), 'gone');
   assert.deepEqual(job.queued(), []);
-  assert.equal(await settleOrphan('slurm', { token: job.token, jobId }), 'gone');
-  assert.equal(await settleOrphan('slurm', { token: job.token, jobId: '999999' }), 'gone');
+  assert.equal(await settleOrphan('slurm', { token: job.token, job: jobId }), 'gone');
+  assert.equal(await settleOrphan('slurm', { token: job.token, job: '999999' }), 'gone');
 });
 
 test('the release script cancels the job with its token, and no other', slurm, async (t) => {

@@ -1,9 +1,15 @@
 import type { KubernetesBackend } from '../../recipe/types.ts';
-import type { Needs, Provider } from '../types.ts';
+import type { BackendKind, Needs, Provider } from '../types.ts';
 import { accessFor } from './access.ts';
-import { releaseScript, type Whereabouts } from './sweep.ts';
+import { releaseScript, settleKubernetes, type Whereabouts } from './sweep.ts';
 
-export function kubernetesProvider(backend: KubernetesBackend, needs: Needs): Provider {
+export const kubernetes: BackendKind<KubernetesBackend> = {
+  traits: () => ({ whyNoShell: 'Kubernetes gives no shell on a node' }),
+  provider: kubernetesProvider,
+  settle: settleKubernetes,
+};
+
+function kubernetesProvider(backend: KubernetesBackend, needs: Needs): Provider {
   const rareKinds = [
     'mpijobs.kubeflow.org',
     ...(backend.createDomain ? ['computedomains.resource.nvidia.com'] : []),

@@ -1,17 +1,19 @@
 import { megabytes } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Allocation, AllocationStatus, StepShape } from '../types.ts';
-import { ask, expandHosts, slurmEnvironment, whenUnanswered } from './client.ts';
-import { describeJob, hasEnded, isFinal, type Job, jobWithId } from './queue.ts';
+import { whenUnanswered } from '../unanswered.ts';
+import { ask, expandHosts, slurmEnvironment } from './client.ts';
 import { readShares, type Share } from './shares.ts';
+import { describeJob, findJob, hasEnded, type Job } from './tracker.ts';
 
-export interface Tenancy {
+/** How spflow came to be in a job. */
+export interface JobUse {
   /** spflow itself runs in a step of the job, and that step holds resources that ours have to share. */
   readonly insideStep: boolean;
   release(): Promise<void>;
 }
 
-export async function allocationOf(job: Job, backend: SlurmBackend, tenancy: Tenancy): Promise<Allocation> {
+export async function allocationOf(job: Job, backend: SlurmBackend, use: JobUse): Promise<Allocation> {
   const shares = new Map((await readShares(job.id, job.nodeList)).map((share) => [share.name, share]));
   const env = slurmEnvironment();
   const config = await ask('scontrol', 'show', 'config').catch(whenUnanswered(() => ''));
@@ -25,15 +27,15 @@ export async function allocationOf(job: Job, backend: SlurmBackend, tenancy: Ten
     endsAt: job.endsAt,
     mostSteps: Number(/^MaxStepCount\s*=\s*(\d+)/m.exec(config)?.[1]) || undefined,
     env,
-    assignsGpus: !tenancy.insideStep && [...shares.values()].some((share) => share.gpus > 0),
+    assignsGpus: !use.insideStep && [...shares.values()].some((share) => share.gpus > 0),
     step(shape, argv) {
-      const flags = stepFlags(shape, shares.get(shape.host)!, tenancy.insideStep);
+      const flags = stepFlags(shape, shares.get(shape.host)!, use.insideStep);
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, ...argv], env };
     },
     askToStop: (step) => ask('scancel', '--signal=TERM', `${job.id}.${step}`).catch(whenUnanswered(() => '')),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
-    release: tenancy.release,
+    release: use.release,
   };
 }
 
@@ -61,8 +63,8 @@ function stepFlags(shape: StepShape, share: Share, insideStep: boolean): string[
 }
 
 async function endStep(jobId: string, step: string): Promise<boolean> {
-  const job = await jobWithId(jobId);
-  if (job === undefined || isFinal(job)) return true;
+  const job = await findJob({ job: jobId });
+  if (job === undefined || job.phase === 'ended') return true;
   const steps = await ask('squeue', '--noheader', '--steps', `--jobs=${jobId}`, '--format=%i');
   if (!steps.split(/\s+/).includes(`${jobId}.${step}`)) return !hasEnded(job);
   await ask('scancel', `${jobId}.${step}`);
@@ -70,9 +72,9 @@ async function endStep(jobId: string, step: string): Promise<boolean> {
 }
 
 async function statusOf(jobId: string): Promise<AllocationStatus> {
-  const job = await jobWithId(jobId);
+  const job = await findJob({ job: jobId });
   if (job === undefined) return { state: 'ended', why: `Slurm no longer lists job ${jobId}` };
-  if (job.state === 'RUNNING') return { state: 'live', hosts: await expandHosts(job.nodeList), endsAt: job.endsAt };
+  if (job.phase === 'running') return { state: 'live', hosts: await expandHosts(job.nodeList), endsAt: job.endsAt };
   // A job that is pending again was requeued, and has lost its nodes. A suspended one may yet go on.
-  return { state: hasEnded(job) || job.state === 'PENDING' ? 'ended' : 'unknown', why: describeJob(job) };
+  return { state: hasEnded(job) || job.phase === 'pending' ? 'ended' : 'unknown', why: describeJob(job) };
 }

@@ -1,9 +1,12 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { backoff } from '../../common/retry.ts';
 import { quote } from '../../common/shell.ts';
+import type { JobRef } from '../batch-system.ts';
 import type { Orphan } from '../types.ts';
-import { ask, SlurmUnanswered, whenUnanswered } from './client.ts';
-import { FINAL_STATES, hasEnded, isFinal, isOurs, type Job, jobWithId, ownJobs, searchForToken } from './queue.ts';
+import { Unanswered, whenUnanswered } from '../unanswered.ts';
+import { ask } from './client.ts';
+import { hasEnded, type Job, pollJobs } from './tracker.ts';
+import { FINAL_STATES } from './words.ts';
 
 const CANCEL_PATIENCE_MS = 30_000;
 // Slurm's usual KillWait and UnkillableStepTimeout come to 90 s, and a site's epilog follows.
@@ -11,58 +14,55 @@ const CLEANUP_PATIENCE_MS = 180_000;
 
 /** Cancels our job and sees it stop. Rejects when that could not be shown. */
 export async function cancelJob(ours: Orphan): Promise<void> {
-  await cancelUntil(ours, hasEnded, CANCEL_PATIENCE_MS).catch(
+  await cancelUntil([ours], hasEnded, CANCEL_PATIENCE_MS, stillThere).catch(
     whenUnanswered((why) => {
-      const job = ours.jobId ? `Slurm job ${ours.jobId}` : `A Slurm job with the comment ${ours.token}`;
-      throw new SlurmUnanswered(`${job} may still be in the queue; look with "squeue --me".\n${why}`);
+      const job = ours.job ? `Slurm job ${ours.job}` : `A Slurm job with the comment ${ours.token}`;
+      throw new Unanswered(`${job} may still be in the queue; look with "squeue --me".\n${why}`);
     }),
   );
 }
 
-/** Cancels our job and waits until none of its processes can be left. */
+const stillThere = (left: readonly Job[], complaint: string): string => complaint || `It is still ${left[0]?.state}.`;
+
+/** Cancels our jobs and waits until none of their processes can be left. */
+export function cancelJobs(ours: readonly JobRef[]): Promise<void> {
+  const explain = (left: readonly Job[]): string => `Slurm jobs ${left.map(({ id }) => id).join(', ')} have not ended.`;
+  return cancelUntil(ours, () => false, CLEANUP_PATIENCE_MS, explain);
+}
+
 export function settleJob(ours: Orphan): Promise<'gone' | 'unknown'> {
-  return cancelUntil(ours, isFinal, CLEANUP_PATIENCE_MS).then(
+  return cancelJobs([ours]).then(
     () => 'gone',
     whenUnanswered(() => 'unknown'),
   );
 }
 
-/** The same for many jobs at once, with one listing a round. */
-export async function cancelJobs(tokens: readonly string[]): Promise<void> {
-  const ours = new Set(tokens);
-  const deadline = Date.now() + CLEANUP_PATIENCE_MS;
-  const delay = backoff(100, 5000);
-  for (;;) {
-    const left = (await ownJobs()).filter((job) => ours.has(job.comment) && isOurs(job, job.comment) && !isFinal(job));
-    if (left.length === 0) return;
-    if (Date.now() > deadline)
-      throw new SlurmUnanswered(`Slurm jobs ${left.map(({ id }) => id).join(', ')} have not ended.`);
-    const open = left.filter((job) => !hasEnded(job)).map(({ id }) => id);
-    if (open.length > 0) await ask('scancel', ...open).catch(whenUnanswered(() => ''));
-    await pause(delay());
-  }
-}
-
-async function cancelUntil(ours: Orphan, isOver: (job: Job) => boolean, patienceMs: number): Promise<void> {
+/** Until each job has ended, or `isEnough` holds of it. A job that is in doubt does not spare the others. */
+async function cancelUntil(
+  ours: readonly JobRef[],
+  isEnough: (job: Job) => boolean,
+  patienceMs: number,
+  explain: (left: readonly Job[], complaint: string) => string,
+): Promise<void> {
   const deadline = Date.now() + patienceMs;
-  let jobs = await findOurs(ours);
   const delay = backoff(20, 5000);
-  while (!jobs.every(isOver)) {
-    const open = jobs.filter((job) => !hasEnded(job)).map((job) => job.id);
+  let asked = ours;
+  let doubt: string | undefined;
+  for await (const found of pollJobs(async () => asked)) {
+    const left = new Map<JobRef, Job>();
+    for (const [ref, tracked] of found) {
+      if (tracked.is === 'unknown') doubt ??= tracked.why;
+      else if (tracked.is === 'live' && !isEnough(tracked.job)) left.set(ref, tracked.job);
+    }
+    if (left.size === 0) break;
+    const open = [...left.values()].filter((job) => !hasEnded(job)).map(({ id }) => id);
     // scancel's exit code says little either way. The queue decides.
     const complaint = open.length > 0 ? await ask('scancel', ...open).catch(whenUnanswered((why) => why)) : '';
-    if (Date.now() > deadline) throw new SlurmUnanswered(complaint || `It is still ${jobs[0]?.state}.`);
+    if (Date.now() > deadline) throw new Unanswered(explain([...left.values()], complaint));
     await pause(delay());
-    jobs = await findOurs({ token: ours.token, jobId: ours.jobId ?? jobs[0]?.id });
+    asked = [...left.keys()];
   }
-}
-
-async function findOurs({ token, jobId }: Orphan): Promise<Job[]> {
-  if (jobId === undefined) return searchForToken(token);
-  const job = await jobWithId(jobId);
-  if (job === undefined || isFinal(job)) return [];
-  if (isOurs(job, token)) return [job];
-  throw new SlurmUnanswered(`The comment or owner of job ${jobId} is not the one recorded, so it was left alone.`);
+  if (doubt !== undefined) throw new Unanswered(doubt);
 }
 
 /** The same cancellation in bash. It too looks again after an empty answer, and it outlasts a controller's restart. */

@@ -1,5 +1,5 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { retry } from '../../common/retry.ts';
+import { Unanswered } from '../unanswered.ts';
 
 // Slurm's programs read their options from these, so an enclosing job or a shell profile would change our commands.
 // Most SALLOC_* and SBATCH_* stay: they are how a user or a site sets a default account, and our own flags override them.
@@ -12,23 +12,18 @@ export function slurmEnvironment(): NodeJS.ProcessEnv {
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => KEPT.has(name) || !INHERITED.test(name)));
 }
 
-/** Slurm did not answer, or not in a way that proves anything. */
-export class SlurmUnanswered extends UserError {
-  constructor(message: string) {
-    super(message, ExitCode.unknown);
+/** Slurm said no, and holds nothing of the request. `words` are its reasons. */
+export class Refused extends UserError {
+  constructor(
+    headline: string,
+    readonly words: string,
+  ) {
+    super(`${headline}:\n${words}`, ExitCode.unplaceable);
   }
 }
 
-/** The note on a request whose reply was lost. `status` knows it by its first word. */
+/** The note on a request whose reply was lost. */
 export const UNKNOWN_NOTE = 'unknown: Slurm has not said whether it took the job, and will be asked until it does';
-/** After these a request may or may not have arrived. */
-export const NO_ANSWER = /timed out|Zero Bytes|Connection reset|Communication connection failure/i;
-/**
- * Refusals that say "not now": the queue is full, or the controller is away. The words "job submit limit" are not among
- * them, since they come with every refusal by an account's policy, such as of a job that is too long.
- */
-export const TRY_LATER =
-  /(Max|Grp)SubmitJob|temporarily un(available|able)|Unable to contact slurm controller|standby mode/i;
 
 /** Each program gets its own process group, so that Ctrl-C reaches only the driver, which then cleans up in order. */
 export const PROCESS_OPTIONS = { extendEnv: false, detached: true, stdin: 'ignore', reject: false } as const;
@@ -38,33 +33,8 @@ export async function ask(program: string, ...args: string[]): Promise<string> {
   const { execa } = await import('execa');
   const env = { ...slurmEnvironment(), SLURM_TIME_FORMAT: '%s' };
   const result = await execa(program, args, { ...PROCESS_OPTIONS, env, timeout: 120_000 });
-  if (result.failed) throw new SlurmUnanswered(result.stderr || result.shortMessage || `${program} failed`);
+  if (result.failed) throw new Unanswered(result.stderr || result.shortMessage || `${program} failed`);
   return result.stdout;
-}
-
-/** For a `catch` that turns Slurm's silence into a value, and lets every other error through. */
-export function whenUnanswered<T>(fallback: (why: string) => T): (error: unknown) => T {
-  return (error) => {
-    if (error instanceof SlurmUnanswered) return fallback(error.message);
-    throw error;
-  };
-}
-
-/** Asks until Slurm answers, ever less often. `onSilence` is told each time, and may throw to give up. */
-export async function insist<T>(
-  question: () => Promise<T>,
-  onSilence: (error: SlurmUnanswered) => void,
-  signal?: AbortSignal,
-): Promise<T> {
-  let silence: SlurmUnanswered | undefined;
-  const onFailure = (error: unknown): void => {
-    if (!(error instanceof SlurmUnanswered) || signal?.aborted) throw error;
-    silence = error;
-    onSilence(error);
-  };
-  return retry(question, { firstMs: 1000, mostMs: 15_000, signal, onFailure }).catch((error: unknown) => {
-    throw silence && error === signal?.reason ? silence : error;
-  });
 }
 
 export async function expandHosts(nodeList: string): Promise<string[]> {

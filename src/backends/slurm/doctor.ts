@@ -1,20 +1,23 @@
 import { userInfo } from 'node:os';
 import { execa } from 'execa';
-import { ask, PROCESS_OPTIONS, slurmEnvironment, whenUnanswered } from './client.ts';
 import { sum } from '../../common/collections.ts';
+import { type Observation, ok, problem, unknown, warning } from '../../common/observations.ts';
 import { formatDuration, formatSize, MEGABYTE, slurmSeconds } from '../../common/quantities.ts';
 import { counted } from '../../common/words.ts';
-import type { Recipe, SlurmBackend } from '../../recipe/types.ts';
-import { largestOn, providerOf } from '../../run/policy.ts';
-import { type Check, type Observation, ok, problem, unknown, warning } from '../../doctor/types.ts';
+import type { SlurmBackend } from '../../recipe/types.ts';
+import type { Needs } from '../types.ts';
+import { whenUnanswered } from '../unanswered.ts';
+import { ask, PROCESS_OPTIONS, slurmEnvironment } from './client.ts';
+import { slurmProvider } from './provider.ts';
+import { UNREACHABLE } from './words.ts';
 
 type Setting = (name: string) => string;
 
-export const checkSlurm: Check = async function* ({ recipe }) {
-  const backends = [...new Set(recipe?.tasks.flatMap(({ backend }) => (backend.type === 'slurm' ? backend : [])))];
-  if (recipe && backends.length === 0) return;
+export async function* checkSlurm(
+  backends: readonly { readonly backend: SlurmBackend; readonly needs: Needs }[],
+): AsyncIterable<Observation> {
   if ((await sbatch('--version')).code === 'ENOENT') {
-    yield recipe
+    yield backends.length > 0
       ? problem('sbatch is not on the PATH.', "Run on a login node, or load Slurm's module.")
       : ok('Slurm is not installed, so only local backends work.');
     return;
@@ -26,15 +29,15 @@ export const checkSlurm: Check = async function* ({ recipe }) {
   yield Number.parseFloat(version) >= 22.05
     ? ok(summary)
     : warning(summary, 'spflow is made for Slurm 22.05 and later.');
-  for (const backend of backends) {
+  for (const { backend, needs } of backends) {
     const observations = [
       ...(await judgeLimits(backend, setting)),
-      ...(await judgePartition(recipe!, backend, setting)),
-      await testRequest(recipe!, backend),
+      ...(await judgePartition(backend, needs, setting)),
+      await testRequest(backend, needs),
     ];
     for (const one of observations) yield { ...one, message: `Backend "${backend.name}": ${one.message}` };
   }
-};
+}
 
 function sbatch(...args: string[]) {
   return execa('sbatch', args, { ...PROCESS_OPTIONS, env: slurmEnvironment(), timeout: 120_000 });
@@ -70,21 +73,21 @@ async function submitLimit({ account, extraArgs }: SlurmBackend): Promise<number
   return Math.min(...limits.flatMap(([limit]) => (limit ? Number(limit) : [])));
 }
 
-async function judgePartition(recipe: Recipe, backend: SlurmBackend, setting: Setting): Promise<Observation[]> {
+async function judgePartition(backend: SlurmBackend, { largest }: Needs, setting: Setting): Promise<Observation[]> {
   const wanted = /(?:^| )(?:--partition[= ]|-p ?)(\S+)/.exec(backend.extraArgs.join(' '))?.[1] ?? backend.partition;
   const listing = await ask('sinfo', '--noheader', '--all', '--exact', '--format=%P|%l|%c|%m|%D');
   const rows = listing.split('\n').map((row) => row.split('|'));
   const nameOf = ([name = '']: string[]): string => name.replace(/\*$/, '');
-  const used = rows.filter((row) => (wanted ? wanted.split(',').includes(nameOf(row)) : row[0]!.endsWith('*')));
-  if (used.length === 0) {
+  const used = rows.filter((row) => (wanted ? wanted.split(',').includes(nameOf(row)) : row[0]?.endsWith('*')));
+  const [first] = used;
+  if (!first) {
     const names = [...new Set(rows.map(nameOf))].join(', ');
     return wanted ? [problem(`there is no partition ${wanted}.`, `Set partition to one of: ${names}.`)] : [];
   }
   // A site may route a job that names no partition, and then only sbatch's own test counts.
   const unfit = wanted || !/\w/.test(setting('JobSubmitPlugins').replace('(null)', '')) ? problem : warning;
-  const partition = `partition ${wanted ?? nameOf(used[0]!)}`;
+  const partition = `partition ${wanted ?? nameOf(first)}`;
   const isJobs = backend.mode === 'jobs';
-  const largest = largestOn(recipe, backend);
   const { cpus = largest.cpus, memory = largest.memory, nodes = 1 } = isJobs ? ({} as Partial<SlurmBackend>) : backend;
   const countsMemory = /MEMORY/.test(setting('SelectTypeParameters'));
   const fitting = used.filter(
@@ -106,13 +109,13 @@ async function judgePartition(recipe: Recipe, backend: SlurmBackend, setting: Se
 }
 
 /** Slurm judges the account, the QOS and the size, and queues nothing. */
-async function testRequest(recipe: Recipe, backend: SlurmBackend): Promise<Observation> {
-  const request = providerOf(recipe, backend, undefined).request('spflow-doctor');
+async function testRequest(backend: SlurmBackend, needs: Needs): Promise<Observation> {
+  const request = slurmProvider(backend, needs).request('spflow-doctor');
   if (!request) return ok('the job that this shell is in will be used.');
   const reply = await sbatch('--test-only', ...request.slice(1).filter((word) => word !== '--no-shell'), '--wrap=true');
   const words = reply.stderr.replace(/^sbatch: /gm, '');
   if (!reply.failed) return ok(`Slurm would accept the request${/ to start at \S+/.exec(words)?.[0] ?? ''}.`);
-  if (reply.timedOut || /Unable to contact|timed out|Zero Bytes|Connection re/i.test(words))
+  if (reply.timedOut || UNREACHABLE.test(words))
     return unknown(`Slurm did not judge the request: ${words}`, 'Run doctor again when the controller answers.');
   return problem(
     `Slurm would refuse the request: ${words}`,

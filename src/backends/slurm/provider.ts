@@ -4,13 +4,15 @@ import { retry } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { AcquireOptions, Allocation, Needs, Provider } from '../types.ts';
-import { allocationOf, type Tenancy } from './allocation.ts';
+import { insist, Unanswered } from '../unanswered.ts';
+import { allocationOf, type JobUse } from './allocation.ts';
 import { cancelJob, cancelScript } from './cancel.ts';
-import { ask, insist, NO_ANSWER, type SlurmUnanswered, TRY_LATER } from './client.ts';
-import { hasEnded, jobWithId } from './queue.ts';
+import { ask, Refused } from './client.ts';
 import { sallocCommand, takesFewestCpus } from './request.ts';
-import { allocate, RequestRefused } from './salloc.ts';
+import { allocate } from './salloc.ts';
 import { jobOptions } from './sbatch.ts';
+import { findJob, hasEnded } from './tracker.ts';
+import { MEMORY_REFUSED, NO_ANSWER, TRY_LATER } from './words.ts';
 
 const PROGRAMS = ['srun', 'squeue', 'scontrol', 'sinfo'];
 // Ids from here up mark a job's batch, external and interactive steps, which hold none of its resources.
@@ -77,7 +79,7 @@ async function useEnclosingJob(
 async function useNewJob(backend: SlurmBackend, needs: Needs, options: AcquireOptions): Promise<Allocation> {
   const { jobId, wasResent } = await submitUntilTaken(backend, needs, options);
   const release = async (): Promise<void> => {
-    await cancelJob({ token: options.token, jobId });
+    await cancelJob({ token: options.token, job: jobId });
     // The request that was given up may have arrived after all.
     if (wasResent) await cancelJob({ token: options.token });
   };
@@ -113,7 +115,7 @@ async function submitUntilTaken(
     signal: options.signal,
     onFailure(error) {
       const isPassing = (line: string): boolean => TRY_LATER.test(line) || NO_ANSWER.test(line);
-      const why = error instanceof RequestRefused ? error.message.split('\n').slice(1).find(isPassing) : undefined;
+      const why = error instanceof Refused ? error.words.split('\n').find(isPassing) : undefined;
       if (why === undefined || !needs.survivesOutages) throw error;
       options.onNotice(`Slurm has not taken the request, and will be asked again: ${why}`);
     },
@@ -124,13 +126,13 @@ async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptio
   try {
     return await allocate(sallocCommand(backend, needs, options.token), {
       ...options,
-      isPatient: needs.survivesOutages,
+      survivesOutages: needs.survivesOutages,
     });
   } catch (error) {
     // A site that does not count memory often declares 1 MB a node, and so rejects the --mem that spflow added.
     const mayBeOurFlag =
-      error instanceof RequestRefused &&
-      error.message.includes('Memory specification can not be satisfied') &&
+      error instanceof Refused &&
+      MEMORY_REFUSED.test(error.words) &&
       needs.elastic &&
       needs.largest.memory > 0 &&
       backend.memory === undefined;
@@ -146,16 +148,16 @@ async function readAllocation(
   jobId: string,
   backend: SlurmBackend,
   { survivesOutages }: Needs,
-  tenancy: Tenancy,
+  use: JobUse,
   { signal, onNotice }: AcquireOptions,
 ): Promise<Allocation | undefined> {
   let reads = 0;
   const read = async (): Promise<Allocation | undefined> => {
-    const job = await jobWithId(jobId);
-    if (job === undefined || hasEnded(job) || job.state === 'PENDING') return undefined;
-    return allocationOf(job, backend, tenancy);
+    const job = await findJob({ job: jobId });
+    if (job === undefined || hasEnded(job) || job.phase === 'pending') return undefined;
+    return allocationOf(job, backend, use);
   };
-  const onSilence = (error: SlurmUnanswered): void => {
+  const onSilence = (error: Unanswered): void => {
     if (++reads !== MOST_READS) return;
     if (!survivesOutages) throw error;
     onNotice(`Slurm is not answering, and will be asked again: ${error.message}`);

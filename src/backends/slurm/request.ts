@@ -6,6 +6,7 @@ import type { Needs } from '../types.ts';
 const RESERVED = /^(--comment(=|$)|--clusters?(=|$)|-M|:$)/;
 const WHOLE_NODE = /^--exclusive(=topo)?$/;
 const SETS_CPUS = /^(-[cnB]|--(cpus-per-(task|gpu)|ntasks[\w-]*|tasks-per-node|mincpus|cores-per-socket)(=|$))/;
+const SETS_NODES = /^(-[nNw]|--(ntasks|nodes|nodelist)(=|$))/;
 const SETS_MEMORY = /^--mem(-per-(cpu|gpu))?(=|$)/;
 const SETS_GPUS = /^(-G|--gpus[\w-]*(=|$)|--gres=gpu$)|(^|[=,/])gpu:/;
 
@@ -40,6 +41,11 @@ export function checkExtraArgs(backend: SlurmBackend): void {
         'spflow keeps its jobs on this cluster, and finds them again by their comment.',
     );
   }
+}
+
+/** Named nodes or raw options may fix the size of the request in ways that fewer nodes would contradict. */
+export function hasFixedSize({ includeNodes, extraArgs }: SlurmBackend): boolean {
+  return includeNodes.length > 0 || extraArgs.some((arg) => SETS_NODES.test(arg));
 }
 
 /** Whether nothing in a campaign's backend says how many CPUs to take, so that it gets those of its largest task. */

@@ -1,33 +1,27 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { ExitCode, errorCode, UserError } from '../../common/errors.ts';
+import { errorCode } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { commandLine } from '../../common/shell.ts';
 import type { AcquireOptions } from '../types.ts';
+import { insist, Unanswered, whenUnanswered } from '../unanswered.ts';
 import { cancelJob } from './cancel.ts';
-import { insist, PROCESS_OPTIONS, SlurmUnanswered, slurmEnvironment, UNKNOWN_NOTE, whenUnanswered } from './client.ts';
-import { hasEnded, isImpossible, type Job, jobsWithToken, jobWithId, searchForToken } from './queue.ts';
+import { PROCESS_OPTIONS, Refused, slurmEnvironment, UNKNOWN_NOTE } from './client.ts';
+import { findJob, hasEnded, isImpossible, type Job, trackJob } from './tracker.ts';
 
 const FIRST_POLL_MS = 250;
 const LAST_POLL_MS = 30_000;
 const REPLY_GRACE_MS = 3000;
 
-/** Slurm said no, and holds nothing of the request. */
-export class RequestRefused extends UserError {
-  constructor(argv: readonly string[], why: string) {
-    super(`Slurm did not grant "${commandLine(argv)}":\n${why}`, ExitCode.unplaceable);
-  }
-}
-
 export interface AllocateOptions extends AcquireOptions {
   /** When the reply is lost and the queue cannot be read, wait until it can. */
-  readonly isPatient?: boolean;
+  readonly survivesOutages?: boolean;
 }
 
 /** Sends the request once, and resolves with the job's id when it runs. On any failure the request is withdrawn. */
 export async function allocate(argv: readonly string[], options: AllocateOptions): Promise<string> {
   const { execa } = await import('execa');
   options.signal.throwIfAborted();
-  const subprocess = execa(argv[0]!, argv.slice(1), { ...PROCESS_OPTIONS, env: slurmEnvironment(), all: true });
+  const subprocess = execa('salloc', argv.slice(1), { ...PROCESS_OPTIONS, env: slurmEnvironment(), all: true });
   const salloc = new Salloc(subprocess.pid);
   subprocess.all.on('data', (chunk) => salloc.hear(String(chunk)));
   const exited = subprocess.then((result) => salloc.end(result.failed, result.all || result.shortMessage));
@@ -41,9 +35,8 @@ export async function allocate(argv: readonly string[], options: AllocateOptions
     const force = setTimeout(() => salloc.signal('SIGKILL'), REPLY_GRACE_MS);
     await exited;
     clearTimeout(force);
-    const alreadySearched =
-      salloc.jobId === undefined && (error instanceof RequestRefused || error instanceof SlurmUnanswered);
-    if (!alreadySearched) await cancelJob({ token: options.token, jobId: salloc.jobId });
+    const alreadySearched = salloc.jobId === undefined && (error instanceof Refused || error instanceof Unanswered);
+    if (!alreadySearched) await cancelJob({ token: options.token, job: salloc.jobId });
     throw error;
   }
 }
@@ -59,8 +52,9 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
     announced = true;
     options.onSubmitted(salloc.jobId);
   };
-  const tell = (notice: string): void => {
-    if (notice !== lastNotice) options.onNotice(notice);
+  const refused = (why: string): Refused => new Refused(`Slurm did not grant "${commandLine(argv)}"`, why);
+  const tell = (notice: string, phase?: 'unknown'): void => {
+    if (notice !== lastNotice) options.onNotice(notice, phase);
     lastNotice = notice;
   };
 
@@ -74,34 +68,31 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
 
     let job: Job | undefined;
     if (outcome && jobId === undefined) {
-      const onSilence = (error: SlurmUnanswered): void => {
-        if (!options.isPatient) throw error;
-        tell(UNKNOWN_NOTE);
+      const onSilence = (error: Unanswered): void => {
+        if (!options.survivesOutages) throw error;
+        tell(UNKNOWN_NOTE, 'unknown');
       };
       job = await insist(() => findLostRequest(token, outcome.words), onSilence, signal);
     } else {
-      try {
-        job = jobId === undefined ? (await jobsWithToken(token)).find(isOpen) : await jobWithId(jobId);
-      } catch (error) {
-        if (!(error instanceof SlurmUnanswered)) throw error;
-        tell(`Slurm is not answering, and will be asked again: ${error.message}`);
+      const ref = jobId === undefined ? { token } : { job: jobId };
+      const found = await trackJob({ ...ref, ifUnlisted: outcome ? undefined : 'unknown' });
+      if (found.is === 'unknown') {
+        if (found.because === 'silent') tell(`Slurm is not answering, and will be asked again: ${found.why}`);
         continue;
       }
+      job = found.job;
     }
     if (job === undefined || hasEnded(job)) {
-      if (outcome) throw new RequestRefused(argv, outcome.words);
+      if (outcome) throw refused(outcome.words);
       continue;
     }
     learn(job.id);
-    if (outcome && job.state === 'RUNNING') return job.id;
-    if (job.state !== 'PENDING' || job.reason === 'None') continue;
+    if (outcome && job.phase === 'running') return job.id;
+    if (job.phase !== 'pending' || job.reason === 'None') continue;
     const isHopeless = isImpossible(job);
     if (isHopeless && wasHopeless) {
       const why = `It can never start in partition ${job.partitions[0]} (${job.reason}), so it was withdrawn.`;
-      throw new RequestRefused(
-        argv,
-        `${why} Ask for fewer nodes or CPUs or less time, or use another partition or account.`,
-      );
+      throw refused(`${why} Ask for fewer nodes or CPUs or less time, or use another partition or account.`);
     }
     // Slurm's first reason is given before its scheduler has looked at the job, so it takes two to refuse.
     wasHopeless = isHopeless;
@@ -111,15 +102,12 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
 
 /** When salloc has ended without an id, only the queue can say whether its request arrived. */
 async function findLostRequest(token: string, words: string): Promise<Job | undefined> {
-  const jobs = await searchForToken(token).catch(
+  return findJob({ token }).catch(
     whenUnanswered((why) => {
-      throw new SlurmUnanswered(`${words}\nWhether Slurm holds the request (comment ${token}) is unknown: ${why}`);
+      throw new Unanswered(`${words}\nWhether Slurm holds the request (comment ${token}) is unknown: ${why}`);
     }),
   );
-  return jobs.find(isOpen);
 }
-
-const isOpen = (job: Job): boolean => !hasEnded(job);
 
 /** What is known so far of one salloc process. */
 class Salloc {

@@ -1,11 +1,13 @@
 import { secretEnvironment } from '../../common/concealed.ts';
-import { ExitCode, UserError } from '../../common/errors.ts';
+import { UserError } from '../../common/errors.ts';
 import { megabytes, slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { StepShape } from '../types.ts';
-import { NO_ANSWER, PROCESS_OPTIONS, SlurmUnanswered, slurmEnvironment, whenUnanswered } from './client.ts';
-import { searchForToken } from './queue.ts';
+import { Unanswered, whenUnanswered } from '../unanswered.ts';
+import { PROCESS_OPTIONS, Refused, slurmEnvironment } from './client.ts';
 import { checkExtraArgs } from './request.ts';
+import { findJob } from './tracker.ts';
+import { NO_ANSWER } from './words.ts';
 
 const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/;
 /** These would run a task more than once, or keep sbatch from answering until the job has ended. */
@@ -66,7 +68,7 @@ export function jobOptions(backend: SlurmBackend, { shape, seconds, token, outpu
 
 /**
  * Sends a script once, as a path at the end of `args` or as `input`, and gives its job's id. `args` hold
- * `--comment=<token>`, by which the queue knows the job. Throws `SlurmUnanswered` when Slurm may have taken it.
+ * `--comment=<token>`, by which the queue knows the job. Throws `Unanswered` when Slurm may have taken it.
  */
 export async function submit(what: string, args: readonly string[], token: string, input?: string): Promise<string> {
   const { execa } = await import('execa');
@@ -89,10 +91,10 @@ export async function submit(what: string, args: readonly string[], token: strin
   const words = [reply.stdout, reply.stderr].filter(Boolean).join('\n');
   const unknown = (why: string): never => {
     const advice = `Before submitting it again, look for the comment ${token} in: squeue --me -t all -o '%i %k'`;
-    throw new SlurmUnanswered(`Whether Slurm took ${what} is unknown. ${advice}\n${why}`.trim());
+    throw new Unanswered(`Whether Slurm took ${what} is unknown. ${advice}\n${why}`.trim());
   };
-  const [job] = await searchForToken(token).catch(whenUnanswered((why) => unknown(`${words}\n${why}`.trim())));
+  const job = await findJob({ token }).catch(whenUnanswered((why) => unknown(`${words}\n${why}`.trim())));
   if (job) return job.id;
   if (!reply.failed || reply.exitCode === undefined || NO_ANSWER.test(words)) unknown(words);
-  throw new UserError(`Slurm refused ${what}:\n${words}`, ExitCode.unplaceable);
+  throw new Refused(`Slurm refused ${what}`, words);
 }

@@ -1,7 +1,9 @@
 import { sum } from '../../common/collections.ts';
 import { MEGABYTE } from '../../common/quantities.ts';
 import type { Host } from '../types.ts';
-import { ask, expandHosts, SlurmUnanswered, whenUnanswered } from './client.ts';
+import { Unanswered, whenUnanswered } from '../unanswered.ts';
+import { ask, expandHosts } from './client.ts';
+import { HIDDEN } from './words.ts';
 
 /** A node's share of a job, as Slurm counts it. */
 export interface Share extends Host {
@@ -43,7 +45,7 @@ export async function readShares(jobId: string, nodeList: string): Promise<Share
       });
     }
   }
-  if (shares.length === 0) throw new SlurmUnanswered(`scontrol lists no nodes for job ${jobId}.`);
+  if (shares.length === 0) throw new Unanswered(`scontrol lists no nodes for job ${jobId}.`);
   return withinTotal(shares, Number(/\bNumCPUs=(\d+)/.exec(record)?.[1]));
 }
 
@@ -58,17 +60,17 @@ async function readHardware(nodeList: string): Promise<Map<string, Hardware>> {
   const args = ['--noheader', '--all', '--Node', `--nodes=${nodeList}`, '--format=%N %o %c %X %Y %Z'];
   const rows = await ask('sinfo', ...args).catch(
     whenUnanswered((why) => {
-      // A site may hide its nodes (PrivateData). Their names then serve as addresses.
-      if (/permission denied/i.test(why)) return '';
-      throw new SlurmUnanswered(why);
+      // The nodes' names then serve as addresses.
+      if (HIDDEN.test(why)) return '';
+      throw new Unanswered(why);
     }),
   );
   const hardware = new Map<string, Hardware>();
-  for (const [, name, address, cpus, sockets, cores, threads] of rows.matchAll(
+  for (const [, name = '', address = '', cpus, sockets, cores, threads] of rows.matchAll(
     /^(\S+) (\S+) (\d+) (\d+) (\d+) (\d+)/gm,
   )) {
     const cpusPerCore = Math.max(1, Math.round(Number(cpus) / (Number(sockets) * Number(cores))));
-    hardware.set(name!, { address: address!, threadsPerCore: Number(threads), cpusPerCore });
+    hardware.set(name, { address, threadsPerCore: Number(threads), cpusPerCore });
   }
   return hardware;
 }

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { bringsSecret } from '../../backends/slurm/batch/secrets.ts';
+import { bringsSecret } from '../../recipe/request-secrets.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { writeOutput } from '../../common/output-file.ts';
 import { type JsonOptions, type LogOptions, print, printJson, wantsJson, warn } from '../../common/print.ts';

@@ -1,7 +1,8 @@
-import { Tending } from '../../backends/slurm/shepherd/run.ts';
+import { ShepherdJob } from '../../backends/slurm/commands.ts';
 import { type ExitCode, UserError } from '../../common/errors.ts';
 import { launcher } from '../../common/package-root.ts';
 import { remark } from '../../common/print.ts';
+import { settleLeftovers } from '../../run/recovery/leftovers.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */
 export async function main(words: string[]): Promise<ExitCode> {
@@ -10,6 +11,7 @@ export async function main(words: string[]): Promise<ExitCode> {
   const [script, token, stateDir, ...options] = words.slice(0, split);
   if (!job || split < 0 || !script || !token || !stateDir)
     throw new UserError('A shepherd is only started by "spflow batch --submit".');
-  const argv = [process.execPath, launcher(), ...words.slice(split + 1)];
-  return (await new Tending({ script, token, stateDir, options, job, argv, notice: remark }).run()) as ExitCode;
+  const argv = [process.execPath, launcher(), ...words.slice(split + 1)] as const;
+  const shepherd = new ShepherdJob({ script, token, stateDir, options, job, argv, notice: remark, settleLeftovers });
+  return (await shepherd.run()) as ExitCode;
 }

@@ -1,13 +1,13 @@
+import { liveDriver } from '../../backends/shepherds.ts';
 import { ExitCode } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { type JsonOptions, printResult, wantsJson } from '../../common/print.ts';
 import { journalPath } from '../../journal/history.ts';
 import { type CampaignOptions, locate } from '../../run/locate.ts';
-import { liveDriver } from '../../run/recovery/stopping.ts';
 import { submissionsOf } from '../../run/submissions.ts';
 import { canBrowse } from '../../views/live/terminal.ts';
-import type { Status } from '../../views/status.ts';
 import { statusText } from '../../views/status-text.ts';
+import type { Status } from '../../views/status.ts';
 import { lookUpStatus, openView } from '../reading.ts';
 
 interface StatusOptions extends CampaignOptions, JsonOptions {

@@ -1,4 +1,4 @@
-import { bringsSecret } from '../../backends/slurm/batch/secrets.ts';
+import { bringsSecret } from '../../recipe/request-secrets.ts';
 import { confirm } from '../../common/confirm.ts';
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { print, printJson, printResult, remark } from '../../common/print.ts';

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
-import type { Job } from '../../backends/slurm/queue.ts';
+import type { JobTracker } from '../../backends/batch-system.ts';
+import { batchSystem } from '../../backends/index.ts';
 import { messageOf } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { liveness, markOfThisProcess, type ProcessMark } from '../../common/processes.ts';
-import { queueIfAnswered } from '../../run/recovery/leftovers.ts';
 import { namesIn, REMOTE_DIR } from '../paths.ts';
 import { readRecord, writeRecord, writeRecordOnce } from '../records.ts';
-import { type LaunchRecords, type LaunchState, type StateAndNote, stateOfLaunch } from './launch-state.ts';
+import { type LaunchState, type StateAndNote, stateOfLaunch } from './launch-state.ts';
 
 // The target's record of launches. A nonce is claimed once: by its launch, or by whoever came to ask about it first,
 // after which that launch can no longer start.
@@ -56,12 +56,11 @@ export async function launchStatuses(unconfirmed: readonly string[] = []): Promi
     .filter((name) => name.endsWith('.claim'))
     .flatMap((name) => readRecord<Claim>(join(FOLDER, name)) ?? [])
     .sort((a, b) => b.at - a.at);
-  let queue: Promise<Job[] | undefined> | undefined;
-  const askSlurm = (): Promise<Job[] | undefined> => (queue ??= queueIfAnswered());
+  const tracker = batchSystem().tracker();
   const taken = new Set<string>();
   const found: LaunchStatus[] = [];
   for (const claim of claims) {
-    const [state, note] = await judge(claim, taken.has(claim.stateDir), askSlurm).catch(
+    const [state, note] = await judge(claim, taken.has(claim.stateDir), tracker).catch(
       (error: unknown) => ['unknown', messageOf(error)] as const,
     );
     if (state !== 'unsent') taken.add(claim.stateDir);
@@ -70,7 +69,7 @@ export async function launchStatuses(unconfirmed: readonly string[] = []): Promi
   return found.reverse();
 }
 
-async function judge(claim: Claim, isSuperseded: boolean, askSlurm: LaunchRecords['askSlurm']): Promise<StateAndNote> {
+async function judge(claim: Claim, isSuperseded: boolean, tracker: JobTracker): Promise<StateAndNote> {
   const { nonce, launcher } = claim;
   if (!launcher) return ['unsent', 'it never arrived, and can no longer start'];
   // Asked first, so that a launcher which ends in between is not taken for one that died.
@@ -80,5 +79,5 @@ async function judge(claim: Claim, isSuperseded: boolean, askSlurm: LaunchRecord
   if (isSuperseded) return ['ended', 'a later launch took over its state'];
   if (!receipt && launcherLife === 'alive') return ['starting', 'it is being started'];
   const wasCancelled = (): boolean => hasEntry(pathOf(nonce, 'cancelled'));
-  return stateOfLaunch({ ...claim, token: tokenOf(nonce), launcherLife, receipt, wasCancelled, askSlurm });
+  return stateOfLaunch({ ...claim, token: tokenOf(nonce), launcherLife, receipt, wasCancelled, tracker });
 }

@@ -1,21 +1,12 @@
 import { readFileSync, rmSync } from 'node:fs';
+import { batchSystem } from '../../backends/index.ts';
 import { ifPresent } from '../../common/files.ts';
 import { formatDuration, formatSize } from '../../common/quantities.ts';
 import type { Verdict } from '../../journal/records.ts';
-import type { Attempt } from '../../schedule/types.ts';
 import type { Runner, Running } from '../../runner/runner.ts';
+import type { Attempt } from '../../schedule/types.ts';
 
 export type Failure = NonNullable<Verdict['failure']>;
-
-export const OUT_OF_MEMORY = /exceeded memory limit|oom[-_]kill|out[ _]of[ _]memory/i;
-export const CUT_OFF =
-  /node failure|due to (time limit|preemption)|has expired|already completing or completed|communication connection failure|step limit reached/i;
-export const NO_MORE_STEPS = /step limit reached/i;
-/** Slurm takes minutes to give such a node up, in which it would use up the excuses of every task sent to it. */
-export const HOST_UNREACHABLE = /Task launch for \S+ failed on node/;
-const TIME_LIMIT = /due to time limit|is TIMEOUT/i;
-const REFUSED = /^Slurm refused it/m;
-const CHATTER = /^srun: (Job step aborted|Terminating|forcing)/;
 
 export interface Evidence {
   /** What srun and Slurm said. */
@@ -28,13 +19,14 @@ export interface Evidence {
 export function causeOfLoss(attempt: Attempt, { words, runner, running }: Evidence, mayBeExcused: boolean): Failure {
   const { grant, timeout, booking, isDelayed } = attempt;
   const excused = mayBeExcused ? 'lost' : 'launch';
-  if (OUT_OF_MEMORY.test(words)) {
+  const { outOfMemory, timeLimit, lines } = batchSystem().readComplaints(words);
+  if (outOfMemory) {
     if (running && !isCulprit(running, runner.casualties))
       return { cause: excused, message: 'another task in its step ran out of memory' };
     return { cause: 'memory', message: `ran out of memory${grant.memory ? ` at ${formatSize(grant.memory)}` : ''}` };
   }
   // An allocation's time limit is not the task's, but that of a job made for it is.
-  if (runner.channel.isQueued && TIME_LIMIT.test(words)) {
+  if (runner.channel.isQueued && timeLimit) {
     // An adopted group may have spent its time waiting for a driver.
     if (booking && (isDelayed || !running || runner.channel.isAdopted))
       return { cause: excused, message: "its group's job ran out of time before it had had its share" };
@@ -43,12 +35,8 @@ export function causeOfLoss(attempt: Attempt, { words, runner, running }: Eviden
       message: `its job ran out of time${timeout ? `, with a timeout of ${formatDuration(timeout)}` : ''}`,
     };
   }
-  const said = words
-    .split('\n')
-    .filter((line) => line.trim() !== '' && !CHATTER.test(line))
-    .slice(0, 3)
-    .join('; ');
-  if (REFUSED.test(words)) return { cause: 'launch', message: said };
+  const said = lines.slice(0, 3).join('; ');
+  if (runner.channel.wasRefused) return { cause: 'launch', message: said };
   return { cause: excused, message: `it was cut off from outside${said ? `: ${said}` : ''}` };
 }
 

@@ -1,8 +1,9 @@
+import type { Slot } from '../../backends/executor.ts';
+import { batchSystem } from '../../backends/index.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import type { Slot } from '../executors/executor.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { Running } from '../../runner/runner.ts';
-import { CUT_OFF, type Failure, OUT_OF_MEMORY } from './causes.ts';
+import type { Failure } from './causes.ts';
 import type { StreamedOutput } from './streamed-output.ts';
 
 export interface Scene {
@@ -36,7 +37,8 @@ async function unlessSlurmsDoing(scene: Scene, { status, cpuSeconds }: Completio
   const { start, slot, running, stepOutput, lossOf } = scene;
   if (stepOutput) {
     const { stepStatus, complaints } = stepOutput;
-    const isSlurmsDoing = OUT_OF_MEMORY.test(complaints) || CUT_OFF.test(complaints);
+    const { outOfMemory, cutOff } = batchSystem().readComplaints(complaints);
+    const isSlurmsDoing = outOfMemory || cutOff;
     const isLost = stepStatus === undefined ? isSlurmsDoing || status === 0 : isSlurmsDoing && stepStatus !== 0;
     return isLost ? { failure: lossOf(complaints) } : stepStatus || status;
   }
@@ -47,11 +49,12 @@ async function unlessSlurmsDoing(scene: Scene, { status, cpuSeconds }: Completio
     const words = await hearOut(slot, !slot.isShared);
     const wasFull = status === 137 && start.memory !== undefined && running.peakMemory >= 0.9 * start.memory;
     if (wasFull) return lost(`${words}\nout of memory`);
-    if (OUT_OF_MEMORY.test(words) || CUT_OFF.test(words) || /CANCELLED AT/.test(words)) return lost(words);
+    const { outOfMemory, cutOff, cancelled } = batchSystem().readComplaints(words);
+    if (outOfMemory || cutOff || cancelled) return lost(words);
   } else if (!slot.isShared) {
     // A program whose worker was killed for memory exits with a status of its own.
     const words = await hearOut(slot, true);
-    if (OUT_OF_MEMORY.test(words)) return lost(words);
+    if (batchSystem().readComplaints(words).outOfMemory) return lost(words);
   }
   return status;
 }

@@ -1,14 +1,15 @@
 import { rmSync } from 'node:fs';
-import { CLOCK_MARGIN_MS, type SignalCheck } from '../../backends/slurm/signals.ts';
-import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
+import type { ExitCheck } from '../../backends/batch-system.ts';
+import type { Executor, Slot } from '../../backends/executor.ts';
+import { batchSystem } from '../../backends/index.ts';
+import { errorCode, ExitCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
-import { type Running, runnerOf } from '../../runner/runner.ts';
+import { runnerOf, type Running } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
-import type { Executor, Slot } from '../executors/executor.ts';
 import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
 import type { Hook } from '../hooks.ts';
 import { type Prepared, type Way, wayOf } from '../launch/launch.ts';
@@ -33,7 +34,7 @@ export interface AttemptTools {
   readonly groupRuns: GroupRuns;
   readonly starter: Starter;
   readonly underway: Underway;
-  readonly signalCheck: SignalCheck;
+  readonly signalCheck: ExitCheck;
   readonly signal: AbortSignal;
   readonly judge: Judge;
   readonly results: ResultFiles;
@@ -337,12 +338,10 @@ export class Execution implements LiveAttempt {
     }
     tools.onProgress(attempt, 'vacated');
     const at = completion.endedAt ?? Date.now();
-    const finding = await tools.signalCheck.check({ job, at, isBatch }, () => tools.signal.aborted);
-    // `scancel --signal` changes no state, and only the runner can tell of it.
-    const isTerminated = at + CLOCK_MARGIN_MS > (runner.terminatedAt ?? Number.POSITIVE_INFINITY);
-    if (finding.is === 'signalled' || isTerminated) {
-      const state = finding.is === 'signalled' ? finding.state : 'being signalled';
-      return this.stoppedFor ?? this.lossOf(slot, `it exited 0 as Slurm job ${job} is ${state}\n${runner.stderr}`);
+    const finding = await tools.signalCheck.check({ job, at, isBatch, runner }, () => tools.signal.aborted);
+    if (finding.is === 'signalled') {
+      const how = `it exited 0 as ${batchSystem().name} job ${job} is ${finding.state}`;
+      return this.stoppedFor ?? this.lossOf(slot, `${how}\n${runner.stderr}`);
     }
     if (finding.is !== 'unknown') return undefined;
     exited.completion = { ...completion, isUnconfirmed: true };

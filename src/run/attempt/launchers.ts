@@ -1,8 +1,8 @@
+import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
 import type { Completion, Request } from '../../runner/protocol.ts';
 import { GRACE_SECONDS, type Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Executor, Slot } from '../executors/executor.ts';
 import type { Prepared, Way } from '../launch/launch.ts';
 import { StreamedOutput, type StreamOptions } from './streamed-output.ts';
 

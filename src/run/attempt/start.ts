@@ -1,5 +1,6 @@
 import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Executor } from '../../backends/executor.ts';
 import { hasEntry, isWithin } from '../../common/files.ts';
 import type { Read, StartRecord } from '../../journal/records.ts';
 import type { Layout } from '../../plan/layout.ts';
@@ -9,7 +10,6 @@ import type { Trash } from '../../products/reclaiming.ts';
 import type { Checks } from '../../runner/protocol.ts';
 import type { Runner } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Executor } from '../executors/executor.ts';
 import { type Prepared, prepareLaunch } from '../launch/launch.ts';
 import { attemptFiles } from '../launch/script.ts';
 import type { InputWatch } from '../reading/watch.ts';

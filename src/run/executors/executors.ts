@@ -1,9 +1,10 @@
+import type { Executor } from '../../backends/executor.ts';
+import { traitsOf } from '../../backends/index.ts';
+import { backendNamed, providerOf } from '../../backends/needs.ts';
 import type { Provider } from '../../backends/types.ts';
 import type { Backend, Recipe } from '../../recipe/types.ts';
 import type { Capacity } from '../../schedule/types.ts';
-import { backendNamed, providerOf } from '../policy.ts';
 import type { Inherited } from '../recovery/inheritance.ts';
-import type { Executor } from './executor.ts';
 import { type ExecutorOptions, takeAllocation } from './held-allocation.ts';
 
 interface Entry {
@@ -14,10 +15,11 @@ interface Entry {
 }
 
 /** What the scheduler is told of an executor. Its clock is seconds since the epoch. */
-export function capacityOf(backend: Backend, provider: Provider, { hosts, endsAt }: Executor['allocation']): Capacity {
-  if (backend.type === 'slurm' && backend.mode === 'jobs') return { hosts, mostJobs: backend.maxJobs };
-  const renewable = backend.type === 'slurm' && provider.enclosingJobId === undefined;
-  return { hosts, scalesDown: ['local', 'docker'].includes(backend.type), renewable, endsAt: endsAt && endsAt / 1000 };
+function capacityOf(backend: Backend, provider: Provider, { hosts, endsAt }: Executor['allocation']): Capacity {
+  const { batch, isLocal = false } = traitsOf(backend);
+  if (batch?.queue) return { hosts, mostJobs: batch.queue.mostJobs };
+  const renewable = batch !== undefined && provider.enclosingJobId === undefined;
+  return { hosts, scalesDown: isLocal, renewable, endsAt: endsAt && endsAt / 1000 };
 }
 
 /** The executors of one run, by the scheduler's number for each. */
@@ -58,12 +60,9 @@ export class Executors {
     const backend = { ...backendNamed(this.recipe, supply), nodes };
     const provider = providerOf(this.recipe, backend, this.jobs);
     const withdrawal = new AbortController();
-    const open = async (): Promise<Executor> => {
-      if (backend.type !== 'slurm' || backend.mode !== 'jobs')
-        return takeAllocation(backend, provider, this.options, withdrawal.signal);
-      const { JobQueue } = await import('../../backends/slurm/jobs/job-queue.ts');
-      return new JobQueue(backend, this.options, this.inherited);
-    };
+    const open = (): Promise<Executor> =>
+      traitsOf(backend).batch?.queue?.open(this.options, this.inherited) ??
+      takeAllocation(backend, provider, this.options, withdrawal.signal);
     // Waiting for those on their way out keeps to `max_allocations` in the queue as well.
     const entry: Entry = { backend, withdrawal, ready: this.leaving.then(open) };
     this.entries.set(id, entry);

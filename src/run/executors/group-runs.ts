@@ -6,7 +6,7 @@ import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
 import type { Runner } from '../../runner/runner.ts';
-import type { Executor, Slot } from './executor.ts';
+import type { Executor, Slot } from '../../backends/executor.ts';
 
 interface GroupRun {
   readonly executor: Executor;

@@ -1,34 +1,22 @@
 import { spawn } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
-import { insist } from '../../backends/slurm/client.ts';
+import { CLOSING_PATIENCE_MS, type Executor, newToken, type QueueOptions } from '../../backends/executor.ts';
+import { batchSystem, traitsOf } from '../../backends/index.ts';
 import type { Allocation, Provider } from '../../backends/types.ts';
+import { insist } from '../../backends/unanswered.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
-import type { Journal } from '../../journal/journal.ts';
+import type { AllocationRecord } from '../../journal/records.ts';
 import type { Backend } from '../../recipe/types.ts';
-import type { Observer } from '../observer.ts';
 import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts';
 import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../../runner/runner.ts';
-import type { Executor } from './executor.ts';
+import type { Observer } from '../observer.ts';
 import { Steps } from './steps.ts';
 
-/** How long a campaign that has stopped waits for Slurm to say that its jobs are gone. */
-export const CLOSING_PATIENCE_MS = 120_000;
-
-export interface ExecutorOptions {
-  readonly journal: Journal;
+export interface ExecutorOptions extends QueueOptions {
   readonly survivesOutages: boolean;
-  /** Aborted when the run stops. */
-  readonly signal: AbortSignal;
-  nextRunnerName(): string;
-  notice(message: string): void;
   tell: Observer;
-}
-
-export function newToken(): string {
-  return `spflow-${randomBytes(8).toString('hex')}`;
 }
 
 /** Gets an allocation, such that it is given back on every way out. `withdrawal` ends the wait for it. */
@@ -43,10 +31,10 @@ export async function takeAllocation(
   const token = newToken();
   const script = provider.releaseScript(token);
   let job: string | undefined;
-  const record = (note?: string): void => {
+  const { name, type } = backend;
+  const record = (note?: string, phase?: AllocationRecord['phase']): void => {
     const whereabouts = provider.whereabouts?.();
-    if (script)
-      journal.record({ t: 'allocation', token, backend: backend.name, type: backend.type, job, note, whereabouts });
+    if (script) journal.record({ t: 'allocation', token, backend: name, type, job, note, phase, whereabouts });
   };
   record();
   if (script) await journal.sync();
@@ -57,12 +45,13 @@ export async function takeAllocation(
   };
   const onSubmitted = (id: string): void => {
     job = id;
-    record('pending');
+    record('pending', 'waiting');
     journal.flush();
-    notice(`Asked Slurm for ${counted(backend.nodes, 'node')}: job ${id}. ${provider.sizeNote ?? ''}`.trimEnd());
+    const nodes = counted(backend.nodes, 'node');
+    notice(`Asked ${batchSystem().name} for ${nodes}: job ${id}. ${provider.sizeNote ?? ''}`.trimEnd());
   };
-  const onNotice = (message: string): void => {
-    record(message);
+  const onNotice = (message: string, phase?: 'unknown'): void => {
+    record(message, phase ?? 'waiting');
     // What the user has been told, `status` must know.
     journal.flush();
     notice(message);
@@ -73,8 +62,8 @@ export async function takeAllocation(
     if (error === signal.reason || (error instanceof UserError && error.exitCode !== ExitCode.unknown)) released();
     throw error;
   });
-  record(`running on ${allocation.nodeList}`);
-  if (allocation.jobId) notice(`Running in Slurm job ${allocation.jobId} on ${allocation.nodeList}.`);
+  record(`running on ${allocation.nodeList}`, 'running');
+  if (allocation.jobId) notice(`Running in ${batchSystem().name} job ${allocation.jobId} on ${allocation.nodeList}.`);
   return executorIn(allocation, backend, options, released);
 }
 
@@ -85,7 +74,7 @@ function executorIn(
   onReleased: () => void,
 ): Executor {
   const { journal, survivesOutages, notice, nextRunnerName } = options;
-  const maxSteps = backend.type === 'slurm' ? backend.maxSteps : 0;
+  const maxSteps = traitsOf(backend).batch?.mostSteps ?? 0;
   const steps = new Steps(allocation, { stateDir: journal.stateDir, maxSteps, nextName: nextRunnerName });
   const status: Allocation['status'] = async () => {
     const now = await allocation.status();
@@ -106,7 +95,7 @@ function executorIn(
       await insist(allocation.release, (error) => {
         if (options.signal.aborted) giveUpAt ??= Date.now() + CLOSING_PATIENCE_MS;
         if (!survivesOutages || Date.now() > (giveUpAt ?? Number.POSITIVE_INFINITY)) throw error;
-        if (silences++ === 0) notice(`Waiting for Slurm to take job ${allocation.jobId} back.`);
+        if (silences++ === 0) notice(`Waiting for ${batchSystem().name} to take job ${allocation.jobId} back.`);
       });
       onReleased();
     },

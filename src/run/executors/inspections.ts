@@ -1,10 +1,11 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { batchSystem } from '../../backends/index.ts';
 import { getOrCreate } from '../../common/collections.ts';
 import { backoff } from '../../common/retry.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Executors } from './executors.ts';
 
-/** Tells the scheduler what has become of allocations. While Slurm is silent, nothing is concluded or tried again. */
+/** Tells the scheduler what has become of allocations. While the batch system is silent, nothing is concluded or tried again. */
 export class Inspections {
   lastLoss: string | undefined;
   private readonly underway = new Map<number, Promise<void>>();
@@ -37,7 +38,7 @@ export class Inspections {
         this.notice(`An allocation has ended: ${status.why}.`);
         return this.scheduler.observed(id, { ended: true });
       }
-      if (looks === 1) this.notice(`Waiting for Slurm to answer: ${status.why.split('\n')[0]}`);
+      if (looks === 1) this.notice(`Waiting for ${batchSystem().name} to answer: ${status.why.split('\n')[0]}`);
       await pause(delay(), undefined, { signal: this.signal });
     }
   }

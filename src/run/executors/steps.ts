@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import type { Allocation, StepShape } from '../../backends/types.ts';
 import { sum } from '../../common/collections.ts';
 import { Runner } from '../../runner/runner.ts';
-import type { Slot } from './executor.ts';
+import type { Slot } from '../../backends/executor.ts';
 
 /** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
 const MOST_SLOTS = 256;

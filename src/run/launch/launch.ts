@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
+import type { Executor } from '../../backends/executor.ts';
+import { wantsOwnStep } from '../../backends/needs.ts';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
 import { type Mapping, toJson } from '../../expression/index.ts';
@@ -10,8 +12,6 @@ import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Executor } from '../executors/executor.ts';
-import { wantsOwnStep } from '../policy.ts';
 import { checkResultsAreInert, type LaunchContext } from './context.ts';
 import { devicesOf } from './devices.ts';
 import { artifactPath, environmentOf } from './environment.ts';

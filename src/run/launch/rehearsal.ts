@@ -1,10 +1,11 @@
+import type { Executor } from '../../backends/executor.ts';
+import { traitsOf } from '../../backends/index.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Placement } from '../../plan/placement/index.ts';
 import { Problems } from '../../recipe/diagnostics.ts';
 import { placeholderNodes } from '../../recipe/scopes.ts';
 import type { Task } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { Executor } from '../executors/executor.ts';
 import { LaunchContext } from './context.ts';
 import { prepareLaunch } from './launch.ts';
 
@@ -19,7 +20,7 @@ export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task
     return {
       hosts,
       nodeList: hosts.map(({ name }) => name).join(','),
-      jobId: backend.type === 'slurm' ? '0' : undefined,
+      jobId: traitsOf(backend).batch ? '0' : undefined,
       assignsGpus: false,
     };
   };

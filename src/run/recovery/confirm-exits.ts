@@ -1,4 +1,5 @@
-import { CLOCK_MARGIN_MS, SignalCheck } from '../../backends/slurm/signals.ts';
+import type { ExitCheck } from '../../backends/batch-system.ts';
+import { batchSystem } from '../../backends/index.ts';
 import type { StartRecord } from '../../journal/records.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { RunnerRecord } from '../../runner/records.ts';
@@ -9,24 +10,21 @@ export interface LateExit {
   readonly record: RunnerRecord;
 }
 
-/** By attempt, the exits 0 on Slurm that cannot be counted: `void` if a signal may have caused it, else `unknown`. */
+/** By attempt, the exits 0 in a job that cannot be counted: `void` if a signal may have caused it, else `unknown`. */
 export async function doubtfulExits(exits: readonly LateExit[]): Promise<Map<string, 'void' | 'unknown'>> {
-  const onSlurm = exits.flatMap((exit) => {
-    const { start, completion, record } = exit;
-    const job = start.job ?? (start.queued ? record.job : undefined);
-    const isProvisional = job !== undefined && completion.status === 0 && !completion.stopped && !start.streamed;
-    return isProvisional ? { ...exit, job, at: completion.endedAt ?? 0, isBatch: start.queued === true } : [];
-  });
-  const findings = await new SignalCheck().checkAll(onSlurm);
   const doubts = new Map<string, 'void' | 'unknown'>();
-  for (const [index, { start, record, at, isBatch }] of onSlurm.entries()) {
-    const { saidBye, terminatedAt = Number.POSITIVE_INFINITY } = record;
-    const finding = findings[index]?.is;
+  let exitCheck: ExitCheck | undefined;
+  const confirm = async ({ start, completion, record }: LateExit): Promise<void> => {
+    const isBatch = start.queued === true;
+    const job = start.job ?? (isBatch ? record.job : undefined);
+    if (job === undefined || completion.status !== 0 || completion.stopped || start.streamed) return;
     // A dead driver's allocation is always cancelled. A runner that left before it heard of that was not being signalled.
-    const leftFirst = !isBatch && saidBye && record.terminatedAt === undefined;
-    if (leftFirst) continue;
-    if (finding === 'signalled' || at + CLOCK_MARGIN_MS > terminatedAt) doubts.set(start.id, 'void');
-    else if (finding === 'unknown') doubts.set(start.id, 'unknown');
-  }
+    if (!isBatch && record.saidBye && record.terminatedAt === undefined) return;
+    exitCheck ??= batchSystem().exitCheck();
+    const { is } = await exitCheck.check({ job, at: completion.endedAt ?? 0, isBatch, runner: record }, () => true);
+    if (is === 'signalled') doubts.set(start.id, 'void');
+    else if (is === 'unknown') doubts.set(start.id, 'unknown');
+  };
+  await Promise.all(exits.map(confirm));
   return doubts;
 }

@@ -1,9 +1,11 @@
 import { readdirSync } from 'node:fs';
+import type { AdoptedJob } from '../../backends/executor.ts';
+import { batchSystem, traitsOf } from '../../backends/index.ts';
 import { range } from '../../common/collections.ts';
 import { ifPresent } from '../../common/files.ts';
 import { counted, someOf } from '../../common/words.ts';
 import type { Journal } from '../../journal/journal.ts';
-import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
+import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Demand } from '../../plan/demand.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
@@ -12,13 +14,9 @@ import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 import { groupRunName } from '../executors/group-runs.ts';
 
 /** A batch job of an earlier driver that is still in the queue. */
-export interface Inherited {
-  readonly record: AllocationRecord & { readonly runner: string };
+export interface Inherited extends AdoptedJob {
   /** Its attempts that have no verdict yet. */
   readonly starts: readonly StartRecord[];
-  /** How many tasks it has been given, and the slot above those that its open attempts have. */
-  readonly tasks: number;
-  readonly nextSlot: number;
   /** The driver died between journaling a group's task and sending it. */
   readonly isStalled: boolean;
 }
@@ -95,10 +93,8 @@ function adoptable(
   jobs: readonly Inherited[],
   work: Work,
 ): { kept: Set<Inherited>; resumed: UnitTask[] } {
-  const isQueued = (unitTask: UnitTask): boolean => {
-    const { backend } = places.taskOf(graph.stageOf(unitTask));
-    return backend.type === 'slurm' && backend.mode === 'jobs';
-  };
+  const isQueued = (unitTask: UnitTask): boolean =>
+    traitsOf(places.taskOf(graph.stageOf(unitTask)).backend).batch?.queue !== undefined;
   const holderOf = (unitTask: UnitTask, start: StartRecord): string =>
     graph.stageOf(unitTask).group ? groupRunName(places, unitTask) : instanceName(start);
   const isUsable = (start: StartRecord, holds: string): boolean => {
@@ -129,7 +125,7 @@ function adoptable(
   const groupRuns = new Set(grouped.map((unitTask) => groupRunName(places, unitTask)));
   const kept = jobs.filter(
     ({ record: { holds }, starts, isStalled }) =>
-      !isStalled && (starts.length === 0 ? groupRuns.has(holds!) : starts.every((start) => isUsable(start, holds!))),
+      !isStalled && (starts.length === 0 ? groupRuns.has(holds) : starts.every((start) => isUsable(start, holds))),
   );
   const keptNames = new Set(kept.map(({ record }) => record.holds));
   const resumed = [
@@ -149,7 +145,6 @@ export function unselectedQuestion(jobs: readonly Inherited[]): string {
 
 /** Cancels inherited jobs and sees them gone. Their attempts are then open and dead, for `recover` to conclude. */
 export async function cancelInherited(journal: Journal, jobs: readonly Inherited[]): Promise<void> {
-  const { cancelJobs } = await import('../../backends/slurm/cancel.ts');
-  await cancelJobs(jobs.map(({ record }) => record.token));
+  await batchSystem().cancel(jobs.map(({ record }) => record));
   for (const { record } of jobs) journal.record({ t: 'released', token: record.token });
 }

@@ -1,15 +1,14 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { isJobOver, settleOrphan } from '../../backends/index.ts';
-import { whenUnanswered } from '../../backends/slurm/client.ts';
-import { isFinal, isOurs, searchForTokens } from '../../backends/slurm/queue.ts';
-import { getOrCreate } from '../../common/collections.ts';
+import type { AdoptedJob } from '../../backends/executor.ts';
+import { batchSystem, settleOrphan, trackJobs } from '../../backends/index.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
 import { liveness } from '../../common/processes.ts';
 import { counted, someOf } from '../../common/words.ts';
 import type { Journal } from '../../journal/journal.ts';
-import { type AllocationRecord, instanceName, type StartRecord } from '../../journal/records.ts';
+import { instanceName, type StartRecord } from '../../journal/records.ts';
+import type { State } from '../../journal/state.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { Trash } from '../../products/reclaiming.ts';
 import { endLeftoverProcesses, readRunnerRecord, recordReader } from '../../runner/records.ts';
@@ -20,8 +19,9 @@ import { VerdictRecorder } from '../attempt/verdict-recorder.ts';
 import type { Hooks } from '../hooks.ts';
 import { InputWatch } from '../reading/watch.ts';
 import { doubtfulExits } from './confirm-exits.ts';
-import { type Inheritance, inherit } from './inheritance.ts';
+import { inherit, type Inheritance } from './inheritance.ts';
 import { concludeLate, endOf, type LateJudging } from './late-verdict.ts';
+import { jobEndings } from './leftovers.ts';
 
 export interface Recovery extends LateJudging {
   readonly journal: Journal;
@@ -57,11 +57,11 @@ export async function recover(
   const ended = await endAllocations(journal, assumeDead);
   const live = await findLiveJobs(journal, assumeDead);
 
-  const jobsOver = new Map(ended.map((job) => [job, Promise.resolve(true)]));
+  const hasJobEnded = jobEndings(ended);
   const isDead = async ({ id, job, queued }: StartRecord): Promise<boolean> => {
     if (queued) return !live.has(runnerOf(id));
     if (assumeDead) return true;
-    return job === undefined ? isClearHere : getOrCreate(jobsOver, job, () => isJobOver(job));
+    return job === undefined ? isClearHere : hasJobEnded(job);
   };
   await concludeOpenAttempts(recovery, isDead, { leavesUnsent, assumeDead });
 
@@ -73,16 +73,15 @@ export async function recover(
   if (!leavesUnsent) forgetUnsent(stateDir);
   await trash.catchUp();
   journal.flush();
-  const jobs = [...state.allocations.values()].map((record) => inherit(journal, { ...record, runner: record.runner! }));
-  return new Map(jobs.map((inherited) => [inherited.record.holds!, inherited]));
+  return new Map(batchJobsOf(state).map((record) => [record.holds, inherit(journal, record)]));
 }
 
-/** Ends all that was acquired but batch jobs, and gives the Slurm jobs among it. */
+/** Ends all that was acquired but batch jobs, and gives the ids of the jobs among it. */
 async function endAllocations(journal: Journal, assumeDead: boolean): Promise<string[]> {
   const held = [...journal.state.allocations.values()].filter(({ runner }) => runner === undefined);
   for (const { token, job, type, whereabouts } of held) {
-    if ((await settleOrphan(type, { token, jobId: job, whereabouts })) === 'unknown' && !assumeDead) {
-      const what = job ? `Slurm job ${job}` : `the allocation ${token}`;
+    if ((await settleOrphan(type, { token, job, whereabouts })) === 'unknown' && !assumeDead) {
+      const what = job ? `${batchSystem().name} job ${job}` : `the allocation ${token}`;
       throw unknown(`It could not be learnt whether ${what} of an earlier run has ended`);
     }
     journal.record({ t: 'released', token });
@@ -113,7 +112,9 @@ async function concludeOpenAttempts(
   );
   const unanswered = [...doubts.values()].filter((doubt) => doubt === 'unknown').length;
   if (unanswered > 0 && !assumeDead)
-    throw unknown(`Slurm does not say whether a signal ended ${counted(unanswered, 'attempt')} of an earlier run`);
+    throw unknown(
+      `${batchSystem().name} does not say whether a signal ended ${counted(unanswered, 'attempt')} of an earlier run`,
+    );
   for (const { start, record, completion } of open) {
     if (completion || record.saidBye || (await isDead(start))) {
       const ended = endOf(journal, start, completion !== undefined || record.saidBye);
@@ -125,7 +126,7 @@ async function concludeOpenAttempts(
   if (concluded.length > 0) await journal.sync();
   if (unproven.length > 0) {
     const placeOf = ({ host, job }: StartRecord): string =>
-      job ? `${host} in Slurm job ${job}` : state.run!.driver.host;
+      job ? `${host} in ${batchSystem().name} job ${job}` : state.run!.driver.host;
     const hosts = [...new Set(unproven.map(placeOf))];
     throw unknown(`${someOf(unproven.map(instanceName))} of an earlier run may still be running on ${someOf(hosts)}`);
   }
@@ -135,31 +136,35 @@ async function concludeOpenAttempts(
   }
 }
 
+function batchJobsOf({ allocations }: State): AdoptedJob['record'][] {
+  return [...allocations.values()].flatMap(({ runner, holds, ...rest }) =>
+    runner === undefined || holds === undefined ? [] : { ...rest, runner, holds },
+  );
+}
+
 /** The names of the runners whose batch jobs are still in the queue. The other jobs are recorded as released. */
 async function findLiveJobs(journal: Journal, assumeDead: boolean): Promise<Set<string>> {
-  const hasSaidBye = ({ runner }: AllocationRecord): boolean =>
-    readRunnerRecord(recordPathOf(journal.stateDir, runner!)).saidBye;
-  const jobs = [...journal.state.allocations.values()];
-  if (jobs.length === 0) return new Set();
-  const awaited = jobs.filter((record) => !hasSaidBye(record)).map(({ token }) => token);
-  const queue = await searchForTokens(awaited).catch(whenUnanswered(() => undefined));
-  if (!queue && !assumeDead)
-    throw unknown(`Slurm does not say what has become of ${counted(jobs.length, 'job')} of an earlier run`);
-  const open = queue?.filter((row) => !isFinal(row)) ?? [];
-  const openIds = new Set(open.map(({ id }) => id));
-  const idByToken = new Map(open.filter((row) => isOurs(row, row.comment)).map(({ comment, id }) => [comment, id]));
+  const hasSaidBye = (runner: string): boolean => readRunnerRecord(recordPathOf(journal.stateDir, runner)).saidBye;
+  const refs = batchJobsOf(journal.state).map((record) => {
+    const ifUnlisted = hasSaidBye(record.runner) ? ('ended' as const) : undefined;
+    return { token: record.token, job: record.job, ifUnlisted, record };
+  });
+  if (refs.length === 0) return new Set();
+  const tracked = await trackJobs(refs);
+  const { name } = batchSystem();
+  if (!assumeDead && [...tracked.values()].some((found) => found.is === 'unknown' && found.because === 'silent'))
+    throw unknown(`${name} does not say what has become of ${counted(refs.length, 'job')} of an earlier run`);
 
   const live = new Set<string>();
-  for (const record of jobs) {
-    const job = idByToken.get(record.token);
-    const isDone = hasSaidBye(record);
-    if (job !== undefined && !isDone) {
-      if (record.job !== job) journal.record({ ...record, job, note: undefined });
-      live.add(record.runner!);
-    } else if (isDone || assumeDead || !openIds.has(record.job ?? '')) {
+  for (const [{ record }, { is, job }] of tracked) {
+    const isDone = hasSaidBye(record.runner);
+    if (is === 'live' && !isDone) {
+      if (record.job !== job.id) journal.record({ ...record, job: job.id, note: undefined, phase: undefined });
+      live.add(record.runner);
+    } else if (isDone || assumeDead || is === 'ended') {
       journal.record({ t: 'released', token: record.token });
     } else {
-      throw unknown(`Slurm job ${record.job} of an earlier run is in the queue without its comment, ${record.token}`);
+      throw unknown(`${name} job ${record.job} of an earlier run is in the queue without its comment, ${record.token}`);
     }
   }
   return live;

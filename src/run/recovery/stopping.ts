@@ -1,17 +1,10 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { isFinal } from '../../backends/slurm/queue.ts';
+import type { Cleanup } from '../../backends/cleanup.ts';
+import { liveDriver, shepherdsOf, withdrawShepherds } from '../../backends/shepherds.ts';
 import { liveness, signal } from '../../common/processes.ts';
 import { History } from '../../journal/history.ts';
-import {
-  askToStop,
-  currentHolder,
-  endLease,
-  type Holder,
-  isAskedToStop,
-  originalsHolder,
-} from '../../journal/lease.ts';
-import { rowOf, shepherdsOf } from '../../backends/slurm/shepherd/records.ts';
-import { type Cleanup, queueIfAnswered, settleLeftovers, withdrawShepherds } from './leftovers.ts';
+import { askToStop, currentHolder, type Holder, isAskedToStop, originalsHolder } from '../../journal/lease.ts';
+import { settleLeftovers } from './leftovers.ts';
 
 /** A live driver looks for a request every second. The rest is for a slow filesystem. */
 const UNHEARD_MS = 30_000;
@@ -19,18 +12,6 @@ const UNHEARD_MS = 30_000;
 export interface Cancellation extends Cleanup {
   readonly driver: { readonly host: string; readonly pid: number; readonly stopped: boolean } | null;
   readonly shepherds: string[];
-}
-
-/** The lease's holder, unless it ran on another host in a shepherd job that Slurm says has ended. */
-export async function liveDriver(stateDir: string, { endsDeadLease = false } = {}): Promise<Holder | undefined> {
-  const holder = currentHolder(stateDir);
-  if (!holder || liveness(holder) !== 'elsewhere') return holder;
-  const shepherd = shepherdsOf(stateDir).find(({ driver }) => driver === `${holder.pid}@${holder.host}`);
-  const row = shepherd && rowOf(shepherd, (await queueIfAnswered()) ?? []);
-  // A node that Slurm has lost may still be running.
-  if (!row || !isFinal(row) || row.state === 'NODE_FAIL') return holder;
-  if (endsDeadLease) endLease(stateDir, holder);
-  return undefined;
 }
 
 /** Stops all that works on a state: queued shepherds, the driver, its shepherd, then whatever the driver left. */
@@ -44,8 +25,8 @@ export async function cancelRun(
     notice(`This is a copy of ${original.home}, whose run is left alone.`);
     return { driver: null, shepherds: [], jobs: [], unknown: [] };
   }
-  const roll = shepherdsOf(stateDir);
-  const queued = await withdrawShepherds(stateDir, roll, ({ driver }) => driver === undefined);
+  const before = shepherdsOf(stateDir);
+  const queued = await withdrawShepherds(stateDir, before, ({ driver }) => driver === undefined);
   const holder = await liveDriver(stateDir, { endsDeadLease: true });
   const held = holder ? heldBy(stateDir) : [];
   if (holder) notice(`Stopping the driver, pid ${holder.pid} on ${holder.host}.`);
@@ -56,7 +37,9 @@ export async function cancelRun(
   const left = survivor
     ? { jobs: [], unknown: [whyNotStopped(stateDir, survivor)] }
     : await settleLeftovers(stateDir, { keepsJobs: false });
-  const shepherds = roll.flatMap(({ job, driver }) => (holder && driver && running.unknown.length === 0 && job) || []);
+  const shepherds = before.flatMap(
+    ({ job, driver }) => (holder && driver && running.unknown.length === 0 && job) || [],
+  );
   return {
     driver: holder ? { host: holder.host, pid: holder.pid, stopped: !survivor } : null,
     shepherds: [...new Set([...shepherds, ...running.jobs, ...queued.jobs])],

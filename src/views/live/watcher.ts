@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { liveDriver } from '../../backends/shepherds.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { currentHolder, type Holder } from '../../journal/lease.ts';
 import type { State } from '../../journal/state.ts';
 import type { Submissions } from '../../run/submissions.ts';
 import { Store } from '../../schedule/store.ts';
-import { type Status, stateOf } from '../status.ts';
+import { stateOf, type Status } from '../status.ts';
 import { type View, viewOfState } from '../view.ts';
 import { Feed, isForeseen } from './journal-tail.ts';
 import { type Tally, tallyOf } from './tally.ts';

@@ -1,5 +1,4 @@
 import { join, resolve } from 'node:path';
-import { sallocCommand } from '../request.ts';
 import { UserError } from '../../../common/errors.ts';
 import type { Mapping } from '../../../expression/types.ts';
 import { readSlurmTime } from '../../../recipe/backends.ts';
@@ -8,7 +7,8 @@ import { mergeArguments, splitWords } from '../../../recipe/extra-args.ts';
 import { Reader } from '../../../recipe/reader.ts';
 import { type Scalar, scalarAt } from '../../../recipe/tree.ts';
 import type { Backend, Recipe, SlurmBackend } from '../../../recipe/types.ts';
-import { largestOn } from '../../../run/policy.ts';
+import { largestOn } from '../../needs.ts';
+import { sallocCommand } from '../request.ts';
 
 /** What the command line says of the job. Each wins over the recipe. */
 export interface JobOptions {

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { commandLine, quote } from '../../../common/shell.ts';
 import type { RecipeRequest } from '../../../recipe/types.ts';
-import { withSecretsApart } from './secrets.ts';
+import { withSecretsApart } from '../../../recipe/request-secrets.ts';
 
 /**
  * A job that runs this very spflow. With `exec`, Slurm's signals reach it and its exit code is the job's.

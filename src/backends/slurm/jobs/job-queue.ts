@@ -1,20 +1,29 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { messageOf, UserError } from '../../../common/errors.ts';
 import { retry } from '../../../common/retry.ts';
-import { expandHosts, SlurmUnanswered, TRY_LATER, UNKNOWN_NOTE } from '../client.ts';
-import { checkJobArgs, jobOptions, jobSeconds, submit } from '../sbatch.ts';
-import { ExitCode, messageOf, UserError } from '../../../common/errors.ts';
 import type { AllocationRecord } from '../../../journal/records.ts';
 import type { SlurmBackend } from '../../../recipe/types.ts';
-import type { Inherited } from '../../../run/recovery/inheritance.ts';
 import type { Listener } from '../../../runner/channel.ts';
-import { Runner, recordPathOf } from '../../../runner/runner.ts';
-import type { Executor, Purpose, Slot } from '../../../run/executors/executor.ts';
-import { CLOSING_PATIENCE_MS, type ExecutorOptions, newToken } from '../../../run/executors/held-allocation.ts';
+import { recordPathOf, Runner } from '../../../runner/runner.ts';
+import {
+  type AdoptedJob,
+  CLOSING_PATIENCE_MS,
+  type Executor,
+  newToken,
+  type Purpose,
+  type QueueOptions,
+  type Slot,
+} from '../../executor.ts';
+import { Unanswered } from '../../unanswered.ts';
+import { expandHosts, Refused, UNKNOWN_NOTE } from '../client.ts';
+import { checkJobArgs, jobOptions, jobSeconds, submit } from '../sbatch.ts';
+import { TRY_LATER } from '../words.ts';
 import { QueueWatch } from './queue-watch.ts';
 import { QueuedJob } from './queued-job.ts';
 
 /** When Slurm refuses this many jobs and has taken none, the fault is the backend's, and the rest are not tried. */
 const MOST_FIRST_REFUSALS = 10;
+const NO_NOTE = { note: undefined, phase: undefined };
 
 /** `mode: jobs`: one sbatch for each instance or group. Its jobs outlive a driver that dies, and the next adopts them. */
 export class JobQueue implements Executor {
@@ -27,30 +36,31 @@ export class JobQueue implements Executor {
   private readonly refusals: string[] = [];
   private taken = 0;
   /** Of the jobs taken, those that turned out never to be able to start. */
-  private disowned = 0;
+  private impossible = 0;
   private includedNodes: string[] | undefined;
   private submissions: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly backend: SlurmBackend,
-    private readonly options: ExecutorOptions,
-    private readonly inherited: Map<string, Inherited>,
+    private readonly options: QueueOptions,
+    private readonly adopted: Map<string, AdoptedJob>,
   ) {
     checkJobArgs(backend);
     const { cpus = Number.POSITIVE_INFINITY, memory = Number.POSITIVE_INFINITY } = backend;
     this.allocation = { nodeList: '', hosts: [{ name: '', address: '', cpus, memory }], assignsGpus: true };
     this.watch = new QueueWatch({
       found: (job) => {
-        if (this.records.get(job)?.note !== undefined) this.note(job, { job: job.id, note: undefined });
+        if (this.records.get(job)?.note !== undefined) this.note(job, { job: job.id, ...NO_NOTE });
       },
       gone: (job) => this.forget(job),
       pending: (job, reason) => {
         // Reasons change at every turn of Slurm's scheduler, and the journal should not grow with them.
-        if (this.records.get(job)?.note === undefined) this.note(job, { note: `pending (${reason})` });
+        if (this.records.get(job)?.note === undefined)
+          this.note(job, { note: `pending (${reason})`, phase: 'waiting' });
         this.tellOnce(`Jobs are pending (${reason}).`);
       },
       refused: (why) => {
-        this.disowned++;
+        this.impossible++;
         this.refusals.push(why);
       },
       silent: (why) => options.notice(`Waiting for Slurm to answer: ${why.split('\n')[0]}`),
@@ -59,10 +69,10 @@ export class JobQueue implements Executor {
 
   async slotFor(purpose: Purpose): Promise<Slot> {
     if (this.hopeless) throw this.hopeless;
-    const inherited = this.inherited.get(purpose.name);
-    this.inherited.delete(purpose.name);
-    const name = inherited?.record.runner ?? this.options.nextRunnerName();
-    const token = inherited?.record.token ?? newToken();
+    const adopted = this.adopted.get(purpose.name);
+    this.adopted.delete(purpose.name);
+    const name = adopted?.record.runner ?? this.options.nextRunnerName();
+    const token = adopted?.record.token ?? newToken();
     const recordPath = recordPathOf(this.options.journal.stateDir, name);
     let job!: QueuedJob;
     const hooks = {
@@ -73,20 +83,20 @@ export class JobQueue implements Executor {
     };
     const connect = (listener: Listener): QueuedJob => {
       job = new QueuedJob(
-        { token, name, recordPath, isGroup: purpose.isGroup, adopted: inherited?.record },
+        { token, name, recordPath, isGroup: purpose.isGroup, adopted: adopted?.record },
         listener,
         hooks,
       );
       return job;
     };
-    const runner = new Runner(name, recordPath, connect, inherited?.tasks);
-    if (inherited) {
-      this.records.set(job, inherited.record);
+    const runner = new Runner(name, recordPath, connect, adopted?.tasks);
+    if (adopted) {
+      this.records.set(job, adopted.record);
       this.watch.add(job);
     } else if (purpose.isGroup) {
       job.launch('');
     }
-    return this.slotsOf(job, runner, inherited?.nextSlot ?? 0);
+    return this.slotsOf(job, runner, adopted?.nextSlot ?? 0);
   }
 
   streamedSlot(): never {
@@ -105,7 +115,7 @@ export class JobQueue implements Executor {
     const left = [...this.watch.jobs].filter(({ saidBye }) => !saidBye).map(({ id, token }) => id ?? token);
     this.watch.jobs.clear();
     if (left.length > 0) {
-      throw new SlurmUnanswered(
+      throw new Unanswered(
         `Slurm jobs ${left.join(', ')} may still be in the queue; "spflow cancel" tries again.\n${this.watch.silence ?? ''}`,
       );
     }
@@ -130,12 +140,10 @@ export class JobQueue implements Executor {
     return take(false);
   }
 
-  private get hopeless(): UserError | undefined {
-    if (this.taken > this.disowned || this.refusals.length < MOST_FIRST_REFUSALS) return undefined;
-    return new UserError(
-      `Slurm has refused every job of backend "${this.backend.name}":\n${this.refusals[0]}`,
-      ExitCode.unplaceable,
-    );
+  private get hopeless(): Refused | undefined {
+    const [first = ''] = this.refusals;
+    if (this.taken > this.impossible || this.refusals.length < MOST_FIRST_REFUSALS) return undefined;
+    return new Refused(`Slurm has refused every job of backend "${this.backend.name}"`, first);
   }
 
   private async send(job: QueuedJob, purpose: Purpose, script: string): Promise<void> {
@@ -145,7 +153,7 @@ export class JobQueue implements Executor {
     try {
       // A job that has given its verdict still takes a moment to leave.
       while (!job.hasExited && [...this.watch.jobs].filter(isOut).length >= backend.maxJobs) await pause(50);
-      if (this.hopeless) job.exit(`Slurm refused it: ${this.refusals[0]}`);
+      if (this.hopeless) job.exitRefused(this.hopeless.words);
       if (job.hasExited) return;
       this.note(job, {
         token: job.token,
@@ -154,25 +162,27 @@ export class JobQueue implements Executor {
         runner: job.name,
         holds: purpose.name,
         note: 'being submitted',
+        phase: 'waiting',
       });
       await journal.sync();
       job.id = await this.submitOnceThereIsRoom(job, purpose, script);
       this.taken++;
-      this.note(job, { job: job.id, note: undefined });
+      this.note(job, { job: job.id, ...NO_NOTE });
     } catch (error) {
-      if (!(error instanceof SlurmUnanswered)) {
-        const why = messageOf(error).replace(/^Slurm refused .*\n/, '');
-        if (error instanceof UserError && this.taken <= this.disowned) this.refusals.push(why);
-        job.exit(error instanceof UserError ? `Slurm refused it: ${why}` : why);
+      if (!(error instanceof Unanswered)) {
+        const why = error instanceof Refused ? error.words : messageOf(error);
+        if (error instanceof UserError && this.taken <= this.impossible) this.refusals.push(why);
+        if (error instanceof UserError) job.exitRefused(why);
+        else job.exit(why);
         this.forget(job);
         return;
       }
-      this.note(job, { note: UNKNOWN_NOTE });
+      this.note(job, { note: UNKNOWN_NOTE, phase: 'unknown' });
       this.watch.hurry();
     }
     job.answeredAt = Date.now();
     this.watch.add(job);
-    if (job.unwanted !== undefined) this.watch.hurry();
+    if (job.isUnwanted) this.watch.hurry();
     await pause(backend.submitInterval * 1000, undefined, { signal }).catch(() => {});
   }
 
@@ -183,10 +193,8 @@ export class JobQueue implements Executor {
       mostMs: 60_000,
       signal: this.options.signal,
       onFailure: (error) => {
-        const why = messageOf(error)
-          .split('\n')
-          .find((line) => TRY_LATER.test(line));
-        if (error instanceof SlurmUnanswered || why === undefined || job.unwanted !== undefined) throw error;
+        const why = error instanceof Refused ? error.words.split('\n').find((line) => TRY_LATER.test(line)) : undefined;
+        if (why === undefined || job.isUnwanted) throw error;
         this.tellOnce(`Slurm takes no more jobs for now, and will be asked again: ${why}`);
       },
     });
@@ -198,7 +206,7 @@ export class JobQueue implements Executor {
     // Before Slurm 23.02, --nodelist means all of these nodes, so each job is given the next in turn.
     this.includedNodes ??= await expandHosts(backend.includeNodes.join(','));
     const nodes = this.includedNodes;
-    const includeNodes = nodes.length > 0 ? [nodes[this.taken % nodes.length]!] : [];
+    const includeNodes = nodes.filter((_, index) => index === this.taken % nodes.length);
     return jobOptions({ ...backend, includeNodes }, { shape, seconds, token, output: outputPath });
   }
 

@@ -1,13 +1,17 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { ask, whenUnanswered } from '../client.ts';
-import { describeJob, hasEnded, isFinal, isImpossible, isOurs, type Job, ownJobs } from '../queue.ts';
 import { forEachConcurrently } from '../../../common/collections.ts';
+import type { JobRef, TrackedJob } from '../../batch-system.ts';
+import { whenUnanswered } from '../../unanswered.ts';
+import { ask } from '../client.ts';
+import { describeJob, hasEnded, isImpossible, isOurs, type Job, pollJobs } from '../tracker.ts';
 import type { QueuedJob } from './queued-job.ts';
 
 /** Records tell when a task ends. Slurm is only asked about jobs that end without a word, and so seldom. */
 const POLL_MS = { first: 2000, most: 60_000, urgent: 200 };
 /** A submission with no answer is given up once the queue has been seen without it for this long. */
-const GHOST_MS = 5000;
+const LATE_MS = 5000;
+
+type Asked = JobRef & { readonly queued: QueuedJob };
 
 export interface QueueEvents {
   /** Its id has been learnt from the queue, or it has begun to run. */
@@ -33,7 +37,6 @@ export class QueueWatch {
   private quiet = 0;
   private isReading = false;
   private isPolling = false;
-  private readonly doubted = new Set<QueuedJob>();
 
   constructor(private readonly events: QueueEvents) {}
 
@@ -69,55 +72,47 @@ export class QueueWatch {
     this.isPolling = true;
     let delay = POLL_MS.first;
     let haste = POLL_MS.urgent;
-    while (this.jobs.size > 0) {
-      const isUrgent = (): boolean =>
-        this.isUrgent ||
-        [...this.jobs].some((job) => job.unwanted !== undefined || job.id === undefined || job.awaitsLastWords);
-      if (!isUrgent()) {
+    const isUrgent = (): boolean =>
+      this.isUrgent || [...this.jobs].some((job) => job.isUnwanted || job.id === undefined || job.awaitsLastWords);
+    const due = async (): Promise<Asked[]> => {
+      if (this.jobs.size > 0 && !isUrgent()) {
         this.wake = new AbortController();
         await pause(delay, undefined, { signal: this.wake.signal }).catch(() => {});
       }
       haste = isUrgent() ? Math.min(haste * 1.5, 5000) : POLL_MS.urgent;
-      if (isUrgent()) await pause(haste);
-      delay = (await this.poll()) ? Math.max(POLL_MS.first, delay / 2) : Math.min(delay * 1.5, POLL_MS.most);
-    }
-    this.isPolling = false;
+      if (this.jobs.size > 0 && isUrgent()) await pause(haste);
+      this.isPolling = this.jobs.size > 0;
+      return [...this.jobs].map(askAbout);
+    };
+    for await (const found of pollJobs(due, POLL_MS.first))
+      delay = (await this.heed(found)) ? Math.max(POLL_MS.first, delay / 2) : Math.min(delay * 1.5, POLL_MS.most);
   }
 
   /** Says whether it learnt anything that the records had not told. */
-  private async poll(): Promise<boolean> {
-    const began = Date.now();
-    const listed = await ownJobs().catch(whenUnanswered((why) => why));
-    if (typeof listed === 'string' && this.silence === undefined) this.events.silent(listed);
-    this.silence = typeof listed === 'string' ? listed : undefined;
-    if (typeof listed === 'string') return false;
-    const byToken = new Map(listed.map((row) => [row.comment, row]));
-    const byId = new Map(listed.map((row) => [row.id, row]));
+  private async heed(tracked: Map<Asked, TrackedJob<Job>>): Promise<boolean> {
     const doomed: string[] = [];
+    let silence: string | undefined;
     let isNews = false;
-    for (const job of [...this.jobs].filter(({ answeredAt }) => answeredAt! <= began)) {
-      const row = job.id === undefined ? byToken.get(job.token) : byId.get(job.id);
-      if (row && job.id === undefined) {
-        job.id = row.id;
+    for (const [{ queued: job }, found] of tracked) {
+      if (found.job && job.id === undefined) {
+        job.id = found.job.id;
         this.events.found(job);
       }
-      if (row ? isFinal(row) : job.id !== undefined || began - job.answeredAt! > GHOST_MS) {
+      if (found.is === 'ended') {
         await job.listen();
-        // A listing that misses a job once, as some do while the controller restarts, is no proof.
-        if (!row && !job.saidBye && !this.doubted.has(job)) {
-          this.doubted.add(job);
-          isNews = true;
-          continue;
-        }
         isNews ||= !job.saidBye;
-        this.remove(job, row);
-      } else if (row) {
-        this.doubted.delete(job);
+        this.remove(job, found.job);
+      } else if (found.is === 'live') {
+        const row = found.job;
         if (job.awaitsLastWords && hasEnded(row)) job.exit('');
-        if (row.state === 'PENDING' && !job.hasStarted) this.notePending(job, row);
-        if (job.unwanted !== undefined && !hasEnded(row) && isOurs(row, job.token)) doomed.push(row.id);
+        if (row.phase === 'pending' && !job.hasStarted) this.notePending(job, row);
+        if (job.isUnwanted && !hasEnded(row) && isOurs(row, job.token)) doomed.push(row.id);
+      } else if (found.because === 'silent') {
+        silence = found.why;
       }
     }
+    if (silence !== undefined && this.silence === undefined) this.events.silent(silence);
+    this.silence = silence;
     if (doomed.length > 0) await ask('scancel', ...doomed).catch(whenUnanswered(() => ''));
     return isNews;
   }
@@ -128,22 +123,29 @@ export class QueueWatch {
   }
 
   private refuse(job: QueuedJob, { reason }: Job): void {
-    if (job.unwanted !== undefined) return;
-    const why = `it can never start (${reason})`;
-    job.unwanted = `Slurm refused it: ${why}`;
-    this.events.refused(why);
+    if (job.isUnwanted) return;
+    job.isUnwanted = true;
+    job.impossibility = `it can never start (${reason})`;
+    this.events.refused(job.impossibility);
   }
 
   private remove(job: QueuedJob, row: Job | undefined): void {
     this.jobs.delete(job);
-    this.doubted.delete(job);
     if (row && !job.hasStarted && isImpossible(row)) this.refuse(job, row);
-    job.exit(job.unwanted || fateOf(job, row));
+    if (job.impossibility) job.exitRefused(job.impossibility);
+    else job.exit(describeEnd(job, row));
     this.events.gone(job);
   }
 }
 
-function fateOf({ id, hasStarted, recordPath }: QueuedJob, row: Job | undefined): string {
+/** Once it has an id it is followed by that, whatever becomes of its comment. */
+function askAbout(queued: QueuedJob): Asked {
+  const { id, token, saidBye, answeredAt = 0 } = queued;
+  if (id !== undefined) return { queued, job: id, ifUnlisted: saidBye ? 'ended' : undefined };
+  return { queued, token, ifUnlisted: Date.now() - answeredAt > LATE_MS ? undefined : 'unknown' };
+}
+
+function describeEnd({ id, hasStarted, recordPath }: QueuedJob, row: Job | undefined): string {
   if (!row) return id ? `Slurm no longer lists job ${id}` : 'its submission never reached Slurm';
   const hint = row.state === 'FAILED' && !hasStarted ? ` and left no record: can its node write ${recordPath}?` : '';
   return describeJob(row) + hint;

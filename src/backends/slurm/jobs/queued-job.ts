@@ -42,8 +42,11 @@ export class QueuedJob implements Channel {
   id: string | undefined;
   /** When Slurm's answer to the submission came, or failed to. A listing begun earlier proves nothing. */
   answeredAt: number | undefined;
-  /** Why it is to be cancelled. */
-  unwanted: string | undefined;
+  /** It is to be cancelled. */
+  isUnwanted = false;
+  /** Why it can never start, although Slurm took it. */
+  impossibility: string | undefined;
+  wasRefused = false;
   hasExited = false;
   saidBye = false;
   hasStarted = false;
@@ -131,8 +134,8 @@ export class QueuedJob implements Channel {
   }
 
   abandon(): void {
-    if (this.unwanted !== undefined || this.saidBye) return;
-    this.unwanted = '';
+    if (this.isUnwanted || this.saidBye) return;
+    this.isUnwanted = true;
     this.hooks.cancel();
   }
 
@@ -163,6 +166,11 @@ export class QueuedJob implements Channel {
     // A failed read tells nothing, and the next one makes up for it.
     this.reading = this.reading.then(read).catch(() => {});
     return this.reading;
+  }
+
+  exitRefused(why: string): void {
+    this.wasRefused ||= !this.hasExited;
+    this.exit(`Slurm refused it: ${why}`);
   }
 
   exit(words: string): void {

@@ -1,10 +1,11 @@
-import { ask, whenUnanswered } from '../client.ts';
 import { UserError } from '../../../common/errors.ts';
 import { formatDuration, slurmSeconds } from '../../../common/quantities.ts';
 import type { Mapping } from '../../../expression/types.ts';
 import { mergeArguments } from '../../../recipe/extra-args.ts';
 import type { Recipe } from '../../../recipe/types.ts';
+import { whenUnanswered } from '../../unanswered.ts';
 import { commandLineArguments, grouped, type JobOptions, sbatchOptions } from '../batch/directives.ts';
+import { ask } from '../client.ts';
 
 const LONGEST_DEFAULT_SECONDS = 3 * 86400;
 /** Time for the driver to stop its tasks and give its allocations back. */

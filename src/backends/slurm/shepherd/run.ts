@@ -3,38 +3,49 @@ import { once } from 'node:events';
 import { closeSync, openSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as pause } from 'node:timers/promises';
-import { backoff } from '../../../common/retry.ts';
-import { ask, SlurmUnanswered, slurmEnvironment, whenUnanswered } from '../client.ts';
-import { jobWithId } from '../queue.ts';
 import { ExitCode, messageOf } from '../../../common/errors.ts';
 import { ifPresent } from '../../../common/files.ts';
+import { backoff } from '../../../common/retry.ts';
 import { History, journalPath } from '../../../journal/history.ts';
 import { EXPIRY_MS } from '../../../journal/lease.ts';
 import { decodeLine, forEachLine } from '../../../journal/lines.ts';
 import type { EndRecord } from '../../../journal/records.ts';
-import { queueIfAnswered, settleLeftovers, withdrawShepherds } from '../../../run/recovery/leftovers.ts';
-import { liveDriver } from '../../../run/recovery/stopping.ts';
-import { fateOf, forgetShepherd, noteShepherd, rowOf, type Shepherd, shepherdsOf, successorTo } from './records.ts';
-import { type Commission, sendShepherd } from './submit.ts';
+import type { Cleanup } from '../../cleanup.ts';
+import {
+  forgetShepherd,
+  liveDriver,
+  noteShepherd,
+  type Shepherd,
+  shepherdsOf,
+  successorTo,
+  trackShepherds,
+  withdrawShepherds,
+} from '../../shepherds.ts';
+import { Unanswered, whenUnanswered } from '../../unanswered.ts';
+import { ask, slurmEnvironment } from '../client.ts';
+import { SlurmTracker, trackJob } from '../tracker.ts';
+import { sendShepherd, type ShepherdScript } from './submit.ts';
 
 const LOOK_MS = 500;
 const RETRY_MS = 60_000;
 /** A driver that ends for want of an answer, or of its lease, is started again this often. */
 const MOST_RESTARTS = 5;
 
-export interface Duty extends Commission {
+export interface ShepherdOptions extends ShepherdScript {
   readonly token: string;
   readonly job: string;
   /** The driver's command. */
-  readonly argv: readonly string[];
+  readonly argv: readonly [string, ...string[]];
   notice(message: string): void;
+  /** Ends what a dead driver left running. */
+  settleLeftovers(stateDir: string, options: { keepsJobs: boolean }): Promise<Cleanup>;
 }
 
 /**
  * The life of one shepherd job. It runs the driver as its child, and queues its successor as soon as an instance has
  * succeeded, so that the chain also survives the loss of this node.
  */
-export class Tending {
+export class ShepherdJob {
   private driver: ChildProcess | undefined;
   /** Whether the campaign is to go on after this job, once something has told this job to end. */
   private goesOn: Promise<boolean> | undefined;
@@ -43,7 +54,7 @@ export class Tending {
   private hasProgressed = false;
   private successor: string | undefined;
 
-  constructor(private readonly duty: Duty) {
+  constructor(private readonly options: ShepherdOptions) {
     process.on('SIGUSR2', () => this.handOver());
     process.on('SIGTERM', () => {
       if (!this.goesOn) this.driver?.kill('SIGTERM');
@@ -53,21 +64,23 @@ export class Tending {
   }
 
   async run(): Promise<number> {
-    const { stateDir, token } = this.duty;
-    const exitCode = (await this.mayBegin()) ? await this.tend() : ExitCode.done;
+    const { stateDir, token } = this.options;
+    const exitCode = (await this.mayBegin()) ? await this.supervise() : ExitCode.done;
     forgetShepherd(stateDir, token);
     return exitCode;
   }
 
   private get own(): Shepherd | undefined {
-    return shepherdsOf(this.duty.stateDir).find(({ token, isWithdrawn }) => token === this.duty.token && !isWithdrawn);
+    return shepherdsOf(this.options.stateDir).find(
+      ({ token, isWithdrawn }) => token === this.options.token && !isWithdrawn,
+    );
   }
 
   private async mayBegin(): Promise<boolean> {
-    const { stateDir, notice } = this.duty;
+    const { stateDir, notice, settleLeftovers } = this.options;
     const after = this.own?.after;
-    const before = after ? await jobWithId(after).catch(whenUnanswered(() => undefined)) : undefined;
-    if (before?.state === 'CANCELLED') {
+    const before = after ? await trackJob({ job: after, ifUnlisted: 'unknown' }) : undefined;
+    if (before?.job?.endedBy === 'cancel') {
       notice(`The shepherd before this one, job ${after}, was cancelled, so the campaign stops.`);
       await settleLeftovers(stateDir, { keepsJobs: false }).catch((error: unknown) => notice(messageOf(error)));
       return false;
@@ -83,8 +96,8 @@ export class Tending {
     return this.own !== undefined && !this.goesOn;
   }
 
-  private async tend(): Promise<number> {
-    const { stateDir, token, notice } = this.duty;
+  private async supervise(): Promise<number> {
+    const { stateDir, token, notice, settleLeftovers } = this.options;
     this.readTo = statSync(journalPath(stateDir), { throwIfNoEntry: false })?.size ?? 0;
     let exitCode = await this.drive();
     for (let restarts = 0; restarts < MOST_RESTARTS && !this.goesOn; restarts++) {
@@ -116,9 +129,9 @@ export class Tending {
 
   /** The driver's exit code; nothing when it was killed. */
   private async drive(): Promise<number | undefined> {
-    const { argv, stateDir, token } = this.duty;
+    const { argv, stateDir, token } = this.options;
     // Without this job's variables, the driver asks for allocations of its own.
-    const driver = spawn(argv[0]!, argv.slice(1), { env: slurmEnvironment(), stdio: 'inherit' });
+    const driver = spawn(argv[0], argv.slice(1), { env: slurmEnvironment(), stdio: 'inherit' });
     this.driver = driver;
     noteShepherd(stateDir, token, 'driver', `${driver.pid}@${hostname()}`);
     const exited = once(driver, 'exit');
@@ -139,16 +152,16 @@ export class Tending {
     if (this.goesOn) return;
     this.goesOn = Promise.resolve(true);
     this.ending.abort();
-    this.duty.notice("This shepherd's time is nearly over.");
+    this.options.notice("This shepherd's time is nearly over.");
     this.driver?.kill(this.batchJobs().length > 0 ? 'SIGKILL' : 'SIGTERM');
   }
 
   /** It may have been queued days ago, and cancelled since. While Slurm is silent it is trusted. */
   private async checkSuccessor(): Promise<void> {
     if (!this.successor) return;
-    const { stateDir, notice } = this.duty;
-    const successor = shepherdsOf(stateDir).find(({ token }) => token === this.successor);
-    if (successor && fateOf(successor, await queueIfAnswered()) !== 'gone') return;
+    const { stateDir, notice } = this.options;
+    const found = await trackShepherds(shepherdsOf(stateDir).filter(({ token }) => token === this.successor));
+    if ([...found.values()].some(({ is }) => is !== 'ended')) return;
     notice('The shepherd that was to follow this one has left the queue.');
     forgetShepherd(stateDir, this.successor);
     this.successor = undefined;
@@ -156,22 +169,22 @@ export class Tending {
 
   private async queueSuccessor(): Promise<void> {
     if (this.successor || !this.own) return;
-    const { job, notice } = this.duty;
-    const token = successorTo(this.duty.token);
+    const { job, notice } = this.options;
+    const token = successorTo(this.options.token);
     try {
-      notice(`The next shepherd is queued: job ${await sendShepherd(this.duty, token, job)}.`);
+      notice(`The next shepherd is queued: job ${await sendShepherd(this.options, token, job)}.`);
       this.successor = token;
     } catch (error) {
       notice(messageOf(error));
-      if (!(error instanceof SlurmUnanswered)) return;
+      if (!(error instanceof Unanswered)) return;
       // With time left for another try, this one is withdrawn, and does nothing if it turns up.
       if (this.goesOn) this.successor = token;
-      else noteShepherd(this.duty.stateDir, token, 'withdrawn');
+      else noteShepherd(this.options.stateDir, token, 'withdrawn');
     }
   }
 
   private sawSuccess(): boolean {
-    const path = journalPath(this.duty.stateDir);
+    const path = journalPath(this.options.stateDir);
     const fd = this.hasProgressed ? undefined : ifPresent(path, () => openSync(path, 'r'));
     if (fd === undefined) return this.hasProgressed;
     this.readTo = forEachLine(fd, this.readTo, (line) => {
@@ -184,18 +197,18 @@ export class Tending {
   }
 
   private batchJobs(): { token: string; job?: string }[] {
-    return [...new History(this.duty.stateDir).state.allocations.values()].filter(({ runner }) => runner);
+    return [...new History(this.options.stateDir).state.allocations.values()].filter(({ runner }) => runner);
   }
 
   /** A job may need longer than one shepherd lives. Its own time limit bounds the chain. Slurm's silence proves no end. */
   private async hasRunningJobs(): Promise<boolean> {
-    const queue = await queueIfAnswered();
-    return this.batchJobs().some((job) => !queue || rowOf(job, queue)?.state === 'RUNNING');
+    const found = await new SlurmTracker().track(this.batchJobs());
+    return [...found.values()].some(({ is, job }) => is === 'unknown' || job?.phase === 'running');
   }
 
   /** TERM also comes from scancel, after which nothing may go on. */
   private async isEndedBySlurm(): Promise<boolean> {
-    const details = await ask('scontrol', 'show', 'job', this.duty.job).catch(whenUnanswered(() => ''));
+    const details = await ask('scontrol', 'show', 'job', this.options.job).catch(whenUnanswered(() => ''));
     return /\b(JobState=(TIMEOUT|PREEMPTED)|Reason=TimeLimit|PreemptTime=\d)/.test(details);
   }
 

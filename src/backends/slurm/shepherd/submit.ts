@@ -1,15 +1,13 @@
 import { realpathSync } from 'node:fs';
-import { SlurmUnanswered } from '../client.ts';
-import { ownJobs } from '../queue.ts';
-import { submit } from '../sbatch.ts';
 import { ExitCode, UserError } from '../../../common/errors.ts';
 import { Lease } from '../../../journal/lease.ts';
-import { newToken } from '../../../run/executors/held-allocation.ts';
-import { liveDriver } from '../../../run/recovery/stopping.ts';
-import { fateOf, forgetShepherd, noteShepherd, shepherdsOf } from './records.ts';
+import { newToken } from '../../executor.ts';
+import { forgetShepherd, liveDriver, noteShepherd, shepherdsOf, trackShepherds } from '../../shepherds.ts';
+import { Unanswered } from '../../unanswered.ts';
+import { submit } from '../sbatch.ts';
 
 /** All that is needed to send a campaign's shepherd, the first or a later one. */
-export interface Commission {
+export interface ShepherdScript {
   readonly stateDir: string;
   /** The path of a script that `batchScript` made for a shepherd. */
   readonly script: string;
@@ -19,40 +17,36 @@ export interface Commission {
 
 /**
  * Starts a chain of shepherds, and gives the id of the first job. Exits 6 when the campaign has a driver or a shepherd
- * already, and 5 when that, or the fate of this submission, is unknown.
+ * already, and 5 when that, or the result of this submission, is unknown.
  */
-export async function submitShepherd(commission: Commission, token = newToken()): Promise<string> {
-  const { stateDir } = commission;
+export async function submitShepherd(shepherdScript: ShepherdScript, token = newToken()): Promise<string> {
+  const { stateDir } = shepherdScript;
   await liveDriver(stateDir, { endsDeadLease: true });
   // Of two submissions at once, only one gets the lease.
   const lease = Lease.take(stateDir);
   try {
-    const earlier = shepherdsOf(stateDir);
-    const queue = earlier.length > 0 ? await ownJobs() : [];
-    for (const shepherd of earlier) {
-      const fate = fateOf(shepherd, queue);
-      if (fate === 'unknown') {
-        throw new SlurmUnanswered(
-          `Whether Slurm took the last shepherd (${shepherd.token}) is unknown, so no other was sent. "spflow cancel" withdraws it.`,
-        );
+    for (const [shepherd, found] of await trackShepherds(shepherdsOf(stateDir))) {
+      if (found.is === 'unknown') {
+        const doubt = `Whether Slurm took the last shepherd (${shepherd.token}) is unknown, so no other was sent. "spflow cancel" withdraws it.`;
+        throw new Unanswered(found.because === 'unlisted' ? doubt : found.why);
       }
-      if (fate !== 'gone' && fate.state !== 'COMPLETING') {
+      if (found.is === 'live' && found.job.phase !== 'ending') {
         throw new UserError(
-          `Slurm job ${fate.id} (${fate.state}) is the shepherd of ${stateDir} already. "spflow cancel" stops it.`,
+          `Slurm job ${found.job.id} (${found.job.state}) is the shepherd of ${stateDir} already. "spflow cancel" stops it.`,
           ExitCode.conflict,
         );
       }
       forgetShepherd(stateDir, shepherd.token);
     }
-    return await sendShepherd(commission, token);
+    return await sendShepherd(shepherdScript, token);
   } finally {
     lease.release();
   }
 }
 
 /** Records the token, then calls sbatch once. With `after`, the job waits for the end of that one. */
-export async function sendShepherd(commission: Commission, token: string, after?: string): Promise<string> {
-  const { stateDir, script, options } = commission;
+export async function sendShepherd(shepherdScript: ShepherdScript, token: string, after?: string): Promise<string> {
+  const { stateDir, script, options } = shepherdScript;
   const own = [`--comment=${token}`, ...(after ? [`--dependency=afterany:${after}`] : [])];
   noteShepherd(stateDir, token, 'home', realpathSync(stateDir));
   noteShepherd(stateDir, token, 'sent', after);

@@ -1,12 +1,14 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { ask, whenUnanswered } from './client.ts';
-import { FINAL_STATES } from './queue.ts';
+import type { ExitCheck, ExitFinding, JobExit } from '../batch-system.ts';
+import { whenUnanswered } from '../unanswered.ts';
+import { ask } from './client.ts';
+import { FINAL_STATES } from './words.ts';
 
 // Slurm signals a job's processes one by one, and a task may answer TERM with exit 0 before its runner has heard
 // anything. But the controller changes the job's state, or sets its PreemptTime, before any signal leaves.
 
 /** Slurm's times are whole seconds, on another host's clock. */
-export const CLOCK_MARGIN_MS = 2000;
+const CLOCK_MARGIN_MS = 2000;
 /** So many queries may come close together, and after that one a second. */
 const BURST = 10;
 const QUERY_MS = 1000;
@@ -18,20 +20,8 @@ interface Row {
   readonly preemptedAt: number;
 }
 
-export interface Exit {
-  readonly job: string;
-  /** Milliseconds since the epoch, on its node. */
-  readonly at: number;
-  /** The job is spflow's own batch job, which completes only when its runner leaves. */
-  readonly isBatch: boolean;
-}
-
-/** `signalled` says how the job ended. `forgotten`: Slurm no longer lists it. `unknown`: Slurm did not say in time. */
-export type Finding =
-  { readonly is: 'clean' | 'forgotten' | 'unknown' } | { readonly is: 'signalled'; readonly state: string };
-
 /** Tells whether Slurm was signalling a job when a task of it exited. One query serves all who are waiting. */
-export class SignalCheck {
+export class SignalCheck implements ExitCheck {
   private next: Promise<Map<string, Row> | undefined> | undefined;
   private last: Promise<unknown> = Promise.resolve();
   private paidUntil = 0;
@@ -40,8 +30,14 @@ export class SignalCheck {
 
   constructor(private readonly onSilence: (why: string) => void = () => {}) {}
 
-  /** Call after the exit. Asks until Slurm can tell or, once `givesUp` holds, a few times more. */
-  async check(exit: Exit, givesUp: () => boolean): Promise<Finding> {
+  async check(exit: JobExit, givesUp: () => boolean): Promise<ExitFinding> {
+    const finding = await this.askQueue(exit, givesUp);
+    // `scancel --signal` changes no state, and only the runner can tell of it.
+    const isTerminated = exit.at + CLOCK_MARGIN_MS > (exit.runner.terminatedAt ?? Number.POSITIVE_INFINITY);
+    return isTerminated && finding.is !== 'signalled' ? { is: 'signalled', state: 'being signalled' } : finding;
+  }
+
+  private async askQueue(exit: JobExit, givesUp: () => boolean): Promise<ExitFinding> {
     for (let chances = 20, misses = 0; chances > 0; chances -= Number(givesUp())) {
       const rows = await this.nextListing();
       if (!rows && givesUp()) break;
@@ -52,11 +48,6 @@ export class SignalCheck {
       if (finding) return finding;
     }
     return { is: 'unknown' };
-  }
-
-  /** For exits that are all in the past, as a dead driver's are. */
-  async checkAll(exits: readonly Exit[]): Promise<Finding[]> {
-    return Promise.all(exits.map((exit) => this.check(exit, () => true)));
   }
 
   /** A listing that has yet to begin, since an earlier one proves nothing. */
@@ -82,7 +73,7 @@ export class SignalCheck {
 }
 
 /** Nothing while it cannot be told yet. */
-function findingOf({ at, isBatch }: Exit, { state, endsAt, preemptedAt }: Row): Finding | undefined {
+function findingOf({ at, isBatch }: JobExit, { state, endsAt, preemptedAt }: Row): ExitFinding | undefined {
   const isBefore = (time: number): boolean => at + CLOCK_MARGIN_MS <= time;
   if (preemptedAt > 0) return isBefore(preemptedAt) ? { is: 'clean' } : { is: 'signalled', state: 'PREEMPTED' };
   if (state === 'RUNNING' || state === 'SUSPENDED' || (isBatch && state === 'COMPLETED')) return { is: 'clean' };

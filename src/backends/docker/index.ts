@@ -1,9 +1,21 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
-import { localAllocation } from '../local/provider.ts';
-import type { Host, Needs, Orphan, Provider } from '../types.ts';
+import { localAllocation } from '../local/allocation.ts';
+import type { BackendKind, Host, Needs, Provider } from '../types.ts';
 import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
+
+export const docker: BackendKind<DockerBackend> = {
+  traits: ({ hosts }) => ({
+    isLocal: true,
+    whyNoShell: hosts.length > 0 ? 'its Docker hosts are other machines' : undefined,
+  }),
+  provider: dockerProvider,
+  async settle({ token, whereabouts }) {
+    const clients = (whereabouts as string[][] | undefined) ?? [dockerClient()];
+    return (await succeeds(releaseScript(clients, token))) ? 'gone' : 'unknown';
+  },
+};
 
 /** Tasks are started from this machine, as local ones are. What is acquired is only the label on their containers. */
 export function dockerProvider(backend: DockerBackend | LocalBackend, needs: Needs): Provider {
@@ -45,11 +57,6 @@ export function dockerProvider(backend: DockerBackend | LocalBackend, needs: Nee
       };
     },
   };
-}
-
-export async function settleContainers({ token, whereabouts }: Orphan): Promise<'gone' | 'unknown'> {
-  const clients = (whereabouts as string[][] | undefined) ?? [dockerClient()];
-  return (await succeeds(releaseScript(clients, token))) ? 'gone' : 'unknown';
 }
 
 /** A daemon that does not answer must not hold up the others. */

@@ -1,11 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isFinal, isOurs, type Job } from '../queue.ts';
-import { ifPresent } from '../../../common/files.ts';
-import { isCopiedFrom } from '../../../journal/lease.ts';
+import { ifPresent } from '../common/files.ts';
+import { liveness } from '../common/processes.ts';
+import { currentHolder, endLease, type Holder, isCopiedFrom } from '../journal/lease.ts';
+import type { JobTracker, TrackedJob } from './batch-system.ts';
+import { type Cleanup, endSubmissions } from './cleanup.ts';
+import { batchSystem, trackJobs } from './index.ts';
 
-/** How long a submission with no answer may still turn up: sbatch's own patience, and then some. */
+/** How long a submission with no answer may still turn up: the submitting command's own patience, and then some. */
 const LATE_MS = 180_000;
 const FACTS = ['sent', 'job', 'driver', 'withdrawn', 'home'] as const;
 
@@ -29,7 +32,7 @@ const folderOf = (stateDir: string): string => join(stateDir, 'shepherds');
 const pathOf = (stateDir: string, token: string, fact: string): string => join(folderOf(stateDir), `${token}.${fact}`);
 
 /** The token of the chain's first shepherd, with which those of its successors begin. */
-export const chainOf = (token: string): string => token.split('_')[0]!;
+export const chainOf = (token: string): string => token.replace(/_.*/, '');
 export const successorTo = (token: string): string => `${chainOf(token)}_${randomBytes(4).toString('hex')}`;
 
 export function noteShepherd(stateDir: string, token: string, fact: (typeof FACTS)[number], text = ''): void {
@@ -57,16 +60,33 @@ export function shepherdsOf(stateDir: string): Shepherd[] {
   return shepherds.sort((a, b) => a.sentAt - b.sentAt);
 }
 
-/** Its row in a listing of this user's jobs. */
-export function rowOf({ token, job }: { token: string; job?: string }, queue: readonly Job[]): Job | undefined {
-  return queue.find((row) => isOurs(row, token) && row.id === (job ?? row.id));
+/** One with no id may yet turn up in the queue, so for a while its absence proves nothing. */
+export function trackShepherds(
+  shepherds: readonly Shepherd[],
+  tracker: JobTracker = batchSystem().tracker(),
+): Promise<Map<Shepherd, TrackedJob>> {
+  const mayTurnUp = ({ job, isWithdrawn, sentAt }: Shepherd): boolean =>
+    job === undefined && !isWithdrawn && Date.now() - sentAt < LATE_MS;
+  return tracker.track(shepherds.map((one) => (mayTurnUp(one) ? { ...one, ifUnlisted: 'unknown' as const } : one)));
 }
 
-/** Without a `queue`, Slurm has not answered. */
-export function fateOf(shepherd: Shepherd, queue: readonly Job[] | undefined): Job | 'gone' | 'unknown' {
-  if (!queue) return 'unknown';
-  const row = rowOf(shepherd, queue);
-  if (row) return isFinal(row) ? 'gone' : row;
-  const mayTurnUp = shepherd.job === undefined && !shepherd.isWithdrawn && Date.now() - shepherd.sentAt < LATE_MS;
-  return mayTurnUp ? 'unknown' : 'gone';
+/** Marks them all, which holds even when the batch system is away, and then cancels the jobs of the chosen. */
+export async function withdrawShepherds(
+  stateDir: string,
+  shepherds: readonly Shepherd[],
+  isChosen: (shepherd: Shepherd) => boolean = () => true,
+): Promise<Cleanup> {
+  for (const { token } of shepherds) noteShepherd(stateDir, token, 'withdrawn');
+  return endSubmissions(shepherds.filter(isChosen), ({ token }) => forgetShepherd(stateDir, token));
+}
+
+/** The lease's holder, unless it ran on another host in a shepherd job that the queue lists as ended. */
+export async function liveDriver(stateDir: string, { endsDeadLease = false } = {}): Promise<Holder | undefined> {
+  const holder = currentHolder(stateDir);
+  if (!holder || liveness(holder) !== 'elsewhere') return holder;
+  const shepherd = shepherdsOf(stateDir).find(({ driver }) => driver === `${holder.pid}@${holder.host}`);
+  const [found] = shepherd ? (await trackJobs([{ ...shepherd, ifUnlisted: 'unknown' }])).values() : [];
+  if (found?.is !== 'ended' || !found.job || found.job.endedBy === 'lost_node') return holder;
+  if (endsDeadLease) endLease(stateDir, holder);
+  return undefined;
 }

@@ -1,7 +1,7 @@
-import { isSecretSetting, showSecret, splitSetting } from '../../../common/secrets.ts';
-import { inferScalar } from '../../../expression/index.ts';
-import { fromEnvironment, setsSecret } from '../../../recipe/secret-variables.ts';
-import type { Recipe, RecipeRequest } from '../../../recipe/types.ts';
+import { isSecretSetting, showSecret, splitSetting } from '../common/secrets.ts';
+import { inferScalar } from '../expression/index.ts';
+import { fromEnvironment, setsSecret } from './secret-variables.ts';
+import type { Recipe, RecipeRequest } from './types.ts';
 
 /** Whether the command line, or a row of a table, brings something that others should not read. */
 export function bringsSecret({ set = [], artifacts = [], extraDockerArgs = [] }: RecipeRequest): boolean {

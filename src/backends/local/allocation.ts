@@ -1,16 +1,7 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { callersGpuMask } from '../../common/gpu-mask.ts';
 import type { DockerBackend, LocalBackend } from '../../recipe/types.ts';
-import type { Allocation, Host, Needs, Provider } from '../types.ts';
-
-export function localProvider(backend: LocalBackend, needs: Needs): Provider {
-  return {
-    programs: ['bash'],
-    request: () => undefined,
-    releaseScript: () => undefined,
-    acquire: async () => localAllocation(backend, needs),
-  };
-}
+import type { Allocation, Host, Needs } from '../types.ts';
 
 /** Several nodes are all this machine, under sflow's names for them. */
 export function localAllocation(backend: LocalBackend | DockerBackend, needs: Needs): Allocation {

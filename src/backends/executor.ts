@@ -1,0 +1,65 @@
+import { randomBytes } from 'node:crypto';
+import type { Journal } from '../journal/journal.ts';
+import type { AllocationRecord } from '../journal/records.ts';
+import type { Allocation, StepShape } from './types.ts';
+import type { Runner } from '../runner/runner.ts';
+
+/** How long a campaign that has stopped waits for the batch system to say that its jobs are gone. */
+export const CLOSING_PATIENCE_MS = 120_000;
+
+/** Marks a request as ours, and is in the journal before the request is sent. */
+export function newToken(): string {
+  return `spflow-${randomBytes(8).toString('hex')}`;
+}
+
+/** A runner's place for one task. */
+export interface Slot {
+  readonly runner: Runner;
+  readonly number: number;
+  /** Other tasks may be running in the same runner. */
+  readonly isShared: boolean;
+  /** One more place in the same runner. */
+  another(): Slot;
+  release(): void;
+}
+
+/** What a runner is wanted for: one instance, or a group on one unit. */
+export interface Purpose {
+  readonly name: string;
+  readonly shape: StepShape;
+  readonly timeout: number | undefined;
+  readonly isGroup: boolean;
+}
+
+/** Where attempts run: an allocation that is held, or a queue that takes a job for each. */
+export interface Executor {
+  readonly allocation: Pick<
+    Allocation,
+    'jobId' | 'nodeList' | 'hosts' | 'assignsGpus' | 'endsAt' | 'askToStop' | 'token' | 'dial' | 'cluster'
+  > &
+    Partial<Pick<Allocation, 'step'>>;
+  slotFor(purpose: Purpose): Promise<Slot>;
+  /** A runner of its own on this machine, for a task whose output comes through the driver. */
+  streamedSlot(): Slot;
+  /** Waits until no task of a runner that went away can still be running. */
+  outlive(runner: Runner, host: string): Promise<void>;
+  /** Nothing for an executor that cannot change under us. */
+  status?: Allocation['status'];
+  close(): Promise<void>;
+}
+
+export interface QueueOptions {
+  readonly journal: Journal;
+  /** Aborted when the run stops. */
+  readonly signal: AbortSignal;
+  nextRunnerName(): string;
+  notice(message: string): void;
+}
+
+/** A batch job of an earlier driver that is still in the queue. */
+export interface AdoptedJob {
+  readonly record: AllocationRecord & { readonly runner: string; readonly holds: string };
+  /** How many tasks it has been given, and the slot above those that its open attempts have. */
+  readonly tasks: number;
+  readonly nextSlot: number;
+}

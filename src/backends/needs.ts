@@ -1,0 +1,80 @@
+import { getOrCreate, range } from '../common/collections.ts';
+import type { Placement } from '../plan/placement/index.ts';
+import type { Backend, Recipe, Task } from '../recipe/types.ts';
+import { GroupShape } from '../schedule/group-shape.ts';
+import type { Needs, Size } from '../schedule/types.ts';
+import { providerFor, traitsOf } from './index.ts';
+import type { Needs as ProviderNeeds, Provider } from './types.ts';
+
+// What tasks ask of their backends.
+
+/** With `mode: jobs`, a task that needs a step of its own still gets an allocation, from a supply named like this. */
+const STEPS_SUFFIX = '/allocation';
+
+/** Services, tasks on several nodes and tasks with srun options cannot run inside a runner's step. */
+export function wantsOwnStep({ readiness, resources: { nodes }, operator }: Task): boolean {
+  const isWide = (nodes?.count ?? nodes?.indices?.length ?? 1) > 1;
+  return readiness.length > 0 || isWide || (operator.type === 'srun' && operator.texts.length > 0);
+}
+
+export function backendNamed({ backends }: Recipe, supply: string): Backend {
+  const backend = backends.find(({ name }) => name === supply || name + STEPS_SUFFIX === supply)!;
+  return (backend.name !== supply && traitsOf(backend).batch?.queue?.withAllocations()) || backend;
+}
+
+export function needsOf(task: Task, placement: Placement | undefined, jobs?: number): Needs {
+  const { cpus, memory = 0, nodes, gpus } = task.resources;
+  const { timeout, retries, maxParallel } = task;
+  const isService = task.readiness.length > 0;
+  const backend = wantsOwnStep(task) || nodes ? allocationsOf(task.backend) : task.backend.name;
+  const shared = { backend, names: [], memory, timeout, retries, maxParallel };
+  if (placement) {
+    // As in sflow, everything that can run starts at once, unless -j is given.
+    const share = jobs !== undefined && traitsOf(task.backend).isLocal && !isService ? 1 : 0;
+    return { ...shared, cpus: cpus ?? share, gpus: 0, hostCount: 1, pinned: (replica) => placement.of(task, replica) };
+  }
+  const hostCount = nodes?.count ?? nodes?.indices?.length ?? 1;
+  const allowedHosts =
+    nodes &&
+    ((count: number): number[] => {
+      const rest = range(count).filter(
+        (host) => !nodes.exclude.some((index) => (index < 0 ? count + index : index) === host),
+      );
+      return nodes.indices?.flatMap((index) => rest.at(index) ?? []) ?? rest;
+    });
+  // A service that held a CPU by default could keep its own clients from starting.
+  const perHost = { cpus: cpus ?? (isService ? 0 : 1), gpus: Math.ceil((gpus?.count ?? 0) / hostCount) };
+  return { ...shared, ...perHost, hostCount, allowedHosts };
+}
+
+export function groupShapesOf(tasks: readonly Task[]): Map<string, GroupShape<Task>> {
+  const members = new Map<string, Task[]>();
+  for (const task of tasks) if (task.group) getOrCreate(members, task.group, () => []).push(task);
+  return new Map([...members].map(([group, all]) => [group, new GroupShape(all, (task) => needsOf(task, undefined))]));
+}
+
+/** The most of each resource that one task or group of the backend needs on one node. */
+export function largestOn(recipe: Recipe, backend: Backend): Size {
+  const tasks = recipe.tasks.filter((task) => task.backend.name === backend.name);
+  const sizes = [
+    ...tasks.map((task) => needsOf(task, undefined)),
+    ...[...groupShapesOf(tasks).values()].map(({ room }) => room),
+  ];
+  const most = (resource: keyof Size): number => sizes.reduce((largest, size) => Math.max(largest, size[resource]), 0);
+  return { cpus: Math.max(1, most('cpus')), memory: most('memory'), gpus: most('gpus') };
+}
+
+export function providerNeeds(recipe: Recipe, backend: Backend, jobs?: number): ProviderNeeds {
+  const { elastic, survivesOutages } = recipe.settings;
+  const docker = recipe.tasks.some((task) => task.backend.name === backend.name && task.operator.type === 'docker_run');
+  return { elastic, survivesOutages, jobs, docker, largest: largestOn(recipe, backend) };
+}
+
+export function providerOf(recipe: Recipe, backend: Backend, jobs?: number): Provider {
+  return providerFor(backend, providerNeeds(recipe, backend, jobs));
+}
+
+/** The supply from which a backend's allocations come. */
+export function allocationsOf(backend: Backend): string {
+  return traitsOf(backend).batch?.queue ? backend.name + STEPS_SUFFIX : backend.name;
+}

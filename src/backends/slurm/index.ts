@@ -1,0 +1,48 @@
+import { slurmSeconds } from '../../common/quantities.ts';
+import type { SlurmBackend } from '../../recipe/types.ts';
+import type { BatchSystem, QueueTerms } from '../batch-system.ts';
+import type { BackendKind } from '../types.ts';
+import { cancelJobs, settleJob } from './cancel.ts';
+import { SignalCheck } from './exit-check.ts';
+import { slurmProvider } from './provider.ts';
+import { hasFixedSize } from './request.ts';
+import { jobOptions, jobSeconds } from './sbatch.ts';
+import { SlurmTracker } from './tracker.ts';
+import { readComplaints } from './words.ts';
+
+export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSystem } = {
+  traits: (backend) => ({
+    whyNoShell: backend.mode === 'jobs' ? '"mode: jobs" holds no nodes' : undefined,
+    batch: {
+      seconds: slurmSeconds(backend.time),
+      mostAllocations: backend.maxAllocations,
+      mostSteps: backend.maxSteps,
+      hasFixedSize: hasFixedSize(backend),
+      queue: backend.mode === 'jobs' ? queueOf(backend) : undefined,
+    },
+  }),
+  provider: slurmProvider,
+  settle: settleJob,
+  async *check(backends) {
+    yield* (await import('./doctor.ts')).checkSlurm(backends);
+  },
+  batchSystem: {
+    name: 'Slurm',
+    program: 'squeue',
+    tracker: () => new SlurmTracker(),
+    cancel: cancelJobs,
+    exitCheck: (onSilence) => new SignalCheck(onSilence),
+    readComplaints,
+  },
+};
+
+function queueOf(backend: SlurmBackend): QueueTerms {
+  return {
+    mostJobs: backend.maxJobs,
+    submitInterval: backend.submitInterval,
+    withAllocations: () => ({ ...backend, mode: 'allocation' }),
+    secondsFor: (timeout) => jobSeconds(backend, timeout),
+    request: (shape, seconds, token) => ['sbatch', ...jobOptions(backend, { shape, seconds, token, output: '' })],
+    open: async (options, adopted) => new (await import('./jobs/job-queue.ts')).JobQueue(backend, options, adopted),
+  };
+}
