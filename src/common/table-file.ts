@@ -41,7 +41,7 @@ export function parseTable(text: string, file: string, known: readonly string[] 
   for (const row of body) checkShape(row, head, columns, file);
   const rows = body.map((row) => ({ cells: named(row), line: row.line }));
   const last = rows.at(-1);
-  if (last && rows.length > 2 && /^(Grand )?Totals?:?$/i.test(last.cells[0]!)) {
+  if (rows.length > 2 && last?.cells[0]?.match(/^(Grand )?Totals?:?$/i)) {
     throw new UserError(
       `${file}:${last.line}: this looks like a row of totals. Remove it or, if it is data, move it up.`,
     );
@@ -77,7 +77,7 @@ function readRows(text: string, delimiters: string[], file: string): Row[] {
         const cells = record.map((cell) => cell.trim());
         const filled = cells.filter(Boolean);
         // A spreadsheet puts quotes around a comment that holds the delimiter.
-        const isComment = filled.length === 1 && cells[0]!.startsWith('#');
+        const isComment = filled.length === 1 && cells[0]?.startsWith('#');
         if (filled.length > 0 && !isComment) rows.push({ cells, line: lines - record.join('').split('\n').length + 1 });
         lastLine = lines;
         return null;
@@ -99,18 +99,17 @@ function readRows(text: string, delimiters: string[], file: string): Row[] {
 /** A lone name shows no delimiter and may be a title, so any delimiter below it must count. */
 function delimitersOf(headerLine: string): string[] {
   const bare = headerLine.replace(/"[^"]*"/g, 'x').replace(/(?<=[,;])\s+|\s(?=[,;])/g, '');
-  const counts = DELIMITERS.map((delimiter) => bare.split(delimiter).length - 1);
-  const most = Math.max(...counts);
-  return most === 0 ? DELIMITERS : [DELIMITERS[counts.indexOf(most)]!];
+  const countOf = (delimiter: string): number => bare.split(delimiter).length - 1;
+  const likeliest = DELIMITERS.reduce((best, other) => (countOf(other) > countOf(best) ? other : best));
+  return countOf(likeliest) === 0 ? DELIMITERS : [likeliest];
 }
 
 function namedColumns({ cells, line }: Row, file: string): number[] {
   const columns = new Map<string, number>();
   for (const [column, name] of cells.entries()) {
-    if (columns.has(name)) {
-      throw new UserError(
-        `${file}:${line}: columns ${columns.get(name)! + 1} and ${column + 1} are both "${name}". Rename one.`,
-      );
+    const earlier = columns.get(name);
+    if (earlier !== undefined) {
+      throw new UserError(`${file}:${line}: columns ${earlier + 1} and ${column + 1} are both "${name}". Rename one.`);
     }
     if (columns.size === 0 && /^[-+]?\d[\d.]*$/.test(name)) {
       throw new UserError(`${file}:${line}: "${name}" is no column name. Add a header row, with no "#" before it.`);

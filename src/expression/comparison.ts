@@ -21,7 +21,7 @@ export function valuesEqual(left: Value, right: Value): boolean {
 function equal(left: Value, right: Value, depth: number): boolean {
   if (typeof left === 'string' || typeof right === 'string') {
     const [a, b] = [asText(left), asText(right)];
-    if (a?.length === b?.length) spendCharacters(a!.length);
+    if (a !== undefined && a.length === b?.length) spendCharacters(a.length);
     return a === b;
   }
   if (asNumber(left) !== undefined && asNumber(right) !== undefined) return compare(left, right) === 0;
@@ -50,8 +50,11 @@ export function compare(left: Value, right: Value): number {
   }
   const [a, b] = [asSequence(left), asSequence(right)];
   if (!a || !b || isList(left) !== isList(right)) fail(`Cannot order ${kindOf(left)} against ${kindOf(right)}.`);
-  const differing = a.findIndex((item, index) => index < b.length && !equal(item, b[index]!, deeper(0)));
-  return differing < 0 ? a.length - b.length : compare(a[differing]!, b[differing]!);
+  for (const [index, item] of a.entries()) {
+    const other = b[index];
+    if (other !== undefined && !equal(item, other, deeper(0))) return compare(item, other);
+  }
+  return a.length - b.length;
 }
 
 function order<T>(left: T, right: T): number {

@@ -4,7 +4,7 @@ import { memberOf, missingMember, sliceOf } from './access.ts';
 import { arithmetic } from './arithmetic.ts';
 import { comparisons } from './comparison.ts';
 import { type Builtin, lookUp, NO_KEYWORDS } from './library/builtin.ts';
-import { filters } from './library/filters.ts';
+import { filters, withDefault } from './library/filters.ts';
 import { functions } from './library/functions.ts';
 import { methodNamed } from './library/methods.ts';
 import { tests } from './library/tests.ts';
@@ -136,7 +136,7 @@ function compileLookup(node: Expression, depth: number): Lookup {
     }
     case 'filter': {
       const filter = lookUp(filters, 'filter', node.name);
-      if (filter === filters.default) return compileDefault(node, depth + 1);
+      if (filter === withDefault) return compileDefault(node, depth + 1);
       checkNamedBuiltin(node);
       return compileCall(node, filter, compileExpression(node.target, depth + 1), depth + 1);
     }
@@ -193,7 +193,7 @@ function labelOf(node: Expression): string | undefined {
 }
 
 function compileDefault(node: ExpressionOf<'filter'>, depth: number): Lookup {
-  filters.default!.check(node.name, node.args.length, node.keywords.keys());
+  withDefault.check(node.name, node.args.length, node.keywords.keys());
   const [fallbackNode = node.keywords.get('default_value'), flagNode = node.keywords.get('boolean')] = node.args;
   const subject = compileLookup(node.target, depth);
   const fallback = fallbackNode ? compileLookup(fallbackNode, depth) : () => '';
@@ -209,8 +209,8 @@ function checkNamedBuiltin({ name, args }: Call): void {
   const selects = /^(?:select|reject)(attr)?$/.exec(name);
   const argument = name === 'map' ? args[0] : selects ? args[selects[1] ? 1 : 0] : undefined;
   const named = literalText(argument);
-  if (named === undefined) return;
-  at(argument!.offset);
+  if (!argument || named === undefined) return;
+  at(argument.offset);
   lookUp<unknown>(selects ? tests : filters, selects ? 'test' : 'filter', named);
 }
 

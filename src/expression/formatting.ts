@@ -81,7 +81,7 @@ function layOutNumber(number: Numeric, layout: Layout): string {
 
 /** Leading zeros, up to `zeroWidth` characters in all, are grouped too. */
 function grouped(digits: string, separator: string, size: number, zeroWidth: number): string {
-  const whole = (size === 3 ? /^\d*/ : /^\w*/).exec(digits)![0];
+  const whole = digits.slice(0, digits.search(size === 3 ? /\D|$/ : /\W|$/));
   let result = digits.slice(whole.length);
   for (let count = 0; count < whole.length || result.length < zeroWidth; count++) {
     spend(2);
@@ -108,7 +108,10 @@ function fillIn(format: string, pattern: RegExp, field: (match: RegExpExecArray)
 export function formatPercent(format: string, operand: Value): string {
   const values = operand instanceof Tuple ? operand.items : [operand];
   let used = 0;
-  const next = (): Value => (used < values.length ? values[used++]! : fail('The format needs more values.'));
+  const next = (): Value => {
+    const value = values[used++];
+    return value === undefined ? fail('The format needs more values.') : value;
+  };
   const size = (text: string): number => (text === '*' ? expectInteger(next()) : Number(text));
   const result = fillIn(format, /%(?:\(([^()]*)\))?([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?[hlL]?(.?)/gs, (match) => {
     const [whole, key, flags = '', widthText = '', precisionText, type = ''] = match;
@@ -150,7 +153,7 @@ export function formatBraces(format: string, values: readonly Value[], named: Re
   let used = 0;
   const fields = /\{\{|\}\}|\{(\w*)(?:!([rs]))?(?::((?:[^{}]|\{\w*\}){0,100}))?\}|[{}]/g;
   const field = ([whole, name, conversion, spec = '']: RegExpExecArray): string => {
-    if (whole === '{{' || whole === '}}') return whole[0]!;
+    if (whole === '{{' || whole === '}}') return whole.charAt(0);
     if (name === undefined) fail(`The format has a stray "${whole}". A field looks like {}, {0}, {name} or {:03d}.`);
     const value = /^\d*$/.test(name) ? values[name === '' ? used++ : Number(name)] : named.get(name);
     if (value === undefined) fail(`The format has no value for ${whole}.`);

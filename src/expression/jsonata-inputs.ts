@@ -91,12 +91,12 @@ export function claimInputs(root: Node, start: number): Input[] {
     const skipped = fromRoot && !hasSuffix(head) && steps[1]?.type === 'name' ? 1 : 0;
     let end = skipped;
     if (skipped || place.atRoot) while (steps[end]?.type === 'name' && !hasSuffix(steps[end++]!));
-    const last = steps.at(-1)!;
+    const last = steps.at(-1) ?? head;
     const endsQuoted =
       place.whole && place.joined && steps.length > Math.max(end, 1) && isCall(last, 'quote') && !hasSuffix(last);
     const exposed = place.exposed && !(endsQuoted && !hasSuffix(node));
-    if (end > skipped) {
-      const first = steps[skipped]!;
+    const first = steps[skipped];
+    if (first && end > skipped) {
       const names = steps.slice(skipped, stepsBack ? skipped + 1 : end).map(({ value }) => String(value));
       const slot = names.join('\0');
       inputs.push({ slot, names, offset: offsetOf(first), exposed: exposed || binds, optional: place.optional });

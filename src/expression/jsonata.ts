@@ -127,7 +127,8 @@ function take(value: Value, names: readonly string[], label: string, note: (desc
   const inner = label === '' ? name : `${label}.${name}`;
   const isOwn = attribute === undefined || (entry instanceof Mapping && entry.get(attribute) !== undefined);
   const extra = isOwn ? undefined : value.attributeOf?.(name, attribute);
-  if (extra !== undefined) return { [name]: { [attribute!]: take(extra, beyond, inner, note) } };
+  if (attribute !== undefined && extra !== undefined)
+    return { [name]: { [attribute]: take(extra, beyond, inner, note) } };
   const taken = take(entry, names.slice(1), inner, note);
   return taken === undefined ? undefined : { [name]: taken };
 }

@@ -9,7 +9,7 @@ export interface Token {
   offset: number;
 }
 
-const SPACE = /\s*/y;
+const SPACE = /\s+/y;
 const NAME = /[A-Za-z_\u00c0-\u1fff\u3040-\ud7ff][\w\u00c0-\u1fff\u3040-\ud7ff]*/y;
 // After a dot, digits are an index: `rows.0.1`.
 const FLOAT = /(?<!\.)\d+(?:_\d+)*(?:(?:\.\d+(?:_\d+)*)?e[+-]?\d+|\.\d+(?:_\d+)*)/iy;
@@ -24,8 +24,13 @@ const ADVICE: Record<string, string> = {
   $: ' Names take no "$" here; an expression is JSONata only when it begins with "$".',
 };
 
-/** The tokens of the tag that opens at `opening`, from `start` up to and including its closer. */
-export function tokenize(source: string, opening: number, start: number, closer: keyof typeof CLOSERS): Token[] {
+/** The tokens of the tag that opens at `opening`, from `start` up to its closer, which is `end`. */
+export function tokenize(
+  source: string,
+  opening: number,
+  start: number,
+  closer: keyof typeof CLOSERS,
+): { tokens: Token[]; end: Token } {
   const tokens: Token[] = [];
   let position = start;
   let braces = 0;
@@ -40,10 +45,11 @@ export function tokenize(source: string, opening: number, start: number, closer:
   };
   for (;;) {
     SPACE.lastIndex = position;
-    position += SPACE.exec(source)![0].length;
+    if (SPACE.test(source)) position = SPACE.lastIndex;
     if (position >= source.length) throw unclosed(opening, closer);
-    if (braces <= 0 && take(CLOSERS[closer], 'end')) return tokens;
-    const character = source[position]!;
+    const end = braces <= 0 && take(CLOSERS[closer], 'end') && tokens.pop();
+    if (end) return { tokens, end };
+    const character = source.charAt(position);
     if (character === '{') braces++;
     if (character === '}') braces--;
     const taken =
@@ -70,10 +76,10 @@ function decodeInteger(text: string): Value {
 const ESCAPES: Record<string, string> = { n: '\n', t: '\t', r: '\r', a: '\x07', b: '\b', f: '\f', v: '\v', '\n': '' };
 
 function decodeText(literal: string): string {
-  const escapes = /\\(?:([0-7]{1,3})|(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8})|(.))/gs;
-  return literal.slice(1, -1).replace(escapes, (whole, octal?: string, hex?: string, character?: string) => {
+  const escapes = /\\(?:([0-7]{1,3})|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|(.))/gs;
+  return literal.slice(1, -1).replace(escapes, (whole, octal?: string, character?: string) => {
     if (character !== undefined) return ESCAPES[character] ?? (`\\'"`.includes(character) ? character : whole);
-    const code = octal === undefined ? Number.parseInt(hex!.slice(1), 16) : Number.parseInt(octal, 8);
+    const code = octal === undefined ? Number.parseInt(whole.slice(2), 16) : Number.parseInt(octal, 8);
     return code <= 0x10ffff ? String.fromCodePoint(code) : fail(`${whole} is not a character.`);
   });
 }

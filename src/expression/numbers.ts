@@ -49,7 +49,7 @@ const PREFIXES: Record<number, string> = { 2: '0b', 8: '0o', 16: '0x' };
 
 export function parseIntegerText(text: string, givenBase: number): Integer | undefined {
   const [, sign, body = ''] = /^([+-]?)([\da-z]+)$/.exec(bare(text)) ?? [];
-  const base = givenBase || ([2, 8, 16].find((candidate) => body.startsWith(PREFIXES[candidate]!)) ?? 10);
+  const base = givenBase || ([2, 8, 16].find((candidate) => body.slice(0, 2) === PREFIXES[candidate]) ?? 10);
   const digits = body.slice(0, 2) === PREFIXES[base] ? body.slice(2) : body;
   if (digits === '' || base < 2 || base > 36) return undefined;
   spend(digits.length * 2);

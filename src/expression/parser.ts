@@ -15,10 +15,13 @@ export class Parser {
   private index = 0;
   private depth = 0;
 
-  constructor(private readonly tokens: readonly Token[]) {}
+  constructor(
+    private readonly tokens: readonly Token[],
+    private readonly end: Token,
+  ) {}
 
   get next(): Token {
-    return this.tokens[this.index]!;
+    return this.tokens[this.index] ?? this.end;
   }
 
   /** Takes the next token if it is this word or symbol. */
@@ -33,15 +36,15 @@ export class Parser {
   }
 
   expectEnd(): void {
-    if (this.next.kind !== 'end') this.unexpected(`an operator or "${this.tokens.at(-1)!.text.slice(-2)}"`);
+    if (this.next.kind !== 'end') this.unexpected(`an operator or "${this.end.text.slice(-2)}"`);
   }
 
   /** One expression, or several with commas as a tuple. */
   expressions(inlineIf = true): Expression {
     const { offset } = this.next;
     const one = (): Expression => (inlineIf ? this.expression() : this.logical('or'));
-    const items = [one()];
-    if (this.next.text !== ',') return items[0]!;
+    const items: [Expression, ...Expression[]] = [one()];
+    if (this.next.text !== ',') return items[0];
     while (this.accept(',') && this.next.kind !== 'end' && !this.sees(')')) items.push(one());
     return { kind: 'tuple', items, offset };
   }
@@ -53,8 +56,8 @@ export class Parser {
       this.expect(')');
       return inner;
     };
-    const targets = [one()];
-    if (!this.sees(',')) return targets[0]!;
+    const targets: [Target, ...Target[]] = [one()];
+    if (!this.sees(',')) return targets[0];
     while (this.accept(',') && !this.sees('in', '=', ')')) targets.push(one());
     return targets;
   }
@@ -157,12 +160,13 @@ export class Parser {
   private subscript(target: Expression): Expression {
     const { offset } = this.next;
     if (this.sees(']')) this.unexpected('an index');
-    const bounds: Expression[] = [];
-    do bounds.push(this.sees(':', ']') ? { kind: 'literal', value: null, offset } : this.expressions());
-    while (bounds.length < 3 && this.accept(':'));
+    const bound = (): Expression =>
+      this.sees(':', ']') ? { kind: 'literal', value: null, offset } : this.expressions();
+    const bounds: [Expression, ...Expression[]] = [bound()];
+    while (bounds.length < 3 && this.accept(':')) bounds.push(bound());
     this.expect(']');
     if (bounds.length > 1) return { kind: 'slice', target, bounds, offset };
-    return { kind: 'member', target, key: bounds[0]!, offset };
+    return { kind: 'member', target, key: bounds[0], offset };
   }
 
   private call(name: string): Call {
@@ -230,7 +234,9 @@ export class Parser {
   }
 
   private take(): Token {
-    return this.tokens[this.index++]!;
+    const { next } = this;
+    this.index++;
+    return next;
   }
 
   private unexpected(wanted: string): never {

@@ -191,7 +191,8 @@ class Finder implements Reader {
       case 'compare': {
         const operands = node.links.map(({ operand }) => this.flows(operand));
         const key = literalText(node.first);
-        if (key !== undefined && node.links[0]!.operator.endsWith('in')) this.guard(member(operands[0]!, key));
+        const container = node.links[0]?.operator.endsWith('in') && operands[0];
+        if (key !== undefined && container) this.guard(member(container, key));
         return this.read([...this.flows(node.first), ...operands.flat()]);
       }
       case 'conditional':

@@ -62,11 +62,10 @@ class TemplateParser {
   }
 
   private tag(opening: number, start: number, closer: '}}' | '%}'): Parser {
-    const tokens = tokenize(this.source, opening, start, closer);
-    const end = tokens.at(-1)!;
+    const { tokens, end } = tokenize(this.source, opening, start, closer);
     this.position = end.offset + end.text.length;
     this.trimNext = end.text.startsWith('-');
-    return new Parser(tokens);
+    return new Parser(tokens, end);
   }
 
   private output(opening: number, start: number): Expression {

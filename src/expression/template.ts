@@ -1,6 +1,7 @@
 // Turns a template's statements into closures.
 import { concatenate } from './arithmetic.ts';
 import { compileExpression, type Evaluator } from './evaluate.ts';
+import { ownEntry } from './library/builtin.ts';
 import { Cycler } from './library/methods.ts';
 import { at, deeper, fail, metered, spend, spendCharacters } from './limits.ts';
 import { referencesOf } from './references.ts';
@@ -67,7 +68,7 @@ class Loop extends Cycler {
   }
 
   get(key: string): Value | undefined {
-    return Object.hasOwn(LOOP_FIELDS, key) ? LOOP_FIELDS[key]!(this.index, this.items) : undefined;
+    return ownEntry(LOOP_FIELDS, key)?.(this.index, this.items);
   }
 
   keys(): readonly string[] {
@@ -75,7 +76,8 @@ class Loop extends Cycler {
   }
 
   cycle(values: readonly Value[]): Value {
-    return values.length > 0 ? values[this.index % values.length]! : fail('loop.cycle needs values to cycle through.');
+    const value = values[this.index % values.length];
+    return value === undefined ? fail('loop.cycle needs values to cycle through.') : value;
   }
 }
 
@@ -88,7 +90,7 @@ function compileScoped(statements: readonly Statement[]): Renderer {
 
 function compileBlock(statements: readonly Statement[]): Renderer {
   const parts = statements.map(compileStatement);
-  if (parts.length === 1) return parts[0]!;
+  if (parts.length === 1 && parts[0]) return parts[0];
   return (scope) => {
     let text = '';
     for (const part of parts) text = concatenate(text, part(scope));

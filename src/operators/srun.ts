@@ -122,10 +122,10 @@ function takeOption(args: readonly string[], ...flags: string[]): { values: stri
   const values: string[] = [];
   const rest: string[] = [];
   const prefixes = flags.map((flag) => (flag.startsWith('--') ? `${flag}=` : flag));
-  for (let index = 0; index < args.length; index++) {
-    const arg = args[index]!;
+  const remaining = args.values();
+  for (const arg of remaining) {
     const prefix = prefixes.find((start) => arg.startsWith(start));
-    if (flags.includes(arg)) values.push(args[++index] ?? '');
+    if (flags.includes(arg)) values.push(remaining.next().value ?? '');
     else if (prefix !== undefined) values.push(arg.slice(prefix.length));
     else rest.push(arg);
   }

@@ -66,7 +66,7 @@ function cutPoint(line: string, limit: number): number {
   for (let cut = limit; cut > Math.max(0, limit - CUT_WINDOW); cut--) {
     if (line[cut] === ' ' && line[cut - 1] !== ' ') return cut;
   }
-  const splitsPair = line.codePointAt(limit - 1)! > 0xffff;
+  const splitsPair = /^[\ud800-\udbff][\udc00-\udfff]/.test(line.slice(limit - 1, limit + 1));
   return splitsPair ? limit - 1 : limit;
 }
 

@@ -23,13 +23,13 @@ const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
 export function tcpCheck({ port, host, onNode }: TcpPort, nodes: readonly NodeAddress[], dial?: Dial): Check {
-  const addresses = nodes.length > 0 ? nodes.map((node) => node.address) : ['127.0.0.1'];
-  const hosts = onNode === 'each' ? [...new Set(addresses)] : [host || addresses[0]!];
+  const [first = '127.0.0.1', ...others] = nodes.map((node) => node.address);
+  const hosts = onNode === 'each' ? [...new Set([first, ...others])] : [host || first];
   return {
     label: `tcp_port ${port} on ${hosts.length > 1 ? `${hosts.length} nodes` : hosts[0]}`,
     async run(signal) {
       const outcomes = await Promise.all(hosts.map((each) => knock(each, port, signal, dial)));
-      return outcomes.find((outcome) => !outcome.passed) ?? outcomes[0]!;
+      return outcomes.reduce((told, other) => (told.passed && !other.passed ? other : told));
     },
   };
 }

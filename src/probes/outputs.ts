@@ -99,7 +99,7 @@ function compileFormat(pattern: string): LineParser {
   const fields: Field[] = [];
   const literals: string[] = [];
   const sources = pattern.split(TOKEN).map((token, index) => {
-    if (token === '{{' || token === '}}') return escapeRegex(token[0]!);
+    if (token === '{{' || token === '}}') return escapeRegex(token.charAt(0));
     if (index % 2 === 1) return addField(fields, token);
     const unclosed = /\{\w+(:\S*|$)/.exec(token);
     if (unclosed) throw new UserError(`"${unclosed[0]}" lacks its closing "}". Write a literal brace as "{{".`);
@@ -116,15 +116,17 @@ function compileFormat(pattern: string): LineParser {
 }
 
 function addField(fields: Field[], token: string): string {
-  const [, label = '', spec = ''] = /^\{([^:]*):?(.*)\}$/s.exec(token)!;
+  const [label = '', ...rest] = token.slice(1, -1).split(':');
+  const spec = rest.join(':');
   const name = /^\d*$/.test(label) ? '' : label;
   const earlier = name ? fields.findIndex((field) => field.name === name) : -1;
   if (earlier >= 0) {
-    if (fields[earlier]!.spec !== spec) throw new UserError(`The field "${name}" is repeated with another format.`);
+    if (fields[earlier]?.spec !== spec) throw new UserError(`The field "${name}" is repeated with another format.`);
     return `(?:\\${earlier + 1})`;
   }
-  fields.push(compileField(name, spec));
-  return fields.at(-1)!.source;
+  const field = compileField(name, spec);
+  fields.push(field);
+  return field.source;
 }
 
 function compileField(name: string, spec: string): Field {

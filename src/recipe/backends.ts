@@ -29,7 +29,7 @@ export function readBackends(
 ): Backends {
   const entries = entriesOf(file.backends);
   const backends = entries.map((entry) => readBackend(entry, workflow, request, file.campaign !== undefined, read));
-  if (backends.length === 0) backends.push(IMPLICIT_BACKEND);
+  const [first = IMPLICIT_BACKEND, ...others] = backends;
   for (const { spec } of file.campaign ? [] : entries) {
     const { mode, max_allocations: most } = spec as Format.SlurmBackend;
     if (mode?.text === 'jobs') read.problems.error(needsCampaign('mode: jobs'), mode.at);
@@ -42,8 +42,8 @@ export function readBackends(
       spec.default?.at,
     );
   }
-  const byName = new Map(backends.map((backend) => [backend.name, backend]));
-  return { byName, fallback: chosen ? byName.get(chosen.name)! : backends[0]! };
+  const byName = new Map([first, ...others].map((backend) => [backend.name, backend]));
+  return { byName, fallback: others.find(({ name }) => name === chosen?.name) ?? first };
 }
 
 function readBackend(

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type * as Format from './generated/format.ts';
-import { findCycles } from './graph.ts';
+import { findCycles, pathOf } from './graph.ts';
 import type { Reader } from './reader.ts';
 import { CAMPAIGN, PLAIN } from './settings.ts';
 import { textOf } from './text.ts';
@@ -55,6 +55,7 @@ function readKind({ name, at, spec }: Named<Format.UnitKind>, workspaceDir: stri
   if (spec.shared && !spec.of)
     problems.error('"shared" needs "of": it says whether two parents can list the same unit.', spec.shared.at);
   const shared = spec.of && read.boolean(spec.shared);
+  const [x, y] = spec.position ?? [];
   const usualDir = `${shared === false ? '${{ parent.dir }}/' : ''}${name}/\${{ unit.id }}`;
   return {
     name,
@@ -67,7 +68,7 @@ function readKind({ name, at, spec }: Named<Format.UnitKind>, workspaceDir: stri
     idPattern: read.regex(spec.id),
     idColumn: read.word(spec.id_column),
     dir: textOf(spec.dir ?? scalarAt(usualDir, at, workspaceDir)),
-    position: spec.position && [textOf(spec.position[0]!), textOf(spec.position[1]!)],
+    position: x && y && [textOf(x), textOf(y)],
     ignore: read.strings(spec.ignore),
   };
 }
@@ -77,13 +78,13 @@ function parentsFirst(kinds: readonly UnitKind[], { problems }: Reader): UnitKin
   const edges = new Map(kinds.map(({ name, of, at }) => [name, of ? [{ task: of, at }] : []]));
   const cycles = findCycles(edges);
   for (const cycle of cycles) {
-    const names = [cycle.at(-1)!, ...cycle].map(({ task }) => task);
-    problems.error(`These unit kinds are "of" each other in a cycle: ${names.join(' -> ')}.`, cycle[0]?.at);
+    problems.error(`These unit kinds are "of" each other in a cycle: ${pathOf(cycle)}.`, cycle[0]?.at);
   }
   if (cycles.length > 0) problems.throwIfAny();
   const ordered = new Set<UnitKind>();
   const add = (kind: UnitKind): void => {
-    if (kind.of) add(byName.get(kind.of)!);
+    const parent = kind.of && byName.get(kind.of);
+    if (parent) add(parent);
     ordered.add(kind);
   };
   kinds.forEach(add);

@@ -1,6 +1,6 @@
 import { getOrCreate } from '../common/collections.ts';
 import type { Problems } from './diagnostics.ts';
-import { findCycles } from './graph.ts';
+import { findCycles, pathOf } from './graph.ts';
 import type { Position, Task, Text } from './types.ts';
 
 export interface Wait {
@@ -31,7 +31,10 @@ export function checkGroups(
   }
   if (firsts.size === 0) return;
 
-  const placeOf = (name: string): string => (byName.get(name)?.group ? `group ${byName.get(name)!.group}` : name);
+  const placeOf = (name: string): string => {
+    const group = byName.get(name)?.group;
+    return group ? `group ${group}` : name;
+  };
   const merged = new Map<string, Wait[]>();
   for (const [name, edges] of waits) {
     const outside = edges
@@ -40,10 +43,9 @@ export function checkGroups(
     getOrCreate(merged, placeOf(name), () => []).push(...outside);
   }
   for (const cycle of findCycles(merged)) {
-    const path = [cycle.at(-1)!, ...cycle].map(({ task }) => task).join(' -> ');
     problems.error(
-      `A path of dependencies leaves a group and enters it again: ${path}. Put the tasks between into the group.`,
-      cycle[0]!.at,
+      `A path of dependencies leaves a group and enters it again: ${pathOf(cycle)}. Put the tasks between into the group.`,
+      cycle[0]?.at,
     );
   }
 }

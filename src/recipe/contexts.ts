@@ -1,4 +1,4 @@
-import { ANYTHING, leaves, type Refusal, record, type Shape } from './references.ts';
+import { ANYTHING, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 import type { Recipe, Task } from './types.ts';
 
 /** The names that only exist for one instance of a task, or one unit. */
@@ -16,7 +16,7 @@ export interface Declarations extends Pick<Recipe, 'variables' | 'artifacts'> {
 
 /** What an expression can read in one place. */
 export interface Context {
-  readonly shape: Shape;
+  readonly shape: MapShape;
   /** It is evaluated for each instance, rather than when the recipe loads. */
   readonly atLaunch: boolean;
 }
@@ -34,7 +34,7 @@ export function contextOf(recipe: Declarations, task?: Pick<Task, 'variables'>, 
     recipe: record(leaves('dir')),
     env: ANYTHING,
   };
-  const fixed = record({ ...own, ...launch }).entries!;
+  const fixed = record({ ...own, ...launch }).entries;
   const elsewhere = (name: string): Refusal | undefined => {
     if (name === 'wildcards') return { refused: 'What a task repeats over is "unit": write unit.id, or unit.COLUMN.' };
     if (!(LAUNCH_NAMES as readonly string[]).includes(name)) return undefined;
@@ -56,7 +56,7 @@ export function contextOf(recipe: Declarations, task?: Pick<Task, 'variables'>, 
 
 /** Uploads may also name the run, which does not exist while the recipe loads. */
 export function withRun({ shape }: Context): Context {
-  const { keys, get, noun } = shape.entries!;
+  const { keys, get, noun } = shape.entries;
   const workflow = record(leaves('name', 'run_id', 'output_dir'));
   return {
     shape: { entries: { keys, noun, get: (name) => (name === 'workflow' ? workflow : get(name)) } },
@@ -66,7 +66,7 @@ export function withRun({ shape }: Context): Context {
 
 /** A position is worked out from the journal, which holds units and variables but nothing of any host. */
 export function positionContext({ shape }: Context): Context {
-  const { keys, get, noun } = shape.entries!;
+  const { keys, get, noun } = shape.entries;
   const isRefused = (name: string): boolean => name !== 'variables' && RECIPE_NAMES.some((own) => own === name);
   const refusal = (name: string): Refusal => ({
     refused: `A position reads only "unit" and variables. Put what it needs of "${name}" in a variable.`,

@@ -39,11 +39,12 @@ export function findCycles<Edge extends { readonly task: string }>(
     const depthOf = new Map([[root, 0]]);
     for (let top = path.at(-1); top; top = path.at(-1)) {
       const edge = edges.get(top.name)?.[top.next++];
+      const depth = edge && depthOf.get(edge.task);
       if (!edge) {
         depthOf.delete(top.name);
         path.pop();
-      } else if (depthOf.has(edge.task)) {
-        const cycle = [...path.slice(depthOf.get(edge.task)! + 1).map(({ via }) => via!), edge];
+      } else if (depth !== undefined) {
+        const cycle = [...path.slice(depth + 1).flatMap(({ via }) => via ?? []), edge];
         if (cycle.some((member) => reported.has(member))) continue;
         for (const member of cycle) reported.add(member);
         cycles.push(cycle);
@@ -55,4 +56,9 @@ export function findCycles<Edge extends { readonly task: string }>(
     }
   }
   return cycles;
+}
+
+/** A cycle as `a -> b -> a`. */
+export function pathOf(cycle: readonly { readonly task: string }[]): string {
+  return [...cycle.slice(-1), ...cycle].map(({ task }) => task).join(' -> ');
 }

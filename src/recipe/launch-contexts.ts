@@ -1,6 +1,6 @@
 import { type Context, contextOf, type LaunchShapes, NODES, positionContext, withRun } from './contexts.ts';
 import { ancestorsOf, kindsAbove, relationOf } from './graph.ts';
-import { ANYTHING, exposedData, leaves, type Refusal, record, type Shape } from './references.ts';
+import { ANYTHING, exposedData, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 import type { Product, Recipe, Task, Text, UnitKind } from './types.ts';
 
 const DATA: Shape = { data: true };
@@ -78,9 +78,9 @@ export class LaunchContexts {
     const products: Shape = {
       entries: {
         noun: 'product or task',
-        keys: () => [...own.entries!.keys(), ...this.tasks.keys()],
+        keys: () => [...own.entries.keys(), ...this.tasks.keys()],
         get: (name) => {
-          const [mine, theirs] = [own.entries!.get(name), others.entries!.get(name)];
+          const [mine, theirs] = [own.entries.get(name), others.entries.get(name)];
           if (!mine || !theirs || 'refused' in theirs || this.tasks.get(name)?.products.length === 0)
             return mine ?? theirs;
           return {
@@ -111,7 +111,7 @@ export class LaunchContexts {
   private unit(kind: UnitKind, dir: Shape | Refusal = { data: this.dirIsData(kind) }): Shape {
     const fields = record({ id: ANYTHING, name: DATA, dir });
     if (!this.hasColumns(kind)) return fields;
-    return { entries: { keys: fields.entries!.keys, get: (key) => fields.entries!.get(key) ?? DATA } };
+    return { entries: { keys: fields.entries.keys, get: (key) => fields.entries.get(key) ?? DATA } };
   }
 
   private dirIsData(kind: UnitKind): boolean {
@@ -126,13 +126,13 @@ export class LaunchContexts {
       if (relation === 'above' || relation === 'below') return { item: this.unit(kind) };
       if (relation === 'same') return { refused: `Task "${task}" runs for one ${name}: read it as "unit".` };
       return {
-        refused: `The kind "${name}" is neither above nor below "${kindsAbove(forEach!, this.kinds).join('" of "')}".`,
+        refused: `The kind "${name}" is neither above nor below "${kindsAbove(forEach, this.kinds).join('" of "')}".`,
       };
     };
     return { entries: { noun: 'unit kind', keys: () => this.kinds.keys(), get } };
   }
 
-  private products(task: Task): Shape {
+  private products(task: Task): MapShape {
     const kind = this.kinds.get(task.forEach ?? '');
     const isData = ({ path }: Product): boolean =>
       kind !== undefined && (this.dirIsData(kind) || readsData(path, record({ unit: this.unit(kind) })));
@@ -145,7 +145,7 @@ export class LaunchContexts {
     isAncestor: (other: Task) => boolean,
     what: string,
     shapeOf: (other: Task) => Shape,
-  ): Shape {
+  ): MapShape {
     const get = (name: string): Shape | Refusal | undefined => {
       const other = this.tasks.get(name);
       if (!other) return this.disabledTask(name);

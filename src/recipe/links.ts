@@ -21,7 +21,8 @@ export function linkTasks(
 ): LinkedTask[] {
   const enabled = new Set(drafts.map(({ name }) => name));
   const written = writtenEdges(declared, enabled, problems);
-  const joined: Edges = new Map(drafts.map(({ name }) => [name, joinAcrossDisabled(name, written, enabled)]));
+  const linked = drafts.map((task) => ({ ...task, dependencies: joinAcrossDisabled(task.name, written, enabled) }));
+  const joined: Edges = new Map(linked.map(({ name, dependencies }) => [name, dependencies]));
   const [writtenDependents, dependents] = [dependentsIn(written), dependentsIn(joined)];
 
   function settle({ readBy, ...product }: DraftProduct, task: DraftTask): Product {
@@ -33,11 +34,7 @@ export function linkTasks(
     const isKept = product.life === 'temporary' && (lostItsReaders || isOnlyYield);
     return { ...product, readers, life: isKept ? 'plain' : product.life };
   }
-  return drafts.map((task) => ({
-    ...task,
-    dependencies: joined.get(task.name)!,
-    products: task.products.map((product) => settle(product, task)),
-  }));
+  return linked.map((task) => ({ ...task, products: task.products.map((product) => settle(product, task)) }));
 }
 
 function writtenEdges(

@@ -24,8 +24,8 @@ import { checkSecretsStayHidden } from './secret-variables.ts';
 import { readStorage, readUploadAll } from './storage.ts';
 import { capTimeouts, checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
 import { doubtBareBraces, textOf } from './text.ts';
-import { childOf, entriesOf, positionOf, scalarsIn, specOf } from './tree.ts';
-import type { Recipe, RecipeRequest } from './types.ts';
+import { childOf, entriesOf, type Named, positionOf, scalarsIn, specOf } from './tree.ts';
+import type { Artifact, Recipe, RecipeRequest } from './types.ts';
 import { readVariables } from './variables.ts';
 
 export { type MergedFiles, mergeFiles } from './merge.ts';
@@ -52,9 +52,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
   const evaluator = new Evaluator(declared, strict, problems, placeholderNodes);
   const read = evaluator.reader(contextOf(declared));
   evaluator.checkValues(variables);
-  const artifacts = declared.artifacts.map((artifact) =>
-    evaluator.checkArtifact(artifact, file.artifacts![artifact.name]!),
-  );
+  const artifacts = entriesOf(file.artifacts).map((entry) => evaluator.checkArtifact(artifactOf(entry), entry.spec));
   const campaign = readCampaign(file.campaign, declared, read);
   const operators = new Operators(
     file,
@@ -108,19 +106,15 @@ function declarationsOf(file: Format.RecipeFile, request: RecipeRequest, problem
     workspaceDir,
     outputDir: request.outputDir ? resolve(request.cwd, request.outputDir) : join(workspaceDir, 'sflow_output'),
     variables: new Map([...topLevel, ...readVariables(file.workflow.variables, 'workflow', topLevel, problems)]),
-    artifacts: entriesOf(file.artifacts).map(({ name, at, spec }) => {
-      return {
-        name,
-        at,
-        uri: textOf(spec.uri),
-        content: spec.content && textOf(spec.content),
-        freeze: false,
-        tracked: true,
-      };
-    }),
+    artifacts: entriesOf(file.artifacts).map(artifactOf),
     backends:
       backends.length > 0 ? backends.map(({ name, at }) => ({ ...IMPLICIT_BACKEND, name, at })) : [IMPLICIT_BACKEND],
   };
+}
+
+function artifactOf({ name, at, spec }: Named<Format.Artifact>): Artifact {
+  const content = spec.content && textOf(spec.content);
+  return { name, at, uri: textOf(spec.uri), content, freeze: false, tracked: true };
 }
 
 /** The enabled tasks. */

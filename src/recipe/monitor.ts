@@ -18,7 +18,7 @@ export function readMonitor(spec: Format.Monitor, read: Reader): Monitor {
   const secondsOf = (scope?: Format.MonitorScope): number =>
     (read.integer(scope?.interval, LEAST_INTERVAL_MS) ?? usual) / 1000;
   const isOn = (scope?: Format.MonitorScope): boolean => scope !== undefined && read.boolean(scope.enabled) !== false;
-  const script = isOn(scopes?.custom) ? scopes!.custom!.script.map(textOf) : undefined;
+  const script = isOn(scopes?.custom) ? scopes?.custom?.script.map(textOf) : undefined;
   for (const line of script ?? []) read.evaluate(line);
   const gpuFields = namesIn(scopes?.gpu?.fields, read, (field) =>
     read.parse(field, 'a field of nvidia-smi, such as memory.used', (text) => /^[\w.]+$/.exec(text)?.[0]),

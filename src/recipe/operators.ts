@@ -170,7 +170,7 @@ function checkFit(spec: Format.Operator, { name, type }: Backend, problems: Prob
 function imageScalars(spec: Format.Operator, backend: Backend): Scalar[] {
   if ('image' in spec && spec.image) return [spec.image];
   if (spec.type.text === 'docker_run')
-    return backend.type === 'docker' && backend.image ? [scalarAt(backend.image, backend.at!, '')] : [];
+    return backend.type === 'docker' && backend.image && backend.at ? [scalarAt(backend.image, backend.at, '')] : [];
   const { container_image, extra_args = [] } = spec as Format.SrunOperator;
   const namesImage = ({ text }: Scalar, index: number): boolean =>
     text.startsWith(`${IMAGE_OPTION}=`) || extra_args[index - 1]?.text === IMAGE_OPTION;
@@ -208,7 +208,7 @@ function readApptainer(spec: Format.ApptainerOperator, workspaceDir: string, rea
   const home = read.word(spec.home);
   return {
     type: 'apptainer',
-    image: URI.test(image ?? '') ? image! : resolve(workspaceDir, image ?? ''),
+    image: image && URI.test(image) ? image : resolve(workspaceDir, image ?? ''),
     binds: read.strings(spec.binds).map(absolute),
     home: home && absolute(home),
     cleanEnv: read.boolean(spec.clean_env) ?? true,

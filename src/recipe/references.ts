@@ -4,16 +4,22 @@ import type { Diagnostic, Text } from './types.ts';
 
 /** What is known about a value before it exists. With neither `entries` nor `item`, nothing is. */
 export interface Shape {
-  readonly entries?: {
-    keys(): Iterable<string>;
-    get(key: string): Shape | Refusal | undefined;
-    /** For messages: `variable`, `task`. */
-    readonly noun?: string;
-  };
+  readonly entries?: Entries;
   /** It is a list of these. */
   readonly item?: Shape;
   /** Its text can come from a unit list or a task's output, and so must not be read as shell code. */
   readonly data?: boolean;
+}
+
+interface Entries {
+  keys(): Iterable<string>;
+  get(key: string): Shape | Refusal | undefined;
+  /** For messages: `variable`, `task`. */
+  readonly noun?: string;
+}
+
+export interface MapShape extends Shape {
+  readonly entries: Entries;
 }
 
 /** Why a name cannot be read in this place. */
@@ -25,8 +31,8 @@ export interface Refusal {
 
 export const ANYTHING: Shape = {};
 
-export function record(fields: Readonly<Record<string, Shape | Refusal>>): Shape {
-  const keys = (): string[] => Object.keys(fields).filter((key) => !('refused' in fields[key]!));
+export function record(fields: Readonly<Record<string, Shape | Refusal>>): MapShape {
+  const keys = (): string[] => Object.entries(fields).flatMap(([key, field]) => ('refused' in field ? [] : key));
   return { entries: { keys, get: (key) => (Object.hasOwn(fields, key) ? fields[key] : undefined) } };
 }
 

@@ -33,23 +33,23 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
     read.problems.error(message, positionOf(spec, swept.length > 0 ? 'variables' : 'count'));
     length = 1;
   }
-  const strides = swept.map((_, position) =>
-    swept.slice(position + 1).reduce((product, { domain }) => product * domain.length, 1),
-  );
-  const pick = <T>(lists: readonly (readonly T[])[], index: number): T[] =>
-    lists.map((list, position) => list[Math.floor(index / strides[position]!) % list.length] as T);
-  const domains = swept.map(({ domain }) => domain);
-  const labels = domains.map((domain) => domain.map((value) => toText(value).replace(/[^\p{L}\p{N}_+=:,@]/gu, '_')));
+  const axes = swept.map(({ name, domain }, position) => ({
+    stride: swept.slice(position + 1).reduce((product, later) => product * later.domain.length, 1),
+    points: domain.map((value) => ({ name, value, label: toText(value).replace(/[^\p{L}\p{N}_+=:,@]/gu, '_') })),
+  }));
+  const pointsOf = (index: number): { name: string; value: Value; label: string }[] =>
+    axes.flatMap(({ stride, points }) => points[Math.floor(index / stride) % points.length] ?? []);
   const suffixes = Array.from({ length }, (_, index) =>
-    swept.length > 0 ? pick(labels, index).join('_') : String(index),
+    swept.length > 0
+      ? pointsOf(index)
+          .map(({ label }) => label)
+          .join('_')
+      : String(index),
   );
   return {
     sequential: read.choice(spec.policy, ['parallel', 'sequential']) === 'sequential',
     suffixes: swept.length > 0 ? distinct(suffixes) : suffixes,
-    sweep: (index) =>
-      swept.length > 0
-        ? new Map(pick(domains, index).map((value, position) => [swept[position]!.name, value]))
-        : NO_SWEEP,
+    sweep: (index) => (swept.length > 0 ? new Map(pointsOf(index).map(({ name, value }) => [name, value])) : NO_SWEEP),
     split: spec.split && textOf(spec.split),
   };
 }

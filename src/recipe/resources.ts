@@ -8,8 +8,8 @@ export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, r
   const gpuCount = read.integer(gpus?.count, 0) || undefined;
   const gpuIndices = nonEmpty(read.integers(gpus?.indices, 0));
   if (gpus && !gpus.count && !gpus.indices) read.problems.error('"gpus" needs "count" or "indices".', positionOf(gpus));
-  if (gpuIndices && new Set(gpuIndices).size < gpuIndices.length) {
-    read.problems.error('A GPU index is listed twice.', positionOf(gpus!, 'indices'));
+  if (gpus && gpuIndices && new Set(gpuIndices).size < gpuIndices.length) {
+    read.problems.error('A GPU index is listed twice.', positionOf(gpus, 'indices'));
   }
   return {
     cpus: read.integer(cpus),

@@ -2,7 +2,7 @@ import type { ErrorObject } from 'ajv';
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Problems } from './diagnostics.ts';
 import { validateOperator, validateRecipe } from './generated/validate.ts';
-import { childOf, type MapNode, type Node, toPlain, withChild } from './tree.ts';
+import { childOf, type MapNode, type Node, positionOf, toPlain, withChild } from './tree.ts';
 import type { Position } from './types.ts';
 
 type Validator = ((data: unknown) => boolean) & { errors?: ErrorObject[] | null };
@@ -93,7 +93,7 @@ function knownKeys(error: ErrorObject): string[] {
 
 function unknownKey(error: ErrorObject, map: MapNode, path: readonly string[], problems: Problems): void {
   const key: string = error.params.additionalProperty;
-  const { keyAt } = map.entries.get(key)!;
+  const keyAt = positionOf(map, key);
   const known = knownKeys(error);
   const type = error.parentSchema?.properties?.type?.const;
   const place = path.length > 0 ? `in ${describe(path)}` : type ? 'for this operator' : 'at the top level';
@@ -119,8 +119,8 @@ function missingKey(
   const mayBeFragment = key === 'workflow' || (key === 'tasks' && !map.entries.has('name'));
   const hint = mayBeFragment
     ? ' If this is a fragment, name the recipe that it adds to as well.'
-    : key === 'script' && path[1] === 'tasks'
-      ? tasksElsewhere(path[2]!, parent as MapNode, at)
+    : key === 'script' && path[1] === 'tasks' && path[2] !== undefined
+      ? tasksElsewhere(path[2], parent as MapNode, at)
       : '';
   const owner = path.length > 0 ? describe(path) : key === 'workflow' ? 'The recipe' : 'This operator';
   if (!isMisspelt) problems.error(`${owner} needs "${key}".${hint}`, at);

@@ -192,7 +192,10 @@ function byName<T extends { readonly name: string }>(members: readonly T[], conv
   const index = new Map(members.map((member) => [member.name, member]));
   return lazyMapping(
     () => [...index.keys()],
-    (name) => (index.has(name) ? convert(index.get(name)!) : undefined),
+    (name) => {
+      const member = index.get(name);
+      return member && convert(member);
+    },
   );
 }
 

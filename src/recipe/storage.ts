@@ -30,7 +30,7 @@ export function readStorage(specs: Format.RecipeFile['storage'], read: Reader): 
 
 function readEndpoint({ endpoint_url: url }: Format.StorageTarget, read: Reader): string | undefined {
   // Reported without its place, whose source line would show the password.
-  if (/^[^/]*\/\/[^/]*@/.test(read.word(url)!))
+  if (read.word(url)?.match(/^[^/]*\/\/[^/]*@/))
     return read.problems.error(
       'An "endpoint_url" cannot hold credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.',
     );
@@ -77,7 +77,7 @@ function readDestination(
 }
 
 function refuseParent(key: string | undefined, scalar: Scalar | undefined, read: Reader): void {
-  if (key && literalPartOf(key).split('/').includes('..')) read.problems.error('A key may not hold "..".', scalar!.at);
+  if (key && literalPartOf(key).split('/').includes('..')) read.problems.error('A key may not hold "..".', scalar?.at);
 }
 
 function literalPartOf(text: string): string {

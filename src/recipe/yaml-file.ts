@@ -108,8 +108,9 @@ class YamlReader {
 
   /** YAML reads `- echo "rate: 5"` as a mapping of one entry. In a script it is the line that was typed. */
   private line(yaml: ParsedNode): Node | undefined {
-    if (!isMap(yaml) || yaml.flow || yaml.items.length !== 1) return undefined;
-    const { key, value } = yaml.items[0]!;
+    const only = isMap(yaml) && !yaml.flow && yaml.items.length === 1 && yaml.items[0];
+    if (!only) return undefined;
+    const { key, value } = only;
     const [start, end] = [key.range[0], (value ?? key).range[1]];
     const typed = this.text.slice(start, end).trim();
     if (typed.includes('\n') && !(isScalar(value) && value.type === 'PLAIN')) return undefined;

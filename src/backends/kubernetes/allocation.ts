@@ -81,26 +81,23 @@ async function occupy(
   const knownNode = (pod: Pod): ClusterNode | undefined =>
     candidates?.find(({ metadata }) => metadata.name === pod.spec.nodeName);
   // A pod holds its share of a node from the moment it is bound, so its image need not be waited for.
-  const isBound = (pod: Pod): boolean => pod.status.phase !== 'Failed' && addressOf(pod, knownNode(pod)) !== undefined;
-  const pods = await waitForPods(kubectl, { ...wait, isThere: isBound });
-  pods.sort((a, b) => inNaturalOrder(a.spec.nodeName!, b.spec.nodeName!));
+  const bindingOf = (pod: Pod): { pod: Pod; name: string; address: string } | undefined => {
+    const [name, address] = [pod.spec.nodeName, addressOf(pod, knownNode(pod))];
+    return pod.status.phase !== 'Failed' && name && address !== undefined ? { pod, name, address } : undefined;
+  };
+  const pods = await waitForPods(kubectl, { ...wait, isThere: (pod) => bindingOf(pod) !== undefined });
+  const bound = pods.flatMap((pod) => bindingOf(pod) ?? []).sort((a, b) => inNaturalOrder(a.name, b.name));
   const nodes: (ClusterNode | undefined)[] = [];
   const hosts: Host[] = [];
   let isGuessed = false;
-  await forEachConcurrently([...pods.entries()], async ([index, pod]) => {
-    const name = pod.spec.nodeName!;
+  await forEachConcurrently([...bound.entries()], async ([index, { pod, name, address }]) => {
     // A node may have been added for us since the listing.
     const node = knownNode(pod) ?? (await kubectl.getIfAllowed<ClusterNode>(`/api/v1/nodes/${name}`));
     const { cpus, memory, podsAreHidden } = await roomOn(kubectl, node, needs);
     if (podsAreHidden) isGuessed = true;
     nodes[index] = node;
-    hosts[index] = {
-      name,
-      address: addressOf(pod, node)!,
-      cpus: backend.cpus ?? cpus,
-      memory: backend.memory ?? memory,
-      gpus,
-    };
+    const room = { cpus: backend.cpus ?? cpus, memory: backend.memory ?? memory, gpus };
+    hosts[index] = { name, address: addressOf(pod, node) ?? address, ...room };
   });
   if (isGuessed && (backend.cpus === undefined || backend.memory === undefined)) {
     onNotice(
@@ -108,15 +105,16 @@ async function occupy(
         'Set its "cpus" and "memory" to what tasks may use of each.',
     );
   }
-  const reserved = pods.map(({ metadata, spec }, index) => [
-    spec.nodeName,
-    { hostname: nodes[index]?.metadata.labels[Label.hostname] ?? spec.nodeName, placeholder: metadata.name },
+  const reserved = bound.map(({ pod, name }, index) => [
+    name,
+    { hostname: nodes[index]?.metadata.labels[Label.hostname] ?? name, placeholder: pod.metadata.name },
   ]);
   const cluster: Cluster = { access: kubectl.access, token, nodes: Object.fromEntries(reserved) };
-  if (largest.gpus === 0) return { hosts, cluster };
+  const [first] = bound;
+  if (largest.gpus === 0 || !first) return { hosts, cluster };
 
   const hasDevices = async (): Promise<boolean> => {
-    const { name } = pods[0]!.metadata;
+    const { name } = first.pod.metadata;
     try {
       await waitForPods(kubectl, {
         ...wait,

@@ -124,7 +124,7 @@ export async function findChannel(
   if (channel === 'auto') {
     const path = kubectl.pathOf('computedomains', {}, `apis/${DOMAINS}`);
     const domains = (await kubectl.getIfAllowed<{ items: ComputeDomain[] }>(path))?.items ?? [];
-    if (domains.length === 1) return domains[0]!.spec.channel.resourceClaimTemplate.name;
+    if (domains.length === 1) return domains[0]?.spec.channel.resourceClaimTemplate.name;
     if (!createDomain)
       notice(
         `Backend "${backend.name}" sees ${domains.length} ComputeDomains where "auto" needs one, and so joins none.`,

@@ -45,8 +45,14 @@ export function variadic<Subject = Value>(call: Builtin<Subject>['call']): Built
   return { check() {}, call };
 }
 
+/** Nothing for a name that every object inherits, such as `constructor`. */
+export function ownEntry<Entry>(table: Record<string, Entry>, name: string): Entry | undefined {
+  return Object.hasOwn(table, name) ? table[name] : undefined;
+}
+
 export function lookUp<Entry>(table: Record<string, Entry>, kind: string, name: string): Entry {
-  if (Object.hasOwn(table, name)) return table[name]!;
+  const entry = ownEntry(table, name);
+  if (entry !== undefined) return entry;
   const shown = name.slice(0, 80);
   return fail(`There is no ${kind} "${shown}".${didYouMean(shown, Object.keys(table))}`);
 }

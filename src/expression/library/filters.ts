@@ -98,7 +98,7 @@ function urlEncode(value: Value): string {
 }
 
 // The compiler handles an undefined subject; this is the rest.
-const withDefault = builtin({ default_value: '', boolean: false }, (value: Value, fallback, whenFalse) =>
+export const withDefault = builtin({ default_value: '', boolean: false }, (value: Value, fallback, whenFalse) =>
   isTruthy(whenFalse) && !isTruthy(value) ? fallback : value,
 );
 
@@ -130,8 +130,9 @@ export const filters: Record<string, Builtin> = {
       if (count === 0) mapAttribute.check(name, count, keywords);
     },
     call(value, args, keywords) {
-      if (args.length === 0) return mapAttribute.call(value, args, keywords);
-      const [name, rest] = [expectText(args[0]!), args.slice(1)];
+      const [first, ...rest] = args;
+      if (first === undefined) return mapAttribute.call(value, args, keywords);
+      const name = expectText(first);
       const filter = lookUp(filters, 'filter', name);
       filter.check(name, rest.length, keywords.keys());
       spend(2 * lengthOf(value));
@@ -178,9 +179,8 @@ export function jsonText(root: Value, indent: Value): string {
     const items = asSequence(value);
     if (items) return block('[', items.map(inner), ']', depth);
     if (!(value instanceof Mapping)) return scalar(value);
-    const pairs = pairsOf(value).map((pair) => new Tuple(pair));
-    const entries = sortedBy(pairs, (pair) => pair.items[0]!).map(
-      ({ items: [key, item] }) => `${scalar(asText(key!) ?? scalar(key!))}: ${inner(item!)}`,
+    const entries = sortedBy(pairsOf(value), ([key]) => key).map(
+      ([key, item]) => `${scalar(asText(key) ?? scalar(key))}: ${inner(item)}`,
     );
     return block('{', entries, '}', depth);
   };

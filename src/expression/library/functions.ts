@@ -24,8 +24,9 @@ function range(args: readonly Value[]): Integer[] {
 function pairsIn(source: Value): (readonly [Value, Value])[] {
   if (source instanceof Mapping) return pairsOf(source);
   return itemsOf(source).map((item) => {
-    const pair = itemsOf(item);
-    return pair.length === 2 ? [pair[0]!, pair[1]!] : fail('dict() needs pairs of a key and a value.');
+    const [key, value, extra] = itemsOf(item);
+    const isPair = key !== undefined && value !== undefined && extra === undefined;
+    return isPair ? [key, value] : fail('dict() needs pairs of a key and a value.');
   });
 }
 

@@ -36,11 +36,7 @@ function keyOf(attribute: Value, caseSensitive: Value = true, fallback: Value = 
   };
 }
 
-export function sortedBy<Item extends Value>(
-  items: readonly Item[],
-  key: (item: Item) => Value,
-  reverse = false,
-): Item[] {
+export function sortedBy<Item>(items: readonly Item[], key: (item: Item) => Value, reverse = false): Item[] {
   return items
     .map((item) => ({ item, key: key(item) }))
     .sort((a, b) => (reverse ? compare(b.key, a.key) : compare(a.key, b.key)))
@@ -52,10 +48,10 @@ const nothingIn = (filter: string): Missing => new Missing(() => `An empty list 
 function extreme(name: string, sign: number): Builtin {
   return builtin({ case_sensitive: false, attribute: null }, (value, caseSensitive, attribute) => {
     const items = itemsOf(value);
-    const keys = items.map(keyOf(attribute, caseSensitive));
-    let best = 0;
-    for (let index = 1; index < keys.length; index++) if (sign * compare(keys[index]!, keys[best]!) > 0) best = index;
-    return items.length === 0 ? nothingIn(name) : items[best]!;
+    const key = keyOf(attribute, caseSensitive);
+    if (items.length === 0) return nothingIn(name);
+    const keyed = items.map((item) => ({ item, key: key(item) }));
+    return keyed.reduce((best, other) => (sign * compare(other.key, best.key) > 0 ? other : best)).item;
   });
 }
 
@@ -68,8 +64,9 @@ function end(name: string, index: number): Builtin {
 
 function selecting(keep: boolean, byAttribute: boolean): Builtin {
   return variadic((value, args, keywords) => {
-    if (byAttribute && args.length === 0) fail('This filter needs the name of an attribute.');
-    const read = attributeReader(byAttribute ? args[0]! : null);
+    const attribute = byAttribute ? args[0] : null;
+    if (attribute === undefined) fail('This filter needs the name of an attribute.');
+    const read = attributeReader(attribute);
     const [name, ...rest] = args.slice(byAttribute ? 1 : 0);
     if (name === undefined) return itemsOf(value).filter((item) => isTruthy(present(read(item))) === keep);
     const test = lookUp(tests, 'test', expectText(name));
@@ -109,13 +106,13 @@ export const listFilters: Record<string, Builtin> = {
     { attribute: REQUIRED, default: null, case_sensitive: false },
     (value, attribute, fallback, exact) => {
       const [key, label] = [keyOf(attribute, exact, fallback), keyOf(attribute, true, fallback)];
-      const groups: Value[][] = [];
+      const groups: [Value, ...Value[]][] = [];
       for (const item of sortedBy(itemsOf(value), key)) {
         const group = groups.at(-1);
-        if (group && valuesEqual(key(group[0]!), key(item))) group.push(item);
+        if (group && valuesEqual(key(group[0]), key(item))) group.push(item);
         else groups.push([item]);
       }
-      return groups.map((group) => new Tuple([label(group[0]!), group]));
+      return groups.map((group) => new Tuple([label(group[0]), group]));
     },
   ),
   items: builtin({}, (value) => pairsOf(expectMapping(value)).map((pair) => new Tuple(pair))),
@@ -146,7 +143,7 @@ export const listFilters: Record<string, Builtin> = {
     const keys = (typeof attribute === 'string' ? attribute.split(',', 100) : [attribute]).map((one) =>
       keyOf(one, exact),
     );
-    const key: KeyOf = keys.length === 1 ? keys[0]! : (item) => keys.map((read) => read(item));
+    const key: KeyOf = (keys.length === 1 && keys[0]) || ((item) => keys.map((read) => read(item)));
     return sortedBy(itemsOf(value), key, isTruthy(reverse));
   }),
   sum: builtin({ attribute: null, start: 0 }, (value, attribute, start) => {

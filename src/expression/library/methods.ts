@@ -19,7 +19,7 @@ import {
   type Missing,
   pairsOf,
 } from '../values.ts';
-import { type Builtin, builtin, type Keywords, lookUp, REQUIRED, variadic } from './builtin.ts';
+import { type Builtin, builtin, type Keywords, lookUp, ownEntry, REQUIRED, variadic } from './builtin.ts';
 import * as strings from './strings.ts';
 
 type TextMethod = Builtin<string>;
@@ -109,7 +109,7 @@ const textMethods: Record<string, TextMethod> = {
   title: builtin({}, (text) => substitute(text, /\p{Cased}+/gu, strings.capitalize)),
   upper: builtin({}, (text) => text.toUpperCase()),
   zfill: builtin({ width: REQUIRED }, (text, width) => {
-    const sign = /^[+-]?/.exec(text)![0];
+    const sign = /^[+-]/.test(text) ? text.charAt(0) : '';
     return sign + pad(text.slice(sign.length), expectInteger(width) - sign.length, '>', '0');
   }),
 };
@@ -145,7 +145,7 @@ export abstract class Cycler extends Mapping {
 
 function callMethod(name: string, subject: Value, args: readonly Value[], keywords: Keywords): Value | Missing {
   const call = <Subject>(table: Record<string, Builtin<Subject>>, receiver: Subject): Value | Missing => {
-    const method = Object.hasOwn(table, name) ? table[name]! : fail(`Cannot call ${name}() on ${kindOf(subject)}.`);
+    const method = ownEntry(table, name) ?? fail(`Cannot call ${name}() on ${kindOf(subject)}.`);
     method.check(name, args.length, keywords.keys());
     return method.call(receiver, args, keywords);
   };

@@ -41,8 +41,9 @@ export function resolveTree(tree: MapNode, recipe: Recipe): MapNode {
   }
 
   const resolved = mapScalars(tree, (scalar, path) => {
-    const isInTask = path[0] === 'workflow' && path[1] === 'tasks';
-    const task = isInTask ? tasks.get(path[2]!) : undefined;
+    const [top, collection, name] = path;
+    const isInTask = top === 'workflow' && collection === 'tasks' && name !== undefined;
+    const task = isInTask ? tasks.get(name) : undefined;
     if (!isTemplate(scalar) || (isInTask && !task)) return scalar;
     return inline(scalar, (text) => know(text, task), path.at(-3) === 'variables' && path.at(-1) === 'value');
   }) as MapNode;
@@ -57,7 +58,7 @@ export function resolveTree(tree: MapNode, recipe: Recipe): MapNode {
 
 /** Scripts must find the same environment, so a variable that reached it goes on doing so. */
 function without(name: string, tree: MapNode, recipe: Recipe, scopes: Scopes): MapNode {
-  const path = [...(recipe.variables.get(name)!.level === 'top' ? [] : ['workflow']), 'variables', name];
+  const path = [...(recipe.variables.get(name)?.level === 'top' ? [] : ['workflow']), 'variables', name];
   const text = scopes.variableText(name);
   if (!/^[A-Za-z_]\w*$/.test(name) || text.includes('${{')) return tree;
   const smaller = withChild(tree, path, undefined);

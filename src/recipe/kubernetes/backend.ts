@@ -124,12 +124,13 @@ function readDra(spec: Format.KubernetesBackend, read: Reader): KubernetesBacken
 }
 
 function readVolumes(specs: readonly Format.KubernetesVolume[], read: Reader): Volume[] {
-  const volumes = specs.map((spec) => readVolume(spec, read));
-  for (const [index, { name, mountPath }] of volumes.entries()) {
-    if (volumes.slice(0, index).some((other) => other.name === name || other.mountPath === mountPath))
-      read.problems.error('An earlier volume has this name or mount_path.', positionOf(specs[index]!));
+  const listed = specs.map((spec) => ({ spec, volume: readVolume(spec, read) }));
+  for (const [index, { spec, volume }] of listed.entries()) {
+    const clashes = ({ name, mountPath }: Volume): boolean => name === volume.name || mountPath === volume.mountPath;
+    if (listed.slice(0, index).some((earlier) => clashes(earlier.volume)))
+      read.problems.error('An earlier volume has this name or mount_path.', positionOf(spec));
   }
-  return volumes;
+  return listed.map(({ volume }) => volume);
 }
 
 function readVolume(spec: Format.KubernetesVolume, read: Reader): Volume {

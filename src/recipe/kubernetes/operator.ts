@@ -2,9 +2,8 @@ import type * as Format from '../generated/format.ts';
 import { MAX_PORT } from '../probes.ts';
 import type { Reader } from '../reader.ts';
 import { childOf, nodeOf, positionOf, specOf } from '../tree.ts';
-import type { K8sSettings, MpiSettings } from './types.ts';
-import { type Fields, TASK_CONTAINER } from './types.ts';
-import { readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
+import { type Fields, type K8sSettings, type MpiSettings, TASK_CONTAINER } from './types.ts';
+import { fieldsOf, readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
 
 type Spec = Format.K8SOperator | Format.K8SMpiOperator;
 
@@ -61,7 +60,7 @@ function checkOverrides(spec: Spec, read: Reader): void {
   };
   const listed = childOf(spec.pod_overrides && nodeOf(spec.pod_overrides), 'containers');
   const entries = (listed?.kind === 'list' ? listed.items : [])
-    .filter((item) => item.kind === 'map' && readFields(item, read)!.name === TASK_CONTAINER)
+    .filter((item) => item.kind === 'map' && fieldsOf(item, read).name === TASK_CONTAINER)
     .map((item) => specOf<object>(item));
   const containers = [spec.container_overrides, ...entries];
   for (const fields of [spec.pod_overrides, ...containers]) refuse(fields, 'restartPolicy', restarts);
@@ -75,7 +74,7 @@ function readEnv(items: readonly object[], read: Reader): Pick<K8sSettings, 'val
   const values: Record<string, string> = {};
   const references: Fields[] = [];
   for (const item of items) {
-    const { name, value, valueFrom } = readFields(item, read)!;
+    const { name, value, valueFrom } = fieldsOf(item, read);
     const isWellFormed = /^name( value| valueFrom)?$/.test(Object.keys(item).sort().join(' '));
     if (!isWellFormed || typeof value === 'object')
       read.problems.error(

@@ -5,16 +5,21 @@ import { entriesOf, type Node, nodeOf, type Scalar } from '../tree.ts';
 import { parseQuantity } from './quantity.ts';
 import type { Fields, Labels } from './types.ts';
 
+const QUANTITY = 'a Kubernetes quantity such as 4, 500m or 16Gi';
 /** Kubernetes takes only text under these keys, however it looks. */
 const TEXT_KEYS = new Set(['name', 'value', 'values', 'key', 'command', 'args', 'nodeSelector', 'matchLabels']);
 
 /** Fields that go to Kubernetes as they are written, with YAML's types. */
 export function readFields(spec: object | undefined, read: Reader): Fields | undefined {
-  return spec && (dataOf(nodeOf(spec), false, read) as Fields);
+  return spec && fieldsOf(spec, read);
+}
+
+export function fieldsOf(spec: object, read: Reader): Fields {
+  return dataOf(nodeOf(spec), false, read) as Fields;
 }
 
 export function readItems(spec: readonly object[] | undefined, read: Reader): Fields[] | undefined {
-  return spec?.map((item) => readFields(item, read)!);
+  return spec?.map((item) => fieldsOf(item, read));
 }
 
 function dataOf(node: Node, isText: boolean, read: Reader): unknown {
@@ -36,14 +41,12 @@ export function readLabels(spec: { readonly [name: string]: Scalar } | undefined
 }
 
 export function readQuantity(scalar: Scalar | undefined, read: Reader): string | undefined {
-  return read.parse(scalar, 'a Kubernetes quantity such as 4, 500m or 16Gi', (text) =>
-    parseQuantity(text) === undefined ? undefined : text,
-  );
+  return read.parse(scalar, QUANTITY, (text) => (parseQuantity(text) === undefined ? undefined : text));
 }
 
 export function readBytes(scalar: Scalar | undefined, read: Reader): number | undefined {
-  const text = readQuantity(scalar, read);
-  return text === undefined ? undefined : Math.floor(parseQuantity(text)!);
+  const bytes = read.parse(scalar, QUANTITY, parseQuantity);
+  return bytes && Math.floor(bytes);
 }
 
 export function readPullPolicy(scalar: Scalar | undefined, read: Reader): string | undefined {

@@ -68,9 +68,8 @@ export class PendingPods {
     }
     if (status.phase === 'Failed' || status.phase === 'Succeeded') {
       const { name, state } = containers.find((container) => container.state.terminated?.exitCode) ?? {};
-      const why =
-        status.message ??
-        (state && `container ${name}: ${state.terminated!.message ?? `exit code ${state.terminated!.exitCode}`}`);
+      const end = state?.terminated;
+      const why = status.message ?? (end && `container ${name}: ${end.message ?? `exit code ${end.exitCode}`}`);
       return {
         kind: 'failed',
         message: `the pod ended on ${spec.nodeName} before it began: ${why ?? status.phase}`,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { retry } from '../../../common/retry.ts';
-import type { Labels } from '../../../recipe/kubernetes/types.ts';
+import type { Labels, MpiSettings } from '../../../recipe/kubernetes/types.ts';
 import { Kubectl, KubectlError } from '../client/kubectl.ts';
 import { instanceLabels, Label, type Manifest, type Pod } from '../client/objects.ts';
 import { PodWatch } from '../client/pod-watch.ts';
@@ -60,7 +60,8 @@ export class AttemptObjects {
       { name, labels: { ...this.instanceLabels, [Label.attempt]: this.id } },
       isJob,
     );
-    const { job, pods } = isJob ? mpiJob(manifests) : { job: undefined, pods: task.hosts.length };
+    const { mpi } = task.settings;
+    const { job, pods } = isJob && mpi ? mpiJob(manifests, mpi) : { job: undefined, pods: task.hosts.length };
     await this.create(manifests.supports());
     for (const note of idleSettings(task)) this.say(note);
 
@@ -174,9 +175,8 @@ async function takesJobRoute(kubectl: Kubectl, { settings, backend, hosts }: Pod
 }
 
 /** The controller makes the pods and the hostfile. What runs in the pods is as on the other route. */
-function mpiJob(manifests: Manifests): { job: Manifest; pods: number } {
+function mpiJob(manifests: Manifests, mpi: MpiSettings): { job: Manifest; pods: number } {
   const { task, metadata } = manifests;
-  const mpi = task.settings.mpi!;
   const workers = mpi.launcherIsWorker ? task.hosts.slice(1) : task.hosts;
   const launcher = manifests.template({
     role: 'leader',

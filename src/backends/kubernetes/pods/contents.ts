@@ -18,7 +18,7 @@ export function variablesOf({ backend, settings, cluster, hosts, env }: PodTask)
     // A pod's GPUs are numbered from 0, whatever slice was planned.
     ...(devices !== plan && { CUDA_VISIBLE_DEVICES: devices }),
     SFLOW_BACKEND_JOB_ID: cluster.token,
-    SFLOW_LEADER_ADDRESS: hosts[0]!.address,
+    SFLOW_LEADER_ADDRESS: hosts[0]?.address,
   };
   return {
     ...(backend.rdma === 'disable' && NO_RDMA),

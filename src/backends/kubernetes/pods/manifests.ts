@@ -83,7 +83,8 @@ export class Manifests {
     };
     const helper = { image, imagePullPolicy, securityContext, resources };
     const unlocking = unlockingOf(backend.volumes);
-    const outputs = this.collectBytes > 0 ? outputsContainer(this.storage.outputs!.mount) : undefined;
+    const outputs =
+      this.storage.outputs && this.collectBytes > 0 ? outputsContainer(this.storage.outputs.mount) : undefined;
     const hostNetwork = settings.hostNetwork ?? backend.hostNetwork;
     const items = Object.keys(this.programs).map((key) => ({
       key,
@@ -157,7 +158,7 @@ export class Manifests {
   /** What a pod writes among shared files must be ours to read, replace and reclaim. */
   private owner(): Fields | undefined {
     if (!this.task.backend.sharedFiles) return undefined;
-    return { runAsUser: process.getuid!(), runAsGroup: process.getgid!(), supplementalGroups: process.getgroups!() };
+    return { runAsUser: process.getuid?.(), runAsGroup: process.getgid?.(), supplementalGroups: process.getgroups?.() };
   }
 
   /** By label and not by `nodeName`, so that the scheduler still waits for room. */

@@ -105,8 +105,8 @@ class Supervisor {
       const members = [...seen.values()];
       const leader = members.find(({ pod }) => pod.metadata.labels[Label.role] === 'leader');
       if (mpi && leader?.ending?.status === 0) return leader.ending;
-      const failed = members.find(({ ending }) => ending?.status);
-      if (failed) return failed.ending!;
+      const failed = members.find(({ ending }) => ending?.status)?.ending;
+      if (failed) return failed;
       if (members.length === count && members.every(({ ending }) => ending)) return { status: 0 };
       // A launcher is only made once its workers have done their setup.
       const patience = mpi ? mpi.discoveryTimeout + (members.length > 0 ? mpi.setupTimeout : 0) : task.backend.timeout;
@@ -169,7 +169,7 @@ class Supervisor {
     for (const { pod } of mostBytes > 0 ? started.sort((a, b) => role(b.pod).localeCompare(role(a.pod))) : []) {
       const { name } = pod.metadata;
       const isRunning = stateOf(this.watch.get(name), TASK_CONTAINER).running !== undefined;
-      const collection = { pod: name, mostBytes, ownFolderOnly: storage.outputs!.isClaim, isRunning };
+      const collection = { pod: name, mostBytes, ownFolderOnly: storage.outputs?.isClaim === true, isRunning };
       const isStarting = (): boolean => stateOf(this.watch.get(name), OUTPUTS_CONTAINER).waiting !== undefined;
       const copy = (): Promise<string[]> => collectOutputs(this.attempt.kubectl, this.task, collection);
       await this.watch.until(() => !isStarting(), LEAVING_SECONDS);
@@ -207,10 +207,10 @@ export function endingOf(pod: Pod): Ending | undefined {
   const { exitCode, reason, message = '' } = stateOf(pod, TASK_CONTAINER).terminated ?? {};
   if (exitCode === 0) return { status: 0 };
   const where = `its pod on ${spec.nodeName}`;
-  if (reason === 'OOMKilled') {
+  if (reason === 'OOMKilled' && exitCode !== undefined) {
     const limit = status.containerStatuses?.find(({ name }) => name === TASK_CONTAINER)?.resources?.limits?.memory;
     return {
-      status: exitCode!,
+      status: exitCode,
       failure: { cause: 'memory', message: `${where} ran out of memory${limit ? ` at ${limit}` : ''}` },
     };
   }

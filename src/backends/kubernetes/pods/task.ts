@@ -49,7 +49,7 @@ export function k8sCommand(settings: K8sSettings, launch: Launch): Command {
     failureFile,
   };
   return {
-    argv: [process.execPath, process.argv[1]!, 'k8s-task', '--', name],
+    argv: [process.execPath, ...process.argv.slice(1, 2), 'k8s-task', '--', name],
     env: inVariables('SCRIPT', JSON.stringify(task)),
     failureFile,
   };
