@@ -2,7 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { JobRef, JobTracker, ListedJob, TrackedJob } from '../batch-system.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
 import { ask } from './client.ts';
-import { ENDED_BY, HOPELESS, NO_SUCH_JOB, phaseOf } from './words.ts';
+import { ENDED_BY, HOPELESS, NO_SUCH_JOB, phaseOfState } from './words.ts';
 
 /** Between two listings that are to prove a job gone. */
 const SECOND_LOOK_MS = 1000;
@@ -50,9 +50,9 @@ export class SlurmTracker implements JobTracker<Job> {
 }
 
 /** The same for one job, of which Slurm need list no other. */
-export async function trackJob(ref: JobRef, secondLookMs = SECOND_LOOK_MS): Promise<TrackedJob<Job>> {
+export async function trackJob(ref: JobRef): Promise<TrackedJob<Job>> {
   const first = await Listing.of(filtersFor([ref]));
-  return first.judge(ref) ?? (await first.again([ref], secondLookMs)).judge(ref) ?? { is: 'ended' };
+  return first.judge(ref) ?? (await first.again([ref], SECOND_LOOK_MS)).judge(ref) ?? { is: 'ended' };
 }
 
 /** Nothing when it has left the queue. Throws `Unanswered` when that is unknown. */
@@ -67,12 +67,7 @@ export async function* pollJobs<Ref extends JobRef>(
   due: () => Promise<readonly Ref[]>,
   secondLookMs = SECOND_LOOK_MS,
 ): AsyncGenerator<Map<Ref, TrackedJob<Job>>> {
-  for (;;) {
-    const jobs = await due();
-    const [first, second] = jobs;
-    if (!first) return;
-    yield second ? new SlurmTracker(secondLookMs).track(jobs) : new Map([[first, await trackJob(first, secondLookMs)]]);
-  }
+  for (let jobs = await due(); jobs.length > 0; jobs = await due()) yield new SlurmTracker(secondLookMs).track(jobs);
 }
 
 /** What squeue said at one time. */
@@ -142,7 +137,7 @@ async function listJobs(filter: string): Promise<Job[]> {
       row.split('|');
     if (!/^\d+$/.test(id) || comment.length === 0) return [];
     const endsAt = /^\d+$/.test(end) ? Number(end) * 1000 : undefined;
-    const phase = phaseOf(state);
+    const phase = phaseOfState(state);
     const waiting = phase === 'pending' && reason !== 'None' ? `pending: ${reason}` : state.toLowerCase();
     const note = phase === 'running' ? `running on ${nodeList}` : waiting;
     const details = { owner: Number(owner), partitions: partitions.split(','), nodeList, comment: comment.join('|') };

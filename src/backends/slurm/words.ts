@@ -23,7 +23,7 @@ const PHASES: Readonly<Record<string, ListedJob['phase']>> = {
   COMPLETING: 'ending',
 };
 
-export const phaseOf = (state: string): ListedJob['phase'] =>
+export const phaseOfState = (state: string): ListedJob['phase'] =>
   PHASES[state] ?? (FINAL_STATES.includes(state) ? 'ended' : 'other');
 
 export const ENDED_BY: Readonly<Record<string, ListedJob['endedBy']>> = {
