@@ -40,15 +40,15 @@ export class Collector {
     let lastWords = '';
     child.stdin?.on('error', () => {});
     child.stderr?.setEncoding('utf8').on('data', (text: string) => {
-      lastWords = text.trim().split('\n').at(-1)!;
+      lastWords = text.trim().replace(/^.*\n/s, '');
     });
     child.on('error', (error) => {
       lastWords = messageOf(error);
     });
     createInterface(child.stdout ?? Readable.from([])).on('line', (line) => {
-      const [, channel, mark, text] = /^(\w+) ([+.]) (.*)/s.exec(line) ?? [];
-      if (mark === '+') listener.line(channel!, text!);
-      else if (mark === '.') listener.finished(channel!, Number(text));
+      const [, channel = '', mark, text = ''] = /^(\w+) ([+.]) (.*)/s.exec(line) ?? [];
+      if (mark === '+') listener.line(channel, text);
+      else if (mark === '.') listener.finished(channel, Number(text));
       else if (line === 'ready') listener.ready();
     });
     // What a killed collector leaves behind may hold its pipes open.

@@ -32,10 +32,10 @@ export function gpuFieldsOf({ gpuFields = USUAL_GPU_FIELDS }: Monitor): string[]
 export function gpuReadings(line: string, fields: readonly string[]): Reading[] | undefined {
   const [device = '', ...cells] = line.split(',').map((cell) => cell.trim());
   if (!/^\d+$/.test(device) || cells.length !== fields.length) return undefined;
-  return cells.flatMap((cell, at) => {
+  return fields.flatMap((metric, at) => {
+    const cell = cells[at] ?? '';
     // [N/A], [Not Supported] and the like are not zero.
     if (/^(\[.*\]|N\/A|)$/.test(cell)) return [];
-    const metric = fields[at]!;
     const unit = GPU_UNITS.find(([pattern]) => pattern.test(metric))?.[1] ?? '';
     return [{ device, metric, value: /^-?\d{1,9}(\.\d+)?$/.test(cell) ? Number(cell) : cell, unit }];
   });
@@ -54,18 +54,25 @@ export class Meter {
     if (this.scope === 'memory') return memoryOf(rows);
     if (this.scope === 'cpu') return this.cpuOf(rows, uptime);
     const isDisk = this.scope === 'disk';
-    const counters = isDisk ? diskBytes(rows) : networkBytes(rows);
-    const metrics = isDisk ? ['read', 'written'] : ['received', 'sent'];
+    const counters = isDisk
+      ? countersOf(rows, 2, (name) => WHOLE_DISK.test(name), [5, 9], SECTOR_BYTES)
+      : countersOf(rows, 0, (name) => !INNER_INTERFACE.test(name), [1, 9], 1);
+    const [inward, outward] = isDisk ? ['read', 'written'] : ['received', 'sent'];
     const seconds = uptime - (this.last?.uptime ?? 0);
     return [...this.growthOf(counters, uptime)].flatMap(([device, bytes]) =>
-      metrics.map((metric, at) => ({ device, metric, value: rounded(bytes[at]! / 2 ** 20 / seconds), unit: 'MiB/s' })),
+      bytes.map((count, at) => ({
+        device,
+        metric: at === 0 ? inward : outward,
+        value: rounded(count / 2 ** 20 / seconds),
+        unit: 'MiB/s',
+      })),
     );
   }
 
   private cpuOf([stat = [], loads]: readonly string[][], uptime: number): Reading[] {
     // Guest time, which follows these eight, is part of user time already.
     const ticks = stat.slice(1, 9).map(Number);
-    const counters = new Map([['', [sum(ticks), ticks[3]!, ticks[4]!]]]);
+    const counters = new Map([['', [sum(ticks), Number(stat[4]), Number(stat[5])]]]);
     const [all = 0, idle = 0, waiting = 0] = this.growthOf(counters, uptime).get('') ?? [];
     const share = (metric: string, part: number): Reading[] =>
       all > 0 ? [{ device: '', metric, value: rounded((100 * Math.max(0, part)) / all), unit: '%' }] : [];
@@ -81,7 +88,9 @@ export class Meter {
       [...counters].flatMap(([device, now]) => {
         const before = last?.counters.get(device);
         // A counter can be reset, and iowait even runs backwards.
-        return before && sum(now) > 0 ? [[device, now.map((count, at) => Math.max(0, count - before[at]!))]] : [];
+        return before && sum(now) > 0
+          ? [[device, now.map((count, at) => Math.max(0, count - (before[at] ?? count)))]]
+          : [];
       }),
     );
   }
@@ -95,14 +104,16 @@ function memoryOf(rows: readonly string[][]): Reading[] {
     .map(([metric, value]) => ({ device: '', metric, value: rounded(value), unit: 'GiB' }));
 }
 
-function diskBytes(rows: readonly string[][]): Counters {
-  const disks = rows.filter((row) => WHOLE_DISK.test(row[2] ?? ''));
-  return new Map(disks.map((row) => [row[2]!, [Number(row[5]) * SECTOR_BYTES, Number(row[9]) * SECTOR_BYTES]]));
-}
-
-function networkBytes(rows: readonly string[][]): Counters {
-  const interfaces = rows.filter(([name]) => !INNER_INTERFACE.test(name!));
-  return new Map(interfaces.map((row) => [row[0]!, [Number(row[1]), Number(row[9])]]));
+/** By the name in one column, the numbers in the `counted` columns, times `scale`. */
+function countersOf(
+  rows: readonly string[][],
+  named: number,
+  isWanted: (name: string) => boolean,
+  counted: readonly number[],
+  scale: number,
+): Counters {
+  const all = rows.map((row) => [row[named] ?? '', counted.map((at) => Number(row[at]) * scale)] as const);
+  return new Map(all.filter(([name]) => isWanted(name)));
 }
 
 export function rounded(value: number): number {

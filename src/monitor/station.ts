@@ -70,9 +70,9 @@ export class Station {
     const { monitor, script } = interest;
     this.interests.add(interest);
     this.retime();
-    if (script !== undefined) {
+    if (script !== undefined && monitor.custom) {
       const name = `custom${++this.scripts}`;
-      const seconds = monitor.custom!.interval;
+      const seconds = monitor.custom.interval;
       this.channels.set(name, { seconds, owner: interest, timer: setInterval(() => this.ask(name), seconds * 1000) });
       this.ask(name);
     }
@@ -118,14 +118,15 @@ export class Station {
   }
 
   private ask(name: string): void {
-    const channel = this.channels.get(name)!;
-    if (this.state !== 'ready' || channel.request || channel.seconds === 0) return;
+    const channel = this.channels.get(name);
+    const { collector } = this;
+    if (this.state !== 'ready' || !collector || !channel || channel.request || channel.seconds === 0) return;
     const monitors = name === 'gpu' ? [...this.interests].map(({ monitor }) => monitor) : [];
     const fields = [...new Set(monitors.filter(({ scopes }) => scopes.has('gpu')).flatMap(gpuFieldsOf))];
     channel.request = { at: Date.now(), fields, lines: [] };
-    if (channel.owner) this.collector!.send('custom', name, channel.owner.script);
-    else if (name === 'gpu') this.collector!.send('gpu', name, ['index', ...fields].join(','));
-    else this.collector!.send('sample', name);
+    if (channel.owner) collector.send('custom', name, channel.owner.script);
+    else if (name === 'gpu') collector.send('gpu', name, ['index', ...fields].join(','));
+    else collector.send('sample', name);
   }
 
   private connect(): void {

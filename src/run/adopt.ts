@@ -1,4 +1,7 @@
-import { basename } from 'node:path';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { execa } from 'execa';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
 import { hasEntry, statIfPresent } from '../common/files.ts';
@@ -8,12 +11,13 @@ import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
+import type { Places } from '../plan/places.ts';
+import type { LogRange } from '../probes/log-lines.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { linksOf, lookAt, type Made, sitesOf, stampsOf } from './attempt/made.ts';
 import { rememberedRun } from './folders.ts';
-import { withAdoptionLog } from './on-adopt.ts';
 import { uncheckedQuestion } from './questions.ts';
 
 interface Adoption {
@@ -80,22 +84,20 @@ async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => b
 
 async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
   const { graph, identities, outputs, ownership, history, places } = layout;
-  const { unitTask, replica } = instance;
-  const stage = graph.stageOf(unitTask);
-  const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
-  const isKnown = rows.has(unit, Flag.known);
+  const { unitTask, replica, stage } = instance;
+  const isKnown = instance.has(Flag.known);
   const isCurrent = identities.isInstanceCurrent(unitTask, replica);
   const paths = outputs.all(unitTask, replica).filter(({ life }) => life !== 'persistent');
   if (isKnown) {
-    if (graph.state.open.has(graph.nameOf(unitTask, replica))) return false;
+    if (graph.state.open.has(instance.name)) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
     const foreign = paths.filter((_, at) => findings[at]?.is === 'foreign');
     const isSameWork = isCurrent || wasOnlyLost(layout, instance);
     if (foreign.length === 0 && (isCurrent || !isSameWork || findings.some(({ is }) => is === 'spoilt'))) return false;
     const isUnchanged = findings.every((finding) => finding.is !== 'foreign' || finding.mayBeSame);
-    if (isCurrent && isUnchanged && !rows.has(unit, Flag.cleared)) {
+    if (isCurrent && isUnchanged && !instance.has(Flag.cleared)) {
       const [stamps, sites] = [stampsOf(await lookAt(ownership, foreign)), sitesOf(foreign) ?? {}];
-      history.record({ t: 'stamp', ...graph.keyOf(unitTask, replica), stamps, sites, adopted: true });
+      history.record({ t: 'stamp', ...instance.key, stamps, sites, adopted: true });
       return true;
     }
     const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
@@ -113,54 +115,55 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
 }
 
 /** It is to be redone only because a final product had gone, which the user may have put back. */
-function wasOnlyLost({ graph, identities, history }: Layout, { unitTask, replica }: Instance): boolean {
-  const { ledger, rows } = graph.stageOf(unitTask);
-  const unit = graph.unitOf(unitTask);
-  const { successStartAt, successAt } = rows(replica);
-  const was = history.recordAt<StartRecord | EndRecord>(successStartAt.get(unit) || successAt.get(unit))?.basis;
+function wasOnlyLost({ identities, history }: Layout, instance: Instance): boolean {
+  const { unitTask, unit, stage } = instance;
+  const was = history.recordAt<StartRecord | EndRecord>(
+    instance.cell('successStartAt') || instance.cell('successAt'),
+  )?.basis;
   const now = identities.basisOf(unitTask);
   const apartFromGeneration = (basis: Basis): string => JSON.stringify({ ...basis, generation: undefined });
-  const isLost = ledger.generations.get(unit)?.cause === 'final_gone' && was?.generation !== now.generation;
+  const isLost = stage.ledger.generations.get(unit)?.cause === 'final_gone' && was?.generation !== now.generation;
   return isLost && was !== undefined && apartFromGeneration(was) === apartFromGeneration(now);
 }
 
 interface Found extends Judgement {
-  /** Products that have been cleaned away. */
-  readonly absent: readonly number[];
+  /** The names of products that have been cleaned away. */
+  readonly lost: readonly string[];
   readonly made: readonly Made[];
   readonly links: readonly LinkInto[];
 }
 
 /** Nothing when no product of it is there. Throws when what is there cannot be taken over. */
 async function examine(
-  { graph, places, requirements, ownership, outputs, guard }: Layout,
+  { places, requirements, ownership, outputs, guard }: Layout,
   judge: Judge,
   instance: Instance,
   wasFinished: boolean,
 ): Promise<Found | undefined> {
-  const { unitTask, replica } = instance;
-  const stage = graph.stageOf(unitTask);
-  const checks = checksOf(places, instance);
-  const present = await Promise.all(stage.products.map((_, product) => statIfPresent(checks.paths[product]!)));
-  const absent = range(present.length).filter((product) => !present[product]);
-  if (present.length > 0 && absent.length === present.length) return undefined;
-  if (present.length + stage.floors.length === 0 && !(await statIfPresent(checks.paths[0]!))) return undefined;
-  const isFinal = (product: number): boolean => stage.products[product]!.life === 'final';
+  const { unitTask, replica, stage } = instance;
+  const { products } = stage;
+  const { paths } = checksOf(places, instance);
+  // Without products or floors, its first list has to speak for it.
+  const present = await Promise.all(
+    paths.slice(0, products.length || (stage.floors.length > 0 ? 0 : 1)).map((path) => statIfPresent(path)),
+  );
+  if (present.length > 0 && !present.some(Boolean)) return undefined;
+  const absent = products.filter((_, at) => !present[at]);
   const lacking =
-    wasFinished || range(present.length).some(isFinal)
-      ? absent.find(isFinal)
-      : absent.find((product) => stage.products[product]!.life !== 'local' && !stage.products[product]?.checkpoint);
-  if (lacking !== undefined) throw new UserError(`product ${stage.products[lacking]!.name} is not there`);
+    wasFinished || products.some(({ life }) => life === 'final')
+      ? absent.find(({ life }) => life === 'final')
+      : absent.find(({ life, checkpoint }) => life !== 'local' && !checkpoint);
+  if (lacking) throw new UserError(`product ${lacking.name} is not there`);
 
   let floors: Verdict['floors'];
   const { completeness } = places.taskOf(stage);
   if (completeness) {
     const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, unitTask, replica) }));
-    const countable = globs.filter(({ glob }) => glob.product === undefined || !absent.includes(glob.product));
+    const countable = globs.filter(({ glob }) => glob.product === undefined || present[glob.product]);
     const names = await Promise.all(
       countable.map(async ({ glob }) => (await matchesOf(glob)).map((path) => basename(path))),
     );
-    if (present.length === 0 && names.flat().length === 0) return undefined;
+    if (products.length === 0 && names.flat().length === 0) return undefined;
     floors = floorCounts(
       { ...completeness, floors: countable.map(({ floor }) => floor) },
       names.map(({ length }) => length),
@@ -178,7 +181,7 @@ async function examine(
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },
-    absent,
+    lost: absent.filter(({ checkpoint }) => !checkpoint).map(({ name }) => name),
     made,
     links: await linksOf(guard, made),
   };
@@ -186,17 +189,16 @@ async function examine(
 
 function recordsOf(
   { graph, identities }: Layout,
-  { unitTask, replica }: Instance,
-  { verdict, lists = [], absent, made, links }: Found,
+  { unitTask, replica, stage, key }: Instance,
+  { verdict, lists = [], lost, made, links }: Found,
 ): JournalRecord[] {
-  const stage = graph.stageOf(unitTask);
   const identity = identities.work(unitTask);
-  let isGrounded = !identities.isTentative(unitTask);
-  if (!stage.of.parent && (!isGrounded || stage.allowFailed)) throw new UserError('nothing says which units it covers');
+  let hasKnownUpstream = !identities.isTentative(unitTask);
+  if (!stage.of.parent && (!hasKnownUpstream || stage.allowFailed))
+    throw new UserError('nothing says which units it covers');
   graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
-    if (stage.of.parent && !orderOnly && !identities.isCurrent(dependency)) isGrounded = false;
+    if (stage.of.parent && !orderOnly && !identities.isCurrent(dependency)) hasKnownUpstream = false;
   });
-  const key = graph.keyOf(unitTask, replica);
   const at = Date.now();
   const alias = {
     t: 'alias',
@@ -208,7 +210,7 @@ function recordsOf(
   } as const;
   return [
     ...lists.map((list) => list()),
-    ...(isGrounded ? [] : [alias]),
+    ...(hasKnownUpstream ? [] : [alias]),
     {
       t: 'end',
       ...key,
@@ -221,17 +223,33 @@ function recordsOf(
       links: links.length > 0 ? links : undefined,
       ...verdict,
     },
-    ...absent
-      .filter((product) => !stage.products[product]?.checkpoint)
-      .map(
-        (product) =>
-          ({
-            t: 'lost',
-            ...key,
-            at,
-            product: stage.products[product]!.name,
-            detail: 'it was not there when adopted',
-          }) as const,
-      ),
+    ...lost.map((product) => ({ t: 'lost', ...key, at, product, detail: 'it was not there when adopted' }) as const),
   ];
+}
+
+/** Gives `read` the log that speaks for work made elsewhere: what the task's `on_adopt` prints, or else its own. */
+async function withAdoptionLog<T>(
+  places: Places,
+  { unitTask, replica, stage }: Instance,
+  read: (log: LogRange) => Promise<T>,
+): Promise<T> {
+  const { onAdopt } = places.taskOf(stage);
+  if (onAdopt.length === 0) return read({ path: places.logOf(unitTask, replica), from: 0, prefixed: false });
+  const scope = places.scopeOf(unitTask, replica);
+  const script = onAdopt.map((line) => line.render(scope)).join('\n');
+  const { failed, all, shortMessage } = await execa('bash', ['-euo', 'pipefail', '-c', script], {
+    cwd: places.dirOf(unitTask, replica),
+    stdin: 'ignore',
+    all: true,
+    reject: false,
+  });
+  if (failed) throw new UserError(`on_adopt failed: ${all?.split('\n').at(-1) || shortMessage}`);
+  const folder = await mkdtemp(join(tmpdir(), 'spflow-adopt-'));
+  try {
+    const path = join(folder, 'on_adopt.log');
+    await writeFile(path, `${all}\n`);
+    return await read({ path, from: 0, prefixed: false });
+  } finally {
+    await rm(folder, { recursive: true });
+  }
 }

@@ -39,9 +39,10 @@ export async function fetchArtifacts(
 
 /** Their content may name nodes, so this follows the allocation. What this run's tasks have added to one is kept. */
 export function writeInlineArtifacts(recipe: Recipe, scopes: Scopes, runDir: string): void {
-  for (const artifact of recipe.artifacts.filter(({ content }) => content)) {
+  for (const artifact of recipe.artifacts) {
+    if (!artifact.content) continue;
     const { path } = scopes.locate(artifact);
-    const text = artifact.content!.render(scopes.of());
+    const text = artifact.content.render(scopes.of());
     const present = ifPresent(path, () => readFileSync(path, 'utf8'));
     const isAddedTo =
       isWithin(path, runDir) && (text === '' || !recipe.settings.tracksFiles) && present?.startsWith(text);

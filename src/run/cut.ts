@@ -6,6 +6,7 @@ import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
+import { replicaCount } from '../plan/stages.ts';
 import { contentsOf } from '../products/contents.ts';
 import { keepGained, type Mover } from '../products/moving.ts';
 import type { Trash } from '../products/reclaiming.ts';
@@ -22,14 +23,15 @@ export async function cutSplit(
 ): Promise<void> {
   const { journal, ownership } = mover;
   const { graph, places, identities, outputs } = layout;
-  const stage = graph.stageOf(unitTask);
-  const unit = graph.unitOf(unitTask);
-  const split = places.taskOf(stage).replicas!.split!;
-  const text = toText(split.evaluate(context.scopeOf(graph.instance(unitTask), { attempt: 1, cpus: 1 })));
+  const first = graph.instance(unitTask);
+  const { stage, unit } = first;
+  const { split } = places.taskOf(stage).replicas ?? {};
+  if (!split) return;
+  const text = toText(split.evaluate(context.scopeOf(first, { attempt: 1, cpus: 1 })));
   const total = /^\d+$/.test(text.trim()) ? Number(text) : 0;
   if (total < 1 || !Number.isSafeInteger(total))
     fail(`A split needs a whole number of at least 1, and this is ${text}.`, split.at);
-  const count = stage.replicas!.suffixes.length;
+  const count = replicaCount(stage);
   const cut: Cut = { identity: identities.identityOf(unitTask), total, count, reading: identities.readingOf(unitTask) };
 
   const before = stage.ledger.cuts.get(unit);

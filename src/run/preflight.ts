@@ -1,14 +1,17 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { formatDuration } from '../common/quantities.ts';
 import { cleanLine } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
 import { type Mapping, toText } from '../expression/index.ts';
 import { shellNamesIn } from '../plan/reading.ts';
+import { LAUNCH_NAMES } from '../recipe/contexts.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
-import type { Preflight, Recipe, Scopes, Text } from '../recipe/types.ts';
-import { withTasksFile } from './tasks-file.ts';
+import type { Preflight, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 
 const MOST_SECONDS = 600;
 const MOST_LINES = 50;
@@ -100,4 +103,30 @@ async function runLine(
   const killing = child.killed ? `no answer in ${formatDuration(MOST_SECONDS)}` : `killed by ${signal}`;
   const output = printed.split('\n').map(cleanLine).filter(Boolean).slice(-MOST_LINES);
   return { ending: code === null ? killing : `exit code ${code}`, output };
+}
+
+/** Describes the tasks to a preflight check, in a file that only this user can read and that lasts as long as `use`. */
+async function withTasksFile<T>(recipe: Recipe, scopes: Scopes, use: (path: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), 'spflow-preflight-'));
+  try {
+    const path = join(folder, 'tasks.jsonl');
+    await writeFile(path, recipe.tasks.map((task) => `${JSON.stringify(describe(task, scopes))}\n`).join(''));
+    return await use(path);
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+}
+
+function describe(task: Task, scopes: Scopes): object {
+  const sharedValue = (text: Text): string | null =>
+    text.references.some(({ path }) => LAUNCH_NAMES.some((name) => name === path[0]))
+      ? null
+      : text.render(scopes.of(task));
+  return {
+    task: task.name,
+    variables: Object.fromEntries([...task.variables.keys()].map((name) => [name, scopes.variableText(name, task)])),
+    env: Object.fromEntries([...task.env].map(([name, text]) => [name, sharedValue(text)])),
+    script: [...task.setup, ...task.script].map(({ source }) => source),
+    floors: Object.fromEntries(task.completeness?.floors.map(({ name, glob }) => [name, glob.source]) ?? []),
+  };
 }

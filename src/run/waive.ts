@@ -1,13 +1,16 @@
+import { range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
+import { statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
-import type { EndRecord, Waiver } from '../journal/records.ts';
+import type { EndRecord, StartRecord, Waiver } from '../journal/records.ts';
 import { allowanceFor, faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
+import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import { Selector } from '../plan/selector.ts';
 import { type Amender, type AmendOptions, amend } from './amend.ts';
+import { Judge } from './attempt/judge.ts';
 import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
-import { takeOverAttempt } from './take-over.ts';
 
 export interface Waived {
   readonly instance: string;
@@ -50,9 +53,8 @@ async function waiveInstances(
   verdicts: VerdictRecorder | undefined,
 ): Promise<Waiving> {
   const waiving: Waiving = { waived: [], refused: [] };
-  layout.identities.workAll();
   for (const instance of instances) {
-    const name = layout.graph.nameOf(instance.unitTask, instance.replica);
+    const { name } = instance;
     try {
       const outcome = await waiveOne(layout, instance, reason, verdicts);
       if (outcome) waiving.waived.push({ instance: name, ...outcome });
@@ -72,13 +74,11 @@ async function waiveOne(
   reason: string,
   verdicts: VerdictRecorder | undefined,
 ): Promise<Omit<Waived, 'instance'> | undefined> {
-  const { graph, identities, history, requirements } = layout;
-  const { unitTask, replica } = instance;
-  const stage = graph.stageOf(unitTask);
-  const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
-  const hasFailed = rows.has(unit, Flag.failed);
+  const { identities, history, requirements } = layout;
+  const { unitTask, replica, stage, key } = instance;
+  const hasFailed = instance.has(Flag.failed);
   if (!hasFailed && !identities.isInstanceCurrent(unitTask, replica)) return undefined;
-  const verdict = history.recordAt<EndRecord>((hasFailed ? rows.endAt : rows.successAt).get(unit));
+  const verdict = history.recordAt<EndRecord>(instance.cell(hasFailed ? 'endAt' : 'successAt'));
   if (!verdict) return undefined;
   const identity = identities.instanceIdentity(unitTask, replica);
   if (verdict.failure && !isWaivable(verdict))
@@ -99,9 +99,9 @@ async function waiveOne(
     floors: { ...earlier?.floors, ...allowed.floors },
     checks: { ...earlier?.checks, ...allowed.checks },
   };
-  history.record({ t: 'waiver', ...graph.keyOf(unitTask, replica), waiver });
+  history.record({ t: 'waiver', ...key, waiver });
   if (!hasFailed) {
-    if (checked.checks) history.record({ t: 'checked', ...graph.keyOf(unitTask, replica), ...checked });
+    if (checked.checks) history.record({ t: 'checked', ...key, ...checked });
     return { shortfalls, runs_again: null };
   }
   try {
@@ -110,5 +110,71 @@ async function waiveOne(
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return { shortfalls, runs_again: messageOf(error) };
+  }
+}
+
+/**
+ * Records a failed attempt that has been waived as a success. Throws, with the reason, unless all that it made is still
+ * as it left it. Without `verdicts`, the success is only recorded in memory.
+ */
+async function takeOverAttempt(
+  layout: Layout,
+  instance: Instance,
+  failed: EndRecord,
+  waiver: Waiver,
+  verdicts: VerdictRecorder | undefined,
+): Promise<void> {
+  const { history, requirements } = layout;
+  const { unitTask, replica } = instance;
+  const startAt = instance.cell('startAt');
+  const start = history.recordAt<StartRecord>(startAt);
+  if (!start) throw new UserError('the record of its start was lost in a repair');
+  checkUpstream(layout, instance, startAt);
+  await checkProducts(layout, instance, failed);
+
+  const log = { path: start.log, from: start.logFrom, prefixed: false };
+  const yielded = await new Judge(layout).yieldOf(instance, log);
+  const { failure: _, waivable: __, stamps: ___, ...rest } = failed;
+  const { t, task, kind, unit, replica: suffix, at, identity, ...measured } = rest;
+  const checked = requirements.check(unitTask, replica, yielded.verdict);
+  const verdict = { ...measured, ...yielded.verdict, ...checked, waived: waiver.reason };
+  const [fault] = faultsOf(verdict, waiver);
+  if (fault) throw new UserError(fault);
+
+  const again: StartRecord = { ...start, at: Date.now(), takesOver: true };
+  const lists = yielded.lists?.map((list) => list()) ?? [];
+  history.record(again);
+  if (!verdicts) {
+    for (const record of lists) history.record(record);
+    history.record({ t, task, kind, unit, replica: suffix, at, identity, ...verdict });
+    return;
+  }
+  const { record } = await verdicts.conclude(again, { ...yielded, verdict }, instance);
+  if (record.failure) throw new UserError(record.failure.message);
+}
+
+function checkUpstream({ graph, identities }: Layout, { unitTask }: Instance, startAt: number): void {
+  graph.forEachDependency(unitTask, (dependency, { reads }) => {
+    const isRemade = (replica: number): boolean => graph.instance(dependency, replica).cell('startAt') > startAt;
+    if (reads.length > 0 && range(identities.widthOf(dependency)).some(isRemade))
+      throw new UserError(`${graph.nameOf(dependency)} has been made again since it failed`);
+  });
+}
+
+async function checkProducts(layout: Layout, { unitTask, replica, stage }: Instance, failed: EndRecord): Promise<void> {
+  const { places, outputs, ownership } = layout;
+  const { completeness, uploads } = places.taskOf(stage);
+  if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
+  for (const { name, life } of stage.products) {
+    if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
+    if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
+  }
+  for (const output of outputs.all(unitTask, replica)) {
+    const isAsLeft = output.life === 'persistent' ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
+    if (!isAsLeft) throw new UserError(`${output.path} has changed since it failed`);
+  }
+  for (const { name, glob } of completeness?.floors ?? []) {
+    if ((await matchesOf(globOf(places, glob, unitTask, replica))).length !== failed.floors?.[name]?.found)
+      throw new UserError(`floor ${name} no longer has the files that were counted`);
   }
 }

@@ -55,17 +55,18 @@ export async function zipOf(folder: string, key: string): Promise<Source> {
     const fail = (error: Error): void => void output.destroy(error);
     zip.on('error', fail).outputStream.pipe(output);
     for (const { path: name, stats } of entries) {
+      if (!stats) continue;
       const path = join(folder, name);
-      const options = { mtime: stats!.mtime, mode: stats!.mode };
-      if (stats!.isDirectory()) zip.addEmptyDirectory(name, options);
-      else if (stats!.isSymbolicLink()) zip.addBuffer(readlinkSync(path, 'buffer'), name, options);
-      else if (stats!.isFile())
+      const options = { mtime: stats.mtime, mode: stats.mode };
+      if (stats.isDirectory()) zip.addEmptyDirectory(name, options);
+      else if (stats.isSymbolicLink()) zip.addBuffer(readlinkSync(path, 'buffer'), name, options);
+      else if (stats.isFile())
         zip.addReadStreamLazy(name, options, (give) => give(null, createReadStream(path).on('error', fail)));
     }
     zip.end();
     return output;
   };
-  return { key, size: sum(entries.map(({ stats }) => stats!.size)), open };
+  return { key, size: sum(entries.map(({ stats }) => stats?.size ?? 0)), open };
 }
 
 function entriesIn(folder: string): Promise<Entry[]> {

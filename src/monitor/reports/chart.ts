@@ -1,10 +1,19 @@
-import { extent, mean, nice, range, ticks } from 'd3-array';
+import { nice, range, sum, ticks } from 'd3-array';
 import { formatDuration } from '../../common/quantities.ts';
-import { counted, shortened } from '../../common/words.ts';
-import type { Span } from '../monitoring.ts';
-import { escaped } from '../../views/markup.ts';
 import { isoTime, localTime, printable } from '../../common/wording.ts';
-import { ceilingOf, deviceName, metricName, type Point, type Selection, type Series, valueAt } from './series.ts';
+import { counted, shortened } from '../../common/words.ts';
+import { escaped } from '../../views/markup.ts';
+import type { Span } from '../monitoring.ts';
+import {
+  ceilingOf,
+  deviceName,
+  type Metric,
+  metricName,
+  type Point,
+  type Selection,
+  type Series,
+  valueAt,
+} from './series.ts';
 
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#6a3d9a', '#555555'];
 const PLOT = { width: 460, height: 120, left: 64, top: 26 };
@@ -24,10 +33,10 @@ export function chartOf(selection: Selection, tasks?: ReadonlyMap<string, Span>)
   const axis = timeAxis(whole);
   const nameOf = (series: Series): string => `${nodes.size > 1 ? series.first.node : ''} ${deviceName(series)}`.trim();
   // A device keeps its colour through the panels of its scope, also those that it has no values for.
-  const namesOf = ([one]: Series[]): string[] => [
+  const namesOf = ([one]: Metric): string[] => [
     ...new Set(
       metrics
-        .filter(([other]) => other!.first.scope === one!.first.scope)
+        .filter(([other]) => other.first.scope === one.first.scope)
         .flat()
         .map(nameOf),
     ),
@@ -66,16 +75,12 @@ function timeAxis({ from, to }: Span): string[] {
   ];
 }
 
-function metricPanel(
-  metric: readonly Series[],
-  names: readonly string[],
-  nameOf: (series: Series) => string,
-): string[] {
+function metricPanel(metric: Metric, names: readonly string[], nameOf: (series: Series) => string): string[] {
   const lowest = metric.reduce((least, series) => Math.min(least, series.min), 0);
   const [bottom, top] = nice(lowest, ceilingOf(metric), 4);
   const yOf = (value: number): number => PLOT.height * (1 - (value - bottom) / (top - bottom));
   const place = (x: number, value: number): string => `${short(x * PLOT.width)} ${short(yOf(value))}`;
-  const line = (points: readonly Point[], colour: string): string => {
+  const line = (points: readonly Point[], colour: string | undefined): string => {
     // A move of no length shows a lone sample as a dot.
     const moves = points.map(
       ({ x, value, since }, at) => `${since === points[at - 1]?.since ? 'L' : 'M'}${place(x, value)}h0`,
@@ -84,31 +89,35 @@ function metricPanel(
     return `<path d="${moves.join('')}" fill="none" stroke="${colour}" stroke-width="${width}" stroke-linecap="round" stroke-linejoin="round"/>`;
   };
   const frame = [
-    text(0, -8, metricName(metric[0]!), 'font-size="12"'),
+    text(0, -8, metricName(metric[0]), 'font-size="12"'),
     ...ticks(bottom, top, 4).flatMap((tick) => [
       `<path d="M0 ${short(yOf(tick))}h${PLOT.width}" stroke="#000000" stroke-opacity="0.08"/>`,
       text(-6, yOf(tick) + 3.5, tick.toLocaleString('en-US', { maximumFractionDigits: 6 }), 'text-anchor="end"'),
     ]),
   ];
   if (names.length <= COLOURS.length) {
-    const lines = metric.map((series) => line(series.points, COLOURS[names.indexOf(nameOf(series))]!));
+    const lines = metric.map((series) => line(series.points, COLOURS[names.indexOf(nameOf(series))]));
     return [...frame, ...lines, ...legend(names)];
   }
   // More lines than colours cannot be told apart.
   const all = metric.map(({ points }) => points);
-  const stretches: { x: number; values: number[] }[][] = [[]];
+  let stretch: { x: number; values: number[] }[] = [];
+  const stretches = [stretch];
   for (const x of range(BAND_SLICES + 1).map((slice) => slice / BAND_SLICES)) {
     const values = all.flatMap((points) => valueAt(points, x) ?? []);
-    if (values.length > 0) stretches.at(-1)!.push({ x, values });
-    else if (stretches.at(-1)!.length > 0) stretches.push([]);
+    if (values.length > 0) stretch.push({ x, values });
+    else if (stretch.length > 0) {
+      stretch = [];
+      stretches.push(stretch);
+    }
   }
   const bands = stretches
     .filter((slices) => slices.length > 0)
     .flatMap((slices) => {
-      const edge = (side: 0 | 1): string[] => slices.map(({ x, values }) => place(x, extent(values)[side]!));
-      const means = slices.map(({ x, values }) => ({ x, value: mean(values)!, since: 0 }));
-      const outline = [...edge(1), ...edge(0).reverse()].join('L');
-      return [`<path d="M${outline}z" fill="${COLOURS[0]}" fill-opacity="0.2"/>`, line(means, COLOURS[0]!)];
+      const edge = (pick: typeof Math.max): string[] => slices.map(({ x, values }) => place(x, pick(...values)));
+      const means = slices.map(({ x, values }) => ({ x, value: sum(values) / values.length, since: 0 }));
+      const outline = [...edge(Math.max), ...edge(Math.min).reverse()].join('L');
+      return [`<path d="M${outline}z" fill="${COLOURS[0]}" fill-opacity="0.2"/>`, line(means, COLOURS[0])];
     });
   return [...frame, ...bands, ...legend([`mean of ${metric.length}, and the range from the least to the greatest`])];
 }

@@ -2,13 +2,15 @@ import { appendFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { getOrCreate } from '../../common/collections.ts';
 import { csvText } from '../../common/csv.ts';
+import { cleanLine } from '../../common/wording.ts';
+import { chunksOf, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
+import type { Monitor } from '../../recipe/types.ts';
+import type { Consumer, Coverage, Monitoring, Span } from '../monitoring.ts';
 import { rounded } from '../readings.ts';
 import { readSamples, SAMPLE_HEADER, type Sample, sampleRows } from '../samples.ts';
-import type { Consumer, Coverage, Monitoring, Span } from '../monitoring.ts';
 import { chartOf } from './chart.ts';
 import { overviewOf } from './overview.ts';
 import { Selection } from './series.ts';
-import { findMarkers } from './window.ts';
 
 const ROWS_HELD = 20_000;
 const WORKFLOW_FOLDER = 'workflow';
@@ -63,7 +65,7 @@ export async function writeMonitorReports(
 
 async function windowOf({ task, monitor, nodes, log }: Consumer, monitoring: Monitoring): Promise<Selection[]> {
   const { window } = monitor;
-  if (!window || !log) return [];
+  if (!window || !log || !task) return [];
   const found = await findMarkers(log, window);
   const missing = (['start', 'end'] as const).find((marker) => window[marker] && found[marker] === undefined);
   if (missing) {
@@ -73,10 +75,13 @@ async function windowOf({ task, monitor, nodes, log }: Consumer, monitoring: Mon
     return [];
   }
   const clipped = [...nodes].map(([node, { spans, gpus }]): [string, Coverage] => {
-    const { from, to } = spans.at(-1)!;
-    return [node, { gpus, spans: [{ from: Math.max(from, found.start ?? from), to: Math.min(to, found.end ?? to) }] }];
+    const clip = ({ from, to }: Span): Span => ({
+      from: Math.max(from, found.start ?? from),
+      to: Math.min(to, found.end ?? to),
+    });
+    return [node, { gpus, spans: spans.slice(-1).map(clip) }];
   });
-  return [new Selection(`Task ${task}, between its markers`, join('windowed', task!), monitor, new Map(clipped))];
+  return [new Selection(`Task ${task}, between its markers`, join('windowed', task), monitor, new Map(clipped))];
 }
 
 /** Reads a node's samples once, however many reports want them. */
@@ -94,15 +99,18 @@ async function distribute(
     held.clear();
     rows = 0;
   };
-  let moment: { at: number; watching: (readonly [Selection, Span | undefined])[] } | undefined;
+  let moment: { at: number; watching: { selection: Selection; span: Span }[] } | undefined;
   for await (const sample of samples) {
     const { at } = sample;
     if (moment?.at !== at) {
-      const spans = here.map((selection) => [selection, selection.spanAt(node, at)] as const);
-      moment = { at, watching: spans.filter(([, span]) => span) };
+      const watching = here.flatMap((selection) => {
+        const span = selection.spanAt(node, at);
+        return span ? { selection, span } : [];
+      });
+      moment = { at, watching };
     }
-    for (const [selection, span] of moment.watching) {
-      if (!selection.take(sample, span!) || !selection.monitor.formats.includes('csv')) continue;
+    for (const { selection, span } of moment.watching) {
+      if (!selection.take(sample, span) || !selection.monitor.formats.includes('csv')) continue;
       getOrCreate(held, selection, () => []).push(sample);
       if (++rows >= ROWS_HELD) flush();
     }
@@ -115,4 +123,29 @@ function summaryOf({ metrics }: Selection): string {
     return [node, scope, device, metric, unit, count, min, rounded(mean), max];
   });
   return csvText([['node', 'scope', 'device', 'metric', 'unit', 'samples', 'min', 'avg', 'max'], ...rows]);
+}
+
+const STAMPED = /^(\S+) (\S+),(\d{3}) - sflow\.task\..*? - INFO - ?(.*)/s;
+
+/** When the first line that matches `start` was logged, and the first after it that matches `end`. */
+async function findMarkers(
+  log: LogRange,
+  window: NonNullable<Monitor['window']>,
+): Promise<{ start?: number; end?: number }> {
+  const found: { start?: number; end?: number } = {};
+  const sought = (['start', 'end'] as const).flatMap((marker) =>
+    window[marker] ? [{ marker, pattern: everyMatch(window[marker]) }] : [],
+  );
+  const splitter = new LineSplitter((line) => {
+    const [, day, time, milliseconds, text] = STAMPED.exec(line) ?? [];
+    const [next] = sought;
+    if (text === undefined || !next || matchesIn(cleanLine(text), next.pattern, log).length === 0) return;
+    sought.shift();
+    found[next.marker] = new Date(`${day}T${time}.${milliseconds}`).getTime();
+  });
+  for await (const chunk of chunksOf(log.path, (size) => [log.from, size])) {
+    splitter.push(chunk);
+    if (sought.length === 0) break;
+  }
+  return found;
 }

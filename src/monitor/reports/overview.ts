@@ -39,13 +39,15 @@ function section({ title, whole, nodes, metrics }: Selection): string[] {
 
 function sparkline({ points }: Series, ceiling: number): string {
   const columnOf = (x: number): number => Math.min(SPARK_WIDTH - 1, Math.floor(x * SPARK_WIDTH));
-  const levels = range(SPARK_WIDTH).map(() => -1);
+  const levels: number[] = [];
   for (const [at, { x, value, since }] of points.entries()) {
     // A sample stands for the time since the one before.
     const from = Math.max(points[at - 1]?.x ?? 0, since);
     const level = Math.round((Math.min(ceiling, Math.max(0, value)) / ceiling) * (LEVELS.length - 1));
     for (let column = columnOf(from); column <= columnOf(x); column++)
-      levels[column] = Math.max(levels[column]!, level);
+      levels[column] = Math.max(levels[column] ?? 0, level);
   }
-  return levels.map((level) => LEVELS[level] ?? ' ').join('');
+  return range(SPARK_WIDTH)
+    .map((column) => LEVELS[levels[column] ?? -1] ?? ' ')
+    .join('');
 }

@@ -1,9 +1,9 @@
 import { bisector, max, min } from 'd3-array';
 import { getOrCreate } from '../../common/collections.ts';
-import { gpuFieldsOf } from '../readings.ts';
-import type { Sample } from '../samples.ts';
 import type { Monitor } from '../../recipe/types.ts';
 import type { Coverage, Span } from '../monitoring.ts';
+import { gpuFieldsOf } from '../readings.ts';
+import type { Sample } from '../samples.ts';
 
 /** However long the run, a series keeps this many points to draw. */
 const BUCKETS = 240;
@@ -66,6 +66,9 @@ export class Series {
   }
 }
 
+/** The series of one metric. */
+export type Metric = [Series, ...Series[]];
+
 /** The samples that one report is about. */
 export class Selection {
   readonly whole: Span;
@@ -86,11 +89,13 @@ export class Selection {
   }
 
   /** The series of each metric, GPUs first. */
-  get metrics(): Series[][] {
-    const metrics = new Map<string, Series[]>();
-    for (const series of this.series.values())
-      getOrCreate(metrics, `${series.first.scope} ${series.first.metric}`, () => []).push(series);
-    const rank = ([series]: Series[]): number => ORDER.findIndex((start) => metricName(series!).startsWith(start));
+  get metrics(): Metric[] {
+    const metrics = new Map<string, Metric>();
+    for (const series of this.series.values()) {
+      const key = `${series.first.scope} ${series.first.metric}`;
+      if (!metrics.get(key)?.push(series)) metrics.set(key, [series]);
+    }
+    const rank = ([series]: Metric): number => ORDER.findIndex((start) => metricName(series).startsWith(start));
     return [...metrics.values()].sort((a, b) => rank(a) - rank(b));
   }
 
@@ -104,16 +109,17 @@ export class Selection {
   /** Says whether the sample belongs here. */
   take(sample: Sample, span: Span): boolean {
     const { at, node, scope, device, metric, value } = sample;
-    if (!this.monitor.scopes.has(scope) || (scope === 'gpu' && !this.wantsGpu(sample))) return false;
+    const seconds = this.monitor.scopes.get(scope);
+    if (seconds === undefined || (scope === 'gpu' && !this.wantsGpu(sample))) return false;
     if (typeof value !== 'number') return true;
-    const create = (): Series => new Series(sample, this.monitor.scopes.get(scope)! * 1000, this.whole);
+    const create = (): Series => new Series(sample, seconds * 1000, this.whole);
     getOrCreate(this.series, `${node} ${scope} ${device} ${metric}`, create).add(at, value, span);
     return true;
   }
 
   private wantsGpu({ node, device, metric }: Sample): boolean {
-    const { gpus } = this.nodes.get(node)!;
-    if (!this.gpuFields.includes(metric) || (gpus !== 'all' && !gpus.has(Number(device)))) return false;
+    const gpus = this.nodes.get(node)?.gpus;
+    if (!this.gpuFields.includes(metric) || (gpus !== 'all' && !gpus?.has(Number(device)))) return false;
     const most = this.monitor.resources.gpus?.count ?? Number.POSITIVE_INFINITY;
     if (this.gpusSeen.size < most) this.gpusSeen.add(`${node} ${device}`);
     return this.gpusSeen.has(`${node} ${device}`);
@@ -135,6 +141,6 @@ export function deviceName({ first: { scope, device } }: Series): string {
 }
 
 /** The top of the scale that a metric's series share. */
-export function ceilingOf(metric: readonly Series[]): number {
-  return metric[0]!.first.unit === '%' ? 100 : Math.max(0, max(metric, (series) => series.max)!) || 1;
+export function ceilingOf(metric: Metric): number {
+  return metric[0].first.unit === '%' ? 100 : metric.reduce((most, series) => Math.max(most, series.max), 0) || 1;
 }

@@ -20,7 +20,7 @@ export function checksOf(places: Places, { unitTask, replica, stage }: Instance)
   const weigh =
     places.recipe.settings.diskBudget === undefined
       ? []
-      : temporaryProducts(stage).map((product) => products[product]!);
+      : temporaryProducts(stage).flatMap((product) => products[product] ?? []);
   return { paths: [...products, ...lists], weigh, floors };
 }
 
@@ -30,10 +30,14 @@ export function floorCounts(
   counts: readonly number[],
   names: readonly (readonly string[] | undefined)[],
 ): Record<string, FloorCount> {
-  const tallies = floors.map((_, floor) => tallyParts(names[floor] ?? [], part));
-  const entries = floors.map(({ name, min, warn }, floor) => {
-    const found = counts[floor] ?? 0;
-    const missing = found < min ? missingParts(tallies[floor]!, tallies, min) : [];
+  const tallied = floors.map((floor, at) => ({
+    ...floor,
+    found: counts[at] ?? 0,
+    tally: tallyParts(names[at] ?? [], part),
+  }));
+  const tallies = tallied.map(({ tally }) => tally);
+  const entries = tallied.map(({ name, min, warn, found, tally }) => {
+    const missing = found < min ? missingParts(tally, tallies, min) : [];
     return [name, { found, min, ...(warn && { warn }), ...(missing.length > 0 && { missing }) }];
   });
   return Object.fromEntries(entries);
@@ -58,8 +62,8 @@ function missingParts(
   const filesEach = [...own.values()].reduce((most, count) => Math.max(most, count), 1);
   const expected = Math.floor(min / filesEach);
   if (known.size > 0 && known.size < expected && [...known].every((part) => /^\d+$/.test(part))) {
-    const numbers = [...known].map(Number).sort((a, b) => a - b);
-    const [lowest, highest] = [numbers[0]!, numbers.at(-1)!];
+    const numbers = [...known].map(Number);
+    const [lowest, highest] = [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
     const width = [...known].find((part) => /^0\d/.test(part))?.length ?? 0;
     // The ends can be told only when it shows whether they count from 0 or from 1.
     const [first, last] = lowest === 0 ? [0, expected - 1] : highest === expected ? [1, expected] : [lowest, highest];

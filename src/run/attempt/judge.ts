@@ -39,12 +39,12 @@ export class Judge {
   ) {
     for (const [{ completeness }, { reading }] of layout.findings) {
       const checked = completeness?.require.flatMap(({ check }) => check.references) ?? [];
-      for (const { path, optional } of [...reading.references, ...checked].filter(
-        ({ path }) => path[0] === 'results' && path[1],
-      )) {
+      for (const { path, optional } of [...reading.references, ...checked]) {
+        const [context, task] = path;
+        if (context !== 'results' || !task) continue;
         const name = path[2] ?? path[3];
-        getOrCreate(this.readResults, path[1]!, () => new Set()).add(name ?? '*');
-        if (name && !optional) getOrCreate(this.neededResults, path[1]!, () => new Set()).add(name);
+        getOrCreate(this.readResults, task, () => new Set()).add(name ?? '*');
+        if (name && !optional) getOrCreate(this.neededResults, task, () => new Set()).add(name);
       }
     }
   }
@@ -53,19 +53,21 @@ export class Judge {
   changedResult(task: string, before: Verdict | undefined, after: Verdict): string | undefined {
     const read = this.readResults.get(task) ?? new Set();
     const names = read.has('*') ? Object.keys({ ...before?.results, ...after.results }) : [...read];
-    const [was, now] = [before, after].map((verdict) => (name: string) => JSON.stringify(verdict?.results?.[name]));
-    const name = names.find((result) => was!(result) !== undefined && was!(result) !== now!(result));
-    return name && `result ${name} was ${was!(name)} and is now ${now!(name)}`;
+    const was = (name: string): string => JSON.stringify(before?.results?.[name]);
+    const now = (name: string): string => JSON.stringify(after.results?.[name]);
+    const name = names.find((result) => was(result) !== undefined && was(result) !== now(result));
+    return name && `result ${name} was ${was(name)} and is now ${now(name)}`;
   }
 
   async judge(instance: Instance, start: StartRecord, checks: Checks, completion: Completion): Promise<Judgement> {
-    const { graph, places, recipe } = this.layout;
-    const stage = graph.stageOf(instance.unitTask);
+    const { places, recipe, identities, requirements } = this.layout;
+    const { unitTask, replica, stage } = instance;
     const { completeness } = places.taskOf(stage);
     const floors = completeness?.floors.length
       ? floorCounts(completeness, completion.counts, completion.names)
       : undefined;
-    const sizes = completion.bytes.map((size, at) => [stage.products[temporaryProducts(stage)[at]!]?.name, size]);
+    const weighed = completion.bytes.length > 0 ? temporaryProducts(stage).map((at) => stage.products[at]?.name) : [];
+    const sizes = completion.bytes.map((size, at) => [weighed[at], size]);
     let verdict: Verdict = {
       exitCode: completion.status,
       seconds: completion.seconds,
@@ -73,13 +75,8 @@ export class Judge {
       floors,
       bytes: sizes.length > 0 ? Object.fromEntries(sizes) : undefined,
     };
-    const missing = completion.missing
-      .filter((at) => !stage.products[at]?.checkpoint)
-      .map((at) => {
-        const what = at < stage.products.length ? `product ${stage.products[at]!.name}` : 'its list';
-        return `${what} was not made: ${checks.paths[at]}`;
-      });
-    const waiver = this.layout.identities.waiverOf(instance.unitTask, instance.replica);
+    const missing = completion.missing.find((at) => !stage.products[at]?.checkpoint);
+    const waiver = identities.waiverOf(unitTask, replica);
     const incomplete = (...faults: string[]): Verdict['failure'] => ({
       cause: 'incomplete',
       message: [...faultsOf(verdict, waiver), ...faults].join('; '),
@@ -87,7 +84,12 @@ export class Judge {
     let failure: Verdict['failure'];
     let waivable = completion.status === 0 ? false : undefined;
     if (completion.status !== 0) failure = { cause: 'exit', message: describeExit(completion.status) };
-    else if (missing[0]) failure = incomplete(missing[0]);
+    else if (missing !== undefined) {
+      const product = stage.products[missing];
+      failure = incomplete(
+        `${product ? `product ${product.name}` : 'its list'} was not made: ${checks.paths[missing]}`,
+      );
+    }
 
     if (!stage.service) failure = (await this.inputs?.after(start)) ?? failure;
 
@@ -99,7 +101,7 @@ export class Judge {
         const isRemote = (start.job !== undefined || start.queued === true) && !start.streamed;
         const written = [...(completion.emptyLog ? [] : [log.path]), ...checks.paths.slice(stage.products.length)];
         const yielded = await this.yieldOf(instance, log, isRemote ? written : undefined);
-        const checked = this.layout.requirements.check(instance.unitTask, instance.replica, yielded.verdict);
+        const checked = requirements.check(unitTask, replica, yielded.verdict);
         verdict = { ...verdict, ...yielded.verdict, ...checked };
         const isUnmet = Object.values(verdict.checks ?? {}).some(({ met }) => !met);
         if (completeness?.reasons && isUnmet) verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
@@ -116,9 +118,7 @@ export class Judge {
     }
     // A compute node's own disk cannot be tried from here.
     const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
-    const full =
-      recipe.settings.survivesOutages &&
-      (await fullPlace([places.dirOf(instance.unitTask, instance.replica), ...seen]));
+    const full = recipe.settings.survivesOutages && (await fullPlace([places.dirOf(unitTask, replica), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -129,12 +129,11 @@ export class Judge {
    * `writtenElsewhere`: it ran on another host, and these files may not show here yet.
    */
   async yieldOf(
-    { unitTask, replica }: Instance,
+    { unitTask, replica, stage, unit }: Instance,
     log: LogRange,
     writtenElsewhere?: readonly string[],
   ): Promise<Judgement> {
     const { graph, places, recipe, lists, identities } = this.layout;
-    const stage = graph.stageOf(unitTask);
     const { result, outputs: patterns } = places.taskOf(stage);
     if (!result && patterns.length + stage.lists.length === 0) return { verdict: {} };
     if (writtenElsewhere) await untilVisible(writtenElsewhere);
@@ -160,25 +159,26 @@ export class Judge {
       ([name, text]) => typeof results[name] === 'number' && String(results[name]) !== text,
     );
 
-    const stands = (other: number): boolean => identities.isCurrent(graph.unitTask(stage, other));
+    const isCurrent = (other: number): boolean => identities.isCurrent(graph.unitTask(stage, other));
     return {
       verdict: {
         results: Object.keys(results).length > 0 ? results : undefined,
         resultTexts: texts.length > 0 ? Object.fromEntries(texts) : undefined,
       },
-      lists: await Promise.all(stage.lists.map((kind) => lists.made(kind, graph.unitOf(unitTask), stands))),
+      lists: await Promise.all(stage.lists.map((kind) => lists.made(kind, unit, isCurrent))),
       parsed,
       outputs,
     };
   }
 
-  private async reasonsOf({ unitTask, replica }: Instance): Promise<Verdict['reasons']> {
-    const { places, graph } = this.layout;
-    const { reasons, part } = places.taskOf(graph.stageOf(unitTask)).completeness!;
+  private async reasonsOf({ unitTask, replica, stage }: Instance): Promise<Verdict['reasons']> {
+    const { places } = this.layout;
+    const { reasons, part } = places.taskOf(stage).completeness ?? {};
+    if (!reasons) return undefined;
     const logs = await Promise.all(
-      reasons!.logs.map((text) => matchesOf(globOf(places, text, unitTask, replica)).catch(() => [])),
+      reasons.logs.map((text) => matchesOf(globOf(places, text, unitTask, replica)).catch(() => [])),
     );
-    const found = await findReasons([...new Set(logs.flat())].sort(), reasons!.patterns, part);
+    const found = await findReasons([...new Set(logs.flat())].sort(), reasons.patterns, part);
     return found.length > 0 ? found : undefined;
   }
 }

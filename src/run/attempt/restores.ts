@@ -22,10 +22,10 @@ export function differenceOf(
   { instance, verdict, lists, stamps }: Restore,
 ): string | undefined {
   const { graph } = layout;
-  const stage = graph.stageOf(instance.unitTask);
+  const { stage, unit } = instance;
   const other = lists.find(
     (list) =>
-      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, graph.unitOf(instance.unitTask))) &&
+      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, unit)) &&
       !layout.lists.isRecorded(list),
   );
   if (other) return `it listed other ${other.kind} units`;
@@ -46,14 +46,14 @@ export function versionAfter(
   stamps: Stamps,
 ): Pick<EndRecord, 'sameAs' | 'replaces'> {
   const { graph, identities, places } = layout;
-  const { unitTask, replica } = instance;
-  const version = versionOf(graph.stageOf(unitTask).rows(replica), graph.unitOf(unitTask));
+  const { unitTask, stage, rows, unit } = instance;
+  const version = versionOf(rows, unit);
   if (version === 0) return {};
   if (start.restore) {
     const differs = changedProducts(layout, instance, stamps).some(({ life }) => life !== 'final');
     return differs ? { replaces: version } : { sameAs: version };
   }
-  if (places.taskOf(graph.stageOf(unitTask)).reproducible) return {};
+  if (places.taskOf(stage).reproducible) return {};
   const reader = graph.findDependent(
     unitTask,
     (other, { reads, orderOnly }) => reads.length > 0 && !orderOnly && identities.isCurrent(other),
@@ -63,7 +63,7 @@ export function versionAfter(
 
 /** Those that are read, and not proven to be what the last success made. */
 function changedProducts(layout: Layout, instance: Instance, stamps: Stamps): TaskOutline['products'] {
-  const stage = layout.graph.stageOf(instance.unitTask);
+  const { stage } = instance;
   if (layout.places.taskOf(stage).reproducible) return [];
   const before = lastSuccessOf(layout, instance)?.stamps;
   return stage.products.filter(
@@ -72,6 +72,6 @@ function changedProducts(layout: Layout, instance: Instance, stamps: Stamps): Ta
   );
 }
 
-function lastSuccessOf({ graph, history }: Layout, { unitTask, replica }: Instance): EndRecord | undefined {
-  return history.recordAt(graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask)));
+function lastSuccessOf({ history }: Layout, instance: Instance): EndRecord | undefined {
+  return history.recordAt(instance.cell('successAt'));
 }

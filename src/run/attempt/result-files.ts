@@ -13,15 +13,13 @@ export class ResultFiles {
 
   constructor(private readonly places: Places) {}
 
-  write({ unitTask, replica }: Instance, { parsed, outputs }: Judgement): void {
+  write({ unitTask, replica, stage }: Instance, { parsed, outputs }: Judgement): void {
     const { places } = this;
     if (places.recipe.settings.journalsResults) return;
     const task = places.instanceStem(unitTask, replica);
     const dir = places.dirOf(unitTask, replica);
     if (outputs) {
-      const specs = places
-        .taskOf(places.graph.stageOf(unitTask))
-        .outputs.map(({ pattern, source }) => ({ pattern, source }));
+      const specs = places.taskOf(stage).outputs.map(({ pattern, source }) => ({ pattern, source }));
       writeWhole(join(dir, 'outputs.json'), jsonText({ task, specs, outputs }));
     }
     if (!parsed) return;

@@ -27,6 +27,7 @@ export interface Conclusion {
   readonly difference?: string;
 }
 
+const NO_PATHS = new Set<string>();
 const OVERWRITTEN = { cause: 'interrupted', message: 'its driver died, and its products were changed since' } as const;
 
 /** Turns a judgement into records and files, in an order that a crash at any point leaves safe to repeat. */
@@ -45,11 +46,15 @@ export class VerdictRecorder {
   async conclude(start: StartRecord, judgement: Judgement, instance?: Instance, ended?: Ended): Promise<Conclusion> {
     const { journal } = this.mover;
     const outputs = instance ? this.layout.outputs.all(instance.unitTask, instance.replica) : [];
-    const manifest = instance && this.manifestOf(instance);
-    const paths = [...outputs.filter(({ life }) => life !== 'persistent'), ...(start.finals ?? [])];
-    const foreign = ended
-      ? await writtenAfter(new Set(paths.map(({ path }) => path)), ended, manifest)
-      : new Set<string>();
+    let foreign: ReadonlySet<string> = NO_PATHS;
+    if (ended) {
+      const paths = [...outputs.filter(({ life }) => life !== 'persistent'), ...(start.finals ?? [])];
+      foreign = await writtenAfter(
+        new Set(paths.map(({ path }) => path)),
+        ended,
+        instance && this.manifestOf(instance),
+      );
+    }
     let verdict: Verdict & Pick<EndRecord, 'over'> = { ...judgement.verdict, over: ended?.at };
     if (foreign.size > 0 && !verdict.failure) verdict = { ...verdict, failure: OVERWRITTEN };
     if (instance && !verdict.failure) {
@@ -87,18 +92,15 @@ export class VerdictRecorder {
   ): Promise<Conclusion> {
     const { layout, mover } = this;
     const { journal, ownership } = mover;
-    const { unitTask, replica } = instance;
+    const { unitTask, replica, stage } = instance;
     const finals = start.finals ?? [];
     const listed = (): ListRecord[] => lists.map((list) => list());
     const manifest = this.manifestOf(instance);
     if (start.job || start.queued) {
-      const isDue = ({ life, checkpointOf }: Output): boolean => life !== 'persistent' && checkpointOf === undefined;
-      await untilVisible(
-        layout.outputs
-          .products(unitTask, replica)
-          .filter(isDue)
-          .map(({ path }) => path),
-      );
+      // The runner has seen the products, but not the files that speak for them.
+      const isDue = ({ name, life, checkpointOf }: Output): boolean =>
+        life !== 'persistent' && checkpointOf === undefined && stage.products.some((product) => product.name === name);
+      await untilVisible(outputs.filter(isDue).map(({ path }) => path));
     }
     const made = await lookAt(ownership, outputs, start.checkpointOf);
     const links = await linksOf(layout.guard, made);
@@ -118,7 +120,7 @@ export class VerdictRecorder {
       Object.assign(stamps, stampsOf(await lookAt(ownership, holders, start.checkpointOf)));
     }
     for (const output of outputs.filter(isKept)) stamps[output.name] = ownership.stampFor(output) ?? null;
-    const obsolete = await this.unchangedObsolete(instance);
+    const obsolete = stage.replicas?.split ? await this.unchangedObsolete(instance) : [];
 
     for (const record of listed()) journal.record(record);
     let { identity } = start;
@@ -173,8 +175,7 @@ export class VerdictRecorder {
 
   /** The final products of an old cut that have no successor. They go with the last chunk of the new one. */
   private async unchangedObsolete({ unitTask }: Instance): Promise<string[]> {
-    const { graph, identities } = this.layout;
-    const cut = graph.stageOf(unitTask).replicas?.split ? identities.cutOf(unitTask) : undefined;
+    const cut = this.layout.identities.cutOf(unitTask);
     const unchanged: string[] = [];
     for (const path of cut?.obsolete ?? []) {
       const now = await contentsOf(path);
@@ -191,9 +192,9 @@ export class VerdictRecorder {
     return true;
   }
 
-  private manifestOf({ unitTask, replica }: Instance): string | undefined {
-    const { places, graph } = this.layout;
-    const manifest = places.taskOf(graph.stageOf(unitTask)).completeness?.manifest;
+  private manifestOf({ unitTask, replica, stage }: Instance): string | undefined {
+    const { places } = this.layout;
+    const manifest = places.taskOf(stage).completeness?.manifest;
     return manifest && places.ownPath(manifest, unitTask, replica);
   }
 }

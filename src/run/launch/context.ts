@@ -25,10 +25,11 @@ export class LaunchContext {
   ) {}
 
   /** Adds `units`, `results` and `task` to the instance's own contexts. */
-  scopeOf({ unitTask, replica }: Instance, own: { attempt: number; cpus: number }): Mapping {
+  scopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
     const { places } = this;
+    const { unitTask, replica } = instance;
     const contexts: Record<string, () => Value> = {
-      units: () => this.unitsValue(unitTask),
+      units: () => this.unitsValue(instance),
       results: () => this.byTask(unitTask, (other) => recordedResults(places, this.history, other)),
       task: () => {
         const attributes = {
@@ -41,7 +42,7 @@ export class LaunchContext {
     };
     const launch = lazyMapping(
       () => Object.keys(contexts),
-      (key) => (Object.hasOwn(contexts, key) ? contexts[key]!() : undefined),
+      (key) => (Object.hasOwn(contexts, key) ? contexts[key]?.() : undefined),
     );
     return overlay(launch, places.scopeOf(unitTask, replica));
   }
@@ -77,22 +78,17 @@ export class LaunchContext {
     );
   }
 
-  private unitsValue(unitTask: UnitTask): Mapping {
+  private unitsValue({ stage: { of }, unit: own }: Instance): Mapping {
     const { graph } = this.places;
-    const { of } = graph.stageOf(unitTask);
     const kinds = graph.kinds.filter((kind) => kind.parent && areRelated(kind, of));
     return lazyMapping(
       () => kinds.map(({ name }) => name),
       (name) => {
         const kind = kinds.find((known) => known.name === name);
-        const byId = (a: number, b: number): number => (kind!.units.ids[a]! < kind!.units.ids[b]! ? -1 : 1);
-        return (
-          kind &&
-          graph
-            .related(of, graph.unitOf(unitTask), kind)
-            .toSorted(byId)
-            .map((unit) => this.places.unitValue(kind, unit))
-        );
+        if (!kind) return undefined;
+        const { ids } = kind.units;
+        const units = graph.related(of, own, kind).toSorted((a, b) => (ids[a]! < ids[b]! ? -1 : 1));
+        return units.map((unit) => this.places.unitValue(kind, unit));
       },
     );
   }

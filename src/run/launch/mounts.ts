@@ -8,7 +8,11 @@ import type { Places } from '../../plan/places.ts';
 const MOST_FOLDERS = 24;
 
 /** What a container must see under the same path. `artifacts` are their paths as the task is given them. */
-export function mountsOf(places: Places, { unitTask, replica }: Instance, artifacts: readonly string[]): string[] {
+export function mountsOf(
+  places: Places,
+  { unitTask, replica, stage, unit: own }: Instance,
+  artifacts: readonly string[],
+): string[] {
   const { recipe, graph } = places;
   const shared = artifacts.filter(
     (path) => path.startsWith('/') && !path.endsWith('.sqsh') && isFolder(path) !== undefined,
@@ -17,18 +21,17 @@ export function mountsOf(places: Places, { unitTask, replica }: Instance, artifa
   if (!recipe.settings.usesUnitDirs)
     return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, places.runDir, dir])];
 
-  const stage = graph.stageOf(unitTask);
   const paths = new Set([dir]);
-  const addNode = (other: UnitTask): void => {
+  const addFoldersOf = (other: UnitTask): void => {
     paths.add(places.dirOf(other, 0));
     for (const [product, { life }] of graph.stageOf(other).products.entries()) {
       if (life !== 'local') paths.add(dirname(places.productPath(other, 0, product)));
     }
   };
-  addNode(unitTask);
-  graph.forEachDependency(unitTask, addNode);
-  for (const kind of Object.keys(stage.unitSets).map((name) => graph.kindNamed(name)!)) {
-    for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) paths.add(places.unitDir(kind, unit));
+  addFoldersOf(unitTask);
+  graph.forEachDependency(unitTask, addFoldersOf);
+  for (const kind of Object.keys(stage.unitSets).flatMap((name) => graph.kindNamed(name) ?? [])) {
+    for (const unit of graph.related(stage.of, own, kind)) paths.add(places.unitDir(kind, unit));
   }
   const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []);
   const all = [

@@ -24,18 +24,18 @@ export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task
       assignsGpus: false,
     };
   };
-  const context = new LaunchContext(places, history, ({ unitTask, replica }) => {
-    const task = places.taskOf(graph.stageOf(unitTask));
+  const context = new LaunchContext(places, history, ({ stage, replica }) => {
+    const task = places.taskOf(stage);
     const { nodes, gpus } = placement.of(task, replica);
     const { hosts } = allocationOf(task);
-    return { hosts: nodes.map((index) => hosts[index]!), gpus };
+    return { hosts: nodes.flatMap((index) => hosts[index] ?? []), gpus };
   });
   const problems = new Problems();
   const commands = new Map<Task, readonly string[]>();
   for (const stage of graph.declared) {
     const task = places.taskOf(stage);
     // Results only exist once their task has run.
-    if (layout.findings.get(task)!.reading.references.some(({ path }) => path[0] === 'results')) continue;
+    if (layout.findings.get(task)?.reading.references.some(({ path }) => path[0] === 'results')) continue;
     const { nodes: hosts, gpus } = placement.of(task, 0);
     const grant = { hosts, gpus, cpus: task.resources.cpus ?? 0, memory: task.resources.memory ?? 0 };
     const attempt: Attempt = {

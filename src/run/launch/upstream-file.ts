@@ -18,9 +18,8 @@ export function writeUpstreamFile(
   graph.forEachDependency(unitTask, (other, link) => {
     const { to } = link;
     if (link.implied || !identities.delivers(other, link)) return;
-    const unit = graph.unitOf(other);
+    const { unit, key } = graph.instance(other);
     const { result, outputs } = places.taskOf(to);
-    const key = to.of.units.ids[unit]!;
     const lists = to.lists.map((kind) => [
       kind.name,
       graph.children(kind, unit).map((child) => ({ id: kind.units.idOf(child), name: kind.units.nameOf(child) })),
@@ -31,8 +30,8 @@ export function writeUpstreamFile(
         name: graph.nameOf(other, index),
         ...(to.of.parent && {
           kind: to.kind,
-          id: idInKey(key),
-          parent: parentInKey(key),
+          id: idInKey(key.unit),
+          parent: parentInKey(key.unit),
           unit_name: to.of.units.nameOf(unit),
           columns: to.of.units.columnsOf(unit),
         }),
@@ -44,7 +43,7 @@ export function writeUpstreamFile(
         results: ((result || outputs.length > 0) && context.verdictOf(graph.instance(other, index))?.results) || {},
         lists: Object.fromEntries(lists),
       };
-      entries.push({ order: `${to.name}\0${key}`, line: `${JSON.stringify(entry)}\n` });
+      entries.push({ order: `${to.name}\0${key.unit}`, line: `${JSON.stringify(entry)}\n` });
     }
   });
   // The order in which units were met differs from run to run, and must not show in what is made of them.

@@ -70,9 +70,9 @@ export class NameFinder {
     return { files: [...files.values()], written, changesModes };
   }
 
-  private wordsOf({ unitTask, replica }: Instance, launch: Mapping): ScriptWords {
-    const { graph, places, recipe } = this.layout;
-    const task = places.taskOf(graph.stageOf(unitTask));
+  private wordsOf({ unitTask, replica, stage }: Instance, launch: Mapping): ScriptWords {
+    const { places, recipe } = this.layout;
+    const task = places.taskOf(stage);
     const marked = this.marked.of(task, task.replicas?.sweep(replica));
     const scope = overlay(
       lazyMapping(

@@ -36,10 +36,10 @@ export class InputWatch {
   /** Digests of the paths that this run's scripts write to. */
   private readonly written = new Set<number>();
   /** Labels that have stayed as they were through a whole attempt, and those whose change time tasks keep moving. */
-  private readonly steady = new Set<string>();
-  private readonly restless = new Set<string>();
+  private readonly unchanged = new Set<string>();
+  private readonly touchedByTasks = new Set<string>();
   /** By instance and label, how many attempts in a row have seen it change. */
-  private readonly strikes = new Map<string, number>();
+  private readonly streaks = new Map<string, number>();
   private readonly folders = new Map<string, { ready: Promise<unknown>; next?: Promise<Sight | undefined> }>();
   private readonly began = Date.now();
 
@@ -60,7 +60,7 @@ export class InputWatch {
     const declared = this.declaredOf(instance, places);
     const names = await this.namesOf(instance, scope, declared);
     const stamp = (label: string, sight: Sight): void => {
-      const parts = names.changesModes || this.restless.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
+      const parts = names.changesModes || this.touchedByTasks.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
       stamps[label] = parts.map(short).join('.');
     };
     for (const [path, isExact] of recipe.settings.tracksFiles ? declared : []) {
@@ -83,7 +83,7 @@ export class InputWatch {
       files[file.label] = sight.digest;
       if (file.isFrozen) continue;
       stamp(file.label, sight);
-      if (file.label in lastRead) this.steady.add(file.label);
+      if (file.label in lastRead) this.unchanged.add(file.label);
       const isOutput = !recipe.settings.tracksFiles || this.mayBeOutput(instance, file);
       if (isOutput) outputs.push(file.label);
       else if (getOrCreate(this.first, file.path, () => sight.digest) !== sight.digest) this.tell(file.label);
@@ -105,24 +105,24 @@ export class InputWatch {
       const path = fileSets.pathOf(label) ?? resolve(recipe.workspaceDir, shown);
       const sight = await this.look(path, kind === 'input');
       const key = `${instanceName(start)} ${label}`;
-      const strikes = this.strikes.get(key) ?? 0;
+      const streak = this.streaks.get(key) ?? 0;
       const change = sight && changeOf(was, sight);
-      if (change === 'times' && strikes > 0) this.restless.add(label);
-      if (!change || (change === 'times' && (strikes > 0 || !recipe.settings.tracksFiles))) {
-        this.strikes.delete(key);
-        if (!kind && sight) this.steady.add(label);
+      if (change === 'times' && streak > 0) this.touchedByTasks.add(label);
+      if (!change || (change === 'times' && (streak > 0 || !recipe.settings.tracksFiles))) {
+        this.streaks.delete(key);
+        if (!kind && sight) this.unchanged.add(label);
         if (sight && written.has(label) && !this.isWritten(label, path)) history.record({ t: 'written', label });
         continue;
       }
-      const isPutBack = this.first.get(path) === sight.digest && strikes === 1;
-      const isSuspect = !SOURCE.test(path) && !isPutBack && strikes > (this.steady.has(label) ? 1 : 0);
+      const isPutBack = this.first.get(path) === sight.digest && streak === 1;
+      const isSuspect = !SOURCE.test(path) && !isPutBack && streak > (this.unchanged.has(label) ? 1 : 0);
       if (!kind && (start.read?.outputs?.includes(label) || isSuspect || this.isWritten(label, path))) {
         if (isSuspect)
           this.notice(`${start.task} seems to write its ${label}. If edits to it must count, list it under "inputs".`);
         if (written.get(label) !== start.basis.definition)
           history.record({ t: 'written', label, by: start.basis.definition });
       } else {
-        this.strikes.set(key, strikes + 1);
+        this.streaks.set(key, streak + 1);
         this.tell(label);
         changed.push(label);
       }
@@ -186,17 +186,13 @@ export class InputWatch {
         if (this.wasWrittenDuring(instance, file, 'successStartAt', 'successAt')) continue;
         files[file.label] = (await contents.lookAtFile(file.path, file.stats, false)).digest;
       }
-      history.record({
-        t: 'named',
-        ...graph.keyOf(instance.unitTask, instance.replica),
-        set: fileSets.numberOf(instance.unitTask, files),
-      });
+      history.record({ t: 'named', ...instance.key, set: fileSets.numberOf(instance.unitTask, files) });
     });
   }
 
   /** The paths whose content its identity holds, and whether each is read whatever its size. */
-  private declaredOf({ unitTask, replica }: Instance, places: Places): Map<string, boolean> {
-    const task = places.taskOf(places.graph.stageOf(unitTask));
+  private declaredOf({ unitTask, replica, stage }: Instance, places: Places): Map<string, boolean> {
+    const task = places.taskOf(stage);
     const { artifactFiles = [], implied = [] } = this.layout.findings.get(task) ?? {};
     const inputs = [
       ...task.inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []),
@@ -210,22 +206,21 @@ export class InputWatch {
   }
 
   private async namesOf(instance: Instance, scope: Mapping, declared: ReadonlyMap<string, boolean>): Promise<Names> {
-    const { fileSets, graph, history } = this.layout;
+    const { fileSets, history } = this.layout;
     this.finder ??= new NameFinder(this.layout, this.frozen);
     const names = await this.finder.namesOf(instance, scope, [...declared.keys()]);
     for (const path of names.written) {
       // Another task may have counted it.
       const label = history.state.files.has(path) && fileSets.labelOf(path);
-      const by = graph.stageOf(instance.unitTask).definition;
+      const by = instance.stage.definition;
       if (label && !this.hasWriter(label)) history.record({ t: 'written', label, by });
       this.written.add(foldText(1, path));
     }
     return { ...names, files: names.files.filter(({ label, path }) => !this.isWritten(label, path)) };
   }
 
-  private columnsOf({ unitTask }: Instance): Record<string, string> {
-    const { fileSets, findings, graph, places } = this.layout;
-    const stage = graph.stageOf(unitTask);
+  private columnsOf({ unitTask, stage }: Instance): Record<string, string> {
+    const { fileSets, findings, places } = this.layout;
     const columns = stage.of.parent ? findings.get(places.taskOf(stage))?.reached.columns : undefined;
     const others = (columns ?? []).filter((field) => !stage.unitFields.includes(field));
     return Object.fromEntries(others.map((field) => fileSets.columnOf(unitTask, field)));
@@ -249,26 +244,24 @@ export class InputWatch {
     if (last && !last.read?.stamps?.[label]) return true;
     if (SOURCE.test(path)) return false;
     const isNew = stats.birthtimeMs > this.began && !this.first.has(path);
-    return isOutput || LOG.test(label) || (!this.steady.has(label) && (stats.size === 0 || isNew));
+    return isOutput || LOG.test(label) || (!this.unchanged.has(label) && (stats.size === 0 || isNew));
   }
 
   /** The start of that attempt of the instance, if the file was last written while it ran. */
   private wasWrittenDuring(
-    { unitTask, replica }: Instance,
+    instance: Instance,
     { stats }: NamedFile,
     from: 'startAt' | 'successStartAt',
     to: 'endAt' | 'successAt',
   ): StartRecord | undefined {
-    const { graph, history } = this.layout;
-    const [rows, unit] = [graph.stageOf(unitTask).rows(replica), graph.unitOf(unitTask)];
-    const start = history.recordAt<StartRecord>(rows[from].get(unit));
+    const { history } = this.layout;
+    const start = history.recordAt<StartRecord>(instance.cell(from));
     if (!start || stats.mtimeMs < start.at - SLACK_MS) return undefined;
-    return stats.mtimeMs <= (history.recordAt<EndRecord>(rows[to].get(unit))?.at ?? 0) + SLACK_MS ? start : undefined;
+    return stats.mtimeMs <= (history.recordAt<EndRecord>(instance.cell(to))?.at ?? 0) + SLACK_MS ? start : undefined;
   }
 
-  private lastReadBy({ unitTask, replica }: Instance): Facts {
-    const { graph, history } = this.layout;
-    return history.state.named.sets.get(graph.stageOf(unitTask).rows(replica).named.get(graph.unitOf(unitTask))) ?? {};
+  private lastReadBy(instance: Instance): Facts {
+    return this.layout.history.state.named.sets.get(instance.cell('named')) ?? {};
   }
 
   /** What stands on a restored instance was made from the files as they were at first. */
