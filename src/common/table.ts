@@ -29,3 +29,10 @@ export function longTable(head: readonly string[], rows: readonly (readonly (str
   }
   return lines;
 }
+
+/** Leaves out the columns that are empty throughout. */
+export function sparseTable(head: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {
+  const isUsed = (_: unknown, column: number): boolean => rows.some((row) => String(row[column]) !== '');
+  const kept = rows.map((row) => row.filter(isUsed));
+  return longTable(head.filter(isUsed), kept);
+}

@@ -2,12 +2,13 @@ import { needsOf } from '../backends/needs.ts';
 import { range, sum } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { commandLine } from '../common/shell.ts';
-import { longTable } from '../common/table.ts';
+import { sparseTable } from '../common/table.ts';
 import { indented, paragraphs } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import type { Forecast } from '../forecast/forecast.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
+import type { Stage } from '../plan/stages.ts';
 import { formatPosition } from '../recipe/diagnostics.ts';
 import type { Diagnostic } from '../recipe/types.ts';
 import { hashOf } from '../run/plan-hash.ts';
@@ -38,11 +39,8 @@ const INSTANT = { toRun: 1000, inAll: 20_000 };
 export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Promise<object> {
   const verbose = options.verbose === true;
   const { plan, workload, unmet, questions } = proposal;
-  const { recipe, graph } = plan.layout;
-  const counts = graph.declared.map((stage) => {
-    const { total, toRun } = workload.stages.get(stage)!;
-    return [stage.name, { total, to_run: toRun }];
-  });
+  const { recipe } = plan.layout;
+  const counts = workloadOf(proposal).map(([{ name }, { total, toRun }]) => [name, { total, to_run: toRun }]);
   return {
     workflow: recipe.name,
     hash: hashOf(proposal),
@@ -82,7 +80,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   };
   const placed = ({ message, at }: Diagnostic): string => (at ? `${message} (${formatPosition(at)})` : message);
   const unlisted = workload.unlisted().map(({ kind, parents, estimate }) => {
-    const who = kind.parent!.parent ? counted(parents, kind.parent!.name) : kind.lister!.name;
+    const who = kind.parent?.parent ? counted(parents, kind.parent.name) : kind.lister?.name;
     return `The ${kind.name} units of ${who} are listed during the run, and are not counted here${estimate ? ` (about ${grouped(estimate)} more)` : ''}.`;
   });
   const requests = plannedRequests(proposal);
@@ -144,24 +142,16 @@ async function forecastFor(
   return (await import('../forecast/forecast.ts')).forecastOf(plan, placement, options);
 }
 
-function taskTable({ plan, workload, placement }: Proposal): string[] {
-  const { graph, places } = plan.layout;
-  const head = [
-    'task',
-    'for each',
-    'instances',
-    'to run',
-    'cpus',
-    'memory',
-    'gpus',
-    'timeout',
-    'retries',
-    'backend',
-    'operator',
-  ];
-  const rows = graph.declared.map((stage) => {
-    const task = places.taskOf(stage);
-    const { total, toRun } = workload.stages.get(stage)!;
+/** In the order of the recipe. */
+function workloadOf({ plan, workload }: Proposal): [Stage, { total: number; toRun: number }][] {
+  return plan.layout.graph.declared.map((stage) => [stage, workload.stages.get(stage)!]);
+}
+
+function taskTable(proposal: Proposal): string[] {
+  const { plan, placement } = proposal;
+  const head = 'task,for each,instances,to run,cpus,memory,gpus,timeout,retries,backend,operator'.split(',');
+  const rows = workloadOf(proposal).map(([stage, { total, toRun }]) => {
+    const task = plan.layout.places.taskOf(stage);
     const { cpus, memory, timeout, retries } = needsOf(task, placement);
     const counts = total === 0 && stage.of.line.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
     const resources = [
@@ -169,22 +159,11 @@ function taskTable({ plan, workload, placement }: Proposal): string[] {
       memory ? formatSize(memory) : '',
       (task.resources.gpus?.count ?? task.resources.gpus?.indices?.length) || '',
       timeout ? formatDuration(timeout) : '',
-    ];
-    return [
-      stage.name,
-      stage.kind,
-      ...counts,
-      ...resources,
       retries.count || '',
-      task.backend.name,
-      task.operator.type,
     ];
+    return [stage.name, stage.kind, ...counts, ...resources, task.backend.name, task.operator.type];
   });
-  const isUsed = (_: unknown, column: number): boolean => rows.some((row) => row[column] !== '');
-  return longTable(
-    head.filter(isUsed),
-    rows.map((row) => row.filter(isUsed)),
-  );
+  return sparseTable(head, rows);
 }
 
 function instanceLines(proposal: Proposal): string[] {
@@ -206,11 +185,11 @@ function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[]
   const { demand } = plan;
   const widthOf = (unitTask: UnitTask): number =>
     demand.isWanted(unitTask) && workload.startsOver(unitTask)
-      ? graph.stageOf(unitTask).replicas!.suffixes.length
+      ? (graph.instance(unitTask).stage.replicas?.suffixes.length ?? 1)
       : demand.identities.widthOf(unitTask);
   return (placement ? graph.declared.map((stage) => graph.unitTask(stage, 0)) : workload.unitTasks).flatMap(
     (unitTask) => {
-      const stage = graph.stageOf(unitTask);
+      const { stage } = graph.instance(unitTask);
       const task = places.taskOf(stage);
       const upstream: string[] = [];
       graph.forEachDependency(unitTask, (other, { to, implied }) => {
@@ -220,7 +199,7 @@ function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[]
       upstream.sort();
       return (placement ? range(widthOf(unitTask)) : workload.replicasOf(unitTask)).map((replica) => ({
         name: graph.nameOf(unitTask, replica),
-        depends_on: replica > 0 && stage.replicas!.sequential ? [graph.nameOf(unitTask, replica - 1)] : upstream,
+        depends_on: replica > 0 && stage.replicas?.sequential ? [graph.nameOf(unitTask, replica - 1)] : upstream,
         backend: task.backend.name,
         operator: task.operator.type,
         nodes: placement?.of(task, replica).nodes ?? [],

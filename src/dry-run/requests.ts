@@ -1,7 +1,7 @@
 import { sum } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { commandLine } from '../common/shell.ts';
-import { longTable } from '../common/table.ts';
+import { sparseTable } from '../common/table.ts';
 import { indented } from '../common/wording.ts';
 import { grouped, someOf } from '../common/words.ts';
 import { isAtOrBelow } from '../plan/stages.ts';
@@ -31,11 +31,9 @@ export function plannedRequests({ plan, workload }: Hashed): PlannedRequest[] {
   return (workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN') : []).flatMap(({ backend, command, tasks, job }) => {
     if (!job) return { backend, command };
     const stages = tasks.flatMap(({ name }) => graph.stageNamed(name) ?? []);
-    const unitTasks = job.group
-      ? workload.unitTasks.filter((unitTask) => stages.includes(graph.stageOf(unitTask)))
-      : [];
+    const instances = job.group ? workload.unitTasks.map((unitTask) => graph.instance(unitTask)) : [];
     const jobs = job.group
-      ? new Set(unitTasks.map((unitTask) => graph.unitOf(unitTask))).size
+      ? new Set(instances.flatMap(({ stage, unit }) => (stages.includes(stage) ? unit : []))).size
       : sum(stages.map((stage) => workload.stages.get(stage)?.toRun ?? 0));
     const mayGrow = stages.some(({ of }) => unlisted.some(({ kind }) => isAtOrBelow(of, kind)));
     if (jobs === 0 && !mayGrow) return [];
@@ -59,15 +57,11 @@ export function jobsText(requests: readonly PlannedRequest[], verbose: boolean):
     job.seconds ? formatDuration(job.seconds) : "the backend's",
     job.group ? someOf(job.tasks ?? [], verbose ? Number.POSITIVE_INFINITY : 5) : '',
   ]);
-  const isUsed = (_: unknown, column: number): boolean => rows.some((row) => row[column] !== '');
-  const head = ['job', 'jobs', 'cpus', 'memory', 'gpus', 'time', 'tasks'].filter(isUsed);
+  const head = ['job', 'jobs', 'cpus', 'memory', 'gpus', 'time', 'tasks'];
   return [
     'Would submit to Slurm:',
     ...indented([
-      ...longTable(
-        head,
-        rows.map((row) => row.filter(isUsed)),
-      ),
+      ...sparseTable(head, rows),
       ...jobs.slice(0, verbose ? undefined : 1).map((job) => `${nameOf(job)}: ${commandLine(job.command)}`),
       ...(verbose || jobs.length === 1 ? [] : ['(--verbose gives the command of each)']),
     ]),

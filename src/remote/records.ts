@@ -1,8 +1,8 @@
 import { linkSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, errorCode, UserError } from '../common/errors.ts';
 import { draftOf, ifPresent, writeWhole } from '../common/files.ts';
+import { retry } from '../common/retry.ts';
 import { Lease } from '../journal/lease.ts';
 
 /** Of each line of the ledger, and of each file that remote work keeps at either end. They outlive an upgrade. */
@@ -46,17 +46,16 @@ const PATIENCE_MS = 60_000;
 /** Waits for its turn, where a driver would exit 6 at once. */
 export async function withLock<T>(dir: string, work: () => T | Promise<T>): Promise<T> {
   const giveUpAt = Date.now() + PATIENCE_MS;
-  let lease: Lease | undefined;
-  while (!lease) {
-    try {
-      lease = Lease.take(dir);
-    } catch (error) {
+  const lease = await retry(async () => Lease.take(dir), {
+    // By chance, so that those who wait do not keep in step.
+    firstMs: 10 + Math.random() * 15,
+    mostMs: 25 + Math.random() * 25,
+    onFailure(error) {
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.conflict) throw error;
       if (Date.now() > giveUpAt)
         throw new UserError(`Another spflow has held ${dir} for a minute. Try again.`, ExitCode.conflict);
-      await pause(10 + Math.random() * 40);
-    }
-  }
+    },
+  });
   try {
     return await work();
   } finally {

@@ -6,10 +6,9 @@ import {
   type GenerationRecord,
   instanceName,
   type StartRecord,
-  type UnitTaskKey,
 } from '../journal/records.ts';
 import { type Change, changedDependencies, changedLists, describeChange, ownChanges } from '../plan/changes.ts';
-import type { Graph, UnitTask } from '../plan/graph.ts';
+import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
 import { haveSameUpstream } from '../plan/identities.ts';
 import { type RunReason, upstreamChange } from '../plan/reasons.ts';
 import type { View } from './view.ts';
@@ -17,11 +16,12 @@ import type { View } from './view.ts';
 /** An adoption or a failed launch has no start, and an open attempt no end. */
 export interface PastAttempt {
   readonly offset: number;
+  readonly at: number;
   readonly start?: StartRecord;
   end?: EndRecord;
 }
 
-/** All that the journal ever said of one node. */
+/** All that the journal ever said of one unit task. */
 export interface Past {
   /** By instance name, oldest first. */
   readonly attempts: Map<string, PastAttempt[]>;
@@ -29,17 +29,16 @@ export interface Past {
   readonly aliases: AliasRecord[];
 }
 
-/** One pass over the journal serves all the nodes. */
+/** One pass over the journal serves all the unit tasks. */
 export function pastOf(history: History, graph: Graph, unitTasks: readonly UnitTask[]): Map<UnitTask, Past> {
   const pasts = new Map<UnitTask, Past>(
     unitTasks.map((unitTask) => [unitTask, { attempts: new Map(), generations: [], aliases: [] }]),
   );
   const keys = [...pasts.keys()].map((unitTask) => graph.keyOf(unitTask));
-  const shared = (['unit', 'task'] as const).find((field: keyof UnitTaskKey) =>
-    keys.every((key) => key[field] === keys[0]![field]),
-  );
-  if (keys.length === 0) return pasts;
-  history.search(shared ? `"${shared}":${JSON.stringify(keys[0]![shared])}` : '"task":', (record, offset) => {
+  const [first] = keys;
+  if (!first) return pasts;
+  const shared = (['unit', 'task'] as const).find((field) => keys.every((key) => key[field] === first[field]));
+  history.search(shared ? `"${shared}":${JSON.stringify(first[shared])}` : '"task":', (record, offset) => {
     const unitTask = 'task' in record ? graph.find(record) : undefined;
     const past = unitTask === undefined ? undefined : pasts.get(unitTask);
     if (!past) return;
@@ -49,22 +48,24 @@ export function pastOf(history: History, graph: Graph, unitTasks: readonly UnitT
     const attempts = getOrCreate(past.attempts, instanceName(record), () => []);
     const last = attempts.at(-1);
     // A service's first verdict only says that it became ready.
-    const isServing = graph.stageNamed(record.task)!.service && last?.start && !last.end?.failure;
-    if (record.t === 'start') attempts.push({ offset, start: record });
+    const isServing = graph.stageNamed(record.task)?.service && last?.start && !last.end?.failure;
+    if (record.t === 'start') attempts.push({ offset, at: record.at, start: record });
     else if (last && (!last.end || (isServing && record.failure?.cause !== 'launch'))) last.end = record;
-    else attempts.push({ offset, end: record });
+    else attempts.push({ offset, at: record.at, end: record });
   });
   return pasts;
 }
 
 /** Why the last of these attempts was made, judged against the success before it. */
-export function whyItRan(view: View, unitTask: UnitTask, past: Past, attempts: readonly PastAttempt[]): RunReason {
+export function whyItRan(view: View, instance: Instance, past: Past, attempts: readonly PastAttempt[]): RunReason {
   const { history, overview } = view;
-  if (attempts.at(-1)?.start?.takesOver) return whyItRan(view, unitTask, past, attempts.slice(0, -1));
-  const last = attempts.at(-1)!;
+  const { unitTask, stage } = instance;
+  if (attempts.at(-1)?.start?.takesOver) return whyItRan(view, instance, past, attempts.slice(0, -1));
+  const last = attempts.at(-1);
   const earlier = attempts.slice(0, -1);
   const success = earlier.findLast(({ end }) => end && !end.failure);
-  if (last.start?.restore) return { summary: 'restored, because a reader needed a product that was gone', changes: [] };
+  if (last?.start?.restore)
+    return { summary: 'restored, because a reader needed a product that was gone', changes: [] };
   const [was, now] = [success, last].map((attempt) => attempt?.start?.basis ?? attempt?.end?.basis);
   if (!success || !was || !now)
     return { summary: earlier.length > 0 ? 'it had not yet succeeded' : 'it had never run', changes: [] };
@@ -81,7 +82,7 @@ export function whyItRan(view: View, unitTask: UnitTask, past: Past, attempts: r
     ];
     changes.push(...(upstream.length > 0 ? upstream : [{ what: 'something upstream changed' }]));
   }
-  const { service, replicas } = overview.graph.stageOf(unitTask);
+  const { service, replicas } = stage;
   const unchanged = service
     ? 'a service is started for each run'
     : replicas?.split

@@ -1,14 +1,15 @@
 import { withoutSecrets } from '../common/secrets.ts';
 import { commandLine, quote } from '../common/shell.ts';
+import { indented, labelled, paragraphs } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
+import type { Instance } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
 import type { Stage } from '../plan/stages.ts';
 import { recordedSettings } from '../recipe/settings.ts';
-import { type CountsByTask, countsTable, progressOf, totalOf } from './counts.ts';
+import { blockedBy, describeBlocked } from './blocked.ts';
+import { type CountsByTask, progressOf, totalOf } from './counts.ts';
 import {
-  blockedBy,
-  describeBlocked,
   describeLine,
   describeReasons,
   describeShortfalls,
@@ -16,9 +17,9 @@ import {
   failureOf,
   lastLines,
 } from './failures.ts';
-import { type Instance, type View, verdictOf } from './view.ts';
+import { countsTable } from './status-text.ts';
+import { instancesIn, type View, verdictOf } from './view.ts';
 import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
-import { indented, labelled, paragraphs } from '../common/wording.ts';
 
 const MOST_FAILURES = 3;
 const MOST_WARNINGS = 5;
@@ -34,9 +35,8 @@ export async function closingReport(
   const counts = overview.counts();
   const total = totalOf(counts);
   const failed = total.failed > 0 ? failedInstances(overview) : [];
-  const shown = await unlike(view, firstOfEachTask(overview, failed));
-  const others = failed.filter((instance) => !shown.includes(instance));
-  const names = others.map(({ unitTask, replica }) => overview.graph.nameOf(unitTask, replica));
+  const shown = await unlike(view, firstOfEachTask(failed));
+  const names = failed.filter((instance) => !shown.includes(instance)).map(({ name }) => name);
   return paragraphs(
     countsTable(counts),
     warnings(view, counts),
@@ -51,10 +51,8 @@ export async function closingReport(
 }
 
 /** A hundred failures of one task should not hide the one of another. */
-function firstOfEachTask({ graph }: Overview, failed: readonly Instance[]): Instance[] {
-  const firsts = failed.filter(
-    ({ unitTask }, at) => at === 0 || graph.stageOf(unitTask) !== graph.stageOf(failed[at - 1]!.unitTask),
-  );
+function firstOfEachTask(failed: readonly Instance[]): Instance[] {
+  const firsts = failed.filter(({ stage }, at) => stage !== failed[at - 1]?.stage);
   return [...new Set([...firsts, ...failed.slice(0, MOST_FAILURES)])].slice(0, MOST_FAILURES);
 }
 
@@ -63,58 +61,45 @@ async function unlike(view: View, failed: readonly Instance[]): Promise<Instance
   const stories = await Promise.all(
     failed.map(async (instance) => {
       const { failure, floors, reasons } = verdictOf(view, instance, 'endAt') ?? {};
-      const task = view.overview.graph.stageOf(instance.unitTask).name;
-      return JSON.stringify([task, failure, floors, reasons, await lastLines(view, instance, TAIL_LINES)]);
+      return JSON.stringify([
+        instance.stage.name,
+        failure,
+        floors,
+        reasons,
+        await lastLines(view, instance, TAIL_LINES),
+      ]);
     }),
   );
-  return failed.filter((_, at) => stories.indexOf(stories[at]!) === at);
+  return failed.filter((_, at) => stories.findIndex((story) => story === stories[at]) === at);
 }
 
 function warnings(view: View, counts: CountsByTask): string[] {
   const { overview } = view;
-  const { graph } = overview;
-  const lines = graph.declared
-    .filter(({ name }) => counts[name]!.warned > 0)
-    .flatMap((stage) => {
-      const warned = graph
-        .unitTasksOf(stage)
-        .flatMap((unitTask) =>
-          overview
-            .statesOf(unitTask)
-            .flatMap((state, replica) =>
-              state === 'done' && overview.isWarned(unitTask, replica) ? [{ unitTask, replica }] : [],
-            ),
-        );
-      return [floorWarning(overview, stage, warned), checkWarning(view, stage, warned)].flat();
-    });
-  return lines.slice(0, MOST_WARNINGS);
-}
-
-function floorWarning({ graph }: Overview, stage: Stage, warned: readonly Instance[]): string[] {
-  const shortOf = ({ unitTask, replica }: Instance): string[] =>
-    stage.floors.flatMap(({ name, min, warn }) => {
-      const found = stage.rows(replica).found(name).get(graph.unitOf(unitTask)) - 1;
-      return warn && found >= 0 && found < min ? name : [];
-    });
-  const short = warned.map(shortOf).filter((names) => names.length > 0);
-  const floors = [...new Set(short.flat())];
-  if (short.length === 0) return [];
-  return [
-    `Warning: ${counted(short.length, 'instance')} of ${stage.name} made fewer files than wanted by ${floors.length > 1 ? 'the floors' : 'the floor'} ${someOf(floors)}.`,
-  ];
-}
-
-function checkWarning(view: View, stage: Stage, warned: readonly Instance[]): string[] {
+  const shortOf = (instance: Instance): string[] =>
+    instance.stage.floors.flatMap(({ name, min, warn }) => (warn && (instance.found(name) ?? min) < min ? name : []));
   const unmetBy = (instance: Instance): string[] =>
     Object.entries(verdictOf(view, instance, 'successAt')?.checks ?? {}).flatMap(([name, { met, warn }]) =>
       warn && !met ? name : [],
     );
-  const unmet = stage.requires ? warned.map(unmetBy).filter((names) => names.length > 0) : [];
-  const checks = [...new Set(unmet.flat())];
-  if (unmet.length === 0) return [];
-  return [
-    `Warning: ${counted(unmet.length, 'instance')} of ${stage.name} did not meet ${checks.length > 1 ? 'the checks' : 'the check'} ${someOf(checks)}.`,
-  ];
+  const lines = overview.graph.declared
+    .filter(({ name }) => counts[name]?.warned)
+    .flatMap((stage) => {
+      const done = instancesIn(overview, 'done', overview.graph.unitTasksOf(stage));
+      const warned = done.filter(({ unitTask, replica }) => overview.isWarned(unitTask, replica));
+      return [
+        ...warningOf(stage, 'made fewer files than wanted by the floor', warned.map(shortOf)),
+        ...warningOf(stage, 'did not meet the check', stage.requires ? warned.map(unmetBy) : []),
+      ];
+    });
+  return lines.slice(0, MOST_WARNINGS);
+}
+
+/** `missed` has the names of the floors or checks that each instance missed. */
+function warningOf({ name }: Stage, what: string, missed: readonly string[][]): string[] {
+  const count = missed.filter((names) => names.length > 0).length;
+  const names = [...new Set(missed.flat())];
+  if (count === 0) return [];
+  return [`Warning: ${counted(count, 'instance')} of ${name} ${what}${names.length > 1 ? 's' : ''} ${someOf(names)}.`];
 }
 
 async function failureLines(view: View, instance: Instance): Promise<string[]> {
@@ -124,7 +109,7 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
   const tail = await lastLines(view, instance, TAIL_LINES);
   const tries = attempt > 1 ? `, attempt ${attempt}` : '';
   return [
-    `${overview.graph.nameOf(instance.unitTask, instance.replica)} failed (${cause}${tries}): ${message}`,
+    `${instance.name} failed (${cause}${tries}): ${message}`,
     ...indented(
       labelled({
         line: describeLine(line),
@@ -140,10 +125,8 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
 }
 
 function nextSteps(view: View, total: Counts, failure: Instance | undefined, argv: readonly string[]): string[] {
-  const { graph } = view.overview;
   const steps: [string, string][] = [];
-  if (failure)
-    steps.push([`spflow why ${quote(graph.nameOf(failure.unitTask, failure.replica))}`, 'more on this failure']);
+  if (failure) steps.push([`spflow why ${quote(failure.name)}`, 'more on this failure']);
   if (total.failed > 1 || total.warned > 0) steps.push(['spflow report', 'every failure and loss']);
   if (total.done < total.total) {
     steps.push([runAgain(view, argv), failure ? 'try again; finished work is kept' : 'carry on']);
@@ -159,7 +142,7 @@ function runAgain({ history, overview }: View, argv: readonly string[]): string 
   const isSelectionDone = overview.demand.outstanding().every((unitTask) => !overview.demand.isWanted(unitTask));
   const dropped = ['--force', ...(isSelectionDone ? ['--only', '--until', '--task', '-t'] : [])];
   const words = withExtraArgumentsHidden(argv)
-    .filter((word, at) => !dropped.includes(word.split('=')[0]!) && !dropped.includes(argv[at - 1] ?? ''))
+    .filter((word, at) => !dropped.includes(word.replace(/=.*/s, '')) && !dropped.includes(argv[at - 1] ?? ''))
     .filter((word) => word !== '--yes' && word !== '-y' && !(isSelectionDone && word === '--skip-dependencies'))
     .map((word) => {
       const secret = withheld.find((name) => word.includes(`${name}=`));

@@ -4,12 +4,13 @@ import { oneLine } from '../common/wording.ts';
 import { journalPath } from '../journal/history.ts';
 import { currentHolder } from '../journal/lease.ts';
 import { BLAMELESS, type EndRecord, instanceName, type JournalRecord, type StartRecord } from '../journal/records.ts';
+import type { Instance } from '../plan/graph.ts';
 import { UnlistedUnit } from '../plan/selector.ts';
-import { Feed } from './live/journal-tail.ts';
+import { JournalTail } from './live/journal-tail.ts';
 import { kindsBeingListed } from './live/tally.ts';
-import { Bell } from './live/timing.ts';
+import { Sleeper } from './live/timing.ts';
 import { type LogPrinter, LogReader, remarkOnSilence } from './logs.ts';
-import { type Instance, lastStart, type View, verdictOf, viewOfState } from './view.ts';
+import { instanceStateOf, lastStart, type View, verdictOf, viewOfState } from './view.ts';
 
 /** File events do not cross NFS, so the files are polled. */
 const POLL_MS = 200;
@@ -21,20 +22,20 @@ type Select = (view: View) => Promise<Instance[]>;
 /** Prints the selected logs as they grow, until every instance has ended or the run has. */
 export async function follow(stateDir: string, select: Select, printer: LogPrinter): Promise<void> {
   const watcher = watch(journalPath(stateDir), { usePolling: true, interval: POLL_MS, binaryInterval: POLL_MS });
-  const bell = new Bell();
-  watcher.on('all', bell.ring).on('error', bell.ring);
-  let isHeard = true;
-  process.stdout.once('error', () => (isHeard = false));
+  const sleeper = new Sleeper();
+  watcher.on('all', sleeper.wake).on('error', sleeper.wake);
+  let hasReader = true;
+  process.stdout.once('error', () => (hasReader = false));
   try {
     const follower = new Follower(stateDir, select, printer, watcher);
-    while (isHeard && (await follower.catchUp())) await bell.rest(LEASE_MS);
+    while (hasReader && (await follower.catchUp())) await sleeper.sleep(LEASE_MS);
   } finally {
     await watcher.close();
   }
 }
 
 class Follower {
-  private feed: Feed | undefined;
+  private journal: JournalTail | undefined;
   private view!: View;
   private instances: readonly Instance[] = [];
   private names = new Set<string>();
@@ -54,17 +55,17 @@ class Follower {
   async catchUp(): Promise<boolean> {
     // Asked before reading, so that the last records of a run that ends now are not missed.
     let isLive = currentHolder(this.stateDir) !== undefined;
-    const isFirst = !this.feed?.state.outline;
-    if (isFirst) {
-      this.feed?.close();
-      this.feed = new Feed(this.stateDir);
-    }
-    if (!this.feed!.state.outline && isLive) return true;
+    const known = this.journal?.state.outline && this.journal;
+    const isFirst = !known;
+    if (isFirst) this.journal?.close();
+    const journal = known ?? new JournalTail(this.stateDir);
+    this.journal = journal;
+    if (!journal.state.outline && isLive) return true;
     const records: JournalRecord[] = [];
-    if (!isFirst) this.feed!.advance((record) => records.push(record));
+    if (!isFirst) journal.advance((record) => records.push(record));
     isLive &&= !records.some(({ t }) => t === 'finish');
     const isNews = isFirst || !isLive || records.some((record) => this.concernsUs(record));
-    if (isNews) await this.reselect(isLive);
+    if (isNews) await this.reselect(journal, isLive);
     if (isFirst) await this.openLogs();
     for (const record of records) {
       if (record.t === 'start' && this.names.has(instanceName(record))) this.started(record);
@@ -72,7 +73,7 @@ class Follower {
     }
     const isOver = !isLive || (isNews && this.haveAllEnded());
     for (const reader of this.growing) await this.drain(reader, isOver);
-    if (isOver) remarkOnSilence(this.view, this.instances, [...this.readers.values()]);
+    if (isOver) remarkOnSilence(this.instances, [...this.readers.values()]);
     else if (isFirst && this.growing.size === 0) remark('Waiting for an attempt to start.');
     return !isOver;
   }
@@ -84,9 +85,8 @@ class Follower {
     return record.t === 'end' && this.names.has(instanceName(record));
   }
 
-  private async reselect(isLive: boolean): Promise<void> {
-    this.view = viewOfState(this.feed!, isLive);
-    const { graph } = this.view.overview;
+  private async reselect(journal: JournalTail, isLive: boolean): Promise<void> {
+    this.view = viewOfState(journal, isLive);
     const isListing = isLive && kindsBeingListed(this.view.overview).length > 0;
     try {
       this.instances = await this.select(this.view);
@@ -95,7 +95,7 @@ class Follower {
       if (!(error instanceof UnlistedUnit && isListing)) throw error;
     }
     this.isWaitingForLists = isListing && this.instances.length === 0;
-    this.names = new Set(this.instances.map(({ unitTask, replica }) => graph.nameOf(unitTask, replica)));
+    this.names = new Set(this.instances.map(({ name }) => name));
     this.printer.hasHeadings ||= this.instances.length > 1;
   }
 
@@ -105,7 +105,7 @@ class Follower {
       if (!reader) continue;
       this.readers.set(reader.instance, reader);
       const isOpen =
-        this.feed!.state.open.has(reader.instance) || this.view.overview.demand.serving.has(instance.unitTask);
+        this.view.history.state.open.has(reader.instance) || this.view.overview.demand.serving.has(instance.unitTask);
       await this.drain(reader, !isOpen);
       if (isOpen) this.watch(reader);
     }
@@ -142,16 +142,11 @@ class Follower {
   private haveAllEnded(): boolean {
     const { overview } = this.view;
     const hasEnded = (instance: Instance): boolean => {
-      const state = overview.statesOf(instance.unitTask)[instance.replica];
+      const state = instanceStateOf(overview, instance);
       if (state === 'done') return !overview.demand.serving.has(instance.unitTask);
       const cause = state === 'failed' ? verdictOf(this.view, instance, 'endAt')?.failure?.cause : undefined;
       if (cause === undefined || BLAMELESS.has(cause)) return false;
-      return (
-        cause === 'launch' ||
-        cause === 'upload' ||
-        cause === 'probe' ||
-        lastStart(this.view, instance)?.lastTry === true
-      );
+      return ['launch', 'upload', 'probe'].includes(cause) || lastStart(this.view, instance)?.lastTry === true;
     };
     return !this.isWaitingForLists && this.instances.every(hasEnded);
   }

@@ -1,27 +1,21 @@
 import { once } from 'node:events';
 import { statIfPresent, unreadable } from '../common/files.ts';
-import { print, printJson, remark, wantsJson } from '../common/print.ts';
+import { type JsonOptions, print, printJson, remark, wantsJson } from '../common/print.ts';
 import { printable } from '../common/wording.ts';
 import { someOf } from '../common/words.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { StartRecord } from '../journal/records.ts';
+import type { Instance } from '../plan/graph.ts';
 import { chunksOf, LineSplitter } from '../probes/log-lines.ts';
-import { type Instance, lastStart, type View } from './view.ts';
+import { lastStart, type View } from './view.ts';
 
-export interface TailOptions {
+export interface TailOptions extends JsonOptions {
   readonly tail?: number;
-  readonly json?: boolean;
-  readonly query?: string;
 }
 
 /** Nothing for an instance that has not been started. */
 export function logOf(view: View, instance: Instance): string | undefined {
-  const { graph } = view.overview;
-  const successStartAt = graph
-    .stageOf(instance.unitTask)
-    .rows(instance.replica)
-    .successStartAt.get(graph.unitOf(instance.unitTask));
-  return (lastStart(view, instance) ?? view.history.recordAt<StartRecord>(successStartAt))?.log;
+  return (lastStart(view, instance) ?? view.history.recordAt<StartRecord>(instance.cell('successStartAt')))?.log;
 }
 
 /** Reads a log onward from where it last stopped. */
@@ -90,33 +84,28 @@ export class LogPrinter {
 
   async printWhole(view: View, instances: readonly Instance[]): Promise<void> {
     this.hasHeadings = instances.length > 1;
-    const { graph } = view.overview;
     const readers: LogReader[] = [];
     const logs: { instance: string; log: string | null; lines: string[] }[] = [];
     for (const instance of instances) {
       const reader = await this.open(view, instance);
       const batches: string[][] = [];
-      for await (const lines of reader?.read(true) ?? []) {
-        if (wantsJson(this.options)) batches.push(lines);
-        else await this.printLines(reader!, lines);
+      if (reader) {
+        readers.push(reader);
+        for await (const lines of reader.read(true)) {
+          if (wantsJson(this.options)) batches.push(lines);
+          else await this.printLines(reader, lines);
+        }
       }
-      if (reader) readers.push(reader);
-      logs.push({
-        instance: graph.nameOf(instance.unitTask, instance.replica),
-        log: reader?.path ?? null,
-        lines: batches.flat(),
-      });
+      logs.push({ instance: instance.name, log: reader?.path ?? null, lines: batches.flat() });
     }
     if (wantsJson(this.options)) await printJson({ logs }, this.options.query);
-    else remarkOnSilence(view, instances, readers);
+    else remarkOnSilence(instances, readers);
   }
 
   /** At the place to start printing from. */
   async open(view: View, instance: Instance): Promise<LogReader | undefined> {
     const path = logOf(view, instance);
-    const reader = path
-      ? new LogReader(view.overview.graph.nameOf(instance.unitTask, instance.replica), path)
-      : undefined;
+    const reader = path ? new LogReader(instance.name, path) : undefined;
     if (this.options.tail) await reader?.skipToTail(this.options.tail);
     return reader;
   }
@@ -132,23 +121,16 @@ export class LogPrinter {
 }
 
 /** Says why some of the instances have no log to show. */
-export function remarkOnSilence(
-  { overview: { graph } }: View,
-  instances: readonly Instance[],
-  readers: readonly LogReader[],
-): void {
+export function remarkOnSilence(instances: readonly Instance[], readers: readonly LogReader[]): void {
   const byName = new Map(readers.map((reader) => [reader.instance, reader]));
-  const groups = { 'Printed nothing': [], 'Adopted, so not run by spflow': [], 'Not started': [] } as Record<
-    string,
-    string[]
-  >;
-  for (const { unitTask, replica } of instances) {
-    const name = graph.nameOf(unitTask, replica);
+  const none = (): string[] => [];
+  const groups = { 'Printed nothing': none(), 'Adopted, so not run by spflow': none(), 'Not started': none() };
+  for (const instance of instances) {
+    const { name } = instance;
     const reader = byName.get(name);
-    const isAdopted = graph.stageOf(unitTask).rows(replica).has(graph.unitOf(unitTask), Flag.adopted);
-    if (!reader) groups[isAdopted ? 'Adopted, so not run by spflow' : 'Not started']!.push(name);
+    if (!reader) groups[instance.has(Flag.adopted) ? 'Adopted, so not run by spflow' : 'Not started'].push(name);
     else if (reader.hasPrinted) continue;
-    else if (instances.length > 1) groups['Printed nothing']!.push(name);
+    else if (instances.length > 1) groups['Printed nothing'].push(name);
     else remark(printable(`${name} printed nothing to ${reader.path} (an empty log is removed).`));
   }
   for (const [what, names] of Object.entries(groups)) if (names.length > 0) remark(`${what}: ${someOf(names)}.`);

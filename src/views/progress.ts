@@ -7,13 +7,14 @@ import { instanceName } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import { Overview } from '../plan/overview.ts';
 import type { RunEvent } from '../run/observer.ts';
-import { Companion } from './live/browser-process.ts';
+import { summariseFailure } from './failures.ts';
+import { BrowserProcess } from './live/browser-process.ts';
 import { plainLine } from './live/figures.ts';
 import type { InlineView } from './live/inline.ts';
-import { isForeseen } from './live/journal-tail.ts';
-import { gistOf, type Tally, tallyOf, waitsOf } from './live/tally.ts';
-import { canBrowse, isInBackground, isTerminal, Outlet } from './live/terminal.ts';
-import { Cadence, Throttle } from './live/timing.ts';
+import { isReadError } from './live/journal-tail.ts';
+import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
+import { canBrowse, isInBackground, isTerminal, TerminalWriter } from './live/terminal.ts';
+import { LineTimer, Throttle } from './live/timing.ts';
 
 export interface ProgressOptions {
   readonly prefixesLogs: boolean;
@@ -39,12 +40,12 @@ const SKIPPED = '... (lines are left out here, as the terminal took none for a w
 
 /** Shows a run as it goes: bars or the browser on a terminal, and otherwise a few plain lines a minute. */
 export class ProgressDisplay {
-  private readonly cadence = new Cadence();
+  private readonly lineTimer = new LineTimer();
   private readonly throttle = new Throttle(1 / 50);
-  private readonly outlet = new Outlet();
+  private readonly writer = new TerminalWriter();
   private inline: InlineView | undefined;
   /** While it has the terminal, what is to be said is held back. */
-  private browsing: { readonly companion: Companion; readonly held: string[] } | undefined;
+  private browsing: { readonly browser: BrowserProcess; readonly held: string[] } | undefined;
   private timer: NodeJS.Timeout | undefined;
   private tally: Tally | undefined;
   private hasNews = false;
@@ -61,17 +62,17 @@ export class ProgressDisplay {
     const { listsEvents, echoesOutput, quiet, tui } = this.options;
     // Output that reaches the terminal through a pipe, as with tee, would land among the bars.
     if (isTerminal(process.stderr) && !quiet && (!echoesOutput || process.stdout.isTTY))
-      this.inline = new (await import('./live/inline.ts')).InlineView(this.outlet);
+      this.inline = new (await import('./live/inline.ts')).InlineView(this.writer);
     if (tui && canBrowse(process.stderr) && !isInBackground()) this.browse(run.history.stateDir, tui.refresh);
     if (this.inline || !(quiet || listsEvents))
-      this.timer = setInterval(() => this.tick(run).catch(this.excuse), this.inline ? 200 : 1000).unref();
+      this.timer = setInterval(() => this.tick(run).catch(this.warnOnce), this.inline ? 200 : 1000).unref();
   }
 
   show(event: RunEvent): void {
     const { listsEvents, echoesOutput } = this.options;
     this.hasNews ||= event.type !== 'output' && event.type !== 'trace';
     if (event.type === 'notice') {
-      this.browsing?.companion.tell({ notice: event.message });
+      this.browsing?.browser.tell({ notice: event.message });
       this.say(event.message);
     } else if (event.type === 'output' && echoesOutput) this.echo(event.name, event.lines);
     else if (event.type === 'ended') this.ended(event);
@@ -84,22 +85,22 @@ export class ProgressDisplay {
     clearInterval(this.timer);
     this.timer = undefined;
     await this.telling;
-    this.browsing?.companion.close();
-    await this.browsing?.companion.closed;
+    this.browsing?.browser.close();
+    await this.browsing?.browser.closed;
     this.inline?.clear();
-    await this.outlet.drain();
+    await this.writer.drain();
   }
 
   private browse(stateDir: string, refresh: number | undefined): void {
-    const companion = new Companion(stateDir, refresh);
+    const browser = new BrowserProcess(stateDir, refresh);
     const held: string[] = [];
-    this.browsing = { companion, held };
-    void companion.closed.then((signal) => {
+    this.browsing = { browser, held };
+    void browser.closed.then((signal) => {
       this.browsing = undefined;
       this.write(process.stderr, held);
       // To the whole job, as the terminal would have sent it.
       if (signal) process.kill(0, signal);
-      else if (this.timer && companion.wasLeft)
+      else if (this.timer && browser.wasLeft)
         this.say('The run goes on; Ctrl-C stops it. To browse it again: spflow status --watch');
     });
   }
@@ -117,7 +118,7 @@ export class ProgressDisplay {
       if (listsEvents) tell(shortened(oneLine(failure.message), 300));
       // The bars list the failures that stand, and not those that a retry may mend.
       else if (!(this.inline && start?.lastTry) && ++this.failures <= MOST_FAILURES_LISTED)
-        this.telling = this.telling.then(() => gistOf(record, start, prefixesLogs)).then(tell);
+        this.telling = this.telling.then(() => summariseFailure(record, start, prefixesLogs)).then(tell);
     }
   }
 
@@ -145,23 +146,23 @@ export class ProgressDisplay {
   }
 
   private write(stream: typeof process.stdout | typeof process.stderr, lines: readonly string[]): void {
-    const { outlet, isSkipping } = this;
-    this.isSkipping = outlet.isFull;
-    if (isSkipping && outlet.isFull) return;
+    const { writer, isSkipping } = this;
+    this.isSkipping = writer.isFull;
+    if (isSkipping && writer.isFull) return;
     this.inline?.clear();
-    outlet.write(stream, (outlet.isFull ? [SKIPPED] : lines).map((line) => `${line}\n`).join(''));
+    writer.write(stream, (writer.isFull ? [SKIPPED] : lines).map((line) => `${line}\n`).join(''));
   }
 
   /** No fault of the view may end the run. Reading a record may flush the journal; if that fails, the driver meets it too. */
-  private readonly excuse = (error: unknown): void => {
-    if (isForeseen(error) || this.hasWarned) return;
+  private readonly warnOnce = (error: unknown): void => {
+    if (isReadError(error) || this.hasWarned) return;
     this.hasWarned = true;
     this.say(`warning: the progress cannot be shown: ${messageOf(error)}`);
   };
 
   private async tick(run: Progressing): Promise<void> {
-    const { inline, cadence } = this;
-    if (this.browsing || !(inline || cadence.mayBeDue(Date.now()))) return;
+    const { inline, lineTimer } = this;
+    if (this.browsing || !(inline || lineTimer.mayBeDue(Date.now()))) return;
     // No event tells of a batch job that leaves the queue.
     const isStale = this.hasNews || this.tally?.waits.join() !== waitsOf(run.history.state).join();
     if (isStale && this.throttle.isDue) this.tally = await this.count(run);
@@ -177,12 +178,12 @@ export class ProgressDisplay {
   }
 
   private draw({ store }: Progressing): void {
-    const { inline, cadence } = this;
+    const { inline, lineTimer } = this;
     const tally = this.tally && { ...this.tally, temporaryBytes: store.bytes };
     const now = Date.now();
     if (!tally) return;
     if (inline) inline.paint(this.options.listsEvents ? { ...tally, failures: [] } : tally, now);
-    else if (cadence.mayBeDue(now) && cadence.takes(tally, now))
-      this.say(printable(plainLine(tally, now, cadence.takesFailure(tally) && this.failures > MOST_FAILURES_LISTED)));
+    else if (lineTimer.mayBeDue(now) && lineTimer.takes(tally, now))
+      this.say(printable(plainLine(tally, now, lineTimer.takesFailure(tally) && this.failures > MOST_FAILURES_LISTED)));
   }
 }

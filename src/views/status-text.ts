@@ -1,10 +1,10 @@
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
-import { longTable } from '../common/table.ts';
+import { longTable, sparseTable } from '../common/table.ts';
 import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { recordedSettings } from '../recipe/settings.ts';
-import { countsTable, progressOf, totalOf } from './counts.ts';
+import { COUNTED, type CountsByTask, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
 
@@ -113,4 +113,14 @@ function runningTable(running: readonly RunningAttempt[], most: number): string[
     ...longTable(['running', 'for', 'attempt', 'on'], rows),
     ...(left > 0 ? [`... and ${grouped(left)} more (--all shows them)`] : []),
   ];
+}
+
+/** Zeros are left blank and columns of zeros left out, so that the eye falls on what is there. */
+export function countsTable(counts: CountsByTask): string[] {
+  const isKept = (column: string): boolean => column === 'total' || column === 'done';
+  const rows = Object.entries(counts).map(([task, row]) => [
+    task,
+    ...COUNTED.map((column) => row[column] || (isKept(column) ? 0 : '')),
+  ]);
+  return sparseTable(['task', ...COUNTED], rows);
 }

@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
 import { sum } from '../common/collections.ts';
+import { isoTime } from '../common/wording.ts';
 import type { Holder } from '../journal/lease.ts';
 import { Flag } from '../journal/ledger.ts';
 import { BLAMELESS, instanceName, type StartRecord } from '../journal/records.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
-import { runnerOf } from '../runner/runner.ts';
 import type { JobStatus, Submissions } from '../run/submissions.ts';
+import { runnerOf } from '../runner/runner.ts';
 import { Store } from '../schedule/store.ts';
 import { type CountsByTask, totalOf } from './counts.ts';
 import { failedInstances } from './failures.ts';
 import { type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiverRowsOf } from './waivers.ts';
-import { isoTime } from '../common/wording.ts';
 
 export interface Status extends Submissions {
   readonly workflow: string;
@@ -70,7 +70,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
   const { graph } = overview;
   const { run, open } = history.state;
   const { allocations, shepherds } = submissions;
-  const byRunner = new Map([...history.state.allocations.values()].map(({ runner }, at) => [runner, allocations[at]!]));
+  const byRunner = new Map([...history.state.allocations.values()].map(({ runner }, at) => [runner, allocations[at]]));
   const aside = [...history.state.aside].filter(([path]) => existsSync(path));
   const counts = overview.counts();
   const total = totalOf(counts);
@@ -78,7 +78,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
     workflow: graph.outline.name,
     campaign: graph.outline.campaign,
     state_dir: history.stateDir,
-    state: stateOf(total, !!run, !!driver, submissions),
+    state: runStateOf(total, !!run, !!driver, submissions),
     counts,
     driver: driver ? { host: driver.host, pid: driver.pid, since: isoTime(driver.since) } : null,
     last_run: run
@@ -96,8 +96,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
       ...(driver ? [] : [...open.keys()].map((instance) => ({ instance, cause: 'open' }))),
       ...stopped(view),
     ],
-    failed:
-      total.failed > 0 ? failedInstances(overview).map(({ unitTask, replica }) => graph.nameOf(unitTask, replica)) : [],
+    failed: total.failed > 0 ? failedInstances(overview).map(({ name }) => name) : [],
     waivers: waiverRowsOf(view),
     temporary: temporaryOf(overview, total.failed > 0),
     units: unitCounts(graph),
@@ -106,7 +105,7 @@ export function statusOf(view: View, driver: Holder | undefined, submissions: Su
   };
 }
 
-export function stateOf(
+export function runStateOf(
   { total, done, failed }: Counts,
   hasRun: boolean,
   hasDriver: boolean,
@@ -130,17 +129,13 @@ function stopped(view: View): { instance: string; cause: string }[] {
   const found: { instance: string; cause: string }[] = [];
   for (const stage of graph.declared) {
     for (const unitTask of graph.unitTasksOf(stage)) {
-      const unit = graph.unitOf(unitTask);
-      for (
-        let replica = 0;
-        demand.isOutstanding(unitTask) && replica < demand.identities.widthOf(unitTask);
-        replica++
-      ) {
-        const rows = stage.rows(replica);
-        const hasEnded = rows.endAt.get(unit) > Math.max(rows.startAt.get(unit), rows.successAt.get(unit));
-        if (!hasEnded || rows.has(unit, Flag.failed)) continue;
-        const cause = verdictOf(view, { unitTask, replica }, 'endAt')?.failure?.cause;
-        if (cause && BLAMELESS.has(cause)) found.push({ instance: graph.nameOf(unitTask, replica), cause });
+      if (!demand.isOutstanding(unitTask)) continue;
+      for (let replica = 0; replica < demand.identities.widthOf(unitTask); replica++) {
+        const instance = graph.instance(unitTask, replica);
+        const hasEnded = instance.cell('endAt') > Math.max(instance.cell('startAt'), instance.cell('successAt'));
+        if (!hasEnded || instance.has(Flag.failed)) continue;
+        const cause = verdictOf(view, instance, 'endAt')?.failure?.cause;
+        if (cause && BLAMELESS.has(cause)) found.push({ instance: instance.name, cause });
       }
     }
   }
@@ -163,10 +158,9 @@ function temporaryOf(overview: Overview, anyFailed: boolean): Status['temporary'
 }
 
 function unitCounts(graph: Graph): UnitCount[] {
-  return graph.kinds.slice(1).map((kind) => ({
-    kind: kind.name,
-    listed: graph.active(kind).length,
-    of: kind.parent!.name || null,
-    lists_to_come: graph.active(kind.parent!).filter((parent) => !graph.hasList(kind, parent)).length,
-  }));
+  return graph.kinds.flatMap((kind) => {
+    if (!kind.parent) return [];
+    const toCome = graph.active(kind.parent).filter((parent) => !graph.hasList(kind, parent)).length;
+    return { kind: kind.name, listed: graph.active(kind).length, of: kind.parent.name || null, lists_to_come: toCome };
+  });
 }

@@ -2,22 +2,18 @@ import { getOrCreate, range } from '../common/collections.ts';
 import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
-import type { CheckedRecord, EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import type { CheckedRecord, EndRecord, StartRecord } from '../journal/records.ts';
 import { Demand } from '../plan/demand.ts';
-import { Graph, type UnitTask } from '../plan/graph.ts';
+import { Graph, type Instance, type InstanceId, type UnitTask } from '../plan/graph.ts';
 import { Identities } from '../plan/identities.ts';
-import { Overview } from '../plan/overview.ts';
+import { type InstanceState, Overview } from '../plan/overview.ts';
 import type { Recipe } from '../recipe/types.ts';
+import type { ShownState } from './counts.ts';
 
 /** A campaign or run at one moment. */
 export interface View {
   readonly history: History;
   readonly overview: Overview;
-}
-
-export interface Instance {
-  readonly unitTask: UnitTask;
-  readonly replica: number;
 }
 
 /** How an instance is named in JSON. */
@@ -47,10 +43,9 @@ function assumeHostedProducts(identities: Identities): void {
   identities.workAll();
   for (const stage of graph.stages.filter(({ products }) => products.some(({ life }) => life === 'local'))) {
     for (const unitTask of graph.unitTasksOf(stage)) {
-      const unit = graph.unitOf(unitTask);
       for (const replica of range(identities.widthOf(unitTask))) {
-        const rows = stage.rows(replica);
-        if (rows.successAt.get(unit) > since && !rows.has(unit, Flag.cleared))
+        const instance = graph.instance(unitTask, replica);
+        if (instance.cell('successAt') > since && !instance.has(Flag.cleared))
           identities.arriveOnHost(unitTask, replica);
       }
     }
@@ -60,45 +55,12 @@ function assumeHostedProducts(identities: Identities): void {
 /** A service's success is recorded when it becomes ready, and counts for that run alone. */
 function readyServices(graph: Graph): UnitTask[] {
   const since = graph.state.run?.offset ?? 0;
-  const isReady = (unitTask: UnitTask): boolean => {
-    const stage = graph.stageOf(unitTask);
-    const unit = graph.unitOf(unitTask);
-    return range(stage.replicas?.suffixes.length ?? 1)
-      .map(stage.rows)
-      .every((rows) => rows.successAt.get(unit) > since && !rows.has(unit, Flag.failed));
-  };
-  return graph.stages.flatMap((stage) => (stage.service ? graph.unitTasksOf(stage).filter(isReady) : []));
-}
-
-export function named(graph: Graph, { unitTask, replica }: Instance): Named {
-  const { task, kind, unit }: InstanceKey = graph.keyOf(unitTask);
-  return { instance: graph.nameOf(unitTask, replica), task, kind, unit };
-}
-
-/** The start of the instance's latest attempt. One that was adopted or could not be launched has none. */
-export function lastStart(
-  { history, overview: { graph } }: View,
-  { unitTask, replica }: Instance,
-): StartRecord | undefined {
-  const { rows, service } = graph.stageOf(unitTask);
-  const unit = graph.unitOf(unitTask);
-  // A service that dies after it was ready has a second verdict for the same start.
-  return history.recordAt(rows(replica).startAt.get(unit) || (service ? rows(replica).successStartAt.get(unit) : 0));
-}
-
-/** The verdict of its last success, or with `endAt` that of the last attempt to have ended. */
-export function verdictOf(
-  { history, overview: { graph } }: View,
-  { unitTask, replica }: Instance,
-  column: 'successAt' | 'endAt',
-): EndRecord | undefined {
-  const stage = graph.stageOf(unitTask);
-  const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
-  const verdict = history.recordAt<EndRecord>(rows[column].get(unit));
-  if (!verdict || verdict.failure) return verdict;
-  // A success is judged by today's checks.
-  const checked = history.recordAt<CheckedRecord>(rows.checkedAt.get(unit)) ?? verdict;
-  return { ...verdict, checks: stage.requires && checked.checks };
+  const isReady = (instance: Instance): boolean => instance.cell('successAt') > since && !instance.has(Flag.failed);
+  return graph.stages.flatMap((stage) => {
+    const replicas = range(stage.replicas?.suffixes.length ?? 1);
+    const unitTasks = stage.service ? graph.unitTasksOf(stage) : [];
+    return unitTasks.filter((unitTask) => replicas.every((replica) => isReady(graph.instance(unitTask, replica))));
+  });
 }
 
 /** What a run would find now, with the recipe's files, inputs and products as they are. Nothing is written. */
@@ -122,6 +84,46 @@ export async function select({ overview }: View, selectors: readonly string[]): 
     }
   }
   return [...chosen]
-    .sort(([a], [b]) => graph.stageOf(a).depth - graph.stageOf(b).depth)
-    .flatMap(([unitTask, replicas]) => [...replicas].map((replica) => ({ unitTask, replica })));
+    .flatMap(([unitTask, replicas]) => [...replicas].map((replica) => graph.instance(unitTask, replica)))
+    .sort((a, b) => a.stage.depth - b.stage.depth);
+}
+
+export function named({ name, key: { task, kind, unit } }: Instance): Named {
+  return { instance: name, task, kind, unit };
+}
+
+export function instancesIn(overview: Overview, state: InstanceState, unitTasks: readonly UnitTask[]): Instance[] {
+  return unitTasks.flatMap((unitTask) =>
+    overview
+      .statesOf(unitTask)
+      .flatMap((own, replica) => (own === state ? overview.graph.instance(unitTask, replica) : [])),
+  );
+}
+
+export function instanceStateOf(overview: Overview, { unitTask, replica }: InstanceId): InstanceState {
+  return overview.statesOf(unitTask)[replica]!;
+}
+
+/** Sets a success with a warning apart from the others. */
+export function shownStateOf(
+  overview: Overview,
+  instance: InstanceId,
+  state = instanceStateOf(overview, instance),
+): ShownState {
+  return state === 'done' && overview.isWarned(instance.unitTask, instance.replica) ? 'warned' : state;
+}
+
+/** The start of the instance's latest attempt. One that was adopted or could not be launched has none. */
+export function lastStart({ history }: View, instance: Instance): StartRecord | undefined {
+  // A service that dies after it was ready has a second verdict for the same start.
+  return history.recordAt(instance.cell('startAt') || (instance.stage.service ? instance.cell('successStartAt') : 0));
+}
+
+/** The verdict of its last success, or with `endAt` that of the last attempt to have ended. */
+export function verdictOf({ history }: View, instance: Instance, column: 'successAt' | 'endAt'): EndRecord | undefined {
+  const verdict = history.recordAt<EndRecord>(instance.cell(column));
+  if (!verdict || verdict.failure) return verdict;
+  // A success is judged by today's checks.
+  const checked = history.recordAt<CheckedRecord>(instance.cell('checkedAt')) ?? verdict;
+  return { ...verdict, checks: instance.stage.requires && checked.checks };
 }

@@ -1,9 +1,10 @@
 import { range } from '../common/collections.ts';
 import { commandLine } from '../common/shell.ts';
+import { isoTime, oneLine } from '../common/wording.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
-import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
-import { isoTime, oneLine } from '../common/wording.ts';
+import type { Instance } from '../plan/graph.ts';
+import { type Named, named, type View, verdictOf } from './view.ts';
 
 const MOST_LINES = 5;
 
@@ -16,19 +17,15 @@ export interface WaiverRow extends Named {
 
 /** The instance's waiver, while it is in force and its last verdict has need of it. */
 export function waiverRowOf(view: View, instance: Instance): WaiverRow | undefined {
-  const { graph, demand } = view.overview;
-  const { unitTask, replica } = instance;
-  const waiver = demand.identities.waiverOf(unitTask, replica);
+  const { identities } = view.overview.demand;
+  const { unitTask, replica, stage } = instance;
+  const waiver = identities.waiverOf(unitTask, replica);
   if (!waiver) return undefined;
-  const verdict = verdictOf(
-    view,
-    instance,
-    demand.identities.isInstanceCurrent(unitTask, replica) ? 'successAt' : 'endAt',
-  );
-  const faults = faultsOf({ ...verdict, ...underFloors(verdict ?? {}, graph.stageOf(unitTask).floors) });
+  const verdict = verdictOf(view, instance, identities.isInstanceCurrent(unitTask, replica) ? 'successAt' : 'endAt');
+  const faults = faultsOf({ ...verdict, ...underFloors(verdict ?? {}, stage.floors) });
   if (faults.length === 0 && !verdict?.failure) return undefined;
   const [reason, shortfall] = [oneLine(waiver.reason), oneLine(faults.join('; '))];
-  return { ...named(graph, instance), at: isoTime(waiver.at), reason, shortfall };
+  return { ...named(instance), at: isoTime(waiver.at), reason, shortfall };
 }
 
 export function waiverRowsOf(view: View): WaiverRow[] {
@@ -38,7 +35,9 @@ export function waiverRowsOf(view: View): WaiverRow[] {
       .filter((unit) => graph.isActive(stage.of, unit))
       .map((unit) => graph.unitTask(stage, unit))
       .flatMap((unitTask) =>
-        range(demand.identities.widthOf(unitTask)).flatMap((replica) => waiverRowOf(view, { unitTask, replica }) ?? []),
+        range(demand.identities.widthOf(unitTask)).flatMap(
+          (replica) => waiverRowOf(view, graph.instance(unitTask, replica)) ?? [],
+        ),
       ),
   );
 }
@@ -56,9 +55,7 @@ export function waiverLines(rows: readonly WaiverRow[], all = false): string[] {
 
 /** The command that would let this failure stand, if there is one. */
 export function waiveCommandFor(view: View, instance: Instance, failed: EndRecord | undefined): string | undefined {
-  const { graph, demand } = view.overview;
-  const { unitTask, replica } = instance;
-  if (!failed || !isWaivable(failed) || faultsOf(failed, demand.identities.waiverOf(unitTask, replica)).length === 0)
-    return undefined;
-  return commandLine(['spflow', 'waive', graph.nameOf(unitTask, replica), '--reason', 'TEXT']);
+  const waiver = view.overview.demand.identities.waiverOf(instance.unitTask, instance.replica);
+  if (!failed || !isWaivable(failed) || faultsOf(failed, waiver).length === 0) return undefined;
+  return commandLine(['spflow', 'waive', instance.name, '--reason', 'TEXT']);
 }

@@ -3,7 +3,8 @@ import { longTable } from '../common/table.ts';
 import { indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
-import { describeBlocked, describeLine, describeReasons, describeShortfalls } from './failures.ts';
+import { describeBlocked } from './blocked.ts';
+import { describeLine, describeReasons, describeShortfalls } from './failures.ts';
 import type { AttemptSummary, Explanation, ProductStatus } from './why.ts';
 
 const FEW = 5;
@@ -102,8 +103,8 @@ function valueLines(changes: readonly Change[]): string[] {
       return lines.filter((line) => !shared.has(line));
     };
     const differing = [only(was, now), only(now, was)];
-    const [removed, added] = differing.flat().length > 0 ? differing : [was, now];
-    return [`${change.what}:`, ...removed!.map((line) => `  - ${line}`), ...added!.map((line) => `  + ${line}`)];
+    const [removed = [], added = []] = differing.flat().length > 0 ? differing : [was, now];
+    return [`${change.what}:`, ...removed.map((line) => `  - ${line}`), ...added.map((line) => `  + ${line}`)];
   });
 }
 
@@ -120,13 +121,13 @@ function describeProduct(
 ): string {
   const notes = [...(life === 'plain' ? [] : [life]), ...(bytes === undefined ? [] : [formatSize(bytes)])];
   const free = life === 'temporary' ? 'no reader holds it, so a run may reclaim it' : 'kept';
-  const standing = {
+  const where = {
     in_place: holders.length > 0 ? `held by ${withStates(holders, most)}` : free,
     reclaimed: `reclaimed ${at && localTime(at)} (${detail})`,
     lost: detail ?? 'gone or incomplete',
     unfinished: 'not finished',
   }[state];
-  return `${name}${notes.length > 0 ? ` (${notes.join(', ')})` : ''}: ${standing}`;
+  return `${name}${notes.length > 0 ? ` (${notes.join(', ')})` : ''}: ${where}`;
 }
 
 function attemptLines(attempts: readonly AttemptSummary[], most: number): string[] {

@@ -1,13 +1,14 @@
 import { isoTime, oneLine } from '../common/wording.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
-import type { UnitTask } from '../plan/graph.ts';
+import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { InstanceState, Overview } from '../plan/overview.ts';
 import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
 import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
-import { type Blocked, blockedBy, type Failure, failureOf, lastLines } from './failures.ts';
-import { GRAVITY } from './report/report.ts';
-import { type Instance, type Named, named, type View, verdictOf } from './view.ts';
+import { type Blocked, blockedBy } from './blocked.ts';
+import { SEVERITY } from './counts.ts';
+import { type Failure, failureOf, lastLines } from './failures.ts';
+import { instanceStateOf, instancesIn, type Named, named, shownStateOf, type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
 
 export interface Explanation extends Named {
@@ -64,23 +65,20 @@ const RECLAIMS = {
   recut: 'its split was cut again',
 } as const;
 
-/** Of too many, those in the gravest states, in their order. */
-export function mostTelling({ overview }: View, instances: readonly Instance[], most: number): Instance[] {
-  const gravity = ({ unitTask, replica }: Instance): number => {
-    const state = overview.statesOf(unitTask)[replica]!;
-    return GRAVITY[state === 'done' && overview.isWarned(unitTask, replica) ? 'warned' : state];
-  };
-  const ranked = instances.map((instance, at) => ({ instance, at, gravity: gravity(instance) }));
-  const kept = ranked.sort((a, b) => b.gravity - a.gravity).slice(0, most);
+/** Of too many, those in the worst states, in their order. */
+export function worstInstances({ overview }: View, instances: readonly Instance[], most: number): Instance[] {
+  const ranked = instances.map((instance, at) => ({
+    instance,
+    at,
+    severity: SEVERITY[shownStateOf(overview, instance)],
+  }));
+  const kept = ranked.sort((a, b) => b.severity - a.severity).slice(0, most);
   return kept.sort((a, b) => a.at - b.at).map(({ instance }) => instance);
 }
 
 export async function explain(view: View, instances: readonly Instance[]): Promise<Explanation[]> {
-  const pasts = pastOf(
-    view.history,
-    view.overview.graph,
-    instances.map(({ unitTask }) => unitTask),
-  );
+  const unitTasks = instances.map(({ unitTask }) => unitTask);
+  const pasts = pastOf(view.history, view.overview.graph, unitTasks);
   const explanations: Explanation[] = [];
   for (const instance of instances) explanations.push(await explainOne(view, instance, pasts.get(instance.unitTask)!));
   return explanations;
@@ -90,7 +88,7 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
   const { overview, history } = view;
   const { graph, demand } = overview;
   const { unitTask, replica } = instance;
-  const name = named(graph, instance);
+  const name = named(instance);
   const state = stateOf(overview, instance);
   const attempts = past.attempts.get(name.instance) ?? [];
   const isWaiting = state === 'pending' || state === 'blocked';
@@ -99,7 +97,6 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     state === 'running' || isWaiting ? undefined : verdictOf(view, instance, isFailed ? 'endAt' : 'successAt');
   const origin =
     isWaiting && !demand.identities.isCurrent(unitTask) ? originOf({ demand, history }, unitTask, replica) : undefined;
-  const isAdopted = graph.stageOf(unitTask).rows(replica).has(graph.unitOf(unitTask), Flag.adopted);
   // After an edit that was undone, the success that stands is not the last attempt.
   const explained =
     state === 'done' ? attempts.slice(0, attempts.findLastIndex(({ end }) => end && !end.failure) + 1) : attempts;
@@ -110,7 +107,7 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     will_run: isWaiting ? reasonFor({ demand, history }, unitTask, replica) : undefined,
     origin: origin && { instance: graph.nameOf(origin.unitTask), changes: origin.changes },
     ran:
-      !isWaiting && explained.length > 0 && !verdict?.adopted ? whyItRan(view, unitTask, past, explained) : undefined,
+      !isWaiting && explained.length > 0 && !verdict?.adopted ? whyItRan(view, instance, past, explained) : undefined,
     waits_for: state === 'pending' ? waitsOf(overview, instance) : [],
     blocked_by: state === 'blocked' ? blockersOf(view, unitTask) : [],
     failure: isFailed
@@ -123,40 +120,41 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     results: verdict?.results && { ...verdict.results, ...verdict.resultTexts },
     waiver: waiverRowOf(view, instance),
     waive_with: isFailed ? waiveCommandFor(view, instance, verdict) : undefined,
-    adopted: isAdopted && verdict?.adopted ? isoTime(verdict.at) : undefined,
+    adopted: instance.has(Flag.adopted) && verdict?.adopted ? isoTime(verdict.at) : undefined,
     accepted: state === 'done' ? acceptanceOf(overview, unitTask, past, verdict?.at) : undefined,
     products: productsOf(view, instance),
     attempts: attempts.map(summaryOf),
   };
 }
 
-function stateOf(overview: Overview, { unitTask, replica }: Instance): Explanation['state'] {
+function stateOf(overview: Overview, instance: Instance): Explanation['state'] {
+  const { unitTask, replica, stage, unit } = instance;
   const { graph, demand } = overview;
   const isCurrent = demand.identities.isInstanceCurrent(unitTask, replica);
-  if (!isCurrent && !graph.isActive(graph.stageOf(unitTask).of, graph.unitOf(unitTask))) return 'unlisted';
-  const state = overview.statesOf(unitTask)[replica]!;
+  if (!isCurrent && !graph.isActive(stage.of, unit)) return 'unlisted';
+  const state = instanceStateOf(overview, instance);
   if (state !== 'done') return state;
   // The finished chunks of a split that is to be cut again will not be kept.
   if (demand.isOutstanding(unitTask) && demand.needsCut(unitTask) && !demand.isOnlyDoubted(unitTask)) return 'pending';
   return isCurrent ? 'done' : 'not_needed';
 }
 
-/** The gravest state of its replicas. */
-function standingOf(overview: Overview, unitTask: UnitTask): { instance: string; state: InstanceState } {
-  const state = overview.statesOf(unitTask).reduce((a, b) => (GRAVITY[b] > GRAVITY[a] ? b : a));
+/** The worst state of its replicas. */
+function worstStateOf(overview: Overview, unitTask: UnitTask): { instance: string; state: InstanceState } {
+  const state = overview.statesOf(unitTask).reduce((a, b) => (SEVERITY[b] > SEVERITY[a] ? b : a));
   return { instance: overview.graph.nameOf(unitTask), state };
 }
 
-function waitsOf(overview: Overview, { unitTask, replica }: Instance): Explanation['waits_for'] {
+function waitsOf(overview: Overview, { unitTask, replica, stage }: Instance): Explanation['waits_for'] {
   const { graph } = overview;
   const waits: { instance: string; state: InstanceState }[] = [];
   graph.forEachDependency(unitTask, (dependency) => {
-    const standing = standingOf(overview, dependency);
-    if (standing.state === 'pending' || standing.state === 'running') waits.push(standing);
+    const worst = worstStateOf(overview, dependency);
+    if (worst.state === 'pending' || worst.state === 'running') waits.push(worst);
   });
-  const before = graph.stageOf(unitTask).replicas?.sequential ? overview.statesOf(unitTask)[replica - 1] : undefined;
+  const before = stage.replicas?.sequential ? overview.statesOf(unitTask)[replica - 1] : undefined;
   if (before && before !== 'done') waits.push({ instance: graph.nameOf(unitTask, replica - 1), state: before });
-  return waits.sort((a, b) => GRAVITY[b.state] - GRAVITY[a.state]);
+  return waits.sort((a, b) => SEVERITY[b.state] - SEVERITY[a.state]);
 }
 
 /** Every failed instance upstream, since all of them must be mended. */
@@ -168,18 +166,10 @@ function blockersOf(view: View, blocked: UnitTask): Explanation['blocked_by'] {
       if (!from.allowFailed && overview.causeOf(dependency) !== undefined) upstream.add(dependency);
     });
   }
-  return [...upstream].flatMap((unitTask) =>
-    overview
-      .statesOf(unitTask)
-      .flatMap((state, replica) =>
-        state === 'failed'
-          ? [{ instance: overview.graph.nameOf(unitTask, replica), ...failureOf(view, { unitTask, replica }) }]
-          : [],
-      ),
-  );
+  return instancesIn(overview, 'failed', [...upstream]).map((one) => ({ instance: one.name, ...failureOf(view, one) }));
 }
 
-/** When the edit was accepted by which the node counts as current. An adoption writes an alias too, at its own time. */
+/** When the edit was accepted by which the unit task counts as current. An adoption writes an alias too, at its own time. */
 function acceptanceOf(
   { demand: { identities } }: Overview,
   unitTask: UnitTask,
@@ -192,15 +182,12 @@ function acceptanceOf(
   return isInUse && alias.at > succeededAt && !identities.isTiedByLineage(unitTask) ? isoTime(alias.at) : undefined;
 }
 
-function productsOf({ overview, history }: View, { unitTask, replica }: Instance): ProductStatus[] {
+function productsOf({ overview, history }: View, instance: Instance): ProductStatus[] {
   const { graph, demand } = overview;
-  const stage = graph.stageOf(unitTask);
-  const rows = stage.rows(replica);
-  const unit = graph.unitOf(unitTask);
-  if (!rows.has(unit, Flag.known)) return [];
+  const { unitTask, replica, stage, unit, rows } = instance;
+  if (!instance.has(Flag.known)) return [];
   return stage.products.map(({ name, life }, product) => {
-    const measured = rows.bytes(name).get(unit) - 1;
-    const known = { name, life, bytes: measured < 0 ? undefined : measured, held_by: [] };
+    const known = { name, life, bytes: instance.bytes(name), held_by: [] };
     const goneAt = rows.gone(name).get(unit);
     const record = history.recordAt<JournalRecord>(goneAt);
     if (record?.t === 'reclaim')
@@ -211,21 +198,21 @@ function productsOf({ overview, history }: View, { unitTask, replica }: Instance
       !demand.identities.isCurrent(unitTask) &&
       stage.ledger.generations.get(unit)?.cause === 'final_gone';
     if (goneAt !== 0 || isFinalGone) return { ...known, state: 'lost' };
-    if (rows.successAt.get(unit) === 0 || !demand.identities.isInPlace(unitTask, replica, product))
+    if (instance.cell('successAt') === 0 || !demand.identities.isInPlace(unitTask, replica, product))
       return { ...known, state: 'unfinished' };
     const holders: UnitTask[] = [];
     graph.findDependent(unitTask, (reader, { reads }) => {
       if (life === 'temporary' && reads.includes(product) && demand.isOutstanding(reader)) holders.push(reader);
       return false;
     });
-    return { ...known, state: 'in_place', held_by: holders.reverse().map((reader) => standingOf(overview, reader)) };
+    return { ...known, state: 'in_place', held_by: holders.reverse().map((reader) => worstStateOf(overview, reader)) };
   });
 }
 
-function summaryOf({ start, end }: PastAttempt): AttemptSummary {
+function summaryOf({ at, start, end }: PastAttempt): AttemptSummary {
   const success = end?.adopted ? 'adopted' : start?.takesOver ? 'waived' : start?.restore ? 'restored' : 'succeeded';
   return {
-    started: isoTime((start ?? end!).at),
+    started: isoTime(at),
     outcome: end ? (end.failure?.cause ?? success) : 'open',
     message: end?.failure && oneLine(end.failure.message),
     exit_code: end?.exitCode,

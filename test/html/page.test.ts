@@ -47,7 +47,11 @@ test('a campaign with failures', requires('chromium'), async (t) => {
     await shows(page, '.focus', 'of sow');
     assert.deepEqual(await listed(), ['sow[b]']);
     await page.getByRole('button', { name: 'ERROR: hit bedrock' }).click();
-    await shows(page, '.failure[open]', /soil\[s2\].*3 instances; plot c, d; harvest.*augering\nERROR: hit bedrock/s);
+    await shows(
+      page,
+      '.failure[open]',
+      /soil\[s2\].*3 instances, and with them plot c, d; task harvest.*augering\nERROR: hit bedrock/s,
+    );
     await page.locator('.focus').click();
     await shows(page, '#failures output', '2 of 2');
   });

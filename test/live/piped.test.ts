@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Cadence } from '../../src/views/live/timing.ts';
+import { LineTimer } from '../../src/views/live/timing.ts';
 import { items, numbers } from '../campaign/support.ts';
 import { survey, gate as surveyGate } from '../reading/support.ts';
 import { until } from '../support/workspace.ts';
@@ -105,9 +105,9 @@ describe('in a pipe', { concurrency: 3 }, () => {
 
   test('lines come three a minute while there is news, and ever more seldom without', () => {
     const linesInAnHour = (tallyAt) => {
-      const [cadence, began] = [new Cadence(), Date.now()];
+      const [lineTimer, began] = [new LineTimer(), Date.now()];
       const isDue = (second, now = began + second * 1000) =>
-        cadence.mayBeDue(now) && cadence.takes(tallyAt(second), now);
+        lineTimer.mayBeDue(now) && lineTimer.takes(tallyAt(second), now);
       return numbers(3600).filter((second) => isDue(second));
     };
     assert.deepEqual(linesInAnHour((second) => ({ counts: second })).slice(0, 6), [3, 9, 21, 41, 61, 81]);

@@ -1,10 +1,9 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { type JsonOptions, print, printJson, wantsJson } from '../../common/print.ts';
 import type { CampaignOptions } from '../../run/locate.ts';
-import { reportOf } from '../../views/report/report.ts';
+import { reportCsv, reportOf, reportText } from '../../views/report/report.ts';
 import { requestsFragment } from '../../views/report/requests.ts';
 import type { TableName } from '../../views/report/tables.ts';
-import { reportCsv, reportText } from '../../views/report/text.ts';
 import { select } from '../../views/view.ts';
 import { openView } from '../reading.ts';
 

@@ -6,8 +6,8 @@ import { journalPath } from '../../journal/history.ts';
 import { type CampaignOptions, locate } from '../../run/locate.ts';
 import { submissionsOf } from '../../run/submissions.ts';
 import { canBrowse } from '../../views/live/terminal.ts';
-import { statusText } from '../../views/status-text.ts';
 import type { Status } from '../../views/status.ts';
+import { statusText } from '../../views/status-text.ts';
 import { lookUpStatus, openView } from '../reading.ts';
 
 interface StatusOptions extends CampaignOptions, JsonOptions {
@@ -34,8 +34,8 @@ async function watch(options: StatusOptions): Promise<ExitCode> {
   const watcher = new (await import('../../views/live/watcher.ts')).Watcher(stateDir, { liveDriver, submissionsOf });
   if (!wantsJson(options) && canBrowse(process.stdout))
     return (await import('../../views/live/browse.ts')).browse(watcher);
-  const scene = await (await import('../../views/live/plain-watch.ts')).watchPlainly(watcher, options);
-  return wantsJson(options) ? exitCodeOf(scene) : main({ ...options, watch: false });
+  const view = await (await import('../../views/live/plain-watch.ts')).watchPlainly(watcher, options);
+  return wantsJson(options) ? exitCodeOf(view) : main({ ...options, watch: false });
 }
 
 function exitCodeOf({ state }: Pick<Status, 'state'>): ExitCode {

@@ -4,7 +4,7 @@ import { indented } from '../../common/wording.ts';
 import { History } from '../../journal/history.ts';
 import { type CampaignOptions, withRecipe } from '../../run/locate.ts';
 import { select, type View, viewOfRecipe, viewOfState } from '../../views/view.ts';
-import { explain, mostTelling } from '../../views/why.ts';
+import { explain, worstInstances } from '../../views/why.ts';
 import { whyText } from '../../views/why-text.ts';
 import { openState } from '../reading.ts';
 
@@ -19,7 +19,10 @@ export async function main(
   const { view, source } = await bestView(options);
   const chosen = await select(view, selectors);
   const all = options.all === true;
-  const instances = await explain(view, all || wantsJson(options) ? chosen : mostTelling(view, chosen, MOST_EXPLAINED));
+  const instances = await explain(
+    view,
+    all || wantsJson(options) ? chosen : worstInstances(view, chosen, MOST_EXPLAINED),
+  );
   const data = { workflow: view.overview.graph.outline.name, source, instances };
   await printResult(options, data, () => [whyText(instances, chosen.length, all).join('\n')]);
   return ExitCode.done;

@@ -18,7 +18,7 @@ export interface Run {
 }
 
 /** Lays the runs side by side on a fixed number of bins. */
-export class Clock {
+export class TimeAxis {
   readonly runs: readonly RunData[];
   readonly earlier: number;
   readonly bins: number;
@@ -67,26 +67,26 @@ export class Lanes {
     attempts.failed.push(Number(failed));
   }
 
-  binned(stages: readonly Stage[], clock: Clock): Lane[] {
+  binned(stages: readonly Stage[], axis: TimeAxis): Lane[] {
     return stages.flatMap((stage) => {
       const attempts = this.attempts.get(stage);
-      const lane = attempts && laneOf(stage.name, attempts, clock);
+      const lane = attempts && laneOf(stage.name, attempts, axis);
       return lane?.attempts ? [lane] : [];
     });
   }
 }
 
-function laneOf(task: string, attempts: Attempts, clock: Clock): Lane {
+function laneOf(task: string, attempts: Attempts, axis: TimeAxis): Lane {
   // An attempt adds 1 to `steps` where it begins and takes it back where it ends, so its length costs nothing.
-  const steps = new Float64Array(clock.bins);
-  const fractions = new Float64Array(clock.bins);
+  const steps = new Float64Array(axis.bins);
+  const fractions = new Float64Array(axis.bins);
   const failed = new Map<number, number>();
-  let [count, firstBin, lastBin] = [0, clock.bins, 0];
+  let [count, firstBin, lastBin] = [0, axis.bins, 0];
   for (const [index, run] of attempts.run.entries()) {
-    const from = clock.placeOf(run, attempts.from[index]!);
+    const from = axis.placeOf(run, attempts.from[index]!);
     if (from === undefined) continue;
     // One that took no measurable time still leaves a mark.
-    const to = Math.max(from + 1e-10, clock.placeOf(run, attempts.to[index]!)!);
+    const to = Math.max(from + 1e-10, axis.placeOf(run, attempts.to[index]!)!);
     const [first, last] = [Math.floor(from), Math.floor(to)];
     steps[first]!++;
     steps[last]!--;

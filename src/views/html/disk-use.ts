@@ -1,10 +1,9 @@
 import { Cells } from '../../common/cells.ts';
 import { getOrCreate } from '../../common/collections.ts';
 import type { Stage } from '../../plan/stages.ts';
-import { temporaryProducts } from '../../schedule/store.ts';
-import type { Clock } from './bins.ts';
+import type { TimeAxis } from './bins.ts';
 import type { Skimmed } from './skim.ts';
-import type { Past } from './types.ts';
+import type { TimelineData } from './types.ts';
 
 interface Product {
   readonly name: string;
@@ -17,12 +16,7 @@ interface Product {
 /** Temporary products over time, counted as the budget counts them: by estimate from the start, then as measured. */
 export class DiskUse {
   private readonly products = new Map<Stage, Product[]>();
-  private readonly changes: Record<'run' | 'at' | 'bytes' | 'products', number[]> = {
-    run: [],
-    at: [],
-    bytes: [],
-    products: [],
-  };
+  private readonly changes: { run: number; at: number; bytes: number; products: number }[] = [];
 
   take(record: Extract<Skimmed, { task: string }>, stage: Stage, run: number): void {
     for (const product of this.productsOf(stage)) {
@@ -33,40 +27,36 @@ export class DiskUse {
       const now = sizeAfter(record, product, was);
       if (now === was) continue;
       held.set(unit, now + 1);
-      this.changes.run.push(run);
-      this.changes.at.push(record.at);
-      this.changes.bytes.push(Math.max(0, now) - Math.max(0, was));
-      this.changes.products.push(Number(now >= 0) - Number(was >= 0));
+      const [bytes, products] = [Math.max(0, now) - Math.max(0, was), Number(now >= 0) - Number(was >= 0)];
+      this.changes.push({ run, at: record.at, bytes, products });
     }
   }
 
-  binned(stages: readonly Stage[], clock: Clock): Past['disk'] {
-    if (!stages.some((stage) => temporaryProducts(stage).length > 0)) return undefined;
-    return { bytes: this.peaks('bytes', clock), products: this.peaks('products', clock) };
+  binned(stages: readonly Stage[], axis: TimeAxis): TimelineData['disk'] {
+    if (!stages.some((stage) => this.productsOf(stage).length > 0)) return undefined;
+    return { bytes: this.peaks('bytes', axis), products: this.peaks('products', axis) };
   }
 
-  private peaks(what: 'bytes' | 'products', clock: Clock): number[] {
-    const { run, at, [what]: changes } = this.changes;
+  private peaks(what: 'bytes' | 'products', axis: TimeAxis): number[] {
     const peaks: number[] = [];
     const unshown = new Map<number, number>();
     let level = 0;
-    for (const [index, change] of changes.entries()) {
-      const place = clock.placeOf(run[index]!, at[index]!);
-      const last = place ?? getOrCreate(unshown, run[index]!, () => clock.binAfter(run[index]!)) - 1;
+    for (const { run, at, [what]: change } of this.changes) {
+      const place = axis.placeOf(run, at);
+      const last = place ?? getOrCreate(unshown, run, () => axis.binAfter(run)) - 1;
       while (peaks.length <= last) peaks.push(level);
       level += change;
-      if (place !== undefined) peaks[peaks.length - 1] = Math.max(peaks.at(-1)!, level);
+      if (place !== undefined) peaks.push(Math.max(...peaks.splice(-1), level));
     }
-    while (peaks.length < clock.bins) peaks.push(level);
+    while (peaks.length < axis.bins) peaks.push(level);
     return peaks;
   }
 
   private productsOf(stage: Stage): readonly Product[] {
     return getOrCreate(this.products, stage, () =>
-      temporaryProducts(stage).map((index) => {
-        const { name, size = 0 } = stage.products[index]!;
-        return { name, estimate: size, held: new Map() };
-      }),
+      stage.products.flatMap(({ name, life, size = 0 }) =>
+        life === 'temporary' ? { name, estimate: size, held: new Map() } : [],
+      ),
     );
   }
 }

@@ -1,6 +1,8 @@
-import { forEachConcurrently, range } from '../../common/collections.ts';
-import { blockedBy, describeReasons, describeShortfalls, failedInstances, failureOf, lastLines } from '../failures.ts';
-import { type Instance, named, type View, verdictOf } from '../view.ts';
+import { forEachConcurrently } from '../../common/collections.ts';
+import type { Instance } from '../../plan/graph.ts';
+import { blockedBy } from '../blocked.ts';
+import { describeReasons, describeShortfalls, failedInstances, failureOf, lastLines } from '../failures.ts';
+import { named, type View, verdictOf } from '../view.ts';
 import { waiveCommandFor } from '../waivers.ts';
 import type { Redact } from './redaction.ts';
 import type { FailureData } from './types.ts';
@@ -16,18 +18,14 @@ export async function failuresOf(
   redact: Redact,
 ): Promise<FailureData[]> {
   const { overview } = view;
-  const { graph } = overview;
-  const failed = failedInstances(overview).filter(
-    ({ unitTask, replica }) => chosen?.has(graph.nameOf(unitTask, replica)) ?? true,
-  );
-  const shown = fairShare(view, failed, most);
+  const failed = failedInstances(overview).filter(({ name }) => chosen?.has(name) ?? true);
+  const shown = fairShare(failed, most);
   const failures: FailureData[] = new Array(shown.length);
-  await forEachConcurrently(range(shown.length), async (index) => {
-    const instance = shown[index]!;
+  await forEachConcurrently([...shown.entries()], async ([index, instance]) => {
     const verdict = verdictOf(view, instance, 'endAt');
     const failure = failureOf(view, instance, verdict);
     failures[index] = {
-      ...named(graph, instance),
+      ...named(instance),
       ...failure,
       message: redact(failure.message),
       at: verdict?.at,
@@ -42,11 +40,11 @@ export async function failuresOf(
 }
 
 /** The tasks take turns, so that one which failed everywhere does not crowd out the others. */
-function fairShare({ overview: { graph } }: View, failed: readonly Instance[], most: number): readonly Instance[] {
+function fairShare(failed: readonly Instance[], most: number): readonly Instance[] {
   if (failed.length <= most) return failed;
   let turn = 0;
   const turns = failed.map((instance, at) => {
-    turn = at > 0 && graph.stageOf(instance.unitTask) === graph.stageOf(failed[at - 1]!.unitTask) ? turn + 1 : 0;
+    turn = instance.stage === failed[at - 1]?.stage ? turn + 1 : 0;
     return { instance, turn };
   });
   const kept = new Set(turns.toSorted((a, b) => a.turn - b.turn).slice(0, most));

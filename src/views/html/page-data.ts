@@ -3,17 +3,18 @@ import { oneLine } from '../../common/wording.ts';
 import { shortened } from '../../common/words.ts';
 import type { PositionOutline } from '../../journal/outline.ts';
 import type { UnitTable } from '../../journal/units.ts';
-import type { Graph } from '../../plan/graph.ts';
+import type { Graph, Instance } from '../../plan/graph.ts';
 import { placerOf } from '../../plan/positions.ts';
-import { totalOf } from '../counts.ts';
-import { countUnits, reportOf, type UnitRow } from '../report/report.ts';
+import { countUnits, totalOf } from '../counts.ts';
+import { reportOf } from '../report/report.ts';
 import { requestsFragment } from '../report/requests.ts';
+import type { UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
-import type { Instance, View } from '../view.ts';
+import type { View } from '../view.ts';
 import { failuresOf } from './failures.ts';
 import type { Redact } from './redaction.ts';
 import { taskGraphOf } from './task-graph.ts';
-import { pastOf } from './timeline.ts';
+import { timelineOf } from './timeline.ts';
 import type { KindData, PageData, UnitMap, UnitStatus } from './types.ts';
 
 const MOST = { failures: 10_000, reasons: 50, parts: 2000, checks: 200 };
@@ -32,7 +33,7 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
   const { graph } = view.overview;
   const most = (what: keyof typeof MOST): number => (all ? Number.POSITIVE_INFINITY : MOST[what]);
   const report = reportOf(view, selection);
-  const chosen = selection && new Set(selection.map(({ unitTask, replica }) => graph.nameOf(unitTask, replica)));
+  const chosen = selection && new Set(selection.map(({ name }) => name));
   return {
     workflow: report.workflow,
     writtenAt: Date.now(),
@@ -42,7 +43,7 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
     tasks: report.tasks,
     kinds: kindsOf(graph, report.units, redact),
     graph: taskGraphOf(graph, report.tasks),
-    past: pastOf(view, status.driver !== null, chosen),
+    past: timelineOf(view, status.driver !== null, chosen),
     failures: await failuresOf(view, chosen, most('failures'), redact),
     reasons: report.reasons.slice(0, most('reasons')).map((row) => ({ ...row, reason: redact(row.reason) })),
     checks: report.checks
@@ -59,18 +60,19 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
 
 const IDS_SHOWN = 5;
 
-export function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindData[] {
+function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindData[] {
   return graph.outline.kinds.flatMap(({ name, position }) => {
     const rows = units.filter(({ kind }) => kind === name);
     if (rows.length === 0) return [];
-    const map = position && mapOf(position, graph.kindNamed(name)!.units, rows, redact);
+    const kind = graph.kindNamed(name);
+    const map = position && kind && mapOf(position, kind.units, rows, redact);
     return [{ name, counts: countUnits(rows), map }];
   });
 }
 
 function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitRow[], redact: Redact): UnitMap {
   const place = placerOf(position, table);
-  const standings: UnitStatus[] = [];
+  const statuses: UnitStatus[] = [];
   const numbers = new Map<string, number>();
   const units: UnitMap['units'][number][] = [];
   const unplaced = new Map<string, { problem: string; count: number; ids: string[] }>();
@@ -85,8 +87,8 @@ function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitR
       if (group.count++ < IDS_SHOWN) group.ids.push(id);
       continue;
     }
-    const add = (): number => standings.push({ state, done, total, task, detail: redact(detail) }) - 1;
+    const add = (): number => statuses.push({ state, done, total, task, detail: redact(detail) }) - 1;
     units.push([id, placed.x, placed.y, getOrCreate(numbers, `${state} ${done} ${total} ${task} ${detail}`, add)]);
   }
-  return { standings, units, unplaced: [...unplaced.values()] };
+  return { statuses, units, unplaced: [...unplaced.values()] };
 }

@@ -1,4 +1,3 @@
-import { text } from 'node:stream/consumers';
 import { conceal, HIDDEN } from '../../common/concealed.ts';
 import { UserError } from '../../common/errors.ts';
 import { remark } from '../../common/print.ts';

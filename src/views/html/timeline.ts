@@ -1,10 +1,10 @@
 import { BLAMELESS, instanceName } from '../../journal/records.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { View } from '../view.ts';
-import { Clock, Lanes, type Run } from './bins.ts';
+import { Lanes, type Run, TimeAxis } from './bins.ts';
 import { DiskUse } from './disk-use.ts';
 import { type Skimmed, skimJournal } from './skim.ts';
-import type { Past } from './types.ts';
+import type { TimelineData } from './types.ts';
 
 type Of<T extends Skimmed['t']> = Extract<Skimmed, { t: T }>;
 
@@ -15,7 +15,7 @@ interface Open {
 }
 
 /** The timeline of the instances named in `chosen`, or of all, and the whole campaign's disk. */
-export function pastOf(view: View, isLive: boolean, chosen: ReadonlySet<string> | undefined): Past {
+export function timelineOf(view: View, isLive: boolean, chosen: ReadonlySet<string> | undefined): TimelineData {
   const { graph } = view.overview;
   const replay = new Replay(chosen);
   skimJournal(view.history.stateDir, (record) => {
@@ -67,14 +67,14 @@ class Replay {
     }
   }
 
-  past(stages: readonly Stage[], isLive: boolean): Past {
+  past(stages: readonly Stage[], isLive: boolean): TimelineData {
     const last = this.runs.at(-1);
     if (isLive && last?.ending === 'died')
       Object.assign(last, { to: Math.max(last.to, Date.now()), ending: 'running' });
     for (const [name, open] of this.open) this.abandon(name, open);
-    const clock = new Clock(this.runs);
-    const { runs, earlier, bins } = clock;
-    return { runs, earlier, bins, lanes: this.lanes.binned(stages, clock), disk: this.disk.binned(stages, clock) };
+    const axis = new TimeAxis(this.runs);
+    const { runs, earlier, bins } = axis;
+    return { runs, earlier, bins, lanes: this.lanes.binned(stages, axis), disk: this.disk.binned(stages, axis) };
   }
 
   /** A verdict may be recorded weeks late, by the driver after one that died, so the attempt's own time counts first. */

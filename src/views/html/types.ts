@@ -1,14 +1,16 @@
 import type { Counts } from '../../plan/overview.ts';
-import type { Blocked, Failure } from '../failures.ts';
+import type { Blocked } from '../blocked.ts';
+import type { ShownState } from '../counts.ts';
+import type { Failure } from '../failures.ts';
 import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
-import type { TaskRow, UnitRow } from '../report/report.ts';
 import type { RequestRow } from '../report/requests.ts';
+import type { TaskRow, UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { Named } from '../view.ts';
 import type { Frame, Route } from '../visualize/layout.ts';
 import type { WaiverRow } from '../waivers.ts';
 
-export type State = UnitRow['state'];
+export type State = ShownState;
 
 /** All that the page knows. It is embedded as JSON, and is what a target sends back. Times are epoch milliseconds. */
 export interface PageData {
@@ -21,7 +23,7 @@ export interface PageData {
   readonly kinds: readonly KindData[];
   /** Absent when it is too large to lay out. */
   readonly graph?: TaskGraph;
-  readonly past: Past;
+  readonly past: TimelineData;
   /** As many as the limit admits. `total.failed` counts them all. */
   readonly failures: readonly FailureData[];
   readonly reasons: readonly ReasonRow[];
@@ -36,7 +38,7 @@ export interface PageData {
 
 export interface KindData {
   readonly name: string;
-  /** Of units, each in the gravest state of its instances. */
+  /** Of units, each in the worst state of its instances. */
   readonly counts: Counts;
   /** Only with a `position`. */
   readonly map?: UnitMap;
@@ -44,8 +46,8 @@ export interface KindData {
 
 export interface UnitMap {
   /** The many units that stand alike share one of these. */
-  readonly standings: readonly UnitStatus[];
-  readonly units: readonly (readonly [id: string, x: number, y: number, standing: number])[];
+  readonly statuses: readonly UnitStatus[];
+  readonly units: readonly (readonly [id: string, x: number, y: number, status: number])[];
   /** Those that are left off, with alike problems grouped. */
   readonly unplaced: readonly { readonly problem: string; readonly count: number; readonly ids: readonly string[] }[];
 }
@@ -60,7 +62,7 @@ export interface TaskGraph {
 }
 
 /** The runs lie side by side on one row of bins, without the time between them. */
-export interface Past {
+export interface TimelineData {
   readonly runs: readonly RunData[];
   /** Runs that did something and are too old to be shown. */
   readonly earlier: number;

@@ -1,11 +1,11 @@
 import type { Key } from 'node:readline';
 import { ExitCode, STOPPING_SIGNALS } from '../../common/errors.ts';
 import { Browser } from './browser.ts';
-import { COMPANION_VARIABLE, type FromBrowser, type ToBrowser } from './browser-process.ts';
+import { type FromBrowser, IN_RUN_VARIABLE, type ToBrowser } from './browser-process.ts';
 import { Screen } from './screen.ts';
-import { inkFor } from './style.ts';
-import { Bell } from './timing.ts';
-import type { Scene, Watcher } from './watcher.ts';
+import { stylerFor } from './style.ts';
+import { Sleeper } from './timing.ts';
+import type { LiveView, Watcher } from './watcher.ts';
 
 const NOTICE_MS = 15_000;
 /** Counting a large campaign holds up keys, so it waits for a pause between them. */
@@ -14,24 +14,24 @@ const ENDINGS = { ...STOPPING_SIGNALS, SIGQUIT: ExitCode.interrupted, SIGHUP: Ex
 
 /** Shows the browser until it is left. The terminal is restored on every way out. */
 export async function browse(watcher: Watcher): Promise<ExitCode> {
-  return new Sitting().run(watcher, await watcher.look());
+  return new BrowserLoop().run(watcher, await watcher.look());
 }
 
 /** Brings keys, signals and the passing of time to the browser, one thing at a time. */
-class Sitting {
-  private readonly isInRun = process.env[COMPANION_VARIABLE] !== undefined && process.send !== undefined;
+class BrowserLoop {
+  private readonly isInRun = process.env[IN_RUN_VARIABLE] !== undefined && process.send !== undefined;
   private readonly browser = new Browser(this.isInRun);
-  private readonly ink = inkFor(process.stdout);
-  private readonly bell = new Bell();
+  private readonly style = stylerFor(process.stdout);
+  private readonly sleeper = new Sleeper();
   private readonly keys: Key[] = [];
-  private readonly screen = new Screen((key) => this.stir(() => this.keys.push(key)), this.bell.ring);
+  private readonly screen = new Screen((key) => this.change(() => this.keys.push(key)), this.sleeper.wake);
   private pollMs = 500;
   private notice: { text: string; until: number } | undefined;
   private exitCode: ExitCode | undefined;
 
-  async run(watcher: Watcher, first: Scene): Promise<ExitCode> {
-    const { browser, screen, ink } = this;
-    let scene = first;
+  async run(watcher: Watcher, first: LiveView): Promise<ExitCode> {
+    const { browser, screen, style } = this;
+    let view = first;
     let lookAt = 0;
     this.listen();
     screen.enter();
@@ -42,14 +42,14 @@ class Sitting {
           this.press(key);
           lookAt = Math.max(lookAt, Date.now() + KEY_PAUSE_MS);
         } else if (Date.now() >= lookAt) {
-          scene = await watcher.look((fresh) => browser.page.update(fresh));
+          view = await watcher.look((fresh) => browser.page.update(fresh));
           lookAt = Date.now() + this.pollMs;
         }
-        await browser.page.update(scene);
+        await browser.page.update(view);
         const now = Date.now();
         const alert = watcher.trouble ?? (this.notice && now < this.notice.until ? this.notice.text : undefined);
-        screen.paint(browser.draw(scene, { ...screen.size, ink, now }, alert));
-        if (this.keys.length === 0) await this.bell.rest(lookAt - Date.now());
+        screen.paint(browser.draw(view, { ...screen.size, style, now }, alert));
+        if (this.keys.length === 0) await this.sleeper.sleep(lookAt - Date.now());
       }
       return this.exitCode;
     } finally {
@@ -62,13 +62,13 @@ class Sitting {
     for (const [signal, exitCode] of Object.entries(ENDINGS)) process.on(signal, () => this.end(exitCode));
     process.stdin.on('end', () => this.end(ExitCode.terminated));
     process.once('SIGTSTP', () => this.suspend());
-    process.on('SIGCONT', () => this.stir(() => this.screen.forget()));
+    process.on('SIGCONT', () => this.change(() => this.screen.forget()));
     if (!this.isInRun) return;
     if (!process.connected) this.end(ExitCode.done);
     process.on('disconnect', () => this.end(ExitCode.done));
     process.on('message', (message: ToBrowser) => {
       if ('refresh' in message) this.pollMs = 1000 / message.refresh;
-      else this.stir(() => (this.notice = { text: message.notice, until: Date.now() + NOTICE_MS }));
+      else this.change(() => (this.notice = { text: message.notice, until: Date.now() + NOTICE_MS }));
     });
   }
 
@@ -92,16 +92,16 @@ class Sitting {
     process.kill(0, 'SIGTSTP');
     process.once('SIGTSTP', () => this.suspend());
     this.screen.enter();
-    this.bell.ring();
+    this.sleeper.wake();
   }
 
   private end(exitCode: ExitCode, signal?: FromBrowser): void {
-    if (this.isInRun && signal && process.connected) process.send!(signal);
-    this.stir(() => (this.exitCode ??= exitCode));
+    if (this.isInRun && signal && process.connected) process.send?.(signal);
+    this.change(() => (this.exitCode ??= exitCode));
   }
 
-  private stir(change: () => void): void {
-    change();
-    this.bell.ring();
+  private change(apply: () => void): void {
+    apply();
+    this.sleeper.wake();
   }
 }

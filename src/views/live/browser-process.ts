@@ -7,20 +7,20 @@ export type ToBrowser = { readonly notice: string } | { readonly refresh: number
 export type FromBrowser = 'SIGINT' | 'SIGTSTP';
 
 /** Tells `status --watch` that it shows the run which started it. */
-export const COMPANION_VARIABLE = 'SPFLOW_BROWSES_PARENT';
+export const IN_RUN_VARIABLE = 'SPFLOW_BROWSES_PARENT';
 
 /**
  * The browser of `run --tui`. It is `status --watch` in a process of its own, so it can neither slow nor end the driver,
  * and it restores the terminal even if the driver is killed outright.
  */
-export class Companion {
+export class BrowserProcess {
   /** Resolves once the terminal is free again. */
   readonly closed: Promise<FromBrowser | undefined>;
   private readonly child: ChildProcess;
 
   constructor(stateDir: string, refresh: number | undefined) {
     this.child = fork(launcher(), ['status', '--watch', `--state-dir=${stateDir}`], {
-      env: { ...process.env, [COMPANION_VARIABLE]: '1' },
+      env: { ...process.env, [IN_RUN_VARIABLE]: '1' },
       // The run's stdout may be a pipe that waits for JSON.
       stdio: [0, 2, 2, 'ipc'],
     });

@@ -6,12 +6,12 @@ import { decodeLine, forEachLine } from '../../journal/lines.ts';
 import type { JournalRecord } from '../../journal/records.ts';
 
 /** What a file system or a journal can do to a reader, as opposed to a fault in spflow. */
-export function isForeseen(error: unknown): boolean {
+export function isReadError(error: unknown): boolean {
   return error instanceof UserError || errorCode(error) !== undefined;
 }
 
 /** A history that can take in what was appended since it was read. */
-export class Feed extends History {
+export class JournalTail extends History {
   /** The length of the file when it was last read, with any torn line. */
   private seen = this.extent.length;
 
@@ -29,9 +29,10 @@ export class Feed extends History {
 
   /** Throws if it meets damage, having taken in all that came before. */
   advance(visit: (record: JournalRecord) => void = () => {}): void {
-    const { size } = fstatSync(this.fd!);
+    if (this.fd === undefined) return;
+    const { size } = fstatSync(this.fd);
     let unreadableAt: number | undefined;
-    const end = forEachLine(this.fd!, this.extent.length, (line, offset) => {
+    const end = forEachLine(this.fd, this.extent.length, (line, offset) => {
       const record = decodeLine<JournalRecord>(line);
       if (record) {
         this.state.apply(record, offset);
@@ -42,7 +43,7 @@ export class Feed extends History {
     this.extent = { ...this.extent, length: unreadableAt ?? end };
     // NFS can show zeros for what is being written. If it is damage, a new reading throws and says where.
     if (unreadableAt === undefined) this.seen = Math.max(size, end);
-    else new Feed(this.stateDir).close();
+    else new JournalTail(this.stateDir).close();
   }
 
   close(): void {

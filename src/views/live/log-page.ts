@@ -3,27 +3,24 @@ import { stampOf, statIfPresent } from '../../common/files.ts';
 import { printable } from '../../common/wording.ts';
 import { shortened } from '../../common/words.ts';
 import { type InstanceKey, instanceName } from '../../journal/records.ts';
-import { suffixOf } from '../../plan/stages.ts';
+import type { Instance } from '../../plan/graph.ts';
 import { chunksOf, logSplitter } from '../../probes/log-lines.ts';
 import { recordedSettings } from '../../recipe/settings.ts';
 import { logOf } from '../logs.ts';
-import type { Instance, View } from '../view.ts';
+import type { View } from '../view.ts';
 import { type Explanation, explain } from '../why.ts';
 import { whyText } from '../why-text.ts';
 import { type Canvas, type Command, matcherOf, type Page } from './page.ts';
 import { Pager } from './pager.ts';
-import type { Scene } from './watcher.ts';
+import type { LiveView } from './watcher.ts';
 
 /** Only the end of a log is read, so one of any size or speed costs the same. */
 const MOST_BYTES = 1 << 20;
 const MOST_LINE_LENGTH = 4000;
 
-/** Nodes are numbered anew in each scene, so a page knows its instance by its key. */
+/** Unit tasks are numbered anew in each view, so a page knows its instance by its key. */
 export function findInstance({ overview: { graph, demand } }: View, key: InstanceKey): Instance | undefined {
-  const unitTask = graph.find(key);
-  for (let replica = unitTask === undefined ? -1 : demand.identities.widthOf(unitTask) - 1; replica >= 0; replica--)
-    if (suffixOf(graph.stageOf(unitTask!), replica) === key.replica) return { unitTask: unitTask!, replica };
-  return undefined;
+  return graph.findInstance(key, demand.identities);
 }
 
 /** An instance's log, followed as it grows. It stands still while it is scrolled back. */
@@ -46,35 +43,34 @@ export class LogPage implements Page {
     return this.pager.isFollowing ? 'following' : this.pager.position;
   }
 
-  async update(scene: Scene): Promise<void> {
+  async update(view: LiveView): Promise<void> {
     const before = this.lines;
     if (this.search !== this.searched) this.pager.isFollowing = true;
-    if (this.pager.isFollowing) await this.read(scene);
+    if (this.pager.isFollowing) await this.read(view);
     if (this.lines === before && this.search === this.searched) return;
     this.searched = this.search;
     this.pager.setLines(this.search ? this.lines.filter(matcherOf(this.search)) : this.lines);
   }
 
-  draw({ columns, rows, ink }: Canvas): string[] {
+  draw({ columns, rows, style }: Canvas): string[] {
     const lines = this.pager.draw(columns, rows);
-    return lines.length > 0 ? lines : [ink('faint', this.lines.length > 0 ? 'Nothing matches.' : this.silence)];
+    return lines.length > 0 ? lines : [style('faint', this.lines.length > 0 ? 'Nothing matches.' : this.silence)];
   }
 
-  obey(command: Command): undefined {
-    this.pager.obey(command);
+  handle(command: Command): undefined {
+    this.pager.handle(command);
   }
 
-  private async read(scene: Scene): Promise<void> {
-    const instance = findInstance(scene, this.key);
-    const path = instance && logOf(scene, instance);
+  private async read(view: LiveView): Promise<void> {
+    const instance = findInstance(view, this.key);
+    const path = instance && logOf(view, instance);
     this.silence = path ? printable(`Nothing is in ${path}.`) : 'It has not been started.';
     try {
       const stats = path ? await statIfPresent(path) : undefined;
       const stamp = stats && `${path} ${stampOf(stats)}`;
       if (stamp === this.stamp) return;
-      this.lines = stats
-        ? await endOf(path!, stats.size, recordedSettings(scene.overview.graph.outline).prefixesLogs)
-        : [];
+      const { prefixesLogs } = recordedSettings(view.overview.graph.outline);
+      this.lines = path && stats ? await endOf(path, stats.size, prefixesLogs) : [];
       this.stamp = stamp;
     } catch (error) {
       this.silence = printable(messageOf(error));
@@ -103,7 +99,7 @@ export class WhyPage implements Page {
   readonly hints = ['enter log'];
   private readonly pager = new Pager();
   private readonly log: LogPage;
-  private scene: Scene | undefined;
+  private view: LiveView | undefined;
   private explanation: Explanation | undefined;
   private text = '';
 
@@ -116,18 +112,18 @@ export class WhyPage implements Page {
     return this.pager.position;
   }
 
-  async update(scene: Scene): Promise<void> {
-    await this.log.update(scene);
-    if (scene === this.scene) return;
-    const instance = findInstance(scene, this.key);
-    [this.explanation] = instance ? await explain(scene, [instance]) : [];
-    this.scene = scene;
+  async update(view: LiveView): Promise<void> {
+    await this.log.update(view);
+    if (view === this.view) return;
+    const instance = findInstance(view, this.key);
+    [this.explanation] = instance ? await explain(view, [instance]) : [];
+    this.view = view;
   }
 
   draw(canvas: Canvas): string[] {
-    const { columns, rows, ink } = canvas;
+    const { columns, rows, style } = canvas;
     const { explanation } = this;
-    if (!explanation) return [ink('faint', 'The campaign no longer has this instance.')];
+    if (!explanation) return [style('faint', 'The campaign no longer has this instance.')];
     // The log below takes the place of a failure's last lines.
     const failure = explanation.failure && { ...explanation.failure, last_lines: undefined };
     const text = whyText([{ ...explanation, failure }], 1, false)
@@ -138,11 +134,11 @@ export class WhyPage implements Page {
     const lines = this.pager.draw(columns, rows);
     const room = rows - lines.length - 2;
     if (room < 1 || explanation.attempts.length === 0) return lines;
-    return [...lines, '', ink('faint', '── log '.padEnd(columns, '─')), ...this.log.draw({ ...canvas, rows: room })];
+    return [...lines, '', style('faint', '── log '.padEnd(columns, '─')), ...this.log.draw({ ...canvas, rows: room })];
   }
 
-  obey(command: Command): Page | undefined {
-    this.pager.obey(command);
+  handle(command: Command): Page | undefined {
+    this.pager.handle(command);
     return command === 'open' || command === 'log' ? new LogPage(this.key) : undefined;
   }
 }

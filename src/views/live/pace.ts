@@ -24,6 +24,11 @@ export interface Timing {
   readonly longest: number;
 }
 
+interface Work {
+  readonly running: StartRecord[];
+  readonly toStart: number;
+}
+
 interface Window {
   readonly since: number;
   readonly successes: number;
@@ -33,49 +38,50 @@ interface Window {
 /** How fast a live run goes. It is worked out from the journal, so a watcher knows it from the moment it attaches. */
 export class Pace {
   readonly timings: ReadonlyMap<Stage, Timing | undefined>;
-  private readonly stages: readonly Stage[];
-  private readonly running = new Map<Stage, StartRecord[]>();
+  private readonly work: ReadonlyMap<Stage, Work>;
+  private readonly knowsWork: boolean;
   private readonly window: Window | undefined;
 
   /** `toStart` counts the instances that this run has yet to start; it is absent if that is not known. */
   constructor(
     view: View,
-    private readonly toStart: ReadonlyMap<Stage, number> | undefined,
+    toStart: ((stage: Stage) => number) | undefined,
     private readonly mayGrow: boolean,
   ) {
     const { graph } = view.overview;
-    this.stages = graph.stages;
+    this.knowsWork = toStart !== undefined;
     this.timings = new Map(graph.stages.map((stage) => [stage, timingOf(stage)]));
-    for (const stage of graph.stages) this.running.set(stage, []);
+    this.work = new Map(graph.stages.map((stage) => [stage, { running: [], toStart: toStart?.(stage) ?? 0 }]));
     const queued = new Set([...graph.state.allocations.values()].map(({ holds, note }) => note && holds));
     for (const [name, start] of graph.state.open) {
       const stage = graph.stageNamed(start.task);
-      if (stage && !queued.has(name)) this.running.get(stage)!.push(start);
+      if (stage && !queued.has(name)) this.work.get(stage)?.running.push(start);
     }
     this.window = windowOf(view);
   }
 
   /** Successes a second. It sinks while nothing finishes. */
   rate(now: number): number | undefined {
-    const seconds = this.window ? (now - this.window.since) / 1000 : 0;
-    return seconds < LEAST_SECONDS ? undefined : this.window!.successes / seconds;
+    if (!this.window) return undefined;
+    const seconds = (now - this.window.since) / 1000;
+    return seconds < LEAST_SECONDS ? undefined : this.window.successes / seconds;
   }
 
   timeLeft(now: number): TimeLeft | undefined {
-    const running = [...this.running.values()].flat();
-    if (!this.toStart || running.length === 0) return undefined;
+    const running = [...this.work.values()].flatMap((work) => work.running);
+    if (!this.knowsWork || running.length === 0) return undefined;
     const cores = this.coresAt(now, running);
     const likely = cores > 0 ? this.secondsOn(cores, now) : 0;
-    const atLeast = this.mayGrow || this.stages.some((stage) => this.isInDoubt(stage, likely, now));
+    const atLeast = this.mayGrow || [...this.work].some(([stage, work]) => this.isInDoubt(stage, work, likely, now));
     // A bound must not rest on the CPUs staying as idle as they have been.
     const seconds = atLeast ? this.secondsOn(Math.max(cores, sum(running.map(cpusOf))), now) : likely;
     return seconds < 1 ? undefined : { seconds, atLeast };
   }
 
   /** It has work that was never timed, or an attempt so overdue that it may decide when the run ends. */
-  private isInDoubt(stage: Stage, likely: number, now: number): boolean {
-    const [timing, running] = [this.timings.get(stage), this.running.get(stage)!];
-    if (!timing) return this.toStart!.get(stage)! + running.length > 0;
+  private isInDoubt(stage: Stage, { running, toStart }: Work, likely: number, now: number): boolean {
+    const timing = this.timings.get(stage);
+    if (!timing) return toStart + running.length > 0;
     const overdue = Math.max(2 * timing.longest + SETTLED_SECONDS, likely / 4);
     return running.some(({ at }) => (now - at) / 1000 > overdue);
   }
@@ -85,19 +91,18 @@ export class Pace {
     let allWork = 0;
     let longest = 0;
     const chains = new Map<Stage, number>();
-    for (const stage of this.stages.toReversed()) {
+    for (const [stage, { running, toStart }] of [...this.work].reverse()) {
       const { seconds = 0, coreSeconds = 0, longest: slowest = 0 } = this.timings.get(stage) ?? {};
-      const toStart = this.toStart!.get(stage)!;
       let own = toStart > 0 ? seconds : 0;
       let work = toStart * coreSeconds;
-      for (const start of this.running.get(stage)!) {
+      for (const start of running) {
         const elapsed = Math.max(0, now - start.at) / 1000;
         // One that has passed the mean is taken to be among the slow ones.
         const left = Math.max(0, (elapsed < seconds ? seconds : slowest) - elapsed);
         own = Math.max(own, left);
         work += left * cpusOf(start);
       }
-      const after = stage.dependents.reduce((most, { from }) => Math.max(most, chains.get(from)!), 0);
+      const after = stage.dependents.reduce((most, { from }) => Math.max(most, chains.get(from) ?? 0), 0);
       chains.set(stage, own + after);
       allWork += work;
       longest = Math.max(longest, Math.max(own, work / cores) + after);
@@ -108,12 +113,12 @@ export class Pace {
   /** The cores that have been kept busy lately, or those that are now, if more. */
   private coresAt(now: number, running: readonly StartRecord[]): number {
     let settled = 0;
-    for (const [stage, starts] of this.running) {
+    for (const [stage, { running: starts }] of this.work) {
       const usual = this.timings.get(stage)?.seconds ?? 0;
       settled += sum(starts.filter(({ at }) => Math.max(usual, (now - at) / 1000) > SETTLED_SECONDS).map(cpusOf));
     }
-    if (this.rate(now) === undefined) return settled;
-    const { since, coreSeconds } = this.window!;
+    if (!this.window || this.rate(now) === undefined) return settled;
+    const { since, coreSeconds } = this.window;
     const underWay = sum(running.map((start) => ((now - Math.max(start.at, since)) / 1000) * cpusOf(start)));
     return Math.max(settled, (coreSeconds + underWay) / ((now - since) / 1000));
   }

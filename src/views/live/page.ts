@@ -1,10 +1,11 @@
 import { grouped } from '../../common/words.ts';
-import type { Ink, Size } from './style.ts';
-import type { Scene } from './watcher.ts';
+import type { ShownState } from '../counts.ts';
+import type { Size, Styler } from './style.ts';
+import type { LiveView } from './watcher.ts';
 
 /** The part of the screen that a page fills. */
 export interface Canvas extends Size {
-  readonly ink: Ink;
+  readonly style: Styler;
   readonly now: number;
 }
 
@@ -19,11 +20,11 @@ export interface Page {
   readonly position: string;
   /** Only what holds this text is shown. A page that cannot be searched has none. */
   search?: string;
-  /** Called before each drawing, with a scene that has often not changed. */
-  update(scene: Scene): void | Promise<void>;
+  /** Called before each drawing, with a view that has often not changed. */
+  update(view: LiveView): void | Promise<void>;
   draw(canvas: Canvas): string[];
   /** Gives the page to open, if any. */
-  obey(command: Command): Page | undefined;
+  handle(command: Command): Page | undefined;
 }
 
 /** How many rows a command moves by. */
@@ -38,8 +39,7 @@ export function matcherOf(search: string): (text: string) => boolean {
   return (text) => text.toLowerCase().includes(wanted);
 }
 
-export type ListPosition = 'failed' | 'running' | 'blocked' | 'pending' | 'warned' | 'done';
-const FILTERS: readonly ListPosition[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
+const FILTERS: readonly ShownState[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
 
 /** What a list shows. Only the rows in view are put into words, unless there is a search. */
 export interface Listing<Row> {
@@ -47,28 +47,28 @@ export interface Listing<Row> {
   /** Said in place of an empty list. */
   readonly empty: string;
   readonly hints: readonly string[];
-  rows(scene: Scene): readonly Row[];
-  /** Tells a row from the others, in later scenes too. */
-  keyOf(row: Row, scene: Scene): string;
+  rows(view: LiveView): readonly Row[];
+  /** Tells a row from the others, in later views too. */
+  keyOf(row: Row, view: LiveView): string;
   /** What a search looks through, if more than the key. */
-  textOf?(row: Row, scene: Scene): string;
+  textOf?(row: Row, view: LiveView): string;
   /** Given if the list can be filtered by state. */
-  stateOf?(row: Row): ListPosition;
-  paint(rows: readonly Row[], scene: Scene, canvas: Canvas): string[];
+  stateOf?(row: Row): ShownState;
+  paint(rows: readonly Row[], view: LiveView, canvas: Canvas): string[];
   /** Lines that follow the rows. */
-  foot?(scene: Scene, canvas: Canvas): string[];
-  open(row: Row, scene: Scene): Page;
-  log?(row: Row, scene: Scene): Page;
+  foot?(view: LiveView, canvas: Canvas): string[];
+  open(row: Row, view: LiveView): Page;
+  log?(row: Row, view: LiveView): Page;
 }
 
 /** Rows with a cursor, which stays on its row as they change. */
 export class ListPage<Row> implements Page {
   search = '';
-  private filter: ListPosition | undefined;
-  private scene!: Scene;
+  private filter: ShownState | undefined;
+  private view!: LiveView;
   private all: readonly Row[] = [];
   private shown: readonly Row[] = [];
-  private sifting = '';
+  private criteria = '';
   private cursor = 0;
   /** Until the cursor is moved it stays at the top, where the newest rows come in. */
   private chosen: string | undefined;
@@ -90,55 +90,57 @@ export class ListPage<Row> implements Page {
     return [this.filter, length > 0 && `${grouped(this.cursor + 1)}/${grouped(length)}`].filter(Boolean).join(' ');
   }
 
-  update(scene: Scene): void {
+  update(view: LiveView): void {
     const { listing, filter, search } = this;
-    const sifting = `${filter} ${search}`;
-    if (scene === this.scene && sifting === this.sifting) return;
-    if (scene !== this.scene) this.all = listing.rows(scene);
-    if (sifting !== this.sifting) this.cursor = 0;
-    this.scene = scene;
-    this.sifting = sifting;
+    const criteria = `${filter} ${search}`;
+    if (view === this.view && criteria === this.criteria) return;
+    if (view !== this.view) this.all = listing.rows(view);
+    if (criteria !== this.criteria) this.cursor = 0;
+    this.view = view;
+    this.criteria = criteria;
     const matches = matcherOf(search);
     const textOf = listing.textOf ?? listing.keyOf;
     this.shown = this.all.filter(
-      (row) => (!filter || listing.stateOf!(row) === filter) && (!search || matches(textOf(row, scene))),
+      (row) => (!filter || listing.stateOf?.(row) === filter) && (!search || matches(textOf(row, view))),
     );
-    const at =
-      this.chosen === undefined ? -1 : this.shown.findIndex((row) => listing.keyOf(row, scene) === this.chosen);
+    const at = this.chosen === undefined ? -1 : this.shown.findIndex((row) => listing.keyOf(row, view) === this.chosen);
     this.cursor = at >= 0 ? at : this.within(this.cursor);
   }
 
   draw(canvas: Canvas): string[] {
-    const { listing, scene, shown, cursor } = this;
-    const { ink, rows, columns } = canvas;
-    const facts = listing.foot?.(scene, { ...canvas, columns: columns - 2 }) ?? [];
+    const { listing, view, shown, cursor } = this;
+    const { style, rows, columns } = canvas;
+    const facts = listing.foot?.(view, { ...canvas, columns: columns - 2 }) ?? [];
     const room = Math.max(rows - shown.length, Math.floor(rows / 3));
     const foot = facts.length > 0 && room > 1 ? ['', ...facts.map((line) => `  ${line}`)].slice(0, room) : [];
     const height = rows - foot.length;
     this.height = height;
     if (shown.length === 0)
-      return [ink('faint', `  ${this.all.length > 0 ? 'Nothing matches.' : listing.empty}`), ...foot];
+      return [style('faint', `  ${this.all.length > 0 ? 'Nothing matches.' : listing.empty}`), ...foot];
     this.top = Math.max(0, Math.min(this.top, cursor, shown.length - height), cursor - height + 1);
-    const lines = listing.paint(shown.slice(this.top, this.top + height), scene, { ...canvas, columns: columns - 2 });
-    return [...lines.map((line, at) => (this.top + at === cursor ? ink('strong', `› ${line}`) : `  ${line}`)), ...foot];
+    const lines = listing.paint(shown.slice(this.top, this.top + height), view, { ...canvas, columns: columns - 2 });
+    return [
+      ...lines.map((line, at) => (this.top + at === cursor ? style('strong', `› ${line}`) : `  ${line}`)),
+      ...foot,
+    ];
   }
 
-  obey(command: Command): Page | undefined {
-    const { listing, scene } = this;
+  handle(command: Command): Page | undefined {
+    const { listing, view } = this;
     if (command === 'filter') this.nextFilter();
     const step = stepOf(command, this.height);
     this.cursor = this.within(this.cursor + (step ?? 0));
     const row = this.shown[this.cursor];
-    this.chosen = row === undefined || command === 'filter' ? undefined : listing.keyOf(row, scene);
+    this.chosen = row === undefined || command === 'filter' ? undefined : listing.keyOf(row, view);
     if (row === undefined) return undefined;
-    return command === 'open' ? listing.open(row, scene) : command === 'log' ? listing.log?.(row, scene) : undefined;
+    return command === 'open' ? listing.open(row, view) : command === 'log' ? listing.log?.(row, view) : undefined;
   }
 
   /** Goes through the states that some row is in, and then back to all. */
   private nextFilter(): void {
     const { stateOf } = this.listing;
-    const later = stateOf ? FILTERS.slice(FILTERS.indexOf(this.filter!) + 1) : [];
-    this.filter = later.find((state) => this.all.some((row) => stateOf!(row) === state));
+    const later = FILTERS.slice(this.filter ? FILTERS.indexOf(this.filter) + 1 : 0);
+    this.filter = stateOf && later.find((state) => this.all.some((row) => stateOf(row) === state));
   }
 
   private within(row: number): number {

@@ -1,4 +1,5 @@
 import wrapAnsi from 'wrap-ansi';
+import { getOrCreate } from '../../common/collections.ts';
 import { labelled } from '../../common/wording.ts';
 import { type Canvas, type Command, type Page, stepOf } from './page.ts';
 import { MARKS } from './panel.ts';
@@ -42,7 +43,7 @@ export class Pager {
     return shown.slice(0, rows);
   }
 
-  obey(command: Command): void {
+  handle(command: Command): void {
     const step = stepOf(command, this.rows);
     if (step === undefined) return;
     const end: Place = step < 0 ? [0, 0] : this.lastTop();
@@ -70,12 +71,10 @@ export class Pager {
   }
 
   private partsOf(line: number): string[] {
-    if (line >= this.lines.length) return [];
-    if (!this.wrapped.has(line)) {
-      const text = this.show(this.lines[line]!);
-      this.wrapped.set(line, wrapAnsi(text, this.columns, { hard: true, trim: false }).split('\n'));
-    }
-    return this.wrapped.get(line)!;
+    const text = this.lines[line];
+    if (text === undefined) return [];
+    const wrap = (): string[] => wrapAnsi(this.show(text), this.columns, { hard: true, trim: false }).split('\n');
+    return getOrCreate(this.wrapped, line, wrap);
   }
 }
 
@@ -113,7 +112,7 @@ export class HelpPage implements Page {
     return this.pager.draw(columns, rows);
   }
 
-  obey(command: Command): undefined {
-    this.pager.obey(command);
+  handle(command: Command): undefined {
+    this.pager.handle(command);
   }
 }

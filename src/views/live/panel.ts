@@ -1,8 +1,9 @@
+import { sum } from '../../common/collections.ts';
 import { labelled, printable } from '../../common/wording.ts';
 import { grouped } from '../../common/words.ts';
 import type { Counts } from '../../plan/overview.ts';
 import { diskOf, durationSince, paceOf } from './figures.ts';
-import { fitted, type Ink, packed, padded, widthOf } from './style.ts';
+import { fitted, packed, padded, type Styler, widthOf } from './style.ts';
 import type { Tally } from './tally.ts';
 
 /** They differ in shape, so that a bar reads without colour too. */
@@ -14,75 +15,77 @@ const NOTES_WIDTH = 22;
 
 const LABEL_WIDTH = 'Waiting  '.length;
 
+export type TaskCounts = readonly [task: string, counts: Counts];
 type Part = keyof typeof MARKS;
 
 /** Draws each task's line, at widths that suit them all. */
-export function barPainter({ counts, growing }: Tally, columns: number, ink: Ink): (task: string) => string {
-  const tasks = Object.keys(counts);
-  const totalOf = (task: string): string => grouped(counts[task]!.total) + (growing.has(task) ? '+' : '');
-  const doneWidth = widthOf(tasks.map((task) => grouped(counts[task]!.total)));
+export function barPainter({ counts, growing }: Tally, columns: number, style: Styler): (row: TaskCounts) => string {
+  const tasks = Object.entries(counts);
+  const totalOf = ([task, { total }]: TaskCounts): string => grouped(total) + (growing.has(task) ? '+' : '');
+  const doneWidth = widthOf(tasks.map(([, { total }]) => grouped(total)));
   const totalWidth = widthOf(tasks.map(totalOf));
   const room = columns - doneWidth - totalWidth - 5;
-  const nameWidth = Math.min(widthOf(tasks.map(printable)), Math.max(4, Math.floor(room * 0.55)));
+  const nameWidth = Math.min(widthOf(Object.keys(counts).map(printable)), Math.max(4, Math.floor(room * 0.55)));
   const barWidth = Math.min(room - nameWidth, MOST_BAR, Math.max(LEAST_BAR, room - nameWidth - NOTES_WIDTH));
-  return (task) => {
-    const own = counts[task]!;
-    const fraction = `${grouped(own.done).padStart(doneWidth)}/${totalOf(task).padEnd(totalWidth)}`;
-    const cells = [padded(printable(task), nameWidth), barWidth >= 4 ? bar(own, barWidth, ink) : '', fraction];
+  return ([task, own]) => {
+    const fraction = `${grouped(own.done).padStart(doneWidth)}/${totalOf([task, own]).padEnd(totalWidth)}`;
+    const cells = [padded(printable(task), nameWidth), barWidth >= 4 ? bar(own, barWidth, style) : '', fraction];
     const start = cells.filter(Boolean).join('  ');
-    const notes = notesOf(own, ink).join('  ');
+    const notes = notesOf(own, style).join('  ');
     const fits = widthOf([`${start}  ${notes}`]) <= columns;
-    return `${start}  ${fits ? notes : notesOf(own, ink, true).join(' ')}`.trimEnd();
+    return `${start}  ${fits ? notes : notesOf(own, style, true).join(' ')}`.trimEnd();
   };
 }
 
 /** The counts, the pace and the time so far. */
-export function summaryLines(tally: Tally, now: number, columns: number, ink: Ink): string[] {
+export function summaryLines(tally: Tally, now: number, columns: number, style: Styler): string[] {
   const { total, growing, began } = tally;
   const parts = [
-    ink('strong', `${grouped(total.done)} of ${grouped(total.total)}${growing.size > 0 ? '+' : ''} done`),
+    style('strong', `${grouped(total.done)} of ${grouped(total.total)}${growing.size > 0 ? '+' : ''} done`),
     ...paceOf(tally, now),
-    ...notesOf(total, ink),
-    ...(began ? [ink('faint', `${durationSince(began, now)} so far`)] : []),
+    ...notesOf(total, style),
+    ...(began ? [style('faint', `${durationSince(began, now)} so far`)] : []),
   ];
-  return packed(parts, columns, ink('faint', ' · '));
+  return packed(parts, columns, style('faint', ' · '));
 }
 
 /** The disk, what allocations wait for, and the latest failures. */
-export function factLines(tally: Tally, columns: number, ink: Ink): string[] {
+export function factLines(tally: Tally, columns: number, style: Styler): string[] {
   const { temporaryBytes, diskBudget, waits, failures } = tally;
-  const gauge = diskBudget && columns >= 40 ? `${diskGauge(temporaryBytes / diskBudget, ink)}  ` : '';
+  const gauge = diskBudget && columns >= 40 ? `${diskGauge(temporaryBytes / diskBudget, style)}  ` : '';
   return labelled({
     Disk: gauge + diskOf(tally),
-    Waiting: waits.slice(0, 3).map((wait) => ink('warned', wait)),
+    Waiting: waits.slice(0, 3).map((wait) => style('warned', wait)),
     Failed: failures.map(
       ({ instance, message }) =>
-        `${ink('failed', printable(instance))}: ${fitted(message, columns - LABEL_WIDTH - widthOf([`${instance}: `]))}`,
+        `${style('failed', printable(instance))}: ${fitted(message, columns - LABEL_WIDTH - widthOf([`${instance}: `]))}`,
     ),
   });
 }
 
 /** In brief, a state is its mark. */
-function notesOf(counts: Counts, ink: Ink, isBrief = false): string[] {
+function notesOf(counts: Counts, style: Styler, isBrief = false): string[] {
   return (['running', 'failed', 'blocked', 'warned'] as const).flatMap((state) => {
     const word = isBrief ? (state === 'warned' ? '!' : MARKS[state]) : ` ${state}`;
-    return counts[state] > 0 ? ink(state, grouped(counts[state]) + word) : [];
+    return counts[state] > 0 ? style(state, grouped(counts[state]) + word) : [];
   });
 }
 
 /** One instance in a state is enough for a mark, so a bar is only full when its task is done. */
-function bar(counts: Counts, width: number, ink: Ink): string {
-  if (counts.total === 0) return ink('pending', MARKS.pending.repeat(width));
-  const parts = (Object.keys(MARKS) as Part[]).filter((part) => counts[part] > 0);
-  const sizes = parts.map((part) => Math.max(1, Math.floor((counts[part] / counts.total) * width)));
-  for (let spare = sizes.reduce((rest, size) => rest - size, width); spare !== 0; spare -= Math.sign(spare))
-    sizes[sizes.indexOf(Math.max(...sizes))]! += Math.sign(spare);
-  return parts.map((part, at) => ink(part, MARKS[part].repeat(sizes[at]!))).join('');
+function bar(counts: Counts, width: number, style: Styler): string {
+  if (counts.total === 0) return style('pending', MARKS.pending.repeat(width));
+  const parts = (Object.keys(MARKS) as Part[])
+    .filter((part) => counts[part] > 0)
+    .map((part) => ({ part, size: Math.max(1, Math.floor((counts[part] / counts.total) * width)) }));
+  for (let spare = width - sum(parts.map(({ size }) => size)); spare !== 0; spare -= Math.sign(spare))
+    parts.reduce((widest, next) => (next.size > widest.size ? next : widest)).size += Math.sign(spare);
+  return parts.map(({ part, size }) => style(part, MARKS[part].repeat(size))).join('');
 }
 
-function diskGauge(share: number, ink: Ink): string {
+function diskGauge(share: number, style: Styler): string {
   const filled = Math.min(10, Math.ceil(share * 10));
   return (
-    ink(share > 0.9 ? 'warned' : 'done', MARKS.done.repeat(filled)) + ink('faint', MARKS.pending.repeat(10 - filled))
+    style(share > 0.9 ? 'warned' : 'done', MARKS.done.repeat(filled)) +
+    style('faint', MARKS.pending.repeat(10 - filled))
   );
 }

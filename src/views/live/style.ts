@@ -17,7 +17,7 @@ const STYLES = {
   chosen: 'inverse',
 } as const;
 
-export type Ink = (tone: keyof typeof STYLES, text: string) => string;
+export type Styler = (tone: keyof typeof STYLES, text: string) => string;
 
 export interface Size {
   readonly columns: number;
@@ -29,7 +29,7 @@ export function sizeOf(stream: WriteStream): Size {
 }
 
 /** Node heeds NO_COLOR, FORCE_COLOR and TERM. */
-export function inkFor(stream: WriteStream): Ink {
+export function stylerFor(stream: WriteStream): Styler {
   if (!stream.hasColors()) return (_, text) => text;
   return (tone, text) => text && styleText(STYLES[tone], text, { validateStream: false });
 }
@@ -62,13 +62,14 @@ export function packed(parts: readonly string[], columns: number, between: strin
 /** Cells in columns. All but the last column are kept to a share of the width. */
 export function aligned(rows: readonly (readonly string[])[], columns: number): string[] {
   const most = Math.max(12, Math.floor(columns * 0.45));
-  const widths = (rows[0] ?? []).map((_, column) => Math.min(most, widthOf(rows.map((row) => row[column]!))));
+  const widths = (rows[0] ?? []).map((_, column) => Math.min(most, widthOf(rows.flatMap((row) => row[column] ?? []))));
   const rest = widths.slice(0, -1).reduce((left, width) => left - (width && width + 2), columns);
   return rows.map((row) =>
     row
       .flatMap((cell, column) => {
-        if (widths[column] === 0) return [];
-        return column === row.length - 1 ? fitted(cell, rest) : padded(cell, widths[column]!);
+        const width = widths[column];
+        if (!width) return [];
+        return column === row.length - 1 ? fitted(cell, rest) : padded(cell, width);
       })
       .join('  ')
       .trimEnd(),

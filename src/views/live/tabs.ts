@@ -1,20 +1,22 @@
 import { printable } from '../../common/wording.ts';
 import { grouped, someOf } from '../../common/words.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { StartRecord } from '../../journal/records.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Overview } from '../../plan/overview.ts';
 import { isAtOrBelow } from '../../plan/stages.ts';
+import { pickCounts, type ShownState } from '../counts.ts';
 import { describeReasons, describeShortfalls, failureOf } from '../failures.ts';
 import type { ReasonRow } from '../report/losses.ts';
-import { reportOf, type UnitRow } from '../report/report.ts';
-import { type Instance, verdictOf } from '../view.ts';
+import { Totals, type UnitRow } from '../report/totals.ts';
+import { instanceStateOf, shownStateOf, verdictOf } from '../view.ts';
 import { waiverRowOf } from '../waivers.ts';
 import { durationSince, roughly } from './figures.ts';
 import { findInstance, LogPage, WhyPage } from './log-page.ts';
-import { type Listing, ListPage, type ListPosition, type Page } from './page.ts';
-import { barPainter, factLines } from './panel.ts';
+import { type Listing, ListPage, type Page } from './page.ts';
+import { barPainter, factLines, type TaskCounts } from './panel.ts';
 import { aligned } from './style.ts';
 import { latestFailed } from './tally.ts';
-import type { Scene } from './watcher.ts';
+import type { LiveView } from './watcher.ts';
 
 /** The pages that the keys 1 to 5 lead to. */
 export function makeTabs(): Page[] {
@@ -22,18 +24,19 @@ export function makeTabs(): Page[] {
 }
 
 function tasks(): Page {
-  return new ListPage<string>({
+  return new ListPage<TaskCounts>({
     title: 'Tasks',
     empty: 'No run has recorded its plan yet.',
     hints: ['enter instances'],
-    rows: ({ overview }) => overview.graph.declared.map(({ name }) => name),
-    keyOf: (task) => task,
-    paint: (rows, { tally }, { columns, ink }) => rows.map(barPainter(tally, columns, ink)),
-    foot({ tally, submissions: { shepherds } }, { columns, ink }) {
+    rows: ({ overview, tally }) =>
+      overview.graph.declared.map(({ name }) => [name, pickCounts(tally.counts[name] ?? {})]),
+    keyOf: ([task]) => task,
+    paint: (rows, { tally }, { columns, style }) => rows.map(barPainter(tally, columns, style)),
+    foot({ tally, submissions: { shepherds } }, { columns, style }) {
       const queued = shepherds.map(({ job, note }) => printable(`shepherd ${job ?? 'with no id'}: ${note}`));
-      return factLines({ ...tally, waits: [...tally.waits, ...queued] }, columns, ink);
+      return factLines({ ...tally, waits: [...tally.waits, ...queued] }, columns, style);
     },
-    open: (task) =>
+    open: ([task]) =>
       instanceList({
         title: task,
         empty: 'Its units have not been listed.',
@@ -52,15 +55,15 @@ function units(): Page {
     title: 'Units',
     empty: 'There are no units.',
     hints: ['enter instances'],
-    rows: (scene) => reportOf(scene).units,
+    rows: (view) => new Totals(view).unitRows(),
     keyOf,
     textOf: (row) => `${keyOf(row)} ${detailOf(row)}`,
     stateOf: ({ state }) => state,
-    paint: (rows, _, { columns, ink }) =>
+    paint: (rows, _, { columns, style }) =>
       aligned(
         rows.map((row) => [
           printable(keyOf(row)),
-          ink(row.state, row.state),
+          style(row.state, row.state),
           `${grouped(row.done)}/${grouped(row.total)}`,
           printable(detailOf(row)),
         ]),
@@ -91,11 +94,11 @@ function running(): Page {
     title: 'Running',
     empty: 'Nothing is running.',
     stateOf: undefined,
-    rows: (scene) =>
-      [...scene.history.state.open.values()].flatMap((start) => {
-        const instance = findInstance(scene, start);
-        const isRunning = instance && scene.overview.statesOf(instance.unitTask)[instance.replica] === 'running';
-        return isRunning ? { ...instance, state: 'running' as const } : [];
+    rows: (view) =>
+      [...view.history.state.open.values()].flatMap((start) => {
+        const instance = findInstance(view, start);
+        const isRunning = instance && instanceStateOf(view.overview, instance) === 'running';
+        return isRunning ? { instance, state: 'running' as const } : [];
       }),
   });
 }
@@ -105,7 +108,7 @@ function failures(): Page {
     title: 'Failures',
     empty: 'Nothing has failed.',
     stateOf: undefined,
-    rows: ({ overview }) => latestFailed(overview).map((instance) => ({ ...instance, state: 'failed' })),
+    rows: ({ overview }) => latestFailed(overview).map((instance) => ({ instance, state: 'failed' })),
   });
 }
 
@@ -115,16 +118,16 @@ function reasons(): Page {
     title: 'Reasons',
     empty: 'No failure or warning has given a reason.',
     hints: ['enter instances'],
-    rows: (scene) => reportOf(scene).reasons,
+    rows: (view) => new Totals(view).losses.reasonRows(),
     keyOf,
-    paint: (rows, _, { columns, ink }) =>
+    paint: (rows, _, { columns, style }) =>
       aligned(
         rows.map((row) => [
           printable(row.task),
           (['failed', 'warned'] as const)
-            .flatMap((state) => (row[state] > 0 ? ink(state, `${grouped(row[state])} ${state}`) : []))
+            .flatMap((state) => (row[state] > 0 ? style(state, `${grouped(row[state])} ${state}`) : []))
             .join(', '),
-          row.reason + ink('faint', row.parts.length > 0 ? `  (in ${someOf(row.parts)})` : ''),
+          row.reason + style('faint', row.parts.length > 0 ? `  (in ${someOf(row.parts)})` : ''),
         ]),
         columns,
       ),
@@ -142,80 +145,72 @@ function reasons(): Page {
   });
 }
 
-export interface InstanceRow extends Instance {
-  readonly state: ListPosition;
+interface InstanceRow {
+  readonly instance: Instance;
+  readonly state: ShownState;
 }
 
-export function rowsOf(overview: Overview, unitTasks: readonly UnitTask[]): InstanceRow[] {
-  const rows: InstanceRow[] = [];
-  for (const unitTask of unitTasks) {
-    for (const [replica, state] of overview.statesOf(unitTask).entries())
-      rows.push({
-        unitTask,
-        replica,
-        state: state === 'done' && overview.isWarned(unitTask, replica) ? 'warned' : state,
-      });
-  }
-  return rows;
+function rowsOf(overview: Overview, unitTasks: readonly UnitTask[]): InstanceRow[] {
+  return unitTasks.flatMap((unitTask) =>
+    overview.statesOf(unitTask).map((state, replica) => {
+      const instance = overview.graph.instance(unitTask, replica);
+      return { instance, state: shownStateOf(overview, instance, state) };
+    }),
+  );
 }
 
 /** Instances, each with its state and a few words on it. */
-export function instanceList(source: Pick<Listing<InstanceRow>, 'title' | 'empty' | 'rows' | 'stateOf'>): Page {
-  const nameOf = ({ unitTask, replica }: Instance, { overview }: Scene): string =>
-    overview.graph.nameOf(unitTask, replica);
+function instanceList(source: Pick<Listing<InstanceRow>, 'title' | 'empty' | 'rows' | 'stateOf'>): Page {
   // A search would read each failure's verdict again with every key.
   const details = new WeakMap<InstanceRow, string>();
   return new ListPage<InstanceRow>({
     stateOf: ({ state }) => state,
     ...source,
     hints: ['enter why', 'l log'],
-    keyOf: nameOf,
-    textOf(row, scene) {
-      if (row.state === 'done' || row.state === 'pending') return nameOf(row, scene);
-      if (!details.has(row)) details.set(row, detailOf(row, scene, Date.now()));
-      return `${nameOf(row, scene)} ${details.get(row)}`;
+    keyOf: ({ instance }) => instance.name,
+    textOf(row, view) {
+      if (row.state === 'done' || row.state === 'pending') return row.instance.name;
+      if (!details.has(row)) details.set(row, detailOf(row, view, Date.now()));
+      return `${row.instance.name} ${details.get(row)}`;
     },
-    paint: (rows, scene, { columns, ink, now }) =>
+    paint: (rows, view, { columns, style, now }) =>
       aligned(
-        rows.map((row) => [printable(nameOf(row, scene)), ink(row.state, row.state), detailOf(row, scene, now)]),
+        rows.map((row) => [printable(row.instance.name), style(row.state, row.state), detailOf(row, view, now)]),
         columns,
       ),
-    open: ({ unitTask, replica }, { overview }) => new WhyPage(overview.graph.keyOf(unitTask, replica)),
-    log: ({ unitTask, replica }, { overview }) => new LogPage(overview.graph.keyOf(unitTask, replica)),
+    open: ({ instance }) => new WhyPage(instance.key),
+    log: ({ instance }) => new LogPage(instance.key),
   });
 }
 
-function detailOf(row: InstanceRow, scene: Scene, now: number): string {
-  const { overview, tally } = scene;
-  const { graph } = overview;
-  const stage = graph.stageOf(row.unitTask);
-  const open = (): ReturnType<typeof graph.state.open.get> =>
-    graph.state.open.get(graph.nameOf(row.unitTask, row.replica));
-  switch (row.state) {
+function detailOf({ instance, state }: InstanceRow, view: LiveView, now: number): string {
+  const { overview, history, tally } = view;
+  const open = (): StartRecord | undefined => history.state.open.get(instance.name);
+  switch (state) {
     case 'pending':
-      return scene.driver && open() ? 'waits in the queue' : '';
+      return view.driver && open() ? 'waits in the queue' : '';
     case 'blocked':
-      return printable(`by ${graph.nameOf(overview.causeOf(row.unitTask)!)}`);
+      return printable(`by ${overview.graph.nameOf(overview.causeOf(instance.unitTask)!)}`);
     case 'running': {
       const { at, host, attempt } = open()!;
-      const usual = tally.pace?.timings.get(stage)?.seconds;
+      const usual = tally.pace?.timings.get(instance.stage)?.seconds;
       const time = `for ${durationSince(at, now)}${usual === undefined ? '' : ` (mean ${roughly(usual)})`}`;
       return printable(`${time}${host && ` on ${host}`}${attempt > 1 ? `, attempt ${attempt}` : ''}`);
     }
     case 'failed': {
-      const verdict = verdictOf(scene, row, 'endAt');
-      return [failureOf(scene, row, verdict).message, ...describeReasons(verdict ?? {}, 3)].join('; ');
+      const verdict = verdictOf(view, instance, 'endAt');
+      return [failureOf(view, instance, verdict).message, ...describeReasons(verdict ?? {}, 3)].join('; ');
     }
     case 'warned': {
-      const verdict = verdictOf(scene, row, 'successAt') ?? {};
-      const waiver = waiverRowOf(scene, row);
+      const verdict = verdictOf(view, instance, 'successAt') ?? {};
+      const waiver = waiverRowOf(view, instance);
       return [
         ...describeShortfalls(verdict),
         ...(waiver ? [`waived: ${waiver.reason}`] : describeReasons(verdict, 3)),
       ].join('; ');
     }
     case 'done': {
-      const seconds = stage.rows(row.replica).seconds.get(graph.unitOf(row.unitTask));
+      const seconds = instance.cell('seconds');
       return seconds > 0 ? `in ${roughly(seconds)}` : '';
     }
   }

@@ -1,16 +1,14 @@
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { isoTime, oneLine } from '../../common/wording.ts';
-import { counted, shortened } from '../../common/words.ts';
-import type { EndRecord, StartRecord } from '../../journal/records.ts';
+import { counted } from '../../common/words.ts';
 import type { State } from '../../journal/state.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Counts, Overview } from '../../plan/overview.ts';
 import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
-import { tailOf } from '../../probes/reasons.ts';
 import { recordedSettings } from '../../recipe/settings.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
-import { failedInstances } from '../failures.ts';
-import { type Instance, lastStart, type View, verdictOf } from '../view.ts';
+import { failedInstances, summariseFailure } from '../failures.ts';
+import { lastStart, type View, verdictOf } from '../view.ts';
 import { Pace } from './pace.ts';
 
 const LATEST_FAILURES = 3;
@@ -40,7 +38,7 @@ interface LatestFailure {
 /** Only the driver `inside` a run knows which instances `--only` and `--until` have chosen. `none`: no run is live. */
 export async function tallyOf(
   view: View,
-  vantage: 'inside' | 'outside' | 'none',
+  seenFrom: 'inside' | 'outside' | 'none',
   temporaryBytes: number,
   before: Tally | undefined,
 ): Promise<Tally> {
@@ -53,10 +51,9 @@ export async function tallyOf(
   const growing = new Set(
     graph.stages.flatMap(({ name, of }) => (listing.some((kind) => isAtOrBelow(of, kind)) ? name : [])),
   );
-  const isLive = vantage !== 'none' && run !== undefined;
+  const isLive = seenFrom !== 'none' && run !== undefined;
   const toStart = (stage: Stage): number => (run?.partial ? chosenOf(overview, stage) : counts[stage.name]!.pending);
-  const isKnown = vantage === 'inside' || !run?.partial;
-  const work = isLive && isKnown ? new Map(graph.stages.map((stage) => [stage, toStart(stage)])) : undefined;
+  const isKnown = seenFrom === 'inside' || !run?.partial;
   const failed = total.failed > 0 ? latestFailed(overview).slice(0, LATEST_FAILURES) : [];
   return {
     counts,
@@ -65,32 +62,23 @@ export async function tallyOf(
     temporaryBytes,
     diskBudget: graph.outline.diskBudget,
     waits: isLive ? waitsOf(graph.state) : [],
-    ...(isLive && { began: run.at, pace: new Pace(view, work, growing.size > 0) }),
+    ...(isLive && { began: run.at, pace: new Pace(view, isKnown ? toStart : undefined, growing.size > 0) }),
     // Last, since a run goes on while logs are read.
     failures: await Promise.all(failed.map((instance) => latestFailureOf(view, instance, before))),
   };
 }
 
 async function latestFailureOf(view: View, failed: Instance, before: Tally | undefined): Promise<LatestFailure> {
-  const { graph } = view.overview;
-  const instance = graph.nameOf(failed.unitTask, failed.replica);
+  const { prefixesLogs } = recordedSettings(view.overview.graph.outline);
+  const instance = failed.name;
   const end = verdictOf(view, failed, 'endAt');
   const at = end && isoTime(end.at);
   const known = before?.failures.find((failure) => failure.instance === instance && failure.at === at);
-  return (
-    known ?? {
-      instance,
-      at,
-      message: await gistOf(end, lastStart(view, failed), recordedSettings(graph.outline).prefixesLogs),
-    }
-  );
+  return known ?? { instance, at, message: await summariseFailure(end, lastStart(view, failed), prefixesLogs) };
 }
 
 export function latestFailed(overview: Overview): Instance[] {
-  const { graph } = overview;
-  const endOf = ({ unitTask, replica }: Instance): number =>
-    graph.stageOf(unitTask).rows(replica).endAt.get(graph.unitOf(unitTask));
-  return failedInstances(overview).sort((a, b) => endOf(b) - endOf(a));
+  return failedInstances(overview).sort((a, b) => b.cell('endAt') - a.cell('endAt'));
 }
 
 /** What keeps allocations and batch jobs from starting: a line for each reason. */
@@ -116,17 +104,4 @@ export function kindsBeingListed(overview: Overview): Kind[] {
   const { graph, demand } = overview;
   const isDue = (unitTask: UnitTask): boolean => demand.isWanted(unitTask) && !overview.causeOf(unitTask);
   return graph.kinds.filter(({ lister }) => lister && graph.unitTasksOf(lister).some(isDue));
-}
-
-/** A failure in one line. An exit code says little, so its first reason or else the log's last line follows it. */
-export async function gistOf(
-  end: EndRecord | undefined,
-  start: StartRecord | undefined,
-  prefixed: boolean,
-): Promise<string> {
-  const { failure, reasons } = end ?? {};
-  const log = start && failure?.cause === 'exit' && { path: start.log, from: start.logFrom, prefixed };
-  const words = reasons?.[0]?.text ?? (log ? (await tailOf(log, 1))[0] : undefined);
-  const message = failure?.message ?? 'its record was lost in a repair';
-  return oneLine(shortened(words ? `${message}: ${words}` : message, 300));
 }

@@ -27,7 +27,7 @@ type Stream = typeof process.stdout | typeof process.stderr;
  * What a run writes while it drives. Node waits for a terminal, so Ctrl-S or a stalled ssh would hold up the driver
  * until its runners gave it up for dead. Here another thread does the waiting.
  */
-export class Outlet {
+export class TerminalWriter {
   private readonly waiting: { readonly fd: number; text: string }[] = [];
   private length = 0;
   private writing: Promise<void> | undefined;
@@ -56,8 +56,8 @@ export class Outlet {
   }
 
   private async writeAll(): Promise<void> {
-    while (this.waiting.length > 0) {
-      const { fd, text } = this.waiting.shift()!;
+    for (let next = this.waiting.shift(); next; next = this.waiting.shift()) {
+      const { fd, text } = next;
       // A terminal that has gone is no reason to stop.
       await new Promise((resolve) => writeFile(fd, text, resolve));
       this.length -= text.length;

@@ -4,7 +4,7 @@ const USUAL_MS = 20_000;
 const SLOWEST_MS = 600_000;
 
 /** When a plain line is due: soon at first, then three a minute, and ever more seldom while nothing changes. */
-export class Cadence {
+export class LineTimer {
   private lastAt = Date.now();
   private gapMs = 3000;
   private quietMs = 3 * USUAL_MS;
@@ -36,26 +36,26 @@ export class Cadence {
   }
 }
 
-/** Wakes a loop that rests between its turns. A ring during a turn cuts the next rest short. */
-export class Bell {
-  private hasRung = false;
-  private wake = (): void => {};
+/** Lets a loop sleep between its turns. A wake during a turn cuts the next sleep short. */
+export class Sleeper {
+  private isWoken = false;
+  private resolve = (): void => {};
 
-  readonly ring = (): void => {
-    this.hasRung = true;
-    this.wake();
+  readonly wake = (): void => {
+    this.isWoken = true;
+    this.resolve();
   };
 
-  async rest(milliseconds: number): Promise<void> {
+  async sleep(milliseconds: number): Promise<void> {
     let timer: NodeJS.Timeout | undefined;
-    if (!this.hasRung) {
+    if (!this.isWoken) {
       await new Promise<void>((resolve) => {
-        this.wake = resolve;
+        this.resolve = resolve;
         timer = setTimeout(resolve, Math.max(0, milliseconds) + 1);
       });
     }
     clearTimeout(timer);
-    this.hasRung = false;
+    this.isWoken = false;
   }
 }
 

@@ -3,6 +3,7 @@ import { oneLine } from '../../common/wording.ts';
 import { inNaturalOrder } from '../../common/words.ts';
 import type { Verdict } from '../../journal/records.ts';
 import { valuesReadBy } from '../../journal/shortfalls.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { generalise } from '../../probes/reasons.ts';
 import type { Named } from '../view.ts';
@@ -43,19 +44,14 @@ export interface CheckRow extends Named {
 export interface ReasonRow {
   readonly task: string;
   readonly reason: string;
-  readonly failed: number;
-  readonly warned: number;
-  readonly lines: number;
+  failed: number;
+  warned: number;
+  lines: number;
   readonly parts: readonly string[];
   readonly units: readonly string[];
 }
 
-interface ReasonTally {
-  readonly task: string;
-  readonly reason: string;
-  failed: number;
-  warned: number;
-  lines: number;
+interface ReasonTally extends Omit<ReasonRow, 'parts' | 'units'> {
   readonly parts: Set<string>;
   readonly units: Set<string>;
 }
@@ -64,16 +60,16 @@ interface ReasonTally {
 export class Losses {
   readonly shortfalls: ShortfallRow[] = [];
   readonly checks: CheckRow[] = [];
-  private readonly floors = new Map<Stage, LossRow[]>();
+  private readonly floors = new Map<Stage, Map<string, LossRow>>();
   private readonly missing = new Map<LossRow, Map<string, string[]>>();
   private readonly reasons = new Map<string, ReasonTally>();
 
   /** Every success is counted, from the state and without reading its verdict. */
-  countSuccess(stage: Stage, unit: number, replica: number): void {
-    for (const [index, { name, min }] of stage.floors.entries()) {
-      const found = stage.rows(replica).found(name).get(unit) - 1;
-      if (found < 0) continue;
-      const row = this.floorsOf(stage)[index]!;
+  countSuccess(instance: Instance): void {
+    for (const floor of instance.stage.floors) {
+      const [{ min }, found] = [floor, instance.found(floor.name)];
+      if (found === undefined) continue;
+      const row = this.rowOf(instance.stage, floor.name);
       row.instances++;
       row.expected += min;
       row.lost += Math.max(0, min - found);
@@ -88,7 +84,7 @@ export class Losses {
       const values = oneLine([valuesReadBy(outcome), outcome.error].filter(Boolean).join('; '));
       this.checks.push({ ...name, state, check, expression: oneLine(outcome.check ?? ''), values });
     }
-    for (const [index, floor] of stage.floors.entries()) {
+    for (const floor of stage.floors) {
       const count = floors[floor.name];
       // A success is judged by today's floor, and a failure by the one that it failed.
       const min = failure ? (count?.min ?? 0) : floor.min;
@@ -96,7 +92,7 @@ export class Losses {
       const missing = (count.missing ?? []).map(oneLine);
       this.shortfalls.push({ ...name, state, floor: floor.name, found: count.found, min, missing });
       if (failure) continue;
-      const parts = getOrCreate(this.missing, this.floorsOf(stage)[index]!, () => new Map<string, string[]>());
+      const parts = getOrCreate(this.missing, this.rowOf(stage, floor.name), () => new Map<string, string[]>());
       for (const part of missing) getOrCreate(parts, part, () => []).push(name.unit);
     }
     const own = failure && reasons.length === 0 ? [{ text: failure.message, count: 0, parts: [] }] : reasons;
@@ -118,23 +114,15 @@ export class Losses {
   }
 
   lossRows(): LossRow[] {
-    return [...this.floors.values()].flat().filter(({ instances }) => instances > 0);
+    return [...this.floors.values()].flatMap((rows) => [...rows.values()]).filter(({ instances }) => instances > 0);
   }
 
   /** The part that is lost most often comes first. */
   partRows(): PartRow[] {
     const rows = [...this.missing].flatMap(([{ task, floor, instances }, parts]) =>
-      [...parts].map(([part, units]) => {
-        const lost = units.length;
-        return {
-          task,
-          floor,
-          part,
-          instances,
-          lost,
-          loss_rate: lost / instances,
-          units: [...new Set(units)].filter(Boolean),
-        };
+      [...parts].map(([part, all]) => {
+        const [lost, units] = [all.length, [...new Set(all)].filter(Boolean)];
+        return { task, floor, part, instances, lost, loss_rate: lost / instances, units };
       }),
     );
     return rows.sort((a, b) => b.lost - a.lost || inNaturalOrder(a.part, b.part));
@@ -146,10 +134,18 @@ export class Losses {
       .map((tally) => ({ ...tally, parts: [...tally.parts].sort(inNaturalOrder), units: [...tally.units] }));
   }
 
-  private floorsOf(stage: Stage): LossRow[] {
-    const empty = { instances: 0, short: 0, expected: 0, lost: 0, loss_rate: 0 };
-    return getOrCreate(this.floors, stage, () =>
-      stage.floors.map(({ name }) => ({ task: stage.name, floor: name, ...empty })),
-    );
+  private rowOf(stage: Stage, floor: string): LossRow {
+    const empty = (name: string): LossRow => ({
+      task: stage.name,
+      floor: name,
+      instances: 0,
+      short: 0,
+      expected: 0,
+      lost: 0,
+      loss_rate: 0,
+    });
+    // All of a task's rows are made at once, so that they stand in the order of its floors.
+    const rows = getOrCreate(this.floors, stage, () => new Map(stage.floors.map(({ name }) => [name, empty(name)])));
+    return getOrCreate(rows, floor, () => empty(floor));
   }
 }

@@ -1,6 +1,7 @@
 import { getOrCreate } from '../../common/collections.ts';
 import type { History } from '../../journal/history.ts';
 import type { StartRecord } from '../../journal/records.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
 
 /** What a task asked for, the most that one of its finished instances used, and what it might ask for instead. */
@@ -20,15 +21,9 @@ export interface RequestRow {
   readonly seconds_suggested: number | null;
 }
 
-interface Usage {
-  instances: number;
-  sampled: number;
-  cpus: number;
-  memory: number;
-  seconds: number;
-  /** Of the start of the latest success. */
-  startAt: number;
-}
+/** `startAt` is that of the latest success. */
+const NO_USAGE = { instances: 0, sampled: 0, cpus: 0, memory: 0, seconds: 0, startAt: 0 };
+type Usage = typeof NO_USAGE;
 
 const MEGABYTE = 2 ** 20;
 /** Memory is sampled, so a short peak can be missed. Fewer CPUs make a task slower. */
@@ -40,19 +35,11 @@ const WORTH = { lowering: 0.75, raising: 0.8 };
 export class Requests {
   private readonly usages = new Map<Stage, Usage>();
 
-  countSuccess(stage: Stage, unit: number, replica: number): void {
-    const rows = stage.rows(replica);
+  countSuccess({ stage, unit, rows }: Instance): void {
     const [seconds, memory] = [rows.seconds.get(unit), rows.peakMemory.get(unit)];
     // A service's verdict only covers the time until it was ready.
     if (seconds === 0 || stage.service) return;
-    const usage = getOrCreate(this.usages, stage, () => ({
-      instances: 0,
-      sampled: 0,
-      cpus: 0,
-      memory: 0,
-      seconds: 0,
-      startAt: 0,
-    }));
+    const usage = getOrCreate(this.usages, stage, () => ({ ...NO_USAGE }));
     usage.instances++;
     usage.seconds = Math.max(usage.seconds, seconds);
     usage.startAt = Math.max(usage.startAt, rows.successStartAt.get(unit));
@@ -83,6 +70,7 @@ function rowOf(task: string, used: Usage, asked: StartRecord | undefined, causes
   const cpus = asked?.cpus ? better(asked.cpus, 0, enough, 'timeout') : null;
   const memory = Math.max(LEAST.memory, roundedUp((used.memory * HEADROOM.memory) / MEGABYTE) * MEGABYTE);
   const minutes = (used.seconds * (cpus ? HEADROOM.timeOnFewerCpus : HEADROOM.time)) / 60;
+  const seconds = Math.max(LEAST.seconds, roundedUp(minutes) * 60);
   return {
     task,
     instances: used.instances,
@@ -95,12 +83,7 @@ function rowOf(task: string, used: Usage, asked: StartRecord | undefined, causes
     memory_suggested: better(asked?.memory, used.memory, memory, 'memory'),
     seconds_asked: asked?.timeout ?? null,
     seconds_used: used.seconds,
-    seconds_suggested: better(
-      asked?.timeout,
-      used.seconds,
-      Math.max(LEAST.seconds, roundedUp(minutes) * 60),
-      'timeout',
-    ),
+    seconds_suggested: better(asked?.timeout, used.seconds, seconds, 'timeout'),
   };
 }
 

@@ -42,7 +42,10 @@ export function diagramOf(recipe: Recipe, scopes?: Scopes): Diagram {
       lines: linesOf(task).map(shown),
       fill: KIND_FILLS[kind % KIND_FILLS.length] ?? NEUTRAL,
     });
-    const upstream = task.dependencies.map((dependency) => ({ ...dependency, ...tasks.get(dependency.task)! }));
+    const upstream = task.dependencies.flatMap(({ task: name, orderOnly }) => {
+      const source = tasks.get(name);
+      return source ? { ...source, orderOnly } : [];
+    });
     for (const { task: source, id: from, orderOnly } of upstream) {
       const state = source.readiness.length > 0 ? 'Ready' : recipe.settings.usesUnitDirs ? '' : 'Completed';
       arrows.push({ from, to: id, label: orderOnly ? 'after' : state, dashed: orderOnly });
@@ -68,14 +71,8 @@ function linesOf({ name, forEach, replicas }: Task): string[] {
   if (!replicas) return lines;
   const count = counted(replicas.suffixes.length, `${replicas.sequential ? 'sequential' : 'parallel'} replica`);
   if (replicas.split) return [...lines, `up to ${count}`];
-  return [
-    ...lines,
-    count,
-    someOf(
-      replicas.suffixes.map((suffix) => `${name}_${suffix}`),
-      3,
-    ),
-  ];
+  const names = replicas.suffixes.map((suffix) => `${name}_${suffix}`);
+  return [...lines, count, someOf(names, 3)];
 }
 
 /** Pictures get passed around, so a secret is left out, and so is whatever is made from one. */

@@ -23,33 +23,34 @@ export interface Route {
   readonly label: Point;
 }
 
-export interface Laid extends Size {
+export interface Laid<B, E> extends Size {
   /** Both in the order given. */
-  readonly frames: readonly Frame[];
-  readonly routes: readonly Route[];
+  readonly frames: readonly (readonly [B, Frame])[];
+  readonly routes: readonly (readonly [E, Route])[];
 }
 
 /** From the top down. Nothing if the graph is over the limits. */
-export function layOut(
-  boxes: readonly (Size & { readonly id: string })[],
-  edges: readonly Edge[],
+export function layOut<B extends Size & { readonly id: string }, E extends Edge>(
+  boxes: readonly B[],
+  edges: readonly E[],
   spacing: Readonly<Record<'across' | 'down' | 'margin', number>>,
-): Laid | undefined {
+): Laid<B, E> | undefined {
   if (boxes.length + edges.length > MAX_PARTS || rowsCrossed(edges) > MAX_ROWS_CROSSED) return undefined;
   const { across, down, margin } = spacing;
   const graph = new Graph().setGraph({ nodesep: across, ranksep: down, marginx: margin, marginy: margin });
   for (const { id, width, height } of boxes) graph.setNode(id, { width, height });
   for (const { from, to, size } of edges) graph.setEdge(from, to, { ...size, labelpos: 'c' });
   layout(graph);
-  const routes = edges.map(({ from, to }) => {
+  const routes = edges.map((edge): [E, Route] => {
+    const { from, to } = edge;
     const { points, x, y } = graph.edge(from, to);
-    const bends: Point[] = points.slice(1, -1);
-    const [start, end] = [port(graph.node(from), bends[0]!), port(graph.node(to), bends.at(-1)!)];
+    const bends = points.slice(1, -1);
+    const [start, end] = [port(graph.node(from), bends[0]), port(graph.node(to), bends.at(-1))];
     const straight = { x: end.x, y: end.y - down / 3 };
-    return { line: curveThrough([start, ...bends, straight, end]), head: headAt(end), label: { x, y } };
+    return [edge, { line: curveThrough(start, [...bends, straight], end), head: headAt(end), label: { x, y } }];
   });
   const { width, height } = graph.graph();
-  return { width, height, frames: boxes.map(({ id }) => graph.node(id)), routes };
+  return { width, height, frames: boxes.map((box) => [box, graph.node(box.id)]), routes };
 }
 
 function rowsCrossed(edges: readonly Edge[]): number {
@@ -68,16 +69,17 @@ function port({ x, y, width, height }: Frame, towards: Point): Point {
 }
 
 /** Curves from the middle of one stretch to the middle of the next, so that it ends straight. */
-function curveThrough(points: readonly Point[]): string {
-  const bends = points.slice(1, -1).map((point, index) => {
-    const next = points[index + 2]!;
+function curveThrough(start: Point, points: readonly Point[], end: Point): string {
+  const bends = points.map((point, index) => {
+    const next = points[index + 1] ?? end;
     return `Q${pair(point)} ${pair({ x: (point.x + next.x) / 2, y: (point.y + next.y) / 2 })}`;
   });
-  return `M${pair(points[0]!)} ${bends.join(' ')} L${pair(points.at(-1)!)}`;
+  return `M${pair(start)} ${bends.join(' ')} L${pair(end)}`;
 }
 
 const headAt = (tip: Point): string => `M${pair(tip)} l-3.2,-7 h6.4 z`;
 const pair = ({ x, y }: Point): string => `${x.toFixed(1)},${y.toFixed(1)}`;
 
 /** In a monospaced font of 12 pixels, where it is known without measuring. East Asian letters and emoji count twice. */
-export const widthOf = (text: string): number => Math.ceil(text.replace(/[\u2e80-\u{10ffff}]/gu, 'xx').length * 7.3);
+export const pixelWidthOf = (text: string): number =>
+  Math.ceil(text.replace(/[\u2e80-\u{10ffff}]/gu, 'xx').length * 7.3);

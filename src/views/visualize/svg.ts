@@ -2,22 +2,22 @@ import type { Point } from '@dagrejs/dagre';
 import { UserError } from '../../common/errors.ts';
 import { escaped } from '../markup.ts';
 import type { Arrow, Box, Diagram } from './diagram.ts';
-import { type Frame, layOut, MAX_PARTS, MAX_ROWS_CROSSED, type Route, widthOf } from './layout.ts';
+import { type Frame, layOut, MAX_PARTS, MAX_ROWS_CROSSED, pixelWidthOf, type Route } from './layout.ts';
 
 const LINE = 16;
 const PADDING = 10;
 const MARGIN = 20;
 const TITLE = 30;
-const INK = '#495057';
+const GREY = '#495057';
 
 export function toSvg({ title, boxes, arrows }: Diagram): string {
   const laid = layOut(
-    boxes.map(({ id, lines }) => ({
-      id,
-      width: Math.max(...lines.map(widthOf)) + 2 * PADDING,
-      height: lines.length * LINE + PADDING,
+    boxes.map((box) => ({
+      ...box,
+      width: Math.max(...box.lines.map(pixelWidthOf)) + 2 * PADDING,
+      height: box.lines.length * LINE + PADDING,
     })),
-    arrows.map(({ from, to, label }) => ({ from, to, size: { width: widthOf(label), height: label ? LINE : 0 } })),
+    arrows.map((arrow) => ({ ...arrow, size: { width: pixelWidthOf(arrow.label), height: arrow.label ? LINE : 0 } })),
     { across: 24, down: 48, margin: MARGIN },
   );
   if (!laid) {
@@ -26,7 +26,7 @@ export function toSvg({ title, boxes, arrows }: Diagram): string {
         'arrows. Use --format dot or mermaid.',
     );
   }
-  const width = Math.ceil(Math.max(laid.width, widthOf(title) * 1.4 + 2 * MARGIN));
+  const width = Math.ceil(Math.max(laid.width, pixelWidthOf(title) * 1.4 + 2 * MARGIN));
   const height = Math.ceil(laid.height + TITLE);
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12">`,
@@ -34,9 +34,9 @@ export function toSvg({ title, boxes, arrows }: Diagram): string {
     `<rect width="${width}" height="${height}" fill="#ffffff"/>`,
     `<text x="${MARGIN}" y="${TITLE}" font-size="16" font-weight="bold">${escaped(title)}</text>`,
     `<g transform="translate(0 ${TITLE})">`,
-    ...arrows.map((arrow, index) => drawArrow(arrow, laid.routes[index]!)),
-    ...arrows.flatMap(({ label }, index) => (label ? drawLabel(label, laid.routes[index]!.label) : [])),
-    ...boxes.map((box, index) => drawBox(box, laid.frames[index]!)),
+    ...laid.routes.map(([arrow, route]) => drawArrow(arrow, route)),
+    ...laid.routes.flatMap(([{ label }, route]) => (label ? drawLabel(label, route.label) : [])),
+    ...laid.frames.map(([box, frame]) => drawBox(box, frame)),
     '</g>',
     '</svg>',
     '',
@@ -48,21 +48,21 @@ function drawBox({ shape, lines, fill }: Box, { x, y, width, height }: Frame): s
   const radius = { task: 6, end: height / 2, note: 0 }[shape];
   const texts = lines.map((line, index) => {
     const place = at({ x: shape === 'note' ? corner.x + PADDING : x, y: corner.y + (index + 1) * LINE + 1 });
-    const look = index === 0 ? 'font-weight="bold"' : `fill="${INK}"`;
+    const look = index === 0 ? 'font-weight="bold"' : `fill="${GREY}"`;
     return `<text ${place} text-anchor="${shape === 'note' ? 'start' : 'middle'}" ${look}>${escaped(line)}</text>`;
   });
-  return `<g><rect ${at(corner)} width="${width}" height="${height}" rx="${radius}" fill="${fill}" stroke="${INK}"/>${texts.join('')}</g>`;
+  return `<g><rect ${at(corner)} width="${width}" height="${height}" rx="${radius}" fill="${fill}" stroke="${GREY}"/>${texts.join('')}</g>`;
 }
 
 function drawArrow({ dashed }: Arrow, { line, head }: Route): string {
-  return `<path d="${line}" fill="none" stroke="${INK}"${dashed ? ' stroke-dasharray="5 4"' : ''}/><path d="${head}" fill="${INK}"/>`;
+  return `<path d="${line}" fill="none" stroke="${GREY}"${dashed ? ' stroke-dasharray="5 4"' : ''}/><path d="${head}" fill="${GREY}"/>`;
 }
 
 function drawLabel(label: string, { x, y }: Point): string {
-  const width = widthOf(label);
+  const width = pixelWidthOf(label);
   return (
     `<rect ${at({ x: x - width / 2, y: y - LINE / 2 })} width="${width}" height="${LINE}" fill="#ffffff"/>` +
-    `<text ${at({ x, y: y + 4 })} text-anchor="middle" font-size="11" fill="${INK}">${label}</text>`
+    `<text ${at({ x, y: y + 4 })} text-anchor="middle" font-size="11" fill="${GREY}">${label}</text>`
   );
 }
 

@@ -1,6 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped, shortened, someOf } from '../../../common/words.ts';
+import { describeBlocked } from '../../blocked.ts';
 import type { ReasonRow } from '../../report/losses.ts';
 import type { FailureData, PageData } from '../types.ts';
 import { Section, Table, timeOf } from './parts.tsx';
@@ -18,10 +19,10 @@ interface Props {
 export function Failures({ data: { failures, reasons, total }, focus, setFocus }: Props): JSX.Element {
   const [query, setQuery] = useState('');
   const [most, setMost] = useState(PAGE);
-  const texts = useMemo(() => failures.map(searchedText), [failures]);
+  const searched = useMemo(() => failures.map((failure) => ({ failure, text: searchedText(failure) })), [failures]);
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = failures.filter(
-    (failure, at) => words.every((word) => texts[at]!.includes(word)) && (focus?.matches(failure) ?? true),
+  const found = searched.filter(
+    ({ failure, text }) => words.every((word) => text.includes(word)) && (focus?.matches(failure) ?? true),
   );
   const unlisted = total.failed - failures.length;
   const note =
@@ -55,8 +56,8 @@ export function Failures({ data: { failures, reasons, total }, focus, setFocus }
           </output>
         </div>
       )}
-      {found.slice(0, most).map((failure, at) => (
-        <Card key={failure.instance} failure={failure} words={words} isOpen={at === 0} />
+      {found.slice(0, most).map(({ failure }, at) => (
+        <Details key={failure.instance} failure={failure} words={words} isOpen={at === 0} />
       ))}
       {found.length > most && (
         <button type="button" class="more" onClick={() => setMost(most + 4 * PAGE)}>
@@ -94,24 +95,12 @@ function Reasons({ reasons, setFocus }: Pick<Props, 'setFocus'> & { reasons: rea
   );
 }
 
-function Card({
-  failure,
-  words,
-  isOpen,
-}: {
-  failure: FailureData;
-  words: readonly string[];
-  isOpen: boolean;
-}): JSX.Element {
+function Details({ failure, words, isOpen }: { failure: FailureData; words: string[]; isOpen: boolean }): JSX.Element {
   const { instance, cause, message, at, attempt, host, log, shortfalls, reasons, lines, blocks } = failure;
-  const blocked = [
-    ...Object.entries(blocks.units).map(([kind, ids]) => `${kind} ${someOf(ids, 30)}`),
-    someOf(blocks.tasks),
-  ];
   const facts = {
     Short: shortfalls.join('\n'),
     Reasons: reasons.join('\n'),
-    Blocks: blocks.instances > 0 ? [counted(blocks.instances, 'instance'), ...blocked].filter(Boolean).join('; ') : '',
+    Blocks: describeBlocked(blocks, 30),
     Waive: failure.waiveWith ?? '',
     Ended: [at && timeOf(at), attempt && `attempt ${attempt}`, host && `on ${host}`].filter(Boolean).join(', '),
     Log: log ? `${log}${lines.length > 0 ? '' : ' (empty, or not found from here)'}` : '',
@@ -140,17 +129,8 @@ function Card({
 }
 
 /** The log's path is left out, since a word in the workspace's name would match every failure. */
-function searchedText({
-  instance,
-  kind,
-  cause,
-  message,
-  host,
-  shortfalls,
-  reasons,
-  lines,
-  blocks,
-}: FailureData): string {
+function searchedText(failure: FailureData): string {
+  const { instance, kind, cause, message, host, shortfalls, reasons, lines, blocks } = failure;
   const blocked = [...Object.values(blocks.units).flat(), ...blocks.tasks];
   return [instance, kind, cause, message, host, ...shortfalls, ...reasons, ...lines, ...blocked]
     .join('\n')

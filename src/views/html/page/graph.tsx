@@ -1,10 +1,11 @@
 import type { JSX } from 'preact';
+import { sum } from '../../../common/collections.ts';
 import { grouped } from '../../../common/words.ts';
-import type { TaskRow } from '../../report/report.ts';
+import type { TaskRow } from '../../report/totals.ts';
 import type { PageData, TaskGraph } from '../types.ts';
 import { type Focus, onTask } from './failures.tsx';
 import { Section } from './parts.tsx';
-import { describe, gravest, Sign, sharesOf } from './states.tsx';
+import { describe, Sign, sharesOf, worst } from './states.tsx';
 
 const PADDING = 9;
 const LEAST_SHARE = 3;
@@ -52,9 +53,10 @@ export function Graph({ data: { graph, tasks }, showFailures }: Props): JSX.Elem
 /** A task outside the selection has no row. */
 function Box({ box, row }: { box: TaskGraph['boxes'][number]; row: TaskRow | undefined }): JSX.Element {
   const { x, y, width, height, task, label } = box;
-  const state = row ? gravest(row) : 'pending';
+  const state = row ? worst(row) : 'pending';
   const shares = row ? sharesOf(row) : [];
   const spare = width - 2 * PADDING - shares.length * LEAST_SHARE;
+  const total = sum(shares.map(([, count]) => count));
   let right = PADDING;
   return (
     <g class={`box ${state}`} transform={`translate(${x - width / 2} ${y - height / 2})`} opacity={row ? 1 : 0.45}>
@@ -68,7 +70,7 @@ function Box({ box, row }: { box: TaskGraph['boxes'][number]; row: TaskRow | und
         {row && `${grouped(row.done)}/${grouped(row.total)}`}
       </text>
       {shares.map(([share, count]) => {
-        const length = LEAST_SHARE + (spare * count) / row!.total;
+        const length = LEAST_SHARE + (spare * count) / total;
         right += length;
         return (
           <rect key={share} class={`share ${share}`} x={right - length} y={height - 9} width={length} height={4} />

@@ -7,7 +7,7 @@ import type { PageData, State } from '../types.ts';
 import { timeOf } from './parts.tsx';
 import { Bar, Sign, sharesOf, Tally } from './states.tsx';
 
-const STANDINGS: Record<PageData['status']['state'], readonly [State, string]> = {
+const BADGES: Record<PageData['status']['state'], readonly [State, string]> = {
   not_started: ['pending', 'not started'],
   queued: ['pending', 'queued'],
   running: ['running', 'running'],
@@ -19,7 +19,7 @@ const STANDINGS: Record<PageData['status']['state'], readonly [State, string]> =
 
 export function Headline({ data }: { data: PageData }): JSX.Element {
   const { workflow, status, selectors, total, kinds, tasks, past } = data;
-  const [state, words] = STANDINGS[status.state];
+  const [state, words] = BADGES[status.state];
   const { products, bytes, estimated_bytes: estimated, held_by_failures: held } = status.temporary;
   return (
     <header>

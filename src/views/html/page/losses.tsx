@@ -39,7 +39,8 @@ export function Losses({ data: { losses, parts } }: { data: PageData }): JSX.Ele
 
 /** `parts` come with the most often lost first. */
 function Parts({ loss, parts }: { loss: LossRow; parts: PageData['parts'] }): JSX.Element | null {
-  if (parts.length === 0) return null;
+  const [worst] = parts;
+  if (!worst) return null;
   const shown = parts.slice(0, MOST_PARTS).sort((a, b) => inNaturalOrder(a.part, b.part));
   return (
     <figure>
@@ -52,7 +53,7 @@ function Parts({ loss, parts }: { loss: LossRow; parts: PageData['parts'] }): JS
           <li key={part}>
             <code title={part}>{part}</code>
             <span class="gauge warned">
-              <span style={{ width: `${(100 * lost) / parts[0]!.lost}%` }} />
+              <span style={{ width: `${(100 * lost) / worst.lost}%` }} />
             </span>
             <span>
               {grouped(lost)} <span class="note">({percent(loss_rate)})</span>

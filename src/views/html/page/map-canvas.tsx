@@ -1,4 +1,4 @@
-import { select } from 'd3-selection';
+import { type Selection, select } from 'd3-selection';
 import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity } from 'd3-zoom';
 import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
@@ -21,7 +21,7 @@ interface Props {
   readonly label: string;
   readonly width: number;
   readonly units: readonly Unit[];
-  readonly layers: Scene['layers'];
+  readonly layers: Drawing['layers'];
   readonly picked: Unit | undefined;
   onPick(unit: Unit | undefined): void;
   onHover(unit: Unit | undefined): void;
@@ -48,12 +48,13 @@ export function MapCanvas({ label, width: whole, units, layers, picked, onPick, 
         .on('zoom', (event: D3ZoomEvent<HTMLDivElement, unknown>) => setTransform(event.transform)),
     [width, height, cell],
   );
+  const area = (): Selection<HTMLDivElement, unknown, null, undefined> => select(surface.current!);
   const zoomBy = (factor: number): void =>
-    zoomer.scaleBy(select(surface.current!), factor, picked && transform.apply(geometry.placeOf(picked)));
+    zoomer.scaleBy(area(), factor, picked && transform.apply(geometry.placeOf(picked)));
 
-  useLayoutEffect(() => void select(surface.current!).call(zoomer).call(zoomer.transform, zoomIdentity), [zoomer]);
+  useLayoutEffect(() => void area().call(zoomer).call(zoomer.transform, zoomIdentity), [zoomer]);
   useLayoutEffect(() => {
-    const repaint = (): void => paint(canvas.current!, { geometry, transform, layers });
+    const repaint = (): void => paint(canvas.current, { geometry, transform, layers });
     const scheme = matchMedia('(prefers-color-scheme: dark)');
     repaint();
     scheme.addEventListener('change', repaint);
@@ -62,11 +63,11 @@ export function MapCanvas({ label, width: whole, units, layers, picked, onPick, 
   const ring = picked && transform.apply(geometry.placeOf(picked));
   useEffect(() => {
     if (ring && (ring[0] < 0 || ring[0] > width || ring[1] < 0 || ring[1] > height))
-      zoomer.translateTo(select(surface.current!), ...geometry.placeOf(picked));
+      zoomer.translateTo(area(), ...geometry.placeOf(picked));
   }, [picked]);
 
-  const under = ({ clientX, clientY }: MouseEvent): Unit | undefined => {
-    const { left, top } = surface.current!.getBoundingClientRect();
+  const under = ({ clientX, clientY, currentTarget }: MouseEvent & { currentTarget: Element }): Unit | undefined => {
+    const { left, top } = currentTarget.getBoundingClientRect();
     return geometry.unitAt(
       transform.invert([clientX - left, clientY - top]),
       Math.max(cell * 0.71, REACH / transform.k),
@@ -122,19 +123,20 @@ const LEGIBLE = 8;
 /** Up to this many failed units are enlarged until their sign can be. */
 const MOST_ENLARGED = 300;
 
-export interface Scene {
+interface Drawing {
   readonly geometry: Geometry;
   readonly transform: ZoomTransform;
   readonly layers: ReadonlyMap<State, readonly Unit[]>;
 }
 
 /** Failed units come last, so that nothing covers them. Colours are the style sheet's. */
-export function paint(canvas: HTMLCanvasElement, { geometry, transform, layers }: Scene): void {
+function paint(canvas: HTMLCanvasElement | null, { geometry, transform, layers }: Drawing): void {
+  const pen = canvas?.getContext('2d');
+  if (!canvas || !pen) return;
   const { width, height } = geometry;
   const ratio = window.devicePixelRatio;
   canvas.width = (width + MARGIN.left) * ratio;
   canvas.height = (height + MARGIN.bottom) * ratio;
-  const pen = canvas.getContext('2d')!;
   const style = getComputedStyle(canvas);
   const colour = (name: string): string => style.getPropertyValue(`--${name}`);
   const [x, y] = [transform.rescaleX(geometry.x), transform.rescaleY(geometry.y)];

@@ -20,16 +20,17 @@ export function Maps({ kinds, showFailures }: Props & { kinds: readonly KindData
 }
 
 function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitMap }): JSX.Element {
-  const { standings, unplaced } = map;
+  const { statuses, unplaced } = map;
   const [box, width] = useWidth();
   const [hidden, setHidden] = useState<readonly State[]>([]);
   const [picked, setPicked] = useState<Unit>();
   const [hovered, setHovered] = useState<Unit>();
   const [sought, setSought] = useState('');
-  const byState = useMemo(() => group(map.units, (unit) => standings[unit[3]]!.state), [map]);
+  const byState = useMemo(() => group(map.units, (unit) => statuses[unit[3]]!.state), [map]);
   // Of units in one place the last is drawn on top, and is the one that the pointer finds.
   const units = useMemo(() => STATES.flatMap((state) => byState.get(state) ?? []), [byState]);
   const layers = useMemo(() => new Map([...byState].filter(([state]) => !hidden.includes(state))), [byState, hidden]);
+  const ordered = [...byState].sort(([a], [b]) => STATES.indexOf(a) - STATES.indexOf(b));
   const toggle = (state: State): void =>
     setHidden(hidden.includes(state) ? hidden.filter((other) => other !== state) : [...hidden, state]);
   const seek = (text: string): void => {
@@ -47,7 +48,7 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
         {units.length > 0 && (
           <>
             <div class="controls">
-              {STATES.filter((state) => byState.has(state)).map((state) => (
+              {ordered.map(([state, { length }]) => (
                 <button
                   key={state}
                   type="button"
@@ -55,7 +56,7 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
                   aria-pressed={!hidden.includes(state)}
                   onClick={() => toggle(state)}
                 >
-                  <Tally state={state} count={byState.get(state)!.length} />
+                  <Tally state={state} count={length} />
                 </button>
               ))}
               <input
@@ -93,8 +94,8 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
 }
 
 function Reading({ kind, map, unit, showFailures }: Props & { kind: string; map: UnitMap; unit: Unit }): JSX.Element {
-  const [id, x, y, standing] = unit;
-  const { state, done, total, task, detail } = map.standings[standing]!;
+  const [id, x, y, status] = unit;
+  const { state, done, total, task, detail } = map.statuses[status]!;
   const words = `${state}${task && ` at ${task}`}${detail && (state === 'blocked' ? ` ${detail}` : `: ${detail}`)}`;
   const isHeldUp = state === 'failed' || state === 'blocked';
   return (

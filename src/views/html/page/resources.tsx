@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
 import { formatCoreTime, formatDuration, formatSize } from '../../../common/quantities.ts';
 import { grouped } from '../../../common/words.ts';
-import type { TaskRow } from '../../report/report.ts';
 import type { RequestRow } from '../../report/requests.ts';
+import type { TaskRow } from '../../report/totals.ts';
 import type { PageData } from '../types.ts';
 import { Section, Table } from './parts.tsx';
 import { Bar, Sign, STATES } from './states.tsx';

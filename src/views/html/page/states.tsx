@@ -30,7 +30,7 @@ export function describe(counts: Counts): string {
   );
 }
 
-export function gravest(counts: Counts): State {
+export function worst(counts: Counts): State {
   const order: State[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
   return order.find((state) => counts[state] > 0) ?? 'pending';
 }

@@ -3,7 +3,7 @@ import { area, curveStepAfter } from 'd3-shape';
 import type { ComponentChildren, JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { formatDuration } from '../../../common/quantities.ts';
-import type { Past, RunData } from '../types.ts';
+import type { RunData, TimelineData } from '../types.ts';
 import { clockOf, dayOf, timeOf, useWidth } from './parts.tsx';
 
 const HEAD = 20;
@@ -22,7 +22,7 @@ export interface Plot {
 }
 
 interface Props {
-  readonly past: Past;
+  readonly past: TimelineData;
   readonly label: string;
   readonly height: number;
   /** What is shown until a moment is picked. */
@@ -47,10 +47,10 @@ export function TimeChart({ past, label, height, summary, describe, draw }: Prop
     ),
     [past, plot, height, draw],
   );
-  const run = bin === undefined ? undefined : runAt(past, bin);
-  const reading = run ? `${timeOf(middleOf(run, bin!))}: ${describe(bin!, run)}` : summary;
-  const point = ({ clientX }: PointerEvent): void => {
-    const x = clientX - box.current!.getBoundingClientRect().left;
+  const cursor = bin === undefined ? undefined : { bin, run: runAt(past, bin) };
+  const reading = cursor ? `${timeOf(middleOf(cursor.run, cursor.bin))}: ${describe(cursor.bin, cursor.run)}` : summary;
+  const point = ({ clientX, currentTarget }: PointerEvent & { currentTarget: Element }): void => {
+    const x = clientX - currentTarget.getBoundingClientRect().left;
     const under = Array.from({ length: past.bins }, (_, each) => each).findLast((each) => plot.xOf(each) <= x);
     setBin(x <= plot.right ? under : undefined);
   };
@@ -79,7 +79,7 @@ export function TimeChart({ past, label, height, summary, describe, draw }: Prop
         <svg class="chart" width={width} height={HEAD + height + FOOT} aria-hidden="true">
           <g transform={`translate(0 ${HEAD})`}>
             {width > 0 && drawing}
-            {run && <path class="cursor" d={`M${plot.xOf(bin! + 0.5, run)} 0v${height}`} />}
+            {cursor && <path class="cursor" d={`M${plot.xOf(cursor.bin + 0.5, cursor.run)} 0v${height}`} />}
           </g>
         </svg>
       </div>
@@ -130,7 +130,7 @@ function endingOf({ ending }: RunData): string {
   return typeof ending === 'number' ? `exit ${ending}` : { running: 'running', died: 'its driver died' }[ending];
 }
 
-function plotOf(past: Past, width: number): Plot {
+function plotOf(past: TimelineData, width: number): Plot {
   const longest = past.lanes.reduce((most, { task }) => Math.max(most, task.length), 6);
   const [left, right] = [Math.min(longest * CHARACTER + 12, width * 0.3), width - RIGHT];
   const gap = Math.min(12, ((right - left) * 0.15) / past.runs.length);
@@ -139,16 +139,16 @@ function plotOf(past: Past, width: number): Plot {
   const areaOf: Plot['areaOf'] = (values, firstBin, yOf) =>
     past.runs
       .map((run) => {
-        const [from, to] = [run.firstBin, run.firstBin + run.bins].map((bin) => Math.max(0, bin - firstBin));
-        const own = values.slice(from, to);
-        const xAt = (_: number, at: number): number => xOf(firstBin + from! + at, run);
+        const from = Math.max(0, run.firstBin - firstBin);
+        const own = values.slice(from, Math.max(0, run.firstBin + run.bins - firstBin));
+        const xAt = (_: number, at: number): number => xOf(firstBin + from + at, run);
         return own.length > 0 ? area(xAt, yOf(0), yOf).curve(curveStepAfter).digits(1)([...own, 0]) : '';
       })
       .join('');
   return { left, right, xOf, areaOf };
 }
 
-function runAt({ runs }: Past, bin: number): RunData {
+function runAt({ runs }: TimelineData, bin: number): RunData {
   return runs.findLast(({ firstBin }) => firstBin <= bin)!;
 }
 

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { sum } from '../../../common/collections.ts';
 import { counted, grouped, someOf } from '../../../common/words.ts';
-import type { Lane, Past } from '../types.ts';
+import type { Lane, TimelineData } from '../types.ts';
 import { Section } from './parts.tsx';
 import { Sign } from './states.tsx';
 import { CHARACTER, type Plot, TimeChart } from './time-chart.tsx';
@@ -9,7 +9,7 @@ import { CHARACTER, type Plot, TimeChart } from './time-chart.tsx';
 const ROW = 17;
 const SIGN = 13;
 
-export function Timeline({ past }: { past: Past }): JSX.Element {
+export function Timeline({ past }: { past: TimelineData }): JSX.Element {
   const { lanes, runs, earlier } = past;
   if (lanes.length === 0) return <Section id="timeline" title="Timeline" note="Nothing has run yet." />;
   const failed = sum(lanes.flatMap((lane) => lane.failed.map(([, attempts]) => attempts)));
