@@ -7,7 +7,7 @@ import { Layout } from '../src/plan/layout.ts';
 import { observe } from '../src/plan/plan.ts';
 import { contentsOf } from '../src/products/contents.ts';
 import { loadRecipe } from '../src/recipe/load.ts';
-import { sitesOf } from '../src/run/attempt/made.ts';
+import { sitesOf } from '../src/run/attempt/stamping.ts';
 import { rememberRun } from '../src/run/folders.ts';
 import { runRecordOf, withJournal } from '../src/run/writing.ts';
 import { makeSurvey, write } from './survey.js';

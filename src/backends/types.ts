@@ -20,6 +20,10 @@ export interface BackendKind<B extends Backend = Backend> {
 export interface Traits {
   /** Its tasks are started from this machine: `-j` sets its CPUs, and a larger request is scaled down to it. */
   readonly isLocal?: boolean;
+  /** Its tasks use this machine's GPUs, so the caller's mask applies. */
+  readonly isThisMachine?: boolean;
+  /** Every task runs in a container, into which this machine's folders are mounted. */
+  readonly mountsFiles?: boolean;
   /** Why no shell can be started on its nodes, apart from tasks. */
   readonly whyNoShell?: string;
   /** Only on a batch system, whose nodes are other machines that share this one's files. */

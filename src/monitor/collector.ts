@@ -9,14 +9,14 @@ const SILENCE_SECONDS = 120;
 const PATIENCE_MS = 3000;
 
 /** Makes a command run on the node. */
-export type Reach = (argv: readonly string[]) => { readonly argv: readonly string[]; readonly env: NodeJS.ProcessEnv };
+export type OnNode = (argv: readonly string[]) => { readonly argv: readonly string[]; readonly env: NodeJS.ProcessEnv };
 
-export interface Listener {
+export interface CollectorListener {
   ready(): void;
   line(channel: string, text: string): void;
   /** `uptime` is the node's own clock, in seconds. */
   finished(channel: string, uptime: number): void;
-  exited(lastWords: string): void;
+  exited(lastError: string): void;
 }
 
 /** The driver's end of one collector.sh. */
@@ -24,8 +24,8 @@ export class Collector {
   private readonly child: ChildProcess;
   private readonly exit: Promise<void>;
 
-  constructor(reach: Reach, listener: Listener) {
-    const { argv, env } = reach([
+  constructor(onNode: OnNode, listener: CollectorListener) {
+    const { argv, env } = onNode([
       'bash',
       '--norc',
       '-c',
@@ -37,13 +37,13 @@ export class Collector {
     const child = spawn(argv[0]!, argv.slice(1), { env: { ...env, SPFLOW_MONITOR_SCRIPT: script }, detached: true });
     this.child = child;
     const beat = setInterval(() => this.send('beat', ''), BEAT_MS).unref();
-    let lastWords = '';
+    let lastError = '';
     child.stdin?.on('error', () => {});
     child.stderr?.setEncoding('utf8').on('data', (text: string) => {
-      lastWords = text.trim().replace(/^.*\n/s, '');
+      lastError = text.trim().replace(/^.*\n/s, '');
     });
     child.on('error', (error) => {
-      lastWords = messageOf(error);
+      lastError = messageOf(error);
     });
     createInterface(child.stdout ?? Readable.from([])).on('line', (line) => {
       const [, channel = '', mark, text = ''] = /^(\w+) ([+.]) (.*)/s.exec(line) ?? [];
@@ -56,7 +56,7 @@ export class Collector {
     this.exit = new Promise((resolve) => {
       child.on('close', () => {
         clearInterval(beat);
-        listener.exited(lastWords);
+        listener.exited(lastError);
         resolve();
       });
     });

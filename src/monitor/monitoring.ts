@@ -7,56 +7,31 @@ import { messageOf } from '../common/errors.ts';
 import { quote } from '../common/shell.ts';
 import { type Mapping, toText } from '../expression/index.ts';
 import type { StartRecord } from '../journal/records.ts';
-import type { LogRange } from '../probes/log-lines.ts';
 import type { Monitor } from '../recipe/types.ts';
 import { logRangeOf } from '../run/attempt/judge.ts';
 import type { Hook, LiveRun } from '../run/hooks.ts';
 import type { LiveAttempt } from '../run/underway.ts';
-import { type Interest, Station } from './station.ts';
+import { NodeSampler } from './node-sampler.ts';
+import type { Consumer, Recording, TimeSpan } from './recording.ts';
 import {
   backendOf,
   chooseNodes,
   isNamed,
-  placesOf,
-  placesUsedBy,
+  nodesOf,
+  nodesUsedBy,
   poolOf,
   type Watched,
   whyUnwatchable,
 } from './watched.ts';
 
-/** In milliseconds since the epoch. */
-export interface Span {
-  from: number;
-  to: number;
-}
-
-/** When, and at which GPUs, a monitor looked on one node. */
-export interface Coverage {
-  readonly spans: Span[];
-  gpus: Set<number> | 'all';
-}
-
-/** One monitor's part of the samples: the workflow's, an instance's or, in a campaign, all of a task's instances'. */
-export interface Consumer {
-  /** Nothing for the workflow. */
-  readonly task: string | undefined;
-  readonly monitor: Monitor;
-  readonly nodes: Map<string, Coverage & { readonly interest: Interest; holders: number }>;
-  /** That of its last attempt. */
-  log?: LogRange;
-  dir?: string;
-}
-
 /** Samples the nodes that monitors ask for while a run lasts. Nothing that goes wrong here is more than a warning. */
-export class Monitoring implements Hook {
-  /** Holds sflow_monitor.log and sflow_monitor/. */
+export class Monitoring implements Hook, Recording {
   readonly home: string;
   readonly consumers = new Map<string | undefined, Consumer>();
-  readonly stations = new Map<string, Station>();
-  /** From each task's first start to its last end. */
-  readonly tasks = new Map<string, Span>();
+  readonly samplers = new Map<string, NodeSampler>();
+  readonly tasks = new Map<string, TimeSpan>();
   readonly warnings = new Set<string>();
-  private readonly routes = new Map<Executor, Set<Station>>();
+  private readonly routes = new Map<Executor, Set<NodeSampler>>();
   private readonly pools = new Set<Executor>();
   private readonly releases = new Map<LiveAttempt | undefined, (() => void)[]>();
 
@@ -84,7 +59,7 @@ export class Monitoring implements Hook {
 
   async finishing(): Promise<void> {
     for (const holder of this.releases.keys()) this.release(holder);
-    await Promise.all([...this.stations.values()].map((station) => station.close()));
+    await Promise.all([...this.samplers.values()].map((sampler) => sampler.close()));
   }
 
   async finished(signal: AbortSignal): Promise<true> {
@@ -112,12 +87,12 @@ export class Monitoring implements Hook {
     const { executor, attempt } = live;
     if (!settings.listsInstances && usedByTasks.length > 0) {
       if (isNamed(run, usedByTasks, attempt.instance) && this.canWatch(live))
-        this.watch(consumer, placesOf(run, live), live);
+        this.watch(consumer, nodesOf(run, live), live);
     } else if (!this.pools.has(executor)) {
       this.pools.add(executor);
       if (!this.canWatch(live)) return;
       const pool = poolOf(run, live);
-      const nodes = usedByTasks.length > 0 ? placesUsedBy(run, usedByTasks) : chooseNodes(monitor, pool, () => pool);
+      const nodes = usedByTasks.length > 0 ? nodesUsedBy(run, usedByTasks) : chooseNodes(monitor, pool, () => pool);
       this.watch(consumer, nodes, undefined);
     }
   }
@@ -134,9 +109,9 @@ export class Monitoring implements Hook {
       consumer.dir = places.dirOf(unitTask, replica);
     }
     if (monitor.usedByTasks.length > 0) {
-      this.watch(consumer, placesUsedBy(run, monitor.usedByTasks), live);
+      this.watch(consumer, nodesUsedBy(run, monitor.usedByTasks), live);
     } else if (this.canWatch(live)) {
-      const nodes = chooseNodes(monitor, placesOf(run, live), () => poolOf(run, live));
+      const nodes = chooseNodes(monitor, nodesOf(run, live), () => poolOf(run, live));
       this.watch(consumer, nodes, live);
     }
   }
@@ -155,21 +130,21 @@ export class Monitoring implements Hook {
   /** Until `holder` ends or, without one, the run. */
   private watch(consumer: Consumer, nodes: readonly Watched[], holder: LiveAttempt | undefined): void {
     for (const watched of nodes.filter((node) => this.canWatch(node))) {
-      const station = this.stationOf(watched);
-      const coverage = getOrCreate(consumer.nodes, station.node, () => {
+      const sampler = this.samplerOf(watched);
+      const coverage = getOrCreate(consumer.nodes, sampler.node, () => {
         const name = consumer.task ?? 'workflow';
-        const interest = { name, monitor: consumer.monitor, script: this.scriptOf(consumer, name, station.node) };
-        return { interest, spans: [], gpus: new Set<number>(), holders: 0 };
+        const subscription = { name, monitor: consumer.monitor, script: this.scriptOf(consumer, name, sampler.node) };
+        return { subscription, spans: [], gpus: new Set<number>(), holders: 0 };
       });
       const gpus = consumer.monitor.resources.gpus?.indices ?? watched.gpus;
       coverage.gpus = gpus.length === 0 || coverage.gpus === 'all' ? 'all' : new Set([...coverage.gpus, ...gpus]);
       if (coverage.holders++ === 0) {
-        station.add(coverage.interest);
+        sampler.add(coverage.subscription);
         coverage.spans.push({ from: Date.now(), to: Number.POSITIVE_INFINITY });
       }
       getOrCreate(this.releases, holder, () => []).push(() => {
         if (--coverage.holders > 0) return;
-        station.remove(coverage.interest);
+        sampler.remove(coverage.subscription);
         coverage.spans.at(-1)!.to = Date.now();
       });
     }
@@ -180,28 +155,28 @@ export class Monitoring implements Hook {
     this.releases.delete(holder);
   }
 
-  private stationOf({ backend, executor, host }: Watched): Station {
+  private samplerOf({ backend, executor, host }: Watched): NodeSampler {
     const hasOwnNodes = !traitsOf(backend).isLocal;
     // The nodes of a local backend are all this machine.
     const node = hasOwnNodes ? host.name : 'localhost';
     const warn = (problem: string): void => this.warn(`The monitor on ${node}: ${problem}`);
-    const station = getOrCreate(
-      this.stations,
+    const sampler = getOrCreate(
+      this.samplers,
       node,
-      () => new Station(node, join(this.home, 'sflow_monitor/raw'), warn),
+      () => new NodeSampler(node, join(this.home, 'sflow_monitor/raw'), warn),
     );
     const offered = getOrCreate(this.routes, executor, () => new Set());
-    if (!offered.has(station)) {
-      offered.add(station);
+    if (!offered.has(sampler)) {
+      offered.add(sampler);
       const { executors } = this.run.underway;
       const shape = { host: host.name, cpus: 0, memory: 0, gpus: host.gpus ?? 0, shared: true };
-      station.offer({
-        reach: (argv) => (hasOwnNodes ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
+      sampler.offer({
+        onNode: (argv) => (hasOwnNodes ? executor.allocation.step!(shape, argv) : { argv, env: process.env }),
         isHeld: () => executors.holds(executor),
         hasGpus: shape.gpus > 0,
       });
     }
-    return station;
+    return sampler;
   }
 
   private scriptOf({ monitor: { custom }, dir: own }: Consumer, name: string, node: string): string | undefined {

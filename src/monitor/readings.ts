@@ -1,7 +1,7 @@
 import { sum } from '../common/collections.ts';
 import type { Monitor, MonitorScope } from '../recipe/types.ts';
 
-export interface Reading {
+export interface Measurement {
   /** A GPU's index, a disk or an interface. Empty for the node as a whole. */
   readonly device: string;
   readonly metric: string;
@@ -29,7 +29,7 @@ export function gpuFieldsOf({ gpuFields = USUAL_GPU_FIELDS }: Monitor): string[]
 }
 
 /** One line of nvidia-smi's answer for `index` and then `fields`. Nothing when the line is a complaint. */
-export function gpuReadings(line: string, fields: readonly string[]): Reading[] | undefined {
+export function gpuReadings(line: string, fields: readonly string[]): Measurement[] | undefined {
   const [device = '', ...cells] = line.split(',').map((cell) => cell.trim());
   if (!/^\d+$/.test(device) || cells.length !== fields.length) return undefined;
   return fields.flatMap((metric, at) => {
@@ -49,7 +49,7 @@ export class Meter {
 
   constructor(private readonly scope: MonitorScope) {}
 
-  read(lines: readonly string[], uptime: number): Reading[] {
+  read(lines: readonly string[], uptime: number): Measurement[] {
     const rows = lines.map((line) => line.trim().split(/[\s:]+/));
     if (this.scope === 'memory') return memoryOf(rows);
     if (this.scope === 'cpu') return this.cpuOf(rows, uptime);
@@ -69,12 +69,12 @@ export class Meter {
     );
   }
 
-  private cpuOf([stat = [], loads]: readonly string[][], uptime: number): Reading[] {
+  private cpuOf([stat = [], loads]: readonly string[][], uptime: number): Measurement[] {
     // Guest time, which follows these eight, is part of user time already.
     const ticks = stat.slice(1, 9).map(Number);
     const counters = new Map([['', [sum(ticks), Number(stat[4]), Number(stat[5])]]]);
     const [all = 0, idle = 0, waiting = 0] = this.growthOf(counters, uptime).get('') ?? [];
-    const share = (metric: string, part: number): Reading[] =>
+    const share = (metric: string, part: number): Measurement[] =>
       all > 0 ? [{ device: '', metric, value: rounded((100 * Math.max(0, part)) / all), unit: '%' }] : [];
     const load = loads ? [{ device: '', metric: 'load', value: Number(loads[0]), unit: '' }] : [];
     return [...share('utilization', all - idle - waiting), ...share('iowait', waiting), ...load];
@@ -96,7 +96,7 @@ export class Meter {
   }
 }
 
-function memoryOf(rows: readonly string[][]): Reading[] {
+function memoryOf(rows: readonly string[][]): Measurement[] {
   const gibibytes = (name: string): number => Number(rows.find(([label]) => label === name)?.[1]) / 2 ** 20;
   const available = gibibytes('MemAvailable');
   return Object.entries({ used: gibibytes('MemTotal') - available, available })

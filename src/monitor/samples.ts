@@ -3,9 +3,9 @@ import { pipeline } from 'node:stream';
 import { parse } from 'csv-parse';
 import { csvText } from '../common/csv.ts';
 import type { MonitorScope } from '../recipe/types.ts';
-import type { Reading } from './readings.ts';
+import type { Measurement } from './readings.ts';
 
-export interface Sample extends Reading {
+export interface NodeSample extends Measurement {
   /** When it was asked for, by the driver's clock, so that nodes and logs agree. */
   readonly at: number;
   readonly node: string;
@@ -14,7 +14,7 @@ export interface Sample extends Reading {
 
 export const SAMPLE_HEADER: string = csvText([['time', 'node', 'scope', 'device', 'metric', 'value', 'unit']]);
 
-export function sampleRows(samples: readonly Sample[]): string {
+export function sampleRows(samples: readonly NodeSample[]): string {
   return csvText(
     samples.map(({ at, node, scope, device, metric, value, unit }) => {
       return [new Date(at).toISOString(), node, scope, device, metric, value, unit];
@@ -23,7 +23,7 @@ export function sampleRows(samples: readonly Sample[]): string {
 }
 
 /** From the byte `start`, where a row begins. */
-export async function* readSamples(path: string, start: number, signal: AbortSignal): AsyncGenerator<Sample> {
+export async function* readSamples(path: string, start: number, signal: AbortSignal): AsyncGenerator<NodeSample> {
   const rows = pipeline(createReadStream(path, { start, signal }), parse({ relax_column_count: true }), () => {});
   for await (const [time, node, scope, device, metric, text, unit] of rows) {
     const at = Date.parse(time);

@@ -28,13 +28,17 @@ export function backendOf({ layout: { places } }: LiveRun, { attempt }: LiveAtte
   return places.taskOf(attempt.instance.stage).backend;
 }
 
-export function placesOf(run: LiveRun, live: LiveAttempt): Watched[] {
+export function nodesOf(run: LiveRun, live: LiveAttempt): Watched[] {
   const { executor, attempt } = live;
-  const { hosts, assignsGpus } = executor.allocation;
+  const { assignsGpus } = executor.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
   const gpus = assignsGpus && !run.layout.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
-  const backend = backendOf(run, live);
-  return attempt.grant.hosts.map((at) => ({ backend, executor, host: hosts[at]!, gpus: numbersOf(backend, gpus) }));
+  return watchedAt(backendOf(run, live), executor, attempt.grant.hosts, gpus);
+}
+
+function watchedAt(backend: Backend, executor: Executor, nodes: readonly number[], gpus: readonly number[]): Watched[] {
+  const hosts = nodes.flatMap((at) => executor.allocation.hosts[at] ?? []);
+  return hosts.map((host) => ({ backend, executor, host, gpus: numbersOf(backend, gpus) }));
 }
 
 /** Samples name a GPU by its number on the machine. Under a mask of UUIDs that is unknown, so all are watched. */
@@ -45,12 +49,7 @@ function numbersOf(backend: Backend, gpus: readonly number[]): number[] {
 
 export function poolOf(run: LiveRun, live: LiveAttempt): Watched[] {
   const { executor } = live;
-  return executor.allocation.hosts.map((host) => ({
-    backend: backendOf(run, live),
-    executor,
-    host,
-    gpus: [],
-  }));
+  return watchedAt(backendOf(run, live), executor, range(executor.allocation.hosts.length), []);
 }
 
 export function isNamed(
@@ -62,13 +61,13 @@ export function isNamed(
 }
 
 /** Where a plain recipe has placed these tasks, or where a campaign is running them now. */
-export function placesUsedBy(run: LiveRun, names: readonly string[]): Watched[] {
+export function nodesUsedBy(run: LiveRun, names: readonly string[]): Watched[] {
   const { graph, places } = run.layout;
   const { placement } = run.underway;
   if (!placement) {
     return [...run.underway.attempts.values()]
       .filter(({ attempt }) => isNamed(run, names, attempt.instance))
-      .flatMap((live) => placesOf(run, live));
+      .flatMap((live) => nodesOf(run, live));
   }
   return graph.declared.flatMap((stage) => {
     const [task, unitTask] = [places.taskOf(stage), graph.unitTask(stage, 0)];
@@ -77,14 +76,7 @@ export function placesUsedBy(run: LiveRun, names: readonly string[]): Watched[] 
     return range(places.widthOf(unitTask))
       .filter((replica) => isNamed(run, names, graph.instance(unitTask, replica)))
       .map((replica) => placement.of(task, replica))
-      .flatMap(({ nodes, gpus }) =>
-        nodes.map((at) => ({
-          backend: task.backend,
-          executor,
-          host: executor.allocation.hosts[at]!,
-          gpus: numbersOf(task.backend, gpus),
-        })),
-      );
+      .flatMap(({ nodes, gpus }) => watchedAt(task.backend, executor, nodes, gpus));
   });
 }
 

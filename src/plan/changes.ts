@@ -14,6 +14,8 @@ export interface Change {
   readonly what: string;
   readonly was?: string;
   readonly now?: string;
+  /** It is a change of the tasks before it. */
+  readonly isUpstream?: true;
 }
 
 const RENEWALS: Record<GenerationCause, string> = {

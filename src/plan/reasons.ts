@@ -68,7 +68,9 @@ export function changesOf(plan: Planned, stage: Stage): Change[] {
     }
     for (const dependency of upstream) tasks.add(graph.stageOf(dependency).name);
   }
-  return [...changes.values(), ...(tasks.size > 0 ? [{ what: `upstream ${someOf([...tasks])} changed` }] : [])];
+  const upstream: Change[] =
+    tasks.size > 0 ? [{ what: `upstream ${someOf([...tasks])} changed`, isUpstream: true }] : [];
+  return [...changes.values(), ...upstream];
 }
 
 /** Follows a stale instance's changed dependencies up to the first whose change is its own. */

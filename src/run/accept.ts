@@ -4,7 +4,7 @@ import { changesOf, describeChange } from '../plan/reasons.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 
 export interface Acceptance {
-  /** By task, what had changed, and for how many units that is now taken as harmless. */
+  /** By task, what had changed in the task itself, and for how many units that is now taken as harmless. */
   readonly changes: ReadonlyMap<string, readonly string[]>;
   readonly accepted: Record<string, number>;
   /** Finished instances that must run again all the same. */
@@ -21,7 +21,12 @@ export async function accept(
     const planned = { demand: new Demand(layout.identities), history: layout.history };
     layout.identities.workAll();
     const changes = new Map(
-      layout.graph.stages.map((stage) => [stage.name, changesOf(planned, stage).map(describeChange)]),
+      layout.graph.stages.map((stage) => [
+        stage.name,
+        changesOf(planned, stage)
+          .filter(({ isUpstream }) => !isUpstream)
+          .map(describeChange),
+      ]),
     );
     const { accepted, overtaken } = acceptEdits(layout, isChosen);
     return { changes, overtaken, accepted: countByTask(layout, accepted) };

@@ -16,7 +16,7 @@ import type { LogRange } from '../probes/log-lines.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
-import { linksOf, lookAt, type Made, sitesOf, stampsOf } from './attempt/made.ts';
+import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
 import { uncheckedQuestion } from './questions.ts';
 
@@ -129,7 +129,7 @@ function wasOnlyLost({ identities, history }: Layout, instance: Instance): boole
 interface Found extends Judgement {
   /** The names of products that have been cleaned away. */
   readonly lost: readonly string[];
-  readonly made: readonly Made[];
+  readonly made: readonly LeftOutput[];
   readonly links: readonly LinkInto[];
 }
 

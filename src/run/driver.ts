@@ -28,7 +28,7 @@ import { GroupRuns } from './executors/group-runs.ts';
 import { Inspections } from './executors/inspections.ts';
 import type { Hook, Hooks } from './hooks.ts';
 import type { Observer } from './observer.ts';
-import { policyOf, type PolicyOptions } from './policy.ts';
+import { type PolicyOptions, policyOf } from './policy.ts';
 import { InputWatch } from './reading/watch.ts';
 import { cancelInherited, type Inheritance } from './recovery/inheritance.ts';
 import { recover } from './recovery/recover.ts';
@@ -297,7 +297,7 @@ export class Driver {
       this.abort(error);
       return 'interrupted' as const;
     });
-    const said = execution.lastWords ? batchSystem().readComplaints(execution.lastWords) : undefined;
+    const said = execution.complaints ? batchSystem().readComplaints(execution.complaints) : undefined;
     if (said?.noMoreSteps) scheduler.observed(attempt.allocation, { full: true });
     if (said?.hostUnreachable && attempt.grant.hosts.length === 1)
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });

@@ -73,8 +73,8 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, forei
     ];
   const held = new Map<Stage, UnitTask[]>();
   for (const holder of store.unitTasks) getOrCreate(held, graph.stageOf(holder), () => []).push(holder);
-  const holders = [...held].map(([{ name }, nodes]) => {
-    const items = nodes.flatMap((holder) => store.itemsOf(holder));
+  const holders = [...held].map(([{ name }, unitTasks]) => {
+    const items = unitTasks.flatMap((holder) => store.itemsOf(holder));
     const readers = new Set(items.flatMap((item) => store.holderOf(item) ?? []));
     const why =
       readers.size > 0
@@ -84,7 +84,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, forei
           )}`
         : '';
     const how = items.every((item) => store.isMeasured(item)) ? '' : 'an estimated ';
-    return `${name}: ${how}${formatSize(sum(items.map(({ bytes }) => bytes)))} in ${counted(nodes.length, 'unit')}${why}`;
+    return `${name}: ${how}${formatSize(sum(items.map(({ bytes }) => bytes)))} in ${counted(unitTasks.length, 'unit')}${why}`;
   });
   return [
     `${graph.nameOf(unitTask)} needs an estimated ${formatSize(store.estimate(stage))}, and ${formatSize(store.bytes)} of the disk budget of ${formatSize(budget)} is taken by products that must stay:`,

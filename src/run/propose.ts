@@ -24,21 +24,21 @@ export interface Proposal extends Hashed {
 }
 
 /** Throws if the site refuses the recipe, and gives its warnings. */
-export type SitePolicy = (recipe: Recipe) => Promise<string[]>;
+export type CheckSitePolicy = (recipe: Recipe) => Promise<string[]>;
 
 /** The plan that a dry-run shows and a run carries out. */
 export async function propose(
   layout: Layout,
   checked: Checked,
   options: RunOptions,
-  sitePolicyOn: SitePolicy,
+  sitePolicyOn: CheckSitePolicy,
 ): Promise<Proposal> {
   const plan = await makePlan(layout, choiceOf(options));
   const workload = new Workload(plan.demand);
   // A finished campaign needs none of what it was made with.
   const unmet = [...(workload.total > 0 ? checked.unmet : []), ...(await unmetPreconditions(layout, workload))];
   const commands =
-    checked.placement && (await import('./launch/rehearsal.ts')).rehearseLaunches(layout, checked.placement);
+    checked.placement && (await import('./launch/preview.ts')).previewLaunches(layout, checked.placement);
   return {
     plan,
     workload,

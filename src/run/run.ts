@@ -14,7 +14,7 @@ import { type Folders, rememberRun } from './folders.ts';
 import type { Hook, Hooks } from './hooks.ts';
 import type { Observer } from './observer.ts';
 import { choiceOf, type RunOptions } from './options.ts';
-import { type Proposal, propose, type SitePolicy } from './propose.ts';
+import { type CheckSitePolicy, type Proposal, propose } from './propose.ts';
 import { asksToMove, type Question } from './questions.ts';
 import { InputWatch } from './reading/watch.ts';
 import {
@@ -43,7 +43,7 @@ export interface Display {
 /** What the command line gives a run. */
 export interface Caller {
   readonly hooks: Hooks;
-  readonly sitePolicyOn: SitePolicy;
+  readonly sitePolicyOn: CheckSitePolicy;
   /** Throws unless the user agrees. */
   confirm(questions: readonly Question[]): Promise<unknown>;
   displayFor(proposal: Proposal, journal: Journal): Display;

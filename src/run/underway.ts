@@ -9,7 +9,7 @@ import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
 import { writeInlineArtifacts } from './artifacts.ts';
 import type { Executors } from './executors/executors.ts';
-import { LaunchContext, type Whereabouts } from './launch/context.ts';
+import { type HostsAndGpus, LaunchContext } from './launch/context.ts';
 
 /** An attempt that is under way, as others see it. */
 export interface LiveAttempt {
@@ -58,7 +58,7 @@ export class Underway {
     return undefined;
   }
 
-  private whereIs(instance: Instance): Whereabouts {
+  private whereIs(instance: Instance): HostsAndGpus {
     const task = this.layout.places.taskOf(instance.stage);
     const placed = this.placement?.of(task, instance.replica);
     const live = placed ? undefined : this.attemptOf(instance);

@@ -4,7 +4,7 @@ import { backgroundSettings } from '../operators/background.ts';
 import type { Background, Command } from '../operators/types.ts';
 
 /** One task for a runner, and what to look at where it ran. */
-export interface Request {
+export interface TaskRequest {
   readonly id: string;
   readonly command: Command;
   readonly dir: string;
@@ -58,7 +58,7 @@ export interface Place {
 }
 
 /** What a runner says. Times are milliseconds since the epoch, by its host's clock. */
-export type Reply =
+export type RunnerReply =
   | { readonly is: 'hello'; readonly place: Place }
   /** A queued runner has taken a task up. */
   | { readonly is: 'begin'; readonly id: string; readonly at: number }
@@ -79,7 +79,7 @@ export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'D' | 'E' | 'Q' | 'B', 
 }
 
 export function requestText(
-  { id, command, dir, log, apart, linger, background, clear, checks }: Request,
+  { id, command, dir, log, apart, linger, background, clear, checks }: TaskRequest,
   isStored = false,
 ): string {
   const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
@@ -102,7 +102,7 @@ export class ReplyReader {
   /** By task and floor, the names that come ahead of its completion. */
   private readonly names = new Map<string, string[][]>();
 
-  read(line: string): Reply | undefined {
+  read(line: string): RunnerReply | undefined {
     const [is, ...words] = line.split(' ');
     const [id = '', ...fields] = words;
     if (is === 'end') return fields.length === 9 ? { is, id, completion: this.completionOf(id, fields) } : undefined;

@@ -8,10 +8,10 @@ import {
   type Completion,
   frame,
   type Place,
-  type Reply,
   ReplyReader,
-  type Request,
+  type RunnerReply,
   requestText,
+  type TaskRequest,
   word,
 } from './protocol.ts';
 import script from './runner.sh';
@@ -84,14 +84,14 @@ export class Runner {
   terminatedAt: number | undefined;
   stderr = '';
   /** The tasks that were cut off together from outside. */
-  readonly casualties: Running[] = [];
+  readonly cutOff: Running[] = [];
   private readonly tagPrefix: string;
   private readonly hello = deferred<Place | undefined>();
   private readonly exit = deferred<void>();
   private readonly reader = new ReplyReader();
   private readonly tasks = new Map<string, Task>();
   /** What an adopted job has said of tasks that nobody follows yet, since they may have to wait for their turn. */
-  private readonly unclaimed = new Map<string, Reply[]>();
+  private readonly unclaimed = new Map<string, RunnerReply[]>();
   private readonly erasures = new Map<string, () => void>();
 
   static start(
@@ -152,7 +152,7 @@ export class Runner {
   }
 
   /** `isWatched`: sample often, since it shares a memory limit and may have to be told from the others. */
-  run(slot: number, request: Request, memory: number, isWatched: boolean): Running {
+  run(slot: number, request: TaskRequest, memory: number, isWatched: boolean): Running {
     const running = this.follow(slot, request.id, memory);
     if (!this.isOpen) return running;
     this.channel.send(frame('R', slot, requestText(request, this.channel.isQueued)));
@@ -180,7 +180,7 @@ export class Runner {
     };
     const running: Running = { began: began.promise, ended: ended.promise, memory, peakMemory: 0, stop };
     const end = (completion?: Completion): void => {
-      if (!stopping && (!completion || completion.stopped)) this.casualties.push(running);
+      if (!stopping && (!completion || completion.stopped)) this.cutOff.push(running);
       clearInterval(stopping);
       this.tasks.delete(id);
       ended.resolve(completion);
@@ -212,7 +212,7 @@ export class Runner {
     return this.exited;
   }
 
-  private hear(reply: Reply): void {
+  private hear(reply: RunnerReply): void {
     if (reply.is === 'hello') {
       this.place = reply.place;
       this.hello.resolve(reply.place);
@@ -222,7 +222,7 @@ export class Runner {
     else this.hearOfTask(reply);
   }
 
-  private hearOfTask(reply: Reply & { id: string }): void {
+  private hearOfTask(reply: RunnerReply & { id: string }): void {
     const task = this.tasks.get(reply.id);
     if (!task) {
       if (this.channel.isAdopted && runnerOf(reply.id) === this.name)

@@ -10,14 +10,14 @@ import { isFolderKey } from './keys.ts';
 import { ZipFile } from './libraries.ts';
 
 /** The bytes of one object. */
-export interface Source {
+export interface ObjectSource {
   readonly key: string;
   /** For a zip file, that of its contents. */
   readonly size: number;
   open(): Readable;
 }
 
-export interface FileSource extends Source {
+export interface FileSource extends ObjectSource {
   readonly path: string;
   readonly modified: number;
 }
@@ -47,7 +47,7 @@ export async function sourcesOf(path: string, to: string): Promise<FileSource[]>
 }
 
 /** Links are stored as links: one may lead to a model of a terabyte, or to somebody's keys. */
-export async function zipOf(folder: string, key: string): Promise<Source> {
+export async function zipOf(folder: string, key: string): Promise<ObjectSource> {
   const entries = (await entriesIn(folder)).sort((a, b) => (a.path < b.path ? -1 : 1));
   const open = (): Readable => {
     const zip = new ZipFile();

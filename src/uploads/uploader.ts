@@ -11,14 +11,14 @@ import { instanceName } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Layout } from '../plan/layout.ts';
 import type { StorageTarget, Upload, UploadAll } from '../recipe/types.ts';
-import type { Failure } from '../run/attempt/causes.ts';
+import type { Failure } from '../run/attempt/diagnose.ts';
 import { Undelivered } from '../run/attempt/unsent.ts';
 import type { LaunchContext } from '../run/launch/context.ts';
 import { Bucket, StorageError } from './bucket.ts';
 import { addressOf } from './keys.ts';
 import { type OwedUpload, OwedUploads } from './owed.ts';
 import { archiveKey, planUpload } from './plan.ts';
-import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from './sources.ts';
+import { type FileSource, fileSource, type ObjectSource, sourcesOf, zipOf } from './sources.ts';
 
 const OBJECTS_AT_ONCE = 8;
 
@@ -160,7 +160,7 @@ export class Uploader {
     this.writers.set(object, instance);
   }
 
-  private async put(target: StorageTarget, { key, open, size }: Source): Promise<void> {
+  private async put(target: StorageTarget, { key, open, size }: ObjectSource): Promise<void> {
     await getOrCreate(this.buckets, target, () => new Bucket(target)).put(key, open, size, this.signal);
     this.owed.remove(target.name, key);
   }

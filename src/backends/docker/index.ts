@@ -8,6 +8,7 @@ import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
 export const docker: BackendKind<DockerBackend> = {
   traits: ({ hosts }) => ({
     isLocal: true,
+    isThisMachine: hosts.length === 0,
     whyNoShell: hosts.length > 0 ? 'its Docker hosts are other machines' : undefined,
   }),
   provider: dockerProvider,

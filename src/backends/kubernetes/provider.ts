@@ -4,7 +4,7 @@ import { accessFor } from './access.ts';
 import { releaseScript, settleKubernetes, type Whereabouts } from './sweep.ts';
 
 export const kubernetes: BackendKind<KubernetesBackend> = {
-  traits: () => ({ whyNoShell: 'Kubernetes gives no shell on a node' }),
+  traits: ({ sharedFiles }) => ({ mountsFiles: sharedFiles, whyNoShell: 'Kubernetes gives no shell on a node' }),
   provider: kubernetesProvider,
   settle: settleKubernetes,
 };

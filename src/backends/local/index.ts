@@ -4,7 +4,7 @@ import type { BackendKind } from '../types.ts';
 import { localAllocation } from './allocation.ts';
 
 export const local: BackendKind<LocalBackend> = {
-  traits: () => ({ isLocal: true }),
+  traits: () => ({ isLocal: true, isThisMachine: true }),
   provider(backend, needs) {
     if (needs.docker) return dockerProvider(backend, needs);
     return {

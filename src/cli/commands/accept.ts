@@ -7,7 +7,7 @@ import { amenderFor } from '../amender.ts';
 export async function main(selectors: string[], options: AmendOptions): Promise<void> {
   const { changes, accepted, overtaken, toRun } = await accept(selectors, options, amenderFor(options));
   const lines = Object.entries(accepted).map(([task, units]) => {
-    const edits = (changes.get(task) ?? []).filter((change) => !change.startsWith('upstream '));
+    const edits = changes.get(task) ?? [];
     return `  ${task}, ${counted(units, 'unit')}: ${edits.slice(0, 5).join('; ') || 'the tasks before it were edited'}`;
   });
   const none = overtaken > 0 ? 'Nothing can be accepted.' : 'No edit has made finished work stale.';

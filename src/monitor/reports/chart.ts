@@ -1,9 +1,9 @@
 import { nice, range, sum, ticks } from 'd3-array';
+import { escaped } from '../../common/markup.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { isoTime, localTime, printable } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
-import { escaped } from '../../views/markup.ts';
-import type { Span } from '../monitoring.ts';
+import type { TimeSpan } from '../recording.ts';
 import {
   ceilingOf,
   deviceName,
@@ -28,7 +28,7 @@ const TIME_UNITS = [
 ] as const;
 
 /** One panel a metric, two abreast, over the same time. `tasks` adds a panel of when each ran. */
-export function chartOf(selection: Selection, tasks?: ReadonlyMap<string, Span>): string {
+export function chartOf(selection: Selection, tasks?: ReadonlyMap<string, TimeSpan>): string {
   const { title, whole, nodes, metrics } = selection;
   const axis = timeAxis(whole);
   const nameOf = (series: Series): string => `${nodes.size > 1 ? series.first.node : ''} ${deviceName(series)}`.trim();
@@ -62,7 +62,7 @@ export function chartOf(selection: Selection, tasks?: ReadonlyMap<string, Span>)
   ].join('\n');
 }
 
-function timeAxis({ from, to }: Span): string[] {
+function timeAxis({ from, to }: TimeSpan): string[] {
   const [unit, length] = TIME_UNITS.find(([, each]) => to - from >= 3 * each) ?? TIME_UNITS[2];
   const end = (to - from) / length;
   return [
@@ -135,7 +135,7 @@ function legend(names: readonly string[]): string[] {
   });
 }
 
-function tasksPanel(tasks: ReadonlyMap<string, Span>, whole: Span): string[] {
+function tasksPanel(tasks: ReadonlyMap<string, TimeSpan>, whole: TimeSpan): string[] {
   const byLength = [...tasks].sort(([, a], [, b]) => b.to - b.from - (a.to - a.from));
   const shown = byLength.slice(0, MOST_BARS).sort(([, a], [, b]) => a.from - b.from);
   const row = Math.min(24, PLOT.height / shown.length);

@@ -5,9 +5,9 @@ import { csvText } from '../../common/csv.ts';
 import { cleanLine } from '../../common/wording.ts';
 import { chunksOf, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
 import type { Monitor } from '../../recipe/types.ts';
-import type { Consumer, Coverage, Monitoring, Span } from '../monitoring.ts';
 import { rounded } from '../readings.ts';
-import { readSamples, SAMPLE_HEADER, type Sample, sampleRows } from '../samples.ts';
+import type { Consumer, Coverage, Recording, TimeSpan } from '../recording.ts';
+import { type NodeSample, readSamples, SAMPLE_HEADER, sampleRows } from '../samples.ts';
 import { chartOf } from './chart.ts';
 import { overviewOf } from './overview.ts';
 import { Selection } from './series.ts';
@@ -17,19 +17,19 @@ const WORKFLOW_FOLDER = 'workflow';
 
 /** Turns a run's raw samples into each monitor's report. Gives the path of the overview. */
 export async function writeMonitorReports(
-  monitoring: Monitoring,
+  recording: Recording,
   workflow: string,
   signal: AbortSignal,
 ): Promise<string> {
   const selections: Selection[] = [];
-  for (const consumer of monitoring.consumers.values()) {
+  for (const consumer of recording.consumers.values()) {
     const { task, monitor, nodes } = consumer;
     const [title, folder] = task
       ? [`Task ${task}`, join('lifecycle', task)]
       : [`Workflow ${workflow}`, WORKFLOW_FOLDER];
-    selections.push(new Selection(title, folder, monitor, nodes), ...(await windowOf(consumer, monitoring)));
+    selections.push(new Selection(title, folder, monitor, nodes), ...(await windowOf(consumer, recording)));
   }
-  const fileOf = ({ folder }: Selection, name: string): string => join(monitoring.home, 'sflow_monitor', folder, name);
+  const fileOf = ({ folder }: Selection, name: string): string => join(recording.home, 'sflow_monitor', folder, name);
   const reported = selections.filter(({ monitor, nodes }) => monitor.formats.length > 0 && nodes.size > 0);
   for (const selection of reported) {
     // A resumed run must not leave a chart of the last one beside its own tables.
@@ -37,23 +37,23 @@ export async function writeMonitorReports(
     mkdirSync(fileOf(selection, ''), { recursive: true });
     if (selection.monitor.formats.includes('csv')) writeFileSync(fileOf(selection, 'timeline.csv'), SAMPLE_HEADER);
   }
-  for (const station of monitoring.stations.values()) {
+  for (const sampler of recording.samplers.values()) {
     await distribute(
-      readSamples(station.path, station.earlier, signal),
-      station.node,
+      readSamples(sampler.path, sampler.earlier, signal),
+      sampler.node,
       selections,
       (selection, samples) => appendFileSync(fileOf(selection, 'timeline.csv'), sampleRows(samples)),
     );
   }
-  const overview = join(monitoring.home, 'sflow_monitor.log');
-  mkdirSync(monitoring.home, { recursive: true });
-  writeFileSync(overview, overviewOf(selections, monitoring.warnings));
+  const overview = join(recording.home, 'sflow_monitor.log');
+  mkdirSync(recording.home, { recursive: true });
+  writeFileSync(overview, overviewOf(selections, recording.warnings));
 
   for (const selection of reported) {
     const { formats } = selection.monitor;
     if (formats.includes('csv')) writeFileSync(fileOf(selection, 'summary.csv'), summaryOf(selection));
     if (selection.metrics.length === 0 || formats.every((format) => format === 'csv')) continue;
-    const svg = chartOf(selection, selection.folder === WORKFLOW_FOLDER ? monitoring.tasks : undefined);
+    const svg = chartOf(selection, selection.folder === WORKFLOW_FOLDER ? recording.tasks : undefined);
     if (formats.includes('svg')) writeFileSync(fileOf(selection, 'timeline.svg'), svg);
     if (formats.includes('png')) {
       const { toPng } = await import('../rasteriser.ts');
@@ -63,19 +63,19 @@ export async function writeMonitorReports(
   return overview;
 }
 
-async function windowOf({ task, monitor, nodes, log }: Consumer, monitoring: Monitoring): Promise<Selection[]> {
+async function windowOf({ task, monitor, nodes, log }: Consumer, recording: Recording): Promise<Selection[]> {
   const { window } = monitor;
   if (!window || !log || !task) return [];
   const found = await findMarkers(log, window);
   const missing = (['start', 'end'] as const).find((marker) => window[marker] && found[marker] === undefined);
   if (missing) {
-    monitoring.warn(
+    recording.warn(
       `The log of ${task} has no line that marks the ${missing} of its window, so there is no such report.`,
     );
     return [];
   }
   const clipped = [...nodes].map(([node, { spans, gpus }]): [string, Coverage] => {
-    const clip = ({ from, to }: Span): Span => ({
+    const clip = ({ from, to }: TimeSpan): TimeSpan => ({
       from: Math.max(from, found.start ?? from),
       to: Math.min(to, found.end ?? to),
     });
@@ -86,20 +86,20 @@ async function windowOf({ task, monitor, nodes, log }: Consumer, monitoring: Mon
 
 /** Reads a node's samples once, however many reports want them. */
 async function distribute(
-  samples: AsyncIterable<Sample>,
+  samples: AsyncIterable<NodeSample>,
   node: string,
   selections: readonly Selection[],
-  keep: (selection: Selection, samples: readonly Sample[]) => void,
+  keep: (selection: Selection, samples: readonly NodeSample[]) => void,
 ): Promise<void> {
   const here = selections.filter(({ nodes }) => nodes.has(node));
-  const held = new Map<Selection, Sample[]>();
+  const held = new Map<Selection, NodeSample[]>();
   let rows = 0;
   const flush = (): void => {
     for (const [selection, samples] of held) keep(selection, samples);
     held.clear();
     rows = 0;
   };
-  let moment: { at: number; watching: { selection: Selection; span: Span }[] } | undefined;
+  let moment: { at: number; watching: { selection: Selection; span: TimeSpan }[] } | undefined;
   for await (const sample of samples) {
     const { at } = sample;
     if (moment?.at !== at) {

@@ -1,16 +1,16 @@
 import { bisector, max, min } from 'd3-array';
 import { getOrCreate } from '../../common/collections.ts';
 import type { Monitor } from '../../recipe/types.ts';
-import type { Coverage, Span } from '../monitoring.ts';
 import { gpuFieldsOf } from '../readings.ts';
-import type { Sample } from '../samples.ts';
+import type { Coverage, TimeSpan } from '../recording.ts';
+import type { NodeSample } from '../samples.ts';
 
 /** However long the run, a series keeps this many points to draw. */
 const BUCKETS = 240;
 const GAP_MS = 5000;
 const ORDER = ['gpu', 'cpu utilization', 'cpu', 'memory', 'disk', 'network'];
 const byX = bisector((point: Point) => point.x);
-const byEnd = bisector((span: Span) => span.to);
+const byEnd = bisector((span: TimeSpan) => span.to);
 
 export interface Point {
   /** From 0 to 1 over the selection's time. */
@@ -32,9 +32,9 @@ export class Series {
   private readonly buckets: { x: number; total: number; weight: number; since: number }[] = [];
 
   constructor(
-    readonly first: Sample,
+    readonly first: NodeSample,
     private readonly interval: number,
-    private readonly whole: Span,
+    private readonly whole: TimeSpan,
   ) {}
 
   /** Over time, not over samples: those at a task's start and end come between the regular ones. */
@@ -46,7 +46,7 @@ export class Series {
     return Object.values(this.buckets).map(({ x, total, weight, since }) => ({ x, value: total / weight, since }));
   }
 
-  add(at: number, value: number, span: Span): void {
+  add(at: number, value: number, span: TimeSpan): void {
     // The node may have been out of reach, as between two allocations.
     if (at - this.lastAt > 2 * this.interval + GAP_MS) this.unbrokenSince = at - this.interval;
     this.unbrokenSince = Math.max(this.unbrokenSince, span.from);
@@ -71,7 +71,7 @@ export type Metric = [Series, ...Series[]];
 
 /** The samples that one report is about. */
 export class Selection {
-  readonly whole: Span;
+  readonly whole: TimeSpan;
   private readonly series = new Map<string, Series>();
   private readonly gpuFields: readonly string[];
   private readonly gpusSeen = new Set<string>();
@@ -100,14 +100,14 @@ export class Selection {
   }
 
   /** A sample speaks of the time before it, so one taken as a span begins is not of that span. */
-  spanAt(node: string, at: number): Span | undefined {
+  spanAt(node: string, at: number): TimeSpan | undefined {
     const spans = this.nodes.get(node)?.spans ?? [];
     const span = spans[byEnd.left(spans, at)];
     return span && at > span.from ? span : undefined;
   }
 
   /** Says whether the sample belongs here. */
-  take(sample: Sample, span: Span): boolean {
+  take(sample: NodeSample, span: TimeSpan): boolean {
     const { at, node, scope, device, metric, value } = sample;
     const seconds = this.monitor.scopes.get(scope);
     if (seconds === undefined || (scope === 'gpu' && !this.wantsGpu(sample))) return false;
@@ -117,7 +117,7 @@ export class Selection {
     return true;
   }
 
-  private wantsGpu({ node, device, metric }: Sample): boolean {
+  private wantsGpu({ node, device, metric }: NodeSample): boolean {
     const gpus = this.nodes.get(node)?.gpus;
     if (!this.gpuFields.includes(metric) || (gpus !== 'all' && !gpus?.has(Number(device)))) return false;
     const most = this.monitor.resources.gpus?.count ?? Number.POSITIVE_INFINITY;

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
+import { traitsOf } from '../../backends/index.ts';
 import type { Shepherd } from '../../backends/shepherds.ts';
 import { batchScript, logFolders, submitShepherd } from '../../backends/slurm/commands.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
@@ -18,7 +19,6 @@ import { setsSecret } from '../../recipe/secret-variables.ts';
 import { type Checked, checkedFor } from '../../run/check.ts';
 import { startDetached } from '../../run/detach.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
-import { isOnThisMachine } from '../../run/launch/devices.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkExpected, hashOf, setupOf } from '../../run/plan-hash.ts';
 import type { Proposal } from '../../run/propose.ts';
@@ -170,7 +170,7 @@ export async function launchHere(run: ApprovedRun, nonce: string, planOnly: Plan
 /** How many of this machine's GPUs the recipe counts on. */
 function gpusWanted({ recipe, placement }: Checked): number {
   const counts = recipe.tasks
-    .filter(({ backend, resources }) => resources.gpus && isOnThisMachine(backend))
+    .filter(({ backend, resources }) => resources.gpus && traitsOf(backend).isThisMachine)
     .flatMap((task) => {
       if (!placement) return task.backend.gpusPerNode ?? task.resources.gpus?.count ?? 0;
       return (task.replicas?.suffixes ?? ['']).flatMap((_, replica) =>

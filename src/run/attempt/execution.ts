@@ -2,13 +2,13 @@ import { rmSync } from 'node:fs';
 import type { ExitCheck } from '../../backends/batch-system.ts';
 import type { Executor, Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
-import { errorCode, ExitCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
+import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import type { Layout } from '../../plan/layout.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
-import { runnerOf, type Running } from '../../runner/runner.ts';
+import { type Running, runnerOf } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
 import type { Hook } from '../hooks.ts';
@@ -16,9 +16,8 @@ import { type Prepared, type Way, wayOf } from '../launch/launch.ts';
 import type { Observer } from '../observer.ts';
 import { longTimeout } from '../timers.ts';
 import type { LiveAttempt, Underway } from '../underway.ts';
-import { causeOfLoss, type Failure, takeFailure } from './causes.ts';
 import { checksOf } from './checks.ts';
-import { diagnoseFailure } from './diagnose.ts';
+import { causeOfLoss, diagnoseFailure, type Failure, takeFailure } from './diagnose.ts';
 import { explainFailure } from './explain.ts';
 import { type Judge, type Judgement, logRangeOf } from './judge.ts';
 import { type Launcher, launcherFor, type SentTask } from './launchers.ts';
@@ -74,12 +73,12 @@ type State =
   | ({ readonly is: 'running' } & Sent)
   | Exited;
 
-type Launch = { readonly is: 'sent'; readonly sent: Sent } | { readonly is: 'refused'; readonly failure: Failure };
+type Sending = { readonly is: 'sent'; readonly sent: Sent } | { readonly is: 'refused'; readonly failure: Failure };
 
 /** One attempt, from the check of what it reads to its verdict. */
 export class Execution implements LiveAttempt {
   /** What was said of an attempt that was cut off. */
-  lastWords = '';
+  complaints = '';
   private readonly name: string;
   private state: State = { is: 'waiting' };
   /** The first reason to end it, which later symptoms do not replace. */
@@ -216,14 +215,14 @@ export class Execution implements LiveAttempt {
     const checks = checksOf(tools.layout.places, attempt.instance);
     const { id, prepared } = await tools.starter.prepare(attempt, this.executor.allocation, slot.runner, checks);
     try {
-      const launch = await this.send(launcher, id, prepared, checks);
-      return launch.is === 'sent' ? await this.follow(launch.sent, checks) : failed(launch.failure);
+      const sending = await this.send(launcher, id, prepared, checks);
+      return sending.is === 'sent' ? await this.follow(sending.sent, checks) : failed(sending.failure);
     } finally {
       for (const path of prepared.temporaryFiles) rmSync(path, { force: true });
     }
   }
 
-  private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Launch> {
+  private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Sending> {
     const { tools, attempt } = this;
     const { slot } = launcher;
     const { command, cwd: dir, hosts, readiness, failure } = prepared;
@@ -301,7 +300,7 @@ export class Execution implements LiveAttempt {
     const last = probes && (await (this.stoppedFor ? probes.watch.stop() : probes.watch.lastCheck()));
     const told = takeFailure(prepared?.command.failureFile);
     if (completion.emptyLog) rmSync(start.log, { force: true });
-    const scene = {
+    const evidence = {
       start,
       slot,
       running: task.running,
@@ -309,9 +308,9 @@ export class Execution implements LiveAttempt {
       stoppedFor: this.stoppedFor,
       probeFailure: last?.failure,
       told: told?.cause === 'lost' && !this.mayBeExcused ? { ...told, cause: 'launch' as const } : told,
-      lossOf: (words: string) => this.lossOf(slot, words),
+      lossOf: (words: string, wasAtLimit?: boolean) => this.lossOf(slot, words, wasAtLimit),
     };
-    const status = await diagnoseFailure(scene, completion);
+    const status = await diagnoseFailure(evidence, completion);
     if (typeof status !== 'number') return { verdict: status };
     if (status === 0 && !probes?.readiness) {
       if (prepared?.readiness.length && !last?.ready)
@@ -352,9 +351,13 @@ export class Execution implements LiveAttempt {
     return this.attempt.excusable && this.tools.layout.recipe.settings.survivesOutages;
   }
 
-  private lossOf({ runner }: Slot, words: string): Failure {
-    this.lastWords = words;
-    return causeOfLoss(this.attempt, { words, runner, running: this.sent?.task.running }, this.mayBeExcused);
+  private lossOf({ runner }: Slot, words: string, wasAtLimit = false): Failure {
+    this.complaints = words;
+    return causeOfLoss(
+      this.attempt,
+      { words, wasAtLimit, runner, running: this.sent?.task.running },
+      this.mayBeExcused,
+    );
   }
 
   /** Leaves to the next run the verdict on a finished task whose files are unsent or whose exit is unconfirmed. */

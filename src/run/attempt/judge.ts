@@ -17,7 +17,7 @@ import { temporaryProducts } from '../../schedule/store.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import { floorCounts } from './checks.ts';
 import { fullPlace } from './full-disk.ts';
-import { untilVisible } from './made.ts';
+import { untilVisible } from './stamping.ts';
 
 export interface Judgement {
   readonly verdict: Verdict;

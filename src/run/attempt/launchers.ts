@@ -1,6 +1,6 @@
 import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import type { Completion, Request } from '../../runner/protocol.ts';
+import type { Completion, TaskRequest } from '../../runner/protocol.ts';
 import { GRACE_SECONDS, type Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import type { Prepared, Way } from '../launch/launch.ts';
@@ -30,7 +30,7 @@ export interface Launcher<Sent extends SentTask = SentTask> {
   isUp(): Promise<boolean> | true;
   /** Where the task runs, for its start record. */
   placeOf(prepared: Prepared): Pick<StartRecord, 'host' | 'job' | 'streamed' | 'queued' | 'slot'>;
-  send(request: Request, start: StartRecord, prepared: Prepared): Sent;
+  send(request: TaskRequest, start: StartRecord, prepared: Prepared): Sent;
   /** How long and where it ran, for its end record. */
   measures(start: StartRecord, completion: Completion | undefined): Verdict;
 }

@@ -16,7 +16,7 @@ interface Restore {
 }
 
 /** Why it counts as a rerun, so that all that stands on it must run again. */
-export function differenceOf(
+export function restoreDifference(
   layout: Layout,
   judge: Judge,
   { instance, verdict, lists, stamps }: Restore,

@@ -2,7 +2,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ifPresent, writeWhole } from '../../common/files.ts';
 import type { Completion } from '../../runner/protocol.ts';
-import type { Failure } from './causes.ts';
+import type { Failure } from './diagnose.ts';
 
 // An attempt whose upload is stopped or turned away stays open, and the next run judges it and sends its files. Its
 // runner's record goes with the run, so how it ended is kept here.

@@ -18,8 +18,8 @@ import type { Mover } from '../../products/moving.ts';
 import type { Output } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
 import type { Judge, Judgement } from './judge.ts';
-import { type Ended, linksOf, lookAt, sitesOf, stampsOf, untilVisible, writtenAfter } from './made.ts';
-import { differenceOf, versionAfter } from './restores.ts';
+import { restoreDifference, versionAfter } from './restores.ts';
+import { type Ended, linksOf, lookAt, sitesOf, stampsOf, untilVisible, writtenAfter } from './stamping.ts';
 
 export interface Conclusion {
   readonly record: EndRecord;
@@ -106,7 +106,7 @@ export class VerdictRecorder {
     const links = await linksOf(layout.guard, made);
     const stamps = { ...stampsOf(made) };
     const difference =
-      start.restore && differenceOf(layout, this.judge, { instance, verdict, lists: listed(), stamps });
+      start.restore && restoreDifference(layout, this.judge, { instance, verdict, lists: listed(), stamps });
     const isKept = ({ path }: Output): boolean =>
       start.restore === true && !difference && finals.some((final) => final.path === path && final.aside);
     const keepsFinals = outputs.some(isKept);

@@ -11,7 +11,7 @@ import { nodeValue } from '../../recipe/scopes.ts';
 import type { NodeAddress, Text } from '../../recipe/types.ts';
 import { devicesOf } from './devices.ts';
 
-export interface Whereabouts {
+export interface HostsAndGpus {
   readonly hosts: readonly NodeAddress[];
   readonly gpus: readonly number[];
 }
@@ -21,7 +21,7 @@ export class LaunchContext {
   constructor(
     readonly places: Places,
     private readonly history: History,
-    private readonly whereIs: (instance: Instance) => Whereabouts,
+    private readonly whereIs: (instance: Instance) => HostsAndGpus,
   ) {}
 
   /** Adds `units`, `results` and `task` to the instance's own contexts. */

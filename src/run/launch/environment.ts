@@ -6,7 +6,7 @@ import { type Mapping, toText } from '../../expression/index.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 
-export interface Setting {
+interface Setting {
   readonly allocation: Executor['allocation'];
   readonly hosts: readonly Host[];
   /** The first of them. */

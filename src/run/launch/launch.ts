@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import type { Executor } from '../../backends/executor.ts';
+import { traitsOf } from '../../backends/index.ts';
 import { wantsOwnStep } from '../../backends/needs.ts';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
@@ -52,7 +53,7 @@ export function prepareLaunch(
   context: LaunchContext,
   allocation: Executor['allocation'],
   attempt: Attempt,
-  /** Absent in a rehearsal. */
+  /** Absent in a preview. */
   files?: AttemptFiles & Pick<Background, 'products' | 'log'>,
 ): Prepared {
   const { places } = context;
@@ -98,9 +99,11 @@ export function prepareLaunch(
     memory: grant.memory || undefined,
     gpus: task.resources.gpus?.count ?? 0,
   };
-  const podsShareFiles = task.backend.type === 'kubernetes' && task.backend.sharedFiles;
   const mayContain =
-    podsShareFiles || operator.type === 'apptainer' || operator.type === 'docker_run' || needsOwnStep(operator);
+    traitsOf(task.backend).mountsFiles ||
+    operator.type === 'apptainer' ||
+    operator.type === 'docker_run' ||
+    needsOwnStep(operator);
   const rendered = { setup: render(task.setup), script: render(task.script) };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
   const background = recipe.settings.endsBackground && files ? backgroundOf(task, files) : undefined;

@@ -26,7 +26,7 @@ export interface NamedFile {
   readonly isOutput: boolean;
 }
 
-export interface Names {
+export interface NamedFiles {
   readonly files: NamedFile[];
   /** Paths that the shell itself writes to. */
   readonly written: string[];
@@ -49,7 +49,7 @@ export class NameFinder {
   }
 
   /** `scope` is the one that it is launched with. `counted` are paths that identity already holds. */
-  async namesOf(instance: Instance, scope: Mapping, counted: readonly string[]): Promise<Names> {
+  async namesOf(instance: Instance, scope: Mapping, counted: readonly string[]): Promise<NamedFiles> {
     const { fileSets, places, recipe } = this.layout;
     const { uses, changesModes } = this.wordsOf(instance, scope);
     const written = [...uses].flatMap(([path, use]) => (use === 'written' ? path : []));

@@ -16,7 +16,7 @@ import { ifRendered } from '../../plan/read-facts.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import type { Artifact } from '../../recipe/types.ts';
 import { LaunchContext } from '../launch/context.ts';
-import { type NamedFile, NameFinder, type Names } from './names.ts';
+import { type NamedFile, type NamedFiles, NameFinder } from './names.ts';
 
 const LOG = /\.(log|out|err)$|[ /._-]logs?([/._-]|$)/i;
 /** What people edit, so that a change is never put down to the task on suspicion alone. */
@@ -205,7 +205,11 @@ export class InputWatch {
     ]);
   }
 
-  private async namesOf(instance: Instance, scope: Mapping, declared: ReadonlyMap<string, boolean>): Promise<Names> {
+  private async namesOf(
+    instance: Instance,
+    scope: Mapping,
+    declared: ReadonlyMap<string, boolean>,
+  ): Promise<NamedFiles> {
     const { fileSets, history } = this.layout;
     this.finder ??= new NameFinder(this.layout, this.frozen);
     const names = await this.finder.namesOf(instance, scope, [...declared.keys()]);

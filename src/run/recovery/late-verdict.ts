@@ -10,7 +10,7 @@ import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 import { checksOf } from '../attempt/checks.ts';
 import { explainFailure } from '../attempt/explain.ts';
 import type { Judge, Judgement } from '../attempt/judge.ts';
-import type { Ended } from '../attempt/made.ts';
+import type { Ended } from '../attempt/stamping.ts';
 import { UNDELIVERED_ADVICE, Undelivered } from '../attempt/unsent.ts';
 import type { VerdictRecorder } from '../attempt/verdict-recorder.ts';
 import type { LateHook } from '../hooks.ts';

@@ -13,7 +13,7 @@ import type { Output, Ownership } from '../../products/ownership.ts';
 const VISIBILITY_MS = 65_000;
 
 /** What an instance has left at one of its paths. */
-export interface Made {
+export interface LeftOutput {
   readonly output: Output;
   readonly contents: Contents | undefined;
   readonly stamp: Stamp | null;
@@ -26,8 +26,12 @@ export interface Ended {
   readonly isFromCopy: boolean;
 }
 
-export async function lookAt(ownership: Ownership, outputs: readonly Output[], checkpointOf?: number): Promise<Made[]> {
-  const made: Made[] = [];
+export async function lookAt(
+  ownership: Ownership,
+  outputs: readonly Output[],
+  checkpointOf?: number,
+): Promise<LeftOutput[]> {
+  const made: LeftOutput[] = [];
   for (const output of outputs) {
     const contents = output.life === 'persistent' ? undefined : await contentsOf(output.path);
     made.push({ output, contents, stamp: contents ? { ...(await ownership.stamp(contents)), checkpointOf } : null });
@@ -35,7 +39,7 @@ export async function lookAt(ownership: Ownership, outputs: readonly Output[], c
   return made;
 }
 
-export function stampsOf(made: readonly Made[]): Stamps {
+export function stampsOf(made: readonly LeftOutput[]): Stamps {
   return Object.fromEntries(made.map(({ output, stamp }) => [output.name, stamp]));
 }
 
@@ -44,7 +48,7 @@ export function sitesOf(outputs: readonly Output[]): Sites | undefined {
 }
 
 /** The temporary products that these link into. Throws for a final product, which would be lost with them. */
-export async function linksOf(guard: PathGuard, made: readonly Made[]): Promise<LinkInto[]> {
+export async function linksOf(guard: PathGuard, made: readonly LeftOutput[]): Promise<LinkInto[]> {
   const links = new Map<string, LinkInto>();
   for (const { output, contents } of made) {
     for (const { path, link } of contents?.entries ?? []) {

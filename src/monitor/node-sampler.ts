@@ -5,22 +5,22 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../common/collections.ts';
 import { messageOf } from '../common/errors.ts';
 import type { Monitor, MonitorScope } from '../recipe/types.ts';
-import { Collector, type Reach } from './collector.ts';
-import { gpuFieldsOf, gpuReadings, Meter, type Reading } from './readings.ts';
+import { Collector, type OnNode } from './collector.ts';
+import { gpuFieldsOf, gpuReadings, type Measurement, Meter } from './readings.ts';
 import { SAMPLE_HEADER, sampleRows } from './samples.ts';
 
 const LAST_REPLY_MS = 2000;
 
 /** What one monitor wants of a node. */
-export interface Interest {
+export interface Subscription {
   readonly name: string;
   readonly monitor: Monitor;
   readonly script: string | undefined;
 }
 
 /** One way to the node. */
-export interface Route {
-  readonly reach: Reach;
+export interface NodeAccess {
+  readonly onNode: OnNode;
   /** While it is, a collector has no reason to end. */
   isHeld(): boolean;
   readonly hasGpus: boolean;
@@ -31,19 +31,19 @@ interface Channel {
   timer?: NodeJS.Timeout;
   /** A channel has one request out at a time, so a slow node is asked less often. */
   request?: { readonly at: number; readonly fields: readonly string[]; readonly lines: string[] };
-  /** A built-in scope has a meter; a custom script belongs to an interest. */
+  /** A built-in scope has a meter; a custom script belongs to a subscription. */
   meter?: Meter;
-  owner?: Interest;
+  owner?: Subscription;
 }
 
 /** One node: its one collector, which samples all that its monitors want, and its raw files. */
-export class Station {
+export class NodeSampler {
   readonly path: string;
   /** The bytes that earlier runs have left in `path`. */
   readonly earlier: number;
-  private readonly interests = new Set<Interest>();
+  private readonly subscriptions = new Set<Subscription>();
   private readonly channels = new Map<string, Channel>();
-  private readonly routes: Route[] = [];
+  private readonly routes: NodeAccess[] = [];
   private readonly files = new Map<string, WriteStream>();
   private collector: Collector | undefined;
   private state: 'starting' | 'ready' | 'closed' = 'starting';
@@ -61,37 +61,41 @@ export class Station {
   }
 
   /** Later routes are kept for when the allocation of the one in use ends. */
-  offer(route: Route): void {
+  offer(route: NodeAccess): void {
     this.routes.push(route);
     if (!this.collector) this.connect();
   }
 
-  add(interest: Interest): void {
-    const { monitor, script } = interest;
-    this.interests.add(interest);
+  add(subscription: Subscription): void {
+    const { monitor, script } = subscription;
+    this.subscriptions.add(subscription);
     this.retime();
     if (script !== undefined && monitor.custom) {
       const name = `custom${++this.scripts}`;
       const seconds = monitor.custom.interval;
-      this.channels.set(name, { seconds, owner: interest, timer: setInterval(() => this.ask(name), seconds * 1000) });
+      this.channels.set(name, {
+        seconds,
+        owner: subscription,
+        timer: setInterval(() => this.ask(name), seconds * 1000),
+      });
       this.ask(name);
     }
     for (const scope of monitor.scopes.keys()) this.ask(scope);
   }
 
-  remove(interest: Interest): void {
-    for (const scope of interest.monitor.scopes.keys()) this.ask(scope);
+  remove(subscription: Subscription): void {
+    for (const scope of subscription.monitor.scopes.keys()) this.ask(scope);
     for (const [name, { owner, timer }] of this.channels) {
-      if (owner !== interest) continue;
+      if (owner !== subscription) continue;
       clearInterval(timer);
       this.collector?.send('stop', name);
       this.channels.delete(name);
     }
-    this.interests.delete(interest);
+    this.subscriptions.delete(subscription);
     this.retime();
   }
 
-  /** Call once every interest has been removed. */
+  /** Call once every subscription has been removed. */
   async close(): Promise<void> {
     const isBusy = (): boolean => [...this.channels.values()].some(({ request }) => request);
     for (const deadline = Date.now() + LAST_REPLY_MS; isBusy() && Date.now() < deadline; ) await pause(5);
@@ -103,7 +107,7 @@ export class Station {
   /** Each scope is sampled at the shortest interval that anybody asks for. */
   private retime(): void {
     const wanted = new Map<string, number>();
-    for (const [scope, seconds] of [...this.interests].flatMap(({ monitor }) => [...monitor.scopes]))
+    for (const [scope, seconds] of [...this.subscriptions].flatMap(({ monitor }) => [...monitor.scopes]))
       wanted.set(scope, Math.min(seconds, wanted.get(scope) ?? seconds));
     for (const scope of wanted.keys()) getOrCreate(this.channels, scope, () => ({ seconds: 0 }));
     for (const [name, channel] of this.channels) {
@@ -121,7 +125,7 @@ export class Station {
     const channel = this.channels.get(name);
     const { collector } = this;
     if (this.state !== 'ready' || !collector || !channel || channel.request || channel.seconds === 0) return;
-    const monitors = name === 'gpu' ? [...this.interests].map(({ monitor }) => monitor) : [];
+    const monitors = name === 'gpu' ? [...this.subscriptions].map(({ monitor }) => monitor) : [];
     const fields = [...new Set(monitors.filter(({ scopes }) => scopes.has('gpu')).flatMap(gpuFieldsOf))];
     channel.request = { at: Date.now(), fields, lines: [] };
     if (channel.owner) collector.send('custom', name, channel.owner.script);
@@ -133,7 +137,7 @@ export class Station {
     const route = this.routes[0];
     this.collector =
       route &&
-      new Collector(route.reach, {
+      new Collector(route.onNode, {
         ready: () => {
           if (this.state === 'starting') this.state = 'ready';
           for (const name of this.channels.keys()) this.ask(name);
@@ -144,14 +148,14 @@ export class Station {
           else request?.lines.push(text);
         },
         finished: (name, uptime) => this.record(name, uptime, route),
-        exited: (lastWords) => {
+        exited: (lastError) => {
           if (this.state === 'closed') return;
           this.state = 'starting';
           for (const [name, channel] of this.channels) {
             channel.request = undefined;
             channel.meter &&= new Meter(name as MonitorScope);
           }
-          if (route.isHeld()) this.warn(`its collector has ended${lastWords && `: ${lastWords}`}`);
+          if (route.isHeld()) this.warn(`its collector has ended${lastError && `: ${lastError}`}`);
           do this.routes.shift();
           while (this.routes[0]?.isHeld() === false);
           this.connect();
@@ -159,7 +163,7 @@ export class Station {
       });
   }
 
-  private record(name: string, uptime: number, route: Route): void {
+  private record(name: string, uptime: number, route: NodeAccess): void {
     const channel = this.channels.get(name);
     if (!channel?.request) return;
     const { at, fields, lines } = channel.request;
@@ -170,7 +174,7 @@ export class Station {
     this.append(this.path, sampleRows(readings.map((reading) => ({ ...place, ...reading }))));
   }
 
-  private gpusOf(lines: readonly string[], fields: readonly string[], { hasGpus }: Route): Reading[] {
+  private gpusOf(lines: readonly string[], fields: readonly string[], { hasGpus }: NodeAccess): Measurement[] {
     if (lines.length === 0 && hasGpus) this.warn('nvidia-smi is missing or lists no GPU');
     const rows = lines.map((line) => gpuReadings(line, fields));
     const complaint = lines.find((line, at) => line && !rows[at]);

@@ -13,7 +13,7 @@ import { prepareLaunch } from './launch.ts';
  * Prepares the first launch of each task of a plain recipe on placeholder nodes, so that a mistake in one shows before
  * anything is allocated. Gives their command lines.
  */
-export function rehearseLaunches(layout: Layout, placement: Placement): Map<Task, readonly string[]> {
+export function previewLaunches(layout: Layout, placement: Placement): Map<Task, readonly string[]> {
   const { graph, places, history } = layout;
   const allocationOf = ({ backend }: Task): Executor['allocation'] => {
     const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
