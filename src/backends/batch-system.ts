@@ -9,12 +9,16 @@ export interface BatchSystem {
   readonly name: string;
   /** The program by which a machine is known to have it. */
   readonly program: string;
+  /** The job that spflow was started in. */
+  enclosingJob(): string | undefined;
   tracker(): JobTracker;
   /** Cancels the jobs and waits until none of their processes can be left. Rejects with `Unanswered` otherwise. */
   cancel(jobs: readonly JobRef[]): Promise<void>;
   exitCheck(onSilence?: (why: string) => void): ExitCheck;
   /** What its programs meant by the lines that they wrote about a step or a job. */
   readComplaints(words: string): Complaints;
+  /** Whether a line of a step's output is one of those, and not the task's. */
+  isOwnLine(line: string): boolean;
 }
 
 /** What a backend's settings in the recipe ask of its batch system. */

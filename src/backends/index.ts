@@ -2,10 +2,10 @@ import { isOnPath } from '../common/files.ts';
 import type { Backend } from '../recipe/types.ts';
 import type { BatchSystem, JobRef, TrackedJob } from './batch-system.ts';
 import { docker } from './docker/index.ts';
-import { kubernetes } from './kubernetes/provider.ts';
+import { kubernetes } from './kubernetes/index.ts';
 import { local } from './local/index.ts';
 import { slurm } from './slurm/index.ts';
-import type { BackendKind, Needs, Orphan, Provider, Traits } from './types.ts';
+import type { BackendKind, ProviderNeeds, Orphan, Provider, Traits } from './types.ts';
 
 type Registry = { readonly [Type in Backend['type']]: BackendKind<Extract<Backend, { type: Type }>> };
 
@@ -25,7 +25,7 @@ export function traitsOf(backend: Backend): Traits {
   return known;
 }
 
-export function providerFor(backend: Backend, needs: Needs): Provider {
+export function providerFor(backend: Backend, needs: ProviderNeeds): Provider {
   return kindOf(backend.type).provider(backend, needs);
 }
 

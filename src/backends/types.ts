@@ -8,11 +8,11 @@ import type { BatchSystem, BatchTerms } from './batch-system.ts';
 /** One `type` of backend. Each has a folder, and a line in index.ts. */
 export interface BackendKind<B extends Backend = Backend> {
   traits(backend: B): Traits;
-  provider(backend: B, needs: Needs): Provider;
+  provider(backend: B, needs: ProviderNeeds): Provider;
   /** Ends what a dead driver acquired. `gone` means that nothing of it is left in which a task could still run. */
   settle(orphan: Orphan): Promise<'gone' | 'unknown'>;
   /** For `doctor`: a recipe's backends of this type, or none when there is no recipe. */
-  check?(backends: readonly { readonly backend: B; readonly needs: Needs }[]): AsyncIterable<Observation>;
+  check?(backends: readonly { readonly backend: B; readonly needs: ProviderNeeds }[]): AsyncIterable<Observation>;
   readonly batchSystem?: BatchSystem;
 }
 
@@ -110,7 +110,7 @@ export interface Provider {
 }
 
 /** What a run asks of its backend. */
-export interface Needs extends Pick<Settings, 'elastic' | 'survivesOutages'> {
+export interface ProviderNeeds extends Pick<Settings, 'elastic' | 'survivesOutages'> {
   /** `-j`: the CPUs of a local backend. */
   readonly jobs?: number;
   /** Some of its tasks run in Docker containers. */

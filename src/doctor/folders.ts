@@ -47,8 +47,12 @@ async function unitDirs(recipe: Recipe, stateDir: string): Promise<Map<string, s
   const layout = await Layout.of(recipe, new History(stateDir), stateDir);
   await observe(layout);
   const { graph, places } = layout;
-  const kinds = graph.kinds.slice(1).filter((kind) => graph.active(kind).length > 0);
-  return new Map(kinds.map((kind) => [kind.name, places.unitDir(kind, graph.active(kind)[0]!)]));
+  const dirs = new Map<string, string>();
+  for (const kind of graph.kinds.slice(1)) {
+    const [first] = graph.active(kind);
+    if (first !== undefined) dirs.set(kind.name, places.unitDir(kind, first));
+  }
+  return dirs;
 }
 
 function nearest(path: string): string {

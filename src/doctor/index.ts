@@ -3,6 +3,8 @@ import { providerNeeds } from '../backends/needs.ts';
 import type { BackendKind } from '../backends/types.ts';
 import { messageOf } from '../common/errors.ts';
 import { unknown } from '../common/observations.ts';
+import { oneLine } from '../common/wording.ts';
+import { counted } from '../common/words.ts';
 import { checkFolders } from './folders.ts';
 import { checkContainers, checkPreflight, checkPrograms, checkRecipe } from './software.ts';
 import { checkState } from './state.ts';
@@ -43,4 +45,17 @@ export async function examine(subject: Subject, checks: Readonly<Record<string, 
     return findings;
   };
   return (await Promise.all(Object.entries(checks).map(run))).flat();
+}
+
+export function doctorText(findings: readonly Finding[]): string[] {
+  const width = Math.max(...findings.map(({ check }) => check.length)) + 2;
+  const count = (verdict: Finding['verdict']): number => findings.filter((one) => one.verdict === verdict).length;
+  return [
+    ...findings.flatMap(({ verdict, check, message, remedy }) => [
+      `${verdict.padEnd(9)}${check.padEnd(width)}${oneLine(message)}`,
+      ...(remedy ? [`${' '.repeat(9 + width)}-> ${oneLine(remedy)}`] : []),
+    ]),
+    '',
+    `${counted(count('problem'), 'problem')}, ${counted(count('warning'), 'warning')}, ${count('unknown')} unknown.`,
+  ];
 }

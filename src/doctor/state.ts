@@ -15,7 +15,7 @@ export const checkState: Check = async function* ({ stateDir }) {
     history = new History(stateDir);
   } catch (error) {
     if (!(error instanceof DamagedJournal)) throw error;
-    yield problem(error.message.split('\n')[0]!, command('repair'));
+    yield problem(error.message.replace(/\n.*/s, ''), command('repair'));
     return;
   }
   const { open, trash } = history.state;
@@ -23,21 +23,21 @@ export const checkState: Check = async function* ({ stateDir }) {
   const named = (state: string): string[] =>
     [...allocations, ...shepherds].filter((one) => one.state === state).map(({ job }) => job ?? 'one with no id');
   // Between two shepherds, jobs and attempts wait to be adopted.
-  const isTended = driver !== undefined || shepherds.length > 0;
+  const isLookedAfter = driver !== undefined || shepherds.length > 0;
   const [orphans, doubts] = [named('orphaned'), named('unknown')];
   const leftovers: (Observation | false)[] = [
     doubts.length > 0 &&
       unknown(`The fate of these jobs is unknown: ${someOf(doubts)}.`, `Once Slurm answers: ${command('status')}`),
-    !isTended &&
+    !isLookedAfter &&
       orphans.length > 0 &&
       problem(`A dead driver's jobs may still be running: ${someOf(orphans)}.`, `Run again, or: ${command('cancel')}`),
-    !isTended &&
+    !isLookedAfter &&
       open.size > 0 &&
       warning(
         `A dead driver left ${counted(open.size, 'attempt')} without a verdict: ${someOf([...open.keys()])}.`,
         'The next run judges them, and puts back final products that were set aside.',
       ),
-    !isTended &&
+    !isLookedAfter &&
       trash.size > 0 &&
       warning(`Waiting to be deleted: ${someOf([...trash], 3)}.`, 'The next run deletes them.'),
   ];

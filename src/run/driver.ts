@@ -23,14 +23,13 @@ import { ResultFiles } from './attempt/result-files.ts';
 import { Starter } from './attempt/start.ts';
 import { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { cutSplit } from './cut.ts';
-import { Executors } from './executors/executors.ts';
+import { Executors, Inspections } from './executors/executors.ts';
 import { GroupRuns } from './executors/group-runs.ts';
-import { Inspections } from './executors/inspections.ts';
 import type { Hook, Hooks } from './hooks.ts';
 import type { Observer } from './observer.ts';
 import { type PolicyOptions, policyOf } from './policy.ts';
 import { InputWatch } from './reading/watch.ts';
-import { cancelInherited, type Inheritance } from './recovery/inheritance.ts';
+import { cancelEarlierJobs, type EarlierJobs } from './recovery/earlier-jobs.ts';
 import { recover } from './recovery/recover.ts';
 import { longTimeout } from './timers.ts';
 import { Underway } from './underway.ts';
@@ -49,7 +48,7 @@ export interface DriverSettings extends PolicyOptions {
   readonly hooks: Hooks;
   readonly watch?: boolean;
   /** The batch jobs of an earlier driver that this run adopts, and the work that they hold. */
-  readonly inheritance: Inheritance;
+  readonly earlierJobs: EarlierJobs;
   readonly resumed: readonly UnitTask[];
 }
 
@@ -93,7 +92,7 @@ export class Driver {
     layout.inspector.stopsAtForeign = !movesForeign;
     this.notice = notice;
     this.scheduler = scheduler;
-    this.executors = new Executors(recipe, settings.jobs, options, settings.inheritance);
+    this.executors = new Executors(recipe, settings.jobs, options, settings.earlierJobs);
     this.inspections = new Inspections(this.executors, scheduler, notice, signal);
     this.inputs = new InputWatch(layout, notice, frozen);
     this.mover = { journal, ownership, notice };
@@ -178,7 +177,7 @@ export class Driver {
     while (this.pending.size > 0) await Promise.all(this.pending);
     if (this.runners > 0) await endLeftoverProcesses(`${this.settings.id}-`, 0);
     if (this.fatal) throw this.fatal.error;
-    if (this.settings.inheritance.size > 0) await cancelInherited(journal, [...this.settings.inheritance.values()]);
+    if (this.settings.earlierJobs.size > 0) await cancelEarlierJobs(journal, [...this.settings.earlierJobs.values()]);
     if (journal.state.open.size > 0) {
       const onLateSuccess = settings.hooks.forRecovery(layout, notice);
       await recover({ layout, journal, notice, judge, verdicts, trash, onLateSuccess }, false, { leavesUnsent: true });

@@ -1,3 +1,4 @@
+import { batchSystem } from '../backends/index.ts';
 import { needsOf } from '../backends/needs.ts';
 import { getOrCreate, sum } from '../common/collections.ts';
 import { ExitCode } from '../common/errors.ts';
@@ -49,7 +50,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, forei
     ];
   if (ending === 'expired')
     return [
-      `The Slurm job that spflow runs in ${lastLoss ? `has ended (${lastLoss})` : 'has too little time or too few steps left'}. Run the same command again to carry on.`,
+      `The ${batchSystem().name} job that spflow runs in ${lastLoss ? `has ended (${lastLoss})` : 'has too little time or too few steps left'}. Run the same command again to carry on.`,
     ];
   const [unitTask] = stuck;
   if (unitTask === undefined) return [];

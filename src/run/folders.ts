@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
+import { batchSystem } from '../backends/index.ts';
 import { ifPresent, isWithin, writeWhole } from '../common/files.ts';
 import { localStamp } from '../common/words.ts';
 import { journalPath } from '../journal/history.ts';
@@ -25,7 +26,7 @@ export function plainFolders(runDir: string): Folders {
 
 /** Named as sflow names it. */
 export function newRunFolders({ name, outputDir }: Recipe): Folders {
-  const job = process.env.SLURM_JOB_ID ?? process.env.SLURM_JOBID;
+  const job = batchSystem().enclosingJob();
   return plainFolders(
     join(outputDir, `${job ? `${job}-` : ''}${name}-${localStamp('-')}-${randomBytes(3).toString('hex')}`),
   );

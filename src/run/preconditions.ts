@@ -32,7 +32,7 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
   const { graph, places, recipe } = layout;
   const mayGrow = workload.unlisted().length > 0;
   const tasks = graph.declared
-    .filter((stage) => mayGrow || workload.stages.get(stage)!.toRun > 0)
+    .filter((stage) => mayGrow || workload.stages.get(stage)?.toRun)
     .map((stage) => places.taskOf(stage));
   const unmet = [...layout.lists.missing, ...tasks.flatMap((task) => layout.findings.get(task)!.missing)];
   await forEachConcurrently(
@@ -68,7 +68,7 @@ export function oversized(recipe: Recipe): Diagnostic[] {
     if (!batch) return [];
     const { cpus, memory, hostCount } = needsOf(task, undefined);
     const isFirst = group !== undefined && recipe.tasks.find((other) => other.group === group) === task;
-    const seconds = (isFirst && groups.get(group)!.seconds(({ timeout }) => timeout)) || task.timeout;
+    const seconds = (isFirst && groups.get(group)?.seconds(({ timeout }) => timeout)) || task.timeout;
     // sflow's recipes give timeouts that they never meant to reach, and inside a job the backend's time plays no part.
     const limit = recipe.settings.elastic && !providerOf(recipe, backend).enclosingJobId ? batch.seconds : undefined;
     const excess = [

@@ -18,12 +18,12 @@ import { type CheckSitePolicy, type Proposal, propose } from './propose.ts';
 import { asksToMove, type Question } from './questions.ts';
 import { InputWatch } from './reading/watch.ts';
 import {
-  cancelInherited,
+  cancelEarlierJobs,
   forgetHostedProducts,
   noteHostedProducts,
-  sortOut,
+  chooseAdopted,
   unselectedQuestion,
-} from './recovery/inheritance.ts';
+} from './recovery/earlier-jobs.ts';
 import { recover, recoveryOf } from './recovery/recover.ts';
 import { runRecordOf, withJournal } from './writing.ts';
 
@@ -61,28 +61,28 @@ export function carryOut(
   return withJournal(stateDir, async (journal) => {
     const layout = await Layout.of(checked.recipe, journal, runDir);
     const recovery = recoveryOf(layout, journal, remark, hooks);
-    let inheritance = await recover(recovery, options.assumeDead === true);
-    noteHostedProducts(layout, inheritance);
+    let earlierJobs = await recover(recovery, options.assumeDead === true);
+    noteHostedProducts(layout, earlierJobs);
     const proposal = await propose(layout, checked, options, sitePolicyOn);
     if (proposal.unmet.length > 0) throw new RecipeError([...proposal.unmet, { message: PUT_IN_PLACE }]);
     if (layout.recipe.preflight && proposal.workload.total > 0)
       await (await import('./preflight.ts')).passPreflight(layout.recipe, layout.places.scopes);
     if (proposal.questions.length > 0 && !options.yes) await confirm(proposal.questions);
 
-    const { resumed, unusable, unselected } = sortOut(layout, proposal.plan.demand, inheritance);
+    const { resumed, unusable, unselected } = chooseAdopted(layout, proposal.plan.demand, earlierJobs);
     if (unselected.length > 0 && !options.yes) await confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
     if (unusable.length > 0) {
-      await cancelInherited(journal, unusable);
-      inheritance = await recover(recovery, false);
+      await cancelEarlierJobs(journal, unusable);
+      earlierJobs = await recover(recovery, false);
       forgetHostedProducts(layout, unusable);
     }
-    if (inheritance.size > 0) remark(`Adopting ${counted(inheritance.size, 'job')} of an earlier run.`);
+    if (earlierJobs.size > 0) remark(`Adopting ${counted(earlierJobs.size, 'job')} of an earlier run.`);
 
     await new InputWatch(layout, remark).recordUnrecorded();
     const { recipe, places } = layout;
     const frozen =
       proposal.workload.total > 0
-        ? await fetchArtifacts(recipe, places.scopes, runDir, inheritance.size > 0)
+        ? await fetchArtifacts(recipe, places.scopes, runDir, earlierJobs.size > 0)
         : new Map();
     if (frozen.size > 0 && !(await layout.isUnchanged())) {
       throw new UserError(
@@ -107,7 +107,7 @@ export function carryOut(
       frozen,
       observer: display.show,
       hooks,
-      inheritance,
+      earlierJobs,
       resumed,
     });
     await display.start(driver);

@@ -5,11 +5,16 @@ import type { Holder } from '../journal/lease.ts';
 import { type AllocationRecord, phaseOf } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
 
+/** A symbol, so that it stays out of the JSON. */
+export const RUNS_ON = Symbol('runs on');
+
 export interface JobStatus {
   readonly job: string | null;
   /** `orphaned`: it has no driver and may still be running. */
   readonly state: 'live' | 'orphaned' | 'ended' | 'unknown';
   readonly note: string;
+  /** Only while its note says that it runs: its nodes, if the queue has named them. */
+  readonly [RUNS_ON]?: string;
 }
 
 export interface Submissions {
@@ -52,11 +57,15 @@ function allocationStatus(
 ): Submissions['allocations'][number] {
   const { backend, job = null, holds = null, note = job ? 'submitted' : 'being submitted' } = record;
   const known = { backend, holds, job: found?.job?.id ?? job };
+  const noted = { note, ...(record.note && phaseOf(record) === 'running' && { [RUNS_ON]: '' }) };
   const live = driver ? 'live' : 'orphaned';
-  if (found?.job) return { ...known, state: found.is === 'ended' ? 'ended' : live, note: found.job.note };
-  if (driver || !found) return { ...known, state: phaseOf(record) === 'unknown' ? 'unknown' : live, note };
+  if (found?.job) {
+    const running = found.job.phase === 'running' && { [RUNS_ON]: found.job.nodeList };
+    return { ...known, state: found.is === 'ended' ? 'ended' : live, note: found.job.note, ...running };
+  }
+  if (driver || !found) return { ...known, state: phaseOf(record) === 'unknown' ? 'unknown' : live, ...noted };
   if (found.is !== 'unknown') return { ...known, state: 'ended', note: 'not in the queue' };
   // Its comment may have been changed.
-  if (found.because === 'foreign') return { ...known, state: live, note };
+  if (found.because === 'foreign') return { ...known, state: live, ...noted };
   return { ...known, state: 'unknown', note: `${silence()}; it may still be running` };
 }

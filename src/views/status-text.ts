@@ -1,9 +1,11 @@
+import type { Shepherd } from '../backends/shepherds.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable, sparseTable } from '../common/table.ts';
 import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { recordedSettings } from '../recipe/settings.ts';
+import { RUNS_ON } from '../run/submissions.ts';
 import { COUNTED, type CountsByTask, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
@@ -54,8 +56,8 @@ export function statusText(status: Status, all: boolean, seesEdits: boolean): st
 /** One line for each note, or for all the running batch jobs of a backend. */
 function describeJobs({ allocations, shepherds }: Status, all: boolean): string[] {
   const groups = new Map<string, string[]>();
-  for (const { backend, job, note } of allocations) {
-    const shown = all || allocations.length <= MOST_RUNNING ? note : note.replace(/^running on .*/, 'running');
+  for (const { backend, job, note, [RUNS_ON]: nodes } of allocations) {
+    const shown = all || allocations.length <= MOST_RUNNING || nodes === undefined ? note : 'running';
     getOrCreate(groups, `(${backend}): ${shown}`, () => []).push(job ?? 'with no id');
   }
   const lines = [...groups].map(([how, ids]) =>
@@ -102,11 +104,11 @@ function describeTemporary({ temporary }: Status): string | undefined {
 function runningTable(running: readonly RunningAttempt[], most: number): string[] {
   const rows = running
     .slice(0, most)
-    .map(({ instance, since, attempt, host, job, note = host }) => [
+    .map(({ instance, since, attempt, host, job, note = host, [RUNS_ON]: nodes }) => [
       instance,
       timeSince(since),
       attempt,
-      note.replace(/^running on /, '') + (job ? ` (job ${job})` : ''),
+      (nodes ?? note) + (job ? ` (job ${job})` : ''),
     ]);
   const left = running.length - rows.length;
   return [

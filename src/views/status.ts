@@ -6,12 +6,12 @@ import { Flag } from '../journal/ledger.ts';
 import { BLAMELESS, instanceName, type StartRecord } from '../journal/records.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
-import type { JobStatus, Submissions } from '../run/submissions.ts';
+import { type JobStatus, RUNS_ON, type Submissions } from '../run/submissions.ts';
 import { runnerOf } from '../runner/runner.ts';
 import { Store } from '../schedule/store.ts';
 import { type CountsByTask, totalOf } from './counts.ts';
 import { failedInstances } from './failures.ts';
-import { type View, verdictOf } from './view.ts';
+import { verdictOf, type View } from './view.ts';
 import { type WaiverRow, waiverRowsOf } from './waivers.ts';
 
 export interface Status extends Submissions {
@@ -55,6 +55,7 @@ export interface RunningAttempt {
   readonly log: string;
   /** How its batch job stands, which may still be waiting in the queue. */
   readonly note?: string;
+  readonly [RUNS_ON]?: string;
 }
 
 export interface UnitCount {
@@ -120,7 +121,8 @@ export function runStateOf(
 
 function runningAttempt(start: StartRecord, batchJob: JobStatus | undefined): RunningAttempt {
   const { attempt, at, host, job = batchJob?.job ?? null, log } = start;
-  return { instance: instanceName(start), attempt, since: isoTime(at), host, job, log, note: batchJob?.note };
+  const { note, [RUNS_ON]: nodes } = batchJob ?? {};
+  return { instance: instanceName(start), attempt, since: isoTime(at), host, job, log, note, [RUNS_ON]: nodes };
 }
 
 /** Attempts that were given a blameless verdict, and have not been started again. */

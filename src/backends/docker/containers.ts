@@ -3,8 +3,10 @@ import { commandLine } from '../../common/shell.ts';
 /** Every container carries the token of its allocation under this label. */
 export const ALLOCATION_LABEL = 'spflow.allocation';
 
+export type DockerClient = [program: string, ...options: string[]];
+
 /** The docker command that reaches one daemon. With neither setting, it is the caller's own. */
-export function dockerClient(daemon: { readonly dockerHost?: string; readonly context?: string } = {}): string[] {
+export function dockerClient(daemon: { readonly dockerHost?: string; readonly context?: string } = {}): DockerClient {
   if (daemon.dockerHost) return ['docker', '--host', daemon.dockerHost];
   return daemon.context ? ['docker', '--context', daemon.context] : ['docker'];
 }

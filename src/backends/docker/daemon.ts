@@ -1,13 +1,13 @@
 import { spawnSync } from 'node:child_process';
 import { UserError } from '../../common/errors.ts';
 import { commandLine } from '../../common/shell.ts';
-import { dockerClient } from './containers.ts';
+import { dockerClient, type DockerClient } from './containers.ts';
 
 const PATIENCE_MS = 60_000;
 
 interface OwnDaemon {
   /** Names it in full, so that a later spflow asks the same daemon whatever its own settings say. */
-  readonly client: string[];
+  readonly client: DockerClient;
   /** Holds a bare `docker` to it. */
   readonly env: NodeJS.ProcessEnv;
 }
@@ -36,12 +36,12 @@ function findOwnDaemon(): OwnDaemon {
 
 /** The size of a daemon's machine. Asking shows, before any task starts, whether it can be reached. */
 export async function describeDaemon(
-  [program, ...options]: readonly string[],
+  [program, ...options]: DockerClient,
   backend: string,
   signal: AbortSignal,
 ): Promise<{ cpus: number; memory: number }> {
   const { execa } = await import('execa');
-  const { stdout, stderr, timedOut } = await execa(program!, [...options, 'info', '--format', '{{json .}}'], {
+  const { stdout, stderr, timedOut } = await execa(program, [...options, 'info', '--format', '{{json .}}'], {
     reject: false,
     stdin: 'ignore',
     timeout: PATIENCE_MS,
@@ -54,7 +54,7 @@ export async function describeDaemon(
   );
   if (info.NCPU) return { cpus: info.NCPU, memory: info.MemTotal };
   const why = timedOut ? 'it does not answer' : (info.ServerErrors?.join('; ') ?? stderr.trim());
-  throw new UserError(`Backend "${backend}" cannot use "${commandLine([program!, ...options])}": ${why}`);
+  throw new UserError(`Backend "${backend}" cannot use "${commandLine([program, ...options])}": ${why}`);
 }
 
 export async function succeeds(script: string): Promise<boolean> {

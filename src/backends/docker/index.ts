@@ -1,7 +1,7 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
 import { localAllocation } from '../local/allocation.ts';
-import type { BackendKind, Host, Needs, Provider } from '../types.ts';
+import type { BackendKind, Host, ProviderNeeds, Provider } from '../types.ts';
 import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
 
@@ -19,7 +19,7 @@ export const docker: BackendKind<DockerBackend> = {
 };
 
 /** Tasks are started from this machine, as local ones are. What is acquired is only the label on their containers. */
-export function dockerProvider(backend: DockerBackend | LocalBackend, needs: Needs): Provider {
+export function dockerProvider(backend: DockerBackend | LocalBackend, needs: ProviderNeeds): Provider {
   const pool = backend.type === 'docker' ? backend.hosts : [];
   const clients = (): string[][] => (pool.length > 0 ? pool.map(dockerClient) : [ownDaemon().client]);
   return {
@@ -29,15 +29,14 @@ export function dockerProvider(backend: DockerBackend | LocalBackend, needs: Nee
     whereabouts: clients,
     async acquire({ token, signal }) {
       const local = localAllocation(backend, needs);
-      const sizes = await Promise.all(clients().map((client) => describeDaemon(client, backend.name, signal)));
-      const hostOf = ({ name, address, gpus }: DockerHost, index: number): Host => ({
-        name,
-        address,
-        gpus,
-        cpus: needs.jobs ?? backend.cpus ?? sizes[index]!.cpus,
-        memory: backend.memory ?? sizes[index]!.memory,
-      });
-      const hosts = pool.length > 0 ? pool.map(hostOf) : local.hosts;
+      const hostOf = async (host: DockerHost): Promise<Host> => {
+        const { name, address, gpus } = host;
+        const size = await describeDaemon(dockerClient(host), backend.name, signal);
+        const cpus = needs.jobs ?? backend.cpus ?? size.cpus;
+        return { name, address, gpus, cpus, memory: backend.memory ?? size.memory };
+      };
+      if (pool.length === 0) await describeDaemon(ownDaemon().client, backend.name, signal);
+      const hosts = pool.length > 0 ? await Promise.all(pool.map(hostOf)) : local.hosts;
       const names = hosts.map(({ name }) => name);
       const env = { ...local.env, ...(pool.length > 0 ? {} : ownDaemon().env) };
       return {

@@ -2,7 +2,7 @@ import { forEachConcurrently } from '../../common/collections.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { counted, inNaturalOrder } from '../../common/words.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
-import type { AcquireOptions, Allocation, Host, Needs } from '../types.ts';
+import type { AcquireOptions, Allocation, Host, ProviderNeeds } from '../types.ts';
 import { Kubectl, KubectlError } from './client/kubectl.ts';
 import type { Cluster } from './client/objects.ts';
 import { Label, type Pod, stateOf } from './client/objects.ts';
@@ -14,7 +14,7 @@ import { sweep, type Whereabouts } from './sweep.ts';
 /** Holds nodes with placeholder pods, and learns their names and addresses from where those land. */
 export async function reserve(
   backend: KubernetesBackend,
-  needs: Needs,
+  needs: ProviderNeeds,
   whereabouts: Whereabouts,
   options: AcquireOptions,
 ): Promise<Allocation> {
@@ -64,7 +64,7 @@ export async function reserve(
 async function occupy(
   kubectl: Kubectl,
   backend: KubernetesBackend,
-  needs: Needs,
+  needs: ProviderNeeds,
   candidates: readonly ClusterNode[] | undefined,
   { token, signal, onNotice }: AcquireOptions,
 ): Promise<{ hosts: Host[]; cluster: Cluster }> {

@@ -3,7 +3,7 @@ import { counted, inNaturalOrder } from '../../common/words.ts';
 import { parseQuantity } from '../../recipe/kubernetes/quantity.ts';
 import type { Labels } from '../../recipe/kubernetes/types.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
-import type { Host, Needs } from '../types.ts';
+import type { Host, ProviderNeeds } from '../types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';
 import { Label, type Pod, type Rdma } from './client/objects.ts';
 
@@ -39,7 +39,7 @@ export function allocatable(node: ClusterNode | undefined, resource: string): nu
 export async function roomOn(
   kubectl: Kubectl,
   node: ClusterNode | undefined,
-  { largest }: Needs,
+  { largest }: ProviderNeeds,
 ): Promise<Pick<Host, 'cpus' | 'memory'> & { readonly podsAreHidden?: boolean }> {
   if (!node) return { cpus: largest.cpus, memory: Number.POSITIVE_INFINITY };
   const selector = `spec.nodeName=${node.metadata.name},status.phase!=Succeeded,status.phase!=Failed`;

@@ -1,10 +1,10 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { callersGpuMask } from '../../common/gpu-mask.ts';
 import type { DockerBackend, LocalBackend } from '../../recipe/types.ts';
-import type { Allocation, Host, Needs } from '../types.ts';
+import type { Allocation, Host, ProviderNeeds } from '../types.ts';
 
 /** Several nodes are all this machine, under sflow's names for them. */
-export function localAllocation(backend: LocalBackend | DockerBackend, needs: Needs): Allocation {
+export function localAllocation(backend: LocalBackend | DockerBackend, needs: ProviderNeeds): Allocation {
   const cpus = needs.jobs ?? backend.cpus ?? availableParallelism();
   const memory = backend.memory ?? Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
   const allowed = callersGpuMask()?.devices.length ?? Number.POSITIVE_INFINITY;

@@ -1,9 +1,6 @@
 // The way in for the commands that are Slurm's by nature: `batch`, `shepherd`, and a run on a Slurm target.
 
-export { backendOfJob, type JobOptions, logFolders, sbatchOptions } from './batch/directives.ts';
-export { batchScript } from './batch/script.ts';
-export { needsShepherd, shepherdRequest } from './shepherd/request.ts';
-export { ShepherdJob } from './shepherd/run.ts';
-export { submitShepherd } from './shepherd/submit.ts';
-
+export { backendOfJob, batchScript, type JobOptions, logFolders, sbatchOptions } from './batch-script.ts';
 export { submit } from './sbatch.ts';
+export { ShepherdJob } from './shepherd/run.ts';
+export { needsShepherd, shepherdRequest, submitShepherd } from './shepherd/submit.ts';

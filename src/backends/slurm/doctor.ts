@@ -5,7 +5,7 @@ import { type Observation, ok, problem, unknown, warning } from '../../common/ob
 import { formatDuration, formatSize, MEGABYTE, slurmSeconds } from '../../common/quantities.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
-import type { Needs } from '../types.ts';
+import type { ProviderNeeds } from '../types.ts';
 import { whenUnanswered } from '../unanswered.ts';
 import { ask, PROCESS_OPTIONS, slurmEnvironment } from './client.ts';
 import { slurmProvider } from './provider.ts';
@@ -14,7 +14,7 @@ import { UNREACHABLE } from './words.ts';
 type Setting = (name: string) => string;
 
 export async function* checkSlurm(
-  backends: readonly { readonly backend: SlurmBackend; readonly needs: Needs }[],
+  backends: readonly { readonly backend: SlurmBackend; readonly needs: ProviderNeeds }[],
 ): AsyncIterable<Observation> {
   if ((await sbatch('--version')).code === 'ENOENT') {
     yield backends.length > 0
@@ -73,7 +73,11 @@ async function submitLimit({ account, extraArgs }: SlurmBackend): Promise<number
   return Math.min(...limits.flatMap(([limit]) => (limit ? Number(limit) : [])));
 }
 
-async function judgePartition(backend: SlurmBackend, { largest }: Needs, setting: Setting): Promise<Observation[]> {
+async function judgePartition(
+  backend: SlurmBackend,
+  { largest }: ProviderNeeds,
+  setting: Setting,
+): Promise<Observation[]> {
   const wanted = /(?:^| )(?:--partition[= ]|-p ?)(\S+)/.exec(backend.extraArgs.join(' '))?.[1] ?? backend.partition;
   const listing = await ask('sinfo', '--noheader', '--all', '--exact', '--format=%P|%l|%c|%m|%D');
   const rows = listing.split('\n').map((row) => row.split('|'));
@@ -109,7 +113,7 @@ async function judgePartition(backend: SlurmBackend, { largest }: Needs, setting
 }
 
 /** Slurm judges the account, the QOS and the size, and queues nothing. */
-async function testRequest(backend: SlurmBackend, needs: Needs): Promise<Observation> {
+async function testRequest(backend: SlurmBackend, needs: ProviderNeeds): Promise<Observation> {
   const request = slurmProvider(backend, needs).request('spflow-doctor');
   if (!request) return ok('the job that this shell is in will be used.');
   const reply = await sbatch('--test-only', ...request.slice(1).filter((word) => word !== '--no-shell'), '--wrap=true');

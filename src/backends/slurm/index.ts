@@ -4,11 +4,11 @@ import type { BatchSystem, QueueTerms } from '../batch-system.ts';
 import type { BackendKind } from '../types.ts';
 import { cancelJobs, settleJob } from './cancel.ts';
 import { SignalCheck } from './exit-check.ts';
-import { slurmProvider } from './provider.ts';
+import { enclosingJob, slurmProvider } from './provider.ts';
 import { hasFixedSize } from './request.ts';
 import { jobOptions, jobSeconds } from './sbatch.ts';
 import { SlurmTracker } from './tracker.ts';
-import { readComplaints } from './words.ts';
+import { isOwnLine, readComplaints } from './words.ts';
 
 export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSystem } = {
   traits: (backend) => ({
@@ -29,10 +29,12 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
   batchSystem: {
     name: 'Slurm',
     program: 'squeue',
+    enclosingJob,
     tracker: () => new SlurmTracker(),
     cancel: cancelJobs,
     exitCheck: (onSilence) => new SignalCheck(onSilence),
     readComplaints,
+    isOwnLine,
   },
 };
 

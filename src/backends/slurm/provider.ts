@@ -3,7 +3,7 @@ import { megabytes } from '../../common/quantities.ts';
 import { retry } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
-import type { AcquireOptions, Allocation, Needs, Provider } from '../types.ts';
+import type { AcquireOptions, Allocation, ProviderNeeds, Provider } from '../types.ts';
 import { insist, Unanswered } from '../unanswered.ts';
 import { allocationOf, type JobUse } from './allocation.ts';
 import { cancelJob, cancelScript } from './cancel.ts';
@@ -22,9 +22,11 @@ const MOST_READS = 3;
 /** After a request that got no answer, so that it has shown in the queue if it is going to. */
 const RESEND_MS = { first: 5000, most: 60_000 };
 
-export function slurmProvider(backend: SlurmBackend, needs: Needs): Provider {
+export const enclosingJob = (): string | undefined => process.env.SLURM_JOB_ID || process.env.SLURM_JOBID;
+
+export function slurmProvider(backend: SlurmBackend, needs: ProviderNeeds): Provider {
   // A driver that only submits jobs has no use for the one it is in.
-  const enclosingJobId = process.env.SLURM_JOB_ID || process.env.SLURM_JOBID;
+  const enclosingJobId = enclosingJob();
   if (enclosingJobId && backend.mode !== 'jobs') {
     return {
       programs: PROGRAMS,
@@ -51,7 +53,7 @@ export function slurmProvider(backend: SlurmBackend, needs: Needs): Provider {
 async function useEnclosingJob(
   jobId: string,
   backend: SlurmBackend,
-  needs: Needs,
+  needs: ProviderNeeds,
   options: AcquireOptions,
 ): Promise<Allocation> {
   const insideStep = Number.parseInt(process.env.SLURM_STEP_ID ?? '', 10) < FIRST_SPECIAL_STEP;
@@ -76,7 +78,7 @@ async function useEnclosingJob(
   return allocation;
 }
 
-async function useNewJob(backend: SlurmBackend, needs: Needs, options: AcquireOptions): Promise<Allocation> {
+async function useNewJob(backend: SlurmBackend, needs: ProviderNeeds, options: AcquireOptions): Promise<Allocation> {
   const { jobId, wasResent } = await submitUntilTaken(backend, needs, options);
   const release = async (): Promise<void> => {
     await cancelJob({ token: options.token, job: jobId });
@@ -96,7 +98,7 @@ async function useNewJob(backend: SlurmBackend, needs: Needs, options: AcquireOp
 /** A campaign renews its allocation at any hour, and must not end because the controller was away just then. */
 async function submitUntilTaken(
   backend: SlurmBackend,
-  needs: Needs,
+  needs: ProviderNeeds,
   options: AcquireOptions,
 ): Promise<{ jobId: string; wasResent: boolean }> {
   const send = async (tries: number): Promise<{ jobId: string; wasResent: boolean }> => {
@@ -122,7 +124,7 @@ async function submitUntilTaken(
   });
 }
 
-async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptions): Promise<string> {
+async function submit(backend: SlurmBackend, needs: ProviderNeeds, options: AcquireOptions): Promise<string> {
   try {
     return await allocate(sallocCommand(backend, needs, options.token), {
       ...options,
@@ -147,7 +149,7 @@ async function submit(backend: SlurmBackend, needs: Needs, options: AcquireOptio
 async function readAllocation(
   jobId: string,
   backend: SlurmBackend,
-  { survivesOutages }: Needs,
+  { survivesOutages }: ProviderNeeds,
   use: JobUse,
   { signal, onNotice }: AcquireOptions,
 ): Promise<Allocation | undefined> {

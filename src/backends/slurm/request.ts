@@ -1,7 +1,7 @@
 import { UserError } from '../../common/errors.ts';
 import { megabytes } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
-import type { Needs } from '../types.ts';
+import type { ProviderNeeds } from '../types.ts';
 
 const RESERVED = /^(--comment(=|$)|--clusters?(=|$)|-M|:$)/;
 const WHOLE_NODE = /^--exclusive(=topo)?$/;
@@ -11,7 +11,7 @@ const SETS_MEMORY = /^--mem(-per-(cpu|gpu))?(=|$)/;
 const SETS_GPUS = /^(-G|--gpus[\w-]*(=|$)|--gres=gpu$)|(^|[=,/])gpu:/;
 
 /** sflow's salloc, with what spflow needs to find the job again and to outlive one of its nodes. */
-export function sallocCommand(backend: SlurmBackend, needs: Needs, token: string): string[] {
+export function sallocCommand(backend: SlurmBackend, needs: ProviderNeeds, token: string): string[] {
   checkExtraArgs(backend);
   const flags = {
     '--account': backend.account,
@@ -49,12 +49,12 @@ export function hasFixedSize({ includeNodes, extraArgs }: SlurmBackend): boolean
 }
 
 /** Whether nothing in a campaign's backend says how many CPUs to take, so that it gets those of its largest task. */
-export function takesFewestCpus({ cpus, extraArgs }: SlurmBackend, { elastic }: Needs): boolean {
+export function takesFewestCpus({ cpus, extraArgs }: SlurmBackend, { elastic }: ProviderNeeds): boolean {
   return elastic && cpus === undefined && !extraArgs.some((arg) => SETS_CPUS.test(arg) || WHOLE_NODE.test(arg));
 }
 
 /** The backend's own size, or else, in a campaign, room for the largest task where the extra arguments are silent. */
-function sizeFlags(backend: SlurmBackend, needs: Needs): string[] {
+function sizeFlags(backend: SlurmBackend, needs: ProviderNeeds): string[] {
   const { elastic, largest } = needs;
   const says = (option: RegExp): boolean => backend.extraArgs.some((arg) => option.test(arg));
   const isOpen = (option: RegExp): boolean => elastic && !says(option);

@@ -56,6 +56,8 @@ const CUT_OFF =
   /node failure|due to (time limit|preemption)|has expired|already completing or completed|communication connection failure|step limit reached/i;
 const CHATTER = /^srun: (Job step aborted|Terminating|forcing)/;
 
+export const isOwnLine = (line: string): boolean => /^( *\d+: )?(srun|slurmstepd)/.test(line);
+
 /** `words` are those of srun and slurmstepd, and may name the state in which the job ended. */
 export function readComplaints(words: string): Complaints {
   return {

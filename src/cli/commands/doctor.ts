@@ -1,7 +1,6 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { type JsonOptions, printResult } from '../../common/print.ts';
-import { CHECKS, examine } from '../../doctor/index.ts';
-import { doctorText } from '../../doctor/text.ts';
+import { CHECKS, doctorText, examine } from '../../doctor/index.ts';
 import type { Subject } from '../../doctor/types.ts';
 import { requestOf } from '../../recipe/request.ts';
 import { remoteChecks } from '../../remote/doctor.ts';

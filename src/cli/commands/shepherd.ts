@@ -2,7 +2,7 @@ import { ShepherdJob } from '../../backends/slurm/commands.ts';
 import { type ExitCode, UserError } from '../../common/errors.ts';
 import { launcher } from '../../common/package-root.ts';
 import { remark } from '../../common/print.ts';
-import { settleLeftovers } from '../../run/recovery/leftovers.ts';
+import { settleLeftovers } from '../../run/recovery/stopping.ts';
 
 /** `words` are the script, what `sendShepherd` gave it, `--`, and the arguments of the driver. */
 export async function main(words: string[]): Promise<ExitCode> {

@@ -171,7 +171,7 @@ export class Execution implements LiveAttempt {
 
   private slotFor(way: Way): Slot | Promise<Slot> {
     const { attempt, executor, name } = this;
-    if (attempt.booking) return this.tools.groupRuns.slotFor(attempt, executor);
+    if (attempt.booking) return this.tools.groupRuns.slotFor(attempt.unitTask, attempt.booking, executor);
     if (way !== 'logged') return executor.streamedSlot();
     return executor.slotFor({
       name,
@@ -344,7 +344,7 @@ export class Execution implements LiveAttempt {
     }
     if (finding.is !== 'unknown') return undefined;
     exited.completion = { ...completion, isUnconfirmed: true };
-    return { cause: 'interrupted', message: 'Slurm has not confirmed its exit 0' };
+    return { cause: 'interrupted', message: `${batchSystem().name} has not confirmed its exit 0` };
   }
 
   private get mayBeExcused(): boolean {

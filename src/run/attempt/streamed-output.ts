@@ -1,5 +1,6 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import type { Readable } from 'node:stream';
+import { batchSystem } from '../../backends/index.ts';
 import { cleanLine } from '../../common/wording.ts';
 import { stripCompletion } from '../../operators/index.ts';
 import { LineSplitter, sflowPrefix } from '../../probes/log-lines.ts';
@@ -77,7 +78,7 @@ export class StreamedOutput {
       this.statuses.set(completion.rank, completion.status);
       this.ranks = completion.ranks;
     }
-    return this.isStopping && /^( *\d+: )?(srun|slurmstepd)/.test(text) ? '' : text;
+    return this.isStopping && batchSystem().isOwnLine(text) ? '' : text;
   }
 
   private write(fd: number, lines: readonly string[]): void {

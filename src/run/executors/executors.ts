@@ -1,10 +1,14 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import type { Executor } from '../../backends/executor.ts';
-import { traitsOf } from '../../backends/index.ts';
+import { batchSystem, traitsOf } from '../../backends/index.ts';
 import { backendNamed, providerOf } from '../../backends/needs.ts';
 import type { Provider } from '../../backends/types.ts';
+import { getOrCreate } from '../../common/collections.ts';
+import { backoff } from '../../common/retry.ts';
 import type { Backend, Recipe } from '../../recipe/types.ts';
+import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Capacity } from '../../schedule/types.ts';
-import type { Inherited } from '../recovery/inheritance.ts';
+import type { EarlierJob } from '../recovery/earlier-jobs.ts';
 import { type ExecutorOptions, takeAllocation } from './held-allocation.ts';
 
 interface Entry {
@@ -33,7 +37,7 @@ export class Executors {
     private readonly recipe: Recipe,
     private readonly jobs: number | undefined,
     private readonly options: ExecutorOptions,
-    private readonly inherited: Map<string, Inherited>,
+    private readonly earlierJobs: Map<string, EarlierJob>,
   ) {}
 
   get ids(): number[] {
@@ -61,7 +65,7 @@ export class Executors {
     const provider = providerOf(this.recipe, backend, this.jobs);
     const withdrawal = new AbortController();
     const open = (): Promise<Executor> =>
-      traitsOf(backend).batch?.queue?.open(this.options, this.inherited) ??
+      traitsOf(backend).batch?.queue?.open(this.options, this.earlierJobs) ??
       takeAllocation(backend, provider, this.options, withdrawal.signal);
     // Waiting for those on their way out keeps to `max_allocations` in the queue as well.
     const entry: Entry = { backend, withdrawal, ready: this.leaving.then(open) };
@@ -86,5 +90,44 @@ export class Executors {
     );
     this.leaving = Promise.allSettled([this.leaving, closed]);
     await closed;
+  }
+}
+
+/** Tells the scheduler what has become of allocations. While the batch system is silent, nothing is concluded or tried again. */
+export class Inspections {
+  lastLoss: string | undefined;
+  private readonly underway = new Map<number, Promise<void>>();
+
+  constructor(
+    private readonly executors: Executors,
+    private readonly scheduler: Scheduler,
+    private readonly notice: (message: string) => void,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Attempts that are lost together share one look. */
+  inspect(id: number): Promise<void> {
+    return getOrCreate(this.underway, id, () => this.look(id).finally(() => this.underway.delete(id)));
+  }
+
+  private async look(id: number): Promise<void> {
+    const delay = backoff(1000, 30_000);
+    for (let looks = 1; ; looks++) {
+      const executor = this.executors.get(id);
+      const status = await executor?.status?.();
+      if (!executor || !status) return;
+      if (status.state === 'live') {
+        const left = new Set(status.hosts);
+        const lostHosts = executor.allocation.hosts.flatMap(({ name }, host) => (left.has(name) ? [] : [host]));
+        return this.scheduler.observed(id, { lostHosts, endsAt: status.endsAt && status.endsAt / 1000 });
+      }
+      if (status.state === 'ended') {
+        this.lastLoss = status.why;
+        this.notice(`An allocation has ended: ${status.why}.`);
+        return this.scheduler.observed(id, { ended: true });
+      }
+      if (looks === 1) this.notice(`Waiting for ${batchSystem().name} to answer: ${status.why.split('\n')[0]}`);
+      await pause(delay(), undefined, { signal: this.signal });
+    }
   }
 }

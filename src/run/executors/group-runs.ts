@@ -12,9 +12,10 @@ interface GroupRun {
   readonly executor: Executor;
   readonly key: string;
   readonly shape: StepShape;
-  /** Held for the whole stay, which keeps the runner for the group. */
+  /** Held from first to last, which keeps the runner for the group. */
   readonly anchor: Promise<Slot>;
-  dir?: string;
+  /** Where its folder was made. */
+  folder?: { readonly host: string; readonly dir: string };
   settled?: Promise<void>;
 }
 
@@ -22,18 +23,18 @@ export function shapeOf({ allocation }: Executor, { hosts, cpus, memory, gpus }:
   return { host: allocation.hosts[hosts[0]!]!.name, cpus: Math.max(1, cpus), memory, gpus: gpus.length };
 }
 
-/** How a group's stay on one unit is named where a single instance's name would stand. */
-export function groupRunName({ graph }: Places, node: UnitTask): string {
-  const { group, of } = graph.stageOf(node);
-  return `group ${group}[${of.units.ids[graph.unitOf(node)]}]`;
+/** How a group's run on one unit is named where a single instance's name would stand. */
+export function groupRunName({ graph }: Places, unitTask: UnitTask): string {
+  const { stage, unit } = graph.instance(unitTask, 0);
+  return `group ${stage.group}[${stage.of.units.ids[unit]}]`;
 }
 
-/** False for a retry that has come to a new stay, where what it reads in the group's folder has yet to be made. */
+/** False for a retry that has come to a new run of its group, where what it reads in the group's folder has yet to be made. */
 export function findsHostedProducts({ graph, places, identities }: Layout, { unitTask, booking }: Attempt): boolean {
   let isAllThere = true;
   if (!booking) return isAllThere;
   graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
-    const product = reads.find((index) => to.products[index]!.life === 'local');
+    const product = reads.find((index) => to.products[index]?.life === 'local');
     if (product === undefined || (graph.stageOf(unitTask).allowFailed && !identities.isCurrent(dependency))) return;
     isAllThere &&= range(places.widthOf(dependency)).every((replica) =>
       identities.isInPlace(dependency, replica, product),
@@ -51,14 +52,14 @@ export class GroupRuns {
 
   constructor(private readonly places: Places) {}
 
-  /** The first member to come makes the stay. */
-  async slotFor({ unitTask, booking }: Attempt, executor: Executor): Promise<Slot> {
-    const groupRun = getOrCreate(this.groupRuns, booking!, (): GroupRun => {
-      const shape = shapeOf(executor, booking!.grant);
+  /** The first member to come starts the group's run. */
+  async slotFor(unitTask: UnitTask, booking: Booking, executor: Executor): Promise<Slot> {
+    const groupRun = getOrCreate(this.groupRuns, booking, (): GroupRun => {
+      const shape = shapeOf(executor, booking.grant);
       const anchor = executor.slotFor({
         name: groupRunName(this.places, unitTask),
         shape,
-        timeout: booking!.timeout,
+        timeout: booking.timeout,
         isGroup: true,
       });
       return { executor, key: this.places.groupKey(unitTask), shape, anchor };
@@ -80,22 +81,22 @@ export class GroupRuns {
     this.groupRuns.delete(booking);
     const anchor = await groupRun.anchor;
     const { runner } = anchor;
-    const { dir, shape, executor } = groupRun;
-    if (dir !== undefined && runner.isOpen && !runner.channel.isQueued) await runner.erase(dir);
+    const { folder, shape, executor } = groupRun;
+    if (folder && runner.isOpen && !runner.channel.isQueued) await runner.erase(folder.dir);
     anchor.release();
     this.places.groupDirs.delete(groupRun.key);
-    // A job removes its folder as it ends, which must be before the unit's next stay makes one of the same name.
-    if (runner.isOpen || dir === undefined) return;
+    // A job removes its folder as it ends, which must be before the group's next run on the unit makes one of the same name.
+    if (runner.isOpen || !folder) return;
     await runner.exited;
     if (runner.saidBye) return;
-    const { host } = runner.place!;
-    getOrCreate(this.strays, host, () => new Set()).add(dir);
+    getOrCreate(this.strays, folder.host, () => new Set()).add(folder.dir);
     // A job for the purpose could wait for hours, so in a queue it is left to the next group that lands on the host.
     if (runner.channel.isQueued || !isHeld(executor)) return;
     const status = await executor.status?.();
     if (status && (status.state !== 'live' || !status.hosts.includes(shape.host))) return;
     const tidier = await executor.slotFor({ name: groupRun.key, shape, timeout: undefined, isGroup: true });
-    if (await tidier.runner.started) await this.eraseStrays(tidier.runner);
+    const place = await tidier.runner.started;
+    if (place) await this.eraseStrays(tidier.runner, place.host);
     tidier.release();
   }
 
@@ -103,16 +104,16 @@ export class GroupRuns {
     const { host, scratch } = runner.place!;
     const dir = join(scratch, groupRun.key);
     await this.erasures.get(dir);
-    groupRun.dir = dir;
+    groupRun.folder = { host, dir };
     this.places.groupDirs.set(groupRun.key, dir);
     this.strays.get(host)?.delete(dir);
     runner.keep(dir);
-    await this.eraseStrays(runner);
+    await this.eraseStrays(runner, host);
   }
 
-  /** Hosts may share their scratch space, so a name is spared while a stay on any host has it. */
-  private async eraseStrays(runner: Runner): Promise<void> {
-    const strays = this.strays.get(runner.place!.host);
+  /** Hosts may share their scratch space, so a name is spared while a group on any host has it. */
+  private async eraseStrays(runner: Runner, host: string): Promise<void> {
+    const strays = this.strays.get(host);
     if (!strays?.size) return;
     const inUse = new Set(this.places.groupDirs.values());
     const erase = async (dir: string): Promise<void> => {

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import type { Allocation, StepShape } from '../../backends/types.ts';
-import { sum } from '../../common/collections.ts';
+import { getOrCreate, sum } from '../../common/collections.ts';
 import { Runner } from '../../runner/runner.ts';
 import type { Slot } from '../../backends/executor.ts';
 
@@ -36,11 +36,11 @@ export class Steps {
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
   }
 
-  /** The scheduler has found room for `shape`, so once idle steps have made way, Slurm has room for it too. */
+  /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
     const { maxSteps } = this.options;
     if (maxSteps === 0) return this.sharedSlot(shape.host);
-    const steps = this.byHost.get(shape.host)!;
+    const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
     const needsGpus = shape.gpus > 0 && this.allocation.assignsGpus;
     for (;;) {
@@ -51,14 +51,13 @@ export class Steps {
       // Steps are kept back, now and out of all that the job may ever have, for each host's tasks to share.
       const isAtLimit = this.count >= maxSteps - this.byHost.size;
       const isSpent = this.everOpened >= (this.allocation.mostSteps ?? Number.POSITIVE_INFINITY) - 3 * this.byHost.size;
-      const closing = own.filter(({ runner }) => !runner.isOpen);
-      const canMakeWay = idle.length + closing.length > 0;
-      if (!needsGpus && (isSpent || (isAtLimit && !canMakeWay))) return this.sharedSlot(shape.host);
+      const inTheWay = idle[0] ?? own.find(({ runner }) => !runner.isOpen);
+      if (!needsGpus && (isSpent || (isAtLimit && !inTheWay))) return this.sharedSlot(shape.host);
       const fits = RESOURCES.every(
         (key) => shape[key] === 0 || sum(own.map((step) => step.shape[key])) + shape[key] <= (host[key] ?? 0),
       );
-      if (!canMakeWay || (fits && !isAtLimit)) return this.take(this.open(shape));
-      await (idle[0]?.runner.close() ?? closing[0]!.runner.exited);
+      if (!inTheWay || (fits && !isAtLimit)) return this.take(this.open(shape));
+      await inTheWay.runner.close();
     }
   }
 
@@ -74,7 +73,7 @@ export class Steps {
 
   /** The host has left the allocation, and srun may not have noticed. */
   abandon(host: string): void {
-    for (const { runner } of this.byHost.get(host) ?? []) runner.channel.abandon();
+    for (const { runner } of this.stepsOn(host)) runner.channel.abandon();
   }
 
   async closeAll(): Promise<void> {
@@ -88,8 +87,12 @@ export class Steps {
     clearTimeout(impatience);
   }
 
+  private stepsOn(host: string): Set<Step> {
+    return getOrCreate(this.byHost, host, () => new Set());
+  }
+
   private sharedSlot(host: string): Slot {
-    for (const step of this.byHost.get(host)!) {
+    for (const step of this.stepsOn(host)) {
       if (step.shape.shared && step.runner.isOpen && (step.free.length > 0 || step.slots < MOST_SLOTS))
         return this.take(step);
     }
@@ -111,11 +114,11 @@ export class Steps {
     const { stateDir, nextName } = this.options;
     const runner = Runner.start(nextName(), stateDir, false, (argv) => this.allocation.step(shape, argv));
     const step: Step = { runner, shape, free: [], slots: 0 };
-    this.byHost.get(shape.host)!.add(step);
+    this.stepsOn(shape.host).add(step);
     this.count++;
     this.everOpened++;
     const forget = (): void => {
-      this.byHost.get(shape.host)!.delete(step);
+      this.stepsOn(shape.host).delete(step);
       this.count--;
       if (step.free.length === step.slots) rmSync(runner.recordPath, { force: true });
     };

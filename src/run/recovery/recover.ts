@@ -18,10 +18,9 @@ import { forgetUnsent, readUnsent } from '../attempt/unsent.ts';
 import { VerdictRecorder } from '../attempt/verdict-recorder.ts';
 import type { Hooks } from '../hooks.ts';
 import { InputWatch } from '../reading/watch.ts';
-import { doubtfulExits } from './confirm-exits.ts';
-import { inherit, type Inheritance } from './inheritance.ts';
-import { concludeLate, endOf, type LateJudging } from './late-verdict.ts';
-import { jobEndings } from './leftovers.ts';
+import { type EarlierJobs, readEarlierJob } from './earlier-jobs.ts';
+import { concludeLate, doubtfulExits, endOf, type LateJudging } from './late-verdict.ts';
+import { jobEndings } from './stopping.ts';
 
 export interface Recovery extends LateJudging {
   readonly journal: Journal;
@@ -45,7 +44,7 @@ export async function recover(
   recovery: Recovery,
   assumeDead: boolean,
   { leavesUnsent = false } = {},
-): Promise<Inheritance> {
+): Promise<EarlierJobs> {
   const { journal, trash } = recovery;
   const { state, stateDir } = journal;
   const { run } = state;
@@ -73,7 +72,7 @@ export async function recover(
   if (!leavesUnsent) forgetUnsent(stateDir);
   await trash.catchUp();
   journal.flush();
-  return new Map(batchJobsOf(state).map((record) => [record.holds, inherit(journal, record)]));
+  return new Map(batchJobsOf(state).map((record) => [record.holds, readEarlierJob(journal, record)]));
 }
 
 /** Ends all that was acquired but batch jobs, and gives the ids of the jobs among it. */
@@ -126,7 +125,7 @@ async function concludeOpenAttempts(
   if (concluded.length > 0) await journal.sync();
   if (unproven.length > 0) {
     const placeOf = ({ host, job }: StartRecord): string =>
-      job ? `${host} in ${batchSystem().name} job ${job}` : state.run!.driver.host;
+      job ? `${host} in ${batchSystem().name} job ${job}` : (state.run?.driver.host ?? host);
     const hosts = [...new Set(unproven.map(placeOf))];
     throw unknown(`${someOf(unproven.map(instanceName))} of an earlier run may still be running on ${someOf(hosts)}`);
   }

@@ -1,6 +1,7 @@
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { isoTime, oneLine } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
+import { phaseOf } from '../../journal/records.ts';
 import type { State } from '../../journal/state.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Counts, Overview } from '../../plan/overview.ts';
@@ -8,7 +9,7 @@ import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
 import { recordedSettings } from '../../recipe/settings.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
 import { failedInstances, summariseFailure } from '../failures.ts';
-import { lastStart, type View, verdictOf } from '../view.ts';
+import { lastStart, verdictOf, type View } from '../view.ts';
 import { Pace } from './pace.ts';
 
 const LATEST_FAILURES = 3;
@@ -84,8 +85,8 @@ export function latestFailed(overview: Overview): Instance[] {
 /** What keeps allocations and batch jobs from starting: a line for each reason. */
 export function waitsOf({ allocations }: State): string[] {
   const jobs = new Map<string, (string | undefined)[]>();
-  for (const { job, runner, note = runner ? 'running on' : 'being submitted' } of allocations.values()) {
-    if (!note.startsWith('running on')) getOrCreate(jobs, note, () => []).push(job);
+  for (const record of allocations.values()) {
+    if (phaseOf(record) !== 'running') getOrCreate(jobs, record.note ?? 'being submitted', () => []).push(record.job);
   }
   return [...jobs].map(([note, [job, ...others]]) => {
     const who = job && others.length === 0 ? `job ${job}` : counted(others.length + 1, 'job');

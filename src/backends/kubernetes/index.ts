@@ -1,5 +1,5 @@
 import type { KubernetesBackend } from '../../recipe/types.ts';
-import type { BackendKind, Needs, Provider } from '../types.ts';
+import type { BackendKind, ProviderNeeds, Provider } from '../types.ts';
 import { accessFor } from './access.ts';
 import { releaseScript, settleKubernetes, type Whereabouts } from './sweep.ts';
 
@@ -9,7 +9,7 @@ export const kubernetes: BackendKind<KubernetesBackend> = {
   settle: settleKubernetes,
 };
 
-function kubernetesProvider(backend: KubernetesBackend, needs: Needs): Provider {
+function kubernetesProvider(backend: KubernetesBackend, needs: ProviderNeeds): Provider {
   const rareKinds = [
     'mpijobs.kubeflow.org',
     ...(backend.createDomain ? ['computedomains.resource.nvidia.com'] : []),

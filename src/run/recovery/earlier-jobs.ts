@@ -14,7 +14,7 @@ import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 import { groupRunName } from '../executors/group-runs.ts';
 
 /** A batch job of an earlier driver that is still in the queue. */
-export interface Inherited extends AdoptedJob {
+export interface EarlierJob extends AdoptedJob {
   /** Its attempts that have no verdict yet. */
   readonly starts: readonly StartRecord[];
   /** The driver died between journaling a group's task and sending it. */
@@ -22,9 +22,9 @@ export interface Inherited extends AdoptedJob {
 }
 
 /** By the name of the instance or group that each holds. */
-export type Inheritance = Map<string, Inherited>;
+export type EarlierJobs = Map<string, EarlierJob>;
 
-export function inherit(journal: Journal, record: Inherited['record']): Inherited {
+export function readEarlierJob(journal: Journal, record: EarlierJob['record']): EarlierJob {
   const starts = [...journal.state.open.values()].filter(({ id }) => id.startsWith(`${record.runner}.`));
   const path = recordPathOf(journal.stateDir, record.runner);
   const inbox = ifPresent(`${path}.in`, () => readdirSync(`${path}.in`));
@@ -39,19 +39,19 @@ export function inherit(journal: Journal, record: Inherited['record']): Inherite
 }
 
 /** What members have made in a group's live job is still on its node. Call before planning. */
-export function noteHostedProducts({ graph, identities, places, history }: Layout, inheritance: Inheritance): void {
-  for (const stage of inheritance.size > 0 ? graph.stages.filter(({ group }) => group) : []) {
+export function noteHostedProducts({ graph, identities, places, history }: Layout, earlierJobs: EarlierJobs): void {
+  for (const stage of earlierJobs.size > 0 ? graph.stages.filter(({ group }) => group) : []) {
     for (const unitTask of graph.unitTasksOf(stage)) {
-      const runner = inheritance.get(groupRunName(places, unitTask))?.record.runner;
+      const runner = earlierJobs.get(groupRunName(places, unitTask))?.record.runner;
       for (const replica of range(runner ? places.widthOf(unitTask) : 0)) {
-        const start = history.recordAt<StartRecord>(stage.rows(replica).successStartAt.get(graph.unitOf(unitTask)));
+        const start = history.recordAt<StartRecord>(graph.instance(unitTask, replica).cell('successStartAt'));
         if (start && runnerOf(start.id) === runner) identities.arriveOnHost(unitTask, replica);
       }
     }
   }
 }
 
-export function forgetHostedProducts({ graph, identities, places }: Layout, cancelled: readonly Inherited[]): void {
+export function forgetHostedProducts({ graph, identities, places }: Layout, cancelled: readonly EarlierJob[]): void {
   const groupRuns = new Set(cancelled.map(({ record }) => record.holds));
   for (const unitTask of graph.stages.filter(({ group }) => group).flatMap((stage) => graph.unitTasksOf(stage))) {
     if (groupRuns.has(groupRunName(places, unitTask))) identities.leaveHost(unitTask);
@@ -59,15 +59,15 @@ export function forgetHostedProducts({ graph, identities, places }: Layout, canc
 }
 
 /**
- * The nodes whose inherited jobs this plan can use as they are, and the jobs that it cannot. Of those, `unselected`
+ * The unit tasks whose earlier jobs this plan can use as they are, and the jobs that it cannot. Of those, `unselected`
  * are the ones that a run of the whole campaign would have adopted.
  */
-export function sortOut(
+export function chooseAdopted(
   layout: Layout,
   demand: Demand,
-  inheritance: Inheritance,
-): { resumed: UnitTask[]; unusable: Inherited[]; unselected: Inherited[] } {
-  const jobs = [...inheritance.values()];
+  earlierJobs: EarlierJobs,
+): { resumed: UnitTask[]; unusable: EarlierJob[]; unselected: EarlierJob[] } {
+  const jobs = [...earlierJobs.values()];
   const { kept, resumed } = adoptable(layout, demand, jobs, {
     includes: (unitTask) => demand.isWanted(unitTask),
     replicasOf: (unitTask) => demand.replicasToRun(unitTask),
@@ -90,9 +90,9 @@ interface Work {
 function adoptable(
   { graph, places }: Layout,
   demand: Demand,
-  jobs: readonly Inherited[],
+  jobs: readonly EarlierJob[],
   work: Work,
-): { kept: Set<Inherited>; resumed: UnitTask[] } {
+): { kept: Set<EarlierJob>; resumed: UnitTask[] } {
   const isQueued = (unitTask: UnitTask): boolean =>
     traitsOf(places.taskOf(graph.stageOf(unitTask)).backend).batch?.queue !== undefined;
   const holderOf = (unitTask: UnitTask, start: StartRecord): string =>
@@ -129,13 +129,13 @@ function adoptable(
   );
   const keptNames = new Set(kept.map(({ record }) => record.holds));
   const resumed = [
-    ...kept.flatMap(({ starts }) => starts.map((start) => graph.find(start)!)),
+    ...kept.flatMap(({ starts }) => starts.flatMap((start) => graph.find(start) ?? [])),
     ...grouped.filter((unitTask) => keptNames.has(groupRunName(places, unitTask))),
   ];
   return { kept: new Set(kept), resumed };
 }
 
-export function unselectedQuestion(jobs: readonly Inherited[]): string {
+export function unselectedQuestion(jobs: readonly EarlierJob[]): string {
   const names = jobs.map(({ record }) => `${record.holds} (job ${record.job})`);
   return (
     `This run would cancel ${counted(jobs.length, 'job')} of an earlier run that it does not select: ${someOf(names)}.\n` +
@@ -143,8 +143,8 @@ export function unselectedQuestion(jobs: readonly Inherited[]): string {
   );
 }
 
-/** Cancels inherited jobs and sees them gone. Their attempts are then open and dead, for `recover` to conclude. */
-export async function cancelInherited(journal: Journal, jobs: readonly Inherited[]): Promise<void> {
+/** Cancels the jobs and sees them gone. Their attempts are then open and dead, for `recover` to conclude. */
+export async function cancelEarlierJobs(journal: Journal, jobs: readonly EarlierJob[]): Promise<void> {
   await batchSystem().cancel(jobs.map(({ record }) => record));
   for (const { record } of jobs) journal.record({ t: 'released', token: record.token });
 }

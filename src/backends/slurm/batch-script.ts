@@ -1,14 +1,18 @@
+import { realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { UserError } from '../../../common/errors.ts';
-import type { Mapping } from '../../../expression/types.ts';
-import { readSlurmTime } from '../../../recipe/backends.ts';
-import { Problems } from '../../../recipe/diagnostics.ts';
-import { mergeArguments, splitWords } from '../../../recipe/extra-args.ts';
-import { Reader } from '../../../recipe/reader.ts';
-import { type Scalar, scalarAt } from '../../../recipe/tree.ts';
-import type { Backend, Recipe, SlurmBackend } from '../../../recipe/types.ts';
-import { largestOn } from '../../needs.ts';
-import { sallocCommand } from '../request.ts';
+import { UserError } from '../../common/errors.ts';
+import { launcher } from '../../common/package-root.ts';
+import { commandLine, quote } from '../../common/shell.ts';
+import type { Mapping } from '../../expression/types.ts';
+import { readSlurmTime } from '../../recipe/backends.ts';
+import { Problems } from '../../recipe/diagnostics.ts';
+import { mergeArguments, splitWords } from '../../recipe/extra-args.ts';
+import { Reader } from '../../recipe/reader.ts';
+import { withSecretsApart } from '../../recipe/request-secrets.ts';
+import { type Scalar, scalarAt } from '../../recipe/tree.ts';
+import type { Backend, Recipe, RecipeRequest, SlurmBackend } from '../../recipe/types.ts';
+import { largestOn } from '../needs.ts';
+import { sallocCommand } from './request.ts';
 
 /** What the command line says of the job. Each wins over the recipe. */
 export interface JobOptions {
@@ -104,7 +108,7 @@ export function grouped(words: readonly string[]): string[][] {
   for (const word of words) {
     const last = options.at(-1);
     if (!last || word.startsWith('-')) options.push([word]);
-    else if (last.length === 1 && /^--[^=]+$/.test(last[0]!)) last[0] += `=${word}`;
+    else if (last.length === 1 && /^--[^=]+$/.test(last.join())) last[0] += `=${word}`;
     else last.push(word);
   }
   return options;
@@ -116,4 +120,46 @@ export function logFolders(options: readonly string[][]): string[] {
     const folder = /^--(?:output|error)=((?:[^%]|%%)*)\/[^/]*$/.exec(option)?.[1];
     return folder ? resolve(folder.replaceAll('%%', '%')) : [];
   });
+}
+
+/**
+ * A job that runs this very spflow. With `exec`, Slurm's signals reach it and its exit code is the job's.
+ * A shepherd is told the script's own path, from which it submits its successor, and the script's arguments.
+ */
+export function batchScript(
+  options: readonly string[][],
+  given: RecipeRequest,
+  runFlags: readonly string[],
+  isShepherd = false,
+): string {
+  const { request, env } = withSecretsApart(given);
+  const flags = {
+    '--file': request.files,
+    '--set': request.set,
+    '--artifact': request.artifacts,
+    '--missable-tasks': request.missableTasks,
+    '--workspace-dir': request.workspaceDir,
+    '--output-dir': request.outputDir,
+  };
+  const spflow = commandLine([process.execPath, realpathSync(launcher())]);
+  const run = [
+    ['run', ...runFlags],
+    ...Object.entries(flags).flatMap(([flag, values]) => [values ?? []].flat().map((value) => [flag, value])),
+  ];
+  return [
+    '#!/bin/bash',
+    ...options.map((option) => `#SBATCH ${option.map(directiveWord).join(' ')}`),
+    '',
+    `cd ${quote(request.cwd)} || exit`,
+    ...[...env].map(([name, value]) => `export ${name}=${quote(value)}`),
+    `exec ${spflow} ${isShepherd ? 'shepherd -- "$0" "$@" -- ' : ''}${run.map(commandLine).join(' \\\n  ')}`,
+    '',
+  ].join('\n');
+}
+
+/** sbatch reads these lines itself. Unlike a shell, it takes a backslash as an escape inside any quotes. */
+function directiveWord(word: string): string {
+  if (quote(word) === word) return word;
+  const [flag = ''] = /^--[\w-]+=/.exec(word) ?? [];
+  return `${flag}"${word.slice(flag.length).replace(/["\\]/g, '\\$&')}"`;
 }
