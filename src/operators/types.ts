@@ -1,6 +1,6 @@
-import type { Device } from '../common/gpu-mask.ts';
 import type { K8sSettings } from '../recipe/kubernetes/types.ts';
 import type { Backend, DockerRunSettings, NodeAddress } from '../recipe/types.ts';
+import type { Device } from './gpu-mask.ts';
 
 /** One attempt, as an operator needs to know it. */
 export interface Launch {

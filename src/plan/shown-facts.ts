@@ -1,6 +1,6 @@
-import { conceal } from '../common/concealed.ts';
 import { digestOf } from '../common/digest.ts';
 import { couldBeToken, looksSecret } from '../common/secrets.ts';
+import { conceal } from '../recipe/concealed.ts';
 import { reachedBy } from '../recipe/reach.ts';
 import type { Recipe, Task, Variable } from '../recipe/types.ts';
 

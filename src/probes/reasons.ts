@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
-import { conceal } from '../common/concealed.ts';
 import type { Reason } from '../journal/records.ts';
+import { conceal } from '../recipe/concealed.ts';
 import { chunksOf, excerpt, type LogRange, logSplitter, withoutRank } from './log-lines.ts';
 
 export const MAX_REASONS = 20;

@@ -1,7 +1,7 @@
 import picomatch from 'picomatch';
-import { keepUnrecorded } from '../common/concealed.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { couldBeToken, isTokenLike, splitSetting } from '../common/secrets.ts';
+import { keepUnrecorded } from './concealed.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { isTemplate, textOf } from './text.ts';
 import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';

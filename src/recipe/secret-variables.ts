@@ -1,5 +1,5 @@
-import { keepSecret, secretVariableOf } from '../common/concealed.ts';
 import { looksSecret, splitSetting } from '../common/secrets.ts';
+import { keepSecret, secretVariableOf } from './concealed.ts';
 import type { Problems } from './diagnostics.ts';
 import { reachedBy } from './reach.ts';
 import { parseBoolean } from './reader.ts';

@@ -1,6 +1,6 @@
-import { keepSecret } from '../common/concealed.ts';
 import { inferScalar, mappingOf, toText, valuesEqual } from '../expression/index.ts';
 import { Float, Mapping, Tuple, type Value, Verbatim } from '../expression/types.ts';
+import { keepSecret } from './concealed.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { parseBoolean } from './reader.ts';

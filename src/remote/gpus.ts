@@ -1,7 +1,7 @@
 import { execa } from 'execa';
 import { ExitCode, UserError } from '../common/errors.ts';
-import { callersGpuMask, type Device } from '../common/gpu-mask.ts';
 import { counted } from '../common/words.ts';
+import { callersGpuMask, type Device } from '../operators/gpu-mask.ts';
 
 /** An idle GPU that drives a screen holds some memory too. */
 const IDLE = { megabytes: 1024, percent: 10 };

@@ -1,7 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
-import { aroundSecrets } from '../common/concealed.ts';
 import { backgroundSettings } from '../operators/background.ts';
 import type { Background, Command } from '../operators/types.ts';
+import { aroundSecrets } from '../recipe/concealed.ts';
 
 /** One task for a runner, and what to look at where it ran. */
 export interface TaskRequest {

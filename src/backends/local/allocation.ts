@@ -1,5 +1,5 @@
 import { availableParallelism, totalmem } from 'node:os';
-import { callersGpuMask } from '../../common/gpu-mask.ts';
+import { callersGpuMask } from '../../operators/gpu-mask.ts';
 import type { DockerBackend, LocalBackend } from '../../recipe/types.ts';
 import type { Allocation, Host, ProviderNeeds } from '../types.ts';
 

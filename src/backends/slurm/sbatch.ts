@@ -1,6 +1,6 @@
-import { secretEnvironment } from '../../common/concealed.ts';
 import { UserError } from '../../common/errors.ts';
 import { megabytes, slurmSeconds } from '../../common/quantities.ts';
+import { secretEnvironment } from '../../recipe/concealed.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { StepShape } from '../types.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';

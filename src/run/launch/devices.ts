@@ -1,7 +1,7 @@
 import { traitsOf } from '../../backends/index.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { callersGpuMask, type Device } from '../../common/gpu-mask.ts';
 import { counted } from '../../common/words.ts';
+import { callersGpuMask, type Device } from '../../operators/gpu-mask.ts';
 import type { Backend } from '../../recipe/types.ts';
 
 /** A recipe counts a machine's GPUs from 0. The caller's mask says which devices those are. */

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import type { Executor } from '../../backends/executor.ts';
 import type { Host } from '../../backends/types.ts';
-import type { Device } from '../../common/gpu-mask.ts';
 import { type Mapping, toText } from '../../expression/index.ts';
+import type { Device } from '../../operators/gpu-mask.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 

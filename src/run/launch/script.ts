@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
-import { aroundSecrets } from '../../common/concealed.ts';
 import { quote } from '../../common/shell.ts';
 import type { Background, Launch } from '../../operators/types.ts';
+import { aroundSecrets } from '../../recipe/concealed.ts';
 import type { OperatorSettings, Task } from '../../recipe/types.ts';
 import { recordPathOf } from '../../runner/runner.ts';
 

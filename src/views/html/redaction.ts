@@ -1,9 +1,9 @@
-import { conceal, HIDDEN } from '../../common/concealed.ts';
 import { UserError } from '../../common/errors.ts';
 import { remark } from '../../common/print.ts';
 import { looksSecret, splitSetting } from '../../common/secrets.ts';
 import type { RunRecord } from '../../journal/records.ts';
 import { requestOfRun } from '../../journal/sealed-settings.ts';
+import { conceal, HIDDEN } from '../../recipe/concealed.ts';
 import type { Recipe } from '../../recipe/types.ts';
 
 export type Redact = (text: string) => string;
