@@ -21,6 +21,11 @@ export class Cells {
     return this.data.length > 0;
   }
 
+  /** Uses these numbers where they lie. */
+  load(data: Float64Array): void {
+    this.data = data;
+  }
+
   clear(): void {
     this.data.fill(0);
   }

@@ -4,7 +4,7 @@ import { backendNamed, largestOn } from '../backends/needs.ts';
 import { getOrCreate, sum } from '../common/collections.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
-import type { World } from './simulation.ts';
+import type { Scenario } from './simulation.ts';
 
 /** What spflow and an idle Slurm add, in seconds: to get an allocation, and around each task or batch job. */
 const OVERHEAD = { allocation: 0.5, local: 0.01, step: 0.05, job: 0.8 };
@@ -41,7 +41,7 @@ export class IdleCluster {
     return traitsOf(backendNamed(this.recipe, supply)).batch?.seconds;
   }
 
-  allocate(id: number, supply: string, nodes: number, now: number): ReturnType<World['allocate']> {
+  allocate(id: number, supply: string, nodes: number, now: number): ReturnType<Scenario['allocate']> {
     const backend = backendNamed(this.recipe, supply);
     const hostsOf = (cpus: number, memory: number, gpus = backend.gpusPerNode) =>
       Array(nodes).fill({ cpus, memory, gpus });
@@ -71,8 +71,8 @@ export class IdleCluster {
   }
 
   release(id: number, now: number): void {
-    const { cpus, from } = this.holdings.get(id)!;
-    this.heldSeconds += cpus * (now - from);
+    const held = this.holdings.get(id);
+    if (held) this.heldSeconds += held.cpus * (now - held.from);
     this.holdings.delete(id);
   }
 
@@ -92,7 +92,8 @@ export class IdleCluster {
       return at + OVERHEAD.job;
     };
     const { booking } = attempt;
-    if (booking && !this.submitted.has(booking)) this.submitted.set(booking, submit());
-    return Math.max(OVERHEAD.step, (booking ? this.submitted.get(booking)! : submit()) - now);
+    const startsAt = (booking && this.submitted.get(booking)) ?? submit();
+    if (booking) this.submitted.set(booking, startsAt);
+    return Math.max(OVERHEAD.step, startsAt - now);
   }
 }

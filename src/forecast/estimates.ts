@@ -1,8 +1,7 @@
 import { getOrCreate, range, sum } from '../common/collections.ts';
 import type { ListedUnit } from '../journal/records.ts';
-import type { Graph, UnitTask } from '../plan/graph.ts';
-import type { Kind, Stage } from '../plan/stages.ts';
-import { temporaryProducts } from '../schedule/store.ts';
+import type { Graph, Instance } from '../plan/graph.ts';
+import type { ListedKind, Stage } from '../plan/stages.ts';
 
 /** What the journal has measured of one task. A split's figures are for all its chunks together. */
 export class Measures {
@@ -14,10 +13,7 @@ export class Measures {
   /** The mean of what its splits divided. */
   readonly total: number | undefined;
 
-  constructor(
-    private readonly graph: Graph,
-    private readonly stage: Stage,
-  ) {
+  constructor(graph: Graph, stage: Stage) {
     const { ledger, of, replicas } = stage;
     const sizes = new Map<string, number[]>();
     for (const rows of ledger.rows.values()) {
@@ -26,7 +22,7 @@ export class Measures {
         const seconds = rows.seconds.get(unit) * (cut ? Math.min(cut.count, cut.total) : 1);
         if (seconds > 0) this.samples.push(seconds);
         if (seconds > 0 && !replicas) this.own.set(unit, seconds);
-        for (const { name } of temporaryProducts(stage).map((product) => stage.products[product]!)) {
+        for (const { name } of stage.temporary) {
           if (rows.bytes(name).get(unit) > 0) getOrCreate(sizes, name, () => []).push(rows.bytes(name).get(unit) - 1);
         }
       }
@@ -41,10 +37,9 @@ export class Measures {
   }
 
   /** The instance's own last time, or else each measured time in turn, which keeps their spread as well as their mean. */
-  secondsOf(unitTask: UnitTask, width: number): number | undefined {
-    if (this.samples.length === 0) return undefined;
-    const seconds = this.own.get(this.graph.unitOf(unitTask)) ?? this.samples[this.drawn++ % this.samples.length]!;
-    return this.stage.replicas?.split ? seconds / width : seconds;
+  secondsOf({ stage, unit }: Instance, width: number): number | undefined {
+    const seconds = this.own.get(unit) ?? this.samples[this.drawn++ % this.samples.length];
+    return seconds && stage.replicas?.split ? seconds / width : seconds;
   }
 }
 
@@ -58,9 +53,9 @@ export class ListGuesser {
 
   constructor(
     private readonly graph: Graph,
-    private readonly kind: Kind,
+    private readonly kind: ListedKind,
   ) {
-    const listed = graph.active(kind.parent!).filter((parent) => graph.hasList(kind, parent));
+    const listed = graph.active(kind.parent).filter((parent) => graph.hasList(kind, parent));
     this.basis = listed.length;
     this.length = sum(listed.map((parent) => graph.children(kind, parent).length)) / listed.length || 1;
     // All of the first list was new, which says nothing of how much the others share.
@@ -74,7 +69,8 @@ export class ListGuesser {
   /** A list that is made again is taken to come out the same. */
   listOf(parent: number): ListedUnit[] {
     const { units } = this.kind;
-    if (this.graph.hasList(this.kind, parent)) return units.listOf(parent)!.map((unit) => units.listed(unit));
+    const known = this.graph.hasList(this.kind, parent) && units.listOf(parent);
+    if (known) return known.map((unit) => units.listed(unit));
     const list = this.lists++;
     const first = Math.max(0, this.unitsIn(list + 1) - this.lengthOf(list));
     // No real id begins with a question mark.

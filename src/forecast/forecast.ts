@@ -3,13 +3,12 @@ import type { JournalRecord } from '../journal/records.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
-import type { Kind, Stage } from '../plan/stages.ts';
+import { type Kind, replicaCount, type Stage } from '../plan/stages.ts';
 import { type PolicyOptions, policyOf } from '../run/policy.ts';
-import { type Fate, Simulation, type World } from './simulation.ts';
-import { temporaryProducts } from '../schedule/store.ts';
 import type { Action, Attempt, Ending, Policy } from '../schedule/types.ts';
 import { IdleCluster } from './cluster.ts';
 import { ListGuesser, Measures } from './estimates.ts';
+import { type AttemptResult, type Scenario, Simulation } from './simulation.ts';
 
 export interface TaskForecast {
   /** Attempts, so a product that is made twice counts twice. */
@@ -47,11 +46,11 @@ const FIRST_OFFSET = 2 ** 48;
 /** Plays the plan through on a virtual clock. That uses the plan up: its state is then that of a finished run. */
 export function forecastOf(plan: Plan, placement: Placement | undefined, options: PolicyOptions): Forecast {
   const policy = policyOf(plan.layout, placement, options);
-  return new ExpectedWorld(plan, policy, new IdleCluster(plan.layout.recipe, options.jobs)).play();
+  return new ExpectedScenario(plan, policy, new IdleCluster(plan.layout.recipe, options.jobs)).play();
 }
 
-/** A world in which nothing fails, and all takes as long as it did before. */
-class ExpectedWorld implements World {
+/** A scenario in which nothing fails, and all takes as long as it did before. */
+class ExpectedScenario implements Scenario {
   private readonly graph: Graph;
   private readonly simulation: Simulation;
   private readonly stages = new Map<Stage, { readonly measures: Measures; readonly row: TaskForecast }>();
@@ -79,20 +78,20 @@ class ExpectedWorld implements World {
         measures,
         row: { instances: 0, core_hours: 0, time_from: source, measured: measures.count },
       });
-      for (const { name, size } of temporaryProducts(stage).map((product) => stage.products[product]!)) {
+      for (const { name, size } of stage.temporary) {
         if (!(name in measures.bytes))
           (size === undefined ? this.unsized : this.declared).push(`${stage.name}.${name}`);
         measures.bytes[name] ??= size ?? 0;
       }
     }
-    for (const kind of graph.kinds.slice(1)) this.guessers.set(kind, new ListGuesser(graph, kind));
+    for (const kind of graph.listed) this.guessers.set(kind, new ListGuesser(graph, kind));
     this.simulation = new Simulation(plan.demand, policy, this);
     this.peakDisk = this.simulation.scheduler.store.bytes;
   }
 
   play(): Forecast {
     const { simulation, cluster } = this;
-    const ending = simulation.run()!;
+    const ending = simulation.run();
     const rows = [...this.stages].filter(([, { row }]) => row.instances > 0);
     const coreHours = sum(rows.map(([, { row }]) => row.core_hours));
     for (const [, { row }] of rows) row.core_hours = rounded(row.core_hours);
@@ -125,33 +124,32 @@ class ExpectedWorld implements World {
     else if (action.type === 'release') this.cluster.release(action.allocation, this.simulation.now);
   }
 
-  allocate(backend: string, nodes: number): ReturnType<World['allocate']> {
+  allocate(backend: string, nodes: number): ReturnType<Scenario['allocate']> {
     return this.cluster.allocate(this.requested, backend, nodes, this.simulation.now);
   }
 
-  fateOf(attempt: Attempt): Fate {
-    const { unitTask, replica, grant } = attempt;
-    const stage = this.graph.stageOf(unitTask);
+  resultOf(attempt: Attempt): AttemptResult {
+    const { unitTask, instance, grant } = attempt;
+    const { stage } = instance;
     const { measures, row } = this.stages.get(stage)!;
-    const seconds = measures.secondsOf(unitTask, this.plan.demand.identities.widthOf(unitTask)) ?? this.limitOf(stage);
+    const seconds = measures.secondsOf(instance, this.plan.demand.identities.widthOf(unitTask)) ?? this.limitOf(stage);
     row.instances++;
     row.core_hours += ((grant.cpus || 1) * grant.hosts.length * seconds) / 3600;
-    if (stage.rows(replica).startAt.get(this.graph.unitOf(unitTask)) > FIRST_OFFSET) this.repeats++;
+    if (instance.cell('startAt') > FIRST_OFFSET) this.repeats++;
     this.peakDisk = Math.max(this.peakDisk, this.simulation.scheduler.store.bytes);
     return { seconds, delay: this.cluster.delayOf(attempt, this.simulation.now), bytes: measures.bytes };
   }
 
-  listOf(kind: Kind, parent: number): ReturnType<World['listOf']> {
+  listOf(kind: Kind, parent: number): ReturnType<Scenario['listOf']> {
     return this.guessers.get(kind)!.listOf(parent);
   }
 
   totalOf(unitTask: UnitTask): number {
-    const stage = this.graph.stageOf(unitTask);
-    const before = stage.ledger.cuts.get(this.graph.unitOf(unitTask))?.total;
-    return before ?? this.stages.get(stage)!.measures.total ?? stage.replicas!.suffixes.length;
+    const { stage, unit } = this.graph.instance(unitTask);
+    return stage.ledger.cuts.get(unit)?.total ?? this.stages.get(stage)?.measures.total ?? replicaCount(stage);
   }
 
-  choreSeconds(): number {
+  housekeepingSeconds(): number {
     return 0;
   }
 

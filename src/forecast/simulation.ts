@@ -1,15 +1,16 @@
 import TinyQueue from 'tinyqueue';
+import { getOrCreate } from '../common/collections.ts';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
-import type { Kind } from '../plan/stages.ts';
-import { IDLE_SECONDS } from '../schedule/fleet.ts';
+import { type Kind, type ListedKind, replicaCount } from '../plan/stages.ts';
+import { IDLE_SECONDS } from '../schedule/allocations.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Capacity, Ending, Outcome, Policy } from '../schedule/types.ts';
 
 /** How an attempt goes. A service is ready after `seconds`, and then runs until it is stopped. */
-export interface Fate {
+export interface AttemptResult {
   /** From the decision to start it to its start. */
   readonly delay?: number;
   readonly seconds: number;
@@ -18,19 +19,19 @@ export interface Fate {
 }
 
 /** What a real run would learn from the cluster and the disk. */
-export interface World extends Recorder {
+export interface Scenario extends Recorder {
   /** `seconds` is its time limit. */
   allocate(
     backend: string,
     nodes: number,
   ): { readonly capacity: Capacity; readonly wait: number; readonly seconds?: number };
-  /** `unread` when something that it reads has gone, which the world has then recorded. */
-  fateOf(attempt: Attempt): Fate | 'unread';
+  /** `unread` when something that it reads has gone, which the scenario has then recorded. */
+  resultOf(attempt: Attempt): AttemptResult | 'unread';
   listOf(kind: Kind, parent: number): readonly ListedUnit[];
   /** The number that a split divides. */
   totalOf(unitTask: UnitTask): number;
   /** How long cutting, deleting or leaving a host takes. */
-  choreSeconds(): number;
+  housekeepingSeconds(): number;
   /** Told of each action before it is carried out. */
   acting?(action: Action): void;
   /** Told of each verdict, and of the end of a service that had been ready. */
@@ -43,7 +44,7 @@ interface Event {
   fire(): void;
 }
 
-interface Lease {
+interface HeldAllocation {
   /** Without a start record once it is a ready service. */
   readonly attempts: Map<Attempt, StartRecord | undefined>;
   isHeld: boolean;
@@ -56,19 +57,21 @@ export class Simulation {
   private readonly graph: Graph;
   private readonly events = new TinyQueue<Event>([], (a, b) => a.at - b.at || a.order - b.order);
   private order = 0;
-  private readonly leases = new Map<number, Lease>();
+  private readonly allocations = new Map<number, HeldAllocation>();
   private ending: Ending | undefined;
 
   constructor(
     private readonly demand: Demand,
     policy: Policy,
-    private readonly world: World,
+    private readonly scenario: Scenario,
   ) {
     this.graph = demand.graph;
     this.scheduler = new Scheduler(demand, policy);
   }
 
   /** Nothing if the run is not over after `mostEvents`; the state is then as a killed driver leaves it. */
+  run(): Ending;
+  run(mostEvents: number): Ending | undefined;
   run(mostEvents = Number.POSITIVE_INFINITY): Ending | undefined {
     const { scheduler } = this;
     for (let count = 0; count < mostEvents; count++) {
@@ -89,37 +92,42 @@ export class Simulation {
 
   /** Takes one host of an allocation away, or all of it. */
   lose(allocation: number, host?: number): void {
-    const lease = this.leases.get(allocation);
-    if (!lease?.isHeld) return;
+    const held = this.allocations.get(allocation);
+    if (!held?.isHeld) return;
     this.scheduler.observed(allocation, host === undefined ? { ended: true } : { lostHosts: [host] });
-    for (const attempt of [...lease.attempts.keys()]) {
+    for (const attempt of [...held.attempts.keys()]) {
       if (host === undefined || attempt.grant.hosts.includes(host)) this.end(attempt, { seconds: 0, failure: 'lost' });
     }
   }
 
   private perform(action: Action): void {
-    const { scheduler, world } = this;
-    world.acting?.(action);
+    const { scheduler, scenario } = this;
+    scenario.acting?.(action);
     if (action.type === 'start') this.start(action.attempt);
     else if (action.type === 'reclaim') this.reclaim(action);
     else if (action.type === 'acquire') this.acquire(action);
-    else if (action.type === 'release') this.leases.get(action.allocation)!.isHeld = false;
+    else if (action.type === 'release') this.heldAs(action.allocation).isHeld = false;
     else if (action.type === 'stop')
       this.after(0, () => this.end(action.attempt, { seconds: 0, failure: 'interrupted' }));
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
-    else if (action.type === 'unbook') this.after(world.choreSeconds(), () => scheduler.unbooked(action.booking));
+    else if (action.type === 'unbook')
+      this.after(scenario.housekeepingSeconds(), () => scheduler.unbooked(action.booking));
     else if (action.type === 'finish') this.ending = action.ending;
-    else this.after(world.choreSeconds(), () => this.prepare(action.type, action.unitTask));
+    else this.after(scenario.housekeepingSeconds(), () => this.prepare(action.type, action.unitTask));
   }
 
   private acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): void {
-    const { capacity, wait, seconds } = this.world.allocate(backend, nodes);
-    this.leases.set(allocation, { attempts: new Map(), isHeld: true });
+    const { capacity, wait, seconds } = this.scenario.allocate(backend, nodes);
+    this.heldAs(allocation).isHeld = true;
     this.after(wait, () => {
       this.scheduler.granted(allocation, { ...capacity, endsAt: seconds && this.now + seconds });
       if (seconds) this.after(seconds, () => this.lose(allocation));
       this.wakeWhenIdle();
     });
+  }
+
+  private heldAs(allocation: number): HeldAllocation {
+    return getOrCreate(this.allocations, allocation, () => ({ attempts: new Map(), isHeld: false }));
   }
 
   /** The driver tells the time every second. Only these moments can make a difference. */
@@ -130,12 +138,12 @@ export class Simulation {
   private start(attempt: Attempt): void {
     const { unitTask, replica, grant } = attempt;
     const { identities } = this.demand;
-    const fate = this.world.fateOf(attempt);
-    if (fate === 'unread') {
-      this.after(0, () => this.scheduler.ended(attempt, fate));
+    const result = this.scenario.resultOf(attempt);
+    if (result === 'unread') {
+      this.after(0, () => this.scheduler.ended(attempt, result));
       return;
     }
-    const { task, kind, unit, replica: suffix } = this.graph.keyOf(unitTask, replica);
+    const { task, kind, unit, replica: suffix } = attempt.instance.key;
     const start: StartRecord = {
       t: 'start',
       task,
@@ -154,46 +162,41 @@ export class Simulation {
       host: '',
       cpus: grant.cpus,
     };
-    this.world.record(start);
-    this.leases.get(attempt.allocation)!.attempts.set(attempt, start);
-    this.after((fate.delay ?? 0) + fate.seconds, () => this.end(attempt, fate));
+    this.scenario.record(start);
+    this.heldAs(attempt.allocation).attempts.set(attempt, start);
+    this.after((result.delay ?? 0) + result.seconds, () => this.end(attempt, result));
   }
 
   /** The first end of an attempt counts. */
-  private end(attempt: Attempt, { seconds, failure: cause, bytes }: Fate): void {
-    const { graph, world, scheduler } = this;
-    const { attempts } = this.leases.get(attempt.allocation)!;
+  private end(attempt: Attempt, { seconds, failure: cause, bytes }: AttemptResult): void {
+    const { scenario, scheduler } = this;
+    const { attempts } = this.heldAs(attempt.allocation);
     if (!attempts.has(attempt)) return;
     const start = attempts.get(attempt);
-    const { lists, service } = graph.stageOf(attempt.unitTask);
-    if (!cause) for (const kind of lists) this.list(kind, graph.unitOf(attempt.unitTask));
+    const { lists, service } = attempt.instance.stage;
+    if (!cause) for (const kind of lists) this.list(kind, attempt.instance.unit);
     if (start) {
       const { task, kind, unit, replica, identity } = start;
       const failure = cause && { cause, message: cause };
-      world.record({ t: 'end', task, kind, unit, replica, at: this.now * 1000, identity, seconds, bytes, failure });
+      scenario.record({ t: 'end', task, kind, unit, replica, at: this.now * 1000, identity, seconds, bytes, failure });
     }
     if (service && !cause) {
       attempts.set(attempt, undefined);
-      world.ended?.(attempt, 'ready');
+      scenario.ended?.(attempt, 'ready');
       scheduler.ready(attempt);
       return;
     }
     attempts.delete(attempt);
     if (attempts.size === 0) this.wakeWhenIdle();
-    world.ended?.(attempt, cause ?? 'succeeded');
+    scenario.ended?.(attempt, cause ?? 'succeeded');
     scheduler.ended(attempt, cause ?? 'succeeded');
   }
 
   /** The lists that no task makes are read as soon as their parents are known. */
-  private list(kind: Kind, parent: number): void {
-    const { name, units } = kind.parent!;
-    this.world.record({
-      t: 'list',
-      kind: kind.name,
-      parentKind: name,
-      parent: units.ids[parent]!,
-      units: this.world.listOf(kind, parent),
-    });
+  private list(kind: ListedKind, parent: number): void {
+    const { name, units } = kind.parent;
+    const listed = this.scenario.listOf(kind, parent);
+    this.scenario.record({ t: 'list', kind: kind.name, parentKind: name, parent: units.keyOf(parent), units: listed });
     for (const below of kind.children.filter(({ lister }) => !lister)) {
       for (const unit of this.graph.children(kind, parent))
         if (!this.graph.hasList(below, unit)) this.list(below, unit);
@@ -201,29 +204,37 @@ export class Simulation {
   }
 
   private prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): void {
-    const { graph, world } = this;
+    const { graph, scenario } = this;
     const { identities } = this.demand;
     if (what === 'cut') {
-      const count = graph.stageOf(unitTask).replicas!.suffixes.length;
+      const count = replicaCount(graph.stageOf(unitTask));
       const [identity, reading] = [identities.identityOf(unitTask), identities.readingOf(unitTask)];
-      world.record({
-        t: 'cut',
-        ...graph.keyOf(unitTask),
-        cut: { identity, total: world.totalOf(unitTask), count, reading },
-      });
+      const cut = { identity, total: scenario.totalOf(unitTask), count, reading };
+      scenario.record({ t: 'cut', ...graph.keyOf(unitTask), cut });
     } else {
-      world.record({ t: 'inputs', ...graph.keyOf(unitTask), digests: {} });
+      scenario.record({ t: 'inputs', ...graph.keyOf(unitTask), digests: {} });
     }
     this.scheduler.prepared(unitTask, true);
   }
 
   private reclaim(action: Action & { type: 'reclaim' }): void {
-    const { graph, world } = this;
+    const { graph, scenario } = this;
     const { task, kind, unit, replica } = graph.keyOf(action.unitTask, action.replica);
     const product = graph.stageOf(action.unitTask).products[action.product]!.name;
     const { why } = action;
-    world.record({ t: 'reclaim', task, kind, unit, replica, at: this.now * 1000, product, path: '', aside: '', why });
-    world.record({ t: 'swept', path: '' });
-    this.after(world.choreSeconds(), () => this.scheduler.reclaimed(action, true));
+    scenario.record({
+      t: 'reclaim',
+      task,
+      kind,
+      unit,
+      replica,
+      at: this.now * 1000,
+      product,
+      path: '',
+      aside: '',
+      why,
+    });
+    scenario.record({ t: 'swept', path: '' });
+    this.after(scenario.housekeepingSeconds(), () => this.scheduler.reclaimed(action, true));
   }
 }

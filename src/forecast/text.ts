@@ -1,8 +1,8 @@
 import { formatDuration, formatSize } from '../common/quantities.ts';
+import { indented, labelled } from '../common/wording.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Ending } from '../schedule/types.ts';
 import type { Forecast, TaskForecast } from './forecast.ts';
-import { indented, labelled } from '../common/wording.ts';
 
 const OBSTACLES: Partial<Record<Ending, string>> = {
   no_room: 'the disk budget has no room for the next task',
@@ -39,7 +39,7 @@ function caveatsOf(forecast: Forecast): string[] {
   const about = (names: readonly string[], sentence: (listed: string) => string): string[] =>
     names.length > 0 ? [sentence(someOf(names))] : [];
   const timed = (source: TaskForecast['time_from']): string[] =>
-    Object.keys(forecast.tasks).filter((name) => forecast.tasks[name]!.time_from === source);
+    Object.keys(forecast.tasks).filter((name) => forecast.tasks[name]?.time_from === source);
   return [
     ...about(timed('measured'), (tasks) => `Times are measured for ${tasks}.`),
     ...about(timed('timeout'), (tasks) => `Times are the timeouts, so upper bounds, for ${tasks}.`),

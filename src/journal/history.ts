@@ -83,27 +83,19 @@ export class History implements Recorder {
 
   /** A last line with no newline was torn by a crash, or is being written, and is left out. */
   private scan(visit: (record: JournalRecord, offset: number) => void, from = 0): number {
-    if (this.fd === undefined) return 0;
-    return forEachLine(this.fd, from, (line, offset) => {
+    const { fd } = this;
+    if (fd === undefined) return 0;
+    return forEachLine(fd, from, (line, offset) => {
       if (isBlanked(line)) return true;
       const record = decodeLine<JournalRecord>(line);
       if (!record) {
         const zeros = line.includes(0) ? 'holds a block of zeros' : 'fails its checksum';
-        throw this.damage(`line ${this.lineNumberAt(offset)} (byte ${offset}) ${zeros}`);
+        throw this.damage(`line ${lineNumberAt(fd, offset)} (byte ${offset}) ${zeros}`);
       }
       checkFormat(record, this.stateDir);
       visit(record, offset);
       return true;
     });
-  }
-
-  private lineNumberAt(target: number): number {
-    let lines = 0;
-    forEachLine(this.fd!, 0, (_, offset) => {
-      lines++;
-      return offset < target;
-    });
-    return lines;
   }
 
   private damage(what: string): DamagedJournal {
@@ -117,6 +109,15 @@ export class History implements Recorder {
 
 /** Only `repair` can go on from here. */
 export class DamagedJournal extends UserError {}
+
+function lineNumberAt(fd: number, target: number): number {
+  let lines = 0;
+  forEachLine(fd, 0, (_, offset) => {
+    lines++;
+    return offset < target;
+  });
+  return lines;
+}
 
 /** A later format may change anything but the line that announces it, so nothing after that line can be judged. */
 export function checkFormat(record: JournalRecord, stateDir: string): void {

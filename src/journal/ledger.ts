@@ -28,32 +28,33 @@ export const Flag = {
 /** Columns of which there is one for each product or floor. */
 type Family = 'gone' | 'bytes' | 'found' | 'site' | 'key' | 'stampAt';
 
-/** The standing of one replica of one task, as columns indexed by unit. Details stay in the journal, by offset. */
+/** What the journal says of one replica of one task, as columns indexed by unit. Details stay in the journal, by offset. */
 export class Rows {
+  private readonly columns = new Map<string, Cells>();
   /** Of the last success. */
-  readonly identity: Cells;
-  readonly flags: Cells;
+  readonly identity = this.column('identity');
+  readonly flags = this.column('flags');
   /** Offsets of the end records of the last success and of the last attempt. */
-  readonly successAt: Cells;
-  readonly endAt: Cells;
+  readonly successAt = this.column('successAt');
+  readonly endAt = this.column('endAt');
   /** Offsets of the start records of the same two. */
-  readonly successStartAt: Cells;
-  readonly startAt: Cells;
-  /** The set of files that the last success named, and the node's revision then. */
-  readonly named: Cells;
-  readonly revision: Cells;
-  readonly coreSeconds: Cells;
-  readonly seconds: Cells;
-  readonly cpuSeconds: Cells;
-  readonly peakMemory: Cells;
+  readonly successStartAt = this.column('successStartAt');
+  readonly startAt = this.column('startAt');
+  /** The set of files that the last success named, and the unit task's revision then. */
+  readonly named = this.column('named');
+  readonly revision = this.column('revision');
+  readonly coreSeconds = this.column('coreSeconds');
+  readonly seconds = this.column('seconds');
+  readonly cpuSeconds = this.column('cpuSeconds');
+  readonly peakMemory = this.column('peakMemory');
   /** Of the last success: the digest of its checks, how many it did not meet, and the offset of a later judgement. */
-  readonly checksKey: Cells;
-  readonly unmetChecks: Cells;
-  readonly checkedAt: Cells;
+  readonly checksKey = this.column('checksKey');
+  readonly unmetChecks = this.column('unmetChecks');
+  readonly checkedAt = this.column('checkedAt');
   /** The offset of the success that first made what the last one restored, if they are known to be the same. */
-  readonly sameAs: Cells;
+  readonly sameAs = this.column('sameAs');
   /** Nonzero once a restore has given what may differ from what was read before. */
-  readonly remade: Cells;
+  readonly remade = this.column('remade');
 
   private readonly families: Record<Family, Map<string, Cells>> = {
     gone: new Map(),
@@ -63,29 +64,6 @@ export class Rows {
     key: new Map(),
     stampAt: new Map(),
   };
-
-  constructor(private readonly columns = new Map<string, Cells>()) {
-    for (const name of [...columns.keys()].filter((column) => column.includes(' '))) {
-      this.member(name.slice(0, name.indexOf(' ')) as Family, name.slice(name.indexOf(' ') + 1));
-    }
-    this.identity = this.column('identity');
-    this.flags = this.column('flags');
-    this.successAt = this.column('successAt');
-    this.endAt = this.column('endAt');
-    this.successStartAt = this.column('successStartAt');
-    this.startAt = this.column('startAt');
-    this.named = this.column('named');
-    this.revision = this.column('revision');
-    this.coreSeconds = this.column('coreSeconds');
-    this.seconds = this.column('seconds');
-    this.cpuSeconds = this.column('cpuSeconds');
-    this.peakMemory = this.column('peakMemory');
-    this.checksKey = this.column('checksKey');
-    this.unmetChecks = this.column('unmetChecks');
-    this.checkedAt = this.column('checkedAt');
-    this.sameAs = this.column('sameAs');
-    this.remade = this.column('remade');
-  }
 
   has(unit: number, flag: number): boolean {
     return (this.flags.get(unit) & flag) !== 0;
@@ -152,14 +130,14 @@ export class Rows {
     this.endAt.set(unit, offset);
     this.stamp(unit, record, offset);
     if (!start) this.startAt.set(unit, 0);
-    for (const name in record.bytes) this.bytes(name).set(unit, record.bytes[name]! + 1);
+    for (const [name, bytes] of Object.entries(record.bytes ?? {})) this.bytes(name).set(unit, bytes + 1);
     if (record.failure) {
       if (!BLAMELESS.has(record.failure.cause)) this.flags.set(unit, this.flags.get(unit) | Flag.failed);
       return;
     }
     this.reset(unit, 'gone');
     this.reset(unit, 'found');
-    for (const name in record.floors) this.found(name).set(unit, record.floors[name]!.found + 1);
+    for (const [name, { found }] of Object.entries(record.floors ?? {})) this.found(name).set(unit, found + 1);
     this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0));
     this.identity.set(unit, record.identity);
     if (record.checks || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
@@ -181,14 +159,18 @@ export class Rows {
     this.checkedAt.set(unit, offset);
   }
 
-  pack(place: (cells: Cells) => Span): Record<string, Span> {
+  pack(place: (cells: Cells) => ColumnRange): Record<string, ColumnRange> {
     return Object.fromEntries([...this.columns].map(([name, cells]) => [name, place(cells)]));
   }
 
-  static unpack(spans: Record<string, Span>, numbers: Float64Array): Rows {
-    return new Rows(
-      new Map(Object.entries(spans).map(([name, [from, to]]) => [name, new Cells(numbers.subarray(from, to))])),
-    );
+  static unpack(ranges: Record<string, ColumnRange>, numbers: Float64Array): Rows {
+    const rows = new Rows();
+    for (const [name, [from, to]] of Object.entries(ranges)) {
+      const space = name.indexOf(' ');
+      const cells = space < 0 ? rows.column(name) : rows.member(name.slice(0, space) as Family, name.slice(space + 1));
+      cells.load(numbers.subarray(from, to));
+    }
+    return rows;
   }
 
   private column(name: string): Cells {
@@ -210,15 +192,15 @@ export class Rows {
 export type Column = { [Name in keyof Rows]: Rows[Name] extends Cells ? Name : never }[keyof Rows];
 
 /** Where a column lies among a packed state's numbers. */
-export type Span = readonly [number, number];
+export type ColumnRange = readonly [number, number];
 
 export interface LedgerData {
-  readonly rows: [string, Record<string, Span>][];
+  readonly rows: [string, Record<string, ColumnRange>][];
   readonly generations: [number, Generation][];
   readonly aliases: [number, Alias][];
   readonly inputs: [number, Facts][];
   readonly cuts: [number, Cut][];
-  readonly revisions?: Span;
+  readonly revisions?: ColumnRange;
   readonly baseline?: number;
   readonly waivers?: [number, Waivers][];
   readonly linkers?: [number, Linker[]][];
@@ -230,6 +212,8 @@ export interface Linker extends InstanceKey {
   readonly product: string;
   readonly since: number;
 }
+
+const NO_NUMBERS = new Float64Array(0);
 
 /** By replica suffix. */
 type Waivers = Readonly<Record<string, Waiver>>;
@@ -253,13 +237,13 @@ export class Ledger {
   readonly waivers: Map<number, Waivers>;
   readonly linkers: Map<number, Linker[]>;
 
-  constructor(data?: LedgerData, numbers?: Float64Array) {
-    this.rows = new Map(data?.rows.map(([suffix, rows]) => [suffix, Rows.unpack(rows, numbers!)]));
+  constructor(data?: LedgerData, numbers: Float64Array = NO_NUMBERS) {
+    this.rows = new Map(data?.rows.map(([suffix, rows]) => [suffix, Rows.unpack(rows, numbers)]));
     this.generations = new Map(data?.generations);
     this.aliases = new Map(data?.aliases);
     this.inputs = new Map(data?.inputs);
     this.cuts = new Map(data?.cuts);
-    this.revisions = new Cells(data?.revisions && numbers?.subarray(...data.revisions));
+    this.revisions = new Cells(data?.revisions && numbers.subarray(...data.revisions));
     this.baseline = data?.baseline;
     this.waivers = new Map(data?.waivers);
     this.linkers = new Map(data?.linkers);
@@ -290,7 +274,7 @@ export class Ledger {
     }
   }
 
-  pack(place: (cells: Cells) => Span): LedgerData {
+  pack(place: (cells: Cells) => ColumnRange): LedgerData {
     const { rows, generations, aliases, inputs, cuts } = this;
     return {
       rows: [...rows].map(([suffix, columns]) => [suffix, columns.pack(place)]),

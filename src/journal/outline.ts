@@ -37,7 +37,7 @@ export interface TaskOutline {
   /** The digest of `facts`, taken before secrets were hidden in them. */
   readonly definition: number;
   readonly facts: Facts;
-  /** For a task that format 1 ran: the digest, at first sight, of the facts that it did not record. */
+  /** For a task that format 1 ran: the digest, when first seen, of the facts that it did not record. */
   readonly baseline?: number;
   /** What it reads of its unit beyond the id: `name` and columns. */
   readonly unitFields: readonly string[];

@@ -30,10 +30,11 @@ export function snapshotPath(stateDir: string): string {
 /** A snapshot only saves time, so a missing or damaged one is no error. */
 export function readSnapshot(stateDir: string): (Extent & { readonly state: PackedState }) | undefined {
   const bytes = ifPresent(snapshotPath(stateDir), () => readFileSync(snapshotPath(stateDir)));
-  const end = bytes?.indexOf(10) ?? -1;
-  const head = end > 0 ? decodeLine<Head>(bytes!.subarray(0, end)) : undefined;
+  if (!bytes) return undefined;
+  const end = bytes.indexOf(10);
+  const head = end > 0 ? decodeLine<Head>(bytes.subarray(0, end)) : undefined;
   if (!head || head.format > FORMAT) return undefined;
-  const tail = bytes!.subarray(Math.ceil((end + 1) / 8) * 8);
+  const tail = bytes.subarray(Math.ceil((end + 1) / 8) * 8);
   if (crc32(tail) !== head.numbersChecksum) return undefined;
   return { length: head.length, checksum: head.checksum, state: { data: head.data, numbers: doublesOf(tail) } };
 }

@@ -1,6 +1,6 @@
 import { type Cells, doublesOf } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
-import { Ledger, type LedgerData, type Rows, type Span } from './ledger.ts';
+import { type ColumnRange, Ledger, type LedgerData, type Rows } from './ledger.ts';
 import { isStillOurs, MOVED_STAMP, moved } from './moves.ts';
 import { NamedFiles, type NamedFilesData } from './named-files.ts';
 import { type Facts, type Outline, WHOLE } from './outline.ts';
@@ -163,8 +163,7 @@ export class State {
         rows.end(unit, record, offset, this.open.get(name));
         if (!record.failure) this.ledgerOf(record).revisions.set(unit, rows.revision.get(unit));
         this.open.delete(name);
-        if (record.waived !== undefined && !record.failure)
-          this.ledgerOf(record).keepWaiver(this.unitOf(record), record);
+        if (record.waived !== undefined && !record.failure) this.ledgerOf(record).keepWaiver(unit, record);
         for (const path of record.trash ?? []) this.trash.add(path);
         for (const { product, by, ...into } of record.links ?? []) {
           const { task, kind, unit, replica } = record;
@@ -223,7 +222,7 @@ export class State {
   pack(): { data: StateData; columns: Float64Array[] } {
     const columns: Float64Array[] = [];
     let end = 0;
-    const place = ({ used }: Cells): Span => {
+    const place = ({ used }: Cells): ColumnRange => {
       if (used.length > 0) columns.push(used);
       end += used.length;
       return [end - used.length, end];

@@ -48,13 +48,17 @@ export class UnitTable {
     let unit = this.find(id);
     if (unit === undefined) {
       unit = this.data.ids.push(id) - 1;
-      this.numbers!.set(id, unit);
+      this.numbers?.set(id, unit);
     }
     return unit;
   }
 
+  keyOf(unit: number): string {
+    return this.data.ids[unit]!;
+  }
+
   idOf(unit: number): string {
-    return idInKey(this.data.ids[unit]!);
+    return idInKey(this.keyOf(unit));
   }
 
   nameOf(unit: number): string {
@@ -63,7 +67,7 @@ export class UnitTable {
 
   /** As a list records it. */
   listed(unit: number): ListedUnit {
-    return { id: this.data.ids[unit]!, name: this.data.names[unit] ?? undefined, columns: this.columnsOf(unit) };
+    return { id: this.keyOf(unit), name: this.data.names[unit] ?? undefined, columns: this.columnsOf(unit) };
   }
 
   columnsOf(unit: number): Readonly<Record<string, string>> | undefined {
@@ -72,10 +76,14 @@ export class UnitTable {
 
   /** `name`, a column, or `*` for all of them. */
   fieldOf(unit: number, field: string): string | undefined {
+    if (field === '*') return this.allFieldsOf(unit);
     const columns = this.columnsOf(unit);
-    if (field === '*') return JSON.stringify([this.nameOf(unit), columns]);
     if (columns && Object.hasOwn(columns, field)) return columns[field];
     return field === 'name' ? this.nameOf(unit) : undefined;
+  }
+
+  allFieldsOf(unit: number): string {
+    return JSON.stringify([this.nameOf(unit), this.columnsOf(unit)]);
   }
 
   listOf(parent: number): readonly number[] | undefined {
@@ -89,7 +97,7 @@ export class UnitTable {
   parentsOf(unit: number): readonly number[] {
     if (!this.parents) {
       this.parents = [];
-      for (const [parent, list] of this.data.lists.entries()) this.link(parent, list ?? NONE);
+      for (const [parent, list] of this.data.lists.entries()) this.link(this.parents, parent, list ?? NONE);
     }
     return this.parents[unit] ?? NONE;
   }
@@ -108,8 +116,8 @@ export class UnitTable {
     });
     if (lists[parent] && lists[parent].join() !== list.join()) this.data.relisted = true;
     if (this.parents) {
-      for (const unit of lists[parent] ?? NONE) this.parents[unit] = this.parents[unit]!.filter((p) => p !== parent);
-      this.link(parent, list);
+      for (const unit of lists[parent] ?? NONE) this.parents[unit] = this.parentsOf(unit).filter((p) => p !== parent);
+      this.link(this.parents, parent, list);
     }
     setPadded(lists, parent, list);
     if (stamp !== undefined || stamps[parent]) setPadded(stamps, parent, stamp);
@@ -120,8 +128,7 @@ export class UnitTable {
     return this.data;
   }
 
-  private link(parent: number, list: readonly number[]): void {
-    const parents = this.parents!;
+  private link(parents: number[][], parent: number, list: readonly number[]): void {
     while (parents.length < this.data.ids.length) parents.push([]);
     for (const unit of list) parents[unit]!.push(parent);
   }

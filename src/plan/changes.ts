@@ -82,18 +82,17 @@ export function changedDependencies(
 
 /** How the lists of units that the unit task reads differ from those at this offset of the journal. */
 export function changedLists(graph: Graph, history: History, unitTask: UnitTask, since: number): Change[] {
-  const { of, links, unitSets } = graph.stageOf(unitTask);
+  const { of, links, unitLists } = graph.stageOf(unitTask);
   const read = [
     ...links.filter(({ orderOnly }) => !orderOnly).map(({ to }) => to.of),
-    ...Object.keys(unitSets).map((name) => graph.kindNamed(name)!),
+    ...unitLists.map(({ kind }) => kind),
   ];
   return [...new Set(read)]
     .filter((kind) => kind !== of && isAtOrBelow(kind, of))
     .filter(({ line }) => line.slice(of.line.length).some(({ units }) => units.isRelisted))
     .flatMap((kind) => {
-      const { ids } = kind.units;
       const before = listedAt(history, kind, of, graph.keyOf(unitTask).unit, since);
-      const after = new Set(graph.related(of, graph.unitOf(unitTask), kind).map((unit) => ids[unit]!));
+      const after = new Set(graph.related(of, graph.unitOf(unitTask), kind).map((unit) => kind.units.keyOf(unit)));
       const differences = Object.entries({
         gained: [...after].filter((id) => !before.has(id)),
         lost: [...before].filter((id) => !after.has(id)),
@@ -114,14 +113,12 @@ type ListVersions = Map<string, { offset: number; ids: string[] }[]>;
 const listVersions = new WeakMap<History, ListVersions>();
 
 function listedAt(history: History, kind: Kind, above: Kind, id: string, offset: number): Set<string> {
-  if (kind === above) return new Set([id]);
-  if (!listVersions.has(history)) listVersions.set(history, readLists(history));
+  if (kind === above || !kind.parent) return new Set([id]);
+  const lists = listVersions.get(history) ?? readLists(history);
+  listVersions.set(history, lists);
   const listOf = (parent: string): string[] =>
-    listVersions
-      .get(history)!
-      .get(`${kind.name}/${parent}`)
-      ?.findLast((version) => version.offset < offset)?.ids ?? [];
-  return new Set([...listedAt(history, kind.parent!, above, id, offset)].flatMap(listOf));
+    lists.get(`${kind.name}/${parent}`)?.findLast((version) => version.offset < offset)?.ids ?? [];
+  return new Set([...listedAt(history, kind.parent, above, id, offset)].flatMap(listOf));
 }
 
 function readLists(history: History): ListVersions {

@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, checkedProductsOf, type Goal, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
+import { abandonedUnits, type Goal, isTarget, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, type Link } from './stages.ts';
@@ -171,17 +171,18 @@ export class Demand {
     const pullGoal = ({ stage, within, replicas, isNamed }: Goal, level: Level): void => {
       if (!isAtOrBelow(stage.of, origin.kind)) return;
       const passes = (kind: Kind, unit: number): boolean =>
-        kind !== within?.kind || within.matches(kind.units.ids[unit]!);
+        kind !== within?.kind || within.matches(kind.units.keyOf(unit));
       const isAbove = within && isAtOrBelow(origin.kind, within.kind);
       if (isAbove && !graph.related(origin.kind, origin.unit, within.kind).some((unit) => passes(within.kind, unit)))
         return;
+      const checked = isTarget(stage) ? stage.checked : [];
       const visit = (unit: number): void => {
         const unitTask = graph.unitTask(stage, unit);
         if (!isNamed && needsBackfill(this.identities, unitTask)) return;
         const asked = this.isWanted(unitTask) ? this.partial.get(unitTask) : new Set<number>();
         if (replicas && asked) this.partial.set(unitTask, new Set([...asked, ...replicas]));
         else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(unitTask);
-        this.needTarget(unitTask, level);
+        this.needTarget(unitTask, checked, level);
       };
       this.descend(origin, stage.of, level, NOBODY, visit, passes);
     };
@@ -189,11 +190,10 @@ export class Demand {
     if (this.selection) for (const goal of this.targets) pullGoal(goal, Level.held);
   }
 
-  private needTarget(unitTask: UnitTask, level: Level): void {
+  private needTarget(unitTask: UnitTask, products: readonly number[], level: Level): void {
     const { identities } = this;
     this.need(unitTask, level, NOBODY);
     // What it left for the user has gone, or was cleared by an attempt under an edit that was then undone.
-    const products = checkedProductsOf(this.graph.stageOf(unitTask));
     if (!identities.allInPlace(unitTask, products) && identities.isCurrent(unitTask))
       this.needAgain(unitTask, products, level, NOBODY);
   }

@@ -1,7 +1,7 @@
 import { Flag } from '../journal/ledger.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import type { Kind, Stage } from './stages.ts';
+import { hasResult, type Kind, type Stage } from './stages.ts';
 
 /** A stage to bring up to date: on every active unit, or only on those at or below some units of one kind. */
 export interface Goal {
@@ -15,24 +15,7 @@ export interface Goal {
 
 /** Work is pulled from these: tasks with a final product, and tasks that nothing depends on. */
 export function isTarget(stage: Stage): boolean {
-  return (
-    stage.products.some(({ life }) => life === 'final') ||
-    stage.dependents.every(({ orderOnly, implied }) => orderOnly || implied)
-  );
-}
-
-const checkedByStage = new WeakMap<Stage, number[]>();
-
-/** What a target leaves for the user, which every run looks at: its final products or else its plain ones, and its persistent ones. */
-export function checkedProductsOf(stage: Stage): readonly number[] {
-  let checked = checkedByStage.get(stage);
-  if (!checked) {
-    const kept = stage.products.some(({ life }) => life === 'final') ? 'final' : 'plain';
-    const products = isTarget(stage) ? stage.products : [];
-    checked = products.flatMap(({ life }, product) => (life === kept || life === 'persistent' ? [product] : []));
-    checkedByStage.set(stage, checked);
-  }
-  return checked;
+  return hasResult(stage) || stage.dependents.every(({ orderOnly, implied }) => orderOnly || implied);
 }
 
 export function targetsOf(graph: Graph): Goal[] {
@@ -43,7 +26,7 @@ export function targetsOf(graph: Graph): Goal[] {
 export function needsBackfill(identities: Identities, unitTask: UnitTask): boolean {
   const { graph } = identities;
   const stage = graph.stageOf(unitTask);
-  if (stage.backfill !== false || stage.rows(0).has(graph.unitOf(unitTask), Flag.known)) return false;
+  if (stage.backfill !== false || graph.instance(unitTask).has(Flag.known)) return false;
   let lacksInput = false;
   graph.forEachDependency(unitTask, (dependency, link) => {
     if (!identities.delivers(dependency, link)) lacksInput = true;
@@ -64,7 +47,7 @@ export function abandonedUnits(graph: Graph, kind: Kind): number[] {
   const last = lastStagesOf(kind);
   return graph
     .known(kind)
-    .filter((unit) => !active.has(unit) && !kind.isIgnored(kind.units.ids[unit]!))
+    .filter((unit) => !active.has(unit) && !kind.isIgnored(kind.units.keyOf(unit)))
     .filter((unit) => kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known)))
     .filter((unit) => last.some((stage) => stage.rows(0).successAt.get(unit) === 0));
 }

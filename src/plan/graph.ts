@@ -1,10 +1,19 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
-import type { Column, Rows } from '../journal/ledger.ts';
+import { type Column, Flag, type Rows } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
 import { type InstanceKey, instanceName, type UnitTaskKey } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
-import { buildKinds, buildStages, isAtOrBelow, type Kind, type Link, type Stage, suffixOf } from './stages.ts';
+import {
+  buildKinds,
+  buildStages,
+  isAtOrBelow,
+  type Kind,
+  type Link,
+  type ListedKind,
+  type Stage,
+  suffixOf,
+} from './stages.ts';
 
 /** A stage on one unit, with all its replicas. Numbered from 1 as units are first met. */
 export type UnitTask = number & { readonly brand: 'UnitTask' };
@@ -41,6 +50,11 @@ export class Instance implements InstanceId {
     return this.rows.has(this.unit, flag);
   }
 
+  /** Whether an attempt has started, and has no verdict yet. */
+  isOpenIn({ open }: State): boolean {
+    return this.has(Flag.cleared) && open.has(this.name);
+  }
+
   /** Its value in one of the columns of `Rows`, such as the offset `successAt`; 0 if there is none. */
   cell(column: Column): number {
     return this.rows[column].get(this.unit);
@@ -68,14 +82,16 @@ const ONLY: readonly number[] = [0];
 /** Stages, units and how they relate. Edges are not stored: they follow from the stages' links and the units' lists. */
 export class Graph {
   readonly whole: Kind;
-  readonly kinds: readonly Kind[];
+  readonly kinds: readonly [Kind, ...ListedKind[]];
+  readonly listed: readonly ListedKind[];
   /** Each after all that it waits for. */
   readonly stages: readonly Stage[];
   /** In the order of the recipe. */
   readonly declared: readonly Stage[];
   private readonly byName: Map<string, Stage>;
 
-  private readonly stageOfUnitTask: Stage[] = [];
+  /** Number 0 is left unused, so that an unset cell is no unit task. */
+  private readonly stageOfUnitTask: (Stage | undefined)[] = [undefined];
   private readonly unitOfUnitTask = new Cells();
   private readonly knownUnits = new Map<Kind, number[]>();
   private readonly activeUnits = new Map<Kind, { version: number; units: readonly number[] }>();
@@ -85,13 +101,10 @@ export class Graph {
     readonly state: State,
   ) {
     this.kinds = buildKinds(outline, state);
-    this.whole = this.kinds[0]!;
+    [this.whole, ...this.listed] = this.kinds;
     this.stages = buildStages(outline, this.kinds, state);
     this.byName = new Map(this.stages.map((stage) => [stage.name, stage]));
-    this.declared = outline.tasks.map(({ name }) => this.byName.get(name)!);
-
-    // Number 0 is left unused, so that an unset cell is no unit task.
-    this.stageOfUnitTask.push(this.stages[0]!);
+    this.declared = outline.tasks.flatMap(({ name }) => this.byName.get(name) ?? []);
   }
 
   stageNamed(name: string): Stage | undefined {
@@ -124,6 +137,11 @@ export class Graph {
     return replica === undefined ? undefined : this.instance(unitTask, replica);
   }
 
+  /** The unit task of another stage on the same unit. */
+  sibling(unitTask: UnitTask, stage: Stage): UnitTask {
+    return this.unitTask(stage, this.unitOf(unitTask));
+  }
+
   /** On every active unit. */
   unitTasksOf(stage: Stage): UnitTask[] {
     return this.active(stage.of).map((unit) => this.unitTask(stage, unit));
@@ -137,7 +155,7 @@ export class Graph {
   find({ task, kind, unit }: UnitTaskKey): UnitTask | undefined {
     const stage = this.byName.get(task);
     const found = stage?.kind === kind ? stage.of.units.find(unit) : undefined;
-    return found === undefined ? undefined : this.unitTask(stage!, found);
+    return stage && found !== undefined ? this.unitTask(stage, found) : undefined;
   }
 
   stageOf(unitTask: UnitTask): Stage {
@@ -180,13 +198,13 @@ export class Graph {
   }
 
   hasList(kind: Kind, parent: number): boolean {
-    return kind.units.parentKind === kind.parent!.name && kind.units.listOf(parent) !== undefined;
+    return kind.units.parentKind === kind.parent?.name && kind.units.listOf(parent) !== undefined;
   }
 
   /** The units of `kind` in a parent's latest list, less the ignored. */
   children(kind: Kind, parent: number): readonly number[] {
-    const list = this.hasList(kind, parent) ? kind.units.listOf(parent)! : NONE;
-    return kind.ignoresAny ? list.filter((unit) => !kind.isIgnored(kind.units.ids[unit]!)) : list;
+    const list = (this.hasList(kind, parent) && kind.units.listOf(parent)) || NONE;
+    return kind.ignoresAny ? list.filter((unit) => !kind.isIgnored(kind.units.keyOf(unit))) : list;
   }
 
   /** The units that the lists reach today. */
@@ -202,7 +220,7 @@ export class Graph {
 
   isActive(kind: Kind, unit: number): boolean {
     if (!kind.parent) return true;
-    if (kind.ignoresAny && kind.isIgnored(kind.units.ids[unit]!)) return false;
+    if (kind.ignoresAny && kind.isIgnored(kind.units.keyOf(unit))) return false;
     for (const parent of this.parents(kind, unit)) if (this.isActive(kind.parent, parent)) return true;
     return false;
   }
@@ -219,10 +237,11 @@ export class Graph {
   /** Like `related`, with the units that were dropped from their list or are ignored. */
   everRelated(from: Kind, unit: number, to: Kind): readonly number[] {
     if (from === to || !to.parent) return this.related(from, unit, to);
-    if (!from.parent) return this.known(to);
+    const above = from.parent;
+    if (!above) return this.known(to);
     if (!isAtOrBelow(from, to)) return this.related(from, unit, to);
-    if (from.parent === to) return this.parents(from, unit);
-    return union(this.parents(from, unit), (parent) => this.everRelated(from.parent!, parent, to));
+    if (above === to) return this.parents(from, unit);
+    return union(this.parents(from, unit), (parent) => this.everRelated(above, parent, to));
   }
 
   /** Every unit that was ever listed. */
@@ -234,7 +253,7 @@ export class Graph {
   }
 
   private parents(kind: Kind, unit: number): readonly number[] {
-    return kind.units.parentKind === kind.parent!.name ? kind.units.parentsOf(unit) : NONE;
+    return kind.units.parentKind === kind.parent?.name ? kind.units.parentsOf(unit) : NONE;
   }
 }
 
@@ -242,7 +261,7 @@ function keyOf(stage: Stage, unit: number, replica: number | undefined): Instanc
   return {
     task: stage.name,
     kind: stage.kind,
-    unit: stage.of.units.ids[unit]!,
+    unit: stage.of.units.keyOf(unit),
     replica: replica === undefined ? undefined : suffixOf(stage, replica),
   };
 }
@@ -253,7 +272,8 @@ function counted(cell: number): number | undefined {
 }
 
 function union(units: readonly number[], expand: (unit: number) => readonly number[]): readonly number[] {
-  if (units.length === 1) return expand(units[0]!);
+  const first = units[0];
+  if (first !== undefined && units.length === 1) return expand(first);
   const all = new Set<number>();
   for (const unit of units) for (const member of expand(unit)) all.add(member);
   return [...all];

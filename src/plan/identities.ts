@@ -4,9 +4,10 @@ import { addDigests, fold, foldText } from '../common/digest.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Basis, Cut, Waiver } from '../journal/records.ts';
+import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import { labelsOf, revisionOf } from './named-files.ts';
-import { type Kind, type Link, type Stage, suffixOf } from './stages.ts';
+import { type Kind, type Link, type ListedKind, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
 export function haveSameUpstream(a: Basis, b: Basis): boolean {
@@ -24,7 +25,7 @@ export class Identities {
   private readonly tentative = new Cells();
   private readonly openLists = new Map<Kind, boolean>();
   private isWorked = false;
-  /** Instances that have succeeded in their group's present stay on a host, and so still have what they left there. */
+  /** Instances that have succeeded in their group's present run on a host, and so still have what they left there. */
   private readonly onHost = new Map<UnitTask, Set<number>>();
 
   constructor(readonly graph: Graph) {}
@@ -115,11 +116,12 @@ export class Identities {
   isInPlace(unitTask: UnitTask, replica: number, product: number): boolean {
     const stage = this.graph.stageOf(unitTask);
     const { name, life } = stage.products[product]!;
-    if (life === 'local') return this.onHost.get(unitTask)?.has(replica) === true;
+    const { isOnHost, isCleared } = LIFE[life];
+    if (isOnHost) return this.onHost.get(unitTask)?.has(replica) === true;
     const rows = stage.rows(replica);
     const unit = this.graph.unitOf(unitTask);
     if (rows.gone(name).get(unit) !== 0) return false;
-    return life === 'final' || life === 'persistent' || !rows.has(unit, Flag.cleared);
+    return !isCleared || !rows.has(unit, Flag.cleared);
   }
 
   arriveOnHost(unitTask: UnitTask, replica: number): void {
@@ -217,12 +219,11 @@ export class Identities {
     return may;
   }
 
-  private hasOpenLists(kind: Kind): boolean {
-    if (!this.openLists.has(kind)) {
-      const isOpen = (parent: number): boolean => !this.isSettled(this.graph.unitTask(kind.lister!, parent));
-      this.openLists.set(kind, this.graph.active(kind.parent!).some(isOpen));
-    }
-    return this.openLists.get(kind)!;
+  private hasOpenLists(kind: ListedKind): boolean {
+    const { graph } = this;
+    const { lister, parent } = kind;
+    const isOpen = (unit: number): boolean => lister !== undefined && !this.isSettled(graph.unitTask(lister, unit));
+    return getOrCreate(this.openLists, kind, () => graph.active(parent).some(isOpen));
   }
 
   private aliased(unitTask: UnitTask, identity: number): number {
@@ -235,7 +236,7 @@ export class Identities {
     const stage = this.graph.stageOf(unitTask);
     const { idDigests, units } = stage.of;
     const unit = this.graph.unitOf(unitTask);
-    if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.ids[unit]!));
+    if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.keyOf(unit)));
     let identity = fold(stage.definition, idDigests.get(unit));
     for (const field of stage.unitFields) identity = foldText(identity, units.fieldOf(unit, field) ?? '');
     if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
@@ -259,7 +260,7 @@ export class Identities {
     const { units } = this.graph.stageOf(dependency).of;
     const unit = this.graph.unitOf(dependency);
     const isOnlyId = !units.columnsOf(unit) && units.nameOf(unit) === units.idOf(unit);
-    return isOnlyId ? digest : foldText(digest, units.fieldOf(unit, '*')!);
+    return isOnlyId ? digest : foldText(digest, units.allFieldsOf(unit));
   }
 
   private upstreamOf(
@@ -276,11 +277,13 @@ export class Identities {
       const digest = fold(this.identityOf(dependency), link.to.replicaDigest);
       upstream = addDigests(upstream, stage.of.parent || isBare ? digest : this.withListing(digest, dependency));
     });
-    for (const name in stage.unitSets) {
-      const kind = graph.kindNamed(name)!;
+    for (const { kind, fields } of stage.unitLists) {
       for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) {
-        const texts = stage.unitSets[name]!.map((field) => kind.units.fieldOf(unit, field) ?? '');
-        upstream = addDigests(upstream, texts.reduce(foldText, foldText(foldText(1, name), kind.units.ids[unit]!)));
+        const texts = fields.map((field) => kind.units.fieldOf(unit, field) ?? '');
+        upstream = addDigests(
+          upstream,
+          texts.reduce(foldText, foldText(foldText(1, kind.name), kind.units.keyOf(unit))),
+        );
       }
     }
     return upstream;

@@ -5,7 +5,7 @@ import type { GenerationCause } from '../journal/records.ts';
 import { coversFloor } from '../journal/shortfalls.ts';
 import { type ForeignPath, ForeignPathsError, type Ownership, outermost } from '../products/ownership.ts';
 import { globOf, matchesOf } from './globs.ts';
-import { checkedProductsOf } from './goals.ts';
+import { isTarget } from './goals.ts';
 import type { UnitTask } from './graph.ts';
 import type { Outputs } from './outputs.ts';
 import type { Stage } from './stages.ts';
@@ -42,7 +42,7 @@ export class Inspector {
     const { identities } = this.outputs;
     const gone = new Map<UnitTask, string>();
     for (const stage of identities.graph.stages) {
-      const products = checkedProductsOf(stage);
+      const products = isTarget(stage) ? stage.checked : [];
       await forEachConcurrently(products.length > 0 ? identities.graph.unitTasksOf(stage) : [], async (unitTask) => {
         for (const replica of this.finishedReplicas(unitTask)) {
           for (const product of products) {

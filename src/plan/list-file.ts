@@ -51,12 +51,13 @@ export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: Un
     const match = idPattern?.exec(name);
     const id = idPattern ? (match?.[1] ?? match?.[0]) : name;
     if (id === undefined) {
-      problems.error(`"${name}" does not match the id pattern of ${kind}, ${idPattern!.source}`, at());
+      problems.error(`"${name}" does not match the id pattern of ${kind}, ${idPattern?.source}`, at());
     } else if (!ID.test(id) || id.length > LONGEST_ID) {
       problems.error(`${JSON.stringify(id)} is not a valid ${kind} id: ${flawOf(id, columns !== undefined)}`, at());
     } else {
       const unit = { id, name: name === id ? undefined : name, columns };
-      const clash = units.has(id) && differenceOf(units.get(id)!, unit);
+      const twin = units.get(id);
+      const clash = twin && differenceOf(twin, unit);
       if (clash) problems.error(`${kind} ${id} is listed twice, ${clash}`, at());
       units.set(id, unit);
     }
@@ -67,8 +68,8 @@ export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: Un
 
 export function differenceOf(a: ListedUnit, b: ListedUnit): string | undefined {
   if (a.name !== b.name) return `as "${a.name ?? idInKey(a.id)}" and as "${b.name ?? idInKey(b.id)}"`;
-  const column = Object.keys(a.columns ?? {}).find((name) => a.columns![name] !== b.columns?.[name]);
-  return column && `with ${column} "${a.columns![column]}" and "${b.columns?.[column] ?? ''}"`;
+  const [column, cell] = Object.entries(a.columns ?? {}).find(([name, text]) => text !== b.columns?.[name]) ?? [];
+  return column && `with ${column} "${cell}" and "${b.columns?.[column] ?? ''}"`;
 }
 
 function columnOfIds(header: readonly string[], { idColumn, at }: UnitKind, path: string, found: number): number {

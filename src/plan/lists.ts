@@ -11,7 +11,7 @@ import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-f
 import type { Places } from './places.ts';
 import { Sharing } from './sharing.ts';
 import { checkSize } from './size-limit.ts';
-import type { Kind } from './stages.ts';
+import type { Kind, ListedKind } from './stages.ts';
 
 /** Brings the lists of units into the journal. */
 export class Lists {
@@ -49,12 +49,14 @@ export class Lists {
   }
 
   /** The list that a task has just made. `stands` says whether another parent's list is still to be believed. */
-  async made(kind: Kind, parent: number, stands: (other: number) => boolean): Promise<() => ListRecord> {
-    const file = this.fileOf(kind)!;
+  async made(kind: ListedKind, parent: number, stands: (other: number) => boolean): Promise<() => ListRecord> {
+    const { source } = this.places.declarationOf(kind);
+    if (!('file' in source)) throw new Error(`No task lists ${kind.name}.`);
+    const { file } = source;
     const path = this.places.listPath(kind, parent, file);
     const stats = await statIfPresent(path);
     if (!stats) fail(`the list of ${kind.name} units was not made: ${path} does not exist`, file.at);
-    const units = this.keyed(kind, parent, await this.read(kind, path, stats.size));
+    const units = this.keyed(kind, parent, await this.read(kind, file, path, stats.size));
     // Checked at the moment of recording, since other lists come in while this one is being read.
     return () => {
       const counts = (other: number): boolean => other !== parent && stands(other);
@@ -70,21 +72,22 @@ export class Lists {
     const { graph } = this.places;
     const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.unitTask(kind.lister, parent));
     for (const parent of (parents ?? graph.active(kind.parent)).filter(stands)) {
-      const keys = graph.children(kind, parent).map((unit) => kind.units.ids[unit]!);
+      const keys = graph.children(kind, parent).map((unit) => kind.units.keyOf(unit));
       this.sharing.check(kind, parent, keys, stands);
     }
   }
 
   /** Whether the journal holds just this list. */
   isRecorded({ kind: name, parent, units }: ListRecord): boolean {
-    const kind = this.places.graph.kindNamed(name)!;
-    const recorded = kind.units.listOf(kind.parent!.units.find(parent)!);
-    const isSame = (unit: number, at: number): boolean =>
-      kind.units.ids[unit] === units[at]!.id && !differenceOf(units[at]!, kind.units.listed(unit));
-    return recorded?.length === units.length && recorded.every(isSame);
+    const kind = this.places.graph.kindNamed(name);
+    const above = kind?.parent?.units.find(parent);
+    if (!kind || above === undefined) return false;
+    const recorded = kind.units.listOf(above)?.map((unit) => kind.units.listed(unit));
+    const isSame = (unit: ListedUnit, was?: ListedUnit): boolean => was?.id === unit.id && !differenceOf(unit, was);
+    return recorded?.length === units.length && units.every((unit, at) => isSame(unit, recorded[at]));
   }
 
-  private async observeKind(kind: Kind, parents: readonly number[]): Promise<void> {
+  private async observeKind(kind: ListedKind, parents: readonly number[]): Promise<void> {
     const { graph } = this.places;
     const declared = this.places.declarationOf(kind);
     const { source } = declared;
@@ -108,7 +111,8 @@ export class Lists {
       if (stats?.isDirectory()) fail(`the list of ${kind.name} units, ${path}, is a folder`, source.file.at);
       if (stats) {
         const stamp = `${rules}:${stats.ino}:${stampOf(stats)}`;
-        if (stamp !== known) fresh.set(parent, { units: await this.read(kind, path, stats.size), stamp, place: path });
+        if (stamp !== known)
+          fresh.set(parent, { units: await this.read(kind, source.file, path, stats.size), stamp, place: path });
         return;
       }
       const message = `the list of ${kind.name} units does not exist: ${path}`;
@@ -122,13 +126,8 @@ export class Lists {
       const { stamp, place } = list;
       const units = this.keyed(kind, parent, list.units);
       const stands = (other: number): boolean => other !== parent && !fresh.has(other);
-      if (this.sharing.isInDoubt(kind))
-        this.sharing.check(
-          kind,
-          parent,
-          units.map(({ id }) => id),
-          stands,
-        );
+      const keys = this.sharing.isInDoubt(kind) ? units.map(({ id }) => id) : [];
+      this.sharing.check(kind, parent, keys, stands);
       this.checkAgainstOthers(kind, place, units, stands);
       checkSize(this.places, this.isPlanned ? graph.kinds : [kind], { kind, units, stands });
       const record = { ...this.recordOf(kind, parent, units), stamp };
@@ -137,9 +136,8 @@ export class Lists {
     }
   }
 
-  private async read(kind: Kind, path: string, size: number): Promise<ListedUnit[]> {
+  private async read(kind: Kind, { at }: Text, path: string, size: number): Promise<ListedUnit[]> {
     const declared = this.places.declarationOf(kind);
-    const { at } = this.fileOf(kind)!;
     if (size > LARGEST_LIST_BYTES)
       fail(`${path} is over the limit of ${formatSize(LARGEST_LIST_BYTES)} for a list of units`, at);
     const entries = await readEntries(path, declared);
@@ -148,25 +146,26 @@ export class Lists {
     return unitsOf(entries, declared);
   }
 
-  private keyed(kind: Kind, parent: number, units: ListedUnit[]): ListedUnit[] {
+  private keyed(kind: ListedKind, parent: number, units: ListedUnit[]): ListedUnit[] {
     if (this.places.declarationOf(kind).shared !== false) return units;
-    const parentKey = kind.parent!.units.ids[parent]!;
+    const parentKey = kind.parent.units.keyOf(parent);
     return units.map((unit) => ({ ...unit, id: keyUnder(parentKey, unit.id) }));
   }
 
   private checkAgainstOthers(
-    kind: Kind,
+    kind: ListedKind,
     place: string,
     units: readonly ListedUnit[],
     stands: (parent: number) => boolean,
   ): void {
     for (const unit of units) {
       const known = kind.units.find(unit.id);
-      const difference = known === undefined ? undefined : differenceOf(kind.units.listed(known), unit);
-      const isHeldBy = (parent: number): boolean => stands(parent) && this.places.graph.isActive(kind.parent!, parent);
-      const other = difference ? kind.units.parentsOf(known!).find(isHeldBy) : undefined;
+      if (known === undefined) continue;
+      const difference = differenceOf(kind.units.listed(known), unit);
+      const isHeldBy = (parent: number): boolean => stands(parent) && this.places.graph.isActive(kind.parent, parent);
+      const other = difference ? kind.units.parentsOf(known).find(isHeldBy) : undefined;
       if (other === undefined) continue;
-      const holder = `${kind.parent!.name} ${kind.parent!.units.ids[other]}`;
+      const holder = `${kind.parent.name} ${kind.parent.units.ids[other]}`;
       fail(
         `${kind.name} ${unit.id} is listed by ${holder} and in ${place}, ${difference}. ` +
           `If they are two units, add "shared: false" to the unit kind.`,
@@ -175,18 +174,8 @@ export class Lists {
     }
   }
 
-  private recordOf(kind: Kind, parent: number, units: readonly ListedUnit[]): ListRecord {
-    return {
-      t: 'list',
-      kind: kind.name,
-      parentKind: kind.parent!.name,
-      parent: kind.parent!.units.ids[parent]!,
-      units,
-    };
-  }
-
-  private fileOf(kind: Kind): Text | undefined {
-    const { source } = this.places.declarationOf(kind);
-    return 'file' in source ? source.file : undefined;
+  private recordOf(kind: ListedKind, parent: number, units: readonly ListedUnit[]): ListRecord {
+    const { name, parent: above } = kind;
+    return { t: 'list', kind: name, parentKind: above.name, parent: above.units.keyOf(parent), units };
   }
 }

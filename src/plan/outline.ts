@@ -3,6 +3,7 @@ import { digestOf } from '../common/digest.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
+import { LIFE } from '../products/lives.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
 import { isPerUnit } from './inputs.ts';
 import { positionOutline } from './positions.ts';
@@ -38,7 +39,9 @@ export function outlineOf(
       ignore,
       position: position && positionOutline(position, recipe, scopes),
     })),
-    tasks: recipe.tasks.map((task) => taskOutline(recipe, task, findings, named, state)),
+    tasks: [...findings].map(([task, found]) =>
+      taskOutline(recipe, task, found, scratchOf(task, findings), named, state),
+    ),
   };
 }
 
@@ -49,17 +52,9 @@ function namingsOf(findings: ReadonlyMap<Task, TaskFindings>): Namings {
   const names = new Set([...findings.keys()].map(({ name }) => name));
   const namings = new Map<string, { reader: string; product: string | undefined }[]>();
   for (const [{ name: reader, products }, { reading }] of findings) {
-    for (const {
-      path: [root, task, product],
-    } of reading.references) {
-      if (
-        root !== 'products' ||
-        !task ||
-        task === reader ||
-        !names.has(task) ||
-        products.some(({ name }) => name === task)
-      )
-        continue;
+    for (const [root, task, product] of reading.references.map(({ path }) => path)) {
+      if (root !== 'products' || !task || task === reader || !names.has(task)) continue;
+      if (products.some(({ name }) => name === task)) continue;
       getOrCreate(namings, task, () => []).push({ reader, product: product ?? undefined });
     }
   }
@@ -69,11 +64,11 @@ function namingsOf(findings: ReadonlyMap<Task, TaskFindings>): Namings {
 function taskOutline(
   recipe: Recipe,
   task: Task,
-  findings: ReadonlyMap<Task, TaskFindings>,
+  { reading, contents, artifacts, reached }: TaskFindings,
+  scratch: TaskOutline['products'],
   named: Namings,
   state: State,
 ): TaskOutline {
-  const { reading, contents, artifacts, reached } = findings.get(task)!;
   const written = { ...definitionFacts(recipe, task, reading), ...contents };
   const facts = sortedFacts(written);
   const added = sortedFacts({ ...artifacts, ...reached.facts }).filter(([label]) => !(label in written));
@@ -115,7 +110,7 @@ function taskOutline(
         checkpoint,
         readers: [...new Set([...readers, ...namers(name)])],
       })),
-      ...scratchOf(recipe, task, findings),
+      ...scratch,
     ],
     requires: task.completeness?.require.length ? task.completeness.require.map(({ name }) => name) : undefined,
     floors: (task.completeness?.floors ?? []).map(({ name, min, warn, glob }) => ({
@@ -133,7 +128,7 @@ function sortedFacts(facts: Facts): FactList {
   return Object.entries(facts).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Format 1 did not record the `added` facts. For work that it ran, they count only once they differ from the first sight of them. */
+/** Format 1 did not record the `added` facts. For work that it ran, they count only once they differ from how they were first seen. */
 function definitionOf(
   { name, forEach = WHOLE }: Task,
   facts: FactList,
@@ -151,12 +146,13 @@ function definitionOf(
 }
 
 /** Where a group declares nothing in its folder, any task that uses the folder may leave something there for the next. */
-function scratchOf({ tasks }: Recipe, task: Task, findings: ReadonlyMap<Task, TaskFindings>): TaskOutline['products'] {
-  const members = task.group ? tasks.filter(({ group }) => group === task.group) : [];
+function scratchOf(task: Task, findings: ReadonlyMap<Task, TaskFindings>): TaskOutline['products'] {
+  const members = task.group ? [...findings.keys()].filter(({ group }) => group === task.group) : [];
   const users = members.filter((member) =>
-    findings.get(member)!.reading.references.some(({ path }) => path[0] === 'group'),
+    findings.get(member)?.reading.references.some(({ path }) => path[0] === 'group'),
   );
-  if (!users.includes(task) || members.some(({ products }) => products.some(({ life }) => life === 'local'))) return [];
+  if (!users.includes(task) || members.some(({ products }) => products.some(({ life }) => LIFE[life].isOnHost)))
+    return [];
   return [{ name: 'group.dir', life: 'local', readers: users.filter((user) => user !== task).map(({ name }) => name) }];
 }
 

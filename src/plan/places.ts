@@ -54,7 +54,7 @@ export class Places {
       () => {
         const { dir, shared } = this.declarationOf(kind);
         const { workspaceDir } = this.recipe;
-        const key = kind.units.ids[unit]!;
+        const key = kind.units.keyOf(unit);
         const parent = this.parentValue(kind, key);
         // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
         if (shared === false ? !parent : key.includes('/')) return join(workspaceDir, kind.name, key);
@@ -67,7 +67,7 @@ export class Places {
   /** Unique to the campaign, the group and the unit, so that two campaigns can share a node. */
   groupKey(unitTask: UnitTask): string {
     const { group, of } = this.graph.stageOf(unitTask);
-    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.ids[this.graph.unitOf(unitTask)]!)}`;
+    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.keyOf(this.graph.unitOf(unitTask)))}`;
   }
 
   groupDir(unitTask: UnitTask): string {

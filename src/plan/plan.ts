@@ -1,5 +1,6 @@
 import { forEachConcurrently, getOrCreate } from '../common/collections.ts';
 import type { Outline } from '../journal/outline.ts';
+import { LIFE } from '../products/lives.ts';
 import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
 import type { UnitTask } from './graph.ts';
@@ -45,17 +46,17 @@ export function noLongerKeptIn({ graph, history }: Layout): string[] {
   return graph.declared.flatMap(({ name: task, products, ledger, of }) => {
     const was = before.get(task) ?? [];
     const isStillKept = (name: string): boolean =>
-      products.some((now) => now.name === name && now.life !== 'temporary');
-    const wasKept = was.some(({ name, life }) => life !== 'temporary' && life !== 'local' && !isStillKept(name));
+      products.some((now) => now.name === name && !LIFE[now.life].isReclaimed);
+    const wasKept = was.some(({ name, life }) => !LIFE[life].isReclaimed && !LIFE[life].isOnHost && !isStillKept(name));
     const isOnDisk = (name: string): boolean =>
       [...ledger.rows.values()].some((rows) =>
         graph.known(of).some((unit) => rows.successAt.get(unit) !== 0 && rows.gone(name).get(unit) === 0),
       );
     // It may have been renamed in the same edit.
     const wasTemporary = (name: string): boolean =>
-      was.some((product) => product.name === name && product.life === 'temporary');
+      was.some((product) => product.name === name && LIFE[product.life].isReclaimed);
     return products
-      .filter(({ name, life }) => wasKept && life === 'temporary' && !wasTemporary(name) && isOnDisk(name))
+      .filter(({ name, life }) => wasKept && LIFE[life].isReclaimed && !wasTemporary(name) && isOnDisk(name))
       .map(({ name }) => `${task}.${name}`);
   });
 }
@@ -122,16 +123,12 @@ async function select({ graph, identities }: Layout, choice: Choice): Promise<{ 
   const named = force.flatMap((text) => parse(text).unitTasks());
 
   // Adopted work that is tied only to the recipe would not notice a new generation upstream.
-  const forced = new Set(
-    named.filter((unitTask) => graph.stageOf(unitTask).rows(0).successAt.get(graph.unitOf(unitTask)) !== 0),
-  );
+  const forced = new Set(named.filter((unitTask) => graph.instance(unitTask).cell('successAt') !== 0));
   for (const unitTask of named) {
-    const { of } = graph.stageOf(unitTask);
-    for (const stage of downstreamOf(graph.stageOf(unitTask)).filter(({ ledger }) => ledger.aliases.size > 0)) {
-      const units = areRelated(of, stage.of)
-        ? graph.related(of, graph.unitOf(unitTask), stage.of)
-        : graph.active(stage.of);
-      for (const other of units.map((unit) => graph.unitTask(stage, unit)))
+    const { stage: from, unit } = graph.instance(unitTask);
+    for (const stage of downstreamOf(from).filter(({ ledger }) => ledger.aliases.size > 0)) {
+      const units = areRelated(from.of, stage.of) ? graph.related(from.of, unit, stage.of) : graph.active(stage.of);
+      for (const other of units.map((one) => graph.unitTask(stage, one)))
         if (identities.isTiedByLineage(other)) forced.add(other);
     }
   }

@@ -1,3 +1,4 @@
+import { getOrCreate } from '../common/collections.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { namedBy, textsOf, type Viewpoint, variableNamed } from '../recipe/reach.ts';
@@ -116,7 +117,7 @@ class TaskReading implements Reading {
    * nor on a secret, which the journal would then hold under another name. It counts as written, with what it reads.
    */
   private mayCountByValue(variable: Variable): boolean {
-    if (!this.countsByValue.has(variable)) {
+    return getOrCreate(this.countsByValue, variable, () => {
       // A computed name may mean any variable, so the walk can come back to this one.
       this.countsByValue.set(variable, false);
       const isPlain = (read: Variable | Artifact, viewpoint: Viewpoint): boolean =>
@@ -125,7 +126,7 @@ class TaskReading implements Reading {
         !this.isSwept(read, viewpoint) &&
         !looksSecret(read.name, read.source) &&
         this.mayCountByValue(read);
-      const readsOnlyPlain = textsOf(variable, this.task).every(([{ references }, viewpoint]) =>
+      return textsOf(variable, this.task).every(([{ references }, viewpoint]) =>
         references.every((reference) => {
           const targets = namedBy(reference, this.recipe, viewpoint);
           return (
@@ -134,9 +135,7 @@ class TaskReading implements Reading {
           );
         }),
       );
-      this.countsByValue.set(variable, readsOnlyPlain);
-    }
-    return this.countsByValue.get(variable)!;
+    });
   }
 
   /** A sweep's values count for each replica apart. Only the task's own expressions and variables see them. */

@@ -4,7 +4,7 @@ import { UserError } from '../common/errors.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import { type Goal, isTarget, lastStagesOf } from './goals.ts';
-import type { Graph, UnitTask } from './graph.ts';
+import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
 
@@ -28,22 +28,14 @@ export class Selector {
     this.isTask = assigned === undefined ? picomatch(name) : () => true;
     this.kind = assigned === undefined ? undefined : graph.kindNamed(name);
     if (assigned !== undefined && !this.kind) {
-      throw new UserError(
-        `There is no kind of unit "${name}".${alternativesTo(
-          name,
-          graph.kinds.map((kind) => kind.name),
-        )}`,
-      );
+      const names = graph.kinds.map((kind) => kind.name);
+      throw new UserError(`There is no kind of unit "${name}".${alternativesTo(name, names)}`);
     }
     const isNamed = (stage: Stage): boolean => this.replicasNamed(stage, replicaCount(stage)).length > 0;
     const named = graph.declared.filter((stage) => (this.kind ? stage.of === this.kind : isNamed(stage)));
     if (named.length === 0 && !this.kind) {
-      throw new UserError(
-        `There is no task "${name}".${alternativesTo(
-          name,
-          graph.stages.map((stage) => stage.name),
-        )}`,
-      );
+      const names = graph.stages.map((stage) => stage.name);
+      throw new UserError(`There is no task "${name}".${alternativesTo(name, names)}`);
     }
     this.stages = named.filter((stage) => this.id === undefined || stage.of.parent);
     if (named.length > this.stages.length && this.stages.length === 0) {
@@ -56,27 +48,23 @@ export class Selector {
     const { graph } = this;
     const unitTasks = this.stages.flatMap((stage) =>
       (ever && this.id !== undefined ? graph.known(stage.of) : graph.active(stage.of))
-        .filter((unit) => this.id === undefined || this.isId(stage.of.units.ids[unit]!))
+        .filter((unit) => this.id === undefined || this.isId(stage.of.units.keyOf(unit)))
         .map((unit) => graph.unitTask(stage, unit)),
     );
-    if (unitTasks.length === 0 && this.id !== undefined) throw this.noSuchUnit();
+    if (unitTasks.length === 0 && this.id !== undefined) throw this.noSuchUnit(this.id);
     return unitTasks;
   }
 
   includes(unitTask: UnitTask): boolean {
-    const stage = this.graph.stageOf(unitTask);
-    return (
-      this.stages.includes(stage) &&
-      (this.id === undefined || this.isId(stage.of.units.ids[this.graph.unitOf(unitTask)]!))
-    );
+    const { stage, key } = this.graph.instance(unitTask);
+    return this.stages.includes(stage) && (this.id === undefined || this.isId(key.unit));
   }
 
-  instances(identities: Identities): { unitTask: UnitTask; replica: number }[] {
+  instances(identities: Identities): Instance[] {
     return this.unitTasks(true).flatMap((unitTask) =>
-      this.replicasNamed(this.graph.stageOf(unitTask), identities.widthOf(unitTask)).map((replica) => ({
-        unitTask,
-        replica,
-      })),
+      this.replicasNamed(this.graph.stageOf(unitTask), identities.widthOf(unitTask)).map((replica) =>
+        this.graph.instance(unitTask, replica),
+      ),
     );
   }
 
@@ -84,13 +72,11 @@ export class Selector {
   goals(until?: readonly Stage[]): Goal[] {
     const { kind, graph } = this;
     const kinds = kind ? [kind] : [...new Set(this.stages.map(({ of }) => of))];
-    const mayYetAppear = kinds.some(({ line }) =>
-      line.some(
-        (listed) => listed.lister && !graph.active(listed.parent!).every((parent) => graph.hasList(listed, parent)),
-      ),
-    );
-    const isListed = kinds.some((of) => graph.active(of).some((unit) => this.isId(of.units.ids[unit]!)));
-    if (this.id !== undefined && !mayYetAppear && !isListed) throw this.noSuchUnit();
+    const mayYetAppear = graph.listed
+      .filter((above) => above.lister && kinds.some((of) => isAtOrBelow(of, above)))
+      .some((above) => !graph.active(above.parent).every((parent) => graph.hasList(above, parent)));
+    const isListed = kinds.some((of) => graph.active(of).some((unit) => this.isId(of.units.keyOf(unit))));
+    if (this.id !== undefined && !mayYetAppear && !isListed) throw this.noSuchUnit(this.id);
     return kinds.flatMap((of) => {
       const below = graph.stages.filter((stage) => stage.of !== of && isTarget(stage));
       const own = kind ? [...lastStagesOf(kind), ...below] : this.stages.filter((stage) => stage.of === of);
@@ -110,7 +96,7 @@ export class Selector {
   private someReplicasOf(stage: Stage): number[] | undefined {
     if (!stage.replicas || stage.replicas.split || this.isTask(stage.name)) return undefined;
     const named = this.replicasNamed(stage, stage.replicas.suffixes.length);
-    return stage.replicas.sequential ? range(named.at(-1)! + 1) : named;
+    return stage.replicas.sequential ? range(named.reduce((most, replica) => Math.max(most, replica + 1), 0)) : named;
   }
 
   private replicasNamed(stage: Stage, width: number): number[] {
@@ -120,10 +106,10 @@ export class Selector {
       : [];
   }
 
-  private noSuchUnit(): UserError {
+  private noSuchUnit(id: string): UserError {
     const kind = this.kind ?? this.stages[0]!.of;
-    const ids = this.graph.active(kind).map((unit) => kind.units.ids[unit]!);
-    return new UnlistedUnit(`No listed ${kind.name} matches "${this.id}".${alternativesTo(this.id!, ids)}`);
+    const ids = this.graph.active(kind).map((unit) => kind.units.keyOf(unit));
+    return new UnlistedUnit(`No listed ${kind.name} matches "${id}".${alternativesTo(id, ids)}`);
   }
 }
 

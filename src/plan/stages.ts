@@ -6,13 +6,14 @@ import { type Outline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import type { UnitTable } from '../journal/units.ts';
+import { LIFE } from '../products/lives.ts';
 
 export interface Kind {
   readonly name: string;
   /** From the whole campaign down to this kind. */
   readonly line: readonly Kind[];
   readonly parent: Kind | undefined;
-  readonly children: Kind[];
+  readonly children: ListedKind[];
   readonly units: UnitTable;
   readonly ignoresAny: boolean;
   /** `ignore` may give a unit's key, or its id under any parent. */
@@ -26,6 +27,13 @@ export interface Kind {
   lister?: Stage;
 }
 
+/** Any kind but the whole campaign. */
+export interface ListedKind extends Kind {
+  readonly parent: Kind;
+}
+
+export type TemporaryProduct = TaskOutline['products'][number] & { readonly index: number };
+
 /** A task in the graph. With a unit it makes a unit task; a unit task with a replica is an instance. */
 export interface Stage extends TaskOutline {
   readonly of: Kind;
@@ -38,8 +46,14 @@ export interface Stage extends TaskOutline {
   /** The links of other stages to this one. */
   readonly dependents: Link[];
   /** Kinds whose lists must all be in before this stage's units know all their parents. */
-  readonly awaitsLists: readonly Kind[];
-  readonly lists: Kind[];
+  readonly awaitsLists: readonly ListedKind[];
+  readonly lists: ListedKind[];
+  /** `unitSets`, with the kinds looked up. */
+  readonly unitLists: readonly { readonly kind: Kind; readonly fields: readonly string[] }[];
+  /** Its products that are reclaimed, each with its place among `products`. */
+  readonly temporary: readonly TemporaryProduct[];
+  /** What it leaves for the user if it is a target, by index. Every run looks for these. */
+  readonly checked: readonly number[];
   /** The stages of its group, itself among them; none outside a group. */
   readonly members: readonly Stage[];
   readonly ledger: Ledger;
@@ -71,18 +85,16 @@ export function areRelated(a: Kind, b: Kind): boolean {
 }
 
 /** The first is the kind of the whole campaign. */
-export function buildKinds(outline: Outline, state: State): Kind[] {
-  const kinds: Kind[] = [];
-  const add = (name: string, parent: Kind | undefined, ignore: readonly string[]): void => {
+export function buildKinds(outline: Outline, state: State): [Kind, ...ListedKind[]] {
+  const kindOf = <Parent extends Kind | undefined>(name: string, parent: Parent, ignore: readonly string[]) => {
     const line = [...(parent?.line ?? [])];
-    const units = state.unitsOf(name);
     const ignored = new Set(ignore);
-    const kind: Kind = {
+    const kind: Kind & { parent: Parent } = {
       name,
       line,
       parent,
       children: [],
-      units,
+      units: state.unitsOf(name),
       ignoresAny: ignored.size > 0,
       isIgnored: (key) => ignored.has(key) || ignored.has(idInKey(key)),
       stages: [],
@@ -90,57 +102,57 @@ export function buildKinds(outline: Outline, state: State): Kind[] {
       idDigests: new Cells(),
     };
     line.push(kind);
-    parent?.children.push(kind);
-    kinds.push(kind);
+    return kind;
   };
-  add(WHOLE, undefined, []);
-  for (const { name, of, ignore } of outline.kinds)
-    add(
-      name,
-      kinds.find((kind) => kind.name === of),
-      ignore,
-    );
+  const kinds: [Kind, ...ListedKind[]] = [kindOf(WHOLE, undefined, [])];
+  for (const { name, of, ignore } of outline.kinds) {
+    const kind = kindOf(name, kinds.find((above) => above.name === of)!, ignore);
+    kind.parent.children.push(kind);
+    kinds.push(kind);
+  }
   return kinds;
 }
 
 /** Each comes after all that it waits for. */
-export function buildStages(outline: Outline, kinds: readonly Kind[], state: State): Stage[] {
-  const kindNamed = new Map(kinds.map((kind) => [kind.name, kind]));
+export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKind[]], state: State): Stage[] {
+  const [whole, ...listed] = kinds;
   const tasks = new Map(outline.tasks.map((task) => [task.name, task]));
   const listerOf = new Map(outline.kinds.map(({ name, listedBy }) => [name, listedBy]));
   const built = new Map<string, Stage>();
-  const services = new Map<Stage, Set<Stage>>();
-
+  const services = new Map<Stage, Stage[]>();
   const groups = new Map<string, Stage[]>();
+  // The loader has checked every name.
+  const kindNamed = (name: string): Kind => kinds.find((kind) => kind.name === name)!;
+  const taskNamed = (name: string): TaskOutline => tasks.get(name)!;
+  const stageNamed = (name: string): Stage => built.get(name)!;
 
   /** A group starts once all that its members need from outside is done. */
   const outsidersOf = ({ group }: TaskOutline): string[] =>
     (group ? outline.tasks.filter((task) => task.group === group) : [])
       .flatMap((member) => [...listersNeededBy(member), ...member.dependencies.map(({ task }) => task)])
-      .filter((name) => tasks.get(name)!.group !== group);
-  const kindsReadBy = (task: TaskOutline): Kind[] => {
-    const names = [
-      ...task.dependencies.map((dependency) => tasks.get(dependency.task)!.kind),
-      ...Object.keys(task.unitSets),
-    ];
-    return [...new Set(names)].map((name) => kindNamed.get(name)!);
-  };
-  const listedBetween = (above: Kind, below: Kind): Kind[] =>
-    isAtOrBelow(below, above) ? below.line.slice(above.line.length).filter(({ name }) => listerOf.get(name)) : [];
+      .filter((name) => taskNamed(name).group !== group);
+  const kindsReadBy = ({ dependencies, unitSets }: TaskOutline): Kind[] =>
+    [...new Set([...dependencies.map(({ task }) => taskNamed(task).kind), ...Object.keys(unitSets)])].map(kindNamed);
+  const listedBetween = (above: Kind, below: Kind): ListedKind[] =>
+    listed.filter(
+      (kind) => kind !== above && isAtOrBelow(kind, above) && isAtOrBelow(below, kind) && listerOf.get(kind.name),
+    );
+  const listersOf = (some: readonly Kind[]): string[] => some.flatMap(({ name }) => listerOf.get(name) ?? []);
   const listersNeededBy = (task: TaskOutline): string[] =>
-    kindsReadBy(task)
-      .flatMap((kind) => listedBetween(kindNamed.get(task.kind)!, kind))
-      .sort((a, b) => a.line.length - b.line.length)
-      .map(({ name }) => listerOf.get(name)!);
+    listersOf(
+      kindsReadBy(task)
+        .flatMap((kind) => listedBetween(kindNamed(task.kind), kind))
+        .sort((a, b) => a.line.length - b.line.length),
+    );
   const prerequisitesOf = (task: TaskOutline): string[] => [
-    ...listedBetween(kinds[0]!, kindNamed.get(task.kind)!).map(({ name }) => listerOf.get(name)!),
+    ...listersOf(listedBetween(whole, kindNamed(task.kind))),
     ...listersNeededBy(task),
     ...task.dependencies.map((dependency) => dependency.task),
     ...outsidersOf(task),
   ];
 
   const build = (task: TaskOutline): void => {
-    const of = kindNamed.get(task.kind)!;
+    const of = kindNamed(task.kind);
     const ledger = state.ledgerOf({ task: task.name, kind: task.kind });
     const rows: Rows[] = [];
     const links: Link[] = [];
@@ -150,12 +162,17 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       ...task,
       of,
       slot: of.stages.length,
-      depth: prerequisitesOf(task).reduce((deepest, name) => Math.max(deepest, built.get(name)!.depth + 1), 0),
+      depth: prerequisitesOf(task).reduce((deepest, name) => Math.max(deepest, stageNamed(name).depth + 1), 0),
       links,
       dependents: [],
       members,
-      awaitsLists: looksUp ? listedBetween(kinds[0]!, of) : [],
+      awaitsLists: looksUp ? listedBetween(whole, of) : [],
       lists: of.children.filter(({ name }) => listerOf.get(name) === task.name),
+      unitLists: Object.entries(task.unitSets).map(([name, fields]) => ({ kind: kindNamed(name), fields })),
+      temporary: task.products.flatMap((product, index) =>
+        LIFE[product.life].isReclaimed ? { ...product, index } : [],
+      ),
+      checked: checkedProductsOf(task),
       ledger,
       lineage: 0,
       mayBeTentative: false as boolean,
@@ -167,11 +184,8 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     const listers = listersNeededBy(task);
     const inside = members.filter((member) => member.products.some(({ readers }) => readers.includes(task.name)));
     const names = [...listers, ...outsidersOf(task), ...declared.keys()];
-    const upstream = new Set([
-      ...names.map((name) => built.get(name)!),
-      ...inside.filter((member) => stage.depth > member.depth),
-    ]);
-    const running = new Set([...upstream].flatMap((to) => [...services.get(to)!, ...(to.service ? [to] : [])]));
+    const upstream = new Set([...names.map(stageNamed), ...inside.filter((member) => stage.depth > member.depth)]);
+    const running = new Set([...upstream].flatMap((to) => [...(services.get(to) ?? []), ...(to.service ? [to] : [])]));
     for (const to of new Set([...upstream, ...[...running].filter((service) => areRelated(service.of, of))])) {
       const implied = !declared.has(to.name);
       const orderOnly = !listers.includes(to.name) && (declared.get(to.name) ?? true);
@@ -184,7 +198,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     stage.lineage = fold(task.definition, lineages.reduce(addDigests, 0));
     const isOpen = ({ to, orderOnly }: Link): boolean => !orderOnly && (to.mayBeTentative || to.lists.length > 0);
     stage.mayBeTentative = task.unitInputs || task.allowFailed || stage.awaitsLists.length > 0 || links.some(isOpen);
-    services.set(stage, running);
+    if (running.size > 0) services.set(stage, [...running]);
     for (const kind of stage.lists) kind.lister = stage;
     of.stages.push(stage);
     if (task.group) members.push(stage);
@@ -195,10 +209,23 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
   const stack = outline.tasks.toReversed();
   for (let task = stack.at(-1); task; task = stack.at(-1)) {
     const missing = built.has(task.name) ? [] : prerequisitesOf(task).filter((name) => !built.has(name));
-    for (const name of missing.reverse()) stack.push(tasks.get(name)!);
-    if (missing.length === 0 && !built.has(stack.pop()!.name)) build(task);
+    for (const name of missing.reverse()) stack.push(taskNamed(name));
+    if (missing.length > 0) continue;
+    stack.pop();
+    if (!built.has(task.name)) build(task);
   }
   return [...built.values()];
+}
+
+export function hasResult({ products }: TaskOutline): boolean {
+  return products.some(({ life }) => LIFE[life].isResult);
+}
+
+function checkedProductsOf(task: TaskOutline): number[] {
+  return task.products.flatMap(({ life }, product) => {
+    const { isChecked } = LIFE[life];
+    return isChecked === true || (isChecked && !hasResult(task)) ? product : [];
+  });
 }
 
 /** As the recipe has it today. A split that has been cut may have another number. */

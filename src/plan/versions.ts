@@ -5,6 +5,7 @@ import { addDigests, fold } from '../common/digest.ts';
 import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
+import { LIFE } from '../products/lives.ts';
 import type { UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Link, Stage } from './stages.ts';
@@ -41,17 +42,17 @@ interface Work {
   readonly dependents: { work: Work; link: Link }[];
 }
 
-interface Reading {
+interface VersionRead {
   readonly by: Work;
   readonly version: number;
 }
 
 /** By the unit task whose products were read. */
-type Readings = Map<UnitTask, Reading[]>;
+type VersionsRead = Map<UnitTask, VersionRead[]>;
 
 export class Versions {
   private affected: Set<Stage> | undefined;
-  private readonly underGathers = new Map<string, Readings>();
+  private readonly underGathers = new Map<string, VersionsRead>();
 
   constructor(
     private readonly identities: Identities,
@@ -79,7 +80,7 @@ export class Versions {
       if (!this.timesOf(work.unitTask, NOW).includes(work.at)) continue;
       const { products } = graph.stageOf(work.unitTask);
       const canBeRestored =
-        products.every(({ life }) => life === 'plain' || life === 'temporary') &&
+        products.every(({ life }) => LIFE[life].isCleared && !LIFE[life].isOnHost) &&
         work.dependents.every(({ link }) => link.reads.length > 0);
       outdated.set(work.unitTask, { unitTask: work.unitTask, source, canBeRestored });
     }
@@ -87,14 +88,14 @@ export class Versions {
   }
 
   /**
-   * Readings clash when the unit task that is about to run made one of them, or both were made on one unit. Units that
+   * VersionsRead clash when the unit task that is about to run made one of them, or both were made on one unit. Units that
    * share a product may each have their own version, or appending one would redo its neighbours.
    */
-  private oldReadings(readings: Readings): [Work, UnitTask][] {
+  private oldReadings(readings: VersionsRead): [Work, UnitTask][] {
     const { graph } = this.identities;
     const old: [Work, UnitTask][] = [];
     for (const [source, all] of readings) {
-      const byUnit = new Map<string, Reading[]>();
+      const byUnit = new Map<string, VersionRead[]>();
       const isReadNow = all.some(({ by }) => by.at === NOW);
       for (const reading of all) {
         const { kind, unit } = graph.keyOf(reading.by.unitTask);
@@ -113,7 +114,7 @@ export class Versions {
   }
 
   /** Many units may stand on one gather, whose history is walked only once. */
-  private quickReadings(unitTask: UnitTask): Readings {
+  private quickReadings(unitTask: UnitTask): VersionsRead {
     const gathers: Work[] = [];
     const readings = this.readingsUnder({ unitTask, at: NOW, dependents: [] }, gathers);
     for (const gather of gathers) {
@@ -126,9 +127,9 @@ export class Versions {
   }
 
   /** With `gathers`, work without a unit is put there and not followed. */
-  private readingsUnder(top: Work, gathers?: Work[]): Readings {
+  private readingsUnder(top: Work, gathers?: Work[]): VersionsRead {
     const { graph } = this.identities;
-    const readings: Readings = new Map();
+    const readings: VersionsRead = new Map();
     const known = new Map<string, Work>();
     const pending = [top];
     for (const work of pending) {

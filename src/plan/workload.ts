@@ -1,7 +1,7 @@
 import { range } from '../common/collections.ts';
 import type { Demand } from './demand.ts';
 import type { UnitTask } from './graph.ts';
-import type { Kind, Stage } from './stages.ts';
+import { type Kind, replicaCount, type Stage } from './stages.ts';
 
 export interface StageWork {
   total: number;
@@ -26,7 +26,7 @@ export class Workload {
   readonly unitTasks: UnitTask[] = [];
   total = 0;
   /** Current now, but bound to change with what runs before them. */
-  private readonly swayed = new Set<UnitTask>();
+  private readonly changing = new Set<UnitTask>();
 
   constructor(private readonly demand: Demand) {
     const { graph, identities } = demand;
@@ -34,8 +34,8 @@ export class Workload {
       const work: StageWork = { total: 0, toRun: 0, discarded: 0, discardedSeconds: 0 };
       for (const unitTask of graph.unitTasksOf(stage)) {
         if (demand.isOutstanding(unitTask)) this.countDiscards(unitTask, work);
-        if (demand.isWanted(unitTask) && demand.isOnlyDoubted(unitTask) && this.isSwayed(unitTask))
-          this.swayed.add(unitTask);
+        if (demand.isWanted(unitTask) && demand.isOnlyDoubted(unitTask) && this.willChange(unitTask))
+          this.changing.add(unitTask);
         const toRun = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;
         work.total += toRun > 0 && this.startsOver(unitTask) ? toRun : identities.widthOf(unitTask);
         work.toRun += toRun;
@@ -48,11 +48,11 @@ export class Workload {
 
   replicasOf(unitTask: UnitTask): number[] {
     const { demand } = this;
-    const replicas = this.swayed.has(unitTask)
+    const replicas = this.changing.has(unitTask)
       ? range(demand.identities.widthOf(unitTask))
       : demand.replicasToRun(unitTask);
     return replicas.length > 0 && this.startsOver(unitTask)
-      ? range(demand.graph.stageOf(unitTask).replicas!.suffixes.length)
+      ? range(replicaCount(demand.graph.stageOf(unitTask)))
       : replicas;
   }
 
@@ -70,8 +70,8 @@ export class Workload {
 
   unlisted(): Unlisted[] {
     const { graph } = this.demand;
-    return graph.kinds.flatMap((kind) => {
-      const all = kind.lister ? graph.active(kind.parent!) : [];
+    return graph.listed.flatMap((kind) => {
+      const all = kind.lister ? graph.active(kind.parent) : [];
       const parents = all.filter((parent) => !graph.hasList(kind, parent)).length;
       const listed = all.length - parents;
       const estimate = listed > 0 ? Math.round((graph.active(kind).length / listed) * parents) : undefined;
@@ -79,15 +79,15 @@ export class Workload {
     });
   }
 
-  private isSwayed(unitTask: UnitTask): boolean {
+  private willChange(unitTask: UnitTask): boolean {
     const { graph, identities } = this.demand;
     const { allowFailed } = graph.stageOf(unitTask);
-    let isSwayed = false;
+    let willChange = false;
     graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
-      if (!orderOnly && (this.swayed.has(dependency) || (allowFailed && !identities.isCurrent(dependency))))
-        isSwayed = true;
+      if (!orderOnly && (this.changing.has(dependency) || (allowFailed && !identities.isCurrent(dependency))))
+        willChange = true;
     });
-    return isSwayed;
+    return willChange;
   }
 
   private countDiscards(unitTask: UnitTask, work: StageWork): void {

@@ -1,6 +1,7 @@
 import { renameSync } from 'node:fs';
 import { hasEntry } from '../common/files.ts';
 import type { StartRecord } from '../journal/records.ts';
+import { LIFE } from './lives.ts';
 import { hiddenNameFor, keep, keepGained, type Mover, remove } from './moving.ts';
 import { type Finding, ForeignPathsError, type Output, outermost } from './ownership.ts';
 
@@ -22,7 +23,7 @@ export async function prepareClearing(
   movesForeign: boolean,
 ): Promise<Clearing> {
   const found: [Output, Finding][] = [];
-  for (const output of outputs) if (output.life === 'final' || hasEntry(output.path)) output.checkPath();
+  for (const output of outputs) if (LIFE[output.life].isSetAside || hasEntry(output.path)) output.checkPath();
   for (const output of outermost(outputs)) found.push([output, await mover.ownership.examine(output)]);
   const foreign = found.flatMap(([{ path }, finding]) => (finding.is === 'foreign' ? [{ path, ...finding }] : []));
   if (foreign.length > 0 && !movesForeign) throw new ForeignPathsError(foreign);
@@ -36,7 +37,7 @@ export async function prepareClearing(
       mover.notice(`${path} ${finding.detail}, and is now ${keep(mover, path)}.`);
     const isOurs = finding.is === 'intact' || finding.is === 'spoilt';
     if (isOurs) keepGained(mover, output, finding.gained);
-    if (life === 'final') finals.push({ path, aside: isOurs ? hiddenNameFor(path, 'old') : undefined });
+    if (LIFE[life].isSetAside) finals.push({ path, aside: isOurs ? hiddenNameFor(path, 'old') : undefined });
     else if (isOurs) stale.push(path);
   }
   return { stale, finals };

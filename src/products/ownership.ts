@@ -6,6 +6,7 @@ import { Flag, type Rows } from '../journal/ledger.ts';
 import type { EndRecord, InstanceKey, JournalRecord, Stamp, StampRecord } from '../journal/records.ts';
 import type { Product } from '../recipe/types.ts';
 import { type Contents, contentsOf, type Entry } from './contents.ts';
+import { LIFE } from './lives.ts';
 import { type Comparison, compare, latestTimeOf, stampOf } from './stamp.ts';
 
 /** A path that an instance writes: one of its products, or its manifest, result file or list. */
@@ -121,7 +122,7 @@ export class Ownership {
     const { key, rows, unit, name, site, life, path } = output;
     const version = (): number => rows.startAt.get(unit) + rows.stampAt(name).get(unit);
     const before = version();
-    const unfinished = life !== 'final' && rows.has(unit, Flag.cleared) ? true : undefined;
+    const unfinished = !LIFE[life].isSetAside && rows.has(unit, Flag.cleared) ? true : undefined;
     const stamps = { [name]: { ...(await this.stamp(now)), unfinished, checkpointOf } as const };
     // An attempt may have begun while the files were read.
     if (version() === before) this.history.record({ t: 'stamp', ...key, stamps, sites: { [name]: site } });
@@ -131,7 +132,7 @@ export class Ownership {
   }
 
   private isOfSuccess({ rows, unit, life }: Output, stampAt: number): boolean {
-    if (life !== 'final' && rows.has(unit, Flag.cleared)) return false;
+    if (!LIFE[life].isSetAside && rows.has(unit, Flag.cleared)) return false;
     return stampAt < 0 || stampAt >= rows.successAt.get(unit);
   }
 
@@ -172,7 +173,7 @@ function changedFinding(output: Output, { changed, gained, mayBeSame }: Comparis
   const readers = changed.map(({ changedAt }) => output.readerAt(changedAt));
   const reader = readers.includes(undefined) ? undefined : readers[0];
   if (reader === undefined) return { is: 'foreign', detail: 'has changed since it was made', mayBeSame };
-  if (output.life === 'temporary') return { is: 'spoilt', gained, detail: `${output.path} was changed by ${reader}` };
+  if (LIFE[output.life].isReclaimed) return { is: 'spoilt', gained, detail: `${output.path} was changed by ${reader}` };
   const advice = 'a task that updates it in place should work on a copy';
   return { is: 'foreign', detail: `was changed while ${reader} ran (${advice})`, mayBeSame };
 }

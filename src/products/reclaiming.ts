@@ -27,19 +27,19 @@ export class Trash {
     const aside = hiddenNameFor(path, 'trash');
     journal.record({ t: 'reclaim', ...key, at: Date.now(), product: name, path, aside, why });
     const renamed = journal.sync().then(() => this.moveAside(output, aside));
-    const pending = getOrCreate(this.renames, nodeName(key), () => new Set<Promise<unknown>>()).add(renamed);
+    const pending = getOrCreate(this.renames, unitTaskName(key), () => new Set<Promise<unknown>>()).add(renamed);
     try {
       if (!(await renamed)) return false;
     } finally {
       pending.delete(renamed);
-      if (pending.size === 0) this.renames.delete(nodeName(key));
+      if (pending.size === 0) this.renames.delete(unitTaskName(key));
     }
     return this.empty(aside);
   }
 
   /** An attempt must not write to a path that is about to be renamed. */
   pathsFreed(key: InstanceKey): Promise<unknown> | undefined {
-    const pending = this.renames.size > 0 ? this.renames.get(nodeName(key)) : undefined;
+    const pending = this.renames.size > 0 ? this.renames.get(unitTaskName(key)) : undefined;
     return pending && Promise.allSettled(pending);
   }
 
@@ -88,6 +88,6 @@ export class Trash {
   }
 }
 
-function nodeName({ task, unit }: InstanceKey): string {
+function unitTaskName({ task, unit }: InstanceKey): string {
   return `${task}/${unit}`;
 }

@@ -1,8 +1,8 @@
 import { Cells } from '../common/cells.ts';
 import { sum } from '../common/collections.ts';
 import { type Demand, NOBODY } from '../plan/demand.ts';
-import type { Graph, UnitTask } from '../plan/graph.ts';
-import { isAtOrBelow, type Stage } from '../plan/stages.ts';
+import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
+import { isAtOrBelow, replicaCount, type Stage } from '../plan/stages.ts';
 import { Phase, type Progress } from './progress.ts';
 import type { Store } from './store.ts';
 import { type RootUnit, UnitOrder } from './unit-order.ts';
@@ -71,8 +71,8 @@ export class Admission {
   }
 
   nextDiscovery(): Batch | undefined {
-    for (; this.nextLister < this.listers.length; this.nextLister++) {
-      const unitTasks = this.closureOf([this.listers[this.nextLister]!]);
+    for (let lister = this.listers[this.nextLister]; lister; lister = this.listers[++this.nextLister]) {
+      const unitTasks = this.closureOf([lister]);
       if (unitTasks.size > 0) return this.batchOf(unitTasks);
     }
     return undefined;
@@ -115,17 +115,14 @@ export class Admission {
     for (const unitTask of this.closureOf(unitTasks)) this.letIn(unitTask, WHOLE_RANK + 0.5);
   }
 
-  /** The unit task is about to run. One that was let in only as doubted has had no room reserved. */
+  /** The unit task is about to run. One that was let in only as tentative has had no room reserved. */
   passed(unitTask: UnitTask): void {
     this.reserve(unitTask, this.bytesOf(unitTask));
   }
 
   /** One of the unit task's instances now takes its room in the store instead. */
-  started(unitTask: UnitTask): void {
-    this.reserve(
-      unitTask,
-      Math.max(0, (this.reservations.get(unitTask) ?? 0) - this.store.estimate(this.graph.stageOf(unitTask))),
-    );
+  started({ unitTask, stage }: Instance): void {
+    this.reserve(unitTask, Math.max(0, (this.reservations.get(unitTask) ?? 0) - this.store.estimate(stage)));
   }
 
   /** The unit task has succeeded, failed or is blocked. */
@@ -163,7 +160,7 @@ export class Admission {
     return this.demand.isWanted(unitTask) && this.progress.phaseOf(unitTask) === Phase.idle;
   }
 
-  /** Those of `unit tasks` that are not in yet, with all that they need. Products given up since the plan count again. */
+  /** Those of `unitTasks` that are not in yet, with all that they need. Products given up since the plan count again. */
   private closureOf(unitTasks: readonly UnitTask[]): Set<UnitTask> {
     const closure = new Set(unitTasks.filter((unitTask) => this.isOutside(unitTask)));
     for (const unitTask of closure) {
@@ -173,7 +170,7 @@ export class Admission {
       });
       // A group that is let in by parts would take its host more than once.
       for (const stage of this.graph.stageOf(unitTask).members) {
-        const member = this.graph.unitTask(stage, this.graph.unitOf(unitTask));
+        const member = this.graph.sibling(unitTask, stage);
         if (this.isOutside(member)) closure.add(member);
       }
     }
@@ -188,9 +185,7 @@ export class Admission {
     const stage = this.graph.stageOf(unitTask);
     const each = this.store.estimate(stage);
     if (each === 0) return 0;
-    return (
-      each * (this.demand.needsCut(unitTask) ? stage.replicas!.suffixes : this.demand.replicasToRun(unitTask)).length
-    );
+    return each * (this.demand.needsCut(unitTask) ? replicaCount(stage) : this.demand.replicasToRun(unitTask).length);
   }
 
   private reserve(unitTask: UnitTask, bytes: number): void {

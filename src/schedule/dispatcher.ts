@@ -1,21 +1,21 @@
+import { getOrCreate } from '../common/collections.ts';
 import { BLAMELESS } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
-import { Bookings, type GroupRun } from './bookings.ts';
-import { Fleet, type Held, isJobs, type Span } from './fleet.ts';
-import { type Job, JobQueue } from './jobs.ts';
-import { Longest } from './longest.ts';
+import { Allocations, type Held, isJobs, type TimeNeeded } from './allocations.ts';
+import { type GroupRun, Groups } from './groups.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';
+import { nextReplica, type QueuedTask, TaskQueue } from './queue.ts';
 import type { Reclaimer } from './reclaimer.ts';
-import { MOST_EXCUSES, Tries } from './tries.ts';
+import { MOST_FREE_RETRIES, Tries } from './tries.ts';
 import type { Attempt, Booking, Grant, Outcome, Size } from './types.ts';
 
-/** Smaller work may overtake a job this often; then capacity is left to gather for it. */
+/** Smaller work may overtake a task this often; then capacity is left to gather for it. */
 const MOST_OVERTAKES = 32;
 
 export interface Live {
-  readonly job: Job;
+  readonly task: QueuedTask;
   readonly held: Held;
   readonly groupRun: GroupRun | undefined;
   /** A service that has passed its probes. */
@@ -31,115 +31,119 @@ interface Place {
   readonly grant: Grant;
 }
 
-/** Why nothing could start: the first job that lacks capacity, and the first that lacks disk. */
+/** Why nothing could start: the first task that lacks capacity, and the first that lacks disk. */
 export interface Obstacles {
-  capacity?: Job;
-  disk?: Job;
+  capacity?: QueuedTask;
+  disk?: QueuedTask;
 }
 
-/** Gives queued jobs their hosts, and keeps track of the attempts that hold them. */
+/** Gives queued tasks their hosts, and keeps track of the attempts that hold them. */
 export class Dispatcher {
-  readonly queue = new JobQueue((unitTask) => this.bookings.of(unitTask) !== undefined);
+  readonly queue = new TaskQueue((unitTask) => this.groups.of(unitTask) !== undefined);
   readonly tries = new Tries();
   readonly live = new Map<Attempt, Live>();
-  readonly fleet: Fleet;
-  readonly bookings: Bookings;
+  readonly allocations: Allocations;
+  readonly groups: Groups;
   /** Live attempts that will end by themselves, unlike a ready service. */
   working = 0;
   private startingServices = 0;
   /** Each may stop the services of later units once, so that two cannot take turns for ever. */
   private readonly displacers = new Set<UnitTask>();
-  private readonly longest: Longest;
+  private readonly longest = new Map<Stage, number>();
   private readonly liveByStage = new Map<Stage, number>();
 
   constructor(
     private readonly parts: Parts,
     private readonly reclaimer: Reclaimer,
   ) {
-    this.longest = new Longest(parts.demand.graph);
-    this.fleet = new Fleet(parts);
-    this.bookings = new Bookings(parts, this.longest);
+    this.allocations = new Allocations(parts);
+    this.groups = new Groups(parts, (stage) => this.longestOf(stage));
   }
 
-  /** Starts one attempt or asks for an allocation, or else says what stands in the way. `isSound` may take a job off the queue instead. */
-  dispatch(isIdle: boolean, isSound: (job: Job) => boolean): Obstacles | undefined {
+  /** Starts one attempt or asks for an allocation, or else says what stands in the way. `isStillReady` may take a task off the queue instead. */
+  dispatch(isIdle: boolean, isStillReady: (task: QueuedTask) => boolean): Obstacles | undefined {
     const obstacles: Obstacles = {};
-    const overtaken: Job[] = [];
+    const overtaken: QueuedTask[] = [];
     /** By backend, a size at and above which nothing is worth trying. */
-    const hopeless = new Map<string, Size>();
+    const tooLarge = new Map<string, Size>();
     const { heads } = this.queue;
     for (let at = 0; at < heads.length; at++) {
-      const job = heads[at]!;
-      const { needs, stage } = job;
+      const task = heads[at]!;
+      const { needs, stage } = task;
       const { backend, names } = needs;
-      const groupRun = stage.group ? this.bookings.of(job.unitTask) : undefined;
-      if (!groupRun && hopeless.size > 0 && isAtLeast(needs, hopeless.get(backend))) continue;
-      if (groupRun && this.bookings.outrun(groupRun, this.timeoutOf(job) ?? 0, this.fleet.now)) return undefined;
-      if ((this.liveByStage.get(stage) ?? 0) >= this.mostAtOnce(job)) {
+      const groupRun = stage.group ? this.groups.of(task.unitTask) : undefined;
+      if (!groupRun && tooLarge.size > 0 && isAtLeast(needs, tooLarge.get(backend))) continue;
+      if (groupRun && this.groups.outrun(groupRun, this.timeoutOf(task) ?? 0, this.allocations.now)) return undefined;
+      if ((this.liveByStage.get(stage) ?? 0) >= this.mostAtOnce(task)) {
         if (groupRun?.pool.taken === 0) groupRun.isDelayed = true;
         continue;
       }
-      if (!groupRun && stage.group && this.fleet.of(backend).some(isJobs) && this.bookings.isCrowded(job.unitTask)) {
-        if (isIdle) obstacles.capacity ??= job;
+      if (
+        !groupRun &&
+        stage.group &&
+        this.allocations.of(backend).some(isJobs) &&
+        this.groups.isCrowded(task.unitTask)
+      ) {
+        if (isIdle) obstacles.capacity ??= task;
         continue;
       }
-      if (!isSound(job)) return undefined;
-      if (!this.reclaimer.allows(job.unitTask, job.pending.at(-1)!, isIdle)) {
-        obstacles.disk ??= job;
+      if (!isStillReady(task)) return undefined;
+      if (!this.reclaimer.allows(task.unitTask, nextReplica(task), isIdle)) {
+        obstacles.disk ??= task;
         continue;
       }
-      const unheld = names.filter((name) => !this.fleet.of(name).some(({ pool }) => pool));
-      if (unheld.length === 0 && this.start(job, groupRun)) {
+      const unheld = names.filter((name) => !this.allocations.of(name).some(({ pool }) => pool));
+      if (unheld.length === 0 && this.start(task, groupRun)) {
         if (!groupRun) for (const earlier of overtaken) if (earlier.needs.backend === backend) earlier.passedOver++;
         return undefined;
       }
       if (groupRun && unheld.length === 0) {
         // It waits for its own group's other members, which takes nothing from anyone else.
-        this.queue.skip(job);
+        this.queue.skip(task);
         at--;
         continue;
       }
-      if (unheld.some((name) => this.fleet.request(name)) || this.seekCapacity(job)) return undefined;
-      obstacles.capacity ??= job;
-      overtaken.push(job);
-      const size = this.hopelessAfter(job, unheld.length > 0);
-      if (size) hopeless.set(backend, size);
+      if (unheld.some((name) => this.allocations.request(name)) || this.seekCapacity(task)) return undefined;
+      obstacles.capacity ??= task;
+      overtaken.push(task);
+      const size = this.tooLargeAfter(task, unheld.length > 0);
+      if (size) tooLarge.set(backend, size);
     }
     return obstacles;
   }
 
   unbooked(booking: Booking): void {
-    this.queue.groupRunChanged(this.bookings.unbooked(booking));
+    this.queue.groupRunChanged(this.groups.unbooked(booking));
   }
 
-  /** Whether no allocation that is held lasts long enough for the job. */
-  lacksTime(job: Job): boolean {
-    const all = this.fleet.of(job.needs.backend);
-    return all.every((held) => held.pool && (held.closed || !this.hasTime(held, job)));
+  /** Whether no allocation that is held lasts long enough for the task. */
+  lacksTime(task: QueuedTask): boolean {
+    const all = this.allocations.of(task.needs.backend);
+    return all.every((held) => held.pool && (held.closed || !this.hasTime(held, task)));
   }
 
   /** A service may reserve nothing, so a full host would never stop the next unit from starting its own. */
   get awaitsServices(): boolean {
-    return this.startingServices > 0 && this.startingServices >= this.fleet.cpus;
+    return this.startingServices > 0 && this.startingServices >= this.allocations.cpus;
   }
 
   /**
-   * The ready services that keep a job from starting when nothing else runs: those of later units, and those that hold
+   * The ready services that keep a task from starting when nothing else runs: those of later units, and those that hold
    * on to an allocation which a new one would better. Nothing more starts in such an allocation.
    */
-  displaceServices(job: Job, lacksCapacity: boolean): UnitTask[] {
-    const { backend } = job.needs;
+  displaceServices(task: QueuedTask, lacksCapacity: boolean): UnitTask[] {
+    const { backend } = task.needs;
     const displaced = new Set<UnitTask>();
-    for (const { job: service, held } of this.live.values()) {
+    for (const { task: service, held } of this.live.values()) {
       if (held.backend !== backend) continue;
-      if (lacksCapacity && this.fleet.mayBeBettered(held, () => !this.hasTime(held, job))) {
+      if (lacksCapacity && this.allocations.mayBeBettered(held, () => !this.hasTime(held, task))) {
         held.closed = true;
-        held.worn ||= !this.hasTime(held, job);
+        held.isDegraded ||= !this.hasTime(held, task);
       }
-      if (held.closed || (service.rank > job.rank && !this.displacers.has(job.unitTask)))
+      if (held.closed || (service.rank > task.rank && !this.displacers.has(task.unitTask)))
         displaced.add(service.unitTask);
     }
-    this.displacers.add(job.unitTask);
+    this.displacers.add(task.unitTask);
     return [...displaced];
   }
 
@@ -148,7 +152,7 @@ export class Dispatcher {
     live.ready = true;
     if (!live.stopping) this.working--;
     this.startingServices--;
-    this.fleet.serviceReady(live.held);
+    this.allocations.serviceReady(live.held);
     return live;
   }
 
@@ -162,7 +166,7 @@ export class Dispatcher {
 
   /** Stops everything, a wave a call: tasks first, then each service after those that stand on it. */
   tearDown(): void {
-    const wave = ({ job, ready }: Live): number => (ready ? job.stage.depth : Number.POSITIVE_INFINITY);
+    const wave = ({ task, ready }: Live): number => (ready ? task.stage.depth : Number.POSITIVE_INFINITY);
     const next = [...this.live.values()].reduce((latest, live) => Math.max(latest, wave(live)), -1);
     for (const [attempt, live] of this.live) if (wave(live) === next) this.stop(attempt);
   }
@@ -175,90 +179,102 @@ export class Dispatcher {
   vacate(attempt: Attempt): void {
     const live = this.live.get(attempt);
     const { policy, store } = this.parts;
-    if (!live || live.groupRun || (policy.diskBudget !== undefined && store.isUnsized(live.job.stage))) return;
+    if (!live || live.groupRun || (policy.diskBudget !== undefined && store.isUnsized(live.task.stage))) return;
     this.giveBack(attempt, live);
     live.vacated = true;
     live.held.awaited++;
   }
 
-  private giveBack({ grant }: Attempt, { job, held, groupRun }: Live): void {
-    this.liveByStage.set(job.stage, (this.liveByStage.get(job.stage) ?? 0) - 1);
-    (groupRun ?? held).pool?.giveBack(job.needs, groupRun ? { ...grant, hosts: [0] } : grant);
+  private giveBack({ grant }: Attempt, { task, held, groupRun }: Live): void {
+    this.liveByStage.set(task.stage, (this.liveByStage.get(task.stage) ?? 0) - 1);
+    (groupRun ?? held).pool?.giveBack(task.needs, groupRun ? { ...grant, hosts: [0] } : grant);
   }
 
   end(attempt: Attempt, outcome: Outcome): Live {
     const live = this.live.get(attempt)!;
-    const { job, held, groupRun } = live;
+    const { task, held, groupRun } = live;
     this.live.delete(attempt);
-    if (job.stage.service && !live.ready) this.startingServices--;
+    if (task.stage.service && !live.ready) this.startingServices--;
     if (!live.ready || live.stopping) this.working--;
     if (live.vacated) held.awaited--;
     else this.giveBack(attempt, live);
     if (groupRun) {
       this.queue.groupRunChanged(groupRun.members);
-      this.bookings.noteTime(groupRun, attempt, outcome, this.fleet.now);
+      this.groups.noteTime(groupRun, attempt, outcome, this.allocations.now);
     }
-    held.lastUsedAt = this.fleet.now;
+    held.lastUsedAt = this.allocations.now;
     const isOwnVerdict =
       outcome === 'succeeded' ||
       outcome === 'undelivered' ||
       (outcome !== 'unread' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
-    if (isOwnVerdict) this.fleet.progressed(held.backend);
+    if (isOwnVerdict) this.allocations.progressed(held.backend);
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);
-      this.longest.succeeded(attempt);
+      const longest = this.longest.get(task.stage);
+      if (longest !== undefined) this.longest.set(task.stage, Math.max(longest, attempt.instance.cell('seconds')));
       if (groupRun) this.parts.demand.identities.arriveOnHost(attempt.unitTask, attempt.replica);
     }
     return live;
   }
 
-  /** What else cannot start on its backend, or must not, now that the job has found no place. */
-  private hopelessAfter(job: Job, lacksOtherBackend: boolean): Size | undefined {
-    const { needs, stage, unitTask, pending, passedOver } = job;
-    if (passedOver >= MOST_OVERTAKES && this.working > 0 && !this.lacksTime(job))
+  /** What else cannot start on its backend, or must not, now that the task has found no place. */
+  private tooLargeAfter(task: QueuedTask, lacksOtherBackend: boolean): Size | undefined {
+    const { needs, stage, unitTask, passedOver } = task;
+    if (passedOver >= MOST_OVERTAKES && this.working > 0 && !this.lacksTime(task))
       return { cpus: 0, memory: 0, gpus: 0 };
     if (lacksOtherBackend || this.working === 0) return undefined;
-    const all = this.fleet.of(needs.backend);
+    const all = this.allocations.of(needs.backend);
     if (all.every(({ pool }) => !pool || pool.isFull)) return { cpus: 1, memory: 0, gpus: 0 };
     const isPlain = !stage.group && !needs.pinned && !needs.allowedHosts && needs.hostCount === 1;
     const lacksOnlyRoom =
-      this.tries.of(unitTask, pending.at(-1)!).memoryGrowth === 1 && all.every((held) => this.hasTime(held, job));
+      this.tries.of(unitTask, nextReplica(task)).memoryGrowth === 1 && all.every((held) => this.hasTime(held, task));
     return isPlain && lacksOnlyRoom ? needs : undefined;
   }
 
-  private seekCapacity(job: Job): boolean {
-    const { backend } = job.needs;
-    return this.fleet.renewFor(backend, (held) => !this.hasTime(held, job)) || this.fleet.request(backend);
+  private seekCapacity(task: QueuedTask): boolean {
+    const { backend } = task.needs;
+    return this.allocations.renewFor(backend, (held) => !this.hasTime(held, task)) || this.allocations.request(backend);
   }
 
-  private hasTime(held: Held, job: Job): boolean {
-    return held.endsAt === Number.POSITIVE_INFINITY || this.fleet.hasTime(held, this.spanOf(job));
+  private hasTime(held: Held, task: QueuedTask): boolean {
+    return held.endsAt === Number.POSITIVE_INFINITY || this.allocations.hasTime(held, this.timeNeededBy(task));
   }
 
-  private spanOf(job: Job): Span {
-    const { unitTask, stage, pending } = job;
-    if (stage.group) return this.bookings.spanOf(unitTask);
+  private timeNeededBy(task: QueuedTask): TimeNeeded {
+    const { unitTask, stage } = task;
+    if (stage.group) return this.groups.timeNeededBy(unitTask);
     // What other instances took says nothing of one that has already run out of time.
-    const hasTimedOut = this.tries.of(unitTask, pending.at(-1)!).timeGrowth > 1;
-    return { limit: this.timeoutOf(job), measured: hasTimedOut ? undefined : this.longest.of(stage) };
+    const hasTimedOut = this.tries.of(unitTask, nextReplica(task)).timeGrowth > 1;
+    return { limit: this.timeoutOf(task), measured: hasTimedOut ? undefined : this.longestOf(stage) };
   }
 
-  private timeoutOf({ unitTask, needs: { timeout }, pending }: Job): number | undefined {
-    return timeout && timeout * this.tries.of(unitTask, pending.at(-1)!).timeGrowth;
+  /** The longest that an instance of the stage has been seen to take. */
+  private longestOf(stage: Stage): number | undefined {
+    const scan = (): number =>
+      [...stage.ledger.rows.values()].reduce(
+        (most, { seconds }) => seconds.used.reduce((a, b) => Math.max(a, b), most),
+        0,
+      );
+    return getOrCreate(this.longest, stage, scan) || undefined;
+  }
+
+  private timeoutOf(task: QueuedTask): number | undefined {
+    const { timeout } = task.needs;
+    return timeout && timeout * this.tries.of(task.unitTask, nextReplica(task)).timeGrowth;
   }
 
   /** Under a budget, a task whose products have no size runs alone until one has been measured. */
-  private mostAtOnce({ stage, needs }: Job): number {
+  private mostAtOnce({ stage, needs }: QueuedTask): number {
     const { policy, store } = this.parts;
     if (policy.diskBudget !== undefined && store.isUnsized(stage)) return 1;
     return needs.maxParallel ?? Number.POSITIVE_INFINITY;
   }
 
-  private place(job: Job, booked: GroupRun | undefined, growth: number): Place | undefined {
-    const { unitTask, stage, needs, pending } = job;
-    const replica = pending.at(-1)!;
+  private place(task: QueuedTask, hosted: GroupRun | undefined, growth: number): Place | undefined {
+    const { unitTask, stage, needs } = task;
+    const replica = nextReplica(task);
     const onHosts = (held: Held): Place | undefined => {
-      const grant = held.pool!.take(needs, replica, growth);
+      const grant = held.pool?.take(needs, replica, growth);
       return grant && { held, grant };
     };
     const within = (groupRun: GroupRun | undefined): Place | undefined => {
@@ -266,21 +282,23 @@ export class Dispatcher {
       const grant = groupRun.pool.take(needs, replica, growth);
       return grant && { held: groupRun.held, groupRun, grant: { ...grant, hosts: groupRun.booking.grant.hosts } };
     };
-    if (booked) return within(booked);
-    for (const held of this.fleet.of(needs.backend)) {
-      if (!held.pool || held.closed || !this.hasTime(held, job)) continue;
-      const place = stage.group ? within(this.bookings.open(unitTask, held, this.fleet.now)) : onHosts(held);
+    if (hosted) return within(hosted);
+    for (const held of this.allocations.of(needs.backend)) {
+      if (!held.pool || held.closed || !this.hasTime(held, task)) continue;
+      const place = stage.group
+        ? within(this.groups.open(unitTask, stage.group, held, this.allocations.now))
+        : onHosts(held);
       if (place) return place;
     }
     return undefined;
   }
 
-  private start(job: Job, booked: GroupRun | undefined): boolean {
+  private start(task: QueuedTask, hosted: GroupRun | undefined): boolean {
     const { demand, store, admission, progress, emit } = this.parts;
-    const { unitTask, stage, needs, pending } = job;
-    const replica = pending.at(-1)!;
+    const { unitTask, stage, needs, pending } = task;
+    const replica = nextReplica(task);
     const tries = this.tries.of(unitTask, replica);
-    const placed = this.place(job, booked, tries.memoryGrowth);
+    const placed = this.place(task, hosted, tries.memoryGrowth);
     if (!placed) return false;
 
     const { held, groupRun, grant } = placed;
@@ -290,24 +308,24 @@ export class Dispatcher {
       instance: demand.graph.instance(unitTask, replica),
       number: tries.started + 1,
       restore: demand.identities.isInstanceCurrent(unitTask, replica),
-      excusable: tries.excuses < MOST_EXCUSES,
+      excusable: tries.freeRetries < MOST_FREE_RETRIES,
       lastTry: tries.retries >= needs.retries.count,
       allocation: held.id,
       booking: groupRun?.booking,
       grant,
       isDelayed: groupRun?.isDelayed,
-      timeout: this.timeoutOf(job),
+      timeout: this.timeoutOf(task),
     };
     pending.pop();
-    job.unsettled++;
-    if (pending.length === 0 || stage.replicas?.sequential) this.queue.remove(job);
-    if (groupRun && !booked) this.queue.groupRunChanged(groupRun.members);
-    this.live.set(attempt, { job, held, groupRun, ready: false, stopping: false });
+    task.unsettled++;
+    if (pending.length === 0 || stage.replicas?.sequential) this.queue.remove(task);
+    if (groupRun && !hosted) this.queue.groupRunChanged(groupRun.members);
+    this.live.set(attempt, { task, held, groupRun, ready: false, stopping: false });
     this.liveByStage.set(stage, (this.liveByStage.get(stage) ?? 0) + 1);
     this.working++;
     if (stage.service) this.startingServices++;
-    admission.started(unitTask);
-    store.expect(unitTask, replica);
+    admission.started(attempt.instance);
+    store.expect(attempt.instance);
     progress.enter(unitTask, Phase.running);
     emit({ type: 'start', attempt });
     return true;

@@ -6,7 +6,7 @@ import { Phase } from './progress.ts';
 import type { Reclaimer } from './reclaimer.ts';
 
 /** `waits`: it is parked or being prepared, and will be due again. */
-export type Passage = 'waits' | 'blocked' | 'satisfied' | { readonly replicas: number[] };
+export type GateResult = 'waits' | 'blocked' | 'satisfied' | { readonly replicas: number[] };
 
 /** The checks between a unit task being let in and its running. Any of them may have to be passed more than once. */
 export class Gate {
@@ -19,7 +19,7 @@ export class Gate {
     private readonly reclaimer: Reclaimer,
   ) {}
 
-  pass(unitTask: UnitTask): Passage {
+  pass(unitTask: UnitTask): GateResult {
     const { demand, progress, emit } = this.parts;
     const { graph, identities } = demand;
     const stage = graph.stageOf(unitTask);
@@ -83,12 +83,12 @@ export class Gate {
     this.choices.clear();
   }
 
-  private awaitAllAgain(unitTask: UnitTask): Passage | undefined {
+  private awaitAllAgain(unitTask: UnitTask): GateResult | undefined {
     this.parts.demand.reconsider(unitTask);
     return this.awaitDependencies(unitTask);
   }
 
-  private awaitDependencies(unitTask: UnitTask): Passage | undefined {
+  private awaitDependencies(unitTask: UnitTask): GateResult | undefined {
     const { progress, admission } = this.parts;
     const blocker = progress.blockerOf(unitTask);
     if (blocker === undefined) return undefined;
@@ -105,13 +105,13 @@ export class Gate {
     const willRun = !demand.isOnlyDoubted(unitTask);
     const chosen = new Set<UnitTask>();
     graph.forEachDependency(unitTask, (dependency, link) => {
-      // One that was blocked while in doubt only seems current.
+      // One that was blocked while tentative only seems current.
       if (progress.hasFailed(dependency) && identities.isTentative(dependency)) return;
       if (willRun ? identities.delivers(dependency, link) : identities.isCurrent(dependency)) chosen.add(dependency);
     });
     this.choices.set(unitTask, chosen);
     const settle = (one: UnitTask): void =>
-      identities.settle(one, (dependency) => this.choices.get(one)!.has(dependency));
+      identities.settle(one, (dependency) => this.choices.get(one)?.has(dependency) === true);
     const before = identities.identityOf(unitTask);
     settle(unitTask);
     if (identities.identityOf(unitTask) === before) return;

@@ -1,9 +1,9 @@
-import { sum } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import { replicaCount } from '../plan/stages.ts';
 import { howManyFit } from './pool.ts';
 import type { Needs, Room, Size } from './types.ts';
 
-export interface Member {
+interface Member {
   readonly name: string;
   readonly dependencies: readonly { readonly task: string }[];
   readonly replicas?: { readonly suffixes: readonly string[]; readonly sequential: boolean };
@@ -19,11 +19,10 @@ export class GroupShape<T extends Member> {
     private readonly needsOf: (member: T) => Needs,
   ) {
     const levelOf = new Map<T, number>();
-    const find = (member: T): number => {
-      const above = members.filter(({ name }) => member.dependencies.some(({ task }) => task === name));
-      if (!levelOf.has(member)) levelOf.set(member, Math.max(0, ...above.map((other) => find(other) + 1)));
-      return levelOf.get(member)!;
-    };
+    const above = (member: T): T[] =>
+      members.filter(({ name }) => member.dependencies.some(({ task }) => task === name));
+    const find = (member: T): number =>
+      getOrCreate(levelOf, member, () => Math.max(0, ...above(member).map((other) => find(other) + 1)));
     for (const member of members) this.levels[find(member)] = [...(this.levels[find(member)] ?? []), member];
     const sizeBy = (pick: (resource: keyof Size) => number[]): Size => ({
       cpus: Math.max(...pick('cpus')),

@@ -1,9 +1,9 @@
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Dispatcher } from './dispatcher.ts';
-import type { Job } from './jobs.ts';
 import type { Parts } from './parts.ts';
 import { Phase, type Progress } from './progress.ts';
+import type { QueuedTask } from './queue.ts';
 import type { Reclaimer } from './reclaimer.ts';
 import type { Attempt, Outcome } from './types.ts';
 
@@ -15,7 +15,7 @@ export interface OutcomeListener {
 
 /** What follows from the end of an attempt: a retry, or its unit task's conclusion and what that frees. */
 export class Outcomes {
-  readonly retrying = new Map<Attempt, Job>();
+  readonly retrying = new Map<Attempt, QueuedTask>();
   private readonly demand: Demand;
   private readonly graph: Graph;
   private readonly progress: Progress;
@@ -32,9 +32,9 @@ export class Outcomes {
   }
 
   ended(attempt: Attempt, outcome: Outcome): void {
-    const { job, groupRun, ready, stopping } = this.dispatcher.end(attempt, outcome);
+    const { task, groupRun, ready, stopping } = this.dispatcher.end(attempt, outcome);
     const { unitTask, replica } = attempt;
-    this.parts.store.update(unitTask, replica);
+    this.parts.store.update(attempt.instance);
     if (
       ready &&
       (stopping || outcome === 'succeeded' || (this.parts.policy.frugal && this.progress.hasFailed(unitTask)))
@@ -42,70 +42,71 @@ export class Outcomes {
       this.progress.wake(unitTask);
       this.reviewInputs(unitTask);
     } else if (ready) {
-      job.unsettled++;
+      task.unsettled++;
       const isConcluded = this.progress.phaseOf(unitTask) !== Phase.running;
-      if (isConcluded && this.parts.policy.frugal) this.wantAgain(job);
-      else job.revived ||= isConcluded;
+      if (isConcluded && this.parts.policy.frugal) this.wantAgain(task);
+      else task.revived ||= isConcluded;
       this.progress.enter(unitTask, Phase.running);
-      this.attemptFailed(attempt, job, outcome);
+      this.attemptFailed(attempt, task, outcome);
     } else if (outcome === 'succeeded') {
-      this.settleAttempt(job);
+      this.settleAttempt(task);
     } else if (outcome === 'disk_full' || outcome === 'foreign' || outcome === 'undelivered') {
       this.parts.halt(outcome);
     } else if (!stopping) {
-      this.attemptFailed(attempt, job, outcome);
+      this.attemptFailed(attempt, task, outcome);
     }
     if (!groupRun) return;
-    this.dispatcher.bookings.ended(groupRun, outcome, this.dispatcher.tries.of(unitTask, replica));
-    this.dispatcher.bookings.review(unitTask);
+    this.dispatcher.groups.ended(groupRun, outcome, this.dispatcher.tries.of(unitTask, replica));
+    this.dispatcher.groups.review(unitTask);
   }
 
   waited(attempt: Attempt): void {
-    const job = this.retrying.get(attempt)!;
+    const task = this.retrying.get(attempt);
+    if (!task) return;
     this.retrying.delete(attempt);
-    job.pending.push(attempt.replica);
-    this.settleAttempt(job);
+    task.pending.push(attempt.replica);
+    this.settleAttempt(task);
   }
 
-  private attemptFailed(attempt: Attempt, job: Job, outcome: Outcome): void {
-    const seconds = this.dispatcher.tries.afterFailure(attempt, outcome, job.needs);
+  private attemptFailed(attempt: Attempt, task: QueuedTask, outcome: Outcome): void {
+    const seconds = this.dispatcher.tries.afterFailure(attempt, outcome, task.needs);
     if (seconds === undefined) {
-      job.failed = true;
-      if (job.stage.replicas?.sequential) job.pending.length = 0;
+      task.failed = true;
+      if (task.stage.replicas?.sequential) task.pending.length = 0;
       this.listener.failed();
     } else if (outcome === 'unread') {
-      job.recalled = true;
+      task.recalled = true;
     } else if (seconds === 0) {
-      job.pending.push(attempt.replica);
+      task.pending.push(attempt.replica);
     } else {
-      this.retrying.set(attempt, job);
+      this.retrying.set(attempt, task);
       this.parts.emit({ type: 'wait', attempt, seconds });
       return;
     }
-    this.settleAttempt(job);
+    this.settleAttempt(task);
   }
 
-  settleAttempt(job: Job): void {
-    const { unitTask } = job;
-    job.unsettled--;
-    if (job.recalled) job.pending.length = 0;
-    if (job.pending.length > 0) this.dispatcher.queue.add(job);
-    else this.dispatcher.queue.remove(job);
-    if (job.unsettled + job.pending.length > 0) return;
-    const isMade = job.stage.service
+  settleAttempt(task: QueuedTask): void {
+    const { unitTask } = task;
+    task.unsettled--;
+    if (task.recalled) task.pending.length = 0;
+    if (task.pending.length > 0) this.dispatcher.queue.add(task);
+    else this.dispatcher.queue.remove(task);
+    if (task.unsettled + task.pending.length > 0) return;
+    const isMade = task.stage.service
       ? this.demand.identities.isCurrent(unitTask)
       : this.demand.replicasToRun(unitTask).length === 0;
-    if (job.revived) {
-      if (job.failed) this.demand.serving.delete(unitTask);
-      this.progress.enter(unitTask, job.failed ? Phase.failed : Phase.idle);
+    if (task.revived) {
+      if (task.failed) this.demand.serving.delete(unitTask);
+      this.progress.enter(unitTask, task.failed ? Phase.failed : Phase.idle);
       this.progress.wake(unitTask);
-    } else if (job.failed) {
+    } else if (task.failed) {
       this.fail(unitTask);
-    } else if (job.recalled || !isMade || this.demand.identities.isTentative(unitTask)) {
+    } else if (task.recalled || !isMade || this.demand.identities.isTentative(unitTask)) {
       this.progress.enter(unitTask, Phase.waiting);
       this.progress.wake(unitTask);
     } else {
-      if (job.stage.service) this.demand.serving.add(unitTask);
+      if (task.stage.service) this.demand.serving.add(unitTask);
       this.satisfy(unitTask);
     }
   }
@@ -120,17 +121,16 @@ export class Outcomes {
     this.conclude(unitTask, Phase.idle);
     this.reclaimer.review(unitTask);
     const { group, members } = this.graph.stageOf(unitTask);
-    if (group)
-      for (const member of members) this.reviewInputs(this.graph.unitTask(member, this.graph.unitOf(unitTask)));
+    if (group) for (const member of members) this.reviewInputs(this.graph.sibling(unitTask, member));
     else this.reviewInputs(unitTask);
   }
 
   /** A campaign's service that has died is work to do again: its clients wait, and what it reads is restored. */
-  private wantAgain(job: Job): void {
-    job.recalled = true;
-    this.stopService(job.unitTask);
-    this.demand.restore(job.unitTask, []);
-    this.parts.admission.resume([job.unitTask]);
+  private wantAgain(task: QueuedTask): void {
+    task.recalled = true;
+    this.stopService(task.unitTask);
+    this.demand.restore(task.unitTask, []);
+    this.parts.admission.resume([task.unitTask]);
   }
 
   private reviewInputs(unitTask: UnitTask): void {
@@ -150,7 +150,7 @@ export class Outcomes {
     this.parts.admission.dismiss(unitTask);
     this.count(unitTask, -1);
     this.progress.wake(unitTask);
-    if (group) this.dispatcher.bookings.review(unitTask);
+    if (group) this.dispatcher.groups.review(unitTask);
     if (lists.some((kind) => !this.progress.isBeingListed(kind))) this.reclaimer.reviewDeferred();
     if (!this.parts.policy.frugal) return;
     if (service) this.stopIfUnused(unitTask);
@@ -172,7 +172,7 @@ export class Outcomes {
   }
 
   count(unitTask: UnitTask, change: number): void {
-    this.dispatcher.fleet.count(this.graph.stageOf(unitTask), change);
+    this.dispatcher.allocations.count(this.graph.stageOf(unitTask), change);
     this.progress.countLister(unitTask, change);
   }
 }

@@ -13,6 +13,6 @@ export interface Parts {
   readonly policy: Policy;
   emit(action: Action): void;
   halt(ending: Ending): void;
-  /** Something that a queued job counted on may have gone. */
+  /** Something that a queued task counted on may have gone. */
   disturb(): void;
 }

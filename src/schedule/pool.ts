@@ -54,6 +54,7 @@ export class Pool {
 
     const wanted = pinned?.nodes.length ?? room.hostCount;
     const hosts: number[] = [];
+    const chosen: Free[] = [];
     let gpus = pinned?.gpus;
     for (const host of candidates) {
       const free = this.free[host];
@@ -63,13 +64,14 @@ export class Pool {
         if (gpus ? !gpus.every((gpu) => free.gpus.includes(gpu)) : free.gpus.length < gpuCount) continue;
         gpus ??= free.gpus.slice(0, gpuCount);
       }
+      chosen.push(free);
       if (hosts.push(host) === wanted) break;
     }
     if (hosts.length < wanted) return undefined;
-    for (const free of hosts.map((host) => this.free[host]!)) {
+    for (const free of chosen) {
       free.cpus -= size.cpus;
       free.memory -= size.memory;
-      if (room.gpus > 0) free.gpus = free.gpus.filter((gpu) => !gpus!.includes(gpu));
+      if (room.gpus > 0) free.gpus = free.gpus.filter((gpu) => !gpus?.includes(gpu));
     }
     this.taken++;
     return { hosts, ...size, gpus: gpus ?? [] };
@@ -77,7 +79,9 @@ export class Pool {
 
   giveBack(room: Room, grant: Grant): void {
     this.taken--;
-    for (const free of this.capacity.mostJobs === undefined ? grant.hosts.map((host) => this.free[host]!) : []) {
+    for (const host of this.capacity.mostJobs === undefined ? grant.hosts : []) {
+      const free = this.free[host];
+      if (!free) continue;
       free.cpus += grant.cpus;
       free.memory += grant.memory;
       if (room.gpus > 0) free.gpus = [...free.gpus, ...grant.gpus].sort((a, b) => a - b);
@@ -86,7 +90,8 @@ export class Pool {
 
   /** No more is placed on a host that has left the allocation. */
   lose(host: number): void {
-    this.free[host]!.cpus = Number.NEGATIVE_INFINITY;
+    const free = this.free[host];
+    if (free) free.cpus = Number.NEGATIVE_INFINITY;
   }
 
   private largestOf(hosts: readonly number[]): Size {

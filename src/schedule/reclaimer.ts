@@ -4,7 +4,7 @@ import type { Kind, Stage } from '../plan/stages.ts';
 import { type Batch, WHOLE_RANK } from './admission.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';
-import { type Item, temporaryProducts } from './store.ts';
+import type { Item } from './store.ts';
 import type { Action } from './types.ts';
 
 /** While work is under way, others give way to it only until it has this share of the budget. */
@@ -28,7 +28,7 @@ export class Reclaimer {
   constructor(private readonly parts: Parts) {
     this.budget = parts.policy.diskBudget ?? Number.POSITIVE_INFINITY;
     for (const stage of parts.demand.graph.stages.toReversed()) {
-      const below = stage.dependents.flatMap(({ from }) => this.kindsDownstream.get(from)!);
+      const below = stage.dependents.flatMap(({ from }) => this.kindsDownstream.get(from) ?? []);
       this.kindsDownstream.set(stage, [...new Set([...stage.of.line, ...below])]);
     }
   }
@@ -77,7 +77,8 @@ export class Reclaimer {
   }
 
   reclaimed(action: Action, freed: boolean): void {
-    if (freed) this.parts.store.freed(this.deleting.get(action)!);
+    const bytes = this.deleting.get(action);
+    if (freed && bytes) this.parts.store.freed(bytes);
     this.deleting.delete(action);
     const linked = action.type === 'reclaim' && this.linkedBy.get(action.unitTask);
     if (!linked) return;
@@ -116,7 +117,7 @@ export class Reclaimer {
   }
 
   /**
-   * When nothing else can move, the first job in line takes room from all units after its own. Failing that it takes,
+   * When nothing else can move, the first task in line takes room from all units after its own. Failing that it takes,
    * once, from those before it, which can only be waiting for it. Last, it spares only what it and its first
    * reader need, so a gather that cannot fit still ends the run at once.
    */
@@ -141,12 +142,12 @@ export class Reclaimer {
   /** Of the work that is let in and reads the unit task's temporary products, what goes first. */
   private firstReaderOf(unitTask: UnitTask): UnitTask | undefined {
     const { demand, admission } = this.parts;
-    const temporary = temporaryProducts(demand.graph.stageOf(unitTask));
+    const { temporary } = demand.graph.stageOf(unitTask);
     let first: UnitTask | undefined;
     demand.graph.findDependent(unitTask, (reader, { reads }) => {
       const rank = admission.rankOf(reader);
       const isEarlier = rank > 0 && (first === undefined || rank < admission.rankOf(first));
-      if (isEarlier && reads.some((product) => temporary.includes(product))) first = reader;
+      if (isEarlier && temporary.some(({ index }) => reads.includes(index))) first = reader;
       return false;
     });
     return first;
@@ -188,17 +189,12 @@ export class Reclaimer {
 
   /** A new unit anywhere downstream may ask for a reader that nothing has asked for yet. */
   private mayGainReaders(stage: Stage): boolean {
-    return this.kindsDownstream.get(stage)!.some((kind) => this.parts.progress.isBeingListed(kind));
+    return this.kindsDownstream.get(stage)?.some((kind) => this.parts.progress.isBeingListed(kind)) === true;
   }
 
   private reclaim(item: Item, why: 'read' | 'room' | 'recut'): void {
-    const action: Action = {
-      type: 'reclaim',
-      unitTask: item.unitTask,
-      replica: item.replica,
-      product: item.product,
-      why,
-    };
+    const { unitTask, replica, product } = item;
+    const action: Action = { type: 'reclaim', unitTask, replica, product, why };
     this.parts.store.remove(item);
     this.deleting.set(action, item.bytes);
     this.parts.emit(action);

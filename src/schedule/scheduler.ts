@@ -3,9 +3,9 @@ import type { Graph, UnitTask } from '../plan/graph.ts';
 import { Admission, type Batch, FIRST_WORK_RANK } from './admission.ts';
 import { Dispatcher, type Obstacles } from './dispatcher.ts';
 import { Gate } from './gate.ts';
-import type { Job } from './jobs.ts';
 import { Outcomes } from './outcomes.ts';
 import { Phase, Progress } from './progress.ts';
+import { nextReplica, type QueuedTask } from './queue.ts';
 import { Reclaimer } from './reclaimer.ts';
 import { Store } from './store.ts';
 import type { Action, Attempt, Booking, Capacity, Ending, Outcome, Policy } from './types.ts';
@@ -31,10 +31,10 @@ export class Scheduler {
   private readonly outbox: Action[] = [];
   private sent = 0;
   /** Unit tasks for which groups have left their hosts since work last got further. Want of disk can make that a circle. */
-  private readonly unseaters = new Set<UnitTask>();
+  private readonly hostsFreedFor = new Set<UnitTask>();
 
   private preparing = 0;
-  /** Counts the changes that may have unsettled a queued job's dependencies. */
+  /** Counts the changes that may have unsettled a queued task's dependencies. */
   private disturbances = 0;
   private takenUp = 0;
   /** How many unit tasks had been taken up when there was nothing more to do. */
@@ -70,7 +70,7 @@ export class Scheduler {
     this.outcomes = new Outcomes(parts, this.dispatcher, this.reclaimer, {
       failed: () => this.noteFailure(),
       gotFurther: () => {
-        if (this.unseaters.size > 0) this.unseaters.clear();
+        if (this.hostsFreedFor.size > 0) this.hostsFreedFor.clear();
       },
     });
     for (const unitTask of demand.outstanding())
@@ -90,11 +90,11 @@ export class Scheduler {
 
   /** Tells the time, in seconds. Call it before `next`, and now and then while nothing happens. */
   tick(now: number): void {
-    this.dispatcher.fleet.now = now;
+    this.dispatcher.allocations.now = now;
   }
 
   granted(allocation: number, capacity: Capacity): void {
-    this.dispatcher.fleet.granted(allocation, capacity);
+    this.dispatcher.allocations.granted(allocation, capacity);
   }
 
   /** What has been learnt of an allocation: it has ended, lost hosts, takes no more steps, or has another end time. */
@@ -102,19 +102,19 @@ export class Scheduler {
     allocation: number,
     news: { ended?: boolean; lostHosts?: readonly number[]; full?: boolean; endsAt?: number },
   ): void {
-    const { fleet, bookings } = this.dispatcher;
-    const held = fleet.get(allocation);
+    const { allocations, groups } = this.dispatcher;
+    const held = allocations.get(allocation);
     if (!held?.pool) return;
     held.endsAt = news.endsAt ?? held.endsAt;
     held.closed ||= news.full === true;
-    held.worn ||= held.closed || (news.lostHosts ?? []).length > 0;
+    held.isDegraded ||= held.closed || (news.lostHosts ?? []).length > 0;
     for (const host of news.lostHosts ?? []) {
       held.pool.lose(host);
-      bookings.spendOn(held, host);
+      groups.spendOn(held, host);
     }
     if (!news.ended || this.mode !== 'going') return;
-    bookings.spendOn(held);
-    fleet.retire(held);
+    groups.spendOn(held);
+    allocations.retire(held);
   }
 
   unbooked(booking: Booking): void {
@@ -128,7 +128,7 @@ export class Scheduler {
   }
 
   ready(attempt: Attempt): void {
-    this.outcomes.settleAttempt(this.dispatcher.markReady(attempt).job);
+    this.outcomes.settleAttempt(this.dispatcher.markReady(attempt).task);
   }
 
   /** Its processes have ended, and its verdict is still to come. */
@@ -148,7 +148,7 @@ export class Scheduler {
     this.reclaimer.reclaimed(action, freed);
   }
 
-  /** A new generation has been journaled, and the standing has forgotten its identities. */
+  /** A new generation has been journaled, and the identities have been forgotten. */
   identitiesChanged(): void {
     this.disturbances++;
     this.gate.forgetChoices();
@@ -183,9 +183,10 @@ export class Scheduler {
     const isDiscovering = (this.dispatcher.queue.heads[0]?.rank ?? FIRST_WORK_RANK) < FIRST_WORK_RANK;
     if (!isDiscovering && this.admit(this.admission.nextDiscovery(), false)) return true;
     if (this.outbox.length > 0) return true;
-    const obstacles = this.dispatcher.dispatch(isIdle, (job) => this.isSound(job));
+    const obstacles = this.dispatcher.dispatch(isIdle, (task) => this.isStillReady(task));
     if (!obstacles) return true;
-    if (isIdle && (obstacles.capacity || obstacles.disk)) return this.overcome(obstacles);
+    const stuck = obstacles.capacity ?? obstacles.disk;
+    if (isIdle && stuck) return this.overcome(stuck, obstacles);
     if (obstacles.capacity || this.dispatcher.awaitsServices) return this.rest();
     // When nothing runs, listed units go first: finishing them frees room, where more discovery only takes it.
     const batches = [() => this.admission.nextDiscovery(), () => this.admission.nextWork()];
@@ -203,15 +204,15 @@ export class Scheduler {
   /** Nothing more can be started for now. */
   private rest(): boolean {
     const before = this.outbox.length;
-    this.dispatcher.fleet.review();
+    this.dispatcher.allocations.review();
     return this.outbox.length > before;
   }
 
   private isIdle(): boolean {
     const { dispatcher } = this;
     return (
-      dispatcher.working + dispatcher.bookings.closing + this.outcomes.retrying.size + this.preparing === 0 &&
-      !dispatcher.fleet.isAcquiring &&
+      dispatcher.working + dispatcher.groups.closing.size + this.outcomes.retrying.size + this.preparing === 0 &&
+      !dispatcher.allocations.isAcquiring &&
       !this.reclaimer.isBusy
     );
   }
@@ -223,30 +224,29 @@ export class Scheduler {
   }
 
   /** Nothing runs, so waiting would not help. */
-  private overcome({ capacity, disk }: Obstacles): boolean {
+  private overcome(task: QueuedTask, { capacity, disk }: Obstacles): boolean {
     // A group that waits for something outside it must not hold the host which that needs.
-    if (capacity && disk && this.unseaters.has(capacity.unitTask)) return this.overcome({ disk });
-    if (capacity && this.dispatcher.bookings.closeAll()) {
-      this.unseaters.add(capacity.unitTask);
+    if (capacity && disk && this.hostsFreedFor.has(capacity.unitTask)) return this.overcome(disk, { disk });
+    if (capacity && this.dispatcher.groups.closeAll()) {
+      this.hostsFreedFor.add(capacity.unitTask);
       return true;
     }
-    const job = capacity ?? disk!;
-    const services = this.policy.frugal ? this.dispatcher.displaceServices(job, capacity !== undefined) : [];
+    const services = this.policy.frugal ? this.dispatcher.displaceServices(task, capacity !== undefined) : [];
     for (const service of services) this.outcomes.stopService(service);
     if (services.length > 0) return true;
-    if (!capacity && this.reclaimer.makeRoomFor(job.unitTask, job.pending.at(-1)!)) return true;
+    if (!capacity && this.reclaimer.makeRoomFor(task.unitTask, nextReplica(task))) return true;
     // What holds the room may be waiting for discovery.
     if (!capacity && (this.admit(this.admission.nextDiscovery(), true) || this.reclaimer.isBusy)) return true;
-    this.stuck.push(job.unitTask);
-    this.halt(!capacity ? 'no_room' : this.dispatcher.lacksTime(job) ? 'expired' : 'unplaceable');
+    this.stuck.push(task.unitTask);
+    this.halt(!capacity ? 'no_room' : this.dispatcher.lacksTime(task) ? 'expired' : 'unplaceable');
     return true;
   }
 
   private windDown(): boolean {
     const { dispatcher } = this;
     if (this.mode === 'stopping' || dispatcher.working === 0) dispatcher.tearDown();
-    dispatcher.bookings.closeAll();
-    if (dispatcher.live.size + dispatcher.bookings.size + this.preparing > 0 || this.reclaimer.isBusy) return false;
+    dispatcher.groups.closeAll();
+    if (dispatcher.live.size + dispatcher.groups.size + this.preparing > 0 || this.reclaimer.isBusy) return false;
     this.mode = 'over';
     this.outbox.push({ type: 'finish', ending: this.ending });
     return true;
@@ -262,10 +262,10 @@ export class Scheduler {
 
   private advance(unitTask: UnitTask): void {
     if (this.progress.phaseOf(unitTask) !== Phase.waiting) return;
-    const passage = this.gate.pass(unitTask);
-    if (passage === 'blocked') this.outcomes.conclude(unitTask, Phase.blocked);
-    else if (passage === 'satisfied') this.outcomes.satisfy(unitTask);
-    else if (passage !== 'waits') this.enqueue(unitTask, passage.replicas);
+    const result = this.gate.pass(unitTask);
+    if (result === 'blocked') this.outcomes.conclude(unitTask, Phase.blocked);
+    else if (result === 'satisfied') this.outcomes.satisfy(unitTask);
+    else if (result !== 'waits') this.enqueue(unitTask, result.replicas);
     else if (this.progress.phaseOf(unitTask) === Phase.preparing) this.preparing++;
   }
 
@@ -290,16 +290,16 @@ export class Scheduler {
   }
 
   /**
-   * A job goes through the gate again if anything has been disturbed since it passed. One that has begun does so only
+   * A task goes through the gate again if anything has been disturbed since it passed. One that has begun does so only
    * if something that it needs has gone.
    */
-  private isSound(job: Job): boolean {
-    if (job.checkedAt === this.disturbances || job.revived) return true;
-    job.checkedAt = this.disturbances;
-    if (this.progress.phaseOf(job.unitTask) === Phase.running && this.gate.isStillOpen(job.unitTask)) return true;
-    job.recalled = true;
-    job.unsettled++;
-    this.outcomes.settleAttempt(job);
+  private isStillReady(task: QueuedTask): boolean {
+    if (task.checkedAt === this.disturbances || task.revived) return true;
+    task.checkedAt = this.disturbances;
+    if (this.progress.phaseOf(task.unitTask) === Phase.running && this.gate.isStillOpen(task.unitTask)) return true;
+    task.recalled = true;
+    task.unsettled++;
+    this.outcomes.settleAttempt(task);
     return false;
   }
 

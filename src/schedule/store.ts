@@ -1,8 +1,9 @@
 import { getOrCreate } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Demand } from '../plan/demand.ts';
-import type { Graph, UnitTask } from '../plan/graph.ts';
-import type { Link, Stage } from '../plan/stages.ts';
+import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
+import type { Link, Stage, TemporaryProduct } from '../plan/stages.ts';
+import { LIFE } from '../products/lives.ts';
 import type { Stored } from './types.ts';
 
 export interface Item extends Stored {
@@ -21,10 +22,8 @@ export class Store {
   constructor(private readonly demand: Demand) {
     this.graph = demand.graph;
     for (const stage of this.graph.stages) {
-      const temporary = temporaryProducts(stage);
-      if (temporary.length === 0) continue;
       // Numbered replicas beyond today's count may have left products too.
-      const { replicas, ledger } = stage;
+      const { replicas, ledger, temporary } = stage;
       const width = replicas ? Math.max(replicas.suffixes.length, replicas.salts ? 0 : ledger.rows.size) : 1;
       for (let replica = 0; replica < width; replica++) {
         for (const product of temporary) this.takeStock(stage, replica, product);
@@ -48,59 +47,50 @@ export class Store {
   /** The room that one instance of the stage should be expected to take. */
   estimate(stage: Stage): number {
     let bytes = 0;
-    for (const product of temporaryProducts(stage)) bytes += this.estimateOne(stage, product);
+    for (const product of stage.temporary) bytes += this.estimateOne(stage, product);
     return bytes;
   }
 
   /** Whether a product of the stage has no `size` and has never been measured. */
   isUnsized(stage: Stage): boolean {
-    const sizeOf = (product: number): number | undefined =>
-      stage.products[product]!.size ?? this.largest.get(stage)?.[product];
-    return temporaryProducts(stage).some((product) => sizeOf(product) === undefined);
+    return stage.temporary.some(({ size, index }) => (size ?? this.largest.get(stage)?.[index]) === undefined);
   }
 
   /** Whether the item's bytes were measured, as opposed to estimated. */
   isMeasured({ unitTask, replica, product }: Stored): boolean {
-    const stage = this.graph.stageOf(unitTask);
-    return (
-      stage
-        .rows(replica)
-        .bytes(stage.products[product]?.name ?? '')
-        .get(this.graph.unitOf(unitTask)) > 0
-    );
+    const instance = this.graph.instance(unitTask, replica);
+    return instance.bytes(instance.stage.products[product]?.name ?? '') !== undefined;
   }
 
   /** How much more the instance takes by starting, given that it first clears what it left before. */
   growth(unitTask: UnitTask, replica: number): number {
     const stage = this.graph.stageOf(unitTask);
     let growth = 0;
-    for (const product of temporaryProducts(stage))
-      growth += this.estimateOne(stage, product) - (this.find({ unitTask, replica, product })?.bytes ?? 0);
+    for (const product of stage.temporary)
+      growth +=
+        this.estimateOne(stage, product) - (this.find({ unitTask, replica, product: product.index })?.bytes ?? 0);
     return Math.max(0, growth);
   }
 
   /** Takes the instance's products at their measured size, or else their estimate. */
-  update(unitTask: UnitTask, replica: number): void {
-    const stage = this.graph.stageOf(unitTask);
-    const unit = this.graph.unitOf(unitTask);
-    for (const product of temporaryProducts(stage))
-      this.put({ unitTask, replica, product }, this.measured(stage, replica, product, unit));
+  update({ unitTask, replica, stage, unit }: Instance): void {
+    for (const product of stage.temporary)
+      this.put({ unitTask, replica, product: product.index }, this.measured(stage, replica, product, unit));
   }
 
   /** Its attempt is about to make them anew. */
-  expect(unitTask: UnitTask, replica: number): void {
-    const stage = this.graph.stageOf(unitTask);
-    for (const product of temporaryProducts(stage)) {
-      const left = this.find({ unitTask, replica, product })?.bytes ?? 0;
-      this.put({ unitTask, replica, product }, Math.max(left, this.estimateOne(stage, product)));
+  expect({ unitTask, replica, stage }: Instance): void {
+    for (const product of stage.temporary) {
+      const stored = { unitTask, replica, product: product.index };
+      this.put(stored, Math.max(this.find(stored)?.bytes ?? 0, this.estimateOne(stage, product)));
     }
   }
 
   /** Takes the item off the list. Its bytes still count until `freed`. */
   remove(item: Item): void {
-    const items = this.items.get(item.unitTask)!;
-    items.delete(this.keyOf(item));
-    if (items.size === 0) this.items.delete(item.unitTask);
+    const items = this.items.get(item.unitTask);
+    items?.delete(this.keyOf(item));
+    if (items?.size === 0) this.items.delete(item.unitTask);
   }
 
   freed(bytes: number): void {
@@ -140,7 +130,7 @@ export class Store {
       const by = stage.products.findIndex(({ name }) => name === linker.by);
       const isCurrent = rows.successAt.get(unit) === linker.since && !rows.has(unit, Flag.cleared);
       if (by < 0 || !isCurrent || rows.gone(linker.by).get(unit) !== 0) return [];
-      return { unitTask: from, replica: 0, product: by, isKept: stage.products[by]?.life !== 'temporary' };
+      return { unitTask: from, replica: 0, product: by, isKept: !stage.temporary.some(({ index }) => index === by) };
     });
   }
 
@@ -150,7 +140,7 @@ export class Store {
     if (demand.isOutstanding(reader) || demand.serving.has(reader) || this.awaitsList(reader)) return true;
     const { group, products } = this.graph.stageOf(reader);
     const isNeededOnHost = (member: UnitTask, { reads }: Link): boolean =>
-      reads.some((product) => products[product]!.life === 'local') && this.mayStillRead(member);
+      products.some(({ life }, product) => LIFE[life].isOnHost && reads.includes(product)) && this.mayStillRead(member);
     return group !== undefined && this.graph.findDependent(reader, isNeededOnHost) !== undefined;
   }
 
@@ -169,27 +159,29 @@ export class Store {
     );
   }
 
-  private takeStock(stage: Stage, replica: number, product: number): void {
+  private takeStock(stage: Stage, replica: number, product: TemporaryProduct): void {
     const rows = stage.rows(replica);
-    const gone = rows.gone(stage.products[product]!.name);
+    const gone = rows.gone(product.name);
     for (const unit of this.graph.known(stage.of)) {
       if (!rows.has(unit, Flag.known)) continue;
       const bytes = this.measured(stage, replica, product, unit);
-      if (gone.get(unit) === 0) this.put({ unitTask: this.graph.unitTask(stage, unit), replica, product }, bytes);
+      if (gone.get(unit) === 0)
+        this.put({ unitTask: this.graph.unitTask(stage, unit), replica, product: product.index }, bytes);
     }
   }
 
-  private measured(stage: Stage, replica: number, product: number, unit: number): number {
-    const bytes = stage.rows(replica).bytes(stage.products[product]!.name).get(unit) - 1;
+  private measured(stage: Stage, replica: number, product: TemporaryProduct, unit: number): number {
+    const bytes = stage.rows(replica).bytes(product.name).get(unit) - 1;
     if (bytes < 0) return this.estimateOne(stage, product);
     const largest = getOrCreate(this.largest, stage, () => []);
     // What a failed attempt left says nothing of a whole product.
-    if (!stage.rows(replica).has(unit, Flag.cleared)) largest[product] = Math.max(largest[product] ?? 0, bytes);
+    if (!stage.rows(replica).has(unit, Flag.cleared))
+      largest[product.index] = Math.max(largest[product.index] ?? 0, bytes);
     return bytes;
   }
 
-  private estimateOne(stage: Stage, product: number): number {
-    return Math.max(stage.products[product]!.size ?? 0, this.largest.get(stage)?.[product] ?? 0);
+  private estimateOne(stage: Stage, { size = 0, index }: TemporaryProduct): number {
+    return Math.max(size, this.largest.get(stage)?.[index] ?? 0);
   }
 
   private keyOf({ unitTask, replica, product }: Stored): number {
@@ -209,15 +201,4 @@ export class Store {
     this.bytes += bytes - item.bytes;
     item.bytes = bytes;
   }
-}
-
-const temporaryByStage = new WeakMap<Stage, number[]>();
-
-export function temporaryProducts(stage: Stage): readonly number[] {
-  let products = temporaryByStage.get(stage);
-  if (!products) {
-    products = stage.products.flatMap(({ life }, product) => (life === 'temporary' ? [product] : []));
-    temporaryByStage.set(stage, products);
-  }
-  return products;
 }

@@ -3,17 +3,17 @@ import type { UnitTask } from '../plan/graph.ts';
 import type { Attempt, Needs, Outcome } from './types.ts';
 
 /** How often an instance may be lost, or find its inputs gone, before that counts as its own failure. */
-export const MOST_EXCUSES = 8;
+export const MOST_FREE_RETRIES = 8;
 
 interface Tally {
   started: number;
   retries: number;
-  excuses: number;
+  freeRetries: number;
   memoryGrowth: number;
   timeGrowth: number;
 }
 
-const FRESH: Readonly<Tally> = { started: 0, retries: 0, excuses: 0, memoryGrowth: 1, timeGrowth: 1 };
+const FRESH: Readonly<Tally> = { started: 0, retries: 0, freeRetries: 0, memoryGrowth: 1, timeGrowth: 1 };
 
 /** What each instance's attempts have cost so far in this run, and what that means for the next. */
 export class Tries {
@@ -32,7 +32,7 @@ export class Tries {
     const tally = getOrCreate(this.tallies, `${attempt.unitTask}/${attempt.replica}`, () => ({ ...FRESH }));
     if (outcome !== 'unread') tally.started++;
     if (outcome === 'lost' || outcome === 'unread' || outcome === 'edited')
-      return tally.excuses++ < MOST_EXCUSES ? 0 : undefined;
+      return tally.freeRetries++ < MOST_FREE_RETRIES ? 0 : undefined;
     if (outcome === 'probe' || outcome === 'launch' || outcome === 'upload' || tally.retries >= retries.count)
       return undefined;
     tally.retries++;

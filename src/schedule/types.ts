@@ -68,7 +68,7 @@ export interface Grant {
   readonly gpus: readonly number[];
 }
 
-/** One unit's stay of a group on one host. */
+/** The share of one host that a group has for one unit. */
 export interface Booking {
   readonly group: string;
   readonly unit: number;
@@ -120,7 +120,7 @@ export type Action =
   | { readonly type: 'acquire'; readonly allocation: number; readonly backend: string; readonly nodes: number }
   /** Also withdraws a request that has not been granted. */
   | { readonly type: 'release'; readonly allocation: number }
-  /** Journal the node's inputs, or a new cut. Answered by `prepared`. */
+  /** Journal the unit task's inputs, or a new cut. Answered by `prepared`. */
   | { readonly type: 'read_inputs' | 'cut'; readonly unitTask: UnitTask }
   /** Answered by `ended`; for a service, by `ready` before that. */
   | { readonly type: 'start'; readonly attempt: Attempt }

@@ -3,7 +3,6 @@ import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Kind, Stage } from '../plan/stages.ts';
-import { temporaryProducts } from './store.ts';
 
 export interface RootUnit {
   readonly kind: Kind;
@@ -19,7 +18,7 @@ const STARTED = 1e9;
 
 /** Which root unit to take up next: started ones, then those that share the most products already on disk. */
 export class UnitOrder {
-  private readonly entries = new Map<Kind, Entry[]>();
+  private readonly entries = new Map<Kind, Map<number, Entry>>();
   private readonly heap = new TinyQueue<{ entry: Entry; score: number }>(
     [],
     (a, b) => b.score - a.score || a.entry.unit - b.entry.unit,
@@ -38,9 +37,9 @@ export class UnitOrder {
   offer(unitTask: UnitTask): void {
     const { graph } = this.demand;
     const { of } = graph.stageOf(unitTask);
-    const root = of.line[1]!;
-    const unit = graph.related(of, graph.unitOf(unitTask), root)[0];
-    if (unit === undefined) return;
+    const root = of.line[1];
+    const unit = root && graph.related(of, graph.unitOf(unitTask), root)[0];
+    if (!root || unit === undefined) return;
     const entry = this.entryOf(root, unit);
     if (entry.offered) return;
     entry.offered = true;
@@ -51,11 +50,11 @@ export class UnitOrder {
   share(unitTask: UnitTask): void {
     const { graph } = this.demand;
     const stage = graph.stageOf(unitTask);
-    if (stage.of.line.length < 3 || temporaryProducts(stage).length === 0) return;
+    const root = stage.of.line[1];
+    if (!root || root === stage.of || stage.temporary.length === 0) return;
     const seen = getOrCreate(this.shared, stage.of, () => new Set<number>());
     if (seen.has(graph.unitOf(unitTask))) return;
     seen.add(graph.unitOf(unitTask));
-    const root = stage.of.line[1]!;
     for (const unit of graph.related(stage.of, graph.unitOf(unitTask), root)) {
       const entry = this.entryOf(root, unit);
       entry.score++;
@@ -76,13 +75,13 @@ export class UnitOrder {
   }
 
   private entryOf(kind: Kind, unit: number): Entry {
-    const entries = getOrCreate(this.entries, kind, () => []);
-    while (entries.length <= unit) entries.push({ kind, unit: entries.length, score: -1, offered: false });
-    const entry = entries[unit]!;
-    if (entry.score < 0) {
-      const isBegun = (stage: Stage): boolean => !this.discovery.has(stage) && stage.rows(0).successAt.get(unit) !== 0;
-      entry.score = kind.stages.some(isBegun) ? STARTED : 0;
-    }
-    return entry;
+    const entries = getOrCreate(this.entries, kind, () => new Map<number, Entry>());
+    const isBegun = (stage: Stage): boolean => !this.discovery.has(stage) && stage.rows(0).successAt.get(unit) !== 0;
+    return getOrCreate(entries, unit, () => ({
+      kind,
+      unit,
+      score: kind.stages.some(isBegun) ? STARTED : 0,
+      offered: false,
+    }));
   }
 }

@@ -23,7 +23,7 @@ export class CheckedWorld {
     this.mostBytes = Math.max(this.policy.diskBudget ?? Infinity, this.simulation.scheduler.store.bytes);
   }
 
-  choreSeconds = () => this.random();
+  housekeepingSeconds = () => this.random();
 
   allocate(backend, nodes) {
     const { cpus, hosts, limit } = this.cluster;
@@ -92,7 +92,7 @@ export class CheckedWorld {
     if (action.type === 'release') this.#allocations.delete(action.allocation);
   }
 
-  fateOf(attempt) {
+  resultOf(attempt) {
     const { model, random } = this;
     const unitTask = this.#nodeOf(attempt.unitTask);
     const instance = model.keyOf(unitTask, attempt.replica);

@@ -7,7 +7,7 @@ import { demandOf, memoryJournal, outlineOf, policyOf, randomFrom } from './supp
 const temporary = (size, ...readers) => [{ name: 'store', life: 'temporary', size, readers }];
 const EXPOSURES = { name: 'exposure', of: 'tile', listedBy: 'find' };
 
-/** One undisturbed run. Unless `fateOf` says otherwise, every task succeeds in 10 to 20 seconds. */
+/** One undisturbed run. Unless `resultOf` says otherwise, every task succeeds in 10 to 20 seconds. */
 function simulate({
   tasks,
   tiles = 2,
@@ -16,7 +16,7 @@ function simulate({
   cpus = 4,
   limit = undefined,
   mostJobs = undefined,
-  fateOf = (_name, _attempt, _now) => undefined,
+  resultOf = (_name, _attempt, _now) => undefined,
   ...settings
 }) {
   const { state, record, list } = memoryJournal();
@@ -34,15 +34,15 @@ function simulate({
         seconds: limit,
       };
     },
-    fateOf(attempt) {
+    resultOf(attempt) {
       const name = demand.graph.nameOf(attempt.unitTask);
       seen.started.push(name);
       seen.mostAtOnce = Math.max(seen.mostAtOnce, state.open.size + 1);
-      return fateOf(name, attempt, simulation.now) ?? { seconds: 10 + random() * 10 };
+      return resultOf(name, attempt, simulation.now) ?? { seconds: 10 + random() * 10 };
     },
     listOf: (_kind, tile) => listOf(tile).map((id) => ({ id })),
     totalOf: () => 100,
-    choreSeconds: () => 0,
+    housekeepingSeconds: () => 0,
   });
   return { ending: simulation.run(100_000), ...seen };
 }
@@ -114,15 +114,15 @@ test('a budget that no order can meet ends the run', () => {
 
 test('a unit that fails in an allocation does not keep the others from the next', () => {
   const tasks = [{ name: 'work', kind: 'tile', timeout: 600 }];
-  const fateOf = (name) => (name === 'work[0]' ? { seconds: 12, failure: 'exit' } : undefined);
-  const { ending, started } = simulate({ tasks, tiles: 3, cpus: 1, limit: 600, fateOf });
+  const resultOf = (name) => (name === 'work[0]' ? { seconds: 12, failure: 'exit' } : undefined);
+  const { ending, started } = simulate({ tasks, tiles: 3, cpus: 1, limit: 600, resultOf });
   assert.deepEqual([ending, started], ['failed', ['work[0]', 'work[1]', 'work[2]']]);
 });
 
 test('a retry with more time gets a new allocation', () => {
   const tasks = [{ name: 'work', timeout: 22, retries: 1 }];
-  const fateOf = (_name, { timeout }) => (timeout < 30 ? { seconds: timeout, failure: 'timeout' } : { seconds: 30 });
-  const { ending, allocations } = simulate({ tasks, limit: 60, fateOf });
+  const resultOf = (_name, { timeout }) => (timeout < 30 ? { seconds: timeout, failure: 'timeout' } : { seconds: 30 });
+  const { ending, allocations } = simulate({ tasks, limit: 60, resultOf });
   assert.deepEqual([ending, allocations], ['done', 2]);
 });
 
@@ -132,18 +132,18 @@ test('an allocation that only cuts its task off is the last', () => {
 });
 
 /** Eight units of a group in jobs, each of which must hold all that starts in it. */
-function simulateJobs(members, fateOf) {
+function simulateJobs(members, resultOf) {
   const tasks = members.map((member) => ({ kind: 'tile', group: 'g', ...member }));
   const begun = new Map();
   const result = simulate({
     tasks,
     tiles: 8,
     mostJobs: 100,
-    fateOf(name, attempt, now) {
+    resultOf(name, attempt, now) {
       const { booking, timeout } = attempt;
       if (!begun.has(booking)) begun.set(booking, now);
       assert.ok(now + timeout <= begun.get(booking) + booking.timeout + 30, `${name} starts too late in its job`);
-      return fateOf(name, attempt);
+      return resultOf(name, attempt);
     },
   });
   return { ...result, jobs: begun.size };
@@ -165,8 +165,8 @@ test('max_parallel on a brief member leaves the rest of its group side by side',
 });
 
 test('a retry that its group’s job could not hold gets another', () => {
-  const fateOf = (_name, { number }) => ({ seconds: 17, failure: number < 5 ? 'exit' : undefined });
-  assert.equal(simulateJobs([{ name: 'w', timeout: 20, retries: 4 }], fateOf).ending, 'done');
+  const resultOf = (_name, { number }) => ({ seconds: 17, failure: number < 5 ? 'exit' : undefined });
+  assert.equal(simulateJobs([{ name: 'w', timeout: 20, retries: 4 }], resultOf).ending, 'done');
 });
 
 test('a gather that cannot fit ends the run without making anything twice', () => {

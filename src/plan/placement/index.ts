@@ -17,15 +17,15 @@ export function placeTasks({ tasks }: Pick<Recipe, 'tasks'>): Placement {
   const order = placementOrder(tasks);
   const holders = tasks.filter(({ resources }) => resources.gpus || resources.nodes?.releaseAfter);
   const ancestry = new Ancestry(order, holders);
-  const backends = new Map<string, { nodes: readonly number[]; ledger: Reservations }>();
+  const backends = new Map<string, { nodes: readonly number[]; held: Reservations }>();
   const placers = new Map<string, Placer>();
   for (const task of tasks) {
     const { name, nodes: size } = task.backend;
-    const { nodes, ledger } = getOrCreate(backends, name, () => ({
+    const { nodes, held } = getOrCreate(backends, name, () => ({
       nodes: range(size),
-      ledger: new Reservations(ancestry),
+      held: new Reservations(ancestry),
     }));
-    placers.set(task.name, new Placer(task, requestOf(task, nodes), ledger));
+    placers.set(task.name, new Placer(task, requestOf(task, nodes), held));
   }
   for (const { task, end } of order) placers.get(task.name)!.placeUpTo(end);
   return { of: (task, replica) => placers.get(task.name)!.slots[replica]! };

@@ -1,3 +1,4 @@
+import { getOrCreate } from '../../common/collections.ts';
 import type { Task } from '../../recipe/types.ts';
 import { replicaCount } from '../stages.ts';
 
@@ -17,10 +18,10 @@ export function replicaName(task: Task, replica: number): string {
  * they stay together and the edges between them need never be listed.
  */
 export function placementOrder(tasks: readonly Task[]): Turn[] {
-  const dependents = new Map<string, Task[]>(tasks.map((task) => [task.name, []]));
-  const unmet = new Map(tasks.map((task) => [task, task.dependencies.length]));
+  const dependents = new Map<string, { task: Task; unmet: number }[]>();
   for (const task of tasks) {
-    for (const dependency of task.dependencies) dependents.get(dependency.task)!.push(task);
+    const waiting = { task, unmet: task.dependencies.length };
+    for (const dependency of task.dependencies) getOrCreate(dependents, dependency.task, () => []).push(waiting);
   }
   const turns = tasks.filter((task) => task.dependencies.length === 0).map((task) => turnFrom(task, 0));
   for (const { task, end } of turns) {
@@ -28,10 +29,8 @@ export function placementOrder(tasks: readonly Task[]): Turn[] {
       turns.push(turnFrom(task, end));
       continue;
     }
-    for (const dependent of dependents.get(task.name)!) {
-      unmet.set(dependent, unmet.get(dependent)! - 1);
-      if (unmet.get(dependent) === 0) turns.push(turnFrom(dependent, 0));
-    }
+    for (const dependent of dependents.get(task.name) ?? [])
+      if (--dependent.unmet === 0) turns.push(turnFrom(dependent.task, 0));
   }
   return turns;
 }
@@ -64,7 +63,7 @@ export class Ancestry {
   /** Whether the replicas of `holder` placed so far all come before the next replica of `task`. */
   precedes(holder: Task, task: Task): boolean {
     if (holder === task) return task.replicas?.sequential === true;
-    const bit = this.bits.get(holder)!;
-    return (this.lineages.get(task.name)![bit >> 5]! & (1 << (bit & 31))) !== 0;
+    const [bit, lineage] = [this.bits.get(holder), this.lineages.get(task.name)];
+    return bit !== undefined && lineage !== undefined && (lineage[bit >> 5]! & (1 << (bit & 31))) !== 0;
   }
 }

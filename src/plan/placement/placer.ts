@@ -11,12 +11,19 @@ export interface Slot {
   readonly gpus: readonly number[];
 }
 
+type Gpus = NonNullable<Request['gpus']>;
+
 const NO_GPUS: readonly number[] = [];
 
 function gpuRun(start: number, length: number): number[] {
   const numbers: number[] = [];
   while (numbers.length < length) numbers.push(start + numbers.length);
   return numbers;
+}
+
+function gpusWanted(gpus: Gpus): string {
+  if (gpus.by === 'indices') return `GPU ${gpus.indices.join(',')}`;
+  return gpus.length === 1 ? 'a free GPU' : `${gpus.length} free GPUs in a row`;
 }
 
 /** Places the replicas of one task, in order. */
@@ -30,45 +37,45 @@ export class Placer {
   constructor(
     private readonly task: Task,
     private readonly request: Request,
-    private readonly ledger: Reservations,
+    private readonly held: Reservations,
   ) {}
 
   /** Places the replicas up to `end`, between which no other task takes anything. */
   placeUpTo(end: number): void {
-    const { task, ledger, request } = this;
+    const { task, held, request } = this;
     const reserves = task.resources.nodes?.releaseAfter;
-    if (!reserves && this.reservationsSeen < ledger.reservations) {
-      this.reservationsSeen = ledger.reservations;
-      this.meetsReservation ||= request.pool.some((node) => !ledger.isNodeFree(node, task));
+    if (!reserves && this.reservationsSeen < held.reservations) {
+      this.reservationsSeen = held.reservations;
+      this.meetsReservation ||= request.pool.some((node) => !held.isNodeFree(node, task));
     }
     for (let replica = this.slots.length; replica < end; replica++) {
       const nodes = this.chooseNodes(replica, reserves !== undefined || this.meetsReservation);
       const gpus = this.chooseGpus(replica, nodes);
       if (reserves) {
-        for (const node of nodes) ledger.holdNode(node, { task, replica, releaseAfter: reserves });
+        for (const node of nodes) held.holdNode(node, { task, replica, releaseAfter: reserves });
       }
       if (request.gpus && request.gpus.by !== 'replica') {
         const hold = { task, replica, releaseAfter: task.resources.gpus?.releaseAfter };
-        for (const node of nodes) ledger.holdGpus(node, gpus, hold);
+        for (const node of nodes) held.holdGpus(node, gpus, hold);
       }
       this.slots.push({ nodes, gpus });
     }
   }
 
   private chooseNodes(replica: number, contested: boolean): readonly number[] {
-    const { task, ledger } = this;
-    const { pool, nodes } = this.request;
-    const isFree = (node: number): boolean => ledger.isNodeFree(node, task);
+    const { task, held } = this;
+    const { pool, nodes, gpus } = this.request;
+    const isFree = (node: number): boolean => held.isNodeFree(node, task);
     if (nodes.by === 'all') {
       if (contested && !pool.every(isFree)) this.noRoom('some of its nodes are reserved', pool, false);
       return pool;
     }
-    if (nodes.by === 'gpus') {
-      const found = this.firstUnitTasks(nodes.count, (node) => isFree(node) && this.gpusFit(node));
-      return found ?? this.noRoom(`it needs ${this.gpusWanted()} on ${this.share(nodes.count)}`, pool, true);
+    if (nodes.by === 'gpus' && gpus) {
+      const found = this.firstNodes(nodes.count, (node) => isFree(node) && this.gpusFit(node, gpus));
+      return found ?? this.noRoom(`it needs ${gpusWanted(gpus)} on ${this.share(nodes.count)}`, pool, true);
     }
     if (contested) {
-      const found = this.firstUnitTasks(nodes.count, isFree);
+      const found = this.firstNodes(nodes.count, isFree);
       return found ?? this.noRoom(`it needs ${this.share(nodes.count)} free of reservations`, pool, false);
     }
     const start = task.replicas?.sequential ? 0 : replica * nodes.count;
@@ -79,31 +86,31 @@ export class Placer {
     return pool.slice(start, start + nodes.count);
   }
 
-  private firstUnitTasks(count: number, suits: (node: number) => boolean): number[] | undefined {
+  private firstNodes(count: number, suits: (node: number) => boolean): number[] | undefined {
     const { pool } = this.request;
     const found: number[] = [];
     for (let position = this.searchFrom; position < pool.length; position++) {
-      if (!suits(pool[position]!)) continue;
+      const node = pool[position];
+      if (node === undefined || !suits(node)) continue;
       if (found.length === 0) this.searchFrom = position;
-      if (found.push(pool[position]!) === count) return found;
+      if (found.push(node) === count) return found;
     }
     return undefined;
   }
 
-  private gpusFit(node: number): boolean {
-    const gpus = this.request.gpus!;
-    if (gpus.by === 'indices') return this.ledger.areGpusFree(node, gpus.indices, this.task);
-    return this.ledger.firstGap(node, gpus.length, this.task) !== undefined;
+  private gpusFit(node: number, gpus: Gpus): boolean {
+    if (gpus.by === 'indices') return this.held.areGpusFree(node, gpus.indices, this.task);
+    return this.held.firstGap(node, gpus.length, this.task) !== undefined;
   }
 
   private chooseGpus(replica: number, nodes: readonly number[]): readonly number[] {
     const { gpus } = this.request;
     if (!gpus) return NO_GPUS;
     if (gpus.by === 'replica') return gpuRun(replica * gpus.length, gpus.length);
-    const full = nodes.filter((node) => !this.gpusFit(node));
-    if (full.length > 0) this.noRoom(`it needs ${this.gpusWanted()} on node ${full[0]}`, full, true);
+    const full = nodes.filter((node) => !this.gpusFit(node, gpus));
+    if (full.length > 0) this.noRoom(`it needs ${gpusWanted(gpus)} on node ${full[0]}`, full, true);
     if (gpus.by === 'indices') return gpus.indices;
-    const starts = nodes.map((node) => this.ledger.firstGap(node, gpus.length, this.task)!);
+    const starts = nodes.flatMap((node) => this.held.firstGap(node, gpus.length, this.task) ?? []);
     const odd = starts.findIndex((start) => start !== starts[0]);
     if (odd > 0) {
       this.noRoom(
@@ -116,12 +123,6 @@ export class Placer {
     return gpuRun(starts[0]!, gpus.length);
   }
 
-  private gpusWanted(): string {
-    const gpus = this.request.gpus!;
-    if (gpus.by === 'indices') return `GPU ${gpus.indices.join(',')}`;
-    return gpus.length === 1 ? 'a free GPU' : `${gpus.length} free GPUs in a row`;
-  }
-
   private share(count: number): string {
     const { length } = this.request.pool;
     return `${counted(count, 'node')}${length < this.task.backend.nodes ? ` of the ${length} it may use` : ''}`;
@@ -132,7 +133,7 @@ export class Placer {
     const { name, nodes: size, gpusPerNode } = task.backend;
     const gpus = withGpus && gpusPerNode ? ` with ${counted(gpusPerNode, 'GPU')}${size > 1 ? ' each' : ''}` : '';
     const head = `Task "${replicaName(task, this.slots.length)}" does not fit on backend "${name}"`;
-    const holders = this.ledger.describe(nodes, task, withGpus).map((line) => `\n  ${line}`);
+    const holders = this.held.describe(nodes, task, withGpus).map((line) => `\n  ${line}`);
     return refuse(task, `${head} (${counted(size, 'node')}${gpus}): ${problem}.${holders.join('')}`);
   }
 }

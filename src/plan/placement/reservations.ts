@@ -57,7 +57,8 @@ export class Reservations {
   describe(nodes: readonly number[], task: Task, withGpus: boolean): string[] {
     const obstacles: [what: string, hold: Hold][] = [];
     for (const node of nodes) {
-      if (!this.isNodeFree(node, task)) obstacles.push([`node ${node}`, this.nodeHolds.get(node)!]);
+      const whole = this.nodeHolds.get(node);
+      if (whole && !this.isNodeFree(node, task)) obstacles.push([`node ${node}`, whole]);
       const held = new Map<Hold, number[]>();
       for (const [gpu, hold] of withGpus ? (this.gpuHolds.get(node) ?? []).entries() : []) {
         if (hold && this.blocks(hold, task)) held.set(hold, [...(held.get(hold) ?? []), gpu]);

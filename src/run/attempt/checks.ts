@@ -18,9 +18,7 @@ export function checksOf(places: Places, { unitTask, replica, stage }: Instance)
   });
   // Measuring walks the whole product, which is only worth it under a budget.
   const weigh =
-    places.recipe.settings.diskBudget === undefined
-      ? []
-      : temporaryProducts(stage).flatMap((product) => products[product] ?? []);
+    places.recipe.settings.diskBudget === undefined ? [] : stage.temporary.flatMap(({ index }) => products[index] ?? []);
   return { paths: [...products, ...lists], weigh, floors };
 }
 

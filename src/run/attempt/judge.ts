@@ -13,7 +13,6 @@ import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
-import { temporaryProducts } from '../../schedule/store.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import { floorCounts } from './checks.ts';
 import { fullPlace } from './full-disk.ts';
@@ -66,8 +65,7 @@ export class Judge {
     const floors = completeness?.floors.length
       ? floorCounts(completeness, completion.counts, completion.names)
       : undefined;
-    const weighed = completion.bytes.length > 0 ? temporaryProducts(stage).map((at) => stage.products[at]?.name) : [];
-    const sizes = completion.bytes.map((size, at) => [weighed[at], size]);
+    const sizes = completion.bytes.map((size, at) => [stage.temporary[at]?.name, size]);
     let verdict: Verdict = {
       exitCode: completion.status,
       seconds: completion.seconds,

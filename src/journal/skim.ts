@@ -1,8 +1,8 @@
 import { closeSync, openSync } from 'node:fs';
-import { ifPresent } from '../../common/files.ts';
-import { journalPath } from '../../journal/history.ts';
-import { decodeLine, forEachLine } from '../../journal/lines.ts';
-import type { EndRecord, InstanceKey, JournalRecord, StartRecord } from '../../journal/records.ts';
+import { ifPresent } from '../common/files.ts';
+import { journalPath } from './history.ts';
+import { decodeLine, forEachLine } from './lines.ts';
+import type { EndRecord, InstanceKey, JournalRecord, StartRecord } from './records.ts';
 
 type Timed = InstanceKey & { readonly at: number };
 

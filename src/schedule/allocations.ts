@@ -20,12 +20,12 @@ export interface Held {
   endsAt: number;
   lastUsedAt: number;
   /** Since it was granted, a task has had a verdict of its own on its backend or, while it served or stood empty, anywhere. */
-  isFruitful: boolean;
+  hasProgressed: boolean;
   hasServed: boolean;
   /** Attempts that have left it and wait for their verdicts, which giving it back would void. */
   awaited: number;
   /** It has lost a host, or can take no more steps. */
-  worn: boolean;
+  isDegraded: boolean;
   closed: boolean;
 }
 
@@ -33,13 +33,13 @@ export interface Held {
 export const isJobs = ({ pool }: Held): boolean => pool?.capacity.mostJobs !== undefined;
 
 /** How long some work may take: by its declared limit, and by what has been measured, if anything has. */
-export interface Span {
+export interface TimeNeeded {
   readonly limit: number | undefined;
   readonly measured: number | undefined;
 }
 
 /** The allocations of every backend: when to ask for one, of what size, and when to give it back. */
-export class Fleet {
+export class Allocations {
   now = 0;
   private readonly held = new Map<number, Held>();
   private readonly coming = new Map<string, Map<Stage, number>>();
@@ -72,10 +72,10 @@ export class Fleet {
   }
 
   /** Whether the work would end before the allocation does. */
-  hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured }: Span): boolean {
+  hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured }: TimeNeeded): boolean {
     if (!this.parts.policy.frugal || this.now - grantedAt <= FRESH_SECONDS) return true;
     // With no other allocation to wait for, a limit that may be far too generous is no reason to stand idle.
-    const declared = pool!.capacity.renewable ? limit : undefined;
+    const declared = pool?.capacity.renewable ? limit : undefined;
     const expected =
       measured === undefined ? (declared ?? 0) : Math.min(limit ?? Number.POSITIVE_INFINITY, measured * 1.25);
     return this.now + expected + MARGIN_SECONDS <= endsAt;
@@ -90,17 +90,8 @@ export class Fleet {
 
     const id = ++this.ids;
     const times = { grantedAt: 0, endsAt: Number.POSITIVE_INFINITY, lastUsedAt: 0 };
-    this.held.set(id, {
-      id,
-      backend,
-      nodes,
-      ...times,
-      isFruitful: false,
-      hasServed: false,
-      awaited: 0,
-      worn: false,
-      closed: false,
-    });
+    const flags = { hasProgressed: false, hasServed: false, isDegraded: false, closed: false };
+    this.held.set(id, { id, backend, nodes, awaited: 0, ...times, ...flags });
     this.parts.emit({ type: 'acquire', allocation: id, backend, nodes });
     return true;
   }
@@ -117,13 +108,13 @@ export class Fleet {
   progressed(backend: string): void {
     this.begun.add(backend);
     for (const held of this.held.values())
-      if (held.pool && (held.backend === backend || held.hasServed || held.pool.taken === 0)) held.isFruitful = true;
+      if (held.pool && (held.backend === backend || held.hasServed || held.pool.taken === 0)) held.hasProgressed = true;
   }
 
   /** The time that a new allocation spends on starting its services is no reason to wait for another. */
   serviceReady(held: Held): void {
     held.hasServed = true;
-    if (!held.isFruitful) held.grantedAt = this.now;
+    if (!held.hasProgressed) held.grantedAt = this.now;
   }
 
   /** The allocation has ended, or is of no more use to the work that waits. */
@@ -131,19 +122,19 @@ export class Fleet {
     if (!this.held.has(held.id)) return;
     this.release(held);
     if (!held.pool?.capacity.renewable) this.parts.halt('expired');
-    else if (!held.isFruitful) this.parts.halt('barren');
+    else if (!held.hasProgressed) this.parts.halt('barren');
   }
 
   mayBeBettered(held: Held, lacksTime: (held: Held) => boolean): boolean {
     const isSmall = held.nodes < this.parts.policy.supplyOf(held.backend).nodes;
-    return held.pool?.capacity.renewable === true && (held.worn || isSmall || lacksTime(held));
+    return held.pool?.capacity.renewable === true && (held.isDegraded || isSmall || lacksTime(held));
   }
 
   /** Gives back an empty allocation in which some work has found no place, if a new one might do better. */
   renewFor(backend: string, lacksTime: (held: Held) => boolean): boolean {
     for (const held of this.of(backend).filter(({ pool, awaited }) => pool?.taken === 0 && awaited === 0)) {
       if (!this.mayBeBettered(held, lacksTime)) continue;
-      if (held.worn || lacksTime(held)) {
+      if (held.isDegraded || lacksTime(held)) {
         this.retire(held);
       } else {
         this.needsFull.add(backend);
@@ -154,13 +145,13 @@ export class Fleet {
     return false;
   }
 
-  /** Counts a stage's node in (+1) or out (-1) of the work to come. */
+  /** Counts a stage's unit task in (+1) or out (-1) of the work to come. */
   count(stage: Stage, change: number): void {
     const { backend, names } = this.parts.policy.needsOf(stage);
     for (const name of names.length > 0 ? new Set([backend, ...names]) : [backend]) {
       const stages = getOrCreate(this.coming, name, () => new Map<Stage, number>());
-      const nodes = (stages.get(stage) ?? 0) + change;
-      if (nodes > 0) stages.set(stage, nodes);
+      const count = (stages.get(stage) ?? 0) + change;
+      if (count > 0) stages.set(stage, count);
       else stages.delete(stage);
     }
   }

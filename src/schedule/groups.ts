@@ -1,19 +1,26 @@
 import { getOrCreate } from '../common/collections.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { replicaCount, type Stage } from '../plan/stages.ts';
-import { type Held, isJobs, type Span } from './fleet.ts';
+import { type Held, isJobs, type TimeNeeded } from './allocations.ts';
 import { GroupShape } from './group-shape.ts';
-import type { Longest } from './longest.ts';
 import type { Parts } from './parts.ts';
 import { Pool } from './pool.ts';
-import type { Attempt, Booking, Outcome } from './types.ts';
+import type { Attempt, Booking, Outcome, Room } from './types.ts';
 
 /** A job is asked for with time to spare, of which the gaps between its members may use this much. */
 const GRACE_SECONDS = 15;
 
+/** By how much a group's next share of a host is to be larger than its first. */
+interface Growth {
+  memory: number;
+  time: number;
+}
+
 export interface GroupRun {
   readonly booking: Booking;
   readonly members: readonly UnitTask[];
+  readonly growth: Growth;
+  readonly room: Room;
   readonly held: Held;
   /** What the members share. */
   readonly pool: Pool;
@@ -26,19 +33,19 @@ export interface GroupRun {
   isDelayed: boolean;
 }
 
-/** The groups that hold a host now. What one leaves on its host lasts only as long as its stay. */
-export class Bookings {
-  /** Stays whose folder is being removed. */
-  closing = 0;
-  /** By the node of their first member. */
+/** The groups that hold a host now. What one leaves on its host lasts only until it gives the host back. */
+export class Groups {
+  /** Those whose folder is being removed. */
+  readonly closing = new Map<Booking, GroupRun>();
+  /** By the unit task of their first member. */
   private readonly groupRuns = new Map<UnitTask, GroupRun>();
-  private readonly counts = new Map<string, number>();
-  private readonly growths = new Map<UnitTask, { memory: number; time: number }>();
+  private readonly counts = new Map<readonly Stage[], number>();
+  private readonly growths = new Map<UnitTask, Growth>();
   private readonly shapes = new Map<readonly Stage[], GroupShape<Stage>>();
 
   constructor(
     private readonly parts: Parts,
-    private readonly longest: Longest,
+    private readonly longestOf: (stage: Stage) => number | undefined,
   ) {}
 
   get size(): number {
@@ -49,23 +56,23 @@ export class Bookings {
     return this.groupRuns.get(this.keyOf(unitTask));
   }
 
-  spanOf(unitTask: UnitTask): Span {
+  timeNeededBy(unitTask: UnitTask): TimeNeeded {
     const shape = this.shapeOf(unitTask);
     const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage).timeout);
-    return { limit, measured: shape.seconds((stage) => this.longest.of(stage)) };
+    return { limit, measured: shape.seconds(this.longestOf) };
   }
 
-  /** Whether one more job of the node's group would only wait, on its own time, for a member's `max_parallel`. */
+  /** Whether one more job of the unit task's group would only wait, on its own time, for a member's `max_parallel`. */
   isCrowded(unitTask: UnitTask): boolean {
     const { demand, policy } = this.parts;
-    const { group, members } = demand.graph.stageOf(unitTask);
+    const { members } = demand.graph.stageOf(unitTask);
     return members.some((stage) => {
       const { maxParallel, timeout } = policy.needsOf(stage);
       if (maxParallel === undefined) return false;
-      const { limit, measured } = this.spanOf(unitTask);
-      const [own = 1, whole = own] = measured === undefined ? [timeout, limit] : [this.longest.of(stage), measured];
+      const { limit, measured } = this.timeNeededBy(unitTask);
+      const [own = 1, whole = own] = measured === undefined ? [timeout, limit] : [this.longestOf(stage), measured];
       const turnsHeld = (own * replicaCount(stage)) / whole;
-      return (this.counts.get(group!) ?? 0) >= Math.max(1, Math.floor(maxParallel / turnsHeld));
+      return (this.counts.get(members) ?? 0) >= Math.max(1, Math.floor(maxParallel / turnsHeld));
     });
   }
 
@@ -74,62 +81,57 @@ export class Bookings {
     const { timeout = Number.POSITIVE_INFINITY } = groupRun.booking;
     const fits = now - (groupRun.beganAt ?? now) + seconds <= timeout + GRACE_SECONDS;
     if (fits || !groupRun.isDelayed || groupRun.state !== 'open' || !isJobs(groupRun.held)) return false;
-    const { memory, time } = this.growthOf(groupRun.members[0]!);
-    this.growths.set(groupRun.members[0]!, { memory, time: time + 1 });
+    groupRun.growth.time++;
     groupRun.state = 'spent';
     this.close(groupRun);
     return true;
   }
 
   /** The attempt ran for as long as was measured or, if it failed, for its timeout at most. */
-  noteTime(groupRun: GroupRun, { unitTask, replica, timeout }: Attempt, outcome: Outcome, now: number): void {
+  noteTime(groupRun: GroupRun, { instance, timeout }: Attempt, outcome: Outcome, now: number): void {
     if (outcome === 'unread') return;
-    const { graph } = this.parts.demand;
-    const seconds =
-      outcome === 'succeeded' ? graph.stageOf(unitTask).rows(replica).seconds.get(graph.unitOf(unitTask)) : timeout;
+    const seconds = outcome === 'succeeded' ? instance.cell('seconds') : timeout;
     groupRun.beganAt ??= Math.max(groupRun.openedAt, now - (seconds ?? now));
     groupRun.isDelayed ||= outcome !== 'succeeded';
   }
 
-  open(unitTask: UnitTask, held: Held, now: number): GroupRun | undefined {
+  open(unitTask: UnitTask, group: string, held: Held, now: number): GroupRun | undefined {
     const { graph } = this.parts.demand;
     const shape = this.shapeOf(unitTask);
-    const growth = this.growthOf(unitTask);
-    const grant = held.pool!.take(shape.room, 0, growth.memory);
+    const growth = getOrCreate(this.growths, this.keyOf(unitTask), () => ({ memory: 1, time: 1 }));
+    const grant = held.pool?.take(shape.room, 0, growth.memory);
     if (!grant) return undefined;
-    const { group, members } = graph.stageOf(unitTask);
+    const { members } = graph.stageOf(unitTask);
     const unit = graph.unitOf(unitTask);
     const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage).timeout, grant);
-    const booking = { group: group!, unit, grant, timeout: limit && limit * growth.time };
+    const booking = { group, unit, grant, timeout: limit && limit * growth.time };
     const pool = new Pool({ hosts: [{ ...grant, gpus: grant.gpus.length }], scalesDown: true }, grant.gpus);
     const groupRun: GroupRun = {
       booking,
       members: members.map((stage) => graph.unitTask(stage, unit)),
+      growth,
+      room: shape.room,
       held,
       pool,
       state: 'open',
       openedAt: now,
       isDelayed: false,
     };
-    this.counts.set(group!, (this.counts.get(group!) ?? 0) + 1);
+    this.count(unitTask, 1);
     this.groupRuns.set(this.keyOf(unitTask), groupRun);
     return groupRun;
   }
 
-  /** A member's attempt has ended. One that was cut off or outgrew the stay needs a new one. */
+  /** A member's attempt has ended. One that was cut off or outgrew its group's share needs a new one. */
   ended(groupRun: GroupRun, outcome: Outcome, growth: { memoryGrowth: number; timeGrowth: number }): void {
-    const key = groupRun.members[0]!;
-    const before = this.growthOf(key);
     const isTimed = outcome === 'timeout' && isJobs(groupRun.held);
     if (outcome !== 'lost' && outcome !== 'memory' && !isTimed) return;
-    this.growths.set(key, {
-      memory: Math.max(before.memory, growth.memoryGrowth),
-      time: Math.max(before.time, growth.timeGrowth),
-    });
+    groupRun.growth.memory = Math.max(groupRun.growth.memory, growth.memoryGrowth);
+    groupRun.growth.time = Math.max(groupRun.growth.time, growth.timeGrowth);
     if (groupRun.state === 'open') groupRun.state = 'spent';
   }
 
-  /** Closes the node's stay if it is spent, or no member has anything left to run. */
+  /** Closes the unit task's group run if it is spent, or no member has anything left to run. */
   review(unitTask: UnitTask): void {
     const groupRun = this.of(unitTask);
     if (
@@ -139,7 +141,7 @@ export class Bookings {
       this.close(groupRun);
   }
 
-  /** Closes every empty stay that `matches`. Says whether there was one. */
+  /** Closes every empty group run that `matches`. Says whether there was one. */
   closeAll(matches: (groupRun: GroupRun) => boolean = () => true): boolean {
     return [...this.groupRuns.values()].filter((groupRun) => matches(groupRun) && this.close(groupRun)).length > 0;
   }
@@ -154,33 +156,32 @@ export class Bookings {
 
   /** Gives the members. */
   unbooked(booking: Booking): readonly UnitTask[] {
-    const { graph } = this.parts.demand;
-    const first = graph.unitTask(graph.stages.find(({ group }) => group === booking.group)!, booking.unit);
-    const groupRun = this.of(first)!;
-    this.groupRuns.delete(this.keyOf(first));
-    this.closing--;
-    this.counts.set(booking.group, this.counts.get(booking.group)! - 1);
-    groupRun.held.pool!.giveBack(this.shapeOf(first).room, booking.grant);
-    return groupRun.members;
+    const { members, held, room } = this.closing.get(booking)!;
+    for (const member of members) if (this.groupRuns.delete(member)) this.count(member, -1);
+    this.closing.delete(booking);
+    held.pool?.giveBack(room, booking.grant);
+    return members;
   }
 
   private close(groupRun: GroupRun): boolean {
     if (groupRun.state === 'closing' || groupRun.pool.taken > 0) return false;
     groupRun.state = 'closing';
-    this.closing++;
+    this.closing.set(groupRun.booking, groupRun);
     for (const member of groupRun.members) this.parts.demand.identities.leaveHost(member);
     this.parts.disturb();
     this.parts.emit({ type: 'unbook', booking: groupRun.booking });
     return true;
   }
 
-  private growthOf(unitTask: UnitTask): { memory: number; time: number } {
-    return this.growths.get(this.keyOf(unitTask)) ?? { memory: 1, time: 1 };
+  private count(unitTask: UnitTask, change: number): void {
+    const { members } = this.parts.demand.graph.stageOf(unitTask);
+    this.counts.set(members, (this.counts.get(members) ?? 0) + change);
   }
 
   private keyOf(unitTask: UnitTask): UnitTask {
     const { graph } = this.parts.demand;
-    return graph.unitTask(graph.stageOf(unitTask).members[0]!, graph.unitOf(unitTask));
+    const [first] = graph.stageOf(unitTask).members;
+    return first ? graph.sibling(unitTask, first) : unitTask;
   }
 
   private shapeOf(unitTask: UnitTask): GroupShape<Stage> {
