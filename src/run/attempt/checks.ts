@@ -6,7 +6,6 @@ import type { Instance } from '../../plan/graph.ts';
 import type { Places } from '../../plan/places.ts';
 import type { Completeness } from '../../recipe/types.ts';
 import type { Checks } from '../../runner/protocol.ts';
-import { temporaryProducts } from '../../schedule/store.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
 export function checksOf(places: Places, { unitTask, replica, stage }: Instance): Checks {
