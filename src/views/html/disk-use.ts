@@ -1,8 +1,8 @@
 import { Cells } from '../../common/cells.ts';
 import { getOrCreate } from '../../common/collections.ts';
+import type { Skimmed } from '../../journal/skim.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { TimeAxis } from './bins.ts';
-import type { Skimmed } from './skim.ts';
 import type { TimelineData } from './types.ts';
 
 interface Product {
