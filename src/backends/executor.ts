@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Journal } from '../journal/journal.ts';
 import type { AllocationRecord } from '../journal/records.ts';
-import type { Allocation, StepShape } from './types.ts';
 import type { Runner } from '../runner/runner.ts';
+import type { Allocation, StepShape } from './types.ts';
 
 /** How long a campaign that has stopped waits for the batch system to say that its jobs are gone. */
 export const CLOSING_PATIENCE_MS = 120_000;

@@ -5,7 +5,7 @@ import { docker } from './docker/index.ts';
 import { kubernetes } from './kubernetes/index.ts';
 import { local } from './local/index.ts';
 import { slurm } from './slurm/index.ts';
-import type { BackendKind, ProviderNeeds, Orphan, Provider, Traits } from './types.ts';
+import type { BackendKind, Orphan, Provider, ProviderNeeds, Traits } from './types.ts';
 
 type Registry = { readonly [Type in Backend['type']]: BackendKind<Extract<Backend, { type: Type }>> };
 

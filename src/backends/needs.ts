@@ -4,7 +4,7 @@ import type { Backend, Recipe, Task } from '../recipe/types.ts';
 import { GroupShape } from '../schedule/group-shape.ts';
 import type { Needs, Size } from '../schedule/types.ts';
 import { providerFor, traitsOf } from './index.ts';
-import type { ProviderNeeds, Provider } from './types.ts';
+import type { Provider, ProviderNeeds } from './types.ts';
 
 // What tasks ask of their backends.
 

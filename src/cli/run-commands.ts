@@ -113,7 +113,7 @@ export function addPodCommand(program: Command): void {
     .command('k8s-task', { hidden: true })
     .argument('<instance>')
     .action(async () => {
-      const { superviseTask } = await import('../backends/kubernetes/pods/supervisor.ts');
+      const { superviseTask } = await import('../backends/kubernetes/commands.ts');
       process.exitCode = await superviseTask((bytes) => process.stdout.write(bytes));
     });
 }

@@ -1,4 +1,3 @@
-import type { Shepherd } from '../backends/shepherds.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable, sparseTable } from '../common/table.ts';

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { UserError } from '../../common/errors.ts';
 import { commandLine } from '../../common/shell.ts';
-import { dockerClient, type DockerClient } from './containers.ts';
+import { type DockerClient, dockerClient } from './containers.ts';
 
 const PATIENCE_MS = 60_000;
 

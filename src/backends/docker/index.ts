@@ -1,7 +1,7 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
 import { localAllocation } from '../local/allocation.ts';
-import type { BackendKind, Host, ProviderNeeds, Provider } from '../types.ts';
+import type { BackendKind, Host, Provider, ProviderNeeds } from '../types.ts';
 import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 import { describeDaemon, ownDaemon, succeeds } from './daemon.ts';
 

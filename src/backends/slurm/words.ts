@@ -1,5 +1,4 @@
 import type { Complaints, ListedJob } from '../batch-system.ts';
-import type { Job } from './tracker.ts';
 
 // What Slurm's states, reasons and messages mean.
 

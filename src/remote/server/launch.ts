@@ -2,7 +2,6 @@ import { hash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { traitsOf } from '../../backends/index.ts';
-import type { Shepherd } from '../../backends/shepherds.ts';
 import { batchScript, logFolders, submitShepherd } from '../../backends/slurm/commands.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, writeWhole } from '../../common/files.ts';

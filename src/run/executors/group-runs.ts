@@ -1,12 +1,12 @@
 import { join } from 'node:path';
+import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StepShape } from '../../backends/types.ts';
 import { getOrCreate, range } from '../../common/collections.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
-import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
 import type { Runner } from '../../runner/runner.ts';
-import type { Executor, Slot } from '../../backends/executor.ts';
+import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
 
 interface GroupRun {
   readonly executor: Executor;

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
+import type { Slot } from '../../backends/executor.ts';
 import type { Allocation, StepShape } from '../../backends/types.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { Runner } from '../../runner/runner.ts';
-import type { Slot } from '../../backends/executor.ts';
 
 /** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
 const MOST_SLOTS = 256;

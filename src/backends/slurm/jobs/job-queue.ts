@@ -4,7 +4,7 @@ import { retry } from '../../../common/retry.ts';
 import type { AllocationRecord } from '../../../journal/records.ts';
 import type { SlurmBackend } from '../../../recipe/types.ts';
 import type { Listener } from '../../../runner/channel.ts';
-import { recordPathOf, Runner } from '../../../runner/runner.ts';
+import { Runner, recordPathOf } from '../../../runner/runner.ts';
 import {
   type AdoptedJob,
   CLOSING_PATIENCE_MS,

@@ -3,10 +3,10 @@ import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quote } from '../../../common/shell.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
-import feeder from './job.sh';
 import { frame } from '../../../runner/protocol.ts';
 import { parseRunnerRecord } from '../../../runner/records.ts';
 import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../runner/runner.ts';
+import feeder from './job.sh';
 
 /** How long a group's job waits for its next task, which covers a driver being started again. */
 const PATIENCE_SECONDS = 600;

@@ -24,7 +24,7 @@ import {
 import { Unanswered, whenUnanswered } from '../../unanswered.ts';
 import { ask, slurmEnvironment } from '../client.ts';
 import { SlurmTracker, trackJob } from '../tracker.ts';
-import { sendShepherd, type ShepherdScript } from './submit.ts';
+import { type ShepherdScript, sendShepherd } from './submit.ts';
 
 const LOOK_MS = 500;
 const RETRY_MS = 60_000;
