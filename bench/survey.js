@@ -120,6 +120,7 @@ export const WRITERS = {
       {
         name: 'exp',
         of: 'tile',
+        shared: true,
         file: 'exposures/${{ parent.id[:2] }}/${{ parent.id }}.txt',
         dir: 'run/exp/${{ unit.id[:2] }}/${{ unit.id }}',
       },

@@ -1,12 +1,12 @@
 import { forEachConcurrently, sum } from '../common/collections.ts';
 import { commandLine } from '../common/shell.ts';
+import { indented } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Plan } from '../plan/plan.ts';
 import { changesOf, describeChange } from '../plan/reasons.ts';
 import type { Workload } from '../plan/workload.ts';
 import type { ForeignPath } from '../products/ownership.ts';
-import { indented } from '../common/wording.ts';
 import { recordedSettings } from '../recipe/settings.ts';
 
 const MOST_INSTANCES = 1000;

@@ -19,9 +19,9 @@ import { asksToMove, type Question } from './questions.ts';
 import { InputWatch } from './reading/watch.ts';
 import {
   cancelEarlierJobs,
+  chooseAdopted,
   forgetHostedProducts,
   noteHostedProducts,
-  chooseAdopted,
   unselectedQuestion,
 } from './recovery/earlier-jobs.ts';
 import { recover, recoveryOf } from './recovery/recover.ts';

@@ -97,10 +97,13 @@ function inOwnStep(site: LaunchSite): Launcher {
       const { running, output, drained } = base.send({ ...request, apart: true, linger: false }, start, prepared);
       const stop = (): void => {
         if (output.stepStatus === 0) return;
-        if (output.step === undefined) return running.stop();
-        output.isStopping = true;
-        allocation.askToStop?.(output.step);
-        setTimeout(running.stop, GRACE_SECONDS * 1000).unref();
+        if (output.step === undefined) {
+          running.stop();
+        } else {
+          output.isStopping = true;
+          allocation.askToStop?.(output.step);
+          setTimeout(running.stop, GRACE_SECONDS * 1000).unref();
+        }
       };
       return { running, drained, stepOutput: output, stop };
     },
