@@ -65,8 +65,8 @@ await withJournal(stateDir, async (journal) => {
     };
     const [basis, sites, log] = [
       identities.basisOf(unitTask),
-      places.sitesOf(unitTask, replica),
-      places.logOf(unitTask, replica),
+      places.sitesOf(graph.instance(unitTask, replica)),
+      places.logOf(graph.instance(unitTask, replica)),
     ];
     journal.record({
       t: 'start',
@@ -90,7 +90,7 @@ await withJournal(stateDir, async (journal) => {
       journal.record({ t: 'end', ...shared, exitCode: 1, failure: { cause: 'exit', message: 'exited with 1' } });
       return;
     }
-    const outputs = layout.outputs.products(unitTask, replica);
+    const outputs = layout.outputs.products(graph.instance(unitTask, replica));
     const stamps = {};
     for (const { name, life, path } of outputs) {
       if (life === 'final') write(path, '');
@@ -111,7 +111,7 @@ await withJournal(stateDir, async (journal) => {
       stamps,
     });
     for (const [product, { name, life }] of products.entries()) {
-      const path = places.productPath(unitTask, replica, product);
+      const path = places.productPath(graph.instance(unitTask, replica), product);
       if (life === 'temporary') {
         const aside = `${dirname(path)}/.spflow-trash-000000000000`;
         journal.record({

@@ -204,7 +204,7 @@ function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[]
         operator: task.operator.type,
         nodes: placement?.of(task, replica).nodes ?? [],
         gpus: placement?.of(task, replica).gpus ?? [],
-        reason: placement ? undefined : reasonFor({ demand, history }, unitTask, replica).summary,
+        reason: placement ? undefined : reasonFor({ demand, history }, graph.instance(unitTask, replica)).summary,
       }));
     },
   );

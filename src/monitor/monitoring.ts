@@ -100,13 +100,13 @@ export class Monitoring implements Hook, Recording {
   private watchForTask(live: LiveAttempt, start: StartRecord): void {
     const { run } = this;
     const { places, recipe } = run.layout;
-    const { unitTask, replica, instance } = live.attempt;
+    const { instance } = live.attempt;
     const { name, monitor } = places.taskOf(instance.stage);
     if (!monitor) return;
     const consumer = this.consumerOf(recipe.settings.listsInstances ? instance.name : name, monitor);
     if (recipe.settings.listsInstances) {
       consumer.log = logRangeOf(run.layout, start);
-      consumer.dir = places.dirOf(unitTask, replica);
+      consumer.dir = places.dirOf(live.attempt.instance);
     }
     if (monitor.usedByTasks.length > 0) {
       this.watch(consumer, nodesUsedBy(run, monitor.usedByTasks), live);

@@ -52,12 +52,9 @@ export function poolOf(run: LiveRun, live: LiveAttempt): Watched[] {
   return watchedAt(backendOf(run, live), executor, range(executor.allocation.hosts.length), []);
 }
 
-export function isNamed(
-  { layout }: LiveRun,
-  names: readonly string[],
-  { stage, unitTask, replica }: Instance,
-): boolean {
-  return names.includes(stage.name) || names.includes(layout.places.instanceStem(unitTask, replica));
+export function isNamed({ layout }: LiveRun, names: readonly string[], instance: Instance): boolean {
+  const { stage } = instance;
+  return names.includes(stage.name) || names.includes(instance.stem);
 }
 
 /** Where a plain recipe has placed these tasks, or where a campaign is running them now. */

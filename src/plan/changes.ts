@@ -1,4 +1,4 @@
-import { getOrCreate, range } from '../common/collections.ts';
+import { getOrCreate } from '../common/collections.ts';
 import { someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Generation } from '../journal/ledger.ts';
@@ -66,13 +66,12 @@ export function changedDependencies(
   const { graph } = identities;
   const changed: UnitTask[] = [];
   const restored: UnitTask[] = [];
-  graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
+  graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
     if (orderOnly) return;
-    const unit = graph.unitOf(dependency);
-    const later = range(identities.widthOf(dependency)).find((replica) => to.rows(replica).successAt.get(unit) > since);
+    const later = graph.instancesOf(dependency, identities).find((instance) => instance.cell('successAt') > since);
     if (!identities.isCurrent(dependency)) changed.push(dependency);
-    else if (later !== undefined) {
-      const start = history.recordAt<StartRecord>(to.rows(later).successStartAt.get(unit));
+    else if (later) {
+      const start = history.recordAt<StartRecord>(later.cell('successStartAt'));
       (start?.restore ? restored : changed).push(dependency);
     }
   });

@@ -11,7 +11,7 @@ export function checkColumns(places: Places): void {
     const [unit] = graph.active(stage.of);
     if (unit === undefined) continue;
     const fields = places.unitValue(stage.of, unit).keys();
-    const { position = [] } = places.recipe.kinds.find(({ name }) => name === stage.kind)!;
+    const { position = [] } = places.declarationOf(stage.of);
     for (const text of [...textsOf(places.taskOf(stage)), ...position]) {
       for (const { path, optional, offset } of text.references) {
         const [root, field] = path;

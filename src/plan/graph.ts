@@ -24,6 +24,10 @@ export interface InstanceId {
   readonly replica: number;
 }
 
+interface Widths {
+  widthOf(unitTask: UnitTask): number;
+}
+
 /** One replica of one task on one unit, and what the journal says of it now. Got from `Graph.instance`. */
 export class Instance implements InstanceId {
   constructor(
@@ -39,6 +43,12 @@ export class Instance implements InstanceId {
 
   get name(): string {
     return instanceName(this.key);
+  }
+
+  /** Its name without its unit. */
+  get stem(): string {
+    const { stage, replica } = this;
+    return stage.replicas ? `${stage.name}_${suffixOf(stage, replica)}` : stage.name;
   }
 
   get rows(): Rows {
@@ -128,8 +138,13 @@ export class Graph {
     return this.instance(unitTask, replica);
   }
 
+  /** `widths` says how many replicas there are. */
+  instancesOf(unitTask: UnitTask, widths: Widths): Instance[] {
+    return range(widths.widthOf(unitTask)).map((replica) => this.instance(unitTask, replica));
+  }
+
   /** The instance that a record of the journal is about, unless it is gone from the recipe or from `widths`. */
-  findInstance(key: InstanceKey, widths: { widthOf(unitTask: UnitTask): number }): Instance | undefined {
+  findInstance(key: InstanceKey, widths: Widths): Instance | undefined {
     const unitTask = this.find(key);
     if (unitTask === undefined) return undefined;
     const stage = this.stageOf(unitTask);

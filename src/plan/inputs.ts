@@ -1,132 +1,211 @@
-import { createHash } from 'node:crypto';
-import { createReadStream, type Stats } from 'node:fs';
-import { readdir } from 'node:fs/promises';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { getOrCreate } from '../common/collections.ts';
-import { digestOf, fold, foldText } from '../common/digest.ts';
-import { errorCode } from '../common/errors.ts';
-import { stampOf, statIfPresent, unreadable } from '../common/files.ts';
+import { realpathSync } from 'node:fs';
+import { dirname, join, relative, resolve } from 'node:path';
+import { forEachConcurrently, range } from '../common/collections.ts';
+import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
-import { MOVED_STAMP } from '../journal/moves.ts';
-import type { Text } from '../recipe/types.ts';
+import type { Facts } from '../journal/outline.ts';
+import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import { Contents } from './digests.ts';
+import type { UnitTask } from './graph.ts';
+import type { TaskFindings } from './outline.ts';
+import type { Places } from './places.ts';
+import { reachedOf } from './read-facts.ts';
+import { isPerUnit, type Reading, readingOf } from './reading.ts';
+import { replicaCount } from './stages.ts';
+import { holdsOutput, MarkedScopes } from './untracked.ts';
 
-/** What tools leave in a folder of code or configuration without changing it. */
-const LITTER = /^(\.git|__pycache__|\.DS_Store|\..*\.sw[a-p]|.*~)$/;
-/** A file that nobody declared as an input is not read beyond this size. */
-const LARGE = 16 * 2 ** 20;
-/** Ends the path under which the journal knows a file by its size and time alone. */
-const UNREAD = '//unread';
+/** A larger file is data, which names no others. */
+const MOST_BYTES_FOLLOWED = 1 << 20;
 
-export function isPerUnit(text: Text): boolean {
-  return text.references.some(({ path }) => path[0] === 'unit' || path[0] === 'replica');
+export type InputsByTask = ReadonlyMap<Task, TaskFindings & SharedInputs & ArtifactInputs>;
+
+/** What each task reads on all its units alike. */
+export async function inputsByTask(
+  recipe: Recipe,
+  scopes: Scopes,
+  runDir: string,
+  contents: Contents,
+): Promise<InputsByTask> {
+  const found = new Map<Task, TaskFindings & SharedInputs & ArtifactInputs>();
+  const marked = new MarkedScopes(recipe, runDir);
+  for (const task of recipe.tasks) {
+    const reading = readingOf(recipe, task, scopes);
+    found.set(task, {
+      reading,
+      reached: reachedOf(recipe, task, reading, scopes, marked),
+      ...(await artifactsOf(recipe, reading, { scopes, runDir }, contents)),
+      ...(await sharedInputsOf(recipe, task, scopes, contents)),
+    });
+  }
+  return found;
 }
 
-/** One look at a file or a folder. */
-export interface Sight {
-  readonly digest: string;
-  readonly isFile: boolean;
-  /** Digests of sizes and times of writing, of times of any change, and of modes and link counts. */
-  readonly stamp: readonly [written: number, changed: number, modes: number];
-}
+/** Holds the declared inputs against the disk. */
+export class Inputs {
+  constructor(
+    private readonly places: Places,
+    private readonly history: History,
+    private readonly planned: InputsByTask,
+    private readonly contents: Contents,
+  ) {}
 
-/** Digests of files and folders by content. A file is read again only when its size or times have moved. */
-export class Contents {
-  /** What the plan stands on: the first look at each path, and whether a large file was read. */
-  readonly planned = new Map<string, { sight: Promise<Sight | undefined>; isExact: boolean }>();
-  private readonly reading = new Map<string, Promise<string>>();
-
-  constructor(private readonly history: History) {}
-
-  /** Nothing when it is not there. Each path is looked at once in the life of this object. */
-  async digestOf(path: string, isExact = true): Promise<string | undefined> {
-    const key = isExact ? path : path + UNREAD;
-    return (await getOrCreate(this.planned, key, () => ({ sight: this.look(path, isExact), isExact })).sight)?.digest;
+  /** Journals the digests of a unit task's own inputs if they have changed, and gives the paths that are missing. */
+  async read(unitTask: UnitTask, places = this.places): Promise<{ changed: boolean; missing: string[] }> {
+    const { contents } = this;
+    const { graph } = places;
+    const { stage, unit } = graph.instance(unitTask);
+    const instances = range(replicaCount(stage)).map((replica) => graph.instance(unitTask, replica));
+    const known = stage.ledger.inputs.get(unit);
+    const digests: Record<string, string> = {};
+    const missing: string[] = [];
+    for (const text of places.taskOf(stage).inputs.filter(isPerUnit)) {
+      const paths = [...new Set(instances.flatMap((instance) => places.inputPath(text, instance) ?? []))];
+      const found = await Promise.all(paths.map((path) => contents.digestOf(path)));
+      const label = `input ${text.source}`;
+      missing.push(...paths.filter((_, index) => found[index] === undefined));
+      digests[label] = paths.map((path, index) => found[index] ?? contents.lastDigestOf(path) ?? 'missing').join(' ');
+    }
+    const changed = known ? JSON.stringify(known) !== JSON.stringify(digests) : missing.length === 0;
+    if (changed) this.history.record({ t: 'inputs', ...graph.keyOf(unitTask), digests });
+    return { changed, missing };
   }
 
-  /** The paths that no longer hold what `digestOf` gave. One that has been purged is not among them. */
-  async changedPaths(includes: (path: string) => boolean): Promise<string[]> {
-    const changed: string[] = [];
-    for (const [key, { sight, isExact }] of this.planned) {
-      const path = isExact ? key : key.slice(0, -UNREAD.length);
-      const now = includes(path) ? await this.look(path, isExact) : undefined;
-      if (now && now.digest !== ((await sight)?.digest ?? now.digest)) changed.push(path);
+  /** Inputs of work that has never run are left until it does. Says whether any had changed. */
+  async observe(): Promise<boolean> {
+    const { graph } = this.places;
+    let changed = false;
+    for (const stage of graph.stages.filter(({ unitInputs }) => unitInputs)) {
+      const unitTasks = graph.unitTasksOf(stage).filter((unitTask) => stage.ledger.inputs.has(graph.unitOf(unitTask)));
+      await forEachConcurrently(unitTasks, async (unitTask) => {
+        if ((await this.read(unitTask)).changed) changed = true;
+      });
     }
     return changed;
   }
 
-  /** What it held when last seen. A raw input that was purged after use does not make its work stale. */
-  lastDigestOf(path: string, isExact = true): string | undefined {
-    const { files } = this.history.state;
-    const known = (isExact ? undefined : files.get(path + UNREAD)) ?? files.get(path);
-    return isExact || known?.stamp ? known?.digest : undefined;
+  /** Whether the shared inputs still hold what the plan saw. */
+  async areUnchanged(): Promise<boolean> {
+    const { recipe, scopes } = this.places;
+    const contents = new Contents(this.history);
+    for (const [task, planned] of this.planned) {
+      const now = await sharedInputsOf(recipe, task, scopes, contents);
+      const { artifacts } = await artifactsOf(recipe, planned.reading, this.places, contents);
+      if (JSON.stringify([now.contents, artifacts]) !== JSON.stringify([planned.contents, planned.artifacts]))
+        return false;
+    }
+    return true;
   }
+}
 
-  /** Unless `isExact`, only a file is seen, and a large one counts by its size and time. */
-  async look(path: string, isExact: boolean, above: readonly Stats[] = []): Promise<Sight | undefined> {
+interface SharedInputs {
+  readonly contents: Facts;
+  readonly paths: readonly string[];
+  /** What counts as an input without being listed as one: container images, and the files that inputs name. */
+  readonly implied: readonly string[];
+  readonly missing: readonly Diagnostic[];
+}
+
+interface ArtifactInputs {
+  readonly artifacts: Facts;
+  /** Those that tasks read in place. */
+  readonly artifactFiles: readonly string[];
+}
+
+/** A plain recipe hands every artifact to every task, so there one counts only where a script names it. */
+async function artifactsOf(
+  recipe: Recipe,
+  reading: Reading,
+  { scopes, runDir }: Pick<Places, 'scopes' | 'runDir'>,
+  contents: Contents,
+): Promise<ArtifactInputs> {
+  const found = { artifacts: {} as Record<string, string>, artifactFiles: [] as string[] };
+  for (const artifact of recipe.settings.tracksFiles ? reading.artifacts : []) {
+    const { name, freeze, tracked } = artifact;
+    const { scheme, path } = scopes.locate(artifact);
+    if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
+    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
+    const digest = (await contents.digestOf(path, freeze)) ?? contents.lastDigestOf(path, freeze);
+    if (digest === undefined) continue;
+    found.artifacts[`the content of artifact ${name}`] = digest;
+    if (!freeze) found.artifactFiles.push(path);
+  }
+  return found;
+}
+
+/** Where a path leads once links are followed. A workspace may be moved whole, so paths inside it count from there. */
+function locationOf(path: string, { workspaceDir }: Recipe): string {
+  const real = (of: string): string => ifPresent(of, () => realpathSync(of)) ?? of;
+  const [target, workspace] = [real(path), real(workspaceDir)];
+  return isWithin(target, workspace) ? relative(workspace, target) : target;
+}
+
+async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, contents: Contents): Promise<SharedInputs> {
+  const found = {
+    contents: {} as Record<string, string>,
+    paths: [] as string[],
+    implied: [] as string[],
+    missing: [] as Diagnostic[],
+  };
+  const note = (label: string, text: string): void => {
+    found.contents[label] = `${found.contents[label] ?? ''} ${text}`.trim();
+  };
+  const take = async (label: string, what: string, path: string, at: Diagnostic['at']): Promise<void> => {
+    const digest = await contents.digestOf(path);
+    if (digest === undefined) found.missing.push({ message: `the ${what} ${path} does not exist`, at });
+    note(label, digest ?? contents.lastDigestOf(path) ?? 'missing');
+    found.paths.push(path);
+  };
+  for (const text of task.inputs.filter((input) => !isPerUnit(input))) {
+    for (const rendered of renderings(text, task, scopes)) {
+      const path = resolve(recipe.workspaceDir, rendered);
+      await take(`input ${text.source}`, 'input', path, text.at);
+      for (const name of task.followInputs ? await namesIn(path, task.followInputs) : []) {
+        found.implied.push(join(dirname(path), name));
+        note(`input ${name}`, (await contents.digestOf(join(dirname(path), name))) ?? 'missing');
+      }
+    }
+  }
+  const isLocal = (image: string): boolean =>
+    task.operator.type === 'apptainer' ? !image.includes('://') : /^[^-].*\.sqsh$/.test(image);
+  for (const text of task.operator.image) {
+    const files =
+      recipe.settings.tracksFiles && !isPerUnit(text) ? [...renderings(text, task, scopes)].filter(isLocal) : [];
+    if (files.length === 0) note('image', isPerUnit(text) ? text.source : text.render(scopes.of(task)));
+    for (const image of files) {
+      const path = resolve(recipe.workspaceDir, image);
+      // An unpacked image holds too many files to read on every run, so its place stands for it.
+      if ((await statIfPresent(path))?.isDirectory())
+        note('image', isWithin(path, recipe.workspaceDir) ? relative(recipe.workspaceDir, path) : image);
+      else {
+        await take('image', 'container image', path, text.at);
+        found.implied.push(path);
+      }
+    }
+  }
+  return found;
+}
+
+/** A text that reads a swept variable names something else for each replica. */
+function renderings(text: Text, task: Task, scopes: Scopes): Set<string> {
+  const { replicas } = task;
+  const isSwept = !text.constant && replicas && replicas.sweep(0).size > 0;
+  const sweeps = isSwept ? replicas.suffixes.map((_, replica) => replicas.sweep(replica)) : [undefined];
+  return new Set(sweeps.map((sweep) => text.render(scopes.of(task, sweep))));
+}
+
+/** For `follow_inputs`: what an input names, and what that names in turn, as paths from the input's folder. */
+async function namesIn(input: string, pattern: RegExp): Promise<string[]> {
+  const everywhere = new RegExp(pattern, `${pattern.flags}g`);
+  const names = new Set<string>();
+  const paths = new Set([input]);
+  for (const path of paths) {
     const stats = await statIfPresent(path);
-    if (!stats) return undefined;
-    if (stats.isFile()) return this.lookAtFile(path, stats, isExact);
-    if (!isExact) return undefined;
-    const hash = createHash('sha256');
-    const stamp: [number, number, number] = [1, 1, 1];
-    if (stats.isDirectory()) hash.update(await this.listing(path, stats, above, stamp));
-    return { digest: this.remember(path, '', hash.digest().toString('hex', 0, 8)), isFile: false, stamp };
-  }
-
-  async lookAtFile(path: string, stats: Stats, isExact: boolean): Promise<Sight> {
-    const stamp = [
-      foldText(1, `${stats.size}:${stats.mtimeMs}`),
-      foldText(1, String(stats.ctimeMs)),
-      fold(stats.mode, stats.nlink),
-    ] as const;
-    try {
-      const digest = isExact || stats.size <= LARGE ? await this.read(path, stats) : this.unread(path, stats);
-      return { digest, isFile: true, stamp };
-    } catch (error) {
-      // A program may be allowed to run and not to be read.
-      if (isExact || errorCode(error) !== 'EACCES') throw unreadable(path, error);
-      return { digest: this.unread(path, stats), isFile: true, stamp };
+    const text = stats?.isFile() && stats.size <= MOST_BYTES_FOLLOWED ? await readIfPresent(path) : undefined;
+    for (const [, name] of text?.toString().matchAll(everywhere) ?? []) {
+      if (!name) continue;
+      names.add(name);
+      paths.add(join(dirname(input), name));
     }
   }
-
-  private read(path: string, stats: Stats): string | Promise<string> {
-    const stamp = stampOf(stats);
-    const known = this.history.state.files.get(path);
-    if (known?.stamp === stamp) return known.digest;
-    const digest = async (): Promise<string> => {
-      const hash = createHash('sha256');
-      await pipeline(createReadStream(path, { highWaterMark: Math.min(1 << 20, stats.size + 1024) }), hash);
-      return this.remember(path, stamp, (hash.read() as Buffer).toString('hex', 0, 8));
-    };
-    const key = `${stamp} ${path}`;
-    return getOrCreate(this.reading, key, () => digest().finally(() => this.reading.delete(key)));
-  }
-
-  /** A copy of the workspace has other times, so there the size alone tells that it is the same file. */
-  private unread(path: string, { size, mtimeMs }: Stats): string {
-    const stamp = `${size}:${Math.floor(mtimeMs)}`;
-    const known = this.history.state.files.get(path + UNREAD);
-    const isSame = known?.stamp === stamp || known?.stamp === `${size}:${MOVED_STAMP}`;
-    return this.remember(path + UNREAD, stamp, isSame ? known.digest : digestOf(stamp).toString(16));
-  }
-
-  private remember(path: string, stamp: string, digest: string): string {
-    const known = this.history.state.files.get(path);
-    if (known?.stamp !== stamp || known.digest !== digest) this.history.record({ t: 'file', path, stamp, digest });
-    return digest;
-  }
-
-  /** Folds the stamps of the folder's files into `stamp`. */
-  private async listing(path: string, stats: Stats, above: readonly Stats[], stamp: number[]): Promise<string> {
-    if (above.some(({ dev, ino }) => dev === stats.dev && ino === stats.ino)) return 'a loop of links';
-    const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
-    const entries: string[] = [];
-    for (const name of names.filter((entry) => !LITTER.test(entry)).sort()) {
-      const sight = await this.look(join(path, name), true, [...above, stats]);
-      entries.push(name, sight?.digest ?? 'a dangling link');
-      for (const [part, value] of sight?.stamp.entries() ?? []) stamp[part] = fold(stamp[part] ?? 1, value);
-    }
-    return JSON.stringify(entries);
-  }
+  return [...names];
 }

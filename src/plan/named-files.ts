@@ -7,8 +7,8 @@ import type { Rows } from '../journal/ledger.ts';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Recipe } from '../recipe/types.ts';
+import type { Contents } from './digests.ts';
 import type { Graph, UnitTask } from './graph.ts';
-import type { Contents } from './inputs.ts';
 
 const FILE = /^file (.*?)(?: beside (\S+))?$/s;
 /** A member of every set, by task. Once it has moved, going back to an earlier script cannot revive what stood on that one's files. */

@@ -5,10 +5,10 @@ import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE
 import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
-import { isPerUnit } from './inputs.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
 import type { Reading } from './reading.ts';
+import { isPerUnit } from './reading.ts';
 import { shownFact } from './shown-facts.ts';
 
 /** What is known of a task beyond the recipe. */

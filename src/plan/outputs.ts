@@ -1,14 +1,14 @@
-import { range } from '../common/collections.ts';
 import { fold } from '../common/digest.ts';
 import { hasEntry, isWithin } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
 import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import { LIFE } from '../products/lives.ts';
 import type { Output } from '../products/ownership.ts';
-import type { UnitTask } from './graph.ts';
+import type { Instance } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { PathGuard } from './path-guard.ts';
-import type { Places } from './places.ts';
+import { type Places, sideFileName } from './places.ts';
 import { versionsReadBy } from './versions.ts';
 
 /** File times come from a coarser clock than the driver's. */
@@ -23,49 +23,38 @@ export class Outputs {
     readonly history: History,
   ) {}
 
-  product(unitTask: UnitTask, replica: number, product: number): Output {
-    const { name, life } = this.places.graph.stageOf(unitTask).products[product]!;
-    return new InstanceOutput(
-      this,
-      unitTask,
-      replica,
-      name,
-      life,
-      this.places.productPath(unitTask, replica, product),
-      product,
-    );
+  product(instance: Instance, product: number): Output {
+    const { name, life } = instance.stage.products[product]!;
+    return new InstanceOutput(this, instance, name, life, this.places.productPath(instance, product), product);
   }
 
   /** Less those in a group's folder, which only its own host can see. */
-  products(unitTask: UnitTask, replica: number): Output[] {
-    const { products } = this.places.graph.stageOf(unitTask);
-    return products.flatMap(({ life }, product) => (life === 'local' ? [] : this.product(unitTask, replica, product)));
+  products(instance: Instance): Output[] {
+    return instance.stage.products.flatMap(({ life }, at) => (LIFE[life].isOnHost ? [] : this.product(instance, at)));
   }
 
-  /** An instance's manifest, result file and lists, unless they lie in a product or are an input. */
-  records(unitTask: UnitTask, replica: number): Output[] {
-    const paths = this.places.sideFilesOf(unitTask, replica);
-    const products = paths.length > 0 ? this.products(unitTask, replica) : [];
-    return paths.flatMap((path, index) =>
-      products.some((product) => isWithin(path, product.path)) ||
-      (hasEntry(path) && this.guard.isAnothers(path, unitTask))
-        ? []
-        : new InstanceOutput(this, unitTask, replica, `sign ${index}`, 'plain', path, undefined),
-    );
-  }
-
-  all(unitTask: UnitTask, replica: number): Output[] {
-    return [...this.products(unitTask, replica), ...this.records(unitTask, replica)];
+  all(instance: Instance): Output[] {
+    return [...this.products(instance), ...this.sideFiles(instance)];
   }
 
   /** Those that an attempt must not find. Outside the instance's own folder, a list may well be the user's to update. */
-  toClear(unitTask: UnitTask, replica: number): Output[] {
-    const { places } = this;
-    const hasOwnFolder = places.graph.stageOf(unitTask).of.parent !== undefined;
+  toClear(instance: Instance): Output[] {
     const isOwn = ({ path, rows, unit, site }: Output): boolean =>
-      (hasOwnFolder && isWithin(path, places.dirOf(unitTask, replica))) || rows.hasSite(unit, site);
-    const products = this.products(unitTask, replica).filter(({ life }) => life !== 'persistent');
-    return [...products, ...this.records(unitTask, replica).filter(isOwn)];
+      (instance.stage.of.parent && isWithin(path, this.places.dirOf(instance))) || rows.hasSite(unit, site);
+    const products = this.products(instance).filter(({ life }) => LIFE[life].isCleared || LIFE[life].isSetAside);
+    return [...products, ...this.sideFiles(instance).filter(isOwn)];
+  }
+
+  /** An instance's manifest, result file and lists, unless they lie in a product or are an input. */
+  private sideFiles(instance: Instance): Output[] {
+    const paths = this.places.sideFilesOf(instance);
+    const products = paths.length > 0 ? this.products(instance) : [];
+    return paths.flatMap((path, index) =>
+      products.some((product) => isWithin(path, product.path)) ||
+      (hasEntry(path) && this.guard.isAnothers(path, instance.unitTask))
+        ? []
+        : new InstanceOutput(this, instance, sideFileName(index), 'plain', path, undefined),
+    );
   }
 }
 
@@ -77,19 +66,18 @@ class InstanceOutput implements Output {
 
   constructor(
     private readonly outputs: Outputs,
-    private readonly unitTask: UnitTask,
-    private readonly replica: number,
+    private readonly instance: Instance,
     readonly name: string,
     readonly life: Output['life'],
     readonly path: string,
     private readonly product: number | undefined,
   ) {
-    this.rows = outputs.places.graph.stageOf(unitTask).rows(replica);
-    this.unit = outputs.places.graph.unitOf(unitTask);
+    this.rows = instance.rows;
+    this.unit = instance.unit;
   }
 
   get key(): InstanceKey {
-    return this.outputs.places.graph.keyOf(this.unitTask, this.replica);
+    return this.instance.key;
   }
 
   get site(): number {
@@ -97,14 +85,14 @@ class InstanceOutput implements Output {
   }
 
   get checkpointOf(): number | undefined {
-    const { unitTask, replica, product, outputs } = this;
-    if (product === undefined || !outputs.places.graph.stageOf(unitTask).products[product]?.checkpoint)
-      return undefined;
+    const { product, outputs } = this;
+    const { unitTask, replica, stage } = this.instance;
+    if (product === undefined || !stage.products[product]?.checkpoint) return undefined;
     return fold(outputs.identities.instanceIdentity(unitTask, replica), versionsReadBy(outputs.identities, unitTask));
   }
 
   checkPath(): void {
-    if (this.product !== undefined) this.outputs.guard.check(this.unitTask, this.replica, this.product);
+    if (this.product !== undefined) this.outputs.guard.check(this.instance, this.product);
   }
 
   readerAt(time: number): string | undefined {
@@ -116,14 +104,13 @@ class InstanceOutput implements Output {
     const { places, history } = this.outputs;
     const { graph } = places;
     const spans: { name: string; from: number; to: number }[] = [];
-    graph.findDependent(this.unitTask, (reader) => {
-      for (const replica of range(places.widthOf(reader))) {
-        const [rows, unit] = [graph.stageOf(reader).rows(replica), graph.unitOf(reader)];
-        const start = history.recordAt<StartRecord>(rows.startAt.get(unit));
-        const isOpen = rows.endAt.get(unit) < rows.startAt.get(unit);
-        const end = isOpen ? undefined : history.recordAt<EndRecord>(rows.endAt.get(unit));
-        const to = isOpen ? Date.now() : (end?.over ?? end?.at ?? 0);
-        if (start) spans.push({ name: graph.nameOf(reader, replica), from: start.at, to });
+    graph.findDependent(this.instance.unitTask, (reader) => {
+      for (const instance of graph.instancesOf(reader, places)) {
+        const [startAt, endAt] = [instance.cell('startAt'), instance.cell('endAt')];
+        const start = history.recordAt<StartRecord>(startAt);
+        const end = endAt < startAt ? undefined : history.recordAt<EndRecord>(endAt);
+        const to = endAt < startAt ? Date.now() : (end?.over ?? end?.at ?? 0);
+        if (start) spans.push({ name: instance.name, from: start.at, to });
       }
       return false;
     });

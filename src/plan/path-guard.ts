@@ -6,21 +6,26 @@ import { foldText } from '../common/digest.ts';
 import { ifPresent, isWithin } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { InstanceKey } from '../journal/records.ts';
+import { LIFE } from '../products/lives.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
+import type { Product } from '../recipe/types.ts';
 import { checkColumns } from './check-columns.ts';
-import type { UnitTask } from './graph.ts';
-import { isPerUnit } from './inputs.ts';
+import type { Instance, UnitTask } from './graph.ts';
 import type { Places } from './places.ts';
+import { isPerUnit } from './reading.ts';
 import type { Kind } from './stages.ts';
 
 interface Claim {
-  readonly unitTask: UnitTask;
-  readonly replica: number;
+  readonly instance: Instance;
   /** Nothing for one of the instance's inputs. */
-  readonly product: number | undefined;
+  readonly product: Product | undefined;
   readonly path: string;
   /** With the links above it resolved, and for an input its own too. */
   readonly real: string;
+}
+
+interface ProductClaim extends Claim {
+  readonly product: Product;
 }
 
 /** Says no to deleting or moving any path that is not provably one instance's own. */
@@ -76,11 +81,10 @@ export class PathGuard {
     for (const unitTask of unitTasks) problems.attempt(() => sample.index(unitTask));
     for (const unitTask of unitTasks) {
       problems.attempt(() => {
-        for (const claim of this.claimsOf(unitTask).filter(({ replica }) => replica < 2)) {
-          const life =
-            claim.product === undefined ? 'persistent' : graph.stageOf(unitTask).products[claim.product]!.life;
-          if (life !== 'persistent' && life !== 'local')
-            this.refuseIf(claim, this.objection(claim) ?? sample.rivalry(claim));
+        for (const claim of this.claimsOf(unitTask).filter(isOfProduct)) {
+          const { isStamped, isOnHost } = LIFE[claim.product.life];
+          if (claim.instance.replica < 2 && isStamped && !isOnHost)
+            refuseIf(claim, this.objection(claim) ?? sample.rivalry(claim));
         }
       });
     }
@@ -88,32 +92,30 @@ export class PathGuard {
   }
 
   /** Throws unless this product's path may be deleted or moved. */
-  check(unitTask: UnitTask, replica: number, product: number): void {
-    const claim = this.claimOf(unitTask, replica, product);
+  check(instance: Instance, index: number): void {
+    const claim = this.claimOf(instance, this.places.taskOf(instance.stage).products[index]!, index);
     this.indexNewUnits();
-    this.refuseIf(claim, this.objection(claim) ?? this.rivalry(claim));
+    refuseIf(claim, this.objection(claim) ?? this.rivalry(claim));
   }
 
   /** The temporary product that is or holds `path`, if there is one. */
   temporaryHolding(path: string): (InstanceKey & { readonly product: string }) | undefined {
-    const { graph } = this.places;
-    for (const { unitTask, replica, product } of this.claimsOver(path)) {
-      const { name = '', life } = graph.stageOf(unitTask).products[product ?? -1] ?? {};
-      if (life === 'temporary') return { ...graph.keyOf(unitTask, replica), product: name };
-    }
-    return undefined;
+    const claim = this.claimsOver(path)
+      .filter(isOfProduct)
+      .find(({ product }) => LIFE[product.life].isReclaimed);
+    return claim && { ...claim.instance.key, product: claim.product.name };
   }
 
   /** Whether `path` is a product or lies in one. */
   isProduct(path: string): boolean {
-    return this.claimsOver(path).some(({ product }) => product !== undefined);
+    return this.claimsOver(path).some(isOfProduct);
   }
 
   /** Whether `path` is an input, or lies in a product of another unit task. */
   isAnothers(path: string, unitTask: UnitTask): boolean {
     return (
       this.precious.has(path) ||
-      this.claimsOver(path).some((claim) => claim.unitTask !== unitTask || claim.product === undefined)
+      this.claimsOver(path).some((claim) => claim.instance.unitTask !== unitTask || claim.product === undefined)
     );
   }
 
@@ -130,24 +132,14 @@ export class PathGuard {
     return [...unitTasks].flatMap((unitTask) => this.claimsOf(unitTask)).filter((claim) => isWithin(real, claim.real));
   }
 
-  private refuseIf({ unitTask, replica, product, path }: Claim, objection: string | undefined): void {
-    if (objection === undefined) return;
-    const { graph } = this.places;
-    const { name, path: text } = this.places.taskOf(graph.stageOf(unitTask)).products[product!]!;
-    fail(
-      `product "${name}" of ${graph.nameOf(unitTask, replica)} is ${path}, which ${objection}. spflow will not delete or move it. Give it a path of its own, or mark it "persistent: true".`,
-      text.at,
-    );
-  }
-
-  private objection({ unitTask, replica, path }: Claim): string | undefined {
+  private objection({ instance, path }: Claim): string | undefined {
     const real = join(realPath(dirname(path)), basename(path));
     for (const [precious, what] of this.precious)
       if (isWithin(precious, path) || isWithin(precious, real)) return `holds ${what}`;
     if (isWithin(real, this.realState)) return 'lies in the state';
     for (const [source, what] of this.sources) if (isWithin(real, source)) return `lies in ${what}`;
-    if (!this.places.graph.stageOf(unitTask).of.parent) return undefined;
-    const dir = this.places.dirOf(unitTask, replica);
+    if (!instance.stage.of.parent) return undefined;
+    const dir = this.places.dirOf(instance);
     if (dir !== path && isWithin(dir, path)) return "holds the unit's whole folder and more";
     for (let above = dirname(path); above !== dir && isWithin(above, dir); above = dirname(above)) {
       if (ifPresent(above, () => lstatSync(above))?.isSymbolicLink()) return `lies behind the link ${above}`;
@@ -155,30 +147,25 @@ export class PathGuard {
     return undefined;
   }
 
-  private rivalry(claim: Claim): string | undefined {
-    const { graph } = this.places;
-    const unitTasks = [claim.unitTask, this.claimants.get(foldText(1, claim.real)) ?? []].flat();
-    for (const unitTask of new Set(unitTasks)) {
+  private rivalry({ instance, product, real }: ProductClaim): string | undefined {
+    for (const unitTask of new Set([instance.unitTask, this.claimants.get(foldText(1, real)) ?? []].flat())) {
+      const isSibling = unitTask === instance.unitTask;
       // A unit task's replicas share one template, so its first few show whether they collide.
-      const near = (replica: number): boolean =>
-        unitTask !== claim.unitTask || replica < 2 || Math.abs(replica - claim.replica) < 2;
-      for (const other of this.claimsOf(unitTask, near).filter(({ real }) => isWithin(real, claim.real))) {
-        const isOwn = unitTask === claim.unitTask && other.replica === claim.replica;
+      const near = (replica: number): boolean => !isSibling || replica < 2 || Math.abs(replica - instance.replica) < 2;
+      for (const other of this.claimsOf(unitTask, near).filter((claim) => isWithin(claim.real, real))) {
         if (other.product === undefined) {
-          const advice =
-            unitTask === claim.unitTask ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
-          return `holds the input ${other.path} of ${graph.nameOf(unitTask, other.replica)}${advice}`;
+          const advice = isSibling ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
+          return `holds the input ${other.path} of ${other.instance.name}${advice}`;
         }
-        if (isOwn && other.product === claim.product) continue;
-        const { name, life } = graph.stageOf(unitTask).products[other.product]!;
-        const own = graph.stageOf(claim.unitTask).products[claim.product!]!;
-        if (isOwn && life === own.life && life === 'plain') continue;
-        const relation = other.real === claim.real ? 'is also' : 'holds';
-        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${graph.nameOf(unitTask, other.replica)}`;
+        const { name, life } = other.product;
+        const isOwn = isSibling && other.instance.replica === instance.replica;
+        if (isOwn && (other.product === product || (life === 'plain' && product.life === life))) continue;
+        const relation = other.real === real ? 'is also' : 'holds';
+        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${other.instance.name}`;
       }
     }
-    const input = this.hasUnitInputs && this.indexedClaimsOver(claim.real).find(({ product }) => product === undefined);
-    return input ? `lies in the input ${input.path} of ${graph.nameOf(input.unitTask, input.replica)}` : undefined;
+    const input = this.hasUnitInputs && this.indexedClaimsOver(real).find((claim) => !isOfProduct(claim));
+    return input ? `lies in the input ${input.path} of ${input.instance.name}` : undefined;
   }
 
   private get hasUnitInputs(): boolean {
@@ -214,17 +201,18 @@ export class PathGuard {
     const inputs = task.inputs.filter(isPerUnit);
     return range(task.products.length + inputs.length > 0 ? places.widthOf(unitTask) : 0)
       .filter(includes)
-      .flatMap((replica) => [
-        ...task.products.map((_, product) => this.claimOf(unitTask, replica, product)),
+      .map((replica) => places.graph.instance(unitTask, replica))
+      .flatMap((instance) => [
+        ...task.products.map((product, index) => this.claimOf(instance, product, index)),
         ...inputs
-          .flatMap((text) => places.inputPath(text, unitTask, replica) ?? [])
-          .map((path) => ({ unitTask, replica, product: undefined, path, real: this.real(path) })),
+          .flatMap((text) => places.inputPath(text, instance) ?? [])
+          .map((path) => ({ instance, product: undefined, path, real: this.real(path) })),
       ]);
   }
 
-  private claimOf(unitTask: UnitTask, replica: number, product: number): Claim {
-    const path = this.places.productPath(unitTask, replica, product);
-    return { unitTask, replica, product, path, real: this.besideReal(path) };
+  private claimOf(instance: Instance, product: Product, index: number): ProductClaim {
+    const path = this.places.productPath(instance, index);
+    return { instance, product, path, real: this.besideReal(path) };
   }
 
   private besideReal(path: string): string {
@@ -241,6 +229,18 @@ export class PathGuard {
       return stats?.isSymbolicLink() ? realPath(beside) : beside;
     });
   }
+}
+
+function isOfProduct(claim: Claim): claim is ProductClaim {
+  return claim.product !== undefined;
+}
+
+function refuseIf({ instance, product, path }: ProductClaim, objection: string | undefined): void {
+  if (objection === undefined) return;
+  fail(
+    `product "${product.name}" of ${instance.name} is ${path}, which ${objection}. spflow will not delete or move it. Give it a path of its own, or mark it "persistent: true".`,
+    product.path.at,
+  );
 }
 
 /** With links resolved as far as the path exists. */

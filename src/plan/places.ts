@@ -2,14 +2,14 @@ import { join, resolve } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
 import { digestOf, foldText } from '../common/digest.ts';
 import { isWithin } from '../common/files.ts';
-
 import { lazyMapping, type Mapping, mappingOf, overlay, type Value } from '../expression/index.ts';
 import type { Cut, Sites } from '../journal/records.ts';
 import { flatKey, parentInKey } from '../journal/unit-keys.ts';
+import { LIFE } from '../products/lives.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
-import type { Graph, UnitTask } from './graph.ts';
-import { type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
+import type { Graph, Instance, UnitTask } from './graph.ts';
+import { type Kind, type ListedKind, replicaCount, type Stage } from './stages.ts';
 
 const NOTHING = mappingOf({});
 
@@ -48,26 +48,23 @@ export class Places {
 
   unitDir(kind: Kind, unit: number): string {
     if (!kind.parent) return this.recipe.workspaceDir;
-    return getOrCreate(
-      getOrCreate(this.dirs, kind, () => new Map()),
-      unit,
-      () => {
-        const { dir, shared } = this.declarationOf(kind);
-        const { workspaceDir } = this.recipe;
-        const key = kind.units.keyOf(unit);
-        const parent = this.parentValue(kind, key);
-        // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
-        if (shared === false ? !parent : key.includes('/')) return join(workspaceDir, kind.name, key);
-        const own = mappingOf({ unit: this.unitValue(kind, unit), ...(parent && { parent }) });
-        return this.pathOf(dir, overlay(own, this.scopes.of()), workspaceDir);
-      },
-    );
+    const dirs = getOrCreate(this.dirs, kind, () => new Map<number, string>());
+    return getOrCreate(dirs, unit, () => {
+      const { dir, shared } = this.declarationOf(kind);
+      const { workspaceDir } = this.recipe;
+      const key = kind.units.keyOf(unit);
+      const parent = this.parentValue(kind, key);
+      // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
+      if (shared === false ? !parent : key.includes('/')) return join(workspaceDir, kind.name, key);
+      const own = mappingOf({ unit: this.unitValue(kind, unit), ...(parent && { parent }) });
+      return pathOf(dir, overlay(own, this.scopes.of()), workspaceDir);
+    });
   }
 
   /** Unique to the campaign, the group and the unit, so that two campaigns can share a node. */
   groupKey(unitTask: UnitTask): string {
-    const { group, of } = this.graph.stageOf(unitTask);
-    return `spflow-${digestOf(this.runDir).toString(36)}-${group}-${flatKey(of.units.keyOf(this.graph.unitOf(unitTask)))}`;
+    const { stage, key } = this.graph.instance(unitTask);
+    return `spflow-${digestOf(this.runDir).toString(36)}-${stage.group}-${flatKey(key.unit)}`;
   }
 
   groupDir(unitTask: UnitTask): string {
@@ -75,33 +72,25 @@ export class Places {
   }
 
   /** What an instance's own paths resolve against. */
-  dirOf(unitTask: UnitTask, replica: number): string {
-    if (!this.recipe.settings.usesUnitDirs) return join(this.runDir, this.graph.nameOf(unitTask, replica));
-    return this.unitDir(this.graph.stageOf(unitTask).of, this.graph.unitOf(unitTask));
+  dirOf(instance: Instance): string {
+    if (!this.recipe.settings.usesUnitDirs) return join(this.runDir, instance.name);
+    return this.unitDir(instance.stage.of, instance.unit);
   }
 
-  /** An instance's name without its unit. */
-  instanceStem(unitTask: UnitTask, replica: number): string {
-    const stage = this.graph.stageOf(unitTask);
-    return stage.replicas ? `${stage.name}_${suffixOf(stage, replica)}` : stage.name;
+  logOf(instance: Instance): string {
+    const file = `${instance.stem}.log`;
+    if (!this.recipe.settings.usesUnitDirs) return join(this.dirOf(instance), file);
+    return join(instance.stage.of.parent ? this.dirOf(instance) : this.runDir, 'logs', file);
   }
 
-  logOf(unitTask: UnitTask, replica: number): string {
-    const stage = this.graph.stageOf(unitTask);
-    const file = `${this.instanceStem(unitTask, replica)}.log`;
-    if (!this.recipe.settings.usesUnitDirs) return join(this.dirOf(unitTask, replica), file);
-    return join(stage.of.parent ? this.dirOf(unitTask, replica) : this.runDir, 'logs', file);
-  }
-
-  productPath(unitTask: UnitTask, replica: number, product: number, cut?: Cut): string {
-    const declared = this.taskOf(this.graph.stageOf(unitTask)).products[product];
-    if (!declared) return this.groupDir(unitTask);
+  productPath(instance: Instance, product: number, cut?: Cut): string {
+    const declared = this.taskOf(instance.stage).products[product];
+    if (!declared) return this.groupDir(instance.unitTask);
     const { path, at, name } = declared;
-    const scope = path.constant ? NOTHING : this.scopeOf(unitTask, replica, cut);
+    const scope = path.constant ? NOTHING : this.scopeOf(instance, cut);
     const rendered = path.render(scope);
-    if (rendered.trim() === '')
-      fail(`the path of product "${name}" of ${this.graph.nameOf(unitTask, replica)} is empty`, at);
-    return this.pathOf(path, scope, this.dirOf(unitTask, replica), rendered);
+    if (rendered.trim() === '') fail(`the path of product "${name}" of ${instance.name} is empty`, at);
+    return pathOf(path, scope, this.dirOf(instance), rendered);
   }
 
   /** A workspace may be moved or copied whole, so paths inside it count from there. */
@@ -110,25 +99,23 @@ export class Places {
     return foldText(1, isWithin(path, workspaceDir) ? path.slice(workspaceDir.length) : `/${path}`) % 1e9 || 1;
   }
 
-  /** Those of final products are left out: a failed attempt leaves them as they were. */
-  sitesOf(unitTask: UnitTask, replica: number): Sites | undefined {
+  /** Those that are set aside are left out: a failed attempt leaves them as they were. */
+  sitesOf(instance: Instance): Sites | undefined {
     const sites: Record<string, number> = {};
-    for (const [product, { name, life }] of this.graph.stageOf(unitTask).products.entries()) {
-      if (life !== 'local' && life !== 'final') sites[name] = this.siteOf(this.productPath(unitTask, replica, product));
+    for (const [product, { name, life }] of instance.stage.products.entries()) {
+      if (!LIFE[life].isOnHost && !LIFE[life].isSetAside)
+        sites[name] = this.siteOf(this.productPath(instance, product));
     }
-    for (const [index, path] of this.sideFilesOf(unitTask, replica).entries())
-      sites[`sign ${index}`] = this.siteOf(path);
+    for (const [index, path] of this.sideFilesOf(instance).entries()) sites[sideFileName(index)] = this.siteOf(path);
     return Object.keys(sites).length > 0 ? sites : undefined;
   }
 
-  /** The files that speak for an attempt, beside its products: its manifest, its result file and its lists. */
-  sideFilesOf(unitTask: UnitTask, replica: number): string[] {
-    const { completeness, result } = this.taskOf(this.graph.stageOf(unitTask));
+  /** What an attempt writes beside its products: its manifest, its result file and its lists. */
+  sideFilesOf(instance: Instance): string[] {
+    const { completeness, result } = this.taskOf(instance.stage);
     const texts = [completeness?.manifest, result && 'file' in result ? result.file : undefined];
-    return [
-      ...texts.flatMap((text) => (text ? [this.ownPath(text, unitTask, replica)] : [])),
-      ...this.listPathsOf(unitTask),
-    ];
+    const own = texts.flatMap((text) => (text ? this.ownPath(text, instance) : []));
+    return [...own, ...this.listPathsOf(instance.unitTask)];
   }
 
   listPathsOf(unitTask: UnitTask): string[] {
@@ -139,35 +126,35 @@ export class Places {
   }
 
   /** A path that spflow or the task will write to, resolved against the instance's folder. */
-  ownPath(text: Text, unitTask: UnitTask, replica: number): string {
-    return this.pathOf(text, this.scopeOf(unitTask, replica), this.dirOf(unitTask, replica));
+  ownPath(text: Text, instance: Instance): string {
+    return pathOf(text, this.scopeOf(instance), this.dirOf(instance));
   }
 
   /** An empty cell names no input. */
-  inputPath(text: Text, unitTask: UnitTask, replica: number): string | undefined {
-    const path = text.render(this.scopeOf(unitTask, replica));
+  inputPath(text: Text, instance: Instance): string | undefined {
+    const path = text.render(this.scopeOf(instance));
     return path.trim() === '' ? undefined : resolve(this.recipe.workspaceDir, path);
   }
 
-  listPath(kind: Kind, parent: number, file: Text): string {
-    const own = kind.parent!.parent ? { parent: this.unitValue(kind.parent!, parent) } : {};
+  listPath({ parent: above }: ListedKind, parent: number, file: Text): string {
+    const own = above.parent ? { parent: this.unitValue(above, parent) } : {};
     return resolve(this.recipe.workspaceDir, file.render(overlay(mappingOf(own), this.scopes.of())));
   }
 
   /** Adds `unit`, `replica` and `products` to the recipe's own contexts. */
-  scopeOf(unitTask: UnitTask, replica: number, cut?: Cut): Mapping {
-    const stage = this.graph.stageOf(unitTask);
+  scopeOf(instance: Instance, cut?: Cut): Mapping {
+    const { stage, unit, unitTask, replica } = instance;
     const task = this.taskOf(stage);
     const own = lazyMapping(
       () => ['unit', 'replica', 'products', 'group'],
       (key) => {
-        if (key === 'unit') return stage.of.parent && this.unitValue(stage.of, this.graph.unitOf(unitTask));
+        if (key === 'unit') return stage.of.parent && this.unitValue(stage.of, unit);
         if (key === 'group') return stage.group && mappingOf({ dir: this.groupDir(unitTask) });
-        if (key === 'replica') return this.replicaValue(unitTask, replica, cut);
-        return key === 'products' ? this.productsValue(unitTask, replica) : undefined;
+        if (key === 'replica') return this.replicaValue(instance, cut);
+        return key === 'products' ? this.productsValue(instance) : undefined;
       },
     );
-    const sweep = stage.replicas?.salts && task.replicas!.sweep(replica);
+    const sweep = stage.replicas?.salts && task.replicas?.sweep(replica);
     return overlay(own, this.scopes.of(task, sweep));
   }
 
@@ -181,20 +168,18 @@ export class Places {
     );
   }
 
-  /** The replicas of a node as they were last cut, whatever its identity. */
+  /** The replicas of a unit task as they were last cut, whatever its identity. */
   widthOf(unitTask: UnitTask): number {
     const { replicas, ledger } = this.graph.stageOf(unitTask);
     const cut = replicas?.split ? ledger.cuts.get(this.graph.unitOf(unitTask)) : undefined;
     return cut ? Math.min(cut.count, cut.total) : replicaCount({ replicas });
   }
 
-  /** Another task's node on the same unit, or its only node. */
+  /** The named task on the same unit or, if it has no units, as a whole. */
   neighbour(unitTask: UnitTask, name: string): UnitTask | undefined {
     const stage = this.graph.stageNamed(name);
     if (stage?.of === this.graph.whole) return this.graph.unitTask(stage, 0);
-    return stage?.of === this.graph.stageOf(unitTask).of
-      ? this.graph.unitTask(stage, this.graph.unitOf(unitTask))
-      : undefined;
+    return stage?.of === this.graph.stageOf(unitTask).of ? this.graph.sibling(unitTask, stage) : undefined;
   }
 
   /** One value, or a list of them for a task with replicas. */
@@ -211,45 +196,50 @@ export class Places {
     return above && parent !== undefined ? this.unitValue(above, parent) : undefined;
   }
 
-  private replicaValue(unitTask: UnitTask, index: number, given: Cut | undefined): Mapping {
-    const { replicas, ledger } = this.graph.stageOf(unitTask);
+  private replicaValue({ unitTask, stage, unit, replica: index }: Instance, given: Cut | undefined): Mapping {
+    const { replicas, ledger } = stage;
     if (!replicas?.split) return mappingOf({ index, number: index + 1, count: this.widthOf(unitTask) });
     // Until it is cut, a split is planned as one item a replica.
     const count = replicas.suffixes.length;
-    const cut = given ?? ledger.cuts.get(this.graph.unitOf(unitTask)) ?? { total: count, count };
+    const cut = given ?? ledger.cuts.get(unit) ?? { total: count, count };
     return mappingOf({ index, number: index + 1, count: Math.min(cut.count, cut.total), ...chunkOf(cut, index) });
   }
 
-  private productsValue(unitTask: UnitTask, replica: number): Mapping {
+  private productsValue({ unitTask, replica }: Instance): Mapping {
     const { graph } = this;
     const namesOf = (of: UnitTask): string[] => graph.stageOf(of).products.map(({ name }) => name);
-    const pathOf = (of: UnitTask, index: number, name: string): string | undefined =>
-      namesOf(of).includes(name) ? this.productPath(of, index, namesOf(of).indexOf(name)) : undefined;
+    const pathTo = (of: UnitTask, index: number, name: string): string | undefined =>
+      namesOf(of).includes(name) ? this.productPath(graph.instance(of, index), namesOf(of).indexOf(name)) : undefined;
     return lazyMapping(
       () => namesOf(unitTask),
       (name) => {
         const other = namesOf(unitTask).includes(name) ? undefined : this.neighbour(unitTask, name);
-        if (other === undefined) return pathOf(unitTask, replica, name);
+        if (other === undefined) return pathTo(unitTask, replica, name);
         return lazyMapping(
           () => namesOf(other),
-          (product) => this.perReplica(other, (index) => pathOf(other, index, product)),
+          (product) => this.perReplica(other, (index) => pathTo(other, index, product)),
         );
       },
     );
   }
+}
 
-  private pathOf(text: Text, scope: Mapping, base: string, path = text.render(scope)): string {
-    if (!text.constant && /(^|\/)\.\.(\/|$)/.test(path)) {
-      for (const { path: keys, offset } of text.references) {
-        const [root, field] = keys;
-        const unit = root === 'unit' || root === 'parent' ? (scope.get(root) as Mapping | undefined) : undefined;
-        const data = field && field !== 'dir' ? unit?.get(field) : undefined;
-        if (typeof data === 'string' && data.includes('..')) {
-          fail(`${root}.${field} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
-        }
+/** What the journal calls a side file, in place of a product's name. */
+export function sideFileName(index: number): string {
+  return `sign ${index}`;
+}
+
+function pathOf(text: Text, scope: Mapping, base: string, path = text.render(scope)): string {
+  if (!text.constant && /(^|\/)\.\.(\/|$)/.test(path)) {
+    for (const { path: keys, offset } of text.references) {
+      const [root, field] = keys;
+      const unit = root === 'unit' || root === 'parent' ? (scope.get(root) as Mapping | undefined) : undefined;
+      const data = field && field !== 'dir' ? unit?.get(field) : undefined;
+      if (typeof data === 'string' && data.includes('..')) {
+        fail(`${root}.${field} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
       }
     }
-    // Most paths are plain, and `resolve` would be the larger part of what they cost.
-    return /^[\w-]+([./][\w-]+)*$/.test(path) && base !== '/' ? `${base}/${path}` : resolve(base, path);
   }
+  // Most paths are plain, and `resolve` would be the larger part of what they cost.
+  return /^[\w-]+([./][\w-]+)*$/.test(path) && base !== '/' ? `${base}/${path}` : resolve(base, path);
 }

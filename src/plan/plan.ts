@@ -32,7 +32,7 @@ export async function observe(layout: Layout): Promise<Plan['edited']> {
   const before = history.state.outline;
   if (JSON.stringify(before) !== JSON.stringify(graph.outline)) history.record({ t: 'plan', outline: graph.outline });
   await lists.observeAll();
-  const inputsChanged = await layout.observeInputs();
+  const inputsChanged = await layout.inputs.observe();
   const filesChanged = await layout.fileSets.observe();
   layout.identities.forget();
   for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.identities.isCurrent(lister));

@@ -3,7 +3,6 @@ import { looksSecret } from '../common/secrets.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { namedBy, textsOf, type Viewpoint, variableNamed } from '../recipe/reach.ts';
 import type { Artifact, Recipe, Scopes, Task, Text, Variable } from '../recipe/types.ts';
-import { isPerUnit } from './inputs.ts';
 
 /** All that one task's scripts and environment read, however indirectly. */
 export interface Reading {
@@ -25,6 +24,10 @@ const READS_DOMAIN = /\.domain\b|\[\s*['"]domain['"]/;
 /** With `only`, what those texts of the task read. */
 export function readingOf(recipe: Recipe, task: Task, scopes: Scopes, only?: readonly Text[]): Reading {
   return new TaskReading(recipe, task, scopes, only);
+}
+
+export function isPerUnit(text: Text): boolean {
+  return text.references.some(({ path }) => path[0] === 'unit' || path[0] === 'replica');
 }
 
 /** The names that bash would expand in this text. */

@@ -4,9 +4,9 @@ import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, StartRecord } from '../journal/records.ts';
 import { type Change, changedDependencies, changedLists, describeChange, ownChanges } from './changes.ts';
 import { type Demand, NOBODY } from './demand.ts';
-import type { Graph, UnitTask } from './graph.ts';
+import type { Graph, Instance, UnitTask } from './graph.ts';
 import { haveSameUpstream } from './identities.ts';
-import type { Stage } from './stages.ts';
+import { replicaCount, type Stage } from './stages.ts';
 
 export { type Change, describeChange };
 
@@ -26,26 +26,26 @@ const NEVER_RAN: RunReason = { summary: 'never ran', changes: [] };
 const SAMPLE = 3000;
 
 /** Why an instance that is outstanding has to run. */
-export function reasonFor(plan: Planned, unitTask: UnitTask, replica: number): RunReason {
+export function reasonFor(plan: Planned, instance: Instance): RunReason {
   const { graph, identities } = plan.demand;
-  const rows = graph.stageOf(unitTask).rows(replica);
-  const unit = graph.unitOf(unitTask);
-  if (rows.flags.get(unit) === 0) return NEVER_RAN;
-  const recut = recutOf(plan, unitTask);
+  const { unitTask, replica } = instance;
+  if (instance.cell('flags') === 0) return NEVER_RAN;
+  const recut = recutOf(plan, instance);
   if (recut) return { summary: `its split starts over: ${describeChange(recut)}`, changes: [recut] };
-  if (identities.isInstanceCurrent(unitTask, replica))
-    return { summary: whyAgain(plan, unitTask, replica), changes: [] };
+  if (identities.isInstanceCurrent(unitTask, replica)) return { summary: whyAgain(plan, instance), changes: [] };
 
-  const { own, upstream } = staleness(plan, unitTask, replica);
+  const { own, upstream } = staleness(plan, instance);
   const changes = [...own, ...upstreamChange(graph, upstream)];
   const phrases = changes.map(describeChange);
-  if (rows.has(unit, Flag.failed)) {
-    const { failure } = plan.history.recordAt<EndRecord>(rows.endAt.get(unit)) ?? {};
+  if (instance.has(Flag.failed)) {
+    const { failure } = plan.history.recordAt<EndRecord>(instance.cell('endAt')) ?? {};
     phrases.push(
       `failed before${failure ? `: ${shortened(failure.message.trim().replace(/\s*\n\s*/g, ' '), 200)}` : ''}`,
     );
   } else if (phrases.length === 0) {
-    phrases.push(rows.successAt.get(unit) === 0 ? 'was started before, and did not finish' : 'its split was cut again');
+    phrases.push(
+      instance.cell('successAt') === 0 ? 'was started before, and did not finish' : 'its split was cut again',
+    );
   }
   return { summary: phrases.join('; '), changes };
 }
@@ -59,7 +59,7 @@ export function changesOf(plan: Planned, stage: Stage): Change[] {
   const tasks = new Set<string>();
   const sample = Math.max(3, Math.floor(SAMPLE / graph.stages.length));
   for (const unitTask of graph.unitTasksOf(stage).filter(isStale).slice(0, sample)) {
-    const { own, upstream } = staleness(plan, unitTask, 0);
+    const { own, upstream } = staleness(plan, graph.instance(unitTask));
     for (const change of own) {
       // Changes that differ only in their unit's id, path or values are one edit.
       const key =
@@ -74,14 +74,10 @@ export function changesOf(plan: Planned, stage: Stage): Change[] {
 }
 
 /** Follows a stale instance's changed dependencies up to the first whose change is its own. */
-export function originOf(
-  plan: Planned,
-  unitTask: UnitTask,
-  replica: number,
-): { unitTask: UnitTask; changes: Change[] } | undefined {
-  let [origin] = staleness(plan, unitTask, replica).upstream;
+export function originOf(plan: Planned, instance: Instance): { unitTask: UnitTask; changes: Change[] } | undefined {
+  let [origin] = staleness(plan, instance).upstream;
   while (origin !== undefined) {
-    const { own, upstream } = staleness(plan, origin, 0);
+    const { own, upstream } = staleness(plan, plan.demand.graph.instance(origin));
     if (own.length > 0) return { unitTask: origin, changes: own };
     [origin] = upstream;
   }
@@ -94,16 +90,10 @@ export function upstreamChange(graph: Graph, dependencies: readonly UnitTask[]):
 }
 
 /** How the instance differs from its last success. Nothing, if it has had none. */
-function staleness(
-  { demand, history }: Planned,
-  unitTask: UnitTask,
-  replica: number,
-): { own: Change[]; upstream: UnitTask[] } {
+function staleness({ demand, history }: Planned, instance: Instance): { own: Change[]; upstream: UnitTask[] } {
   const { graph, identities } = demand;
-  const stage = graph.stageOf(unitTask);
-  const unit = graph.unitOf(unitTask);
-  const rows = stage.rows(replica);
-  const since = rows.successStartAt.get(unit) || rows.successAt.get(unit);
+  const { unitTask, stage, unit } = instance;
+  const since = instance.cell('successStartAt') || instance.cell('successAt');
   if (since === 0) return { own: [], upstream: [] };
   const was: Basis | undefined = history.recordAt<StartRecord | EndRecord>(since)?.basis;
   if (!was) return { own: [{ what: 'its identity changed' }], upstream: [] };
@@ -120,19 +110,17 @@ function staleness(
 }
 
 /** Why a split that has been cut is to be cut again. */
-function recutOf({ demand }: Planned, unitTask: UnitTask): Change | undefined {
-  const { replicas } = demand.graph.stageOf(unitTask);
-  const cut = replicas?.split ? demand.identities.cutOf(unitTask) : undefined;
+function recutOf({ demand }: Planned, { unitTask, stage }: Instance): Change | undefined {
+  const cut = stage.replicas?.split ? demand.identities.cutOf(unitTask) : undefined;
   if (!cut || !demand.needsCut(unitTask)) return undefined;
-  const count = replicas!.suffixes.length;
+  const count = replicaCount(stage);
   if (cut.count === count) return { what: 'what it reads was made again' };
   return { what: 'replica count', was: String(cut.count), now: String(count) };
 }
 
 /** For an instance whose last success still stands. */
-function whyAgain({ demand, history }: Planned, unitTask: UnitTask, replica: number): string {
+function whyAgain({ demand, history }: Planned, { unitTask, replica, stage, rows, unit }: Instance): string {
   const { graph, identities } = demand;
-  const stage = graph.stageOf(unitTask);
   if (!demand.isRestore(unitTask))
     return 'runs again only if a list, an input or an upstream result turns out to differ';
   const reader =
@@ -142,7 +130,7 @@ function whyAgain({ demand, history }: Planned, unitTask: UnitTask, replica: num
   if (stage.service) return `is a service, started again${purpose}`;
   const losses = stage.products.flatMap(({ name }, product) => {
     if (identities.isInPlace(unitTask, replica, product)) return [];
-    const offset = stage.rows(replica).gone(name).get(graph.unitOf(unitTask));
+    const offset = rows.gone(name).get(unit);
     const record = history.recordAt<JournalRecord>(offset);
     if (record?.t === 'reclaim') return [`product ${name} was reclaimed`];
     if (record?.t === 'lost') return [record.detail];

@@ -1,4 +1,4 @@
-import { getOrCreate, range } from '../common/collections.ts';
+import { getOrCreate } from '../common/collections.ts';
 import { digestOf, foldText } from '../common/digest.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { shortened } from '../common/words.ts';
@@ -18,7 +18,7 @@ import { faultsOf } from '../journal/shortfalls.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { parseBoolean } from '../recipe/reader.ts';
 import type { Requirement } from '../recipe/types.ts';
-import type { UnitTask } from './graph.ts';
+import type { Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Places } from './places.ts';
 import { recordedResults, resultsOf } from './results.ts';
@@ -27,7 +27,7 @@ import type { Stage } from './stages.ts';
 const PER_INSTANCE = new Set<unknown>(['result', 'results', 'unit', 'replica']);
 const MOST_CHARACTERS = 200;
 
-export type Checked = Pick<Verdict, 'checks' | 'checksKey'>;
+type Checked = Pick<Verdict, 'checks' | 'checksKey'>;
 
 /** Evaluates the checks of `require`, for a new attempt and for finished work. */
 export class Requirements {
@@ -40,9 +40,10 @@ export class Requirements {
   ) {}
 
   /** `verdict` holds the attempt's own results. */
-  check(unitTask: UnitTask, replica: number, verdict: Verdict | undefined): Checked {
+  check(instance: Instance, verdict: Verdict | undefined): Checked {
     const { places, history } = this;
-    const requirements = this.of(places.graph.stageOf(unitTask));
+    const { unitTask, stage } = instance;
+    const requirements = this.of(stage);
     if (requirements.length === 0) return {};
     const results = lazyMapping(
       () => [],
@@ -51,7 +52,7 @@ export class Requirements {
         return other === undefined ? undefined : recordedResults(places, history, other);
       },
     );
-    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), places.scopeOf(unitTask, replica));
+    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), places.scopeOf(instance));
     return {
       checks: Object.fromEntries(requirements.map((requirement) => [requirement.name, outcomeOf(requirement, scope)])),
       checksKey: this.keyOf(unitTask),
@@ -65,14 +66,14 @@ export class Requirements {
     const failing = new Map<UnitTask, string>();
     for (const stage of graph.stages.filter(({ requires }) => requires)) {
       for (const unitTask of graph.unitTasksOf(stage)) {
-        const [unit, key] = [graph.unitOf(unitTask), this.keyOf(unitTask)];
-        for (const replica of range(identities.widthOf(unitTask))) {
-          const rows = stage.rows(replica);
-          if (rows.checksKey.get(unit) === key || !identities.isInstanceCurrent(unitTask, replica)) continue;
-          const checked = this.check(unitTask, replica, history.recordAt<EndRecord>(rows.successAt.get(unit)));
+        const key = this.keyOf(unitTask);
+        for (const instance of graph.instancesOf(unitTask, identities)) {
+          const { replica } = instance;
+          if (instance.cell('checksKey') === key || !identities.isInstanceCurrent(unitTask, replica)) continue;
+          const checked = this.check(instance, history.recordAt<EndRecord>(instance.cell('successAt')));
           const [fault] = faultsOf(checked, identities.waiverOf(unitTask, replica));
           if (fault) failing.set(unitTask, fault);
-          else history.record({ t: 'checked', ...graph.keyOf(unitTask, replica), ...checked });
+          else history.record({ t: 'checked', ...instance.key, ...checked });
         }
       }
     }
@@ -98,7 +99,7 @@ export class Requirements {
         readsUnit: paths.some(([root]) => root === 'unit'),
       };
     });
-    return readsUnit ? foldText(key, stage.of.units.fieldOf(graph.unitOf(unitTask), '*') ?? '') : key;
+    return readsUnit ? foldText(key, stage.of.units.allFieldsOf(graph.unitOf(unitTask))) : key;
   }
 }
 

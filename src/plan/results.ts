@@ -1,3 +1,4 @@
+import { getOrCreate } from '../common/collections.ts';
 import { fromJson, inferScalar, lazyMapping, type Mapping, type Value } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import type { EndRecord, Verdict } from '../journal/records.ts';
@@ -16,14 +17,11 @@ export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Map
 
 /** The results of a unit task's last success. Each is a list if the task has replicas. */
 export function recordedResults(places: Places, history: History, unitTask: UnitTask): Mapping {
-  const { graph } = places;
   const known = new Map<number, Mapping>();
-  const ofReplica = (replica: number): Mapping => {
-    const offset = graph.stageOf(unitTask).rows(replica).successAt.get(graph.unitOf(unitTask));
-    const results = known.get(replica) ?? resultsOf(history.recordAt<EndRecord>(offset));
-    known.set(replica, results);
-    return results;
-  };
+  const ofReplica = (replica: number): Mapping =>
+    getOrCreate(known, replica, () =>
+      resultsOf(history.recordAt<EndRecord>(places.graph.instance(unitTask, replica).cell('successAt'))),
+    );
   return lazyMapping(
     () => ofReplica(0).keys(),
     (name) => places.perReplica(unitTask, (replica) => ofReplica(replica).get(name)),

@@ -1,28 +1,27 @@
 // A restore need not give the same bytes. A version of an instance's products is named by the journal offset of the
 // success that first made it, so offsets also serve as the times at which products were read.
-import { getOrCreate, range } from '../common/collections.ts';
+import { getOrCreate } from '../common/collections.ts';
 import { addDigests, fold } from '../common/digest.ts';
 import type { History } from '../journal/history.ts';
-import type { Rows } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
-import type { UnitTask } from './graph.ts';
+import type { Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Link, Stage } from './stages.ts';
 
 const NOW = Number.POSITIVE_INFINITY;
 
-export function versionOf(rows: Rows, unit: number): number {
-  return rows.sameAs.get(unit) || rows.successAt.get(unit);
+export function versionOf(instance: Instance): number {
+  return instance.cell('sameAs') || instance.cell('successAt');
 }
 
 /** Changes whenever a product that the unit task reads comes in another version. */
 export function versionsReadBy(identities: Identities, unitTask: UnitTask): number {
   const { graph } = identities;
   let digest = 0;
-  graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
-    for (const replica of range(reads.length > 0 ? identities.widthOf(dependency) : 0))
-      digest = addDigests(digest, fold(1, versionOf(to.rows(replica), graph.unitOf(dependency))));
+  graph.forEachDependency(unitTask, (dependency, { reads }) => {
+    for (const instance of reads.length > 0 ? graph.instancesOf(dependency, identities) : [])
+      digest = addDigests(digest, fold(1, versionOf(instance)));
   });
   return digest;
 }
@@ -162,12 +161,10 @@ export class Versions {
 
   private replicaVersionsAt(unitTask: UnitTask, time: number): { version: number; readAt: number }[] {
     const { graph } = this.identities;
-    const unit = graph.unitOf(unitTask);
-    return range(this.identities.widthOf(unitTask)).map((replica) => {
-      const rows = graph.stageOf(unitTask).rows(replica);
-      let version = versionOf(rows, unit);
+    return graph.instancesOf(unitTask, this.identities).map((instance) => {
+      let version = versionOf(instance);
       // A restore that gave the same stands for the success that it repeated.
-      if (version <= time) return { version, readAt: rows.successAt.get(unit) };
+      if (version <= time) return { version, readAt: instance.cell('successAt') };
       while (version > time) version = this.history.recordAt<EndRecord>(version)?.replaces ?? 0;
       return { version, readAt: version || time };
     });

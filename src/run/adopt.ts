@@ -87,7 +87,7 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
   const { unitTask, replica, stage } = instance;
   const isKnown = instance.has(Flag.known);
   const isCurrent = identities.isInstanceCurrent(unitTask, replica);
-  const paths = outputs.all(unitTask, replica).filter(({ life }) => life !== 'persistent');
+  const paths = outputs.all(instance).filter(({ life }) => life !== 'persistent');
   if (isKnown) {
     if (graph.state.open.has(instance.name)) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
@@ -105,7 +105,7 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
   }
   const found = await examine(layout, judge, instance, isCurrent);
   if (!found) return false;
-  if (stage.unitInputs) await layout.readInputs(unitTask);
+  if (stage.unitInputs) await layout.inputs.read(unitTask);
   if (isCurrent) layout.inspector.renew(unitTask, 'adopted');
   for (const record of recordsOf(layout, instance, found)) history.record(record);
   const { completeness, result } = places.taskOf(stage);
@@ -140,7 +140,7 @@ async function examine(
   instance: Instance,
   wasFinished: boolean,
 ): Promise<Found | undefined> {
-  const { unitTask, replica, stage } = instance;
+  const { stage } = instance;
   const { products } = stage;
   const { paths } = checksOf(places, instance);
   // Without products or floors, its first list has to speak for it.
@@ -158,7 +158,7 @@ async function examine(
   let floors: Verdict['floors'];
   const { completeness } = places.taskOf(stage);
   if (completeness) {
-    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, unitTask, replica) }));
+    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, instance) }));
     const countable = globs.filter(({ glob }) => glob.product === undefined || present[glob.product]);
     const names = await Promise.all(
       countable.map(async ({ glob }) => (await matchesOf(glob)).map((path) => basename(path))),
@@ -174,10 +174,10 @@ async function examine(
   }
   if (stage.replicas?.split) throw new UserError('nothing says which range each chunk covers');
   const yielded = await withAdoptionLog(places, instance, (log) => judge.yieldOf(instance, log));
-  const checked = requirements.check(unitTask, replica, yielded.verdict);
+  const checked = requirements.check(instance, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
-  const made = await lookAt(ownership, outputs.all(unitTask, replica));
+  const made = await lookAt(ownership, outputs.all(instance));
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },
@@ -228,17 +228,14 @@ function recordsOf(
 }
 
 /** Gives `read` the log that speaks for work made elsewhere: what the task's `on_adopt` prints, or else its own. */
-async function withAdoptionLog<T>(
-  places: Places,
-  { unitTask, replica, stage }: Instance,
-  read: (log: LogRange) => Promise<T>,
-): Promise<T> {
+async function withAdoptionLog<T>(places: Places, instance: Instance, read: (log: LogRange) => Promise<T>): Promise<T> {
+  const { stage } = instance;
   const { onAdopt } = places.taskOf(stage);
-  if (onAdopt.length === 0) return read({ path: places.logOf(unitTask, replica), from: 0, prefixed: false });
-  const scope = places.scopeOf(unitTask, replica);
+  if (onAdopt.length === 0) return read({ path: places.logOf(instance), from: 0, prefixed: false });
+  const scope = places.scopeOf(instance);
   const script = onAdopt.map((line) => line.render(scope)).join('\n');
   const { failed, all, shortMessage } = await execa('bash', ['-euo', 'pipefail', '-c', script], {
-    cwd: places.dirOf(unitTask, replica),
+    cwd: places.dirOf(instance),
     stdin: 'ignore',
     all: true,
     reject: false,

@@ -42,7 +42,7 @@ export async function cutSplit(
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];
   for (const [product, { name, life }] of stage.products.entries()) {
     for (const replica of life === 'persistent' || life === 'local' ? [] : oldReplicas) {
-      const output = outputs.product(unitTask, replica, product);
+      const output = outputs.product(graph.instance(unitTask, replica), product);
       if (!hasEntry(output.path)) continue;
       if (life === 'final') {
         output.checkPath();
@@ -58,7 +58,7 @@ export async function cutSplit(
     }
     if (life === 'final')
       for (const replica of range(Math.min(count, total)))
-        obsolete.delete(places.productPath(unitTask, replica, product, cut));
+        obsolete.delete(places.productPath(graph.instance(unitTask, replica), product, cut));
   }
   await trash.pathsFreed(graph.keyOf(unitTask));
   journal.record({

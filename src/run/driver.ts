@@ -251,7 +251,10 @@ export class Driver {
     let freed = false;
     try {
       const { trash, layout } = this;
-      freed = await trash.reclaim(layout.outputs.product(action.unitTask, action.replica, action.product), action.why);
+      freed = await trash.reclaim(
+        layout.outputs.product(layout.graph.instance(action.unitTask, action.replica), action.product),
+        action.why,
+      );
     } catch (error) {
       if (!(error instanceof RecipeError)) throw error;
       this.notice(error.message);
@@ -275,7 +278,7 @@ export class Driver {
     let succeeded = false;
     try {
       if (what === 'cut') await cutSplit(layout, this.mover, this.trash, underway.context(), unitTask);
-      const [missing] = what === 'cut' ? [] : (await layout.readInputs(unitTask, underway.context().places)).missing;
+      const [missing] = what === 'cut' ? [] : (await layout.inputs.read(unitTask, underway.context().places)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {

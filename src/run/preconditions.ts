@@ -4,8 +4,8 @@ import { forEachConcurrently } from '../common/collections.ts';
 import { isOnPath, statIfPresent } from '../common/files.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
-import { isPerUnit } from '../plan/inputs.ts';
 import type { Layout } from '../plan/layout.ts';
+import { isPerUnit } from '../plan/reading.ts';
 import type { Workload } from '../plan/workload.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
@@ -39,7 +39,7 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
     workload.unitTasks.filter((unitTask) => graph.stageOf(unitTask).unitInputs),
     async (unitTask) => {
       for (const text of places.taskOf(graph.stageOf(unitTask)).inputs.filter(isPerUnit)) {
-        const path = places.inputPath(text, unitTask, 0);
+        const path = places.inputPath(text, graph.instance(unitTask));
         if (path && !(await statIfPresent(path)))
           unmet.push({ message: `the input ${path} does not exist`, at: text.at });
       }

@@ -116,6 +116,8 @@ async function foreignPathsOf({ layout: { graph, inspector } }: Plan, workload: 
     for (const [at, replica] of replicas.entries())
       if (at < sample || makers.has(stage)) looks.push({ unitTask, replica, isAll: at < sample });
   }
-  await forEachConcurrently(looks, ({ unitTask, replica, isAll }) => inspector.checkWay(unitTask, replica, isAll));
+  await forEachConcurrently(looks, ({ unitTask, replica, isAll }) =>
+    inspector.checkWay(graph.instance(unitTask, replica), isAll),
+  );
   return [...inspector.foreign.values()];
 }

@@ -84,7 +84,7 @@ export function carryOut(
       proposal.workload.total > 0
         ? await fetchArtifacts(recipe, places.scopes, runDir, earlierJobs.size > 0)
         : new Map();
-    if (frozen.size > 0 && !(await layout.isUnchanged())) {
+    if (frozen.size > 0 && !(await layout.inputs.areUnchanged())) {
       throw new UserError(
         'An input was edited while the run was starting. Run the same command again.',
         ExitCode.conflict,

@@ -85,7 +85,7 @@ async function waiveOne(
     throw new Refusal(`it has another fault (${verdict.failure.cause}): ${verdict.failure.message}`);
   if (verdict.identity !== identity) throw new Refusal('it has been changed since it failed. Run it again first');
 
-  const checked = requirements.check(unitTask, replica, verdict);
+  const checked = requirements.check(instance, verdict);
   const findings = { ...underFloors(verdict, stage.floors), ...checked };
   const shortfalls = faultsOf(findings);
   if (shortfalls.length === 0 && hasFailed) throw new Refusal("it meets today's floors and checks. Run it again");
@@ -125,7 +125,6 @@ async function takeOverAttempt(
   verdicts: VerdictRecorder | undefined,
 ): Promise<void> {
   const { history, requirements } = layout;
-  const { unitTask, replica } = instance;
   const startAt = instance.cell('startAt');
   const start = history.recordAt<StartRecord>(startAt);
   if (!start) throw new UserError('the record of its start was lost in a repair');
@@ -136,7 +135,7 @@ async function takeOverAttempt(
   const yielded = await new Judge(layout).yieldOf(instance, log);
   const { failure: _, waivable: __, stamps: ___, ...rest } = failed;
   const { t, task, kind, unit, replica: suffix, at, identity, ...measured } = rest;
-  const checked = requirements.check(unitTask, replica, yielded.verdict);
+  const checked = requirements.check(instance, yielded.verdict);
   const verdict = { ...measured, ...yielded.verdict, ...checked, waived: waiver.reason };
   const [fault] = faultsOf(verdict, waiver);
   if (fault) throw new UserError(fault);
@@ -161,7 +160,8 @@ function checkUpstream({ graph, identities }: Layout, { unitTask }: Instance, st
   });
 }
 
-async function checkProducts(layout: Layout, { unitTask, replica, stage }: Instance, failed: EndRecord): Promise<void> {
+async function checkProducts(layout: Layout, instance: Instance, failed: EndRecord): Promise<void> {
+  const { stage } = instance;
   const { places, outputs, ownership } = layout;
   const { completeness, uploads } = places.taskOf(stage);
   if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
@@ -169,12 +169,12 @@ async function checkProducts(layout: Layout, { unitTask, replica, stage }: Insta
     if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
     if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
   }
-  for (const output of outputs.all(unitTask, replica)) {
+  for (const output of outputs.all(instance)) {
     const isAsLeft = output.life === 'persistent' ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
     if (!isAsLeft) throw new UserError(`${output.path} has changed since it failed`);
   }
   for (const { name, glob } of completeness?.floors ?? []) {
-    if ((await matchesOf(globOf(places, glob, unitTask, replica))).length !== failed.floors?.[name]?.found)
+    if ((await matchesOf(globOf(places, glob, instance))).length !== failed.floors?.[name]?.found)
       throw new UserError(`floor ${name} no longer has the files that were counted`);
   }
 }

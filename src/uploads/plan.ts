@@ -20,21 +20,17 @@ export interface PlannedUpload {
   keyFor(name: string): string;
 }
 
-export function planUpload(
-  places: Places,
-  { unitTask, replica, stage, unit }: Instance,
-  upload: Upload,
-  scope: Mapping,
-): PlannedUpload {
+export function planUpload(places: Places, instance: Instance, upload: Upload, scope: Mapping): PlannedUpload {
+  const { stage, unit } = instance;
   const { replicas, of } = stage;
   const to = upload.to?.render(scope) ?? '';
-  const stem = replicas && !reads(upload.to, 'task', ['name']) ? [places.instanceStem(unitTask, replica)] : [];
+  const stem = replicas && !reads(upload.to, 'task', ['name']) ? [instance.stem] : [];
   const id = of.parent && of.units.ids[unit];
   const namesUnit = [upload.to, isFolderKey(to) ? upload.from : undefined].some((text) =>
     reads(text, 'unit', ['id', 'name']),
   );
   return {
-    from: resolve(places.dirOf(unitTask, replica), upload.from.render(scope)),
+    from: resolve(places.dirOf(instance), upload.from.render(scope)),
     to,
     keyFor(name) {
       // A part of the id, as in `unit.id[:2]`, does not tell units apart.

@@ -1,4 +1,3 @@
-import type { UnitTask } from '../plan/graph.ts';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { getOrCreate, range } from '../common/collections.ts';
@@ -6,10 +5,11 @@ import { writeWhole } from '../common/files.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { commandLine } from '../common/shell.ts';
+import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../common/wording.ts';
 import { instanceName } from '../journal/records.ts';
+import type { UnitTask } from '../plan/graph.ts';
 import type { Places } from '../plan/places.ts';
 import type { RunEvent } from '../run/observer.ts';
-import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../common/wording.ts';
 
 interface Entry {
   state: 'INITIATED' | 'RUNNING' | 'READY' | 'COMPLETED' | 'FAILED' | 'CANCELLED';
@@ -42,8 +42,8 @@ export class RunFolder {
       const unitTask = graph.unitTask(stage, 0);
       const upstream = stage.dependencies.map(({ task }) => task).join(', ');
       for (const replica of range(places.widthOf(unitTask))) {
-        const log = places.logOf(unitTask, replica);
-        mkdirSync(places.dirOf(unitTask, replica), { recursive: true });
+        const log = places.logOf(graph.instance(unitTask, replica));
+        mkdirSync(places.dirOf(graph.instance(unitTask, replica)), { recursive: true });
         appendFileSync(log, '');
         this.entries.set(graph.nameOf(unitTask, replica), {
           state: isDone(unitTask, replica) ? 'COMPLETED' : 'INITIATED',

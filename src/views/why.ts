@@ -96,7 +96,7 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
   const verdict =
     state === 'running' || isWaiting ? undefined : verdictOf(view, instance, isFailed ? 'endAt' : 'successAt');
   const origin =
-    isWaiting && !demand.identities.isCurrent(unitTask) ? originOf({ demand, history }, unitTask, replica) : undefined;
+    isWaiting && !demand.identities.isCurrent(unitTask) ? originOf({ demand, history }, instance) : undefined;
   // After an edit that was undone, the success that stands is not the last attempt.
   const explained =
     state === 'done' ? attempts.slice(0, attempts.findLastIndex(({ end }) => end && !end.failure) + 1) : attempts;
@@ -104,7 +104,7 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     ...name,
     state,
     warned: state === 'done' && overview.isWarned(unitTask, replica),
-    will_run: isWaiting ? reasonFor({ demand, history }, unitTask, replica) : undefined,
+    will_run: isWaiting ? reasonFor({ demand, history }, instance) : undefined,
     origin: origin && { instance: graph.nameOf(origin.unitTask), changes: origin.changes },
     ran:
       !isWaiting && explained.length > 0 && !verdict?.adopted ? whyItRan(view, instance, past, explained) : undefined,

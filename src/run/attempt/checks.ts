@@ -8,16 +8,19 @@ import type { Completeness } from '../../recipe/types.ts';
 import type { Checks } from '../../runner/protocol.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
-export function checksOf(places: Places, { unitTask, replica, stage }: Instance): Checks {
-  const products = stage.products.map((_, product) => places.productPath(unitTask, replica, product));
+export function checksOf(places: Places, instance: Instance): Checks {
+  const { unitTask, stage } = instance;
+  const products = stage.products.map((_, product) => places.productPath(instance, product));
   const lists = places.listPathsOf(unitTask);
   const floors = (places.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {
-    const { base, pattern } = globOf(places, glob, unitTask, replica);
+    const { base, pattern } = globOf(places, glob, instance);
     return { min, base, patterns: withoutBraces(pattern, glob.at) };
   });
   // Measuring walks the whole product, which is only worth it under a budget.
   const weigh =
-    places.recipe.settings.diskBudget === undefined ? [] : stage.temporary.flatMap(({ index }) => products[index] ?? []);
+    places.recipe.settings.diskBudget === undefined
+      ? []
+      : stage.temporary.flatMap(({ index }) => products[index] ?? []);
   return { paths: [...products, ...lists], weigh, floors };
 }
 

@@ -99,7 +99,7 @@ export class Judge {
         const isRemote = (start.job !== undefined || start.queued === true) && !start.streamed;
         const written = [...(completion.emptyLog ? [] : [log.path]), ...checks.paths.slice(stage.products.length)];
         const yielded = await this.yieldOf(instance, log, isRemote ? written : undefined);
-        const checked = requirements.check(unitTask, replica, yielded.verdict);
+        const checked = requirements.check(instance, yielded.verdict);
         verdict = { ...verdict, ...yielded.verdict, ...checked };
         const isUnmet = Object.values(verdict.checks ?? {}).some(({ met }) => !met);
         if (completeness?.reasons && isUnmet) verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
@@ -116,7 +116,7 @@ export class Judge {
     }
     // A compute node's own disk cannot be tried from here.
     const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
-    const full = recipe.settings.survivesOutages && (await fullPlace([places.dirOf(unitTask, replica), ...seen]));
+    const full = recipe.settings.survivesOutages && (await fullPlace([places.dirOf(instance), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -126,11 +126,8 @@ export class Judge {
    * The results and lists of a script that has succeeded. Throws if one that is needed is not there.
    * `writtenElsewhere`: it ran on another host, and these files may not show here yet.
    */
-  async yieldOf(
-    { unitTask, replica, stage, unit }: Instance,
-    log: LogRange,
-    writtenElsewhere?: readonly string[],
-  ): Promise<Judgement> {
+  async yieldOf(instance: Instance, log: LogRange, writtenElsewhere?: readonly string[]): Promise<Judgement> {
+    const { stage, unit } = instance;
     const { graph, places, recipe, lists, identities } = this.layout;
     const { result, outputs: patterns } = places.taskOf(stage);
     if (!result && patterns.length + stage.lists.length === 0) return { verdict: {} };
@@ -138,10 +135,10 @@ export class Judge {
 
     let parsed: ParsedResults | undefined;
     if (result && 'file' in result) {
-      const path = places.ownPath(result.file, unitTask, replica);
+      const path = places.ownPath(result.file, instance);
       if (writtenElsewhere && this.neededResults.has(stage.name)) await untilVisible([path], 5000);
       parsed = await readResultFile(path);
-      if (!recipe.settings.journalsResults && !isWithin(path, places.dirOf(unitTask, replica))) {
+      if (!recipe.settings.journalsResults && !isWithin(path, places.dirOf(instance))) {
         parsed = { ...parsed, ok: false, values: {}, errors: [`${path} is outside the task's folder`] };
       }
     } else if (result) {
@@ -169,12 +166,13 @@ export class Judge {
     };
   }
 
-  private async reasonsOf({ unitTask, replica, stage }: Instance): Promise<Verdict['reasons']> {
+  private async reasonsOf(instance: Instance): Promise<Verdict['reasons']> {
+    const { stage } = instance;
     const { places } = this.layout;
     const { reasons, part } = places.taskOf(stage).completeness ?? {};
     if (!reasons) return undefined;
     const logs = await Promise.all(
-      reasons.logs.map((text) => matchesOf(globOf(places, text, unitTask, replica)).catch(() => [])),
+      reasons.logs.map((text) => matchesOf(globOf(places, text, instance)).catch(() => [])),
     );
     const found = await findReasons([...new Set(logs.flat())].sort(), reasons.patterns, part);
     return found.length > 0 ? found : undefined;

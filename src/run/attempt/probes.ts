@@ -58,7 +58,7 @@ function loggersOf({ graph, places }: Layout, own: Instance, logger: string | un
   const unitTask = places.neighbour(own.unitTask, stage.name);
   if (unitTask === undefined) return [];
   return range(places.widthOf(unitTask))
-    .filter((replica) => logger === stage.name || logger === places.instanceStem(unitTask, replica))
+    .filter((replica) => logger === stage.name || logger === graph.instance(unitTask, replica).stem)
     .map((replica) => graph.instance(unitTask, replica));
 }
 

@@ -47,7 +47,7 @@ export function versionAfter(
 ): Pick<EndRecord, 'sameAs' | 'replaces'> {
   const { graph, identities, places } = layout;
   const { unitTask, stage, rows, unit } = instance;
-  const version = versionOf(rows, unit);
+  const version = versionOf(instance);
   if (version === 0) return {};
   if (start.restore) {
     const differs = changedProducts(layout, instance, stamps).some(({ life }) => life !== 'final');

@@ -13,11 +13,12 @@ export class ResultFiles {
 
   constructor(private readonly places: Places) {}
 
-  write({ unitTask, replica, stage }: Instance, { parsed, outputs }: Judgement): void {
+  write(instance: Instance, { parsed, outputs }: Judgement): void {
+    const { stage } = instance;
     const { places } = this;
     if (places.recipe.settings.journalsResults) return;
-    const task = places.instanceStem(unitTask, replica);
-    const dir = places.dirOf(unitTask, replica);
+    const task = instance.stem;
+    const dir = places.dirOf(instance);
     if (outputs) {
       const specs = places.taskOf(stage).outputs.map(({ pattern, source }) => ({ pattern, source }));
       writeWhole(join(dir, 'outputs.json'), jsonText({ task, specs, outputs }));

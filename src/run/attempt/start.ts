@@ -67,12 +67,12 @@ export class Starter {
     const { unitTask, replica, grant, instance } = attempt;
     const hasSucceeded = instance.cell('successAt') !== 0;
     const onHost = instance.stage.products
-      .flatMap(({ life }, product) => (life === 'local' ? places.productPath(unitTask, replica, product) : []))
+      .flatMap(({ life }, product) => (life === 'local' ? places.productPath(attempt.instance, product) : []))
       .filter((path) => path.startsWith(`${places.groupDir(unitTask)}/`));
-    const outputs = layout.outputs.toClear(unitTask, replica);
+    const outputs = layout.outputs.toClear(attempt.instance);
     const clearing = await prepareClearing(mover, outputs, movesForeign);
     const { stale, finals } = clearing;
-    const log = places.logOf(unitTask, replica);
+    const log = places.logOf(attempt.instance);
     const start: StartRecord = {
       t: 'start',
       ...instance.key,
@@ -81,7 +81,7 @@ export class Starter {
       attempt: attempt.number,
       identity: identities.instanceIdentity(unitTask, replica),
       basis: identities.basisOf(unitTask),
-      sites: places.sitesOf(unitTask, replica),
+      sites: places.sitesOf(attempt.instance),
       restore: attempt.restore || undefined,
       checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
       lastTry: attempt.lastTry || undefined,
@@ -108,7 +108,10 @@ export class Starter {
   /** Those that an instance works and logs in. Gives the path of its log. */
   private makeFolders({ unitTask, replica }: Attempt): string {
     const { places } = this.tools.layout;
-    const [dir, log] = [places.dirOf(unitTask, replica), places.logOf(unitTask, replica)];
+    const [dir, log] = [
+      places.dirOf(places.graph.instance(unitTask, replica)),
+      places.logOf(places.graph.instance(unitTask, replica)),
+    ];
     mkdirSync(dirname(log), { recursive: true });
     if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });
     return log;

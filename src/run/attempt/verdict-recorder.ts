@@ -45,7 +45,7 @@ export class VerdictRecorder {
    */
   async conclude(start: StartRecord, judgement: Judgement, instance?: Instance, ended?: Ended): Promise<Conclusion> {
     const { journal } = this.mover;
-    const outputs = instance ? this.layout.outputs.all(instance.unitTask, instance.replica) : [];
+    const outputs = instance ? this.layout.outputs.all(instance) : [];
     let foreign: ReadonlySet<string> = NO_PATHS;
     if (ended) {
       const paths = [...outputs.filter(({ life }) => life !== 'persistent'), ...(start.finals ?? [])];
@@ -192,10 +192,11 @@ export class VerdictRecorder {
     return true;
   }
 
-  private manifestOf({ unitTask, replica, stage }: Instance): string | undefined {
+  private manifestOf(instance: Instance): string | undefined {
+    const { stage } = instance;
     const { places } = this.layout;
     const manifest = places.taskOf(stage).completeness?.manifest;
-    return manifest && places.ownPath(manifest, unitTask, replica);
+    return manifest && places.ownPath(manifest, instance);
   }
 }
 

@@ -27,15 +27,15 @@ export class LaunchContext {
   /** Adds `units`, `results` and `task` to the instance's own contexts. */
   scopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
     const { places } = this;
-    const { unitTask, replica } = instance;
+    const { unitTask } = instance;
     const contexts: Record<string, () => Value> = {
       units: () => this.unitsValue(instance),
       results: () => this.byTask(unitTask, (other) => recordedResults(places, this.history, other)),
       task: () => {
         const attributes = {
           ...own,
-          name: places.instanceStem(unitTask, replica),
-          output_dir: places.dirOf(unitTask, replica),
+          name: instance.stem,
+          output_dir: places.dirOf(instance),
         };
         return overlay(mappingOf(attributes), this.tasksValue(unitTask));
       },
@@ -44,7 +44,7 @@ export class LaunchContext {
       () => Object.keys(contexts),
       (key) => (Object.hasOwn(contexts, key) ? contexts[key]?.() : undefined),
     );
-    return overlay(launch, places.scopeOf(unitTask, replica));
+    return overlay(launch, places.scopeOf(instance));
   }
 
   /** For `from` and `to` of a task's uploads. */

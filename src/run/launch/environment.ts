@@ -51,13 +51,10 @@ export function artifactPath(scope: Mapping, name: string): string {
 }
 
 /** Inside a step of its own, those that describe the process are set again for each rank. */
-function reserved(
-  places: Places,
-  { unitTask, replica }: Instance,
-  { allocation, hosts, host }: Setting,
-): Record<string, string> {
+function reserved(places: Places, instance: Instance, { allocation, hosts, host }: Setting): Record<string, string> {
+  const { replica } = instance;
   const { recipe, runDir } = places;
-  const dir = places.dirOf(unitTask, replica);
+  const dir = places.dirOf(instance);
   return {
     SFLOW_WORKSPACE_DIR: recipe.workspaceDir,
     SFLOW_OUTPUT_DIR: recipe.outputDir,

@@ -59,7 +59,7 @@ export function prepareLaunch(
   const { places } = context;
   const { recipe } = places;
   const { instance, grant } = attempt;
-  const { unitTask, replica, stage } = instance;
+  const { stage } = instance;
   const task = places.taskOf(stage);
   const hosts = grant.hosts.flatMap((index) => allocation.hosts[index] ?? []);
   const host = hosts[0]!;
@@ -91,7 +91,7 @@ export function prepareLaunch(
   const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, instance) : undefined;
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
-  const cwd = recipe.settings.usesUnitDirs ? places.dirOf(unitTask, replica) : process.cwd();
+  const cwd = recipe.settings.usesUnitDirs ? places.dirOf(instance) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
   const artifactPaths = (): string[] => artifacts.keys().map((name) => artifactPath(scope, name));
   const asked = {

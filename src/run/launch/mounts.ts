@@ -8,24 +8,21 @@ import type { Places } from '../../plan/places.ts';
 const MOST_FOLDERS = 24;
 
 /** What a container must see under the same path. `artifacts` are their paths as the task is given them. */
-export function mountsOf(
-  places: Places,
-  { unitTask, replica, stage, unit: own }: Instance,
-  artifacts: readonly string[],
-): string[] {
+export function mountsOf(places: Places, instance: Instance, artifacts: readonly string[]): string[] {
+  const { unitTask, stage, unit: own } = instance;
   const { recipe, graph } = places;
   const shared = artifacts.filter(
     (path) => path.startsWith('/') && !path.endsWith('.sqsh') && isFolder(path) !== undefined,
   );
-  const dir = places.dirOf(unitTask, replica);
+  const dir = places.dirOf(instance);
   if (!recipe.settings.usesUnitDirs)
     return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, places.runDir, dir])];
 
   const paths = new Set([dir]);
   const addFoldersOf = (other: UnitTask): void => {
-    paths.add(places.dirOf(other, 0));
+    paths.add(places.dirOf(graph.instance(other)));
     for (const [product, { life }] of graph.stageOf(other).products.entries()) {
-      if (life !== 'local') paths.add(dirname(places.productPath(other, 0, product)));
+      if (life !== 'local') paths.add(dirname(places.productPath(graph.instance(other), product)));
     }
   };
   addFoldersOf(unitTask);
@@ -33,7 +30,7 @@ export function mountsOf(
   for (const kind of Object.keys(stage.unitSets).flatMap((name) => graph.kindNamed(name) ?? [])) {
     for (const unit of graph.related(stage.of, own, kind)) paths.add(places.unitDir(kind, unit));
   }
-  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []);
+  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, instance) ?? []);
   const all = [
     ...fewerThan(MOST_FOLDERS, paths),
     ...shared,

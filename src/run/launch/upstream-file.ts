@@ -7,11 +7,8 @@ import type { Identities } from '../../plan/identities.ts';
 import type { LaunchContext } from './context.ts';
 
 /** Lists, as JSON lines, the instances that a task without `for_each` depends on and that have succeeded. */
-export function writeUpstreamFile(
-  context: LaunchContext,
-  identities: Identities,
-  { unitTask, replica }: Instance,
-): string {
+export function writeUpstreamFile(context: LaunchContext, identities: Identities, instance: Instance): string {
+  const { unitTask } = instance;
   const { places } = context;
   const { graph } = places;
   const entries: { order: string; line: string }[] = [];
@@ -36,9 +33,9 @@ export function writeUpstreamFile(
           columns: to.of.units.columnsOf(unit),
         }),
         ...(to.replicas && { replica: index }),
-        dir: places.dirOf(other, index),
+        dir: places.dirOf(graph.instance(other, index)),
         products: Object.fromEntries(
-          to.products.map(({ name }, product) => [name, places.productPath(other, index, product)]),
+          to.products.map(({ name }, product) => [name, places.productPath(graph.instance(other, index), product)]),
         ),
         results: ((result || outputs.length > 0) && context.verdictOf(graph.instance(other, index))?.results) || {},
         lists: Object.fromEntries(lists),
@@ -48,7 +45,7 @@ export function writeUpstreamFile(
   });
   // The order in which units were met differs from run to run, and must not show in what is made of them.
   entries.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0));
-  const path = join(places.runDir, 'upstream', `${places.instanceStem(unitTask, replica)}.jsonl`);
+  const path = join(places.runDir, 'upstream', `${instance.stem}.jsonl`);
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, entries.map(({ line }) => line).join(''));
   return path;

@@ -70,7 +70,8 @@ export class NameFinder {
     return { files: [...files.values()], written, changesModes };
   }
 
-  private wordsOf({ unitTask, replica, stage }: Instance, launch: Mapping): ScriptWords {
+  private wordsOf(instance: Instance, launch: Mapping): ScriptWords {
+    const { replica, stage } = instance;
     const { places, recipe } = this.layout;
     const task = places.taskOf(stage);
     const marked = this.marked.of(task, task.replicas?.sweep(replica));
@@ -84,7 +85,7 @@ export class NameFinder {
     const render = (text: Text): string =>
       ifRendered(() => text.render(scope)) ?? ifRendered(() => text.render(launch)) ?? UNCOUNTED;
     const env = new Map([...task.env].map(([name, text]) => [name, render(text)]));
-    const dir = places.dirOf(unitTask, replica);
+    const dir = places.dirOf(instance);
     const given = (name: string): string | undefined => {
       if (env.has(name)) return env.get(name);
       if (name === 'SFLOW_WORKSPACE_DIR') return recipe.workspaceDir;
@@ -108,13 +109,13 @@ export class NameFinder {
   }
 
   /** A product, a link to one, or a log or a list that spflow keeps. */
-  private isMade({ unitTask, replica }: Instance, path: string): boolean {
+  private isMade(instance: Instance, path: string): boolean {
     const { guard, places, recipe } = this.layout;
     if (!recipe.settings.usesUnitDirs) return false;
-    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(unitTask, replica))) return true;
+    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(instance))) return true;
     if (this.products.size > 1000) this.products.clear();
     if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));
-    return this.products.get(path) === true || places.sideFilesOf(unitTask, replica).includes(path);
+    return this.products.get(path) === true || places.sideFilesOf(instance).includes(path);
   }
 }
 

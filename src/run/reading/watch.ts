@@ -8,8 +8,8 @@ import type { Mapping } from '../../expression/index.ts';
 import type { Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
+import type { FileState } from '../../plan/digests.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
 import type { Places } from '../../plan/places.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
@@ -40,7 +40,7 @@ export class InputWatch {
   private readonly touchedByTasks = new Set<string>();
   /** By instance and label, how many attempts in a row have seen it change. */
   private readonly streaks = new Map<string, number>();
-  private readonly folders = new Map<string, { ready: Promise<unknown>; next?: Promise<Sight | undefined> }>();
+  private readonly folders = new Map<string, { ready: Promise<unknown>; next?: Promise<FileState | undefined> }>();
   private readonly began = Date.now();
 
   constructor(
@@ -59,7 +59,7 @@ export class InputWatch {
     const stamps: Record<string, string> = {};
     const declared = this.declaredOf(instance, places);
     const names = await this.namesOf(instance, scope, declared);
-    const stamp = (label: string, sight: Sight): void => {
+    const stamp = (label: string, sight: FileState): void => {
       const parts = names.changesModes || this.touchedByTasks.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
       stamps[label] = parts.map(short).join('.');
     };
@@ -191,11 +191,12 @@ export class InputWatch {
   }
 
   /** The paths whose content its identity holds, and whether each is read whatever its size. */
-  private declaredOf({ unitTask, replica, stage }: Instance, places: Places): Map<string, boolean> {
+  private declaredOf(instance: Instance, places: Places): Map<string, boolean> {
+    const { stage } = instance;
     const task = places.taskOf(stage);
     const { artifactFiles = [], implied = [] } = this.layout.findings.get(task) ?? {};
     const inputs = [
-      ...task.inputs.flatMap((text) => places.inputPath(text, unitTask, replica) ?? []),
+      ...task.inputs.flatMap((text) => places.inputPath(text, instance) ?? []),
       ...implied.filter((path) => !this.isFrozen(path)),
     ];
     const exact = inputs.filter((path) => !isWithin(path, places.runDir));
@@ -277,7 +278,7 @@ export class InputWatch {
   }
 
   /** Attempts share a look at a folder that begins after they asked, and looks leave the driver most of its time. */
-  private async look(path: string, isExact: boolean): Promise<Sight | undefined> {
+  private async look(path: string, isExact: boolean): Promise<FileState | undefined> {
     const { contents } = this.layout;
     const folder = isExact ? this.folders.get(path) : undefined;
     if (!folder) {
@@ -319,7 +320,7 @@ function short(digest: number): string {
 }
 
 /** `times`: only the change time has moved, as when the file was swapped for another and put back. */
-function changeOf(was: string, { stamp }: Sight): 'content' | 'times' | undefined {
+function changeOf(was: string, { stamp }: FileState): 'content' | 'times' | undefined {
   const [written, changed, modes] = was.split('.');
   if (written !== short(stamp[0])) return 'content';
   return changed !== undefined && changed !== short(stamp[1]) && modes === short(stamp[2]) ? 'times' : undefined;
