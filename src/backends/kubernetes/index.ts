@@ -1,5 +1,5 @@
 import type { KubernetesBackend } from '../../recipe/types.ts';
-import type { BackendKind, ProviderNeeds, Provider } from '../types.ts';
+import type { BackendKind, Provider, ProviderNeeds } from '../types.ts';
 import { accessFor } from './access.ts';
 import { releaseScript, settleKubernetes, type Whereabouts } from './sweep.ts';
 
