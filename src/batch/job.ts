@@ -22,10 +22,10 @@ import { composeTree, toYaml } from '../recipe/compose/index.ts';
 import { plannedScopes } from '../recipe/compose/resolve.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { mergeArguments, splitWords } from '../recipe/extra-args.ts';
-import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.ts';
 import { showDiagnostics } from '../recipe/request.ts';
+import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.ts';
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
-import { heedDenies, sitePolicyOn } from '../remote/guards.ts';
+import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../remote/policy.ts';
 import { checkRecipe } from '../run/check.ts';
 import { rememberRun } from '../run/folders.ts';
@@ -121,7 +121,7 @@ async function checkPermitted(
   isShepherd: boolean,
   options: BatchOptions,
 ): Promise<void> {
-  await heedDenies('launch', () => recipe.name);
+  await checkDenies('launch', () => recipe.name);
   const warnings = enforcePolicies([
     { who: isShepherd ? 'The shepherd' : 'The job', command: ['sbatch', ...sbatch.flat()] },
   ]);

@@ -1,4 +1,7 @@
+import { confirm } from '../common/confirm.ts';
+import { remark } from '../common/print.ts';
 import type { Recipe } from '../recipe/types.ts';
+import type { Amender, AmendOptions } from '../run/amend.ts';
 import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
 
 const loadUploads = () => import('../uploads/hooks.ts');
@@ -29,4 +32,15 @@ export const HOOKS: Hooks = {
 
 function isMonitored(recipe: Recipe): boolean {
   return recipe.monitor !== undefined || recipe.tasks.some(({ monitor }) => monitor);
+}
+
+/** For `adopt`, `waive` and `accept`. A dry-run only shows the questions. */
+export function amenderFor({ dryRun, yes }: AmendOptions): Amender {
+  return {
+    hooks: HOOKS,
+    async ask(questions) {
+      if (dryRun) remark(...questions.map(({ text }) => text));
+      else if (questions.length > 0 && !yes) await confirm(questions, 'Nothing was changed.');
+    },
+  };
 }

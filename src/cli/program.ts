@@ -72,6 +72,5 @@ export function addSetupCommands(program: Command): void {
   program
     .command('complete', { hidden: true })
     .addArgument(shell())
-
     .action(lazily(() => import('./commands/complete.ts')));
 }

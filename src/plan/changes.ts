@@ -33,7 +33,7 @@ export function describeChange({ what, was, now }: Change): string {
   if (was === undefined && now === undefined) return what;
   const verb = was === undefined ? 'was added' : now === undefined ? 'was removed' : 'changed';
   const values = [was, now].filter((value) => value !== undefined);
-  if (values.some((value) => value.length > 60 || value.includes('\n'))) return `${what} ${verb}`;
+  if (hasLongValues({ was, now })) return `${what} ${verb}`;
   return `${what} ${verb} (${values.map((value) => value || '""').join(' -> ')})`;
 }
 
@@ -128,4 +128,9 @@ function readLists(history: History): ListVersions {
     versions.push({ offset, ids: record.units.map(({ id }) => id) });
   });
   return lists;
+}
+
+/** `describeChange` then leaves its values out. */
+export function hasLongValues({ was = '', now = '' }: Pick<Change, 'was' | 'now'>): boolean {
+  return [was, now].some((value) => value.length > 60 || value.includes('\n'));
 }

@@ -11,7 +11,7 @@ export async function sitePolicyOn(recipe: Recipe): Promise<string[]> {
   return (await import('./policy.ts')).enforceOnRecipe(recipe);
 }
 
-export async function heedDenies(action: 'launch' | 'cancel', workflowName: () => string): Promise<void> {
+export async function checkDenies(action: 'launch' | 'cancel', workflowName: () => string): Promise<void> {
   if (!hasEntry(LEDGER_DIR)) return;
   const name = workflowName();
   await (await import('./grants/authorise.ts')).refuseIfDenied({ action, name, workflow: name });

@@ -1,10 +1,11 @@
 import { isSecretSetting } from '../common/secrets.ts';
-import type { Layout } from '../plan/layout.ts';
+import { History } from '../journal/history.ts';
+import { Layout } from '../plan/layout.ts';
 import { makePlan } from '../plan/plan.ts';
 import { Workload } from '../plan/workload.ts';
 import type { Diagnostic, Recipe, Task } from '../recipe/types.ts';
 import type { Checked } from './check.ts';
-import { choiceOf, type RunOptions } from './options.ts';
+import { choiceOf, foldersFor, type RunOptions } from './options.ts';
 import type { Hashed } from './plan-hash.ts';
 import { unmetPreconditions } from './preconditions.ts';
 import { questionsOf } from './questions.ts';
@@ -71,4 +72,14 @@ function recipeArguments({ file = [], set = [], artifact = [], stateDir, workspa
   return Object.entries(flags).flatMap(([flag, values]) =>
     values.flatMap((value) => (value === undefined ? [] : [flag, value])),
   );
+}
+
+/** The plan as a dry-run sees it. */
+export async function planOnly(
+  checked: Checked,
+  options: RunOptions,
+  sitePolicyOn: CheckSitePolicy,
+): Promise<Proposal> {
+  const { stateDir, runDir } = foldersFor(checked.recipe, { ...options, dryRun: true });
+  return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options, sitePolicyOn);
 }

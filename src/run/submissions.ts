@@ -1,26 +1,10 @@
 import type { JobRef, TrackedJob } from '../backends/batch-system.ts';
 import { batchSystem, kindOf } from '../backends/index.ts';
+import { RUNS_ON, type Submissions } from '../backends/job-status.ts';
 import { shepherdsOf, trackShepherds } from '../backends/shepherds.ts';
 import type { Holder } from '../journal/lease.ts';
 import { type AllocationRecord, phaseOf } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
-
-/** A symbol, so that it stays out of the JSON. */
-export const RUNS_ON = Symbol('runs on');
-
-export interface JobStatus {
-  readonly job: string | null;
-  /** `orphaned`: it has no driver and may still be running. */
-  readonly state: 'live' | 'orphaned' | 'ended' | 'unknown';
-  readonly note: string;
-  /** Only while its note says that it runs: its nodes, if the queue has named them. */
-  readonly [RUNS_ON]?: string;
-}
-
-export interface Submissions {
-  readonly allocations: readonly (JobStatus & { readonly backend: string; readonly holds: string | null })[];
-  readonly shepherds: readonly (JobStatus & { readonly after: string | null })[];
-}
 
 /** What has become of a state's submissions. The queue is only asked for what the journal cannot tell. */
 export async function submissionsOf(stateDir: string, state: State, driver: Holder | undefined): Promise<Submissions> {

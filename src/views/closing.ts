@@ -70,7 +70,8 @@ async function unlike(view: View, failed: readonly Instance[]): Promise<Instance
       ]);
     }),
   );
-  return failed.filter((_, at) => stories.findIndex((story) => story === stories[at]) === at);
+  const isFirst = stories.map((story, at) => stories.indexOf(story) === at);
+  return failed.filter((_, at) => isFirst[at]);
 }
 
 function warnings(view: View, counts: CountsByTask): string[] {

@@ -8,12 +8,11 @@ import type { Demand } from '../plan/demand.ts';
 import { Overview } from '../plan/overview.ts';
 import type { RunEvent } from '../run/observer.ts';
 import { summariseFailure } from './failures.ts';
-import { BrowserProcess } from './live/browser-process.ts';
 import { plainLine } from './live/figures.ts';
 import type { InlineView } from './live/inline.ts';
 import { isReadError } from './live/journal-tail.ts';
 import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
-import { canBrowse, isInBackground, isTerminal, TerminalWriter } from './live/terminal.ts';
+import { BrowserProcess, canBrowse, isInBackground, isTerminal, TerminalWriter } from './live/terminal.ts';
 import { LineTimer, Throttle } from './live/timing.ts';
 
 export interface ProgressOptions {

@@ -51,18 +51,9 @@ export function runDisplay(
       // Work that was left undone may need again what the driver took as finished, such as a group's products on its host.
       const isPartWay = recipe.settings.stateDir !== undefined && (ending !== 'done' || journal.state.run?.partial);
       const overview = isPartWay ? viewOfState(journal, false).overview : new Overview(demand, false);
-      if (wantsJson(options))
-        await printJson(
-          {
-            workflow: recipe.name,
-            exit_code: exitCode,
-            dir: places.runDir,
-            counts: overview.counts(),
-            waivers: waiverRowsOf({ history: journal, overview }),
-          },
-          options.query,
-        );
-      else print('', (await closingReport(journal, overview)).join('\n'));
+      if (!wantsJson(options)) return print('', (await closingReport(journal, overview)).join('\n'));
+      const result = { workflow: recipe.name, exit_code: exitCode, dir: places.runDir, counts: overview.counts() };
+      await printJson({ ...result, waivers: waiverRowsOf({ history: journal, overview }) }, options.query);
     },
   };
 }

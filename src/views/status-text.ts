@@ -1,10 +1,10 @@
+import { RUNS_ON } from '../backends/job-status.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable, sparseTable } from '../common/table.ts';
 import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { recordedSettings } from '../recipe/settings.ts';
-import { RUNS_ON } from '../run/submissions.ts';
 import { COUNTED, type CountsByTask, progressOf, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';

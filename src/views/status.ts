@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { type JobStatus, RUNS_ON, type Submissions } from '../backends/job-status.ts';
 import { sum } from '../common/collections.ts';
 import { isoTime } from '../common/wording.ts';
 import type { Holder } from '../journal/lease.ts';
@@ -6,12 +7,11 @@ import { Flag } from '../journal/ledger.ts';
 import { BLAMELESS, instanceName, type StartRecord } from '../journal/records.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
-import { type JobStatus, RUNS_ON, type Submissions } from '../run/submissions.ts';
 import { runnerOf } from '../runner/runner.ts';
 import { Store } from '../schedule/store.ts';
 import { type CountsByTask, totalOf } from './counts.ts';
 import { failedInstances } from './failures.ts';
-import { verdictOf, type View } from './view.ts';
+import { type View, verdictOf } from './view.ts';
 import { type WaiverRow, waiverRowsOf } from './waivers.ts';
 
 export interface Status extends Submissions {

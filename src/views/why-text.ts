@@ -2,6 +2,7 @@ import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable } from '../common/table.ts';
 import { indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
+import { hasLongValues } from '../plan/changes.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
 import { describeBlocked } from './blocked.ts';
 import { describeLine, describeReasons, describeShortfalls } from './failures.ts';
@@ -96,7 +97,7 @@ function reasonLines(reason: RunReason | undefined): string[] {
 /** The values that were too long for a summary. Of a script, only the lines that differ. */
 function valueLines(changes: readonly Change[]): string[] {
   return changes.flatMap((change) => {
-    if (describeChange(change).endsWith(')') || (change.was ?? change.now) === undefined) return [];
+    if (!hasLongValues(change)) return [];
     const [was = [], now = []] = [change.was, change.now].map((value) => value?.split('\n'));
     const only = (lines: string[], others: string[]): string[] => {
       const shared = new Set(others);

@@ -2,7 +2,7 @@ import { printResult } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { accept } from '../../run/accept.ts';
 import type { AmendOptions } from '../../run/amend.ts';
-import { amenderFor } from '../amender.ts';
+import { amenderFor } from '../hooks.ts';
 
 export async function main(selectors: string[], options: AmendOptions): Promise<void> {
   const { changes, accepted, overtaken, toRun } = await accept(selectors, options, amenderFor(options));

@@ -5,7 +5,7 @@ import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
 import { adopt } from '../../run/adopt.ts';
 import type { AmendOptions } from '../../run/amend.ts';
-import { amenderFor } from '../amender.ts';
+import { amenderFor } from '../hooks.ts';
 
 const MOST_REFUSALS = 20;
 

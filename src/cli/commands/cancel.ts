@@ -2,14 +2,14 @@ import { ExitCode } from '../../common/errors.ts';
 import { type JsonOptions, printResult, remark } from '../../common/print.ts';
 import { counted, someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
-import { heedDenies } from '../../remote/guards.ts';
+import { checkDenies } from '../../remote/guards.ts';
 import { type CampaignOptions, locate } from '../../run/locate.ts';
 import { cancelRun } from '../../run/recovery/stopping.ts';
 
 export async function main(options: CampaignOptions & JsonOptions & { wait: number }): Promise<ExitCode> {
   if (options.target) return (await import('../../remote/client/read.ts')).cancelThere(options.target, options);
   const { stateDir } = await locate(options);
-  await heedDenies('cancel', () => workflowOf(stateDir));
+  await checkDenies('cancel', () => workflowOf(stateDir));
   const cancellation = await cancelRun(stateDir, options.wait, remark);
   const { driver, shepherds, jobs, unknown } = cancellation;
   const ended = (ids: string[], noun: string): string | false =>

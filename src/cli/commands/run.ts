@@ -1,15 +1,13 @@
 import { ExitCode } from '../../common/errors.ts';
 import { print, printJson, printResult, wantsJson } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
-import { History } from '../../journal/history.ts';
-import { Layout } from '../../plan/layout.ts';
 import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
-import { heedDenies, sitePolicyOn } from '../../remote/guards.ts';
-import { type Checked, checkedFor } from '../../run/check.ts';
+import { checkDenies, sitePolicyOn } from '../../remote/guards.ts';
+import { checkedFor } from '../../run/check.ts';
 import type { Folders } from '../../run/folders.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
-import { type Proposal, propose } from '../../run/propose.ts';
+import { planOnly } from '../../run/propose.ts';
 
 export async function main(files: string[], given: RunOptions): Promise<ExitCode> {
   if (given.target) return (await import('../../remote/client/launch.ts')).launchThere(given.target, files, given);
@@ -18,26 +16,20 @@ export async function main(files: string[], given: RunOptions): Promise<ExitCode
   const checked = await checkedFor(request, options);
   checkOptions(checked.recipe, options);
   showDiagnostics(checked.recipe, { logLevel: options.logLevel });
-  if (!options.dryRun) await heedDenies('launch', () => checked.recipe.name);
+  if (!options.dryRun) await checkDenies('launch', () => checked.recipe.name);
   if (options.expect) {
     const { checkExpected, hashOf } = await import('../../run/plan-hash.ts');
-    checkExpected(options.expect, hashOf(await planOnly(checked, options)));
+    checkExpected(options.expect, hashOf(await planOnly(checked, options, sitePolicyOn)));
   }
   const folders = foldersFor(checked.recipe, options);
   if (options.detach) return detach(request, options, folders);
   if (!options.dryRun) return (await import('../run-here.ts')).runHere(request, checked, folders, options);
 
-  const proposal = await planOnly(checked, options);
+  const proposal = await planOnly(checked, options, sitePolicyOn);
   const { dryRunJson, dryRunText } = await import('../../dry-run/dry-run.ts');
   if (wantsJson(options)) await printJson(await dryRunJson(proposal, options), options.query);
   else print((await dryRunText(proposal, options)).join('\n'));
   return ExitCode.done;
-}
-
-/** The plan as a dry-run sees it. */
-export async function planOnly(checked: Checked, options: RunOptions): Promise<Proposal> {
-  const { stateDir, runDir } = foldersFor(checked.recipe, { ...options, dryRun: true });
-  return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options, sitePolicyOn);
 }
 
 async function detach(request: RecipeRequest, options: RunOptions, folders: Folders): Promise<ExitCode> {

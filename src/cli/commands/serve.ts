@@ -1,6 +1,5 @@
 import type { ExitCode } from '../../common/errors.ts';
 import { serve } from '../../remote/server/serve.ts';
-import { planOnly } from './run.ts';
 
 const COMMANDS = {
   status: () => import('./status.ts'),
@@ -11,9 +10,8 @@ const COMMANDS = {
 };
 
 export function main(): Promise<void> {
-  return serve({
-    planOnly,
-    call: async (command, args) =>
-      ((await COMMANDS[command]()).main as (...all: unknown[]) => Promise<ExitCode>)(...args),
+  return serve(async (command, args) => {
+    const loaded = await COMMANDS[command]();
+    return (loaded.main as (...all: unknown[]) => Promise<ExitCode>)(...args);
   });
 }

@@ -4,7 +4,7 @@ import { indented, oneLine, paragraphs } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
 import type { AmendOptions } from '../../run/amend.ts';
 import { waive } from '../../run/waive.ts';
-import { amenderFor } from '../amender.ts';
+import { amenderFor } from '../hooks.ts';
 
 const MOST_LISTED = 20;
 const MOST_CHARACTERS = 1000;

@@ -10,8 +10,7 @@ import { mergeFragments } from '../merge.ts';
 import { type RecipeOptions, requestOf } from '../request.ts';
 import { childOf } from '../tree.ts';
 import type { RecipeRequest } from '../types.ts';
-import { FILES_COLUMN } from './columns.ts';
-import { readBulkInput } from './input.ts';
+import { FILES_COLUMN, readBulkInput } from './input.ts';
 import { type Bulk, type BulkJob, jobNameOf } from './rows.ts';
 
 /** A job that fails is reported, and the others go on. An unknown outcome outranks the first failure's exit code. */

@@ -41,7 +41,7 @@ export async function watchThere(name: string, options: StatusOptions): Promise<
   const { exitCode = SSH_FAILED } = await ssh;
   if (exitCode !== SSH_FAILED) return exitCode as ExitCode;
   // The target had no chance to restore the screen.
-  if (browses) process.stdout.write((await import('../../views/live/screen.ts')).LEAVE_SCREEN);
+  if (browses) process.stdout.write((await import('../../views/live/browse.ts')).LEAVE_SCREEN);
   if (stopped) return stopped;
   throw new Unobservable(target, 'the connection ended. The run does not depend on it: watch again.');
 }

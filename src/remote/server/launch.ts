@@ -20,8 +20,9 @@ import { startDetached } from '../../run/detach.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkExpected, hashOf, setupOf } from '../../run/plan-hash.ts';
-import type { Proposal } from '../../run/propose.ts';
+import { planOnly } from '../../run/propose.ts';
 import { pickGpus } from '../gpus.ts';
+import { sitePolicyOn } from '../guards.ts';
 import { REMOTE_DIR } from '../paths.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../policy.ts';
 import type { ApprovedRun, Fragment, Launched, RemotePlan, RemoteRun } from '../protocol.ts';
@@ -39,7 +40,6 @@ import { sourcesHere, sourceText } from './sync.ts';
 
 // The target's end of `run --target`.
 
-export type Planner = (checked: Checked, options: RunOptions) => Promise<Proposal>;
 type Prepared = Awaited<ReturnType<typeof prepare>>;
 
 /** Each text gets a name of its own, so that a later edit cannot reach a shepherd that is to read it. */
@@ -52,14 +52,14 @@ export function fragmentFiles(fragments: readonly Fragment[]): string[] {
   });
 }
 
-async function prepare({ target, fragments, options: given }: RemoteRun, planOnly: Planner) {
+async function prepare({ target, fragments, options: given }: RemoteRun) {
   const own = await runRequestOf([], given);
   const request = { ...own, files: [...own.files, ...fragmentFiles(fragments)] };
   const options = { ...given, file: request.files };
   const checked = await checkedFor(request, options);
   const { recipe } = checked;
   checkOptions(recipe, options);
-  const local = await planOnly(checked, options);
+  const local = await planOnly(checked, options, sitePolicyOn);
 
   const { includeNodes, excludeNodes } = request;
   const job = { sbatchExtraArgs: target.shepherdArgs, includeNodes, excludeNodes };
@@ -81,9 +81,9 @@ async function prepare({ target, fragments, options: given }: RemoteRun, planOnl
   return { request, options, checked, proposal, sbatch, name, stamp };
 }
 
-export async function planHere(run: RemoteRun, unconfirmed: readonly string[], planOnly: Planner): Promise<RemotePlan> {
+export async function planHere(run: RemoteRun, unconfirmed: readonly string[]): Promise<RemotePlan> {
   const launches = await launchStatuses(unconfirmed);
-  const { options, checked, proposal, sbatch, name, stamp } = await prepare(run, planOnly);
+  const { options, checked, proposal, sbatch, name, stamp } = await prepare(run);
   const { target } = run;
   if (!options.dryRun) refuseUnfit(name, proposal, launches);
   const { questions, remote } = proposal;
@@ -122,11 +122,11 @@ function refuseUnfit(name: string, { unmet }: Prepared['proposal'], launches: re
 }
 
 /** The receipt is on disk before the answer is given, so a launch whose answer is lost can be looked up. */
-export async function launchHere(run: ApprovedRun, nonce: string, planOnly: Planner): Promise<Launched> {
+export async function launchHere(run: ApprovedRun, nonce: string): Promise<Launched> {
   let isClaimed = false;
   try {
     return await withLock(REMOTE_LOCK, async () => {
-      const prepared = await prepare(run, planOnly);
+      const prepared = await prepare(run);
       const { request, options, checked, proposal, sbatch, name } = prepared;
       const launches = await launchStatuses();
       refuseUnfit(name, proposal, launches);

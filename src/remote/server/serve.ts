@@ -4,23 +4,20 @@ import { print } from '../../common/print.ts';
 import { installation } from '../installation.ts';
 import { MARK, type Read, type Reader, type RemoteRequest, type Reply } from '../protocol.ts';
 import { withLock } from '../records.ts';
-import { fragmentFiles, launchHere, type Planner, planHere } from './launch.ts';
+import { fragmentFiles, launchHere, planHere } from './launch.ts';
 import { isActive, type LaunchStatus, launchStatuses, noteCancelled, REMOTE_LOCK } from './launch-records.ts';
 import { receive } from './sync.ts';
 
-/** What the target's end takes from the command line's own code. */
-export interface Commands {
-  call(command: Reader | 'cancel', args: readonly unknown[]): Promise<ExitCode>;
-  readonly planOnly: Planner;
-}
+/** Calls one of the command line's own commands. */
+type Call = (command: Reader | 'cancel', args: readonly unknown[]) => Promise<ExitCode>;
 
 /** The target's end of every command: one request on stdin, one reply on stdout. */
-export async function serve(commands: Commands): Promise<void> {
+export async function serve(call: Call): Promise<void> {
   // A launch is carried to its receipt, whatever becomes of the connection.
   process.on('SIGHUP', () => {});
   const request = (await json(process.stdin)) as RemoteRequest;
   print(`${MARK} begin`);
-  const reply: Reply<unknown> = await answer(request, commands).then(
+  const reply: Reply<unknown> = await answer(request, call).then(
     (value) => ({ value }),
     (error: unknown) => {
       if (error instanceof UserError) return { error: error.message, code: error.exitCode };
@@ -30,7 +27,7 @@ export async function serve(commands: Commands): Promise<void> {
   print(`\n${MARK} end ${JSON.stringify(reply)}`);
 }
 
-async function answer(request: RemoteRequest, { call, planOnly }: Commands): Promise<unknown> {
+async function answer(request: RemoteRequest, call: Call): Promise<unknown> {
   if ('id' in request && request.id !== installation().id) return null;
   switch (request.op) {
     case 'check':
@@ -40,9 +37,9 @@ async function answer(request: RemoteRequest, { call, planOnly }: Commands): Pro
     case 'launches':
       return launchStatuses(request.unconfirmed);
     case 'plan':
-      return planHere(request.run, request.unconfirmed, planOnly);
+      return planHere(request.run, request.unconfirmed);
     case 'launch':
-      return launchHere(request.run, request.nonce, planOnly);
+      return launchHere(request.run, request.nonce);
     case 'read': {
       const { command, args, options, fragments } = request;
       const launches = await launchStatuses(request.unconfirmed);

@@ -1,21 +1,22 @@
 import { getOrCreate } from '../../common/collections.ts';
 import { oneLine } from '../../common/wording.ts';
-import { shortened } from '../../common/words.ts';
+import { grouped, shortened } from '../../common/words.ts';
 import type { PositionOutline } from '../../journal/outline.ts';
 import type { UnitTable } from '../../journal/units.ts';
 import type { Graph, Instance } from '../../plan/graph.ts';
 import { placerOf } from '../../plan/positions.ts';
+import type { Stage } from '../../plan/stages.ts';
 import { countUnits, totalOf } from '../counts.ts';
 import { reportOf } from '../report/report.ts';
 import { requestsFragment } from '../report/requests.ts';
-import type { UnitRow } from '../report/totals.ts';
+import type { TaskRow, UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { View } from '../view.ts';
+import { layOut, MAX_PARTS, pixelWidthOf } from '../visualize/layout.ts';
 import { failuresOf } from './failures.ts';
 import type { Redact } from './redaction.ts';
-import { taskGraphOf } from './task-graph.ts';
 import { timelineOf } from './timeline.ts';
-import type { KindData, PageData, UnitMap, UnitStatus } from './types.ts';
+import type { KindData, PageData, TaskGraph, UnitMap, UnitStatus } from './types.ts';
 
 const MOST = { failures: 10_000, reasons: 50, parts: 2000, checks: 200 };
 
@@ -91,4 +92,51 @@ function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitR
     units.push([id, placed.x, placed.y, getOrCreate(numbers, `${state} ${done} ${total} ${task} ${detail}`, add)]);
   }
   return { statuses, units, unplaced: [...unplaced.values()] };
+}
+
+const BOX = { height: 34, leastWidth: 150, aroundText: 44 };
+const SPACING = { across: 14, down: 26, margin: 2 };
+
+interface Wait {
+  readonly from: string;
+  readonly to: string;
+  /** It only orders the two, or `from` lists the units of `to`. */
+  readonly dashed: boolean;
+}
+
+function taskGraphOf({ stages }: Graph, rows: readonly TaskRow[]): TaskGraph | undefined {
+  if (stages.length === 0 || stages.length > MAX_PARTS) return undefined;
+  const totals = new Map(rows.map(({ task, total }) => [task, total]));
+  const boxes = stages.map(({ name: task }, index) => {
+    const [label, total] = [shortened(oneLine(task), 40), grouped(totals.get(task) ?? 0)];
+    const width = Math.max(BOX.leastWidth, pixelWidthOf(`${label}${total}/${total}`) + BOX.aroundText);
+    return { id: `t${index}`, task, label, width, height: BOX.height };
+  });
+  const laid = layOut(boxes, directWaits(stages), SPACING);
+  return (
+    laid && {
+      width: laid.width,
+      height: laid.height,
+      boxes: laid.frames.map(([{ task, label }, { x, y, width, height }]) => ({ x, y, width, height, task, label })),
+      arrows: laid.routes.map(([{ dashed }, { line, head }]) => ({ line, head, dashed })),
+    }
+  );
+}
+
+/** Leaves out each wait that others imply. */
+function directWaits(stages: readonly Stage[]): Wait[] {
+  const ancestors = new Map<Stage, bigint>();
+  const bitOf = (stage: Stage): bigint => 1n << BigInt(stages.indexOf(stage));
+  const idOf = (stage: Stage): string => `t${stages.indexOf(stage)}`;
+  return stages.flatMap((to) => {
+    const sources = new Map(to.of.line.flatMap(({ lister }) => (lister ? [[lister, true as boolean]] : [])));
+    for (const link of to.links) if (!link.implied) sources.set(link.to, link.orderOnly);
+    const froms = [...sources.keys()];
+    const indirect = froms.reduce((all, from) => all | (ancestors.get(from) ?? 0n), 0n);
+    const direct = froms.reduce((all, from) => all | bitOf(from), 0n);
+    ancestors.set(to, indirect | direct);
+    return [...sources].flatMap(([from, dashed]) =>
+      indirect & bitOf(from) ? [] : { from: idOf(from), to: idOf(to), dashed },
+    );
+  });
 }

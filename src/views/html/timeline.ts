@@ -2,8 +2,7 @@ import { BLAMELESS, instanceName } from '../../journal/records.ts';
 import { type Skimmed, skimJournal } from '../../journal/skim.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { View } from '../view.ts';
-import { Lanes, type Run, TimeAxis } from './bins.ts';
-import { DiskUse } from './disk-use.ts';
+import { DiskUse, Lanes, type Run, TimeAxis } from './bins.ts';
 import type { TimelineData } from './types.ts';
 
 type Of<T extends Skimmed['t']> = Extract<Skimmed, { t: T }>;

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Submissions } from '../../backends/job-status.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { currentHolder, type Holder } from '../../journal/lease.ts';
 import type { State } from '../../journal/state.ts';
-import type { Submissions } from '../../run/submissions.ts';
 import { Store } from '../../schedule/store.ts';
 import { runStateOf, type Status } from '../status.ts';
 import { type View, viewOfState } from '../view.ts';

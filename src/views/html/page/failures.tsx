@@ -4,8 +4,7 @@ import { counted, grouped, shortened, someOf } from '../../../common/words.ts';
 import { describeBlocked } from '../../blocked.ts';
 import type { ReasonRow } from '../../report/losses.ts';
 import type { FailureData, PageData } from '../types.ts';
-import { Section, Table, timeOf } from './parts.tsx';
-import { Sign } from './states.tsx';
+import { Section, Sign, Table, timeOf } from './parts.tsx';
 
 const PAGE = 25;
 const REASONS_AT_FIRST = 6;

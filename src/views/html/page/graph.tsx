@@ -4,8 +4,7 @@ import { grouped } from '../../../common/words.ts';
 import type { TaskRow } from '../../report/totals.ts';
 import type { PageData, TaskGraph } from '../types.ts';
 import { type Focus, onTask } from './failures.tsx';
-import { Section } from './parts.tsx';
-import { describe, Sign, sharesOf, worst } from './states.tsx';
+import { describe, Section, Sign, sharesOf, worst } from './parts.tsx';
 
 const PADDING = 9;
 const LEAST_SHARE = 3;

@@ -4,8 +4,7 @@ import { formatCoreTime, formatSize } from '../../../common/quantities.ts';
 import { counted, grouped } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
 import type { PageData, State } from '../types.ts';
-import { timeOf } from './parts.tsx';
-import { Bar, Sign, sharesOf, Tally } from './states.tsx';
+import { Bar, Sign, sharesOf, Tally, timeOf } from './parts.tsx';
 
 const BADGES: Record<PageData['status']['state'], readonly [State, string]> = {
   not_started: ['pending', 'not started'],

@@ -1,14 +1,13 @@
 import { type JSX, render } from 'preact';
 import { useState } from 'preact/hooks';
 import type { PageData } from '../types.ts';
-import { Disk } from './disk.tsx';
 import { Failures, type Focus } from './failures.tsx';
 import { Graph } from './graph.tsx';
 import { Headline } from './headline.tsx';
 import { Checks, Losses, Waivers } from './losses.tsx';
 import { Maps } from './map.tsx';
 import { Resources, Tasks } from './resources.tsx';
-import { Timeline } from './timeline.tsx';
+import { Disk, Timeline } from './timeline.tsx';
 
 /** A map of more units takes the whole width. */
 const CROWD = 2000;

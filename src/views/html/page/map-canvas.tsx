@@ -4,7 +4,7 @@ import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { State } from '../types.ts';
 import { Geometry, MARGIN, type Unit } from './map-geometry.ts';
-import { SIGNS, STATES } from './states.tsx';
+import { SIGNS, STATES } from './parts.tsx';
 
 const DIRECTIONS: Record<string, readonly [number, number]> = {
   ArrowLeft: [-1, 0],

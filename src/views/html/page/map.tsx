@@ -6,8 +6,7 @@ import type { KindData, State, UnitMap } from '../types.ts';
 import { type Focus, onUnit } from './failures.tsx';
 import { MapCanvas } from './map-canvas.tsx';
 import type { Unit } from './map-geometry.ts';
-import { Section, useWidth } from './parts.tsx';
-import { Sign, STATES, Tally } from './states.tsx';
+import { Section, Sign, STATES, Tally, useWidth } from './parts.tsx';
 
 interface Props {
   showFailures(focus: Focus): void;

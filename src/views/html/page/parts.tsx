@@ -1,5 +1,8 @@
 import type { ComponentChildren, JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { grouped } from '../../../common/words.ts';
+import type { Counts } from '../../../plan/overview.ts';
+import type { State } from '../types.ts';
 
 interface SectionProps {
   readonly id: string;
@@ -74,3 +77,63 @@ const CLOCK = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
 export const dayOf = (at: number): string => DAY.format(at);
 export const clockOf = (at: number): string => CLOCK.format(at);
 export const timeOf = (at: number): string => `${dayOf(at)} ${clockOf(at)}`;
+
+/** Each state has a sign as well as a colour: SVG path data, stroked in a square of side 10. */
+export const SIGNS: Readonly<Record<State, string>> = {
+  done: 'M2.7 5.2 4.4 6.9 7.4 3.4',
+  warned: 'M5 2.4V5.4M5 7.5V7.6',
+  running: 'M3.8 3 7 5 3.8 7Z',
+  pending: 'M5 4.95V5.05',
+  blocked: 'M2.7 5H7.3',
+  failed: 'M3 3 7 7M7 3 3 7',
+};
+
+export const STATES = Object.keys(SIGNS) as State[];
+
+/** The states that something is in. Unlike in `Counts`, `warned` is no part of `done`. */
+export function sharesOf(counts: Counts): [State, number][] {
+  return STATES.map((state): [State, number] => [state, counts[state] - (state === 'done' ? counts.warned : 0)]).filter(
+    ([, count]) => count > 0,
+  );
+}
+
+export function describe(counts: Counts): string {
+  return (
+    sharesOf(counts)
+      .map(([state, count]) => `${grouped(count)} ${state}`)
+      .join(', ') || 'no instances'
+  );
+}
+
+export function worst(counts: Counts): State {
+  const order: State[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
+  return order.find((state) => counts[state] > 0) ?? 'pending';
+}
+
+export function Sign({ state, x, y }: { state: State; x?: number; y?: number }): JSX.Element {
+  return (
+    <svg class={`sign ${state}`} x={x} y={y} width={13} height={13} viewBox="0 0 10 10" aria-hidden="true">
+      <rect width={10} height={10} rx={2.5} />
+      <path d={SIGNS[state]} />
+    </svg>
+  );
+}
+
+export function Tally({ state, count }: { state: State; count: number }): JSX.Element {
+  return (
+    <span class="tally">
+      <Sign state={state} /> {grouped(count)} {state}
+    </span>
+  );
+}
+
+/** One failure in a million still shows. */
+export function Bar({ counts }: { counts: Counts }): JSX.Element {
+  return (
+    <div class="bar" role="img" aria-label={describe(counts)}>
+      {sharesOf(counts).map(([state, count]) => (
+        <span key={state} class={state} style={{ flexGrow: count }} />
+      ))}
+    </div>
+  );
+}

@@ -4,8 +4,7 @@ import { grouped } from '../../../common/words.ts';
 import type { RequestRow } from '../../report/requests.ts';
 import type { TaskRow } from '../../report/totals.ts';
 import type { PageData } from '../types.ts';
-import { Section, Table } from './parts.tsx';
-import { Bar, Sign, STATES } from './states.tsx';
+import { Bar, Section, Sign, STATES, Table } from './parts.tsx';
 
 const FORMATS = { cpus: String, memory: formatSize, seconds: formatDuration };
 const TIGHT = 0.8;
