@@ -85,7 +85,7 @@ export function shapes() {
     const dir = folder(`shape-${index}`);
     const kinds = [
       { name: 'item', file: 'items.txt' },
-      ...(child ? [{ name: 'child', of: 'item', file: 'child.txt' }] : []),
+      ...(child ? [{ name: 'child', of: 'item', shared: true, file: 'child.txt' }] : []),
     ];
     write(join(dir, 'items.txt'), many(units, (at) => `u${at}\n`).join(''));
     write(join(dir, 'child.txt'), 'only\n');
