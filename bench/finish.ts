@@ -3,8 +3,8 @@
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 import { NO_FILES } from '../src/journal/named-files.ts';
-import { Layout } from '../src/plan/layout.ts';
 import { observe } from '../src/plan/plan.ts';
+import { Workflow } from '../src/plan/workflow.ts';
 import { contentsOf } from '../src/products/contents.ts';
 import { loadRecipe } from '../src/recipe/load.ts';
 import { sitesOf } from '../src/run/attempt/stamping.ts';
@@ -21,9 +21,9 @@ const recipe = loadRecipe(request);
 const { stateDir } = recipe.settings;
 
 await withJournal(stateDir, async (journal) => {
-  const layout = await Layout.of(recipe, journal, stateDir);
-  const { graph, identities, places } = layout;
-  await observe(layout);
+  const workflow = await Workflow.of(recipe, journal, stateDir);
+  const { graph, identities, resolver } = workflow;
+  await observe(workflow);
   const run = runRecordOf(request, recipe, stateDir);
   journal.record(run);
   let attempts = 0;
@@ -65,8 +65,8 @@ await withJournal(stateDir, async (journal) => {
     };
     const [basis, sites, log] = [
       identities.basisOf(unitTask),
-      places.sitesOf(graph.instance(unitTask, replica)),
-      places.logOf(graph.instance(unitTask, replica)),
+      resolver.sitesOf(graph.instance(unitTask, replica)),
+      resolver.logOf(graph.instance(unitTask, replica)),
     ];
     journal.record({
       t: 'start',
@@ -90,12 +90,12 @@ await withJournal(stateDir, async (journal) => {
       journal.record({ t: 'end', ...shared, exitCode: 1, failure: { cause: 'exit', message: 'exited with 1' } });
       return;
     }
-    const outputs = layout.outputs.products(graph.instance(unitTask, replica));
+    const outputs = workflow.outputs.products(graph.instance(unitTask, replica));
     const stamps = {};
     for (const { name, life, path } of outputs) {
       if (life === 'final') write(path, '');
       // The others are not made, and get a stamp of the usual length.
-      const made = life === 'final' && (await layout.ownership.stamp(await contentsOf(path)));
+      const made = life === 'final' && (await workflow.ownership.stamp(await contentsOf(path)));
       stamps[name] = made || { key: shared.identity, size: 0, time: shared.at, digest: shared.identity };
     }
     const counts =
@@ -111,7 +111,7 @@ await withJournal(stateDir, async (journal) => {
       stamps,
     });
     for (const [product, { name, life }] of products.entries()) {
-      const path = places.productPath(graph.instance(unitTask, replica), product);
+      const path = resolver.productPath(graph.instance(unitTask, replica), product);
       if (life === 'temporary') {
         const aside = `${dirname(path)}/.spflow-trash-000000000000`;
         journal.record({

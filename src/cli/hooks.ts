@@ -9,7 +9,7 @@ const loadUploads = () => import('../uploads/hooks.ts');
 /** Monitors and uploads. Each is loaded only for a recipe that has it. */
 export const HOOKS: Hooks = {
   async forRun(run) {
-    const { recipe } = run.layout;
+    const { recipe } = run.workflow;
     const { uploadAll } = recipe;
     const hooks: Hook[] = [];
     if (recipe.tasks.some(({ uploads }) => uploads.length > 0)) hooks.push(await (await loadUploads()).uploadHook(run));
@@ -20,11 +20,11 @@ export const HOOKS: Hooks = {
     return hooks;
   },
 
-  forRecovery(layout, notice) {
+  forRecovery(workflow, notice) {
     let upload: LateHook | undefined;
     return async (instance, start) => {
-      if (layout.places.taskOf(instance.stage).uploads.length === 0) return undefined;
-      upload ??= (await loadUploads()).lateUploadHook(layout, notice);
+      if (workflow.resolver.taskOf(instance.stage).uploads.length === 0) return undefined;
+      upload ??= (await loadUploads()).lateUploadHook(workflow, notice);
       return upload(instance, start);
     };
   },

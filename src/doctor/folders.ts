@@ -5,8 +5,8 @@ import { messageOf } from '../common/errors.ts';
 import { type Observation, ok, problem, warning } from '../common/observations.ts';
 import { formatSize } from '../common/quantities.ts';
 import { History } from '../journal/history.ts';
-import { Layout } from '../plan/layout.ts';
 import { observe } from '../plan/plan.ts';
+import { Workflow } from '../plan/workflow.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { Check } from './types.ts';
 
@@ -34,8 +34,8 @@ export const checkFolders: Check = async function* ({ recipe, stateDir }) {
   for (const [kind, dir] of dirs) yield judgeFolder(`The folder of the first ${kind} unit`, dir, isShared);
   const { diskBudget } = recipe.settings;
   if (diskBudget === undefined) return;
-  const places = dirs.size > 0 ? [...dirs.values()] : [recipe.workspaceDir];
-  const free = Math.min(...places.map((dir) => statfsSync(nearest(dir))).map(({ bavail, bsize }) => bavail * bsize));
+  const folders = dirs.size > 0 ? [...dirs.values()] : [recipe.workspaceDir];
+  const free = Math.min(...folders.map((dir) => statfsSync(nearest(dir))).map(({ bavail, bsize }) => bavail * bsize));
   const message = `${formatSize(free)} is free for a disk_budget of ${formatSize(diskBudget)}. Quotas are not counted.`;
   // A campaign that has begun already holds a part of its budget.
   const short = new History(stateDir).exists ? warning : problem;
@@ -44,13 +44,13 @@ export const checkFolders: Check = async function* ({ recipe, stateDir }) {
 
 /** That of the first unit of each kind that has one. */
 async function unitDirs(recipe: Recipe, stateDir: string): Promise<Map<string, string>> {
-  const layout = await Layout.of(recipe, new History(stateDir), stateDir);
-  await observe(layout);
-  const { graph, places } = layout;
+  const workflow = await Workflow.of(recipe, new History(stateDir), stateDir);
+  await observe(workflow);
+  const { graph, resolver } = workflow;
   const dirs = new Map<string, string>();
   for (const kind of graph.kinds.slice(1)) {
     const [first] = graph.active(kind);
-    if (first !== undefined) dirs.set(kind.name, places.unitDir(kind, first));
+    if (first !== undefined) dirs.set(kind.name, resolver.unitDir(kind, first));
   }
   return dirs;
 }

@@ -39,7 +39,7 @@ const INSTANT = { toRun: 1000, inAll: 20_000 };
 export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Promise<object> {
   const verbose = options.verbose === true;
   const { plan, workload, unmet, questions } = proposal;
-  const { recipe } = plan.layout;
+  const { recipe } = plan.workflow;
   const counts = workloadOf(proposal).map(([{ name }, { total, toRun }]) => [name, { total, to_run: toRun }]);
   return {
     workflow: recipe.name,
@@ -70,7 +70,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
 export async function dryRunText(proposal: Proposal, options: DryRunOptions): Promise<string[]> {
   const verbose = options.verbose === true;
   const { plan, workload, unmet, questions } = proposal;
-  const { recipe } = plan.layout;
+  const { recipe } = plan.workflow;
   const section = (title: string, lines: readonly string[]): string[] => {
     const more =
       !verbose && lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--verbose lists them)`] : [];
@@ -121,13 +121,13 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
 }
 
 function preflightOf({ plan, workload }: Proposal): string[] {
-  return workload.total > 0 ? (plan.layout.recipe.preflight?.lines.map(({ source }) => source) ?? []) : [];
+  return workload.total > 0 ? (plan.workflow.recipe.preflight?.lines.map(({ source }) => source) ?? []) : [];
 }
 
-async function plannedOf({ plan: { layout }, placement }: Proposal): Promise<PlannedHooks | undefined> {
-  const { storage, monitor, tasks } = layout.recipe;
+async function plannedOf({ plan: { workflow }, placement }: Proposal): Promise<PlannedHooks | undefined> {
+  const { storage, monitor, tasks } = workflow.recipe;
   if (storage.length === 0 && !monitor && !tasks.some((task) => task.monitor)) return undefined;
-  return (await import('./planned-hooks.ts')).plannedHooks(layout, placement);
+  return (await import('./planned-hooks.ts')).plannedHooks(workflow, placement);
 }
 
 /** Call it last, since a forecast uses the plan up. */
@@ -138,20 +138,21 @@ async function forecastFor(
   const toCome = sum(workload.unlisted().map(({ kind, parents, estimate = parents }) => estimate * kind.stages.length));
   const all = sum([...workload.stages.values()].map(({ total }) => total));
   const isInstant = workload.total + toCome <= INSTANT.toRun && all <= INSTANT.inAll;
-  if (!options.forecast && !(plan.layout.recipe.settings.elastic && workload.total > 0 && isInstant)) return undefined;
+  if (!options.forecast && !(plan.workflow.recipe.settings.elastic && workload.total > 0 && isInstant))
+    return undefined;
   return (await import('../forecast/forecast.ts')).forecastOf(plan, placement, options);
 }
 
 /** In the order of the recipe. */
 function workloadOf({ plan, workload }: Proposal): [Stage, { total: number; toRun: number }][] {
-  return plan.layout.graph.declared.map((stage) => [stage, workload.stages.get(stage)!]);
+  return plan.workflow.graph.declared.map((stage) => [stage, workload.stages.get(stage)!]);
 }
 
 function taskTable(proposal: Proposal): string[] {
   const { plan, placement } = proposal;
   const head = 'task,for each,instances,to run,cpus,memory,gpus,timeout,retries,backend,operator'.split(',');
   const rows = workloadOf(proposal).map(([stage, { total, toRun }]) => {
-    const task = plan.layout.places.taskOf(stage);
+    const task = plan.workflow.resolver.taskOf(stage);
     const { cpus, memory, timeout, retries } = needsOf(task, placement);
     const counts = total === 0 && stage.of.line.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
     const resources = [
@@ -181,7 +182,7 @@ function instanceLines(proposal: Proposal): string[] {
 
 /** All of a plain recipe's; of a campaign, those that would run. */
 function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[] {
-  const { graph, places, history } = plan.layout;
+  const { graph, resolver, history } = plan.workflow;
   const { demand } = plan;
   const widthOf = (unitTask: UnitTask): number =>
     demand.isWanted(unitTask) && workload.startsOver(unitTask)
@@ -190,7 +191,7 @@ function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[]
   return (placement ? graph.declared.map((stage) => graph.unitTask(stage, 0)) : workload.unitTasks).flatMap(
     (unitTask) => {
       const { stage } = graph.instance(unitTask);
-      const task = places.taskOf(stage);
+      const task = resolver.taskOf(stage);
       const upstream: string[] = [];
       graph.forEachDependency(unitTask, (other, { to, implied }) => {
         const replicas = implied ? [] : to.replicas?.sequential ? [widthOf(other) - 1] : range(widthOf(other));

@@ -1,6 +1,6 @@
 import { describeMonitor } from '../monitor/watched.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { listUploads } from '../uploads/plan.ts';
 
 export interface PlannedHooks {
@@ -9,9 +9,9 @@ export interface PlannedHooks {
 }
 
 /** The uploads and monitors of a dry-run. It reads the environment and the AWS profile files, and calls nobody. */
-export async function plannedHooks(layout: Layout, placement: Placement | undefined): Promise<PlannedHooks> {
-  const { recipe } = layout;
-  const uploads = listUploads(layout, placement);
+export async function plannedHooks(workflow: Workflow, placement: Placement | undefined): Promise<PlannedHooks> {
+  const { recipe } = workflow;
+  const uploads = listUploads(workflow, placement);
   const credentials = uploads.length > 0 ? await (await import('../uploads/credentials.ts')).findCredentials() : null;
   const owners = [
     { task: null, monitor: recipe.monitor, backends: recipe.tasks.map(({ backend }) => backend) },

@@ -26,7 +26,7 @@ export interface PlannedRequest {
 
 /** What the work that is left would ask its backends for. */
 export function plannedRequests({ plan, workload }: Hashed): PlannedRequest[] {
-  const { recipe, graph } = plan.layout;
+  const { recipe, graph } = plan.workflow;
   const unlisted = workload.unlisted();
   return (workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN') : []).flatMap(({ backend, command, tasks, job }) => {
     if (!job) return { backend, command };

@@ -91,9 +91,9 @@ export class IdleCluster {
       this.jobs++;
       return at + OVERHEAD.job;
     };
-    const { booking } = attempt;
-    const startsAt = (booking && this.submitted.get(booking)) ?? submit();
-    if (booking) this.submitted.set(booking, startsAt);
+    const { groupGrant } = attempt;
+    const startsAt = (groupGrant && this.submitted.get(groupGrant)) ?? submit();
+    if (groupGrant) this.submitted.set(groupGrant, startsAt);
     return Math.max(OVERHEAD.step, startsAt - now);
   }
 }

@@ -45,8 +45,8 @@ const FIRST_OFFSET = 2 ** 48;
 
 /** Plays the plan through on a virtual clock. That uses the plan up: its state is then that of a finished run. */
 export function forecastOf(plan: Plan, placement: Placement | undefined, options: PolicyOptions): Forecast {
-  const policy = policyOf(plan.layout, placement, options);
-  return new ExpectedScenario(plan, policy, new IdleCluster(plan.layout.recipe, options.jobs)).play();
+  const policy = policyOf(plan.workflow, placement, options);
+  return new ExpectedScenario(plan, policy, new IdleCluster(plan.workflow.recipe, options.jobs)).play();
 }
 
 /** A scenario in which nothing fails, and all takes as long as it did before. */

@@ -110,8 +110,8 @@ export class Simulation {
     else if (action.type === 'stop')
       this.after(0, () => this.end(action.attempt, { seconds: 0, failure: 'interrupted' }));
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
-    else if (action.type === 'unbook')
-      this.after(scenario.housekeepingSeconds(), () => scheduler.unbooked(action.booking));
+    else if (action.type === 'release_group')
+      this.after(scenario.housekeepingSeconds(), () => scheduler.groupReleased(action.groupGrant));
     else if (action.type === 'finish') this.ending = action.ending;
     else this.after(scenario.housekeepingSeconds(), () => this.prepare(action.type, action.unitTask));
   }

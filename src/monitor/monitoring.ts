@@ -36,8 +36,8 @@ export class Monitoring implements Hook, Recording {
   private readonly releases = new Map<LiveAttempt | undefined, (() => void)[]>();
 
   constructor(private readonly run: LiveRun) {
-    const { recipe, places } = run.layout;
-    this.home = recipe.settings.stateDir ? join(places.runDir, 'monitor', run.id) : places.runDir;
+    const { recipe, resolver } = run.workflow;
+    this.home = recipe.settings.stateDir ? join(resolver.runDir, 'monitor', run.id) : resolver.runDir;
   }
 
   started(live: LiveAttempt, start: StartRecord): void {
@@ -66,7 +66,7 @@ export class Monitoring implements Hook, Recording {
     if (this.consumers.size === 0) return true;
     try {
       const { writeMonitorReports } = await import('./reports/index.ts');
-      this.run.notice(`Hardware use: ${await writeMonitorReports(this, this.run.layout.recipe.name, signal)}`);
+      this.run.notice(`Hardware use: ${await writeMonitorReports(this, this.run.workflow.recipe.name, signal)}`);
     } catch (error) {
       if (!signal.aborted) this.warn(`The monitor's reports cannot be written: ${messageOf(error)}`);
     }
@@ -80,14 +80,13 @@ export class Monitoring implements Hook, Recording {
 
   private watchForWorkflow(live: LiveAttempt): void {
     const { run } = this;
-    const { monitor, settings } = run.layout.recipe;
+    const { monitor, settings } = run.workflow.recipe;
     if (!monitor) return;
     const consumer = this.consumerOf(undefined, monitor);
     const { usedByTasks } = monitor;
     const { executor, attempt } = live;
     if (!settings.listsInstances && usedByTasks.length > 0) {
-      if (isNamed(run, usedByTasks, attempt.instance) && this.canWatch(live))
-        this.watch(consumer, nodesOf(run, live), live);
+      if (isNamed(usedByTasks, attempt.instance) && this.canWatch(live)) this.watch(consumer, nodesOf(run, live), live);
     } else if (!this.pools.has(executor)) {
       this.pools.add(executor);
       if (!this.canWatch(live)) return;
@@ -99,14 +98,14 @@ export class Monitoring implements Hook, Recording {
 
   private watchForTask(live: LiveAttempt, start: StartRecord): void {
     const { run } = this;
-    const { places, recipe } = run.layout;
+    const { resolver, recipe } = run.workflow;
     const { instance } = live.attempt;
-    const { name, monitor } = places.taskOf(instance.stage);
+    const { name, monitor } = resolver.taskOf(instance.stage);
     if (!monitor) return;
     const consumer = this.consumerOf(recipe.settings.listsInstances ? instance.name : name, monitor);
     if (recipe.settings.listsInstances) {
-      consumer.log = logRangeOf(run.layout, start);
-      consumer.dir = places.dirOf(live.attempt.instance);
+      consumer.log = logRangeOf(run.workflow, start);
+      consumer.dir = resolver.dirOf(live.attempt.instance);
     }
     if (monitor.usedByTasks.length > 0) {
       this.watch(consumer, nodesUsedBy(run, monitor.usedByTasks), live);
@@ -181,7 +180,7 @@ export class Monitoring implements Hook, Recording {
 
   private scriptOf({ monitor: { custom }, dir: own }: Consumer, name: string, node: string): string | undefined {
     if (!custom) return undefined;
-    const { recipe, scopes, runDir } = this.run.underway.context().places;
+    const { recipe, scopes, runDir } = this.run.underway.context().resolver;
     const scope = scopes.of();
     const script = custom.script.map((line) => line.render(scope)).join('\n');
     const dir = own ?? join(this.home, 'sflow_monitor/custom', name);

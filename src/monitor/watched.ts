@@ -24,15 +24,15 @@ export function whyUnwatchable(backend: Backend): string | undefined {
   return traitsOf(backend).whyNoShell;
 }
 
-export function backendOf({ layout: { places } }: LiveRun, { attempt }: LiveAttempt): Backend {
-  return places.taskOf(attempt.instance.stage).backend;
+export function backendOf({ workflow: { resolver } }: LiveRun, { attempt }: LiveAttempt): Backend {
+  return resolver.taskOf(attempt.instance.stage).backend;
 }
 
 export function nodesOf(run: LiveRun, live: LiveAttempt): Watched[] {
   const { executor, attempt } = live;
   const { assignsGpus } = executor.allocation;
   // In a campaign it is Slurm that picks each step's GPUs.
-  const gpus = assignsGpus && !run.layout.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
+  const gpus = assignsGpus && !run.workflow.recipe.settings.placesAhead ? [] : attempt.grant.gpus;
   return watchedAt(backendOf(run, live), executor, attempt.grant.hosts, gpus);
 }
 
@@ -52,26 +52,25 @@ export function poolOf(run: LiveRun, live: LiveAttempt): Watched[] {
   return watchedAt(backendOf(run, live), executor, range(executor.allocation.hosts.length), []);
 }
 
-export function isNamed({ layout }: LiveRun, names: readonly string[], instance: Instance): boolean {
-  const { stage } = instance;
-  return names.includes(stage.name) || names.includes(instance.stem);
+export function isNamed(names: readonly string[], { stage, stem }: Instance): boolean {
+  return names.includes(stage.name) || names.includes(stem);
 }
 
 /** Where a plain recipe has placed these tasks, or where a campaign is running them now. */
 export function nodesUsedBy(run: LiveRun, names: readonly string[]): Watched[] {
-  const { graph, places } = run.layout;
+  const { graph, resolver } = run.workflow;
   const { placement } = run.underway;
   if (!placement) {
     return [...run.underway.attempts.values()]
-      .filter(({ attempt }) => isNamed(run, names, attempt.instance))
+      .filter(({ attempt }) => isNamed(names, attempt.instance))
       .flatMap((live) => nodesOf(run, live));
   }
   return graph.declared.flatMap((stage) => {
-    const [task, unitTask] = [places.taskOf(stage), graph.unitTask(stage, 0)];
+    const [task, unitTask] = [resolver.taskOf(stage), graph.unitTask(stage, 0)];
     const executor = run.underway.executors.firstOf(task.backend.name);
     if (!executor || !names.some((name) => name.startsWith(stage.name))) return [];
-    return range(places.widthOf(unitTask))
-      .filter((replica) => isNamed(run, names, graph.instance(unitTask, replica)))
+    return range(resolver.widthOf(unitTask))
+      .filter((replica) => isNamed(names, graph.instance(unitTask, replica)))
       .map((replica) => placement.of(task, replica))
       .flatMap(({ nodes, gpus }) => watchedAt(task.backend, executor, nodes, gpus));
   });

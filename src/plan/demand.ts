@@ -78,7 +78,7 @@ export class Demand {
   }
 
   /** Wanted only to learn whether its tentative identity holds. */
-  isOnlyDoubted(unitTask: UnitTask): boolean {
+  isOnlyTentative(unitTask: UnitTask): boolean {
     return !this.restores.has(unitTask) && this.identities.isCurrent(unitTask);
   }
 
@@ -160,7 +160,7 @@ export class Demand {
         for (const link of level === Level.none ? [] : upward) {
           const [from, at] = isAtOrBelow(kind, link.to.of) ? [kind, unit] : [stage.of, graph.unitOf(unitTask)];
           for (const above of graph.related(from, at, link.to.of))
-            this.needDependency(graph.unitTask(link.to, above), link, level, unitTask, !this.isOnlyDoubted(unitTask));
+            this.needDependency(graph.unitTask(link.to, above), link, level, unitTask, !this.isOnlyTentative(unitTask));
         }
       }
     }
@@ -203,11 +203,11 @@ export class Demand {
   }
 
   private needAgain(unitTask: UnitTask, products: readonly number[], level: Level, by: UnitTask): void {
-    const wasOnlyDoubted = this.isOutstanding(unitTask) && !this.restores.has(unitTask);
+    const wasOnlyTentative = this.isOutstanding(unitTask) && !this.restores.has(unitTask);
     const restore = getOrCreate(this.restores, unitTask, () => new Set<number>());
     for (const product of products) restore.add(product);
     if (this.levels.get(unitTask) < level) this.raise(unitTask, level, by);
-    else if (wasOnlyDoubted) this.unexpanded.push(unitTask);
+    else if (wasOnlyTentative) this.unexpanded.push(unitTask);
   }
 
   private raise(unitTask: UnitTask, level: Level, by: UnitTask): void {
@@ -228,7 +228,7 @@ export class Demand {
     const { of, links } = graph.stageOf(unitTask);
     const level = this.levels.get(unitTask) as Level;
     const unit = graph.unitOf(unitTask);
-    const willRun = !this.isOnlyDoubted(unitTask);
+    const willRun = !this.isOnlyTentative(unitTask);
     for (const link of links) {
       const visit = (other: number): void =>
         this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, willRun);

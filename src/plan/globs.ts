@@ -4,7 +4,7 @@ import { isAbsent } from '../common/errors.ts';
 import { isWithin, statIfPresent, unreadable } from '../common/files.ts';
 import type { Text } from '../recipe/types.ts';
 import type { Instance } from './graph.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 
 /** A glob, split so that the folders which spflow chose are never taken for a pattern. */
 export interface Glob {
@@ -14,11 +14,11 @@ export interface Glob {
   readonly product: number | undefined;
 }
 
-export function globOf(places: Places, text: Text, instance: Instance): Glob {
-  const path = places.ownPath(text, instance);
-  const products = instance.stage.products.map((_, index) => places.productPath(instance, index));
+export function globOf(resolver: Resolver, text: Text, instance: Instance): Glob {
+  const path = resolver.ownPath(text, instance);
+  const products = instance.stage.products.map((_, index) => resolver.productPath(instance, index));
   const holders = products.filter((product) => isWithin(path, product)).sort((a, b) => b.length - a.length);
-  const folders = [...holders, places.dirOf(instance), places.recipe.workspaceDir];
+  const folders = [...holders, resolver.dirOf(instance), resolver.recipe.workspaceDir];
   const base = folders.find((folder) => folder !== path && isWithin(path, folder)) ?? '/';
   const product = holders[0] === undefined ? undefined : products.indexOf(holders[0]);
   return { base, pattern: path.slice(base === '/' ? 1 : base.length + 1), product };

@@ -6,7 +6,7 @@ import type { Facts } from '../journal/outline.ts';
 import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
-import { labelsOf, revisionOf } from './named-files.ts';
+import { editLabelsOf, revisionOf } from './named-files.ts';
 import { type Kind, type Link, type ListedKind, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
@@ -169,7 +169,7 @@ export class Identities {
       generation: generation || undefined,
       unit,
       revision: revision || undefined,
-      edited: edited.length > 0 ? labelsOf(edited) : undefined,
+      edited: edited.length > 0 ? editLabelsOf(edited) : undefined,
     };
   }
 

@@ -5,36 +5,36 @@ import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/fil
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
-import { Contents } from './digests.ts';
+import { FileHasher } from './file-hasher.ts';
 import type { UnitTask } from './graph.ts';
-import type { TaskFindings } from './outline.ts';
-import type { Places } from './places.ts';
+import type { TaskInputs } from './outline.ts';
 import { reachedOf } from './read-facts.ts';
-import { isPerUnit, type Reading, readingOf } from './reading.ts';
+import { isPerUnit, readingOf, type TaskReads } from './reading.ts';
+import type { Resolver } from './resolver.ts';
 import { replicaCount } from './stages.ts';
 import { holdsOutput, MarkedScopes } from './untracked.ts';
 
 /** A larger file is data, which names no others. */
 const MOST_BYTES_FOLLOWED = 1 << 20;
 
-export type InputsByTask = ReadonlyMap<Task, TaskFindings & SharedInputs & ArtifactInputs>;
+export type InputsByTask = ReadonlyMap<Task, TaskInputs & SharedInputs & ArtifactInputs>;
 
 /** What each task reads on all its units alike. */
 export async function inputsByTask(
   recipe: Recipe,
   scopes: Scopes,
   runDir: string,
-  contents: Contents,
+  hasher: FileHasher,
 ): Promise<InputsByTask> {
-  const found = new Map<Task, TaskFindings & SharedInputs & ArtifactInputs>();
+  const found = new Map<Task, TaskInputs & SharedInputs & ArtifactInputs>();
   const marked = new MarkedScopes(recipe, runDir);
   for (const task of recipe.tasks) {
     const reading = readingOf(recipe, task, scopes);
     found.set(task, {
       reading,
       reached: reachedOf(recipe, task, reading, scopes, marked),
-      ...(await artifactsOf(recipe, reading, { scopes, runDir }, contents)),
-      ...(await sharedInputsOf(recipe, task, scopes, contents)),
+      ...(await artifactsOf(recipe, reading, { scopes, runDir }, hasher)),
+      ...(await sharedInputsOf(recipe, task, scopes, hasher)),
     });
   }
   return found;
@@ -43,27 +43,27 @@ export async function inputsByTask(
 /** Holds the declared inputs against the disk. */
 export class Inputs {
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     private readonly history: History,
     private readonly planned: InputsByTask,
-    private readonly contents: Contents,
+    private readonly hasher: FileHasher,
   ) {}
 
   /** Journals the digests of a unit task's own inputs if they have changed, and gives the paths that are missing. */
-  async read(unitTask: UnitTask, places = this.places): Promise<{ changed: boolean; missing: string[] }> {
-    const { contents } = this;
-    const { graph } = places;
+  async read(unitTask: UnitTask, resolver = this.resolver): Promise<{ changed: boolean; missing: string[] }> {
+    const { hasher } = this;
+    const { graph } = resolver;
     const { stage, unit } = graph.instance(unitTask);
     const instances = range(replicaCount(stage)).map((replica) => graph.instance(unitTask, replica));
     const known = stage.ledger.inputs.get(unit);
     const digests: Record<string, string> = {};
     const missing: string[] = [];
-    for (const text of places.taskOf(stage).inputs.filter(isPerUnit)) {
-      const paths = [...new Set(instances.flatMap((instance) => places.inputPath(text, instance) ?? []))];
-      const found = await Promise.all(paths.map((path) => contents.digestOf(path)));
+    for (const text of resolver.taskOf(stage).inputs.filter(isPerUnit)) {
+      const paths = [...new Set(instances.flatMap((instance) => resolver.inputPath(text, instance) ?? []))];
+      const found = await Promise.all(paths.map((path) => hasher.digestOf(path)));
       const label = `input ${text.source}`;
       missing.push(...paths.filter((_, index) => found[index] === undefined));
-      digests[label] = paths.map((path, index) => found[index] ?? contents.lastDigestOf(path) ?? 'missing').join(' ');
+      digests[label] = paths.map((path, index) => found[index] ?? hasher.lastDigestOf(path) ?? 'missing').join(' ');
     }
     const changed = known ? JSON.stringify(known) !== JSON.stringify(digests) : missing.length === 0;
     if (changed) this.history.record({ t: 'inputs', ...graph.keyOf(unitTask), digests });
@@ -72,7 +72,7 @@ export class Inputs {
 
   /** Inputs of work that has never run are left until it does. Says whether any had changed. */
   async observe(): Promise<boolean> {
-    const { graph } = this.places;
+    const { graph } = this.resolver;
     let changed = false;
     for (const stage of graph.stages.filter(({ unitInputs }) => unitInputs)) {
       const unitTasks = graph.unitTasksOf(stage).filter((unitTask) => stage.ledger.inputs.has(graph.unitOf(unitTask)));
@@ -85,11 +85,11 @@ export class Inputs {
 
   /** Whether the shared inputs still hold what the plan saw. */
   async areUnchanged(): Promise<boolean> {
-    const { recipe, scopes } = this.places;
-    const contents = new Contents(this.history);
+    const { recipe, scopes } = this.resolver;
+    const hasher = new FileHasher(this.history);
     for (const [task, planned] of this.planned) {
-      const now = await sharedInputsOf(recipe, task, scopes, contents);
-      const { artifacts } = await artifactsOf(recipe, planned.reading, this.places, contents);
+      const now = await sharedInputsOf(recipe, task, scopes, hasher);
+      const { artifacts } = await artifactsOf(recipe, planned.reading, this.resolver, hasher);
       if (JSON.stringify([now.contents, artifacts]) !== JSON.stringify([planned.contents, planned.artifacts]))
         return false;
     }
@@ -114,9 +114,9 @@ interface ArtifactInputs {
 /** A plain recipe hands every artifact to every task, so there one counts only where a script names it. */
 async function artifactsOf(
   recipe: Recipe,
-  reading: Reading,
-  { scopes, runDir }: Pick<Places, 'scopes' | 'runDir'>,
-  contents: Contents,
+  reading: TaskReads,
+  { scopes, runDir }: Pick<Resolver, 'scopes' | 'runDir'>,
+  hasher: FileHasher,
 ): Promise<ArtifactInputs> {
   const found = { artifacts: {} as Record<string, string>, artifactFiles: [] as string[] };
   for (const artifact of recipe.settings.tracksFiles ? reading.artifacts : []) {
@@ -124,7 +124,7 @@ async function artifactsOf(
     const { scheme, path } = scopes.locate(artifact);
     if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
     if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
-    const digest = (await contents.digestOf(path, freeze)) ?? contents.lastDigestOf(path, freeze);
+    const digest = (await hasher.digestOf(path, freeze)) ?? hasher.lastDigestOf(path, freeze);
     if (digest === undefined) continue;
     found.artifacts[`the content of artifact ${name}`] = digest;
     if (!freeze) found.artifactFiles.push(path);
@@ -139,7 +139,7 @@ function locationOf(path: string, { workspaceDir }: Recipe): string {
   return isWithin(target, workspace) ? relative(workspace, target) : target;
 }
 
-async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, contents: Contents): Promise<SharedInputs> {
+async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher: FileHasher): Promise<SharedInputs> {
   const found = {
     contents: {} as Record<string, string>,
     paths: [] as string[],
@@ -150,9 +150,9 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
     found.contents[label] = `${found.contents[label] ?? ''} ${text}`.trim();
   };
   const take = async (label: string, what: string, path: string, at: Diagnostic['at']): Promise<void> => {
-    const digest = await contents.digestOf(path);
+    const digest = await hasher.digestOf(path);
     if (digest === undefined) found.missing.push({ message: `the ${what} ${path} does not exist`, at });
-    note(label, digest ?? contents.lastDigestOf(path) ?? 'missing');
+    note(label, digest ?? hasher.lastDigestOf(path) ?? 'missing');
     found.paths.push(path);
   };
   for (const text of task.inputs.filter((input) => !isPerUnit(input))) {
@@ -161,7 +161,7 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, conten
       await take(`input ${text.source}`, 'input', path, text.at);
       for (const name of task.followInputs ? await namesIn(path, task.followInputs) : []) {
         found.implied.push(join(dirname(path), name));
-        note(`input ${name}`, (await contents.digestOf(join(dirname(path), name))) ?? 'missing');
+        note(`input ${name}`, (await hasher.digestOf(join(dirname(path), name))) ?? 'missing');
       }
     }
   }

@@ -10,7 +10,7 @@ import { isTarget } from './goals.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Outputs } from './outputs.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 import type { Stage } from './stages.ts';
 import type { Outdated } from './versions.ts';
 
@@ -30,13 +30,13 @@ export class Inspector {
   private readonly graph: Graph;
 
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     private readonly identities: Identities,
     private readonly history: History,
     private readonly outputs: Outputs,
     private readonly ownership: Ownership,
   ) {
-    this.graph = places.graph;
+    this.graph = resolver.graph;
   }
 
   /** Identities must be forgotten before they are asked for again. */
@@ -177,13 +177,13 @@ export class Inspector {
 
   /** Without a stamp, only the floors say what a folder held. */
   private async lossByFloors(instance: Instance, product: number): Promise<string | undefined> {
-    const { places } = this;
-    for (const floor of places.taskOf(instance.stage).completeness?.floors ?? []) {
+    const { resolver } = this;
+    for (const floor of resolver.taskOf(instance.stage).completeness?.floors ?? []) {
       const counted = instance.found(floor.name) ?? 0;
-      const glob = globOf(places, floor.glob, instance);
+      const glob = globOf(resolver, floor.glob, instance);
       const found = glob.product === product && counted > 0 ? (await matchesOf(glob)).length : counted;
       if (found < counted) {
-        const path = places.productPath(instance, product);
+        const path = resolver.productPath(instance, product);
         return `${path} holds ${found} of the ${counted} files counted for floor ${floor.name}`;
       }
     }
@@ -192,9 +192,9 @@ export class Inspector {
 
   /** A product that is gone cannot be counted. Its restore is held to the floor. */
   private async countUncounted(stage: Stage, replica: number, floor: string): Promise<void> {
-    const { graph, places, history } = this;
+    const { graph, resolver, history } = this;
     const rows = stage.rows(replica);
-    const text = places.taskOf(stage).completeness?.floors.find(({ name }) => name === floor)?.glob;
+    const text = resolver.taskOf(stage).completeness?.floors.find(({ name }) => name === floor)?.glob;
     const counts = rows.found(floor);
     const instances = graph
       .active(stage.of)
@@ -202,11 +202,11 @@ export class Inspector {
       .map((unit) => graph.instance(graph.unitTask(stage, unit), replica))
       .filter((instance) => this.isFinished(instance));
     if (!text || !instances[0]) return;
-    const { product } = globOf(places, text, instances[0]);
+    const { product } = globOf(resolver, text, instances[0]);
     await forEachConcurrently(instances, async (instance) => {
       if (product !== undefined && (!this.isInPlace(instance, product) || (await this.lossOf(instance, product))))
         return;
-      const found = (await matchesOf(globOf(places, text, instance))).length;
+      const found = (await matchesOf(globOf(resolver, text, instance))).length;
       history.record({ t: 'counted', ...instance.key, found: { [floor]: found } });
     });
   }

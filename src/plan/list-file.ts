@@ -13,13 +13,13 @@ const ID_RULE = 'ids hold only ASCII letters, digits and _ . + -, and begin with
 const LONGEST_ID = 200;
 export const LARGEST_LIST_BYTES = 256 << 20;
 
-export interface Entry {
+export interface ListEntry {
   readonly name: string;
   readonly columns?: Readonly<Record<string, string>>;
   at(): Position;
 }
 
-export async function readEntries(path: string, kind: UnitKind): Promise<Entry[]> {
+export async function readEntries(path: string, kind: UnitKind): Promise<ListEntry[]> {
   const text = decodeText((await readIfPresent(path)) ?? fail(`${path} has just been removed`, kind.at), path);
   const lines = text.split(/\r\n|\r|\n/, MOST_INSTANCES + 2);
   if (lines.length > MOST_INSTANCES + 1)
@@ -44,7 +44,7 @@ export async function readEntries(path: string, kind: UnitKind): Promise<Entry[]
 }
 
 /** A sorted set: repeats are dropped, and two different entries for one id are refused. */
-export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: UnitKind): ListedUnit[] {
+export function unitsOf(entries: readonly ListEntry[], { name: kind, idPattern }: UnitKind): ListedUnit[] {
   const problems = new Problems();
   const units = new Map<string, ListedUnit>();
   for (const { name, columns, at } of entries) {
@@ -57,7 +57,7 @@ export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: Un
     } else {
       const unit = { id, name: name === id ? undefined : name, columns };
       const twin = units.get(id);
-      const clash = twin && differenceOf(twin, unit);
+      const clash = twin && unitDifference(twin, unit);
       if (clash) problems.error(`${kind} ${id} is listed twice, ${clash}`, at());
       units.set(id, unit);
     }
@@ -66,7 +66,7 @@ export function unitsOf(entries: readonly Entry[], { name: kind, idPattern }: Un
   return [...units.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
-export function differenceOf(a: ListedUnit, b: ListedUnit): string | undefined {
+export function unitDifference(a: ListedUnit, b: ListedUnit): string | undefined {
   if (a.name !== b.name) return `as "${a.name ?? idInKey(a.id)}" and as "${b.name ?? idInKey(b.id)}"`;
   const [column, cell] = Object.entries(a.columns ?? {}).find(([name, text]) => text !== b.columns?.[name]) ?? [];
   return column && `with ${column} "${cell}" and "${b.columns?.[column] ?? ''}"`;

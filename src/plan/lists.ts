@@ -7,8 +7,8 @@ import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Text } from '../recipe/types.ts';
 import type { UnitTask } from './graph.ts';
-import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-file.ts';
-import type { Places } from './places.ts';
+import { LARGEST_LIST_BYTES, readEntries, unitDifference, unitsOf } from './list-file.ts';
+import type { Resolver } from './resolver.ts';
 import { Sharing } from './sharing.ts';
 import { checkSize } from './size-limit.ts';
 import type { Kind, ListedKind } from './stages.ts';
@@ -24,23 +24,23 @@ export class Lists {
   private readonly sharing: Sharing;
 
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     private readonly recorder: Recorder,
   ) {
-    this.sharing = new Sharing(places);
+    this.sharing = new Sharing(resolver);
   }
 
   /** Reads every list that no task makes. */
   async observeAll(): Promise<void> {
-    const { whole, kinds } = this.places.graph;
+    const { whole, kinds } = this.resolver.graph;
     await this.observe(whole);
-    checkSize(this.places, kinds);
+    checkSize(this.resolver, kinds);
     this.isPlanned = true;
   }
 
   /** Reads the lists that no task makes: for all parents, or for those below some units that were just listed. */
   async observe(kind: Kind, parents?: readonly number[]): Promise<void> {
-    const { graph } = this.places;
+    const { graph } = this.resolver;
     for (const child of kind.children) {
       if (!child.lister) await this.observeKind(child, parents ?? graph.active(kind));
       if (child.children.length === 0) continue;
@@ -50,10 +50,10 @@ export class Lists {
 
   /** The list that a task has just made. `stands` says whether another parent's list is still to be believed. */
   async made(kind: ListedKind, parent: number, stands: (other: number) => boolean): Promise<() => ListRecord> {
-    const { source } = this.places.declarationOf(kind);
+    const { source } = this.resolver.declarationOf(kind);
     if (!('file' in source)) throw new Error(`No task lists ${kind.name}.`);
     const { file } = source;
-    const path = this.places.listPath(kind, parent, file);
+    const path = this.resolver.listPath(kind, parent, file);
     const stats = await statIfPresent(path);
     if (!stats) fail(`the list of ${kind.name} units was not made: ${path} does not exist`, file.at);
     const units = this.keyed(kind, parent, await this.read(kind, file, path, stats.size));
@@ -61,7 +61,7 @@ export class Lists {
     return () => {
       const counts = (other: number): boolean => other !== parent && stands(other);
       this.checkAgainstOthers(kind, path, units, counts);
-      checkSize(this.places, this.places.graph.kinds, { kind, units, stands: counts });
+      checkSize(this.resolver, this.resolver.graph.kinds, { kind, units, stands: counts });
       return this.recordOf(kind, parent, units);
     };
   }
@@ -69,7 +69,7 @@ export class Lists {
   /** Checks the recorded lists of some parents, or of all. One that a task made counts while `isCurrent` says so. */
   checkSharing(kind: Kind, isCurrent: (lister: UnitTask) => boolean, parents?: readonly number[]): void {
     if (!kind.parent || !this.sharing.isInDoubt(kind)) return;
-    const { graph } = this.places;
+    const { graph } = this.resolver;
     const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.unitTask(kind.lister, parent));
     for (const parent of (parents ?? graph.active(kind.parent)).filter(stands)) {
       const keys = graph.children(kind, parent).map((unit) => kind.units.keyOf(unit));
@@ -79,17 +79,17 @@ export class Lists {
 
   /** Whether the journal holds just this list. */
   isRecorded({ kind: name, parent, units }: ListRecord): boolean {
-    const kind = this.places.graph.kindNamed(name);
+    const kind = this.resolver.graph.kindNamed(name);
     const above = kind?.parent?.units.find(parent);
     if (!kind || above === undefined) return false;
     const recorded = kind.units.listOf(above)?.map((unit) => kind.units.listed(unit));
-    const isSame = (unit: ListedUnit, was?: ListedUnit): boolean => was?.id === unit.id && !differenceOf(unit, was);
+    const isSame = (unit: ListedUnit, was?: ListedUnit): boolean => was?.id === unit.id && !unitDifference(unit, was);
     return recorded?.length === units.length && units.every((unit, at) => isSame(unit, recorded[at]));
   }
 
   private async observeKind(kind: ListedKind, parents: readonly number[]): Promise<void> {
-    const { graph } = this.places;
-    const declared = this.places.declarationOf(kind);
+    const { graph } = this.resolver;
+    const declared = this.resolver.declarationOf(kind);
     const { source } = declared;
     const rules = `${declared.idPattern?.source ?? ''}:${declared.idColumn ?? ''}${declared.shared === false ? ':own' : ''}`;
     const fresh = new Map<number, { units: ListedUnit[]; stamp: string; place: string }>();
@@ -106,7 +106,7 @@ export class Lists {
         fresh.set(parent, { units: values, stamp, place: source.at.file });
         return;
       }
-      const path = this.places.listPath(kind, parent, source.file);
+      const path = this.resolver.listPath(kind, parent, source.file);
       const stats = await statIfPresent(path);
       if (stats?.isDirectory()) fail(`the list of ${kind.name} units, ${path}, is a folder`, source.file.at);
       if (stats) {
@@ -129,7 +129,7 @@ export class Lists {
       const keys = this.sharing.isInDoubt(kind) ? units.map(({ id }) => id) : [];
       this.sharing.check(kind, parent, keys, stands);
       this.checkAgainstOthers(kind, place, units, stands);
-      checkSize(this.places, this.isPlanned ? graph.kinds : [kind], { kind, units, stands });
+      checkSize(this.resolver, this.isPlanned ? graph.kinds : [kind], { kind, units, stands });
       const record = { ...this.recordOf(kind, parent, units), stamp };
       if (graph.hasList(kind, parent) && !this.isRecorded(record)) this.changed = true;
       this.recorder.record(record);
@@ -137,7 +137,7 @@ export class Lists {
   }
 
   private async read(kind: Kind, { at }: Text, path: string, size: number): Promise<ListedUnit[]> {
-    const declared = this.places.declarationOf(kind);
+    const declared = this.resolver.declarationOf(kind);
     if (size > LARGEST_LIST_BYTES)
       fail(`${path} is over the limit of ${formatSize(LARGEST_LIST_BYTES)} for a list of units`, at);
     const entries = await readEntries(path, declared);
@@ -147,7 +147,7 @@ export class Lists {
   }
 
   private keyed(kind: ListedKind, parent: number, units: ListedUnit[]): ListedUnit[] {
-    if (this.places.declarationOf(kind).shared !== false) return units;
+    if (this.resolver.declarationOf(kind).shared !== false) return units;
     const parentKey = kind.parent.units.keyOf(parent);
     return units.map((unit) => ({ ...unit, id: keyUnder(parentKey, unit.id) }));
   }
@@ -161,15 +161,15 @@ export class Lists {
     for (const unit of units) {
       const known = kind.units.find(unit.id);
       if (known === undefined) continue;
-      const difference = differenceOf(kind.units.listed(known), unit);
-      const isHeldBy = (parent: number): boolean => stands(parent) && this.places.graph.isActive(kind.parent, parent);
+      const difference = unitDifference(kind.units.listed(known), unit);
+      const isHeldBy = (parent: number): boolean => stands(parent) && this.resolver.graph.isActive(kind.parent, parent);
       const other = difference ? kind.units.parentsOf(known).find(isHeldBy) : undefined;
       if (other === undefined) continue;
       const holder = `${kind.parent.name} ${kind.parent.units.ids[other]}`;
       fail(
         `${kind.name} ${unit.id} is listed by ${holder} and in ${place}, ${difference}. ` +
           `If they are two units, add "shared: false" to the unit kind.`,
-        this.places.declarationOf(kind).at,
+        this.resolver.declarationOf(kind).at,
       );
     }
   }

@@ -7,7 +7,7 @@ import type { Rows } from '../journal/ledger.ts';
 import { NO_FILES } from '../journal/named-files.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Recipe } from '../recipe/types.ts';
-import type { Contents } from './digests.ts';
+import type { FileHasher } from './file-hasher.ts';
 import type { Graph, UnitTask } from './graph.ts';
 
 const FILE = /^file (.*?)(?: beside (\S+))?$/s;
@@ -36,7 +36,7 @@ export function revisionOf(graph: Graph, unitTask: UnitTask): { revision: number
 }
 
 /** What to call the edits that `revisionOf` gave. */
-export function labelsOf(edited: readonly Facts[]): string[] {
+export function editLabelsOf(edited: readonly Facts[]): string[] {
   return [...new Set(edited.flatMap(Object.keys))].filter((label) => !label.startsWith(DEFINITION)).slice(0, 10);
 }
 
@@ -59,7 +59,7 @@ export class FileSets {
     private readonly recipe: Recipe,
     private readonly graph: Graph,
     private readonly history: History,
-    private readonly contents: Contents,
+    private readonly hasher: FileHasher,
   ) {
     this.homes = [...new Set(recipe.files.map((file) => resolve(file)))];
   }
@@ -174,7 +174,7 @@ export class FileSets {
       const path = this.pathOf(label);
       if (path === undefined) return this.columnDigest(label);
       if (written.has(label) || !includes(path)) return undefined;
-      return (await this.contents.look(path, false))?.digest ?? this.contents.lastDigestOf(path, false);
+      return (await this.hasher.look(path, false))?.digest ?? this.hasher.lastDigestOf(path, false);
     };
     const found = new Map<number, Facts>();
     await forEachConcurrently([...ids], async (id) => {

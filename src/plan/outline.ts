@@ -7,13 +7,13 @@ import { LIFE } from '../products/lives.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
-import type { Reading } from './reading.ts';
+import type { TaskReads } from './reading.ts';
 import { isPerUnit } from './reading.ts';
 import { shownFact } from './shown-facts.ts';
 
 /** What is known of a task beyond the recipe. */
-export interface TaskFindings {
-  readonly reading: Reading;
+export interface TaskInputs {
+  readonly reading: TaskReads;
   /** The digests of the inputs that all its units share, and of its container image. */
   readonly contents: Facts;
   /** The digests of the file artifacts and frozen folders that it reads. */
@@ -24,7 +24,7 @@ export interface TaskFindings {
 export function outlineOf(
   recipe: Recipe,
   scopes: Scopes,
-  findings: ReadonlyMap<Task, TaskFindings>,
+  findings: ReadonlyMap<Task, TaskInputs>,
   state: State,
 ): Outline {
   const named = namingsOf(findings);
@@ -48,7 +48,7 @@ export function outlineOf(
 /** By task, the others that name its products as `products.TASK.NAME`. Each is a reader, however far downstream. */
 type Namings = ReadonlyMap<string, { reader: string; product: string | undefined }[]>;
 
-function namingsOf(findings: ReadonlyMap<Task, TaskFindings>): Namings {
+function namingsOf(findings: ReadonlyMap<Task, TaskInputs>): Namings {
   const names = new Set([...findings.keys()].map(({ name }) => name));
   const namings = new Map<string, { reader: string; product: string | undefined }[]>();
   for (const [{ name: reader, products }, { reading }] of findings) {
@@ -64,7 +64,7 @@ function namingsOf(findings: ReadonlyMap<Task, TaskFindings>): Namings {
 function taskOutline(
   recipe: Recipe,
   task: Task,
-  { reading, contents, artifacts, reached }: TaskFindings,
+  { reading, contents, artifacts, reached }: TaskInputs,
   scratch: TaskOutline['products'],
   named: Namings,
   state: State,
@@ -146,7 +146,7 @@ function definitionOf(
 }
 
 /** Where a group declares nothing in its folder, any task that uses the folder may leave something there for the next. */
-function scratchOf(task: Task, findings: ReadonlyMap<Task, TaskFindings>): TaskOutline['products'] {
+function scratchOf(task: Task, findings: ReadonlyMap<Task, TaskInputs>): TaskOutline['products'] {
   const members = task.group ? [...findings.keys()].filter(({ group }) => group === task.group) : [];
   const users = members.filter((member) =>
     findings.get(member)?.reading.references.some(({ path }) => path[0] === 'group'),
@@ -156,7 +156,7 @@ function scratchOf(task: Task, findings: ReadonlyMap<Task, TaskFindings>): TaskO
   return [{ name: 'group.dir', life: 'local', readers: users.filter((user) => user !== task).map(({ name }) => name) }];
 }
 
-function definitionFacts(recipe: Recipe, task: Task, reading: Reading): Facts {
+function definitionFacts(recipe: Recipe, task: Task, reading: TaskReads): Facts {
   const facts: Record<string, string> = {
     script: task.script.map(({ source }) => source).join('\n'),
     ...resultFacts(task),

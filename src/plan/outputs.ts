@@ -8,7 +8,7 @@ import type { Output } from '../products/ownership.ts';
 import type { Instance } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { PathGuard } from './path-guard.ts';
-import { type Places, sideFileName } from './places.ts';
+import { type Resolver, sideFileName } from './resolver.ts';
 import { versionsReadBy } from './versions.ts';
 
 /** File times come from a coarser clock than the driver's. */
@@ -17,7 +17,7 @@ const CLOCK_TICK_MS = 10;
 /** The paths that instances write, in the form in which `products/` takes them. */
 export class Outputs {
   constructor(
-    readonly places: Places,
+    readonly resolver: Resolver,
     readonly identities: Identities,
     readonly guard: PathGuard,
     readonly history: History,
@@ -25,7 +25,7 @@ export class Outputs {
 
   product(instance: Instance, product: number): Output {
     const { name, life } = instance.stage.products[product]!;
-    return new InstanceOutput(this, instance, name, life, this.places.productPath(instance, product), product);
+    return new InstanceOutput(this, instance, name, life, this.resolver.productPath(instance, product), product);
   }
 
   /** Less those in a group's folder, which only its own host can see. */
@@ -40,14 +40,14 @@ export class Outputs {
   /** Those that an attempt must not find. Outside the instance's own folder, a list may well be the user's to update. */
   toClear(instance: Instance): Output[] {
     const isOwn = ({ path, rows, unit, site }: Output): boolean =>
-      (instance.stage.of.parent && isWithin(path, this.places.dirOf(instance))) || rows.hasSite(unit, site);
+      (instance.stage.of.parent && isWithin(path, this.resolver.dirOf(instance))) || rows.hasSite(unit, site);
     const products = this.products(instance).filter(({ life }) => LIFE[life].isCleared || LIFE[life].isSetAside);
     return [...products, ...this.sideFiles(instance).filter(isOwn)];
   }
 
   /** An instance's manifest, result file and lists, unless they lie in a product or are an input. */
   private sideFiles(instance: Instance): Output[] {
-    const paths = this.places.sideFilesOf(instance);
+    const paths = this.resolver.sideFilesOf(instance);
     const products = paths.length > 0 ? this.products(instance) : [];
     return paths.flatMap((path, index) =>
       products.some((product) => isWithin(path, product.path)) ||
@@ -81,7 +81,7 @@ class InstanceOutput implements Output {
   }
 
   get site(): number {
-    return this.outputs.places.siteOf(this.path);
+    return this.outputs.resolver.siteOf(this.path);
   }
 
   get checkpointOf(): number | undefined {
@@ -101,11 +101,11 @@ class InstanceOutput implements Output {
   }
 
   private lastAttemptsOfReaders(): { name: string; from: number; to: number }[] {
-    const { places, history } = this.outputs;
-    const { graph } = places;
+    const { resolver, history } = this.outputs;
+    const { graph } = resolver;
     const spans: { name: string; from: number; to: number }[] = [];
     graph.findDependent(this.instance.unitTask, (reader) => {
-      for (const instance of graph.instancesOf(reader, places)) {
+      for (const instance of graph.instancesOf(reader, resolver)) {
         const [startAt, endAt] = [instance.cell('startAt'), instance.cell('endAt')];
         const start = history.recordAt<StartRecord>(startAt);
         const end = endAt < startAt ? undefined : history.recordAt<EndRecord>(endAt);

@@ -11,8 +11,8 @@ import { fail, Problems } from '../recipe/diagnostics.ts';
 import type { Product } from '../recipe/types.ts';
 import { checkColumns } from './check-columns.ts';
 import type { Instance, UnitTask } from './graph.ts';
-import type { Places } from './places.ts';
 import { isPerUnit } from './reading.ts';
+import type { Resolver } from './resolver.ts';
 import type { Kind } from './stages.ts';
 
 interface Claim {
@@ -41,11 +41,11 @@ export class PathGuard {
 
   /** `inputs` are the files that the whole run stands on. */
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     inputs: readonly string[],
   ) {
-    this.realState = realPath(places.runDir);
-    const { recipe, scopes } = places;
+    this.realState = realPath(resolver.runDir);
+    const { recipe, scopes } = resolver;
     const artifacts = (recipe.settings.tracksFiles ? recipe.artifacts : []).flatMap((artifact): [string, string][] => {
       const { scheme, path } = scopes.locate(artifact);
       const isUsers = (scheme === 'fs' || scheme === 'file') && !artifact.content;
@@ -54,7 +54,7 @@ export class PathGuard {
     const sources = [...artifacts, ...inputs.map((path): [string, string] => [path, `the input ${path}`])];
     const named: [string, string][] = [
       ...sources,
-      [places.runDir, 'the state'],
+      [resolver.runDir, 'the state'],
       [homedir(), 'the home folder'],
       [recipe.workspaceDir, 'the workspace'],
     ];
@@ -68,8 +68,8 @@ export class PathGuard {
 
   /** A mistake in a path nearly always shows on the first units, so those are checked before anything runs. */
   checkSample(): void {
-    checkColumns(this.places);
-    const { graph } = this.places;
+    checkColumns(this.resolver);
+    const { graph } = this.resolver;
     const problems = new Problems();
     const unitTasks = graph.stages.flatMap((stage) =>
       graph
@@ -77,7 +77,7 @@ export class PathGuard {
         .slice(0, 2)
         .map((unit) => graph.unitTask(stage, unit)),
     );
-    const sample = new PathGuard(this.places, []);
+    const sample = new PathGuard(this.resolver, []);
     for (const unitTask of unitTasks) problems.attempt(() => sample.index(unitTask));
     for (const unitTask of unitTasks) {
       problems.attempt(() => {
@@ -93,7 +93,7 @@ export class PathGuard {
 
   /** Throws unless this product's path may be deleted or moved. */
   check(instance: Instance, index: number): void {
-    const claim = this.claimOf(instance, this.places.taskOf(instance.stage).products[index]!, index);
+    const claim = this.claimOf(instance, this.resolver.taskOf(instance.stage).products[index]!, index);
     this.indexNewUnits();
     refuseIf(claim, this.objection(claim) ?? this.rivalry(claim));
   }
@@ -139,7 +139,7 @@ export class PathGuard {
     if (isWithin(real, this.realState)) return 'lies in the state';
     for (const [source, what] of this.sources) if (isWithin(real, source)) return `lies in ${what}`;
     if (!instance.stage.of.parent) return undefined;
-    const dir = this.places.dirOf(instance);
+    const dir = this.resolver.dirOf(instance);
     if (dir !== path && isWithin(dir, path)) return "holds the unit's whole folder and more";
     for (let above = dirname(path); above !== dir && isWithin(above, dir); above = dirname(above)) {
       if (ifPresent(above, () => lstatSync(above))?.isSymbolicLink()) return `lies behind the link ${above}`;
@@ -169,11 +169,11 @@ export class PathGuard {
   }
 
   private get hasUnitInputs(): boolean {
-    return this.places.graph.stages.some(({ unitInputs }) => unitInputs);
+    return this.resolver.graph.stages.some(({ unitInputs }) => unitInputs);
   }
 
   private indexNewUnits(): void {
-    const { graph } = this.places;
+    const { graph } = this.resolver;
     for (const kind of graph.kinds) {
       for (const unit of graph.known(kind).slice(this.indexed.get(kind) ?? 0)) {
         const matters = graph.isActive(kind, unit) || kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known));
@@ -196,22 +196,22 @@ export class PathGuard {
   }
 
   private claimsOf(unitTask: UnitTask, includes = (_replica: number): boolean => true): Claim[] {
-    const { places } = this;
-    const task = places.taskOf(places.graph.stageOf(unitTask));
+    const { resolver } = this;
+    const task = resolver.taskOf(resolver.graph.stageOf(unitTask));
     const inputs = task.inputs.filter(isPerUnit);
-    return range(task.products.length + inputs.length > 0 ? places.widthOf(unitTask) : 0)
+    return range(task.products.length + inputs.length > 0 ? resolver.widthOf(unitTask) : 0)
       .filter(includes)
-      .map((replica) => places.graph.instance(unitTask, replica))
+      .map((replica) => resolver.graph.instance(unitTask, replica))
       .flatMap((instance) => [
         ...task.products.map((product, index) => this.claimOf(instance, product, index)),
         ...inputs
-          .flatMap((text) => places.inputPath(text, instance) ?? [])
+          .flatMap((text) => resolver.inputPath(text, instance) ?? [])
           .map((path) => ({ instance, product: undefined, path, real: this.real(path) })),
       ]);
   }
 
   private claimOf(instance: Instance, product: Product, index: number): ProductClaim {
-    const path = this.places.productPath(instance, index);
+    const path = this.resolver.productPath(instance, index);
     return { instance, product, path, real: this.besideReal(path) };
   }
 

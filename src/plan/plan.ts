@@ -4,8 +4,8 @@ import { LIFE } from '../products/lives.ts';
 import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
 import type { UnitTask } from './graph.ts';
-import type { Layout } from './layout.ts';
 import { areRelated, type Stage } from './stages.ts';
+import type { Workflow } from './workflow.ts';
 
 export interface Choice {
   readonly only?: readonly string[];
@@ -14,7 +14,7 @@ export interface Choice {
 }
 
 export interface Plan {
-  readonly layout: Layout;
+  readonly workflow: Workflow;
   readonly demand: Demand;
   /** The recipe, its inputs or its lists differ from the journal's in a way that can make finished work stale. */
   readonly edited: 'recipe' | 'data' | undefined;
@@ -27,21 +27,21 @@ export interface Plan {
 }
 
 /** Brings the journal up to date with the recipe, the lists and the inputs. Says what had been edited. */
-export async function observe(layout: Layout): Promise<Plan['edited']> {
-  const { graph, history, lists } = layout;
+export async function observe(workflow: Workflow): Promise<Plan['edited']> {
+  const { graph, history, lists } = workflow;
   const before = history.state.outline;
   if (JSON.stringify(before) !== JSON.stringify(graph.outline)) history.record({ t: 'plan', outline: graph.outline });
   await lists.observeAll();
-  const inputsChanged = await layout.inputs.observe();
-  const filesChanged = await layout.fileSets.observe();
-  layout.identities.forget();
-  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => layout.identities.isCurrent(lister));
+  const inputsChanged = await workflow.inputs.observe();
+  const filesChanged = await workflow.fileSets.observe();
+  workflow.identities.forget();
+  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => workflow.identities.isCurrent(lister));
   if (filesChanged || (before && essenceOf(before) !== essenceOf(graph.outline))) return 'recipe';
   return inputsChanged || lists.changed ? 'data' : undefined;
 }
 
 /** The products on disk that an edit has made temporary, as `TASK.NAME`. Call before `observe`. */
-export function noLongerKeptIn({ graph, history }: Layout): string[] {
+export function noLongerKeptIn({ graph, history }: Workflow): string[] {
   const before = new Map(history.state.outline?.tasks.map(({ name, products }) => [name, products]));
   return graph.declared.flatMap(({ name: task, products, ledger, of }) => {
     const was = before.get(task) ?? [];
@@ -61,18 +61,18 @@ export function noLongerKeptIn({ graph, history }: Layout): string[] {
   });
 }
 
-/** Works out what must run. All that it finds on the way is recorded in the layout's history. */
-export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Plan> {
-  const { identities, inspector } = layout;
-  const lastName = layout.history.state.outline?.name;
-  const formerName = lastName === layout.recipe.name ? undefined : lastName;
-  const noLongerKept = noLongerKeptIn(layout);
-  const edited = await observe(layout);
-  if (layout.recipe.settings.usesUnitDirs) layout.guard.checkSample();
-  const { goals, forced } = await select(layout, choice);
+/** Works out what must run. All that it finds on the way is recorded in the workflow's history. */
+export async function makePlan(workflow: Workflow, choice: Choice = {}): Promise<Plan> {
+  const { identities, inspector } = workflow;
+  const lastName = workflow.history.state.outline?.name;
+  const formerName = lastName === workflow.recipe.name ? undefined : lastName;
+  const noLongerKept = noLongerKeptIn(workflow);
+  const edited = await observe(workflow);
+  if (workflow.recipe.settings.usesUnitDirs) workflow.guard.checkSample();
+  const { goals, forced } = await select(workflow, choice);
   identities.workAll();
   let fallShort = (await inspector.checkFloors()) > 0;
-  for (const [unitTask, fault] of layout.requirements.recheck()) {
+  for (const [unitTask, fault] of workflow.requirements.recheck()) {
     inspector.renew(unitTask, 'check_unmet', fault);
     fallShort = true;
   }
@@ -81,14 +81,14 @@ export async function makePlan(layout: Layout, choice: Choice = {}): Promise<Pla
   if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) identities.forget();
   for (;;) {
     const demand = new Demand(identities, goals);
-    if (await pullAndInspect(layout, demand))
-      return { layout, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
+    if (await pullAndInspect(workflow, demand))
+      return { workflow, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
     finalsGone++;
   }
 }
 
 /** False when a final product turns out to be damaged, which changes identities. */
-async function pullAndInspect({ inspector }: Layout, demand: Demand): Promise<boolean> {
+async function pullAndInspect({ inspector }: Workflow, demand: Demand): Promise<boolean> {
   const seen = new Map<UnitTask, Set<number>>();
   let unseen: [UnitTask, number[]][] = [];
   let isSound = true;
@@ -112,7 +112,10 @@ async function pullAndInspect({ inspector }: Layout, demand: Demand): Promise<bo
   return isSound;
 }
 
-async function select({ graph, identities }: Layout, choice: Choice): Promise<{ goals?: Goal[]; forced: UnitTask[] }> {
+async function select(
+  { graph, identities }: Workflow,
+  choice: Choice,
+): Promise<{ goals?: Goal[]; forced: UnitTask[] }> {
   const { only = [], until = [], force = [] } = choice;
   if (only.length + until.length + force.length === 0) return { forced: [] };
   const { Selector } = await import('./selector.ts');

@@ -22,7 +22,7 @@ import type { Recipe, Scopes, Text } from '../recipe/types.ts';
 
 // A plan journals a kind's `position` as written, with the variables that it reads. Only a map evaluates it.
 
-export type Placed = { readonly x: number; readonly y: number } | { readonly problem: string };
+export type Coordinates = { readonly x: number; readonly y: number } | { readonly problem: string };
 
 export function positionOutline([x, y]: readonly [Text, Text], recipe: Recipe, scopes: Scopes): PositionOutline {
   const values = scopes.of().get('variables') as Mapping;
@@ -42,7 +42,7 @@ export function positionOutline([x, y]: readonly [Text, Text], recipe: Recipe, s
 }
 
 /** Gives each unit's place, or why it has none. */
-export function placerOf(position: PositionOutline, units: UnitTable): (unit: number) => Placed {
+export function placerOf(position: PositionOutline, units: UnitTable): (unit: number) => Coordinates {
   const values = new Map(
     Object.entries(position.variables).map(([name, kept]): [string, Value] => [
       name,

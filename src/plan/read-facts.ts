@@ -5,7 +5,7 @@ import { lazyMapping, mappingOf, overlay, type Reference } from '../expression/i
 import type { Facts } from '../journal/outline.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Product, Recipe, Scopes, Task } from '../recipe/types.ts';
-import { type Reading, readingOf } from './reading.ts';
+import { readingOf, type TaskReads } from './reading.ts';
 import { UNCOUNTED } from './script-words.ts';
 import type { MarkedScopes } from './untracked.ts';
 
@@ -17,7 +17,13 @@ export interface Reached {
   readonly columns: readonly string[];
 }
 
-export function reachedOf(recipe: Recipe, task: Task, reading: Reading, scopes: Scopes, marked: MarkedScopes): Reached {
+export function reachedOf(
+  recipe: Recipe,
+  task: Task,
+  reading: TaskReads,
+  scopes: Scopes,
+  marked: MarkedScopes,
+): Reached {
   const facts: Record<string, string> = {};
   const { effects } = task.operator;
   const operator = effects.size > 0 ? readingOf(recipe, task, scopes, [...effects.values()].flat()) : undefined;
@@ -43,7 +49,7 @@ export function reachedOf(recipe: Recipe, task: Task, reading: Reading, scopes: 
 }
 
 /** A computed name, as in `env[NAME]`, is learnt by evaluating the text that holds it. */
-function environmentNames(recipe: Recipe, task: Task, { references, texts }: Reading): string[] {
+function environmentNames(recipe: Recipe, task: Task, { references, texts }: TaskReads): string[] {
   const keys = references.filter(({ path }) => path[0] === 'env').map(({ path }) => path[1]);
   const names = keys.flatMap((key) => key ?? []);
   if (names.length === keys.length) return names;

@@ -5,7 +5,7 @@ import { namedBy, textsOf, type Viewpoint, variableNamed } from '../recipe/reach
 import type { Artifact, Recipe, Scopes, Task, Text, Variable } from '../recipe/types.ts';
 
 /** All that one task's scripts and environment read, however indirectly. */
-export interface Reading {
+export interface TaskReads {
   /** Those whose values enter identity, with what stands for the value. */
   readonly variables: ReadonlyMap<string, string>;
   readonly artifacts: ReadonlySet<Artifact>;
@@ -22,8 +22,8 @@ const SHELL_NAME = /\$\{?[#!]?([A-Za-z_]\w*)|\(\(([^\n]*?)\)\)/g;
 const READS_DOMAIN = /\.domain\b|\[\s*['"]domain['"]/;
 
 /** With `only`, what those texts of the task read. */
-export function readingOf(recipe: Recipe, task: Task, scopes: Scopes, only?: readonly Text[]): Reading {
-  return new TaskReading(recipe, task, scopes, only);
+export function readingOf(recipe: Recipe, task: Task, scopes: Scopes, only?: readonly Text[]): TaskReads {
+  return new ReadsFinder(recipe, task, scopes, only);
 }
 
 export function isPerUnit(text: Text): boolean {
@@ -37,7 +37,7 @@ export function shellNamesIn(source: string): string[] {
   );
 }
 
-class TaskReading implements Reading {
+class ReadsFinder implements TaskReads {
   readonly variables = new Map<string, string>();
   readonly artifacts = new Set<Artifact>();
   readonly references: Reference[] = [];

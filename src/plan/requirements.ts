@@ -20,7 +20,7 @@ import { parseBoolean } from '../recipe/reader.ts';
 import type { Requirement } from '../recipe/types.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 import { recordedResults, resultsOf } from './results.ts';
 import type { Stage } from './stages.ts';
 
@@ -34,25 +34,25 @@ export class Requirements {
   private readonly stageKeys = new Map<Stage, { readonly key: number; readonly readsUnit: boolean }>();
 
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     private readonly identities: Identities,
     private readonly history: History,
   ) {}
 
   /** `verdict` holds the attempt's own results. */
   check(instance: Instance, verdict: Verdict | undefined): Checked {
-    const { places, history } = this;
+    const { resolver, history } = this;
     const { unitTask, stage } = instance;
     const requirements = this.of(stage);
     if (requirements.length === 0) return {};
     const results = lazyMapping(
       () => [],
       (task) => {
-        const other = places.neighbour(unitTask, task);
-        return other === undefined ? undefined : recordedResults(places, history, other);
+        const other = resolver.neighbour(unitTask, task);
+        return other === undefined ? undefined : recordedResults(resolver, history, other);
       },
     );
-    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), places.scopeOf(instance));
+    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), resolver.scopeOf(instance));
     return {
       checks: Object.fromEntries(requirements.map((requirement) => [requirement.name, outcomeOf(requirement, scope)])),
       checksKey: this.keyOf(unitTask),
@@ -81,15 +81,15 @@ export class Requirements {
   }
 
   private of(stage: Stage): readonly Requirement[] {
-    return this.places.taskOf(stage).completeness?.require ?? [];
+    return this.resolver.taskOf(stage).completeness?.require ?? [];
   }
 
   /** A digest of the checks, and of all that they read which can change while the instance's identity does not. */
   private keyOf(unitTask: UnitTask): number {
-    const { graph, scopes } = this.places;
+    const { graph, scopes } = this.resolver;
     const stage = graph.stageOf(unitTask);
     const { key, readsUnit } = getOrCreate(this.stageKeys, stage, () => {
-      const scope = scopes.of(this.places.taskOf(stage));
+      const scope = scopes.of(this.resolver.taskOf(stage));
       const paths = this.of(stage).flatMap(({ check }) => check.references.map(({ path }) => path));
       const shared = paths.filter(([root]) => !PER_INSTANCE.has(root)).map((path) => readingAt(scope, path));
       const written = this.of(stage).map(({ name, check, warn }) => [name, check.source, warn]);

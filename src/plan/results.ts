@@ -3,7 +3,7 @@ import { fromJson, inferScalar, lazyMapping, type Mapping, type Value } from '..
 import type { History } from '../journal/history.ts';
 import type { EndRecord, Verdict } from '../journal/records.ts';
 import type { UnitTask } from './graph.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 
 /** One attempt's results, as expressions read them. */
 export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Mapping {
@@ -16,14 +16,14 @@ export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Map
 }
 
 /** The results of a unit task's last success. Each is a list if the task has replicas. */
-export function recordedResults(places: Places, history: History, unitTask: UnitTask): Mapping {
+export function recordedResults(resolver: Resolver, history: History, unitTask: UnitTask): Mapping {
   const known = new Map<number, Mapping>();
   const ofReplica = (replica: number): Mapping =>
     getOrCreate(known, replica, () =>
-      resultsOf(history.recordAt<EndRecord>(places.graph.instance(unitTask, replica).cell('successAt'))),
+      resultsOf(history.recordAt<EndRecord>(resolver.graph.instance(unitTask, replica).cell('successAt'))),
     );
   return lazyMapping(
     () => ofReplica(0).keys(),
-    (name) => places.perReplica(unitTask, (replica) => ofReplica(replica).get(name)),
+    (name) => resolver.perReplica(unitTask, (replica) => ofReplica(replica).get(name)),
   );
 }

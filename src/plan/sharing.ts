@@ -1,7 +1,7 @@
 import { idInKey } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Text } from '../recipe/types.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 import { isAtOrBelow, type Kind, type Stage } from './stages.ts';
 
 /** Stops where two parents list one id, and the recipe does not settle whether that is one unit or two. */
@@ -10,20 +10,20 @@ export class Sharing {
   /** By kind and id, the unit that has the folder which that id alone names. */
   private readonly folderOwners = new Map<string, string>();
 
-  constructor(private readonly places: Places) {}
+  constructor(private readonly resolver: Resolver) {}
 
   /** Whether any list of this kind could fail the check. */
   isInDoubt(kind: Kind): boolean {
-    const { shared, dir } = this.places.declarationOf(kind);
+    const { shared, dir } = this.resolver.declarationOf(kind);
     return shared === undefined ? this.stageLookingUp(kind) !== undefined : !shared && readsOnlyId(dir);
   }
 
   /** `keys` are in the list of `parent`. `stands` says whether another parent's list is still to be believed. */
   check(kind: Kind, parent: number, keys: readonly string[], stands: (other: number) => boolean): void {
     if (!this.isInDoubt(kind)) return;
-    const isOwn = this.places.declarationOf(kind).shared === false;
+    const isOwn = this.resolver.declarationOf(kind).shared === false;
     const isOther = (other: number): boolean =>
-      other !== parent && stands(other) && this.places.graph.isActive(kind.parent ?? kind, other);
+      other !== parent && stands(other) && this.resolver.graph.isActive(kind.parent ?? kind, other);
     for (const key of keys.filter((one) => !kind.isIgnored(one))) {
       const twin = kind.units.find(isOwn ? this.folderOwner(kind, key) : key);
       const other = twin === undefined ? undefined : kind.units.parentsOf(twin).find(isOther);
@@ -37,7 +37,7 @@ export class Sharing {
   }
 
   private refuse(kind: Kind, id: string, parents: readonly number[]): never {
-    const { at, dir, shared } = this.places.declarationOf(kind);
+    const { at, dir, shared } = this.resolver.declarationOf(kind);
     const { name: above, units } = kind.parent ?? kind;
     const listers = parents.map((parent) => `${above} ${units.ids[parent]}`).sort();
     const fact = `${kind.name} ${id} is listed by both ${listers.join(' and ')}`;
@@ -57,7 +57,7 @@ export class Sharing {
   /** A task whose result can depend on which parents a unit of this kind has. */
   private stageLookingUp(kind: Kind): Stage | undefined {
     if (!this.lookingUp.has(kind)) {
-      const { graph } = this.places;
+      const { graph } = this.resolver;
       const above = new Set(kind.line.slice(1, -1).map(({ name }) => name));
       const looksUp = ({ dependencies, unitSets }: Stage): boolean =>
         Object.keys(unitSets).some((name) => above.has(name)) ||

@@ -2,7 +2,7 @@ import { sum } from '../common/collections.ts';
 import { grouped } from '../common/words.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { fail } from '../recipe/diagnostics.ts';
-import type { Places } from './places.ts';
+import type { Resolver } from './resolver.ts';
 import { type Kind, replicaCount } from './stages.ts';
 
 export const MOST_INSTANCES = 10_000_000;
@@ -15,8 +15,8 @@ export interface NewList {
 }
 
 /** Refuses a plan of more than `MOST_INSTANCES`. A split counts as its `count`, which no cut exceeds. */
-export function checkSize(places: Places, kinds: readonly Kind[], list?: NewList): void {
-  const { graph } = places;
+export function checkSize(resolver: Resolver, kinds: readonly Kind[], list?: NewList): void {
+  const { graph } = resolver;
   const added = (kind: Kind): number => (kind === list?.kind ? list.units.length : 0);
   // This is asked for every list, so the exact count is only taken when all units ever listed would be too many.
   if (sum(kinds.map((kind) => widthOf(kind) * (kind.units.ids.length + added(kind)))) <= MOST_INSTANCES) return;
@@ -37,7 +37,7 @@ export function checkSize(places: Places, kinds: readonly Kind[], list?: NewList
     `The plan would have at least ${grouped(total)} instances, over the limit of ${grouped(MOST_INSTANCES)}: ` +
       `${grouped(units)} ${kind.name} units have ${grouped(width)} each. ` +
       'Use fewer replicas, or divide the list between several campaigns.',
-    kind.parent && places.declarationOf(kind).at,
+    kind.parent && resolver.declarationOf(kind).at,
   );
 }
 

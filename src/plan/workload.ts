@@ -34,7 +34,7 @@ export class Workload {
       const work: StageWork = { total: 0, toRun: 0, discarded: 0, discardedSeconds: 0 };
       for (const unitTask of graph.unitTasksOf(stage)) {
         if (demand.isOutstanding(unitTask)) this.countDiscards(unitTask, work);
-        if (demand.isWanted(unitTask) && demand.isOnlyDoubted(unitTask) && this.willChange(unitTask))
+        if (demand.isWanted(unitTask) && demand.isOnlyTentative(unitTask) && this.willChange(unitTask))
           this.changing.add(unitTask);
         const toRun = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;
         work.total += toRun > 0 && this.startsOver(unitTask) ? toRun : identities.widthOf(unitTask);

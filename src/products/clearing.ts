@@ -3,7 +3,7 @@ import { hasEntry } from '../common/files.ts';
 import type { StartRecord } from '../journal/records.ts';
 import { LIFE } from './lives.ts';
 import { hiddenNameFor, keep, keepGained, type Mover, remove } from './moving.ts';
-import { type Finding, ForeignPathsError, type Output, outermost } from './ownership.ts';
+import { ForeignPathsError, type Output, outermost, type PathStatus } from './ownership.ts';
 
 export type Finals = NonNullable<StartRecord['finals']>;
 
@@ -22,7 +22,7 @@ export async function prepareClearing(
   outputs: readonly Output[],
   movesForeign: boolean,
 ): Promise<Clearing> {
-  const found: [Output, Finding][] = [];
+  const found: [Output, PathStatus][] = [];
   for (const output of outputs) if (LIFE[output.life].isSetAside || hasEntry(output.path)) output.checkPath();
   for (const output of outermost(outputs)) found.push([output, await mover.ownership.examine(output)]);
   const foreign = found.flatMap(([{ path }, finding]) => (finding.is === 'foreign' ? [{ path, ...finding }] : []));

@@ -8,7 +8,7 @@ import { hasEntry } from '../common/files.ts';
 import type { Finals } from './clearing.ts';
 import { type Contents, contentsOf } from './contents.ts';
 import { keep, type Mover, remove } from './moving.ts';
-import { compare } from './stamp.ts';
+import { compareWithStamp } from './stamp.ts';
 
 /** However many attempts end together, syncing holds this many descriptors. */
 const oneOfFew = pLimit(16);
@@ -45,7 +45,7 @@ export async function dropFailed({ journal }: Mover, final: string): Promise<voi
   const stamp = journal.state.aside.get(path);
   if (!stamp) return;
   const now = await contentsOf(path);
-  const comparison = now && (await compare(stamp, now, false));
+  const comparison = now && (await compareWithStamp(stamp, now, false));
   if (comparison && (comparison.is === 'changed' || comparison.gained.length > 0)) {
     journal.record({ t: 'aside', path });
     return;

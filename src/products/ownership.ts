@@ -7,7 +7,7 @@ import type { EndRecord, InstanceKey, JournalRecord, Stamp, StampRecord } from '
 import type { Product } from '../recipe/types.ts';
 import { type Contents, contentsOf, type Entry } from './contents.ts';
 import { LIFE } from './lives.ts';
-import { type Comparison, compare, latestTimeOf, stampOf } from './stamp.ts';
+import { compareWithStamp, latestTimeOf, type StampComparison, stampContents } from './stamp.ts';
 
 /** A path that an instance writes: one of its products, or its manifest, result file or list. */
 export interface Output {
@@ -27,7 +27,7 @@ export interface Output {
   readerAt(time: number): string | undefined;
 }
 
-export type Finding =
+export type PathStatus =
   | { readonly is: 'absent'; readonly detail: string }
   /** Ours and whole. `gained` are files that have come into its folder since. */
   | { readonly is: 'intact'; readonly gained: readonly Entry[]; readonly files: number }
@@ -58,7 +58,7 @@ export class Ownership {
   constructor(private readonly history: History) {}
 
   /** What is found intact by a closer look is stamped anew, so that the next look is quick. */
-  async examine(output: Output): Promise<Finding> {
+  async examine(output: Output): Promise<PathStatus> {
     const { rows, unit, name, path } = output;
     const now = await contentsOf(path);
     if (!now) return { is: 'absent', detail: `${path} is gone` };
@@ -75,7 +75,7 @@ export class Ownership {
   async isAsLeft(output: Output): Promise<boolean> {
     const [stamp, now] = [this.stampFor(output), await contentsOf(output.path)];
     if (!stamp || !now) return stamp === null && !now;
-    const comparison = await compare(stamp, now, this.hasMovedSince(stamp, output.path));
+    const comparison = await compareWithStamp(stamp, now, this.hasMovedSince(stamp, output.path));
     return comparison.is === 'same' && this.isAtItsSite(output);
   }
 
@@ -85,10 +85,10 @@ export class Ownership {
   }
 
   async stamp(contents: Contents): Promise<Stamp> {
-    return { ...(await stampOf(contents)), moves: this.history.state.moves.length || undefined };
+    return { ...(await stampContents(contents)), moves: this.history.state.moves.length || undefined };
   }
 
-  private async lookCloser(output: Output, now: Contents): Promise<Finding> {
+  private async lookCloser(output: Output, now: Contents): Promise<PathStatus> {
     const { rows, unit, name, path } = output;
     const stampAt = rows.stampAt(name).get(unit);
     const stamp = this.stampFor(output);
@@ -99,7 +99,7 @@ export class Ownership {
     if (!stamp) return { is: 'foreign', detail: 'was not made by this campaign', mayBeSame: true };
 
     const hasMoved = this.hasMovedSince(stamp, path);
-    const comparison = await compare(stamp, now, hasMoved);
+    const comparison = await compareWithStamp(stamp, now, hasMoved);
     // The same bytes at another path may be the user's original. What was moved there keeps its time.
     const wasMovedHere = comparison.is !== 'changed' && (hasMoved || stamp.time === latestTimeOf(now.entries));
     if (!this.isAtItsSite(output) && !wasMovedHere) {
@@ -118,7 +118,7 @@ export class Ownership {
     return this.stampAnew(output, now, stamp.checkpointOf);
   }
 
-  private async stampAnew(output: Output, now: Contents, checkpointOf?: number): Promise<Finding> {
+  private async stampAnew(output: Output, now: Contents, checkpointOf?: number): Promise<PathStatus> {
     const { key, rows, unit, name, site, life, path } = output;
     const version = (): number => rows.startAt.get(unit) + rows.stampAt(name).get(unit);
     const before = version();
@@ -169,7 +169,10 @@ export class Ownership {
 }
 
 /** A reader may use up a temporary product, which was to be deleted after it anyway. */
-function changedFinding(output: Output, { changed, gained, mayBeSame }: Comparison & { is: 'changed' }): Finding {
+function changedFinding(
+  output: Output,
+  { changed, gained, mayBeSame }: StampComparison & { is: 'changed' },
+): PathStatus {
   const readers = changed.map(({ changedAt }) => output.readerAt(changedAt));
   const reader = readers.includes(undefined) ? undefined : readers[0];
   if (reader === undefined) return { is: 'foreign', detail: 'has changed since it was made', mayBeSame };

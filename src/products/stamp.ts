@@ -10,7 +10,7 @@ const MOST_DIGESTED = { bytes: 4 << 20, files: 1000 };
 /** In a folder's stamp each file has two marks of this many characters: of its name, and of its version. */
 const MARK = 4;
 
-export type Comparison =
+export type StampComparison =
   | { readonly is: 'same' | 'thinned'; readonly gained: readonly Entry[]; readonly missing: number }
   /** `mayBeSame`: only times differ, and no digest can tell. */
   | {
@@ -20,7 +20,7 @@ export type Comparison =
       readonly mayBeSame: boolean;
     };
 
-export async function stampOf({ isFolder, entries, key }: Contents): Promise<Stamp> {
+export async function stampContents({ isFolder, entries, key }: Contents): Promise<Stamp> {
   const counted = countedOf(isFolder, entries);
   const size = sum(counted.map((entry) => entry.size));
   const isSmall = size <= MOST_DIGESTED.bytes && counted.length <= MOST_DIGESTED.files;
@@ -33,7 +33,7 @@ export async function stampOf({ isFolder, entries, key }: Contents): Promise<Sta
 }
 
 /** `ignoresTimes`: the product may have been copied since, so names and sizes must do where there is no digest. */
-export async function compare(stamp: Stamp, now: Contents, ignoresTimes: boolean): Promise<Comparison> {
+export async function compareWithStamp(stamp: Stamp, now: Contents, ignoresTimes: boolean): Promise<StampComparison> {
   if (now.key === stamp.key) return { is: 'same', gained: [], missing: 0 };
   if (now.isFolder !== (stamp.files !== undefined))
     return { is: 'changed', gained: [], changed: now.entries, mayBeSame: false };
@@ -49,9 +49,9 @@ export function latestTimeOf(entries: readonly Entry[]): number {
   return entries.reduce((latest, { modifiedAt }) => Math.max(latest, Math.floor(modifiedAt)), 0);
 }
 
-async function compareFile(stamp: Stamp, { entries }: Contents, ignoresTimes: boolean): Promise<Comparison> {
+async function compareFile(stamp: Stamp, { entries }: Contents, ignoresTimes: boolean): Promise<StampComparison> {
   const [entry] = entries;
-  const changed = (mayBeSame: boolean): Comparison => ({ is: 'changed', gained: [], changed: entries, mayBeSame });
+  const changed = (mayBeSame: boolean): StampComparison => ({ is: 'changed', gained: [], changed: entries, mayBeSame });
   if (entry?.size !== stamp.size) return changed(false);
   const digests = stamp.digest === undefined ? undefined : await digestsOf(entries);
   if (digests && joined(entries, () => digests.get(entry) ?? 0) !== stamp.digest) return changed(false);
@@ -59,7 +59,7 @@ async function compareFile(stamp: Stamp, { entries }: Contents, ignoresTimes: bo
   return entry.link?.dangles ? { is: 'thinned', gained: [], missing: 1 } : { is: 'same', gained: [], missing: 0 };
 }
 
-async function compareFolder(stamp: Stamp, entries: readonly Entry[], ignoresTimes: boolean): Promise<Comparison> {
+async function compareFolder(stamp: Stamp, entries: readonly Entry[], ignoresTimes: boolean): Promise<StampComparison> {
   const marks = stamp.files?.match(new RegExp(`.{${2 * MARK}}`, 'g')) ?? [];
   const [versions, names] = [new Set(marks), new Set(marks.map((both) => both.slice(0, MARK)))];
   const known: Entry[] = [];

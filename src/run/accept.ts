@@ -17,19 +17,19 @@ export async function accept(
   options: AmendOptions,
   amender: Amender,
 ): Promise<Acceptance> {
-  const { result, toRun } = await amend(selectors, options, amender, (layout, isChosen) => {
-    const planned = { demand: new Demand(layout.identities), history: layout.history };
-    layout.identities.workAll();
+  const { result, toRun } = await amend(selectors, options, amender, (workflow, isChosen) => {
+    const planned = { demand: new Demand(workflow.identities), history: workflow.history };
+    workflow.identities.workAll();
     const changes = new Map(
-      layout.graph.stages.map((stage) => [
+      workflow.graph.stages.map((stage) => [
         stage.name,
         changesOf(planned, stage)
           .filter(({ isUpstream }) => !isUpstream)
           .map(describeChange),
       ]),
     );
-    const { accepted, overtaken } = acceptEdits(layout, isChosen);
-    return { changes, overtaken, accepted: countByTask(layout, accepted) };
+    const { accepted, overtaken } = acceptEdits(workflow, isChosen);
+    return { changes, overtaken, accepted: countByTask(workflow, accepted) };
   });
   return { ...result, toRun };
 }

@@ -10,9 +10,10 @@ import type { Basis, EndRecord, JournalRecord, LinkInto, StartRecord, Verdict } 
 import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
-import type { Places } from '../plan/places.ts';
+import type { Resolver } from '../plan/resolver.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { LogRange } from '../probes/log-lines.ts';
+import { LIFE } from '../products/lives.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
@@ -34,7 +35,7 @@ export async function adopt(
   options: AmendOptions,
   amender: Amender,
 ): Promise<{ adopted: Record<string, number>; refused: Adoption['refused']; toRun: number }> {
-  const { result, layout, toRun } = await amend(
+  const { result, workflow, toRun } = await amend(
     selectors,
     withFirstRecipe(options),
     amender,
@@ -47,7 +48,7 @@ export async function adopt(
     },
   );
   const unitTasks = result.adopted.map(({ unitTask }) => unitTask);
-  return { adopted: countByTask(layout, unitTasks), refused: result.refused, toRun };
+  return { adopted: countByTask(workflow, unitTasks), refused: result.refused, toRun };
 }
 
 /** Adopting comes before the first run, so there may be no last recipe to go by. It then takes the one that `run` would. */
@@ -57,9 +58,9 @@ function withFirstRecipe(options: AmendOptions): AmendOptions {
 }
 
 /** Records as finished each instance whose products were made or changed elsewhere, are there and pass their floors. */
-async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
-  const { graph, identities, lists } = layout;
-  const judge = new Judge(layout);
+async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
+  const { graph, identities, lists } = workflow;
+  const judge = new Judge(workflow);
   const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
   identities.forget();
   for (const stage of graph.stages.filter(
@@ -69,7 +70,7 @@ async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => b
       for (const replica of range(identities.widthOf(unitTask))) {
         const instance = graph.instance(unitTask, replica);
         try {
-          if (await adoptOne(layout, judge, instance, adoption.unchecked)) adoption.adopted.push(instance);
+          if (await adoptOne(workflow, judge, instance, adoption.unchecked)) adoption.adopted.push(instance);
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
           adoption.refused.push({ name: instance.name, why: messageOf(error).replace(/\n.*/s, '') });
@@ -82,17 +83,17 @@ async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => b
   return adoption;
 }
 
-async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
-  const { graph, identities, outputs, ownership, history, places } = layout;
+async function adoptOne(workflow: Workflow, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
+  const { graph, identities, outputs, ownership, history, resolver } = workflow;
   const { unitTask, replica, stage } = instance;
   const isKnown = instance.has(Flag.known);
   const isCurrent = identities.isInstanceCurrent(unitTask, replica);
-  const paths = outputs.all(instance).filter(({ life }) => life !== 'persistent');
+  const paths = outputs.all(instance).filter(({ life }) => LIFE[life].isStamped);
   if (isKnown) {
     if (graph.state.open.has(instance.name)) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
     const foreign = paths.filter((_, at) => findings[at]?.is === 'foreign');
-    const isSameWork = isCurrent || wasOnlyLost(layout, instance);
+    const isSameWork = isCurrent || wasOnlyLost(workflow, instance);
     if (foreign.length === 0 && (isCurrent || !isSameWork || findings.some(({ is }) => is === 'spoilt'))) return false;
     const isUnchanged = findings.every((finding) => finding.is !== 'foreign' || finding.mayBeSame);
     if (isCurrent && isUnchanged && !instance.has(Flag.cleared)) {
@@ -103,19 +104,19 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
     const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
     if (old >= 0) throw new UserError(`${paths[old]?.path} is left from an earlier attempt`);
   }
-  const found = await examine(layout, judge, instance, isCurrent);
+  const found = await examine(workflow, judge, instance, isCurrent);
   if (!found) return false;
-  if (stage.unitInputs) await layout.inputs.read(unitTask);
-  if (isCurrent) layout.inspector.renew(unitTask, 'adopted');
-  for (const record of recordsOf(layout, instance, found)) history.record(record);
-  const { completeness, result } = places.taskOf(stage);
+  if (stage.unitInputs) await workflow.inputs.read(unitTask);
+  if (isCurrent) workflow.inspector.renew(unitTask, 'adopted');
+  for (const record of recordsOf(workflow, instance, found)) history.record(record);
+  const { completeness, result } = resolver.taskOf(stage);
   if (!isKnown && !completeness && !result)
     for (const { output, contents } of found.made) if (contents) unchecked.push(output.path);
   return true;
 }
 
 /** It is to be redone only because a final product had gone, which the user may have put back. */
-function wasOnlyLost({ identities, history }: Layout, instance: Instance): boolean {
+function wasOnlyLost({ identities, history }: Workflow, instance: Instance): boolean {
   const { unitTask, unit, stage } = instance;
   const was = history.recordAt<StartRecord | EndRecord>(
     instance.cell('successStartAt') || instance.cell('successAt'),
@@ -135,14 +136,14 @@ interface Found extends Judgement {
 
 /** Nothing when no product of it is there. Throws when what is there cannot be taken over. */
 async function examine(
-  { places, requirements, ownership, outputs, guard }: Layout,
+  { resolver, requirements, ownership, outputs, guard }: Workflow,
   judge: Judge,
   instance: Instance,
   wasFinished: boolean,
 ): Promise<Found | undefined> {
   const { stage } = instance;
   const { products } = stage;
-  const { paths } = checksOf(places, instance);
+  const { paths } = checksOf(resolver, instance);
   // Without products or floors, its first list has to speak for it.
   const present = await Promise.all(
     paths.slice(0, products.length || (stage.floors.length > 0 ? 0 : 1)).map((path) => statIfPresent(path)),
@@ -150,15 +151,15 @@ async function examine(
   if (present.length > 0 && !present.some(Boolean)) return undefined;
   const absent = products.filter((_, at) => !present[at]);
   const lacking =
-    wasFinished || products.some(({ life }) => life === 'final')
-      ? absent.find(({ life }) => life === 'final')
-      : absent.find(({ life, checkpoint }) => life !== 'local' && !checkpoint);
+    wasFinished || products.some(({ life }) => LIFE[life].isResult)
+      ? absent.find(({ life }) => LIFE[life].isResult)
+      : absent.find(({ life, checkpoint }) => !LIFE[life].isOnHost && !checkpoint);
   if (lacking) throw new UserError(`product ${lacking.name} is not there`);
 
   let floors: Verdict['floors'];
-  const { completeness } = places.taskOf(stage);
+  const { completeness } = resolver.taskOf(stage);
   if (completeness) {
-    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(places, floor.glob, instance) }));
+    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(resolver, floor.glob, instance) }));
     const countable = globs.filter(({ glob }) => glob.product === undefined || present[glob.product]);
     const names = await Promise.all(
       countable.map(async ({ glob }) => (await matchesOf(glob)).map((path) => basename(path))),
@@ -173,7 +174,7 @@ async function examine(
     if (shortfall) throw new UserError(shortfall);
   }
   if (stage.replicas?.split) throw new UserError('nothing says which range each chunk covers');
-  const yielded = await withAdoptionLog(places, instance, (log) => judge.yieldOf(instance, log));
+  const yielded = await withAdoptionLog(resolver, instance, (log) => judge.yieldOf(instance, log));
   const checked = requirements.check(instance, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
@@ -188,7 +189,7 @@ async function examine(
 }
 
 function recordsOf(
-  { graph, identities }: Layout,
+  { graph, identities }: Workflow,
   { unitTask, replica, stage, key }: Instance,
   { verdict, lists = [], lost, made, links }: Found,
 ): JournalRecord[] {
@@ -228,14 +229,18 @@ function recordsOf(
 }
 
 /** Gives `read` the log that speaks for work made elsewhere: what the task's `on_adopt` prints, or else its own. */
-async function withAdoptionLog<T>(places: Places, instance: Instance, read: (log: LogRange) => Promise<T>): Promise<T> {
+async function withAdoptionLog<T>(
+  resolver: Resolver,
+  instance: Instance,
+  read: (log: LogRange) => Promise<T>,
+): Promise<T> {
   const { stage } = instance;
-  const { onAdopt } = places.taskOf(stage);
-  if (onAdopt.length === 0) return read({ path: places.logOf(instance), from: 0, prefixed: false });
-  const scope = places.scopeOf(instance);
+  const { onAdopt } = resolver.taskOf(stage);
+  if (onAdopt.length === 0) return read({ path: resolver.logOf(instance), from: 0, prefixed: false });
+  const scope = resolver.scopeOf(instance);
   const script = onAdopt.map((line) => line.render(scope)).join('\n');
   const { failed, all, shortMessage } = await execa('bash', ['-euo', 'pipefail', '-c', script], {
-    cwd: places.dirOf(instance),
+    cwd: resolver.dirOf(instance),
     stdin: 'ignore',
     all: true,
     reject: false,

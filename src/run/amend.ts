@@ -3,9 +3,9 @@ import { type JsonOptions, remark } from '../common/print.ts';
 import { History } from '../journal/history.ts';
 import { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import { Layout } from '../plan/layout.ts';
 import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
+import { Workflow } from '../plan/workflow.ts';
 import { Workload } from '../plan/workload.ts';
 import { requestOf } from '../recipe/request.ts';
 import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
@@ -31,7 +31,7 @@ export interface Amender {
 
 /** A dry-run has no `verdicts`. */
 type Change<T> = (
-  layout: Layout,
+  workflow: Workflow,
   isChosen: (unitTask: UnitTask) => boolean,
   verdicts: VerdictRecorder | undefined,
 ) => T | Promise<T>;
@@ -42,39 +42,39 @@ export async function amend<T>(
   options: AmendOptions,
   { hooks, ask }: Amender,
   change: Change<T>,
-): Promise<{ result: T; layout: Layout; toRun: number }> {
+): Promise<{ result: T; workflow: Workflow; toRun: number }> {
   const located = await locate(options);
-  const apply = async (layout: Layout, verdicts?: VerdictRecorder) => {
-    await ask(reclaimQuestion(noLongerKeptIn(layout)));
-    await observe(layout);
-    const chosen = selectors.map((text) => new Selector(text, layout.graph));
+  const apply = async (workflow: Workflow, verdicts?: VerdictRecorder) => {
+    await ask(reclaimQuestion(noLongerKeptIn(workflow)));
+    await observe(workflow);
+    const chosen = selectors.map((text) => new Selector(text, workflow.graph));
     const result = await change(
-      layout,
+      workflow,
       (unitTask) => chosen.length === 0 || chosen.some((selector) => selector.includes(unitTask)),
       verdicts,
     );
-    layout.identities.forget();
-    const demand = new Demand(layout.identities);
+    workflow.identities.forget();
+    const demand = new Demand(workflow.identities);
     demand.pull();
-    return { result, layout, toRun: new Workload(demand).total };
+    return { result, workflow, toRun: new Workload(demand).total };
   };
-  const layoutOver = async (history: History): Promise<Layout> => {
+  const workflowOver = async (history: History): Promise<Workflow> => {
     const { recipe, runDir } = await withRecipe(located, history, options);
     if (!recipe.settings.stateDir && !history.exists)
       throw new UserError(`${recipe.name} has no run to change. Run it first.`);
-    return Layout.of(recipe, history, runDir);
+    return Workflow.of(recipe, history, runDir);
   };
-  if (options.dryRun) return apply(await layoutOver(new History(located.stateDir)));
+  if (options.dryRun) return apply(await workflowOver(new History(located.stateDir)));
 
   return withJournal(located.stateDir, async (journal) => {
-    const layout = await layoutOver(journal);
-    const recovery = recoveryOf(layout, journal, remark, hooks);
+    const workflow = await workflowOver(journal);
+    const recovery = recoveryOf(workflow, journal, remark, hooks);
     await recover(recovery, false);
-    const outcome = await apply(layout, recovery.verdicts);
-    await new InputWatch(layout, remark).recordUnrecorded();
+    const outcome = await apply(workflow, recovery.verdicts);
+    await new InputWatch(workflow, remark).recordUnrecorded();
     // Later commands load the recipe as it was last named.
     if (options.file) {
-      journal.record(runRecordOf(requestOf(options), layout.recipe, located.stateDir));
+      journal.record(runRecordOf(requestOf(options), workflow.recipe, located.stateDir));
       journal.record({ t: 'finish', at: Date.now(), exitCode: 0 });
       rememberRun(process.cwd(), located.stateDir);
     }
@@ -84,7 +84,7 @@ export async function amend<T>(
 }
 
 /** How many there are of each task, in the order of the recipe. */
-export function countByTask({ graph }: Layout, unitTasks: readonly UnitTask[]): Record<string, number> {
+export function countByTask({ graph }: Workflow, unitTasks: readonly UnitTask[]): Record<string, number> {
   const counts = new Map(graph.declared.map(({ name }) => [name, 0]));
   for (const { name } of unitTasks.map((unitTask) => graph.stageOf(unitTask)))
     counts.set(name, (counts.get(name) ?? 0) + 1);

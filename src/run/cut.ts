@@ -5,9 +5,10 @@ import { toText } from '../expression/index.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import { replicaCount } from '../plan/stages.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { contentsOf } from '../products/contents.ts';
+import { LIFE } from '../products/lives.ts';
 import { keepGained, type Mover } from '../products/moving.ts';
 import type { Trash } from '../products/reclaiming.ts';
 import { fail } from '../recipe/diagnostics.ts';
@@ -15,17 +16,17 @@ import type { LaunchContext } from './launch/context.ts';
 
 /** Journals a new cut of a split, after removing what the old one left, so that a gather sees chunks of one cut only. */
 export async function cutSplit(
-  layout: Layout,
+  workflow: Workflow,
   mover: Mover,
   trash: Trash,
   context: LaunchContext,
   unitTask: UnitTask,
 ): Promise<void> {
   const { journal, ownership } = mover;
-  const { graph, places, identities, outputs } = layout;
+  const { graph, resolver, identities, outputs } = workflow;
   const first = graph.instance(unitTask);
   const { stage, unit } = first;
-  const { split } = places.taskOf(stage).replicas ?? {};
+  const { split } = resolver.taskOf(stage).replicas ?? {};
   if (!split) return;
   const text = toText(split.evaluate(context.scopeOf(first, { attempt: 1, cpus: 1 })));
   const total = /^\d+$/.test(text.trim()) ? Number(text) : 0;
@@ -35,30 +36,30 @@ export async function cutSplit(
   const cut: Cut = { identity: identities.identityOf(unitTask), total, count, reading: identities.readingOf(unitTask) };
 
   const before = stage.ledger.cuts.get(unit);
-  const oldReplicas = range(before ? places.widthOf(unitTask) : 0).filter((replica) =>
+  const oldReplicas = range(before ? resolver.widthOf(unitTask) : 0).filter((replica) =>
     stage.rows(replica).has(unit, Flag.known),
   );
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];
   for (const [product, { name, life }] of stage.products.entries()) {
-    for (const replica of life === 'persistent' || life === 'local' ? [] : oldReplicas) {
+    for (const replica of !LIFE[life].isStamped || LIFE[life].isOnHost ? [] : oldReplicas) {
       const output = outputs.product(graph.instance(unitTask, replica), product);
       if (!hasEntry(output.path)) continue;
-      if (life === 'final') {
+      if (LIFE[life].isSetAside) {
         output.checkPath();
         const finding = await ownership.examine(output);
         if (finding.is !== 'intact' && finding.is !== 'spoilt') continue;
         keepGained(mover, output, finding.gained);
         obsolete.add(output.path);
         obsoleteKeys.push((await contentsOf(output.path))?.key ?? 0);
-      } else if (stage.rows(replica).gone(name).get(unit) === 0 || life === 'plain') {
+      } else if (stage.rows(replica).gone(name).get(unit) === 0 || !LIFE[life].isReclaimed) {
         if (!(await trash.reclaim(output, 'recut')))
           throw new UserError(`${output.path} of the old cut cannot be removed`);
       }
     }
-    if (life === 'final')
+    if (LIFE[life].isSetAside)
       for (const replica of range(Math.min(count, total)))
-        obsolete.delete(places.productPath(graph.instance(unitTask, replica), product, cut));
+        obsolete.delete(resolver.productPath(graph.instance(unitTask, replica), product, cut));
   }
   await trash.pathsFreed(graph.keyOf(unitTask));
   journal.record({

@@ -5,8 +5,8 @@ import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { Mover } from '../products/moving.ts';
 import type { ForeignPath } from '../products/ownership.ts';
 import { Trash } from '../products/reclaiming.ts';
@@ -15,7 +15,7 @@ import type { Artifact } from '../recipe/types.ts';
 import { endLeftoverProcesses } from '../runner/records.ts';
 import { runnersDir } from '../runner/runner.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
-import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
+import type { Action, Attempt, Ending, GroupGrant } from '../schedule/types.ts';
 import { type AttemptTools, Execution } from './attempt/execution.ts';
 import { Judge } from './attempt/judge.ts';
 import { Reads } from './attempt/reads.ts';
@@ -76,45 +76,45 @@ export class Driver {
   private beforeFinishing: (() => Promise<boolean>) | undefined;
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly journal: Journal,
     demand: Demand,
     private readonly settings: DriverSettings,
   ) {
-    const { recipe, places, ownership } = layout;
+    const { recipe, resolver, ownership } = workflow;
     const { observer: tell, placement, frozen, movesForeign } = settings;
     const { signal } = this.aborter;
     const notice = (message: string): void => tell({ type: 'notice', message });
-    const scheduler = new Scheduler(demand, policyOf(layout, placement, settings), settings.resumed);
+    const scheduler = new Scheduler(demand, policyOf(workflow, placement, settings), settings.resumed);
     const { survivesOutages } = recipe.settings;
     const nextRunnerName = (): string => `${settings.id}-${++this.runners}`;
     const options = { journal, survivesOutages, signal, notice, tell, nextRunnerName };
-    layout.inspector.stopsAtForeign = !movesForeign;
+    workflow.inspector.stopsAtForeign = !movesForeign;
     this.notice = notice;
     this.scheduler = scheduler;
     this.executors = new Executors(recipe, settings.jobs, options, settings.earlierJobs);
     this.inspections = new Inspections(this.executors, scheduler, notice, signal);
-    this.inputs = new InputWatch(layout, notice, frozen);
+    this.inputs = new InputWatch(workflow, notice, frozen);
     this.mover = { journal, ownership, notice };
     this.trash = new Trash(this.mover);
 
     const { inputs, mover, trash } = this;
-    const underway = new Underway(layout, this.executors, placement, frozen);
-    const reads = new Reads(layout, notice, () => scheduler.identitiesChanged());
-    const judge = new Judge(layout, inputs);
+    const underway = new Underway(workflow, this.executors, placement, frozen);
+    const reads = new Reads(workflow, notice, () => scheduler.identitiesChanged());
+    const judge = new Judge(workflow, inputs);
     this.tools = {
-      layout,
-      groupRuns: new GroupRuns(places),
-      starter: new Starter(reads, { layout, underway, inputs, mover, trash, movesForeign }),
+      workflow,
+      groupRuns: new GroupRuns(resolver),
+      starter: new Starter(reads, { workflow, underway, inputs, mover, trash, movesForeign }),
       underway,
       signalCheck: batchSystem().exitCheck((why) =>
         notice(`Waiting for ${batchSystem().name} to answer: ${why.split('\n')[0]}`),
       ),
       signal,
       judge,
-      results: new ResultFiles(places),
+      results: new ResultFiles(resolver),
       hooks: this.hooks,
-      verdicts: new VerdictRecorder(layout, mover, judge, trash),
+      verdicts: new VerdictRecorder(workflow, mover, judge, trash),
       tell,
       onProgress: (attempt, event) => {
         scheduler[event](attempt);
@@ -134,8 +134,8 @@ export class Driver {
   }
 
   async run(): Promise<Ending> {
-    const { journal, layout, notice, executors, settings } = this;
-    const { timeout } = layout.recipe;
+    const { journal, workflow, notice, executors, settings } = this;
+    const { timeout } = workflow.recipe;
     mkdirSync(runnersDir(journal.stateDir), { recursive: true });
     const intervals = [
       setInterval(() => this.track(journal.checkpoint()), CHECKPOINT_MS),
@@ -148,7 +148,7 @@ export class Driver {
       });
     }
     const { underway, signal } = this.tools;
-    this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, layout, underway, signal, notice })));
+    this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, workflow, underway, signal, notice })));
     const watch = this.settings.watch ? await this.watchLists() : undefined;
     const ending = await new Promise<Ending>((resolve) => {
       this.finish = resolve;
@@ -170,7 +170,7 @@ export class Driver {
 
   /** Gives back what is held, and leaves nothing of the run that the next would have to settle. */
   private async windUp(): Promise<void> {
-    const { layout, journal, executors, trash, notice, settings } = this;
+    const { workflow, journal, executors, trash, notice, settings } = this;
     const { judge, verdicts } = this.tools;
     for (const hook of this.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
     for (const id of executors.ids) this.track(executors.release(id));
@@ -179,8 +179,10 @@ export class Driver {
     if (this.fatal) throw this.fatal.error;
     if (this.settings.earlierJobs.size > 0) await cancelEarlierJobs(journal, [...this.settings.earlierJobs.values()]);
     if (journal.state.open.size > 0) {
-      const onLateSuccess = settings.hooks.forRecovery(layout, notice);
-      await recover({ layout, journal, notice, judge, verdicts, trash, onLateSuccess }, false, { leavesUnsent: true });
+      const onLateSuccess = settings.hooks.forRecovery(workflow, notice);
+      await recover({ workflow, journal, notice, judge, verdicts, trash, onLateSuccess }, false, {
+        leavesUnsent: true,
+      });
     }
     journal.flush();
     rmSync(runnersDir(journal.stateDir), { recursive: true, force: true });
@@ -192,7 +194,7 @@ export class Driver {
       this.scheduler.identitiesChanged();
       this.pump();
     };
-    const watch = await watchLists(this.layout, this.notice, onChange, (error) => this.abort(error));
+    const watch = await watchLists(this.workflow, this.notice, onChange, (error) => this.abort(error));
     this.beforeFinishing = watch.check;
     return watch;
   }
@@ -224,7 +226,7 @@ export class Driver {
       tools.underway.attempts.get(action.attempt)?.stop('interrupted', 'the run was stopped');
     else if (action.type === 'wait') this.after(action.seconds, () => scheduler.waited(action.attempt));
     else if (action.type === 'reclaim') this.track(this.reclaim(action));
-    else if (action.type === 'unbook') this.track(this.unbook(action.booking));
+    else if (action.type === 'release_group') this.track(this.releaseGroup(action.groupGrant));
     else if (action.type === 'finish') this.track(this.end(action.ending));
     else this.track(this.prepare(action.type, action.unitTask));
   }
@@ -250,9 +252,9 @@ export class Driver {
   private async reclaim(action: Action & { type: 'reclaim' }): Promise<void> {
     let freed = false;
     try {
-      const { trash, layout } = this;
+      const { trash, workflow } = this;
       freed = await trash.reclaim(
-        layout.outputs.product(layout.graph.instance(action.unitTask, action.replica), action.product),
+        workflow.outputs.product(workflow.graph.instance(action.unitTask, action.replica), action.product),
         action.why,
       );
     } catch (error) {
@@ -263,27 +265,28 @@ export class Driver {
     }
   }
 
-  private async unbook(booking: Booking): Promise<void> {
+  private async releaseGroup(groupGrant: GroupGrant): Promise<void> {
     const { groupRuns } = this.tools;
     try {
-      await groupRuns.leave(booking, (executor) => this.executors.holds(executor));
+      await groupRuns.leave(groupGrant, (executor) => this.executors.holds(executor));
     } finally {
-      this.scheduler.unbooked(booking);
+      this.scheduler.groupReleased(groupGrant);
     }
   }
 
   private async prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): Promise<void> {
-    const { layout } = this;
+    const { workflow } = this;
     const { underway, verdicts, tell } = this.tools;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(layout, this.mover, this.trash, underway.context(), unitTask);
-      const [missing] = what === 'cut' ? [] : (await layout.inputs.read(unitTask, underway.context().places)).missing;
+      if (what === 'cut') await cutSplit(workflow, this.mover, this.trash, underway.context(), unitTask);
+      const [missing] =
+        what === 'cut' ? [] : (await workflow.inputs.read(unitTask, underway.context().resolver)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.badInput) throw error;
-      const instance = layout.graph.instance(unitTask);
+      const instance = workflow.graph.instance(unitTask);
       const record = verdicts.recordFailure(instance, { failure: { cause: 'launch', message: messageOf(error) } });
       tell({ type: 'ended', name: instance.name, record });
     } finally {
@@ -312,7 +315,7 @@ export class Driver {
 
   /** Between the journal's and the scheduler's hearing of a success. */
   private async takeUpSuccess({ instance }: Attempt, difference: string | undefined): Promise<void> {
-    const { graph, lists, identities } = this.layout;
+    const { graph, lists, identities } = this.workflow;
     for (const kind of instance.stage.lists) {
       lists.checkSharing(kind, (lister) => identities.isCurrent(lister), [instance.unit]);
       if (kind.children.length === 0) continue;

@@ -7,8 +7,8 @@ import { indented } from '../common/wording.ts';
 import { counted, someOf } from '../common/words.ts';
 import { diskFullError } from '../journal/journal.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Stage } from '../plan/stages.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { Ending } from '../schedule/types.ts';
 import { UNDELIVERED_ADVICE } from './attempt/unsent.ts';
 import type { Driver } from './driver.ts';
@@ -29,9 +29,9 @@ export const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {
 };
 
 /** Why a run stopped short, where no task's failure says it. */
-export function explainEnding(ending: Ending, layout: Layout, { scheduler, foreign, lastLoss }: Driver): string[] {
+export function explainEnding(ending: Ending, workflow: Workflow, { scheduler, foreign, lastLoss }: Driver): string[] {
   const { stuck, store } = scheduler;
-  const { graph, places, recipe } = layout;
+  const { graph, resolver, recipe } = workflow;
   if (ending === 'disk_full') return [diskFullError("the run's files").message];
   if (ending === 'undelivered') return [`An upload failed, so nothing more was started. ${UNDELIVERED_ADVICE}`];
   if (ending === 'foreign')
@@ -56,7 +56,7 @@ export function explainEnding(ending: Ending, layout: Layout, { scheduler, forei
   if (unitTask === undefined) return [];
   const stage = graph.stageOf(unitTask);
   if (ending === 'unplaceable') {
-    const { cpus, memory, gpus, hostCount, backend } = needsOf(places.taskOf(stage), undefined);
+    const { cpus, memory, gpus, hostCount, backend } = needsOf(resolver.taskOf(stage), undefined);
     const each = [
       cpus > 0 && counted(cpus, 'CPU'),
       memory > 0 && formatSize(memory),

@@ -1,12 +1,12 @@
 import type { StartRecord, Verdict } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { LiveAttempt, Underway } from './underway.ts';
 
 /** What a hook may see of a run. */
 export interface LiveRun {
   readonly id: string;
-  readonly layout: Layout;
+  readonly workflow: Workflow;
   readonly underway: Underway;
   /** Aborted when the run stops. */
   readonly signal: AbortSignal;
@@ -33,5 +33,5 @@ export type LateHook = (instance: Instance, start: StartRecord) => Promise<Verdi
 /** The features that the command line adds to runs. */
 export interface Hooks {
   forRun(run: LiveRun): Promise<Hook[]>;
-  forRecovery(layout: Layout, notice: (message: string) => void): LateHook;
+  forRecovery(workflow: Workflow, notice: (message: string) => void): LateHook;
 }

@@ -1,5 +1,5 @@
 import { messageOf, UserError } from '../common/errors.ts';
-import type { Layout } from '../plan/layout.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 
 export interface ListWatch {
@@ -10,12 +10,12 @@ export interface ListWatch {
 
 /** Takes up units that are added to the root lists during a run. A list that cannot be read leaves the last good one. */
 export async function watchLists(
-  layout: Layout,
+  workflow: Workflow,
   notice: (message: string) => void,
   onChange: () => void,
   onError: (error: unknown) => void,
 ): Promise<ListWatch> {
-  const { graph, lists, identities } = layout;
+  const { graph, lists, identities } = workflow;
   const unitCount = (): string =>
     graph.whole.children.map((kind) => `${graph.active(kind).length} ${kind.name} units`).join(', ');
   let latest = Promise.resolve(false);
@@ -48,7 +48,7 @@ export async function watchLists(
   };
   const { watch } = await import('chokidar');
   // Polling also sees what another host writes over NFS, and waiting for quiet avoids half a line.
-  const watcher = watch(layout.rootLists, {
+  const watcher = watch(workflow.rootLists, {
     usePolling: true,
     interval: 250,
     ignoreInitial: true,

@@ -44,7 +44,7 @@ const PART_DIGITS = 2;
 
 function partsOf(hashed: Hashed): Record<Part, string> {
   const { plan, workload, placement, questions, settings, remote } = hashed;
-  const { graph, recipe } = plan.layout;
+  const { graph, recipe } = plan.workflow;
   const facts: Record<Part, unknown> = {
     target: remote?.target ?? process.cwd(),
     sources: remote?.sources,

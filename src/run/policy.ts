@@ -1,9 +1,9 @@
 import { traitsOf } from '../backends/index.ts';
 import { allocationsOf, backendNamed, largestOn, needsOf } from '../backends/needs.ts';
 import { getOrCreate } from '../common/collections.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Stage } from '../plan/stages.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { reachedBy } from '../recipe/reach.ts';
 import type { Backend, Recipe, Task } from '../recipe/types.ts';
 import type { Needs, Policy, Supply } from '../schedule/types.ts';
@@ -15,21 +15,21 @@ export interface PolicyOptions {
 }
 
 /** A plain recipe has a `placement`; a campaign's tasks are placed as they become ready. */
-export function policyOf(layout: Layout, placement: Placement | undefined, options: PolicyOptions): Policy {
-  const { recipe, places } = layout;
+export function policyOf(workflow: Workflow, placement: Placement | undefined, options: PolicyOptions): Policy {
+  const { recipe, resolver } = workflow;
   const needs = new Map<Stage, Needs>();
   const supplies = new Map<string, Supply>();
   const needsOfStage = (task: Task): Needs => ({
     ...needsOf(task, placement, options.jobs),
-    names: backendsNamedBy(layout, task),
+    names: backendsNamedBy(workflow, task),
   });
   return {
-    needsOf: (stage) => needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(places.taskOf(stage))),
+    needsOf: (stage) => needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(resolver.taskOf(stage))),
     supplyOf: (name) => getOrCreate(supplies, name, () => supplyOf(recipe, backendNamed(recipe, name))),
     keepGoing: options.keepGoing === true || recipe.settings.keepGoing,
     clean: options.clean !== false && recipe.settings.clean,
     diskBudget: recipe.settings.diskBudget,
-    frugal: recipe.settings.elastic,
+    elastic: recipe.settings.elastic,
   };
 }
 
@@ -46,7 +46,7 @@ function supplyOf(recipe: Recipe, backend: Backend): Supply {
 }
 
 /** The backends whose nodes a task names, itself or as those of another task. */
-function backendsNamedBy({ recipe, findings }: Layout, task: Task): string[] {
+function backendsNamedBy({ recipe, findings }: Workflow, task: Task): string[] {
   const { shellNames } = findings.get(task)!.reading;
   const variables = [...recipe.variables.values(), ...task.variables.values()].filter(
     ({ name }) => recipe.settings.exportsAll || shellNames.has(name),

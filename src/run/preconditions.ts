@@ -4,8 +4,8 @@ import { forEachConcurrently } from '../common/collections.ts';
 import { isOnPath, statIfPresent } from '../common/files.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
-import type { Layout } from '../plan/layout.ts';
 import { isPerUnit } from '../plan/reading.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { Workload } from '../plan/workload.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
@@ -28,18 +28,18 @@ export async function missingArtifacts(
 }
 
 /** What the work that is left would lack on this machine, apart from artifacts. */
-export async function unmetPreconditions(layout: Layout, workload: Workload): Promise<Diagnostic[]> {
-  const { graph, places, recipe } = layout;
+export async function unmetPreconditions(workflow: Workflow, workload: Workload): Promise<Diagnostic[]> {
+  const { graph, resolver, recipe } = workflow;
   const mayGrow = workload.unlisted().length > 0;
   const tasks = graph.declared
     .filter((stage) => mayGrow || workload.stages.get(stage)?.toRun)
-    .map((stage) => places.taskOf(stage));
-  const unmet = [...layout.lists.missing, ...tasks.flatMap((task) => layout.findings.get(task)!.missing)];
+    .map((stage) => resolver.taskOf(stage));
+  const unmet = [...workflow.lists.missing, ...tasks.flatMap((task) => workflow.findings.get(task)!.missing)];
   await forEachConcurrently(
     workload.unitTasks.filter((unitTask) => graph.stageOf(unitTask).unitInputs),
     async (unitTask) => {
-      for (const text of places.taskOf(graph.stageOf(unitTask)).inputs.filter(isPerUnit)) {
-        const path = places.inputPath(text, graph.instance(unitTask));
+      for (const text of resolver.taskOf(graph.stageOf(unitTask)).inputs.filter(isPerUnit)) {
+        const path = resolver.inputPath(text, graph.instance(unitTask));
         if (path && !(await statIfPresent(path)))
           unmet.push({ message: `the input ${path} does not exist`, at: text.at });
       }
@@ -52,7 +52,7 @@ export async function unmetPreconditions(layout: Layout, workload: Workload): Pr
   const providers = [...new Set(tasks.map(({ backend }) => backend))].map((backend) => providerOf(recipe, backend));
   const programs = new Set([
     ...providers.flatMap((provider) => provider.programs),
-    ...tasks.flatMap((task) => programsFor(task, places.scopes)),
+    ...tasks.flatMap((task) => programsFor(task, resolver.scopes)),
   ]);
   for (const program of programs)
     if (!isOnPath(program)) unmet.push({ message: `the program ${program} is not on the PATH` });

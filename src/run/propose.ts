@@ -1,7 +1,7 @@
 import { isSecretSetting } from '../common/secrets.ts';
 import { History } from '../journal/history.ts';
-import { Layout } from '../plan/layout.ts';
 import { makePlan } from '../plan/plan.ts';
+import { Workflow } from '../plan/workflow.ts';
 import { Workload } from '../plan/workload.ts';
 import type { Diagnostic, Recipe, Task } from '../recipe/types.ts';
 import type { Checked } from './check.ts';
@@ -29,17 +29,17 @@ export type CheckSitePolicy = (recipe: Recipe) => Promise<string[]>;
 
 /** The plan that a dry-run shows and a run carries out. */
 export async function propose(
-  layout: Layout,
+  workflow: Workflow,
   checked: Checked,
   options: RunOptions,
   sitePolicyOn: CheckSitePolicy,
 ): Promise<Proposal> {
-  const plan = await makePlan(layout, choiceOf(options));
+  const plan = await makePlan(workflow, choiceOf(options));
   const workload = new Workload(plan.demand);
   // A finished campaign needs none of what it was made with.
-  const unmet = [...(workload.total > 0 ? checked.unmet : []), ...(await unmetPreconditions(layout, workload))];
+  const unmet = [...(workload.total > 0 ? checked.unmet : []), ...(await unmetPreconditions(workflow, workload))];
   const commands =
-    checked.placement && (await import('./launch/preview.ts')).previewLaunches(layout, checked.placement);
+    checked.placement && (await import('./launch/preview.ts')).previewLaunches(workflow, checked.placement);
   return {
     plan,
     workload,
@@ -48,7 +48,7 @@ export async function propose(
     unmet,
     questions: [
       ...(await questionsOf(plan, workload, recipeArguments(options))),
-      ...(workload.total > 0 ? await sitePolicyOn(layout.recipe) : []).map((text) => ({
+      ...(workload.total > 0 ? await sitePolicyOn(workflow.recipe) : []).map((text) => ({
         about: 'policy' as const,
         text,
       })),
@@ -81,5 +81,5 @@ export async function planOnly(
   sitePolicyOn: CheckSitePolicy,
 ): Promise<Proposal> {
   const { stateDir, runDir } = foldersFor(checked.recipe, { ...options, dryRun: true });
-  return propose(await Layout.of(checked.recipe, new History(stateDir), runDir), checked, options, sitePolicyOn);
+  return propose(await Workflow.of(checked.recipe, new History(stateDir), runDir), checked, options, sitePolicyOn);
 }

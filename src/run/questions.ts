@@ -6,6 +6,7 @@ import type { UnitTask } from '../plan/graph.ts';
 import type { Plan } from '../plan/plan.ts';
 import { changesOf, describeChange } from '../plan/reasons.ts';
 import type { Workload } from '../plan/workload.ts';
+import { LIFE } from '../products/lives.ts';
 import type { ForeignPath } from '../products/ownership.ts';
 import { recordedSettings } from '../recipe/settings.ts';
 
@@ -24,11 +25,11 @@ export interface Question {
 /** What must be agreed to before this plan is carried out. */
 export async function questionsOf(plan: Plan, workload: Workload, args: readonly string[]): Promise<Question[]> {
   const command = (name: string): string => commandLine(['spflow', name, ...args]);
-  const { formerName, layout } = plan;
+  const { formerName, workflow } = plan;
   const renamed =
     formerName && workload.total > 0
       ? [
-          `${layout.history.stateDir} is the state of the workflow "${formerName}", and this is "${layout.recipe.name}".`,
+          `${workflow.history.stateDir} is the state of the workflow "${formerName}", and this is "${workflow.recipe.name}".`,
         ]
       : [];
   return [
@@ -77,7 +78,7 @@ function listed(lines: readonly string[]): string[] {
 }
 
 function discardQuestion(
-  { layout, demand, edited, fallShort, finalsGone }: Plan,
+  { workflow, demand, edited, fallShort, finalsGone }: Plan,
   workload: Workload,
   accept: string,
 ): string[] {
@@ -90,7 +91,7 @@ function discardQuestion(
   const seconds = sum(stages.map(([, { discardedSeconds }]) => discardedSeconds));
   if (instances <= MOST_INSTANCES && seconds <= MOST_CORE_SECONDS) return [];
   const reasons = stages.map(([stage, { discarded }]) => {
-    const changes = changesOf({ demand, history: layout.history }, stage).slice(0, 3);
+    const changes = changesOf({ demand, history: workflow.history }, stage).slice(0, 3);
     return `${stage.name} (${grouped(discarded)}): ${changes.map(describeChange).join('; ')}`;
   });
   return [
@@ -103,9 +104,9 @@ function discardQuestion(
   ];
 }
 
-async function foreignPathsOf({ layout: { graph, inspector } }: Plan, workload: Workload): Promise<ForeignPath[]> {
+async function foreignPathsOf({ workflow: { graph, inspector } }: Plan, workload: Workload): Promise<ForeignPath[]> {
   const left = new Map(graph.stages.map((stage) => [stage, SAMPLE]));
-  const makers = new Set(graph.stages.filter(({ products }) => products.some(({ life }) => life === 'final')));
+  const makers = new Set(graph.stages.filter(({ products }) => products.some(({ life }) => LIFE[life].isSetAside)));
   const looks: { unitTask: UnitTask; replica: number; isAll: boolean }[] = [];
   for (const unitTask of recordedSettings(graph.outline).usesUnitDirs ? workload.unitTasks : []) {
     const stage = graph.stageOf(unitTask);

@@ -2,7 +2,7 @@ import { ExitCode, STOPPING_SIGNALS, UserError } from '../common/errors.ts';
 import { remark } from '../common/print.ts';
 import { counted } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
-import { Layout } from '../plan/layout.ts';
+import { Workflow } from '../plan/workflow.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import type { Ending } from '../schedule/types.ts';
@@ -59,32 +59,32 @@ export function carryOut(
 ): Promise<ExitCode> {
   meetHangups();
   return withJournal(stateDir, async (journal) => {
-    const layout = await Layout.of(checked.recipe, journal, runDir);
-    const recovery = recoveryOf(layout, journal, remark, hooks);
+    const workflow = await Workflow.of(checked.recipe, journal, runDir);
+    const recovery = recoveryOf(workflow, journal, remark, hooks);
     let earlierJobs = await recover(recovery, options.assumeDead === true);
-    noteHostedProducts(layout, earlierJobs);
-    const proposal = await propose(layout, checked, options, sitePolicyOn);
+    noteHostedProducts(workflow, earlierJobs);
+    const proposal = await propose(workflow, checked, options, sitePolicyOn);
     if (proposal.unmet.length > 0) throw new RecipeError([...proposal.unmet, { message: PUT_IN_PLACE }]);
-    if (layout.recipe.preflight && proposal.workload.total > 0)
-      await (await import('./preflight.ts')).passPreflight(layout.recipe, layout.places.scopes);
+    if (workflow.recipe.preflight && proposal.workload.total > 0)
+      await (await import('./preflight.ts')).passPreflight(workflow.recipe, workflow.resolver.scopes);
     if (proposal.questions.length > 0 && !options.yes) await confirm(proposal.questions);
 
-    const { resumed, unusable, unselected } = chooseAdopted(layout, proposal.plan.demand, earlierJobs);
+    const { resumed, unusable, unselected } = chooseAdopted(workflow, proposal.plan.demand, earlierJobs);
     if (unselected.length > 0 && !options.yes) await confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
     if (unusable.length > 0) {
       await cancelEarlierJobs(journal, unusable);
       earlierJobs = await recover(recovery, false);
-      forgetHostedProducts(layout, unusable);
+      forgetHostedProducts(workflow, unusable);
     }
     if (earlierJobs.size > 0) remark(`Adopting ${counted(earlierJobs.size, 'job')} of an earlier run.`);
 
-    await new InputWatch(layout, remark).recordUnrecorded();
-    const { recipe, places } = layout;
+    await new InputWatch(workflow, remark).recordUnrecorded();
+    const { recipe, resolver } = workflow;
     const frozen =
       proposal.workload.total > 0
-        ? await fetchArtifacts(recipe, places.scopes, runDir, earlierJobs.size > 0)
+        ? await fetchArtifacts(recipe, resolver.scopes, runDir, earlierJobs.size > 0)
         : new Map();
-    if (frozen.size > 0 && !(await layout.inputs.areUnchanged())) {
+    if (frozen.size > 0 && !(await workflow.inputs.areUnchanged())) {
       throw new UserError(
         'An input was edited while the run was starting. Run the same command again.',
         ExitCode.conflict,
@@ -99,7 +99,7 @@ export function carryOut(
     journal.flush();
 
     const display = displayFor(proposal, journal);
-    const driver = new Driver(layout, journal, proposal.plan.demand, {
+    const driver = new Driver(workflow, journal, proposal.plan.demand, {
       ...options,
       id: run.id,
       movesForeign: options.yes ? !options.keepForeign : asksToMove(proposal.questions),
@@ -115,10 +115,10 @@ export function carryOut(
     if (ending === 'done' && options.only) {
       // A unit that only discovery could have listed is now known not to exist.
       const { Selector } = await import('../plan/selector.ts');
-      for (const text of options.only) new Selector(text, layout.graph).goals();
+      for (const text of options.only) new Selector(text, workflow.graph).goals();
     }
     await display.report(ending, exitCode);
-    remark(...explainEnding(ending, layout, driver));
+    remark(...explainEnding(ending, workflow, driver));
     return exitCode;
   });
 }

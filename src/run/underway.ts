@@ -1,9 +1,9 @@
 import type { Executor } from '../backends/executor.ts';
 import type { Cause, StartRecord } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
-import { Places } from '../plan/places.ts';
+import { Resolver } from '../plan/resolver.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
@@ -28,7 +28,7 @@ export class Underway {
   private latest: { readonly context: LaunchContext; readonly version: number } | undefined;
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     readonly executors: Pick<Executors, 'version' | 'firstOf' | 'holds'>,
     readonly placement: Placement | undefined,
     private readonly frozen: ReadonlyMap<Artifact, string>,
@@ -36,16 +36,16 @@ export class Underway {
 
   /** Values may name nodes, so they are worked out anew whenever an allocation comes or goes. */
   context(): LaunchContext {
-    const { recipe, graph, places, history } = this.layout;
+    const { recipe, graph, resolver, history } = this.workflow;
     const { version } = this.executors;
     if (this.latest?.version === version) return this.latest.context;
     const scopes = createScopes(recipe, {
-      runDir: places.runDir,
+      runDir: resolver.runDir,
       nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
       frozenPath: (artifact) => this.frozen.get(artifact),
     });
-    writeInlineArtifacts(recipe, scopes, places.runDir);
-    const launchPlaces = new Places(recipe, graph, scopes, places.runDir, places.groupDirs);
+    writeInlineArtifacts(recipe, scopes, resolver.runDir);
+    const launchPlaces = new Resolver(recipe, graph, scopes, resolver.runDir, resolver.groupDirs);
     const context = new LaunchContext(launchPlaces, history, (instance) => this.whereIs(instance));
     this.latest = { context, version };
     return context;
@@ -59,7 +59,7 @@ export class Underway {
   }
 
   private whereIs(instance: Instance): HostsAndGpus {
-    const task = this.layout.places.taskOf(instance.stage);
+    const task = this.workflow.resolver.taskOf(instance.stage);
     const placed = this.placement?.of(task, instance.replica);
     const live = placed ? undefined : this.attemptOf(instance);
     const hosts = (live?.executor ?? this.executors.firstOf(task.backend.name))?.allocation.hosts ?? [];

@@ -6,8 +6,9 @@ import type { EndRecord, StartRecord, Waiver } from '../journal/records.ts';
 import { allowanceFor, faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Instance } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import { Selector } from '../plan/selector.ts';
+import type { Workflow } from '../plan/workflow.ts';
+import { LIFE } from '../products/lives.ts';
 import { type Amender, type AmendOptions, amend } from './amend.ts';
 import { Judge } from './attempt/judge.ts';
 import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
@@ -31,8 +32,8 @@ export async function waive(
   options: AmendOptions,
   amender: Amender,
 ): Promise<Waiving & { toRun: number }> {
-  const { result, toRun } = await amend(selectors, options, amender, (layout, _, verdicts) => {
-    const { recipe, graph, identities } = layout;
+  const { result, toRun } = await amend(selectors, options, amender, (workflow, _, verdicts) => {
+    const { recipe, graph, identities } = workflow;
     if (!recipe.settings.usesUnitDirs)
       throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
     identities.workAll();
@@ -40,14 +41,14 @@ export async function waive(
       .flatMap((text) => new Selector(text, graph).instances(identities))
       .map((id) => graph.instanceOf(id));
     const once = new Map(chosen.map((instance) => [instance.name, instance]));
-    return waiveInstances(layout, [...once.values()], reason, verdicts);
+    return waiveInstances(workflow, [...once.values()], reason, verdicts);
   });
   return { ...result, toRun };
 }
 
 /** Waives what these instances fall short of. The others among them are passed over. Without `verdicts`, nothing is written. */
 async function waiveInstances(
-  layout: Layout,
+  workflow: Workflow,
   instances: readonly Instance[],
   reason: string,
   verdicts: VerdictRecorder | undefined,
@@ -56,7 +57,7 @@ async function waiveInstances(
   for (const instance of instances) {
     const { name } = instance;
     try {
-      const outcome = await waiveOne(layout, instance, reason, verdicts);
+      const outcome = await waiveOne(workflow, instance, reason, verdicts);
       if (outcome) waiving.waived.push({ instance: name, ...outcome });
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -69,12 +70,12 @@ async function waiveInstances(
 class Refusal extends Error {}
 
 async function waiveOne(
-  layout: Layout,
+  workflow: Workflow,
   instance: Instance,
   reason: string,
   verdicts: VerdictRecorder | undefined,
 ): Promise<Omit<Waived, 'instance'> | undefined> {
-  const { identities, history, requirements } = layout;
+  const { identities, history, requirements } = workflow;
   const { unitTask, replica, stage, key } = instance;
   const hasFailed = instance.has(Flag.failed);
   if (!hasFailed && !identities.isInstanceCurrent(unitTask, replica)) return undefined;
@@ -105,7 +106,7 @@ async function waiveOne(
     return { shortfalls, runs_again: null };
   }
   try {
-    await takeOverAttempt(layout, instance, { ...verdict, ...findings }, waiver, verdicts);
+    await takeOverAttempt(workflow, instance, { ...verdict, ...findings }, waiver, verdicts);
     return { shortfalls, runs_again: null };
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
@@ -118,21 +119,21 @@ async function waiveOne(
  * as it left it. Without `verdicts`, the success is only recorded in memory.
  */
 async function takeOverAttempt(
-  layout: Layout,
+  workflow: Workflow,
   instance: Instance,
   failed: EndRecord,
   waiver: Waiver,
   verdicts: VerdictRecorder | undefined,
 ): Promise<void> {
-  const { history, requirements } = layout;
+  const { history, requirements } = workflow;
   const startAt = instance.cell('startAt');
   const start = history.recordAt<StartRecord>(startAt);
   if (!start) throw new UserError('the record of its start was lost in a repair');
-  checkUpstream(layout, instance, startAt);
-  await checkProducts(layout, instance, failed);
+  checkUpstream(workflow, instance, startAt);
+  await checkProducts(workflow, instance, failed);
 
   const log = { path: start.log, from: start.logFrom, prefixed: false };
-  const yielded = await new Judge(layout).yieldOf(instance, log);
+  const yielded = await new Judge(workflow).yieldOf(instance, log);
   const { failure: _, waivable: __, stamps: ___, ...rest } = failed;
   const { t, task, kind, unit, replica: suffix, at, identity, ...measured } = rest;
   const checked = requirements.check(instance, yielded.verdict);
@@ -152,7 +153,7 @@ async function takeOverAttempt(
   if (record.failure) throw new UserError(record.failure.message);
 }
 
-function checkUpstream({ graph, identities }: Layout, { unitTask }: Instance, startAt: number): void {
+function checkUpstream({ graph, identities }: Workflow, { unitTask }: Instance, startAt: number): void {
   graph.forEachDependency(unitTask, (dependency, { reads }) => {
     const isRemade = (replica: number): boolean => graph.instance(dependency, replica).cell('startAt') > startAt;
     if (reads.length > 0 && range(identities.widthOf(dependency)).some(isRemade))
@@ -160,21 +161,21 @@ function checkUpstream({ graph, identities }: Layout, { unitTask }: Instance, st
   });
 }
 
-async function checkProducts(layout: Layout, instance: Instance, failed: EndRecord): Promise<void> {
+async function checkProducts(workflow: Workflow, instance: Instance, failed: EndRecord): Promise<void> {
   const { stage } = instance;
-  const { places, outputs, ownership } = layout;
-  const { completeness, uploads } = places.taskOf(stage);
+  const { resolver, outputs, ownership } = workflow;
+  const { completeness, uploads } = resolver.taskOf(stage);
   if (uploads.length > 0) throw new UserError('its files have yet to be uploaded');
   for (const { name, life } of stage.products) {
-    if (life === 'local') throw new UserError(`product ${name} was on the node where it ran`);
-    if (life === 'final') throw new UserError(`a failed attempt's final product ${name} is not left in place`);
+    if (LIFE[life].isOnHost) throw new UserError(`product ${name} was on the node where it ran`);
+    if (LIFE[life].isSetAside) throw new UserError(`a failed attempt's final product ${name} is not left in place`);
   }
   for (const output of outputs.all(instance)) {
-    const isAsLeft = output.life === 'persistent' ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
+    const isAsLeft = !LIFE[output.life].isStamped ? await statIfPresent(output.path) : await ownership.isAsLeft(output);
     if (!isAsLeft) throw new UserError(`${output.path} has changed since it failed`);
   }
   for (const { name, glob } of completeness?.floors ?? []) {
-    if ((await matchesOf(globOf(places, glob, instance))).length !== failed.floors?.[name]?.found)
+    if ((await matchesOf(globOf(resolver, glob, instance))).length !== failed.floors?.[name]?.found)
       throw new UserError(`floor ${name} no longer has the files that were counted`);
   }
 }

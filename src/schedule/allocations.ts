@@ -73,7 +73,7 @@ export class Allocations {
 
   /** Whether the work would end before the allocation does. */
   hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured }: TimeNeeded): boolean {
-    if (!this.parts.policy.frugal || this.now - grantedAt <= FRESH_SECONDS) return true;
+    if (!this.parts.policy.elastic || this.now - grantedAt <= FRESH_SECONDS) return true;
     // With no other allocation to wait for, a limit that may be far too generous is no reason to stand idle.
     const declared = pool?.capacity.renewable ? limit : undefined;
     const expected =
@@ -158,7 +158,7 @@ export class Allocations {
 
   /** Gives back what has stood idle, or has no work left. */
   review(): void {
-    if (!this.parts.policy.frugal) return;
+    if (!this.parts.policy.elastic) return;
     for (const held of this.held.values()) {
       const { backend, pool } = held;
       if (pool && pool.taken > 0) held.lastUsedAt = this.now;

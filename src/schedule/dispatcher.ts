@@ -9,7 +9,7 @@ import { Phase } from './progress.ts';
 import { nextReplica, type QueuedTask, TaskQueue } from './queue.ts';
 import type { Reclaimer } from './reclaimer.ts';
 import { MOST_FREE_RETRIES, Tries } from './tries.ts';
-import type { Attempt, Booking, Grant, Outcome, Size } from './types.ts';
+import type { Attempt, Grant, GroupGrant, Outcome, Size } from './types.ts';
 
 /** Smaller work may overtake a task this often; then capacity is left to gather for it. */
 const MOST_OVERTAKES = 32;
@@ -112,8 +112,8 @@ export class Dispatcher {
     return obstacles;
   }
 
-  unbooked(booking: Booking): void {
-    this.queue.groupRunChanged(this.groups.unbooked(booking));
+  groupReleased(groupGrant: GroupGrant): void {
+    this.queue.groupRunChanged(this.groups.groupReleased(groupGrant));
   }
 
   /** Whether no allocation that is held lasts long enough for the task. */
@@ -280,7 +280,7 @@ export class Dispatcher {
     const within = (groupRun: GroupRun | undefined): Place | undefined => {
       if (groupRun?.state !== 'open') return undefined;
       const grant = groupRun.pool.take(needs, replica, growth);
-      return grant && { held: groupRun.held, groupRun, grant: { ...grant, hosts: groupRun.booking.grant.hosts } };
+      return grant && { held: groupRun.held, groupRun, grant: { ...grant, hosts: groupRun.groupGrant.grant.hosts } };
     };
     if (hosted) return within(hosted);
     for (const held of this.allocations.of(needs.backend)) {
@@ -308,10 +308,10 @@ export class Dispatcher {
       instance: demand.graph.instance(unitTask, replica),
       number: tries.started + 1,
       restore: demand.identities.isInstanceCurrent(unitTask, replica),
-      excusable: tries.freeRetries < MOST_FREE_RETRIES,
+      hasFreeRetry: tries.freeRetries < MOST_FREE_RETRIES,
       lastTry: tries.retries >= needs.retries.count,
       allocation: held.id,
-      booking: groupRun?.booking,
+      groupGrant: groupRun?.groupGrant,
       grant,
       isDelayed: groupRun?.isDelayed,
       timeout: this.timeoutOf(task),

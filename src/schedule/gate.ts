@@ -38,16 +38,16 @@ export class Gate {
       return 'waits';
     }
     if (identities.isTentative(unitTask)) {
-      const wasOnlyDoubted = demand.isOnlyDoubted(unitTask);
+      const wasOnlyTentative = demand.isOnlyTentative(unitTask);
       identities.settle(unitTask);
       // Nothing was restored for it while it might not have had to run.
-      const heldNow = wasOnlyDoubted && !demand.isOnlyDoubted(unitTask) && this.awaitAllAgain(unitTask);
+      const heldNow = wasOnlyTentative && !demand.isOnlyTentative(unitTask) && this.awaitAllAgain(unitTask);
       if (heldNow) return heldNow;
     }
     if (stage.allowFailed) {
-      const wasOnlyDoubted = demand.isOnlyDoubted(unitTask);
+      const wasOnlyTentative = demand.isOnlyTentative(unitTask);
       this.choose(unitTask);
-      if (wasOnlyDoubted && !demand.isOnlyDoubted(unitTask)) return this.pass(unitTask);
+      if (wasOnlyTentative && !demand.isOnlyTentative(unitTask)) return this.pass(unitTask);
     }
 
     const replicas = demand.replicasToRun(unitTask);
@@ -102,7 +102,7 @@ export class Gate {
   private choose(unitTask: UnitTask): void {
     const { demand, progress } = this.parts;
     const { graph, identities } = demand;
-    const willRun = !demand.isOnlyDoubted(unitTask);
+    const willRun = !demand.isOnlyTentative(unitTask);
     const chosen = new Set<UnitTask>();
     graph.forEachDependency(unitTask, (dependency, link) => {
       // One that was blocked while tentative only seems current.

@@ -5,7 +5,7 @@ import { type Held, isJobs, type TimeNeeded } from './allocations.ts';
 import { GroupShape } from './group-shape.ts';
 import type { Parts } from './parts.ts';
 import { Pool } from './pool.ts';
-import type { Attempt, Booking, Outcome, Room } from './types.ts';
+import type { Attempt, GroupGrant, Outcome, Room } from './types.ts';
 
 /** A job is asked for with time to spare, of which the gaps between its members may use this much. */
 const GRACE_SECONDS = 15;
@@ -17,7 +17,7 @@ interface Growth {
 }
 
 export interface GroupRun {
-  readonly booking: Booking;
+  readonly groupGrant: GroupGrant;
   readonly members: readonly UnitTask[];
   readonly growth: Growth;
   readonly room: Room;
@@ -36,7 +36,7 @@ export interface GroupRun {
 /** The groups that hold a host now. What one leaves on its host lasts only until it gives the host back. */
 export class Groups {
   /** Those whose folder is being removed. */
-  readonly closing = new Map<Booking, GroupRun>();
+  readonly closing = new Map<GroupGrant, GroupRun>();
   /** By the unit task of their first member. */
   private readonly groupRuns = new Map<UnitTask, GroupRun>();
   private readonly counts = new Map<readonly Stage[], number>();
@@ -78,7 +78,7 @@ export class Groups {
 
   /** Gives up a delayed job in which `seconds` more no longer fit, for a longer one. Says whether it did. */
   outrun(groupRun: GroupRun, seconds: number, now: number): boolean {
-    const { timeout = Number.POSITIVE_INFINITY } = groupRun.booking;
+    const { timeout = Number.POSITIVE_INFINITY } = groupRun.groupGrant;
     const fits = now - (groupRun.beganAt ?? now) + seconds <= timeout + GRACE_SECONDS;
     if (fits || !groupRun.isDelayed || groupRun.state !== 'open' || !isJobs(groupRun.held)) return false;
     groupRun.growth.time++;
@@ -104,10 +104,10 @@ export class Groups {
     const { members } = graph.stageOf(unitTask);
     const unit = graph.unitOf(unitTask);
     const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage).timeout, grant);
-    const booking = { group, unit, grant, timeout: limit && limit * growth.time };
+    const groupGrant = { group, unit, grant, timeout: limit && limit * growth.time };
     const pool = new Pool({ hosts: [{ ...grant, gpus: grant.gpus.length }], scalesDown: true }, grant.gpus);
     const groupRun: GroupRun = {
-      booking,
+      groupGrant,
       members: members.map((stage) => graph.unitTask(stage, unit)),
       growth,
       room: shape.room,
@@ -148,28 +148,28 @@ export class Groups {
 
   spendOn(held: Held, host?: number): void {
     const isThere = (groupRun: GroupRun): boolean =>
-      groupRun.held === held && (host === undefined || groupRun.booking.grant.hosts[0] === host);
+      groupRun.held === held && (host === undefined || groupRun.groupGrant.grant.hosts[0] === host);
     for (const groupRun of this.groupRuns.values())
       if (isThere(groupRun) && groupRun.state === 'open') groupRun.state = 'spent';
     this.closeAll(isThere);
   }
 
   /** Gives the members. */
-  unbooked(booking: Booking): readonly UnitTask[] {
-    const { members, held, room } = this.closing.get(booking)!;
+  groupReleased(groupGrant: GroupGrant): readonly UnitTask[] {
+    const { members, held, room } = this.closing.get(groupGrant)!;
     for (const member of members) if (this.groupRuns.delete(member)) this.count(member, -1);
-    this.closing.delete(booking);
-    held.pool?.giveBack(room, booking.grant);
+    this.closing.delete(groupGrant);
+    held.pool?.giveBack(room, groupGrant.grant);
     return members;
   }
 
   private close(groupRun: GroupRun): boolean {
     if (groupRun.state === 'closing' || groupRun.pool.taken > 0) return false;
     groupRun.state = 'closing';
-    this.closing.set(groupRun.booking, groupRun);
+    this.closing.set(groupRun.groupGrant, groupRun);
     for (const member of groupRun.members) this.parts.demand.identities.leaveHost(member);
     this.parts.disturb();
-    this.parts.emit({ type: 'unbook', booking: groupRun.booking });
+    this.parts.emit({ type: 'release_group', groupGrant: groupRun.groupGrant });
     return true;
   }
 

@@ -37,14 +37,14 @@ export class Outcomes {
     this.parts.store.update(attempt.instance);
     if (
       ready &&
-      (stopping || outcome === 'succeeded' || (this.parts.policy.frugal && this.progress.hasFailed(unitTask)))
+      (stopping || outcome === 'succeeded' || (this.parts.policy.elastic && this.progress.hasFailed(unitTask)))
     ) {
       this.progress.wake(unitTask);
       this.reviewInputs(unitTask);
     } else if (ready) {
       task.unsettled++;
       const isConcluded = this.progress.phaseOf(unitTask) !== Phase.running;
-      if (isConcluded && this.parts.policy.frugal) this.wantAgain(task);
+      if (isConcluded && this.parts.policy.elastic) this.wantAgain(task);
       else task.revived ||= isConcluded;
       this.progress.enter(unitTask, Phase.running);
       this.attemptFailed(attempt, task, outcome);
@@ -152,7 +152,7 @@ export class Outcomes {
     this.progress.wake(unitTask);
     if (group) this.dispatcher.groups.review(unitTask);
     if (lists.some((kind) => !this.progress.isBeingListed(kind))) this.reclaimer.reviewDeferred();
-    if (!this.parts.policy.frugal) return;
+    if (!this.parts.policy.elastic) return;
     if (service) this.stopIfUnused(unitTask);
     if (!links.some(({ to }) => to.service)) return;
     this.graph.forEachDependency(unitTask, (dependency, { to }) => {

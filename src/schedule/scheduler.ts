@@ -8,7 +8,7 @@ import { Phase, Progress } from './progress.ts';
 import { nextReplica, type QueuedTask } from './queue.ts';
 import { Reclaimer } from './reclaimer.ts';
 import { Store } from './store.ts';
-import type { Action, Attempt, Booking, Capacity, Ending, Outcome, Policy } from './types.ts';
+import type { Action, Attempt, Capacity, Ending, GroupGrant, Outcome, Policy } from './types.ts';
 
 /** With these endings, what runs may finish. With any other it is stopped. */
 const DRAINING = new Set<Ending>(['disk_full', 'undelivered', 'edited', 'foreign']);
@@ -117,8 +117,8 @@ export class Scheduler {
     allocations.retire(held);
   }
 
-  unbooked(booking: Booking): void {
-    this.dispatcher.unbooked(booking);
+  groupReleased(groupGrant: GroupGrant): void {
+    this.dispatcher.groupReleased(groupGrant);
   }
 
   prepared(unitTask: UnitTask, succeeded: boolean): void {
@@ -231,7 +231,7 @@ export class Scheduler {
       this.hostsFreedFor.add(capacity.unitTask);
       return true;
     }
-    const services = this.policy.frugal ? this.dispatcher.displaceServices(task, capacity !== undefined) : [];
+    const services = this.policy.elastic ? this.dispatcher.displaceServices(task, capacity !== undefined) : [];
     for (const service of services) this.outcomes.stopService(service);
     if (services.length > 0) return true;
     if (!capacity && this.reclaimer.makeRoomFor(task.unitTask, nextReplica(task))) return true;

@@ -45,7 +45,7 @@ export interface Policy {
   readonly clean: boolean;
   readonly diskBudget?: number;
   /** Give back an allocation, and stop a service, once nothing needs it, instead of at the end. */
-  readonly frugal: boolean;
+  readonly elastic: boolean;
 }
 
 /** Times are seconds on the clock that `tick` is given. */
@@ -69,7 +69,7 @@ export interface Grant {
 }
 
 /** The share of one host that a group has for one unit. */
-export interface Booking {
+export interface GroupGrant {
   readonly group: string;
   readonly unit: number;
   readonly grant: Grant;
@@ -83,11 +83,11 @@ export interface Attempt extends InstanceId {
   readonly number: number;
   readonly restore: boolean;
   /** It may still end as `lost` or `unread` without that counting as a failure. */
-  readonly excusable: boolean;
+  readonly hasFreeRetry: boolean;
   /** It has no retry left. */
   readonly lastTry: boolean;
   readonly allocation: number;
-  readonly booking?: Booking;
+  readonly groupGrant?: GroupGrant;
   /** Its group's job has spent time on a retry or on waiting, so the job's time limit is not this attempt's. */
   readonly isDelayed?: boolean;
   readonly grant: Grant;
@@ -127,8 +127,8 @@ export type Action =
   | { readonly type: 'stop'; readonly attempt: Attempt }
   /** Answered by `waited`, unless the run ends first. */
   | { readonly type: 'wait'; readonly attempt: Attempt; readonly seconds: number }
-  /** Remove the group's folder. Answered by `unbooked`. */
-  | { readonly type: 'unbook'; readonly booking: Booking }
+  /** Remove the group's folder. Answered by `groupReleased`. */
+  | { readonly type: 'release_group'; readonly groupGrant: GroupGrant }
   /** To be journaled before the next action is asked for. Answered by `reclaimed`. */
   | ({ readonly type: 'reclaim'; readonly why: ReclaimRecord['why'] } & Stored)
   | { readonly type: 'finish'; readonly ending: Ending };

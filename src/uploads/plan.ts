@@ -4,9 +4,9 @@ import { UserError } from '../common/errors.ts';
 import type { Mapping } from '../expression/index.ts';
 import { flatKey } from '../journal/unit-keys.ts';
 import type { Instance } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
 import type { Placement } from '../plan/placement/index.ts';
-import type { Places } from '../plan/places.ts';
+import type { Resolver } from '../plan/resolver.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import { placeholderNodes } from '../recipe/scopes.ts';
 import type { Text, Upload, UploadAll } from '../recipe/types.ts';
 import { LaunchContext } from '../run/launch/context.ts';
@@ -20,7 +20,7 @@ export interface PlannedUpload {
   keyFor(name: string): string;
 }
 
-export function planUpload(places: Places, instance: Instance, upload: Upload, scope: Mapping): PlannedUpload {
+export function planUpload(resolver: Resolver, instance: Instance, upload: Upload, scope: Mapping): PlannedUpload {
   const { stage, unit } = instance;
   const { replicas, of } = stage;
   const to = upload.to?.render(scope) ?? '';
@@ -30,7 +30,7 @@ export function planUpload(places: Places, instance: Instance, upload: Upload, s
     reads(text, 'unit', ['id', 'name']),
   );
   return {
-    from: resolve(places.dirOf(instance), upload.from.render(scope)),
+    from: resolve(resolver.dirOf(instance), upload.from.render(scope)),
     to,
     keyFor(name) {
       // A part of the id, as in `unit.id[:2]`, does not tell units apart.
@@ -41,7 +41,7 @@ export function planUpload(places: Places, instance: Instance, upload: Upload, s
 }
 
 export function archiveKey(context: LaunchContext, { target, to }: UploadAll): string {
-  const { recipe, runDir, scopes } = context.places;
+  const { recipe, runDir, scopes } = context.resolver;
   const given = to?.render(context.withRun(scopes.of())) ?? '';
   const usual = `${recipe.settings.stateDir ? recipe.name : basename(runDir)}.zip`;
   return keyOf(target.prefix, isFolderKey(given) ? given + usual : given);
@@ -57,11 +57,11 @@ interface ListedUpload {
 
 /** Of a campaign's task, its first unit stands for all. */
 export function listUploads(
-  { recipe, graph, places, history }: Layout,
+  { recipe, graph, resolver, history }: Workflow,
   placement: Placement | undefined,
 ): ListedUpload[] {
-  const context = new LaunchContext(places, history, ({ stage, replica }) => {
-    const task = places.taskOf(stage);
+  const context = new LaunchContext(resolver, history, ({ stage, replica }) => {
+    const task = resolver.taskOf(stage);
     const { nodes = [0], gpus = [] } = placement?.of(task, replica) ?? {};
     const hosts = placeholderNodes(task.backend);
     return { hosts: nodes.flatMap((at) => hosts[at] ?? []), gpus };
@@ -69,7 +69,7 @@ export function listUploads(
   const asWritten = ({ target, to }: UploadAll): string =>
     addressOf(target, [target.prefix.replace(/\/$/, ''), to?.source ?? ''].join(target.prefix && '/'));
   const listed = graph.declared.flatMap((stage) => {
-    const { uploads, resources } = places.taskOf(stage);
+    const { uploads, resources } = resolver.taskOf(stage);
     const [unit] = uploads.length === 0 ? [] : stage.of.parent ? graph.active(stage.of) : [0];
     return uploads.flatMap((upload): ListedUpload[] => {
       const unresolved = {
@@ -80,12 +80,12 @@ export function listUploads(
       };
       if (unit === undefined) return [unresolved];
       const unitTask = graph.unitTask(stage, unit);
-      return range(places.widthOf(unitTask)).map((replica) => {
+      return range(resolver.widthOf(unitTask)).map((replica) => {
         const instance = graph.instance(unitTask, replica);
         const task = instance.name;
         try {
           const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: resources.cpus ?? 1 });
-          const { from, to, keyFor } = planUpload(places, instance, upload, scope);
+          const { from, to, keyFor } = planUpload(resolver, instance, upload, scope);
           const key = keyFor(isFolderKey(to) ? to + basename(from) : to);
           return { ...unresolved, task, from, to: addressOf(upload.target, key) };
         } catch (error) {
@@ -102,7 +102,7 @@ export function listUploads(
   const all = recipe.uploadAll;
   if (!all) return listed;
   const to = addressOf(all.target, archiveKey(context, all));
-  return [...listed, { task: null, from: places.runDir, to, on_error: all.onError }];
+  return [...listed, { task: null, from: resolver.runDir, to, on_error: all.onError }];
 }
 
 function reads(text: Text | undefined, context: string, keys: readonly string[]): boolean {

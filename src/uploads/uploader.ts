@@ -9,7 +9,7 @@ import { counted } from '../common/words.ts';
 import type { Mapping } from '../expression/index.ts';
 import { instanceName } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
-import type { Layout } from '../plan/layout.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { StorageTarget, Upload, UploadAll } from '../recipe/types.ts';
 import type { Failure } from '../run/attempt/diagnose.ts';
 import { Undelivered } from '../run/attempt/unsent.ts';
@@ -31,23 +31,23 @@ export class Uploader {
   private readonly owed: OwedUploads;
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly notice: (message: string) => void,
     private readonly signal: AbortSignal,
   ) {
     setMaxListeners(0, signal);
-    this.owed = new OwedUploads(layout.history.stateDir);
+    this.owed = new OwedUploads(workflow.history.stateDir);
   }
 
   /** Sends the files that an earlier run went on without. What the storage turns away again stays owed. */
   async sendOwed(): Promise<void> {
-    const { layout, notice } = this;
+    const { workflow, notice } = this;
     const errors: unknown[] = [];
     let sent = 0;
     await this.limit.map(this.owed.all(), async (owed) => {
-      const target = layout.recipe.storage.find(({ name }) => name === owed.target);
+      const target = workflow.recipe.storage.find(({ name }) => name === owed.target);
       if (!target || !this.isOfFinishedWork(owed)) return this.owed.remove(owed.target, owed.key);
-      const path = resolve(layout.history.stateDir, owed.path);
+      const path = resolve(workflow.history.stateDir, owed.path);
       const stats = await statIfPresent(path);
       if (stats?.size !== owed.size || stats.mtimeMs !== owed.modified) {
         notice(
@@ -70,18 +70,20 @@ export class Uploader {
 
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
   async sendFilesOf(instance: Instance, context: LaunchContext, scope: Mapping): Promise<Failure | undefined> {
-    const { places } = context;
+    const { resolver } = context;
     const { name } = instance;
     let failure: Failure | undefined;
-    for (const upload of places.taskOf(instance.stage).uploads) {
+    for (const upload of resolver.taskOf(instance.stage).uploads) {
       try {
         const sent = await this.sendFiles(instance, upload, context, scope);
-        if (places.recipe.settings.listsInstances) this.notice(`Uploaded ${sent} for ${name}.`);
+        if (resolver.recipe.settings.listsInstances) this.notice(`Uploaded ${sent} for ${name}.`);
       } catch (error) {
         if (this.signal.aborted) return { cause: 'interrupted', message: 'the run was stopped during its upload' };
         const message = `to storage "${upload.target.name}" failed: ${messageOf(error)}`;
         const isOwed = upload.onError !== 'fail' && error instanceof StorageError;
-        const later = isOwed ? `\n${places.recipe.settings.stateDir ? 'The next run' : '--resume'} will send it.` : '';
+        const later = isOwed
+          ? `\n${resolver.recipe.settings.stateDir ? 'The next run' : '--resume'} will send it.`
+          : '';
         if (upload.onError !== 'fail' || failure) this.notice(`Warning: the upload of ${name} ${message}${later}`);
         else if (error instanceof StorageError) failure = new Undelivered(`its upload ${message}`);
         else failure = { cause: 'upload', message: `its upload ${message}` };
@@ -94,9 +96,9 @@ export class Uploader {
   async sendRunFolder(upload: UploadAll, context: LaunchContext): Promise<boolean> {
     const { target, onError } = upload;
     try {
-      const archive = await zipOf(context.places.runDir, archiveKey(context, upload));
+      const archive = await zipOf(context.resolver.runDir, archiveKey(context, upload));
       await this.put(target, archive);
-      this.notice(`Uploaded ${context.places.runDir} to ${addressOf(target, archive.key)}.`);
+      this.notice(`Uploaded ${context.resolver.runDir} to ${addressOf(target, archive.key)}.`);
       return true;
     } catch (error) {
       const what = `upload_all to storage "${target.name}" failed: ${messageOf(error)}`;
@@ -107,7 +109,7 @@ export class Uploader {
 
   private async sendFiles(instance: Instance, upload: Upload, context: LaunchContext, scope: Mapping): Promise<string> {
     const { target } = upload;
-    const { from, to, keyFor } = planUpload(context.places, instance, upload, scope);
+    const { from, to, keyFor } = planUpload(context.resolver, instance, upload, scope);
     const sources = (await sourcesOf(from, to)).map((source) => ({ ...source, key: keyFor(source.key) }));
     for (const { key } of sources) this.claim(target, key, instance);
     const errors: unknown[] = [];
@@ -132,14 +134,14 @@ export class Uploader {
   }
 
   private owe(instance: Instance, target: StorageTarget, { key, path, size, modified }: FileSource): void {
-    const { identities, history } = this.layout;
+    const { identities, history } = this.workflow;
     const identity = identities.instanceIdentity(instance.unitTask, instance.replica);
     const file = { path: relative(history.stateDir, path), size, modified };
     this.owed.add({ instance: instance.key, identity, target: target.name, key, ...file });
   }
 
   private isOfFinishedWork(owed: OwedUpload): boolean {
-    const { graph, identities } = this.layout;
+    const { graph, identities } = this.workflow;
     const instance = graph.findInstance(owed.instance, identities);
     return (
       instance !== undefined &&

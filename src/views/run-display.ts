@@ -2,8 +2,8 @@ import { ExitCode } from '../common/errors.ts';
 import { print, printJson, remark, wantsJson } from '../common/print.ts';
 import { counted } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
-import type { Layout } from '../plan/layout.ts';
 import { Overview } from '../plan/overview.ts';
+import type { Workflow } from '../plan/workflow.ts';
 import type { RunOptions } from '../run/options.ts';
 import type { Proposal } from '../run/propose.ts';
 import type { Display } from '../run/run.ts';
@@ -15,12 +15,12 @@ import { waiverRowsOf } from './waivers.ts';
 
 /** A run on the terminal, and in a plain recipe's run folder. `onOpened` is awaited after its first line. */
 export function runDisplay(
-  { plan: { layout, demand }, workload }: Proposal,
+  { plan: { workflow, demand }, workload }: Proposal,
   journal: Journal,
   options: RunOptions,
   onOpened?: () => Promise<void>,
 ): Display {
-  const { recipe, places, identities } = layout;
+  const { recipe, resolver, identities } = workflow;
   const quiet = options.logLevel === 'warning' || options.logLevel === 'error';
   const isTalkative = !quiet && recipe.settings.listsInstances && !options.tui;
   const listsEvents = isTalkative || options.verbose === true || options.logLevel === 'debug';
@@ -33,14 +33,14 @@ export function runDisplay(
   });
   const folder = recipe.settings.stateDir
     ? undefined
-    : new RunFolder(places, (unitTask, replica) => identities.isInstanceCurrent(unitTask, replica));
+    : new RunFolder(resolver, (unitTask, replica) => identities.isInstanceCurrent(unitTask, replica));
   return {
     show(event) {
       progress.show(event);
       folder?.show(event);
     },
     async start({ scheduler }) {
-      if (!quiet) remark(openingLine(layout, workload.total, workload.unlisted().length > 0));
+      if (!quiet) remark(openingLine(workflow, workload.total, workload.unlisted().length > 0));
       await onOpened?.();
       await progress.start({ history: journal, demand, store: scheduler.store });
     },
@@ -52,13 +52,13 @@ export function runDisplay(
       const isPartWay = recipe.settings.stateDir !== undefined && (ending !== 'done' || journal.state.run?.partial);
       const overview = isPartWay ? viewOfState(journal, false).overview : new Overview(demand, false);
       if (!wantsJson(options)) return print('', (await closingReport(journal, overview)).join('\n'));
-      const result = { workflow: recipe.name, exit_code: exitCode, dir: places.runDir, counts: overview.counts() };
+      const result = { workflow: recipe.name, exit_code: exitCode, dir: resolver.runDir, counts: overview.counts() };
       await printJson({ ...result, waivers: waiverRowsOf({ history: journal, overview }) }, options.query);
     },
   };
 }
 
-function openingLine({ recipe, places }: Layout, instances: number, mayGrow: boolean): string {
+function openingLine({ recipe, resolver }: Workflow, instances: number, mayGrow: boolean): string {
   const work =
     instances === 0
       ? 'nothing to run'
@@ -67,5 +67,5 @@ function openingLine({ recipe, places }: Layout, instances: number, mayGrow: boo
     recipe.overrides.length > 0
       ? ` Later files override ${counted(recipe.overrides.length, 'value')}; --dry-run lists them.`
       : '';
-  return `${recipe.name}: ${work}.${recipe.settings.stateDir ? '' : ` Output: ${places.runDir}`}${instances > 0 ? overrides : ''}`;
+  return `${recipe.name}: ${work}.${recipe.settings.stateDir ? '' : ` Output: ${resolver.runDir}`}${instances > 0 ? overrides : ''}`;
 }

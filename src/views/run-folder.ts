@@ -8,7 +8,7 @@ import { commandLine } from '../common/shell.ts';
 import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../common/wording.ts';
 import { instanceName } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Places } from '../plan/places.ts';
+import type { Resolver } from '../plan/resolver.ts';
 import type { RunEvent } from '../run/observer.ts';
 
 interface Entry {
@@ -34,16 +34,16 @@ export class RunFolder {
 
   /** `isDone` says which instances an earlier run has finished. */
   constructor(
-    private readonly places: Places,
+    private readonly resolver: Resolver,
     isDone: (unitTask: UnitTask, replica: number) => boolean,
   ) {
-    const { graph } = places;
+    const { graph } = resolver;
     for (const stage of graph.declared) {
       const unitTask = graph.unitTask(stage, 0);
       const upstream = stage.dependencies.map(({ task }) => task).join(', ');
-      for (const replica of range(places.widthOf(unitTask))) {
-        const log = places.logOf(graph.instance(unitTask, replica));
-        mkdirSync(places.dirOf(graph.instance(unitTask, replica)), { recursive: true });
+      for (const replica of range(resolver.widthOf(unitTask))) {
+        const log = resolver.logOf(graph.instance(unitTask, replica));
+        mkdirSync(resolver.dirOf(graph.instance(unitTask, replica)), { recursive: true });
         appendFileSync(log, '');
         this.entries.set(graph.nameOf(unitTask, replica), {
           state: isDone(unitTask, replica) ? 'COMPLETED' : 'INITIATED',
@@ -52,7 +52,7 @@ export class RunFolder {
         });
       }
     }
-    this.note(`Workflow ${places.recipe.name} started from ${places.recipe.files.join(', ')}`);
+    this.note(`Workflow ${resolver.recipe.name} started from ${resolver.recipe.files.join(', ')}`);
   }
 
   show(event: RunEvent): void {
@@ -88,7 +88,7 @@ export class RunFolder {
     clearTimeout(this.timer);
     for (const entry of this.entries.values())
       if (entry.state === 'INITIATED' && status !== 'COMPLETED') entry.state = 'CANCELLED';
-    this.note(`Workflow ${this.places.recipe.name} ${status}`);
+    this.note(`Workflow ${this.resolver.recipe.name} ${status}`);
     this.summarise(status);
   }
 
@@ -114,7 +114,7 @@ export class RunFolder {
 
   private summarise(status: string): void {
     this.timer = undefined;
-    const { recipe, runDir } = this.places;
+    const { recipe, runDir } = this.resolver;
     const now = Date.now();
     const entries = [...this.entries];
     const width = entries.reduce((widest, [name]) => Math.max(widest, name.length), 0);
@@ -158,7 +158,7 @@ export class RunFolder {
   }
 
   private append(file: string, line: string): void {
-    unlessUnwritable(() => appendFileSync(join(this.places.runDir, file), `${line}\n`));
+    unlessUnwritable(() => appendFileSync(join(this.resolver.runDir, file), `${line}\n`));
   }
 }
 

@@ -7,6 +7,7 @@ import { Demand } from '../plan/demand.ts';
 import { Graph, type Instance, type InstanceId, type UnitTask } from '../plan/graph.ts';
 import { Identities } from '../plan/identities.ts';
 import { type InstanceState, Overview } from '../plan/overview.ts';
+import { LIFE } from '../products/lives.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { ShownState } from './counts.ts';
 
@@ -41,7 +42,7 @@ function assumeHostedProducts(identities: Identities): void {
   const { graph } = identities;
   const since = graph.state.run?.offset ?? 0;
   identities.workAll();
-  for (const stage of graph.stages.filter(({ products }) => products.some(({ life }) => life === 'local'))) {
+  for (const stage of graph.stages.filter(({ products }) => products.some(({ life }) => LIFE[life].isOnHost))) {
     for (const unitTask of graph.unitTasksOf(stage)) {
       for (const replica of range(identities.widthOf(unitTask))) {
         const instance = graph.instance(unitTask, replica);
@@ -68,8 +69,8 @@ export async function viewOfRecipe(
   { recipe, runDir }: { recipe: Recipe; runDir: string },
   history: History,
 ): Promise<View> {
-  const [{ Layout }, { makePlan }] = await Promise.all([import('../plan/layout.ts'), import('../plan/plan.ts')]);
-  const { demand } = await makePlan(await Layout.of(recipe, history, runDir));
+  const [{ Workflow }, { makePlan }] = await Promise.all([import('../plan/workflow.ts'), import('../plan/plan.ts')]);
+  const { demand } = await makePlan(await Workflow.of(recipe, history, runDir));
   return { history, overview: new Overview(demand, false) };
 }
 

@@ -4,6 +4,7 @@ import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/reco
 import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { InstanceState, Overview } from '../plan/overview.ts';
 import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
+import { LIFE } from '../products/lives.ts';
 import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
 import { type Blocked, blockedBy } from './blocked.ts';
 import { SEVERITY } from './counts.ts';
@@ -135,7 +136,8 @@ function stateOf(overview: Overview, instance: Instance): Explanation['state'] {
   const state = instanceStateOf(overview, instance);
   if (state !== 'done') return state;
   // The finished chunks of a split that is to be cut again will not be kept.
-  if (demand.isOutstanding(unitTask) && demand.needsCut(unitTask) && !demand.isOnlyDoubted(unitTask)) return 'pending';
+  if (demand.isOutstanding(unitTask) && demand.needsCut(unitTask) && !demand.isOnlyTentative(unitTask))
+    return 'pending';
   return isCurrent ? 'done' : 'not_needed';
 }
 
@@ -194,7 +196,7 @@ function productsOf({ overview, history }: View, instance: Instance): ProductSta
       return { ...known, state: 'reclaimed', at: isoTime(record.at), detail: RECLAIMS[record.why] };
     if (record?.t === 'lost') return { ...known, state: 'lost', at: isoTime(record.at), detail: record.detail };
     const isFinalGone =
-      life === 'final' &&
+      LIFE[life].isResult &&
       !demand.identities.isCurrent(unitTask) &&
       stage.ledger.generations.get(unit)?.cause === 'final_gone';
     if (goneAt !== 0 || isFinalGone) return { ...known, state: 'lost' };
@@ -202,7 +204,7 @@ function productsOf({ overview, history }: View, instance: Instance): ProductSta
       return { ...known, state: 'unfinished' };
     const holders: UnitTask[] = [];
     graph.findDependent(unitTask, (reader, { reads }) => {
-      if (life === 'temporary' && reads.includes(product) && demand.isOutstanding(reader)) holders.push(reader);
+      if (LIFE[life].isReclaimed && reads.includes(product) && demand.isOutstanding(reader)) holders.push(reader);
       return false;
     });
     return { ...known, state: 'in_place', held_by: holders.reverse().map((reader) => worstStateOf(overview, reader)) };

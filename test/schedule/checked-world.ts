@@ -81,7 +81,7 @@ export class CheckedWorld {
       `${action.type} ${unitTask ? this.graph.nameOf(unitTask, replica) : (action.allocation ?? action.ending ?? '')} ${action.why ?? ''}`,
     );
     if (action.type === 'reclaim') this.#reclaim(action);
-    if (action.type === 'unbook') this.leaveHosts(action.booking);
+    if (action.type === 'release_group') this.leaveHosts(action.groupGrant);
     if (action.type === 'cut') this.#checkCut(this.#nodeOf(unitTask));
     if (action.type === 'finish') assert.equal(this.#running.size + this.#booked.size, 0, 'it finished too soon');
     if (action.type === 'acquire') {
@@ -111,7 +111,7 @@ export class CheckedWorld {
 
     this.started++;
     this.#running.set(attempt, { unitTask, instance, digest, sources });
-    if (attempt.booking) this.#booked.add(attempt.booking);
+    if (attempt.groupGrant) this.#booked.add(attempt.groupGrant);
     this.#checkCapacity(attempt, unitTask);
     const before = model.temporaryBytes;
     this.#write(attempt, undefined);
@@ -140,12 +140,12 @@ export class CheckedWorld {
     if (outcome !== 'ready') this.#running.delete(attempt);
   }
 
-  /** Without a booking, all of them. */
-  leaveHosts(booking) {
+  /** Without a group's grant, all of them. */
+  leaveHosts(groupGrant) {
     const { disk } = this.model;
-    this.#booked.delete(booking);
+    this.#booked.delete(groupGrant);
     for (const [path, file] of disk)
-      if (file.product.life === 'local' && (!booking || file.booking === booking)) disk.delete(path);
+      if (file.product.life === 'local' && (!groupGrant || file.groupGrant === groupGrant)) disk.delete(path);
   }
 
   #nodeOf(number) {
@@ -161,8 +161,8 @@ export class CheckedWorld {
   #write(attempt, digest) {
     const { unitTask, instance } = this.#running.get(attempt);
     for (const product of unitTask.task.products.filter(({ life }) => digest || life !== 'final')) {
-      const { replica, booking } = attempt;
-      this.model.disk.set(`${instance}/${product.name}`, { unitTask, replica, product, digest, booking });
+      const { replica, groupGrant } = attempt;
+      this.model.disk.set(`${instance}/${product.name}`, { unitTask, replica, product, digest, groupGrant });
       this.purged.delete(`${instance}/${product.name}`);
     }
     this.model.changed();
@@ -199,7 +199,7 @@ export class CheckedWorld {
         assert.ok(this.#serving.has(model.keyOf(source, 0)), `${name} starts without its service`);
       for (const { path, product } of model.filesRead(unitTask, source)) {
         assert.ok(this.#holds(path, source), `${name} starts without ${path}`);
-        if (product.life === 'local') assert.equal(model.disk.get(path).booking, attempt.booking);
+        if (product.life === 'local') assert.equal(model.disk.get(path).groupGrant, attempt.groupGrant);
       }
     }
     if (unitTask.task.sequential && attempt.replica > 0)
@@ -243,12 +243,12 @@ export class CheckedWorld {
     const attempts = [...this.#running.keys()].filter((attempt) => attempt.allocation === allocation);
     const mine = [...this.#running.values()].filter(({ unitTask }) => unitTask.task === task);
     assert.ok(mine.length <= (task.maxParallel ?? Infinity), `too many of ${task.name} at once`);
-    const jobs = new Set(attempts.map((attempt) => attempt.booking ?? attempt));
+    const jobs = new Set(attempts.map((attempt) => attempt.groupGrant ?? attempt));
     assert.ok(jobs.size <= (capacity.mostJobs ?? Infinity), 'too many jobs');
     for (const resource of ['cpus', 'memory']) {
       const used = (users) => sum(users.map((user) => user.grant[resource]));
-      for (const booking of this.#booked)
-        assert.ok(used(attempts.filter((attempt) => attempt.booking === booking)) <= booking.grant[resource]);
+      for (const groupGrant of this.#booked)
+        assert.ok(used(attempts.filter((attempt) => attempt.groupGrant === groupGrant)) <= groupGrant.grant[resource]);
       const onHost = [...jobs].filter((job) => job.grant.hosts[0] === grant.hosts[0]);
       if (!capacity.mostJobs)
         assert.ok(used(onHost) <= capacity.hosts[grant.hosts[0]][resource], `too few ${resource}`);

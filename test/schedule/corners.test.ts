@@ -140,9 +140,9 @@ function simulateJobs(members, resultOf) {
     tiles: 8,
     mostJobs: 100,
     resultOf(name, attempt, now) {
-      const { booking, timeout } = attempt;
-      if (!begun.has(booking)) begun.set(booking, now);
-      assert.ok(now + timeout <= begun.get(booking) + booking.timeout + 30, `${name} starts too late in its job`);
+      const { groupGrant, timeout } = attempt;
+      if (!begun.has(groupGrant)) begun.set(groupGrant, now);
+      assert.ok(now + timeout <= begun.get(groupGrant) + groupGrant.timeout + 30, `${name} starts too late in its job`);
       return resultOf(name, attempt);
     },
   });

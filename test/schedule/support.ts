@@ -77,7 +77,7 @@ export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, un
     supplyOf: () => ({ nodes, mostAllocations: allocations, unitTask }),
     keepGoing: true,
     clean: true,
-    frugal: true,
+    elastic: true,
     ...rest,
   };
 }

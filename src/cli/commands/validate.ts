@@ -3,7 +3,7 @@ import { ExitCode } from '../../common/errors.ts';
 import { type JsonOptions, printJson, printResult, wantsJson } from '../../common/print.ts';
 import { counted } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
-import { Layout } from '../../plan/layout.ts';
+import { Workflow } from '../../plan/workflow.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import { type RecipeOptions, requestOf, showDiagnostics } from '../../recipe/request.ts';
 import type { Diagnostic, Recipe } from '../../recipe/types.ts';
@@ -33,7 +33,7 @@ export async function main(files: string[], options: RecipeOptions & JsonOptions
 /** Reads the lists of units and checks the product paths, as the first run would. */
 async function checkUnits(recipe: Recipe, stateDir: string): Promise<void> {
   // No journal is there, so the campaign's own state plays no part.
-  const layout = await Layout.of(recipe, new History(join(stateDir, 'none')), stateDir);
-  await layout.lists.observeAll();
-  layout.guard.checkSample();
+  const workflow = await Workflow.of(recipe, new History(join(stateDir, 'none')), stateDir);
+  await workflow.lists.observeAll();
+  workflow.guard.checkSample();
 }

@@ -1,15 +1,15 @@
 import { getOrCreate, range } from '../../common/collections.ts';
 import type { Recipe, Task } from '../../recipe/types.ts';
 import { Ancestry, placementOrder } from './order.ts';
-import { Placer, type Slot } from './placer.ts';
-import { requestOf } from './request.ts';
+import { type Assignment, Placer } from './placer.ts';
+import { nodeRequestOf } from './request.ts';
 import { Reservations } from './reservations.ts';
 
-export type { Slot };
+export type { Assignment };
 
 export interface Placement {
   /** `replica` is 0 for a task without replicas. */
-  of(task: Task, replica: number): Slot;
+  of(task: Task, replica: number): Assignment;
 }
 
 /** Fixes the nodes and GPUs of a plain recipe's tasks before anything runs, as sflow does, or throws a `RecipeError`. */
@@ -25,7 +25,7 @@ export function placeTasks({ tasks }: Pick<Recipe, 'tasks'>): Placement {
       nodes: range(size),
       held: new Reservations(ancestry),
     }));
-    placers.set(task.name, new Placer(task, requestOf(task, nodes), held));
+    placers.set(task.name, new Placer(task, nodeRequestOf(task, nodes), held));
   }
   for (const { task, end } of order) placers.get(task.name)!.placeUpTo(end);
   return { of: (task, replica) => placers.get(task.name)!.slots[replica]! };

@@ -1,17 +1,17 @@
 import { counted } from '../../common/words.ts';
 import type { Task } from '../../recipe/types.ts';
 import { replicaName } from './order.ts';
-import { type Request, refuse } from './request.ts';
+import { type NodeRequest, refuse } from './request.ts';
 import type { Reservations } from './reservations.ts';
 
-export interface Slot {
+export interface Assignment {
   /** Indices into the backend's nodes. */
   readonly nodes: readonly number[];
   /** The same on each of those nodes. */
   readonly gpus: readonly number[];
 }
 
-type Gpus = NonNullable<Request['gpus']>;
+type Gpus = NonNullable<NodeRequest['gpus']>;
 
 const NO_GPUS: readonly number[] = [];
 
@@ -28,7 +28,7 @@ function gpusWanted(gpus: Gpus): string {
 
 /** Places the replicas of one task, in order. */
 export class Placer {
-  readonly slots: Slot[] = [];
+  readonly slots: Assignment[] = [];
   /** Its ancestors are all placed, so a node that was too full for one replica is too full for the rest. */
   private searchFrom = 0;
   private meetsReservation = false;
@@ -36,7 +36,7 @@ export class Placer {
 
   constructor(
     private readonly task: Task,
-    private readonly request: Request,
+    private readonly request: NodeRequest,
     private readonly held: Reservations,
   ) {}
 

@@ -3,7 +3,7 @@ import { fail } from '../../recipe/diagnostics.ts';
 import type { Task } from '../../recipe/types.ts';
 
 /** A task's `resources`, checked against its backend. */
-export interface Request {
+export interface NodeRequest {
   /** The nodes that it may use, in order of preference. */
   readonly pool: readonly number[];
   /** `count` of them for each replica, `all` of them, or the first `count` on which its GPUs fit. */
@@ -16,10 +16,10 @@ export interface Request {
 
 const MAX_GPUS_PER_NODE = 1024;
 
-export function requestOf(task: Task, allNodes: readonly number[]): Request {
+export function nodeRequestOf(task: Task, allNodes: readonly number[]): NodeRequest {
   const { nodes, gpus } = task.resources;
   const pool = poolOf(task, allNodes);
-  const choice: Request['nodes'] = nodes?.count === undefined ? { by: 'all' } : { by: 'count', count: nodes.count };
+  const choice: NodeRequest['nodes'] = nodes?.count === undefined ? { by: 'all' } : { by: 'count', count: nodes.count };
   if (gpus?.count === undefined && !gpus?.indices) return { pool, nodes: choice };
   const chosen = nodes?.count ?? (nodes?.indices && pool.length);
   const { span, each } = gpus.indices ? pinnedGpus(task, gpus.indices, chosen) : countedGpus(task, gpus.count!, chosen);
@@ -56,7 +56,7 @@ function pick(task: Task, key: string, indices: readonly number[], nodes: readon
 interface GpuShape {
   /** The number of nodes that the GPUs call for. */
   readonly span?: number;
-  readonly each: Request['gpus'];
+  readonly each: NodeRequest['gpus'];
 }
 
 function countedGpus(task: Task, count: number, nodes: number | undefined): GpuShape {

@@ -3,22 +3,22 @@ import type { FloorCount } from '../../journal/records.ts';
 import { withoutBraces } from '../../plan/braces.ts';
 import { globOf } from '../../plan/globs.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
 import type { Completeness } from '../../recipe/types.ts';
 import type { Checks } from '../../runner/protocol.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
-export function checksOf(places: Places, instance: Instance): Checks {
+export function checksOf(resolver: Resolver, instance: Instance): Checks {
   const { unitTask, stage } = instance;
-  const products = stage.products.map((_, product) => places.productPath(instance, product));
-  const lists = places.listPathsOf(unitTask);
-  const floors = (places.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {
-    const { base, pattern } = globOf(places, glob, instance);
+  const products = stage.products.map((_, product) => resolver.productPath(instance, product));
+  const lists = resolver.listPathsOf(unitTask);
+  const floors = (resolver.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {
+    const { base, pattern } = globOf(resolver, glob, instance);
     return { min, base, patterns: withoutBraces(pattern, glob.at) };
   });
   // Measuring walks the whole product, which is only worth it under a budget.
   const weigh =
-    places.recipe.settings.diskBudget === undefined
+    resolver.recipe.settings.diskBudget === undefined
       ? []
       : stage.temporary.flatMap(({ index }) => products[index] ?? []);
   return { paths: [...products, ...lists], weigh, floors };

@@ -93,7 +93,7 @@ export function causeOfLoss(
   { words, runner, running, wasAtLimit }: LossEvidence,
   mayBeExcused: boolean,
 ): Failure {
-  const { grant, timeout, booking, isDelayed } = attempt;
+  const { grant, timeout, groupGrant, isDelayed } = attempt;
   const excused = mayBeExcused ? 'lost' : 'launch';
   const { outOfMemory, timeLimit, lines } = batchSystem().readComplaints(words);
   if (outOfMemory || wasAtLimit) {
@@ -104,7 +104,7 @@ export function causeOfLoss(
   // An allocation's time limit is not the task's, but that of a job made for it is.
   if (runner.channel.isQueued && timeLimit) {
     // An adopted group may have spent its time waiting for a driver.
-    if (booking && (isDelayed || !running || runner.channel.isAdopted))
+    if (groupGrant && (isDelayed || !running || runner.channel.isAdopted))
       return { cause: excused, message: "its group's job ran out of time before it had had its share" };
     return {
       cause: 'timeout',

@@ -5,7 +5,7 @@ import { batchSystem } from '../../backends/index.ts';
 import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
 import { type Running, runnerOf } from '../../runner/runner.ts';
@@ -29,7 +29,7 @@ import type { VerdictRecorder } from './verdict-recorder.ts';
 
 /** What an attempt works with, in the order in which it does. */
 export interface AttemptTools {
-  readonly layout: Layout;
+  readonly workflow: Workflow;
   readonly groupRuns: GroupRuns;
   readonly starter: Starter;
   readonly underway: Underway;
@@ -116,12 +116,12 @@ export class Execution implements LiveAttempt {
 
   async run(): Promise<Outcome> {
     const { tools, attempt } = this;
-    const inherited = tools.layout.history.state.open.get(this.name);
+    const inherited = tools.workflow.history.state.open.get(this.name);
     let judgement: Judgement;
     let isUnsent = false;
     try {
       if (!inherited && !(await tools.starter.reads.areIntact(attempt))) {
-        if (attempt.excusable) return 'unread';
+        if (attempt.hasFreeRetry) return 'unread';
         throw new UserError('what it reads keeps disappearing before it can start');
       }
       const launcher = await this.takeSlot();
@@ -148,15 +148,15 @@ export class Execution implements LiveAttempt {
 
   private async takeSlot(): Promise<Launcher> {
     const { attempt, executor, name } = this;
-    const { layout, underway, tell } = this.tools;
+    const { workflow, underway, tell } = this.tools;
     const { allocation } = executor;
-    const way = wayOf(layout.places, attempt.instance, allocation);
+    const way = wayOf(workflow.resolver, attempt.instance, allocation);
     const launcher = launcherFor(way, {
       attempt,
       allocation,
       slot: await this.slotFor(way),
       stream: {
-        prefixedAs: layout.recipe.settings.prefixesLogs ? name : undefined,
+        prefixedAs: workflow.recipe.settings.prefixesLogs ? name : undefined,
         onLines(lines) {
           tell({ type: 'output', name, lines });
           for (const live of underway.attempts.values()) live.poke();
@@ -171,7 +171,7 @@ export class Execution implements LiveAttempt {
 
   private slotFor(way: Way): Slot | Promise<Slot> {
     const { attempt, executor, name } = this;
-    if (attempt.booking) return this.tools.groupRuns.slotFor(attempt.unitTask, attempt.booking, executor);
+    if (attempt.groupGrant) return this.tools.groupRuns.slotFor(attempt.unitTask, attempt.groupGrant, executor);
     if (way !== 'logged') return executor.streamedSlot();
     return executor.slotFor({
       name,
@@ -187,9 +187,9 @@ export class Execution implements LiveAttempt {
   }
 
   private async untilUp(launcher: Launcher): Promise<boolean> {
-    const { booking } = this.attempt;
+    const { groupGrant } = this.attempt;
     const isUp = await launcher.isUp();
-    if (isUp && booking) await this.tools.groupRuns.settle(booking, launcher.slot);
+    if (isUp && groupGrant) await this.tools.groupRuns.settle(groupGrant, launcher.slot);
     return isUp;
   }
 
@@ -204,7 +204,7 @@ export class Execution implements LiveAttempt {
     const sent = { launcher, start, task: { running, stop: running.stop } };
     this.state = { is: 'running', ...sent };
     await this.untilUp(launcher);
-    return this.follow(sent, checksOf(this.tools.layout.places, this.attempt.instance));
+    return this.follow(sent, checksOf(this.tools.workflow.resolver, this.attempt.instance));
   }
 
   private async launch(launcher: Launcher): Promise<Judgement> {
@@ -212,7 +212,7 @@ export class Execution implements LiveAttempt {
     const { slot } = launcher;
     if (!(await this.untilUp(launcher)) || this.stoppedFor)
       return failed(this.stoppedFor ?? this.lossOf(slot, slot.runner.stderr));
-    const checks = checksOf(tools.layout.places, attempt.instance);
+    const checks = checksOf(tools.workflow.resolver, attempt.instance);
     const { id, prepared } = await tools.starter.prepare(attempt, this.executor.allocation, slot.runner, checks);
     try {
       const sending = await this.send(launcher, id, prepared, checks);
@@ -238,7 +238,7 @@ export class Execution implements LiveAttempt {
     const clear = await clearProducts();
     if (this.stoppedFor) return { is: 'refused', failure: this.stoppedFor };
 
-    const linger = !tools.layout.recipe.settings.endsBackground;
+    const linger = !tools.workflow.recipe.settings.endsBackground;
     const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
     const task = launcher.send(
       { id, command, dir, log: start.log, linger, background, clear, checks },
@@ -265,7 +265,7 @@ export class Execution implements LiveAttempt {
     await task.drained;
     const bare = await (exited ? this.judge(exited, checks) : this.judgeLoss(sent));
     const judgement = bare.verdict.failure
-      ? await explainFailure(this.tools.layout, this.attempt.instance, start, bare)
+      ? await explainFailure(this.tools.workflow, this.attempt.instance, start, bare)
       : bare;
     const { seconds, ...where } = launcher.measures(start, completion);
     // A command that reports its own failures is a client of docker, ssh or kubectl, whose use is not the task's.
@@ -331,7 +331,7 @@ export class Execution implements LiveAttempt {
     const job = isBatch ? runner.place?.job : start.job;
     if (job === undefined) return undefined;
     // The next task need not wait for the answer. A batch job ends by itself, and its record is needed until then.
-    if (!isBatch && !attempt.booking && !exited.keepsSlot) {
+    if (!isBatch && !attempt.groupGrant && !exited.keepsSlot) {
       slot.release();
       exited.keepsSlot = true;
     }
@@ -348,7 +348,7 @@ export class Execution implements LiveAttempt {
   }
 
   private get mayBeExcused(): boolean {
-    return this.attempt.excusable && this.tools.layout.recipe.settings.survivesOutages;
+    return this.attempt.hasFreeRetry && this.tools.workflow.recipe.settings.survivesOutages;
   }
 
   private lossOf({ runner }: Slot, words: string, wasAtLimit = false): Failure {
@@ -363,10 +363,10 @@ export class Execution implements LiveAttempt {
   /** Leaves to the next run the verdict on a finished task whose files are unsent or whose exit is unconfirmed. */
   private leaveOpen({ failure }: Verdict, isUnsent: boolean): Outcome | undefined {
     const { state, name } = this;
-    const { layout, tell } = this.tools;
+    const { workflow, tell } = this.tools;
     if (!failure || state.is !== 'exited' || !(isUnsent || state.completion.isUnconfirmed)) return undefined;
-    if (!layout.recipe.settings.survivesOutages || state.start.streamed || state.probes?.readiness) return undefined;
-    keepUnsent(layout.history.stateDir, state.start.id, state.completion);
+    if (!workflow.recipe.settings.survivesOutages || state.start.streamed || state.probes?.readiness) return undefined;
+    keepUnsent(workflow.history.stateDir, state.start.id, state.completion);
     const isUndelivered = failure instanceof Undelivered;
     const message = state.completion.isUnconfirmed
       ? `${name} has ended, but ${failure.message}. The next run will ask again.`
@@ -393,7 +393,7 @@ export class Execution implements LiveAttempt {
 
   private async recordReady(start: StartRecord): Promise<void> {
     const { tools, attempt } = this;
-    const yielded = await tools.judge.yieldOf(attempt.instance, logRangeOf(tools.layout, start));
+    const yielded = await tools.judge.yieldOf(attempt.instance, logRangeOf(tools.workflow, start));
     const seconds = (Date.now() - start.at) / 1000;
     await this.record(start, { ...yielded, verdict: { ...yielded.verdict, seconds } });
     tools.tell({ type: 'ready', start });

@@ -1,7 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { type FailedLine, instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { tailOf } from '../../probes/reasons.ts';
 import type { Task, Text } from '../../recipe/types.ts';
 import { attemptFiles, PATIENCE_SECONDS } from '../launch/script.ts';
@@ -14,7 +14,7 @@ const MOST_COMMAND = 200;
 
 /** Adds to a failure the line at which the script failed, or the processes that it left. */
 export async function explainFailure(
-  { places, recipe, history }: Layout,
+  { resolver, recipe, history }: Workflow,
   { stage }: Instance,
   start: StartRecord,
   judgement: Judgement,
@@ -39,7 +39,7 @@ export async function explainFailure(
     return amended({ message }, 0);
   }
 
-  const task = places.taskOf(stage);
+  const task = resolver.taskOf(stage);
   const items = [...task.setup, ...task.script];
   const reports = said('line ').map((text) => text.trim().split(/ +/));
   const heights = reports[0]?.[0]?.split(',').map(Number);

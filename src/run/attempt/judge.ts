@@ -6,12 +6,13 @@ import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts'
 import { faultsOf } from '../../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../../plan/globs.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { withoutNumerals } from '../../probes/numerals.ts';
 import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import { floorCounts } from './checks.ts';
@@ -33,10 +34,10 @@ export class Judge {
   private readonly neededResults = new Map<string, Set<string>>();
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly inputs?: Pick<InputWatch, 'after'>,
   ) {
-    for (const [{ completeness }, { reading }] of layout.findings) {
+    for (const [{ completeness }, { reading }] of workflow.findings) {
       const checked = completeness?.require.flatMap(({ check }) => check.references) ?? [];
       for (const { path, optional } of [...reading.references, ...checked]) {
         const [context, task] = path;
@@ -59,9 +60,9 @@ export class Judge {
   }
 
   async judge(instance: Instance, start: StartRecord, checks: Checks, completion: Completion): Promise<Judgement> {
-    const { places, recipe, identities, requirements } = this.layout;
+    const { resolver, recipe, identities, requirements } = this.workflow;
     const { unitTask, replica, stage } = instance;
-    const { completeness } = places.taskOf(stage);
+    const { completeness } = resolver.taskOf(stage);
     const floors = completeness?.floors.length
       ? floorCounts(completeness, completion.counts, completion.names)
       : undefined;
@@ -91,7 +92,7 @@ export class Judge {
 
     if (!stage.service) failure = (await this.inputs?.after(start)) ?? failure;
 
-    const log = logRangeOf(this.layout, start);
+    const log = logRangeOf(this.workflow, start);
     if (completeness?.reasons && (failure || completion.names.length > 0 || faultsOf(verdict).length > 0))
       verdict = { ...verdict, reasons: await this.reasonsOf(instance) };
     if (!failure) {
@@ -115,8 +116,10 @@ export class Judge {
       }
     }
     // A compute node's own disk cannot be tried from here.
-    const seen = checks.paths.filter((_, at) => stage.products[at]?.life !== 'local' || !(start.job || start.queued));
-    const full = recipe.settings.survivesOutages && (await fullPlace([places.dirOf(instance), ...seen]));
+    const seen = checks.paths.filter(
+      (_, at) => !LIFE[stage.products[at]?.life ?? 'plain'].isOnHost || !(start.job || start.queued),
+    );
+    const full = recipe.settings.survivesOutages && (await fullPlace([resolver.dirOf(instance), ...seen]));
     return {
       verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
     };
@@ -128,17 +131,17 @@ export class Judge {
    */
   async yieldOf(instance: Instance, log: LogRange, writtenElsewhere?: readonly string[]): Promise<Judgement> {
     const { stage, unit } = instance;
-    const { graph, places, recipe, lists, identities } = this.layout;
-    const { result, outputs: patterns } = places.taskOf(stage);
+    const { graph, resolver, recipe, lists, identities } = this.workflow;
+    const { result, outputs: patterns } = resolver.taskOf(stage);
     if (!result && patterns.length + stage.lists.length === 0) return { verdict: {} };
     if (writtenElsewhere) await untilVisible(writtenElsewhere);
 
     let parsed: ParsedResults | undefined;
     if (result && 'file' in result) {
-      const path = places.ownPath(result.file, instance);
+      const path = resolver.ownPath(result.file, instance);
       if (writtenElsewhere && this.neededResults.has(stage.name)) await untilVisible([path], 5000);
       parsed = await readResultFile(path);
-      if (!recipe.settings.journalsResults && !isWithin(path, places.dirOf(instance))) {
+      if (!recipe.settings.journalsResults && !isWithin(path, resolver.dirOf(instance))) {
         parsed = { ...parsed, ok: false, values: {}, errors: [`${path} is outside the task's folder`] };
       }
     } else if (result) {
@@ -168,11 +171,11 @@ export class Judge {
 
   private async reasonsOf(instance: Instance): Promise<Verdict['reasons']> {
     const { stage } = instance;
-    const { places } = this.layout;
-    const { reasons, part } = places.taskOf(stage).completeness ?? {};
+    const { resolver } = this.workflow;
+    const { reasons, part } = resolver.taskOf(stage).completeness ?? {};
     if (!reasons) return undefined;
     const logs = await Promise.all(
-      reasons.logs.map((text) => matchesOf(globOf(places, text, instance)).catch(() => [])),
+      reasons.logs.map((text) => matchesOf(globOf(resolver, text, instance)).catch(() => [])),
     );
     const found = await findReasons([...new Set(logs.flat())].sort(), reasons.patterns, part);
     return found.length > 0 ? found : undefined;
@@ -180,7 +183,7 @@ export class Judge {
 }
 
 /** The part of its log that an attempt writes. */
-export function logRangeOf({ recipe }: Pick<Layout, 'recipe'>, start: StartRecord): LogRange {
+export function logRangeOf({ recipe }: Pick<Workflow, 'recipe'>, start: StartRecord): LogRange {
   return { path: start.log, from: start.logFrom, prefixed: recipe.settings.prefixesLogs };
 }
 

@@ -66,7 +66,7 @@ function inOwnJob(site: LaunchSite): Launcher {
   return {
     ...base,
     // A job for one task is only submitted with that task.
-    isUp: attempt.booking ? base.isUp : () => true,
+    isUp: attempt.groupGrant ? base.isUp : () => true,
     placeOf: () => ({ host: runner.place?.host ?? '', job: runner.place?.job, queued: true, slot: slot.number }),
     measures: (_, completion) => ({ seconds: completion?.seconds, host: runner.place?.host, job: runner.place?.job }),
   };

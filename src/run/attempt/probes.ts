@@ -2,7 +2,7 @@ import { range } from '../../common/collections.ts';
 import { messageOf } from '../../common/errors.ts';
 import type { StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
 import type { Prepared } from '../launch/launch.ts';
@@ -18,7 +18,7 @@ export class AttemptProbes {
 
   /** `recordReady` gives nothing for an attempt that is being stopped. */
   constructor(
-    { layout, underway, tell }: { readonly layout: Layout; readonly underway: Underway; readonly tell: Observer },
+    { workflow, underway, tell }: { readonly workflow: Workflow; readonly underway: Underway; readonly tell: Observer },
     live: LiveAttempt,
     { readiness, failure, hosts }: Prepared,
     recordReady: () => Promise<void> | undefined,
@@ -27,10 +27,10 @@ export class AttemptProbes {
     const { allocation } = live.executor;
     const { name } = instance;
     const logsOf = (logger: string | undefined): LogRange[] =>
-      loggersOf(layout, instance, logger).flatMap((other) => {
+      loggersOf(workflow, instance, logger).flatMap((other) => {
         const running = underway.attemptOf(other);
-        const start = running ? running.start : startOfSuccess(layout, other);
-        return start ? logRangeOf(layout, start) : [];
+        const start = running ? running.start : startOfSuccess(workflow, other);
+        return start ? logRangeOf(workflow, start) : [];
       });
     this.watch = watchProbes({
       readiness,
@@ -51,18 +51,18 @@ export class AttemptProbes {
 }
 
 /** Whose logs a probe watches: the task's own, unless `logger` names a task or one of its replicas. */
-function loggersOf({ graph, places }: Layout, own: Instance, logger: string | undefined): Instance[] {
+function loggersOf({ graph, resolver }: Workflow, own: Instance, logger: string | undefined): Instance[] {
   if (logger === undefined) return [own];
   const stage = graph.stageNamed(logger) ?? graph.declared.find(({ name }) => logger.startsWith(`${name}_`));
   if (!stage) return [own];
-  const unitTask = places.neighbour(own.unitTask, stage.name);
+  const unitTask = resolver.neighbour(own.unitTask, stage.name);
   if (unitTask === undefined) return [];
-  return range(places.widthOf(unitTask))
+  return range(resolver.widthOf(unitTask))
     .filter((replica) => logger === stage.name || logger === graph.instance(unitTask, replica).stem)
     .map((replica) => graph.instance(unitTask, replica));
 }
 
-function startOfSuccess({ identities, history }: Layout, instance: Instance): StartRecord | undefined {
+function startOfSuccess({ identities, history }: Workflow, instance: Instance): StartRecord | undefined {
   const isCurrent = identities.isInstanceCurrent(instance.unitTask, instance.replica);
   return isCurrent ? history.recordAt<StartRecord>(instance.cell('successStartAt')) : undefined;
 }

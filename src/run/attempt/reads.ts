@@ -1,8 +1,8 @@
 import { forEachConcurrently, getOrCreate } from '../../common/collections.ts';
 import { someOf } from '../../common/words.ts';
 import type { UnitTask } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
 import type { Link } from '../../plan/stages.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { findsHostedProducts } from '../executors/group-runs.ts';
 
@@ -12,7 +12,7 @@ export class Reads {
   private readonly explained = new Set<string>();
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly notice: (message: string) => void,
     private readonly onIdentitiesChanged: () => void,
   ) {}
@@ -20,7 +20,7 @@ export class Reads {
   /** Whatever has gone is journaled. Replicas that start together share one look. */
   areIntact(attempt: Attempt): Promise<boolean> | boolean {
     const { unitTask, stage } = attempt.instance;
-    if (!findsHostedProducts(this.layout, attempt)) return false;
+    if (!findsHostedProducts(this.workflow, attempt)) return false;
     if (!stage.links.some(({ reads }) => reads.length > 0)) return true;
     return getOrCreate(this.underway, unitTask, () =>
       this.look(unitTask).finally(() => this.underway.delete(unitTask)),
@@ -28,7 +28,7 @@ export class Reads {
   }
 
   private async look(unitTask: UnitTask): Promise<boolean> {
-    const { graph, identities, inspector } = this.layout;
+    const { graph, identities, inspector } = this.workflow;
     const { allowFailed } = graph.stageOf(unitTask);
     const read: [UnitTask, Link][] = [];
     graph.forEachDependency(unitTask, (dependency, link) => {
@@ -43,7 +43,7 @@ export class Reads {
   }
 
   private areOfOneVersion(unitTask: UnitTask): boolean {
-    const { graph, versions, inspector } = this.layout;
+    const { graph, versions, inspector } = this.workflow;
     const outdated = versions.outdatedFor(unitTask);
     const [first] = outdated;
     if (!first) return true;

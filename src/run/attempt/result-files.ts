@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { ifPresent, writeWhole } from '../../common/files.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
 import { jsonText, parseJson } from '../../probes/numerals.ts';
 import type { Judgement } from './judge.ts';
 
@@ -11,16 +11,16 @@ export class ResultFiles {
   /** Each task's part of results.json. It is rewritten at every success, and spelling it all anew would dominate a large sweep. */
   private entries: Map<string, string> | undefined;
 
-  constructor(private readonly places: Places) {}
+  constructor(private readonly resolver: Resolver) {}
 
   write(instance: Instance, { parsed, outputs }: Judgement): void {
     const { stage } = instance;
-    const { places } = this;
-    if (places.recipe.settings.journalsResults) return;
+    const { resolver } = this;
+    if (resolver.recipe.settings.journalsResults) return;
     const task = instance.stem;
-    const dir = places.dirOf(instance);
+    const dir = resolver.dirOf(instance);
     if (outputs) {
-      const specs = places.taskOf(stage).outputs.map(({ pattern, source }) => ({ pattern, source }));
+      const specs = resolver.taskOf(stage).outputs.map(({ pattern, source }) => ({ pattern, source }));
       writeWhole(join(dir, 'outputs.json'), jsonText({ task, specs, outputs }));
     }
     if (!parsed) return;
@@ -31,7 +31,7 @@ export class ResultFiles {
   }
 
   private addToIndex(task: string, entry: unknown): void {
-    const { runDir } = this.places;
+    const { runDir } = this.resolver;
     const path = join(runDir, 'results.json');
     // A resumed run adds to what the earlier one wrote.
     this.entries ??= readEntries(path);

@@ -7,6 +7,7 @@ import { backoff } from '../../common/retry.ts';
 import { instanceName, type LinkInto, type Sites, type Stamp, type Stamps } from '../../journal/records.ts';
 import type { PathGuard } from '../../plan/path-guard.ts';
 import { type Contents, contentsOf } from '../../products/contents.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Output, Ownership } from '../../products/ownership.ts';
 
 /** How long a file written on a compute node may take to show on this host: NFS remembers absence for a minute. */
@@ -33,7 +34,7 @@ export async function lookAt(
 ): Promise<LeftOutput[]> {
   const made: LeftOutput[] = [];
   for (const output of outputs) {
-    const contents = output.life === 'persistent' ? undefined : await contentsOf(output.path);
+    const contents = !LIFE[output.life].isStamped ? undefined : await contentsOf(output.path);
     made.push({ output, contents, stamp: contents ? { ...(await ownership.stamp(contents)), checkpointOf } : null });
   }
   return made;
@@ -57,7 +58,7 @@ export async function linksOf(guard: PathGuard, made: readonly LeftOutput[]): Pr
       const into = guard.temporaryHolding(first) ?? guard.temporaryHolding(await realpath(path).catch(() => first));
       if (!into) continue;
       const what = `the temporary product "${into.product}" of ${instanceName(into)}`;
-      if (output.life === 'final')
+      if (LIFE[output.life].isSetAside)
         throw new UserError(`${path} is a link into ${what}, which will be reclaimed. Copy or move the file instead.`);
       links.set(`${output.name} ${what}`, { ...into, by: output.name });
     }

@@ -3,8 +3,9 @@ import { dirname } from 'node:path';
 import type { Executor } from '../../backends/executor.ts';
 import { hasEntry, isWithin } from '../../common/files.ts';
 import type { Read, StartRecord } from '../../journal/records.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Mover } from '../../products/moving.ts';
 import type { Trash } from '../../products/reclaiming.ts';
 import type { Checks } from '../../runner/protocol.ts';
@@ -17,7 +18,7 @@ import type { Underway } from '../underway.ts';
 import type { Reads } from './reads.ts';
 
 export interface StarterTools {
-  readonly layout: Layout;
+  readonly workflow: Workflow;
   readonly underway: Underway;
   readonly inputs: InputWatch;
   readonly mover: Mover;
@@ -40,17 +41,17 @@ export class Starter {
     runner: Runner,
     { paths }: Checks,
   ): Promise<{ id: string; prepared: Prepared }> {
-    const { layout, underway, trash } = this.tools;
-    await trash.pathsFreed(layout.graph.keyOf(attempt.unitTask));
+    const { workflow, underway, trash } = this.tools;
+    await trash.pathsFreed(workflow.graph.keyOf(attempt.unitTask));
     const log = this.makeFolders(attempt);
     const id = runner.nextId();
-    const files = { ...attemptFiles(layout.history.stateDir, id), log, products: paths };
-    return { id, prepared: prepareLaunch(layout, underway.context(), allocation, attempt, files) };
+    const files = { ...attemptFiles(workflow.history.stateDir, id), log, products: paths };
+    return { id, prepared: prepareLaunch(workflow, underway.context(), allocation, attempt, files) };
   }
 
   /** Nothing when an input is no longer what the plan saw. */
   lookAtInputs({ instance }: Attempt, { scope }: Prepared): Promise<Read | undefined> {
-    return this.tools.inputs.before(instance, this.tools.underway.context().places, scope);
+    return this.tools.inputs.before(instance, this.tools.underway.context().resolver, scope);
   }
 
   /**
@@ -61,18 +62,18 @@ export class Starter {
     attempt: Attempt,
     placed: Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>,
   ): Promise<{ start: StartRecord; clearProducts(): Promise<string[]> }> {
-    const { layout, mover, movesForeign } = this.tools;
+    const { workflow, mover, movesForeign } = this.tools;
     const { journal } = mover;
-    const { places, identities } = layout;
+    const { resolver, identities } = workflow;
     const { unitTask, replica, grant, instance } = attempt;
     const hasSucceeded = instance.cell('successAt') !== 0;
     const onHost = instance.stage.products
-      .flatMap(({ life }, product) => (life === 'local' ? places.productPath(attempt.instance, product) : []))
-      .filter((path) => path.startsWith(`${places.groupDir(unitTask)}/`));
-    const outputs = layout.outputs.toClear(attempt.instance);
+      .flatMap(({ life }, product) => (LIFE[life].isOnHost ? resolver.productPath(attempt.instance, product) : []))
+      .filter((path) => path.startsWith(`${resolver.groupDir(unitTask)}/`));
+    const outputs = workflow.outputs.toClear(attempt.instance);
     const clearing = await prepareClearing(mover, outputs, movesForeign);
     const { stale, finals } = clearing;
-    const log = places.logOf(attempt.instance);
+    const log = resolver.logOf(attempt.instance);
     const start: StartRecord = {
       t: 'start',
       ...instance.key,
@@ -81,12 +82,12 @@ export class Starter {
       attempt: attempt.number,
       identity: identities.instanceIdentity(unitTask, replica),
       basis: identities.basisOf(unitTask),
-      sites: places.sitesOf(attempt.instance),
+      sites: resolver.sitesOf(attempt.instance),
       restore: attempt.restore || undefined,
       checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
       lastTry: attempt.lastTry || undefined,
       log,
-      logFrom: openSection(log, attempt, !layout.recipe.settings.prefixesLogs),
+      logFrom: openSection(log, attempt, !workflow.recipe.settings.prefixesLogs),
       cpus: grant.cpus,
       memory: grant.memory || undefined,
       timeout: attempt.timeout,
@@ -107,10 +108,10 @@ export class Starter {
 
   /** Those that an instance works and logs in. Gives the path of its log. */
   private makeFolders({ unitTask, replica }: Attempt): string {
-    const { places } = this.tools.layout;
+    const { resolver } = this.tools.workflow;
     const [dir, log] = [
-      places.dirOf(places.graph.instance(unitTask, replica)),
-      places.logOf(places.graph.instance(unitTask, replica)),
+      resolver.dirOf(resolver.graph.instance(unitTask, replica)),
+      resolver.logOf(resolver.graph.instance(unitTask, replica)),
     ];
     mkdirSync(dirname(log), { recursive: true });
     if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });

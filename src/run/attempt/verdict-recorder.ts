@@ -11,9 +11,10 @@ import {
   type Verdict,
 } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { contentsOf } from '../../products/contents.ts';
 import { discardNew, dropFailed, makeDurable, putBack } from '../../products/finals.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Mover } from '../../products/moving.ts';
 import type { Output } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
@@ -33,7 +34,7 @@ const OVERWRITTEN = { cause: 'interrupted', message: 'its driver died, and its p
 /** Turns a judgement into records and files, in an order that a crash at any point leaves safe to repeat. */
 export class VerdictRecorder {
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly mover: Mover,
     private readonly judge: Judge,
     private readonly trash: Trash,
@@ -45,10 +46,10 @@ export class VerdictRecorder {
    */
   async conclude(start: StartRecord, judgement: Judgement, instance?: Instance, ended?: Ended): Promise<Conclusion> {
     const { journal } = this.mover;
-    const outputs = instance ? this.layout.outputs.all(instance) : [];
+    const outputs = instance ? this.workflow.outputs.all(instance) : [];
     let foreign: ReadonlySet<string> = NO_PATHS;
     if (ended) {
-      const paths = [...outputs.filter(({ life }) => life !== 'persistent'), ...(start.finals ?? [])];
+      const paths = [...outputs.filter(({ life }) => LIFE[life].isStamped), ...(start.finals ?? [])];
       foreign = await writtenAfter(
         new Set(paths.map(({ path }) => path)),
         ended,
@@ -79,7 +80,7 @@ export class VerdictRecorder {
 
   /** For a failure outside an attempt's own span: before it could start, or after a service was ready. */
   recordFailure({ unitTask, replica, key }: Instance, verdict: Verdict): EndRecord {
-    const { identities } = this.layout;
+    const { identities } = this.workflow;
     const identity = identities.instanceIdentity(unitTask, replica);
     return this.end({ ...key, identity }, { basis: identities.basisOf(unitTask), ...verdict });
   }
@@ -90,7 +91,7 @@ export class VerdictRecorder {
     instance: Instance,
     outputs: readonly Output[],
   ): Promise<Conclusion> {
-    const { layout, mover } = this;
+    const { workflow, mover } = this;
     const { journal, ownership } = mover;
     const { unitTask, replica, stage } = instance;
     const finals = start.finals ?? [];
@@ -99,20 +100,20 @@ export class VerdictRecorder {
     if (start.job || start.queued) {
       // The runner has seen the products, but not the files that speak for them.
       const isDue = ({ name, life, checkpointOf }: Output): boolean =>
-        life !== 'persistent' && checkpointOf === undefined && stage.products.some((product) => product.name === name);
+        LIFE[life].isStamped && checkpointOf === undefined && stage.products.some((product) => product.name === name);
       await untilVisible(outputs.filter(isDue).map(({ path }) => path));
     }
     const made = await lookAt(ownership, outputs, start.checkpointOf);
-    const links = await linksOf(layout.guard, made);
+    const links = await linksOf(workflow.guard, made);
     const stamps = { ...stampsOf(made) };
     const difference =
-      start.restore && restoreDifference(layout, this.judge, { instance, verdict, lists: listed(), stamps });
+      start.restore && restoreDifference(workflow, this.judge, { instance, verdict, lists: listed(), stamps });
     const isKept = ({ path }: Output): boolean =>
       start.restore === true && !difference && finals.some((final) => final.path === path && final.aside);
     const keepsFinals = outputs.some(isKept);
     if (keepsFinals) await discardNew(finals);
     for (const { output, contents } of made)
-      if (output.life === 'final' && contents && !isKept(output)) await makeDurable(output.path, contents);
+      if (LIFE[output.life].isSetAside && contents && !isKept(output)) await makeDurable(output.path, contents);
     if (manifest) {
       listed();
       writeWhole(manifest, manifestText(start, verdict));
@@ -125,10 +126,10 @@ export class VerdictRecorder {
     for (const record of listed()) journal.record(record);
     let { identity } = start;
     if (difference) {
-      layout.inspector.renew(unitTask, 'restore_differs', difference);
-      layout.identities.forget();
-      layout.identities.workAll();
-      identity = layout.identities.instanceIdentity(unitTask, replica);
+      workflow.inspector.renew(unitTask, 'restore_differs', difference);
+      workflow.identities.forget();
+      workflow.identities.workAll();
+      identity = workflow.identities.instanceIdentity(unitTask, replica);
     }
     const trash = [
       ...finals.flatMap(({ aside }) => (aside && !keepsFinals ? aside : [])),
@@ -138,14 +139,14 @@ export class VerdictRecorder {
       { ...start, identity },
       {
         ...verdict,
-        ...(difference ? {} : versionAfter(layout, start, instance, stamps)),
+        ...(difference ? {} : versionAfter(workflow, start, instance, stamps)),
         sites: sitesOf(outputs.filter(({ name, site }) => start.sites?.[name] !== site)),
         stamps: outputs.length > 0 ? stamps : undefined,
         links: links.length > 0 ? links : undefined,
         trash: trash.length > 0 ? trash : undefined,
       },
     );
-    if (record.replaces) layout.versions.changed();
+    if (record.replaces) workflow.versions.changed();
     if (trash.length > 0) await journal.sync();
     for (const path of trash) await this.trash.empty(path);
     for (const { path } of finals) await dropFailed(mover, path);
@@ -160,7 +161,7 @@ export class VerdictRecorder {
     if (!sites) return undefined;
     const stamps: Record<string, Stamp | null> = Object.fromEntries(Object.keys(sites).map((name) => [name, null]));
     for (const { name, site, life, path } of outputs) {
-      const left = sites[name] === site && life !== 'persistent' && (await contentsOf(path).catch(() => undefined));
+      const left = sites[name] === site && LIFE[life].isStamped && (await contentsOf(path).catch(() => undefined));
       if (left) stamps[name] = { ...(await this.mover.ownership.stamp(left)), unfinished: true, checkpointOf };
     }
     return stamps;
@@ -175,7 +176,7 @@ export class VerdictRecorder {
 
   /** The final products of an old cut that have no successor. They go with the last chunk of the new one. */
   private async unchangedObsolete({ unitTask }: Instance): Promise<string[]> {
-    const cut = this.layout.identities.cutOf(unitTask);
+    const cut = this.workflow.identities.cutOf(unitTask);
     const unchanged: string[] = [];
     for (const path of cut?.obsolete ?? []) {
       const now = await contentsOf(path);
@@ -185,7 +186,7 @@ export class VerdictRecorder {
   }
 
   private completesCut({ unitTask, replica }: Instance): boolean {
-    const { identities } = this.layout;
+    const { identities } = this.workflow;
     // Chunks mostly end in order, so from the top an unfinished one is met at once.
     for (let other = identities.widthOf(unitTask) - 1; other >= 0; other--)
       if (other !== replica && !identities.isInstanceCurrent(unitTask, other)) return false;
@@ -194,9 +195,9 @@ export class VerdictRecorder {
 
   private manifestOf(instance: Instance): string | undefined {
     const { stage } = instance;
-    const { places } = this.layout;
-    const manifest = places.taskOf(stage).completeness?.manifest;
-    return manifest && places.ownPath(manifest, instance);
+    const { resolver } = this.workflow;
+    const manifest = resolver.taskOf(stage).completeness?.manifest;
+    return manifest && resolver.ownPath(manifest, instance);
   }
 }
 

@@ -3,10 +3,11 @@ import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StepShape } from '../../backends/types.ts';
 import { getOrCreate, range } from '../../common/collections.ts';
 import type { UnitTask } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
+import type { Workflow } from '../../plan/workflow.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Runner } from '../../runner/runner.ts';
-import type { Attempt, Booking, Grant } from '../../schedule/types.ts';
+import type { Attempt, Grant, GroupGrant } from '../../schedule/types.ts';
 
 interface GroupRun {
   readonly executor: Executor;
@@ -24,19 +25,22 @@ export function shapeOf({ allocation }: Executor, { hosts, cpus, memory, gpus }:
 }
 
 /** How a group's run on one unit is named where a single instance's name would stand. */
-export function groupRunName({ graph }: Places, unitTask: UnitTask): string {
+export function groupRunName({ graph }: Resolver, unitTask: UnitTask): string {
   const { stage, unit } = graph.instance(unitTask, 0);
   return `group ${stage.group}[${stage.of.units.ids[unit]}]`;
 }
 
 /** False for a retry that has come to a new run of its group, where what it reads in the group's folder has yet to be made. */
-export function findsHostedProducts({ graph, places, identities }: Layout, { unitTask, booking }: Attempt): boolean {
+export function findsHostedProducts(
+  { graph, resolver, identities }: Workflow,
+  { unitTask, groupGrant }: Attempt,
+): boolean {
   let isAllThere = true;
-  if (!booking) return isAllThere;
+  if (!groupGrant) return isAllThere;
   graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
-    const product = reads.find((index) => to.products[index]?.life === 'local');
+    const product = reads.find((index) => to.products.some(({ life }, at) => at === index && LIFE[life].isOnHost));
     if (product === undefined || (graph.stageOf(unitTask).allowFailed && !identities.isCurrent(dependency))) return;
-    isAllThere &&= range(places.widthOf(dependency)).every((replica) =>
+    isAllThere &&= range(resolver.widthOf(dependency)).every((replica) =>
       identities.isInPlace(dependency, replica, product),
     );
   });
@@ -45,46 +49,46 @@ export function findsHostedProducts({ graph, places, identities }: Layout, { uni
 
 /** The runner and the node-local folder of each group that holds a host. */
 export class GroupRuns {
-  private readonly groupRuns = new Map<Booking, GroupRun>();
+  private readonly groupRuns = new Map<GroupGrant, GroupRun>();
   /** By host, the folders of runners that were killed before they could remove them. */
   private readonly strays = new Map<string, Set<string>>();
   private readonly erasures = new Map<string, Promise<void>>();
 
-  constructor(private readonly places: Places) {}
+  constructor(private readonly resolver: Resolver) {}
 
   /** The first member to come starts the group's run. */
-  async slotFor(unitTask: UnitTask, booking: Booking, executor: Executor): Promise<Slot> {
-    const groupRun = getOrCreate(this.groupRuns, booking, (): GroupRun => {
-      const shape = shapeOf(executor, booking.grant);
+  async slotFor(unitTask: UnitTask, groupGrant: GroupGrant, executor: Executor): Promise<Slot> {
+    const groupRun = getOrCreate(this.groupRuns, groupGrant, (): GroupRun => {
+      const shape = shapeOf(executor, groupGrant.grant);
       const anchor = executor.slotFor({
-        name: groupRunName(this.places, unitTask),
+        name: groupRunName(this.resolver, unitTask),
         shape,
-        timeout: booking.timeout,
+        timeout: groupGrant.timeout,
         isGroup: true,
       });
-      return { executor, key: this.places.groupKey(unitTask), shape, anchor };
+      return { executor, key: this.resolver.groupKey(unitTask), shape, anchor };
     });
     return (await groupRun.anchor).another();
   }
 
   /** Call once the runner is up, before any expression reads `group.dir`. */
-  settle(booking: Booking, { runner }: Slot): Promise<void> {
-    const groupRun = this.groupRuns.get(booking)!;
+  settle(groupGrant: GroupGrant, { runner }: Slot): Promise<void> {
+    const groupRun = this.groupRuns.get(groupGrant)!;
     groupRun.settled ??= this.makeFolder(groupRun, runner);
     return groupRun.settled;
   }
 
   /** `isHeld`: the executor can still start a runner, should the group's own have been killed before it could tidy up. */
-  async leave(booking: Booking, isHeld: (executor: Executor) => boolean): Promise<void> {
-    const groupRun = this.groupRuns.get(booking);
+  async leave(groupGrant: GroupGrant, isHeld: (executor: Executor) => boolean): Promise<void> {
+    const groupRun = this.groupRuns.get(groupGrant);
     if (!groupRun) return;
-    this.groupRuns.delete(booking);
+    this.groupRuns.delete(groupGrant);
     const anchor = await groupRun.anchor;
     const { runner } = anchor;
     const { folder, shape, executor } = groupRun;
     if (folder && runner.isOpen && !runner.channel.isQueued) await runner.erase(folder.dir);
     anchor.release();
-    this.places.groupDirs.delete(groupRun.key);
+    this.resolver.groupDirs.delete(groupRun.key);
     // A job removes its folder as it ends, which must be before the group's next run on the unit makes one of the same name.
     if (runner.isOpen || !folder) return;
     await runner.exited;
@@ -105,7 +109,7 @@ export class GroupRuns {
     const dir = join(scratch, groupRun.key);
     await this.erasures.get(dir);
     groupRun.folder = { host, dir };
-    this.places.groupDirs.set(groupRun.key, dir);
+    this.resolver.groupDirs.set(groupRun.key, dir);
     this.strays.get(host)?.delete(dir);
     runner.keep(dir);
     await this.eraseStrays(runner, host);
@@ -115,7 +119,7 @@ export class GroupRuns {
   private async eraseStrays(runner: Runner, host: string): Promise<void> {
     const strays = this.strays.get(host);
     if (!strays?.size) return;
-    const inUse = new Set(this.places.groupDirs.values());
+    const inUse = new Set(this.resolver.groupDirs.values());
     const erase = async (dir: string): Promise<void> => {
       strays.delete(dir);
       this.erasures.set(dir, runner.erase(dir));

@@ -3,7 +3,7 @@ import { lazyMapping, Mapping, mappingOf, overlay, toText, type Value } from '..
 import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
 import { recordedResults } from '../../plan/results.ts';
 import { areRelated, suffixOf } from '../../plan/stages.ts';
 import { fail } from '../../recipe/diagnostics.ts';
@@ -19,23 +19,23 @@ export interface HostsAndGpus {
 /** What expressions can read once an instance's dependencies are done. */
 export class LaunchContext {
   constructor(
-    readonly places: Places,
+    readonly resolver: Resolver,
     private readonly history: History,
     private readonly whereIs: (instance: Instance) => HostsAndGpus,
   ) {}
 
   /** Adds `units`, `results` and `task` to the instance's own contexts. */
   scopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
-    const { places } = this;
+    const { resolver } = this;
     const { unitTask } = instance;
     const contexts: Record<string, () => Value> = {
       units: () => this.unitsValue(instance),
-      results: () => this.byTask(unitTask, (other) => recordedResults(places, this.history, other)),
+      results: () => this.byTask(unitTask, (other) => recordedResults(resolver, this.history, other)),
       task: () => {
         const attributes = {
           ...own,
           name: instance.stem,
-          output_dir: places.dirOf(instance),
+          output_dir: resolver.dirOf(instance),
         };
         return overlay(mappingOf(attributes), this.tasksValue(unitTask));
       },
@@ -44,12 +44,12 @@ export class LaunchContext {
       () => Object.keys(contexts),
       (key) => (Object.hasOwn(contexts, key) ? contexts[key]?.() : undefined),
     );
-    return overlay(launch, places.scopeOf(instance));
+    return overlay(launch, resolver.scopeOf(instance));
   }
 
   /** For `from` and `to` of a task's uploads. */
   uploadScopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
-    const { backend, operator } = this.places.taskOf(instance.stage);
+    const { backend, operator } = this.resolver.taskOf(instance.stage);
     const scope = this.scopeOf(instance, own);
     const nodes = this.whereIs(instance).hosts.map(({ name }) => name);
     const placed = mappingOf({ backend: backend.name, operator: operator.name, assigned_nodes: nodes });
@@ -58,7 +58,7 @@ export class LaunchContext {
 
   /** Adds `workflow.run_id` and `workflow.output_dir`. */
   withRun(scope: Mapping): Mapping {
-    const { recipe, runDir } = this.places;
+    const { recipe, runDir } = this.resolver;
     const workflow = mappingOf({ name: recipe.name, run_id: basename(runDir), output_dir: runDir });
     return overlay(mappingOf({ workflow }), scope);
   }
@@ -68,18 +68,18 @@ export class LaunchContext {
   }
 
   private byTask(unitTask: UnitTask, pick: (other: UnitTask) => Value | undefined): Mapping {
-    const names = (): string[] => this.places.graph.declared.map(({ name }) => name);
+    const names = (): string[] => this.resolver.graph.declared.map(({ name }) => name);
     return lazyMapping(
-      () => names().filter((name) => this.places.neighbour(unitTask, name) !== undefined),
+      () => names().filter((name) => this.resolver.neighbour(unitTask, name) !== undefined),
       (name) => {
-        const other = this.places.neighbour(unitTask, name);
+        const other = this.resolver.neighbour(unitTask, name);
         return other === undefined ? undefined : pick(other);
       },
     );
   }
 
   private unitsValue({ stage: { of }, unit: own }: Instance): Mapping {
-    const { graph } = this.places;
+    const { graph } = this.resolver;
     const kinds = graph.kinds.filter((kind) => kind.parent && areRelated(kind, of));
     return lazyMapping(
       () => kinds.map(({ name }) => name),
@@ -88,24 +88,24 @@ export class LaunchContext {
         if (!kind) return undefined;
         const { ids } = kind.units;
         const units = graph.related(of, own, kind).toSorted((a, b) => (ids[a]! < ids[b]! ? -1 : 1));
-        return units.map((unit) => this.places.unitValue(kind, unit));
+        return units.map((unit) => this.resolver.unitValue(kind, unit));
       },
     );
   }
 
   private tasksValue(unitTask: UnitTask): Mapping {
-    const { places } = this;
+    const { resolver } = this;
     const whole = this.byTask(unitTask, (other) =>
-      places.perReplica(other, (replica) => this.placedValue(places.graph.instance(other, replica))),
+      resolver.perReplica(other, (replica) => this.placedValue(resolver.graph.instance(other, replica))),
     );
     const oneReplica = (name: string): Value | undefined => {
-      for (const stage of places.graph.declared.filter(
+      for (const stage of resolver.graph.declared.filter(
         (known) => known.replicas && name.startsWith(`${known.name}_`),
       )) {
-        const other = places.neighbour(unitTask, stage.name);
-        for (let replica = 0; other !== undefined && replica < places.widthOf(other); replica++) {
+        const other = resolver.neighbour(unitTask, stage.name);
+        for (let replica = 0; other !== undefined && replica < resolver.widthOf(other); replica++) {
           if (name === `${stage.name}_${suffixOf(stage, replica)}`)
-            return this.placedValue(places.graph.instance(other, replica));
+            return this.placedValue(resolver.graph.instance(other, replica));
         }
       }
       return undefined;
@@ -117,7 +117,7 @@ export class LaunchContext {
   }
 
   private placedValue(instance: Instance): Mapping {
-    const { backend, operator, ports } = this.places.taskOf(instance.stage);
+    const { backend, operator, ports } = this.resolver.taskOf(instance.stage);
     const { hosts, gpus } = this.whereIs(instance);
     const [host, port] = [hosts[0]?.address ?? '', ports[0]?.port ?? ''];
     const service = mappingOf({ host, port, url: host && port ? `http://${host}:${port}` : '' });

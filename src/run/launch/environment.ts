@@ -4,7 +4,7 @@ import type { Host } from '../../backends/types.ts';
 import { type Mapping, toText } from '../../expression/index.ts';
 import type { Device } from '../../operators/gpu-mask.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
 
 interface Setting {
   readonly allocation: Executor['allocation'];
@@ -21,10 +21,10 @@ interface Setting {
 }
 
 /** What spflow adds to the caller's environment, weakest first. */
-export function environmentOf(places: Places, instance: Instance, setting: Setting): Record<string, string> {
-  const { recipe } = places;
+export function environmentOf(resolver: Resolver, instance: Instance, setting: Setting): Record<string, string> {
+  const { recipe } = resolver;
   const { scope, named, gpus } = setting;
-  const task = places.taskOf(instance.stage);
+  const task = resolver.taskOf(instance.stage);
   const isWanted = (name: string): boolean => recipe.settings.exportsAll || named.has(name);
   const env: Record<string, string> = {};
   // Without a terminal Python would hold back the very lines that a probe waits for.
@@ -40,7 +40,7 @@ export function environmentOf(places: Places, instance: Instance, setting: Setti
     if (value !== undefined && /^[A-Za-z_]\w*$/.test(name)) env[name] = toText(value);
   }
   if (recipe.settings.exportsAll || [...named].some((name) => name.startsWith('SFLOW_')))
-    Object.assign(env, reserved(places, instance, setting));
+    Object.assign(env, reserved(resolver, instance, setting));
   if (gpus?.length) env.CUDA_VISIBLE_DEVICES = env.SFLOW_GPU_PLAN = gpus.join(',');
   for (const [name, text] of task.env) env[name] = text.render(scope);
   return env;
@@ -51,10 +51,14 @@ export function artifactPath(scope: Mapping, name: string): string {
 }
 
 /** Inside a step of its own, those that describe the process are set again for each rank. */
-function reserved(places: Places, instance: Instance, { allocation, hosts, host }: Setting): Record<string, string> {
+function reserved(
+  resolver: Resolver,
+  instance: Instance,
+  { allocation, hosts, host }: Setting,
+): Record<string, string> {
   const { replica } = instance;
-  const { recipe, runDir } = places;
-  const dir = places.dirOf(instance);
+  const { recipe, runDir } = resolver;
+  const dir = resolver.dirOf(instance);
   return {
     SFLOW_WORKSPACE_DIR: recipe.workspaceDir,
     SFLOW_OUTPUT_DIR: recipe.outputDir,

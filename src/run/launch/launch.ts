@@ -9,8 +9,8 @@ import { type Mapping, toJson } from '../../expression/index.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
 import type { Background, Command, Launch, OwnStep } from '../../operators/types.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { checkResultsAreInert, type LaunchContext } from './context.ts';
@@ -39,9 +39,9 @@ export interface Prepared {
 /** A `logged` task writes its own log. The output of a `streamed` one, or of a `step`, passes through the driver. */
 export type Way = 'logged' | 'streamed' | 'step';
 
-export function wayOf(places: Places, { stage }: Instance, { jobId }: Executor['allocation']): Way {
-  const { stepPerTask, prefixesLogs } = places.recipe.settings;
-  const task = places.taskOf(stage);
+export function wayOf(resolver: Resolver, { stage }: Instance, { jobId }: Executor['allocation']): Way {
+  const { stepPerTask, prefixesLogs } = resolver.recipe.settings;
+  const task = resolver.taskOf(stage);
   // As in sflow, the bash and python operators never become a step.
   const canBeStep = jobId !== undefined && (task.operator.type === 'srun' || task.operator.type === 'apptainer');
   if (canBeStep && (stepPerTask || wantsOwnStep(task))) return 'step';
@@ -49,18 +49,18 @@ export function wayOf(places: Places, { stage }: Instance, { jobId }: Executor['
 }
 
 export function prepareLaunch(
-  layout: Layout,
+  workflow: Workflow,
   context: LaunchContext,
   allocation: Executor['allocation'],
   attempt: Attempt,
   /** Absent in a preview. */
   files?: AttemptFiles & Pick<Background, 'products' | 'log'>,
 ): Prepared {
-  const { places } = context;
-  const { recipe } = places;
+  const { resolver } = context;
+  const { recipe } = resolver;
   const { instance, grant } = attempt;
   const { stage } = instance;
-  const task = places.taskOf(stage);
+  const task = resolver.taskOf(stage);
   const hosts = grant.hosts.flatMap((index) => allocation.hosts[index] ?? []);
   const host = hosts[0]!;
   const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus });
@@ -71,7 +71,7 @@ export function prepareLaunch(
   };
 
   const { jobId } = allocation;
-  const way = wayOf(places, instance, allocation);
+  const way = wayOf(resolver, instance, allocation);
   const step =
     jobId !== undefined && way === 'step'
       ? {
@@ -84,14 +84,14 @@ export function prepareLaunch(
       : undefined;
   const devices = devicesOf(task.backend, grant.gpus);
   const gpus = way !== 'logged' || !allocation.assignsGpus ? devices : undefined;
-  const named = layout.findings.get(task)!.reading.shellNames;
+  const named = workflow.findings.get(task)!.reading.shellNames;
   const hasTerminal = operator.type === 'srun' && operator.fields.unbuffered === true;
-  const env = environmentOf(places, instance, { allocation, hosts, host, scope, named, gpus, hasTerminal });
+  const env = environmentOf(resolver, instance, { allocation, hosts, host, scope, named, gpus, hasTerminal });
   const isGather = recipe.settings.usesUnitDirs && !stage.of.parent;
-  const upstreamFile = isGather ? writeUpstreamFile(context, layout.identities, instance) : undefined;
+  const upstreamFile = isGather ? writeUpstreamFile(context, workflow.identities, instance) : undefined;
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
-  const cwd = recipe.settings.usesUnitDirs ? places.dirOf(instance) : process.cwd();
+  const cwd = recipe.settings.usesUnitDirs ? resolver.dirOf(instance) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
   const artifactPaths = (): string[] => artifacts.keys().map((name) => artifactPath(scope, name));
   const asked = {
@@ -114,7 +114,7 @@ export function prepareLaunch(
     shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
     env,
     cwd,
-    mounts: mayContain ? mountsOf(places, instance, artifactPaths()) : [],
+    mounts: mayContain ? mountsOf(resolver, instance, artifactPaths()) : [],
     artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
     usesGpus: grant.gpus.length > 0,
     step,
@@ -128,7 +128,7 @@ export function prepareLaunch(
     },
     needsCwd: recipe.settings.usesUnitDirs,
     needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
-    failureFile: join(places.runDir, `.failure-${randomHex()}`),
+    failureFile: join(resolver.runDir, `.failure-${randomHex()}`),
   };
   const command = commandFor(operator, launch, containerCommand);
   const readiness = task.readiness.map((probe) => probe.resolve(scope));

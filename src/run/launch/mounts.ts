@@ -2,42 +2,43 @@ import { realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ifPresent, isWithin } from '../../common/files.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import type { Places } from '../../plan/places.ts';
+import type { Resolver } from '../../plan/resolver.ts';
+import { LIFE } from '../../products/lives.ts';
 
 /** More folders than this are replaced by those above them, so that a gather over thousands of units needs few. */
 const MOST_FOLDERS = 24;
 
 /** What a container must see under the same path. `artifacts` are their paths as the task is given them. */
-export function mountsOf(places: Places, instance: Instance, artifacts: readonly string[]): string[] {
+export function mountsOf(resolver: Resolver, instance: Instance, artifacts: readonly string[]): string[] {
   const { unitTask, stage, unit: own } = instance;
-  const { recipe, graph } = places;
+  const { recipe, graph } = resolver;
   const shared = artifacts.filter(
     (path) => path.startsWith('/') && !path.endsWith('.sqsh') && isFolder(path) !== undefined,
   );
-  const dir = places.dirOf(instance);
+  const dir = resolver.dirOf(instance);
   if (!recipe.settings.usesUnitDirs)
-    return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, places.runDir, dir])];
+    return [...new Set([...shared.map(folderAt), recipe.workspaceDir, recipe.outputDir, resolver.runDir, dir])];
 
   const paths = new Set([dir]);
   const addFoldersOf = (other: UnitTask): void => {
-    paths.add(places.dirOf(graph.instance(other)));
+    paths.add(resolver.dirOf(graph.instance(other)));
     for (const [product, { life }] of graph.stageOf(other).products.entries()) {
-      if (life !== 'local') paths.add(dirname(places.productPath(graph.instance(other), product)));
+      if (!LIFE[life].isOnHost) paths.add(dirname(resolver.productPath(graph.instance(other), product)));
     }
   };
   addFoldersOf(unitTask);
   graph.forEachDependency(unitTask, addFoldersOf);
   for (const kind of Object.keys(stage.unitSets).flatMap((name) => graph.kindNamed(name) ?? [])) {
-    for (const unit of graph.related(stage.of, own, kind)) paths.add(places.unitDir(kind, unit));
+    for (const unit of graph.related(stage.of, own, kind)) paths.add(resolver.unitDir(kind, unit));
   }
-  const inputs = places.taskOf(stage).inputs.flatMap((text) => places.inputPath(text, instance) ?? []);
+  const inputs = resolver.taskOf(stage).inputs.flatMap((text) => resolver.inputPath(text, instance) ?? []);
   const all = [
     ...fewerThan(MOST_FOLDERS, paths),
     ...shared,
     ...inputs,
     ...recipe.files,
     recipe.workspaceDir,
-    places.runDir,
+    resolver.runDir,
   ];
   // A link inside a mounted folder leads nowhere unless its target is mounted as well.
   const folders = [
@@ -47,7 +48,7 @@ export function mountsOf(places: Places, instance: Instance, artifacts: readonly
     (folder) => folder !== '/',
   );
   const outermost = real.filter((folder) => !real.some((other) => other !== folder && isWithin(folder, other)));
-  return stage.group ? [...outermost, places.groupDir(unitTask)] : outermost;
+  return stage.group ? [...outermost, resolver.groupDir(unitTask)] : outermost;
 }
 
 function isFolder(path: string): boolean | undefined {

@@ -1,7 +1,7 @@
 import type { Executor } from '../../backends/executor.ts';
 import { traitsOf } from '../../backends/index.ts';
-import type { Layout } from '../../plan/layout.ts';
 import type { Placement } from '../../plan/placement/index.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { Problems } from '../../recipe/diagnostics.ts';
 import { placeholderNodes } from '../../recipe/scopes.ts';
 import type { Task } from '../../recipe/types.ts';
@@ -13,8 +13,8 @@ import { prepareLaunch } from './launch.ts';
  * Prepares the first launch of each task of a plain recipe on placeholder nodes, so that a mistake in one shows before
  * anything is allocated. Gives their command lines.
  */
-export function previewLaunches(layout: Layout, placement: Placement): Map<Task, readonly string[]> {
-  const { graph, places, history } = layout;
+export function previewLaunches(workflow: Workflow, placement: Placement): Map<Task, readonly string[]> {
+  const { graph, resolver, history } = workflow;
   const allocationOf = ({ backend }: Task): Executor['allocation'] => {
     const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
     return {
@@ -24,8 +24,8 @@ export function previewLaunches(layout: Layout, placement: Placement): Map<Task,
       assignsGpus: false,
     };
   };
-  const context = new LaunchContext(places, history, ({ stage, replica }) => {
-    const task = places.taskOf(stage);
+  const context = new LaunchContext(resolver, history, ({ stage, replica }) => {
+    const task = resolver.taskOf(stage);
     const { nodes, gpus } = placement.of(task, replica);
     const { hosts } = allocationOf(task);
     return { hosts: nodes.flatMap((index) => hosts[index] ?? []), gpus };
@@ -33,9 +33,9 @@ export function previewLaunches(layout: Layout, placement: Placement): Map<Task,
   const problems = new Problems();
   const commands = new Map<Task, readonly string[]>();
   for (const stage of graph.declared) {
-    const task = places.taskOf(stage);
+    const task = resolver.taskOf(stage);
     // Results only exist once their task has run.
-    if (layout.findings.get(task)?.reading.references.some(({ path }) => path[0] === 'results')) continue;
+    if (workflow.findings.get(task)?.reading.references.some(({ path }) => path[0] === 'results')) continue;
     const { nodes: hosts, gpus } = placement.of(task, 0);
     const grant = { hosts, gpus, cpus: task.resources.cpus ?? 0, memory: task.resources.memory ?? 0 };
     const attempt: Attempt = {
@@ -44,13 +44,13 @@ export function previewLaunches(layout: Layout, placement: Placement): Map<Task,
       instance: graph.instance(graph.unitTask(stage, 0)),
       number: 1,
       restore: false,
-      excusable: false,
+      hasFreeRetry: false,
       lastTry: true,
       allocation: 0,
       grant,
     };
     problems.attempt(() =>
-      commands.set(task, prepareLaunch(layout, context, allocationOf(task), attempt).command.argv),
+      commands.set(task, prepareLaunch(workflow, context, allocationOf(task), attempt).command.argv),
     );
   }
   problems.throwIfAny();

@@ -6,10 +6,10 @@ import { errorCode } from '../../common/errors.ts';
 import { isWithin, statIfPresent } from '../../common/files.ts';
 import { lazyMapping, type Mapping, overlay, toText } from '../../expression/index.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
 import { ScriptWords, UNCOUNTED } from '../../plan/script-words.ts';
 import { MarkedScopes } from '../../plan/untracked.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { Artifact, Text } from '../../recipe/types.ts';
 
 /** These prove that a word is no file that the script could open. */
@@ -40,17 +40,17 @@ export class NameFinder {
   private readonly products = new Map<string, boolean>();
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     frozen: ReadonlyMap<Artifact, string>,
   ) {
-    const { recipe, places } = layout;
-    this.marked = new MarkedScopes(recipe, places.runDir, frozen);
-    this.sources = [...frozen].map(([artifact, copy]) => [copy, places.scopes.locate(artifact).path]);
+    const { recipe, resolver } = workflow;
+    this.marked = new MarkedScopes(recipe, resolver.runDir, frozen);
+    this.sources = [...frozen].map(([artifact, copy]) => [copy, resolver.scopes.locate(artifact).path]);
   }
 
   /** `scope` is the one that it is launched with. `counted` are paths that identity already holds. */
   async namesOf(instance: Instance, scope: Mapping, counted: readonly string[]): Promise<NamedFiles> {
-    const { fileSets, places, recipe } = this.layout;
+    const { fileSets, resolver, recipe } = this.workflow;
     const { uses, changesModes } = this.wordsOf(instance, scope);
     const written = [...uses].flatMap(([path, use]) => (use === 'written' ? path : []));
     const declared = new Set(counted);
@@ -58,7 +58,7 @@ export class NameFinder {
     for (const [pattern, use] of uses) {
       const [copy, source] = this.sources.find(([folder]) => isWithin(pattern, folder)) ?? [];
       const origin = (path: string): string => (copy ? source + path.slice(copy.length) : path);
-      const isOurs = !copy && isWithin(pattern, recipe.settings.stateDir ? places.runDir : recipe.outputDir);
+      const isOurs = !copy && isWithin(pattern, recipe.settings.stateDir ? resolver.runDir : recipe.outputDir);
       if (use === 'written' || isOurs || !fileSets.labelOf(origin(pattern))) continue;
       for (const path of await matchesOf(pattern)) {
         const stats = uses.get(path) === 'written' ? undefined : await statOfWord(path);
@@ -72,8 +72,8 @@ export class NameFinder {
 
   private wordsOf(instance: Instance, launch: Mapping): ScriptWords {
     const { replica, stage } = instance;
-    const { places, recipe } = this.layout;
-    const task = places.taskOf(stage);
+    const { resolver, recipe } = this.workflow;
+    const task = resolver.taskOf(stage);
     const marked = this.marked.of(task, task.replicas?.sweep(replica));
     const scope = overlay(
       lazyMapping(
@@ -85,7 +85,7 @@ export class NameFinder {
     const render = (text: Text): string =>
       ifRendered(() => text.render(scope)) ?? ifRendered(() => text.render(launch)) ?? UNCOUNTED;
     const env = new Map([...task.env].map(([name, text]) => [name, render(text)]));
-    const dir = places.dirOf(instance);
+    const dir = resolver.dirOf(instance);
     const given = (name: string): string | undefined => {
       if (env.has(name)) return env.get(name);
       if (name === 'SFLOW_WORKSPACE_DIR') return recipe.workspaceDir;
@@ -110,12 +110,12 @@ export class NameFinder {
 
   /** A product, a link to one, or a log or a list that spflow keeps. */
   private isMade(instance: Instance, path: string): boolean {
-    const { guard, places, recipe } = this.layout;
+    const { guard, resolver, recipe } = this.workflow;
     if (!recipe.settings.usesUnitDirs) return false;
-    if (path.endsWith('.log') && dirname(path) === dirname(places.logOf(instance))) return true;
+    if (path.endsWith('.log') && dirname(path) === dirname(resolver.logOf(instance))) return true;
     if (this.products.size > 1000) this.products.clear();
     if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));
-    return this.products.get(path) === true || places.sideFilesOf(instance).includes(path);
+    return this.products.get(path) === true || resolver.sideFilesOf(instance).includes(path);
   }
 }
 

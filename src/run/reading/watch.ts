@@ -8,11 +8,11 @@ import type { Mapping } from '../../expression/index.ts';
 import type { Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
-import type { FileState } from '../../plan/digests.ts';
+import type { FileState } from '../../plan/file-hasher.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
-import type { Places } from '../../plan/places.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
+import type { Resolver } from '../../plan/resolver.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import type { Artifact } from '../../recipe/types.ts';
 import { LaunchContext } from '../launch/context.ts';
@@ -44,7 +44,7 @@ export class InputWatch {
   private readonly began = Date.now();
 
   constructor(
-    private readonly layout: Layout,
+    private readonly workflow: Workflow,
     private readonly notice: (message: string) => void,
     /** The copies of frozen artifacts. */
     private readonly frozen: ReadonlyMap<Artifact, string> = new Map(),
@@ -54,10 +54,10 @@ export class InputWatch {
    * What an attempt's start record holds of the files that it is about to read. Nothing when an input is no longer
    * what its identity says, so that it must not start.
    */
-  async before(instance: Instance, places: Places, scope: Mapping): Promise<Read | undefined> {
-    const { contents, fileSets, recipe } = this.layout;
+  async before(instance: Instance, resolver: Resolver, scope: Mapping): Promise<Read | undefined> {
+    const { hasher, fileSets, recipe } = this.workflow;
     const stamps: Record<string, string> = {};
-    const declared = this.declaredOf(instance, places);
+    const declared = this.declaredOf(instance, resolver);
     const names = await this.namesOf(instance, scope, declared);
     const stamp = (label: string, sight: FileState): void => {
       const parts = names.changesModes || this.touchedByTasks.has(label) ? sight.stamp.slice(0, 1) : sight.stamp;
@@ -68,7 +68,7 @@ export class InputWatch {
       const sight = await this.look(path, isExact);
       if (!sight) continue;
       this.first.set(path, sight.digest);
-      if (sight.digest !== ((await contents.digestOf(path, isExact)) ?? sight.digest)) {
+      if (sight.digest !== ((await hasher.digestOf(path, isExact)) ?? sight.digest)) {
         this.tell(label);
         return undefined;
       }
@@ -79,7 +79,7 @@ export class InputWatch {
     const outputs: string[] = [];
     const lastRead = this.lastReadBy(instance);
     for (const file of names.files) {
-      const sight = await contents.lookAtFile(file.path, file.stats, false);
+      const sight = await hasher.lookAtFile(file.path, file.stats, false);
       files[file.label] = sight.digest;
       if (file.isFrozen) continue;
       stamp(file.label, sight);
@@ -97,7 +97,7 @@ export class InputWatch {
 
   /** Why an attempt that has ended well does not count, if something that it read has changed since its start. */
   async after(start: StartRecord): Promise<Verdict['failure']> {
-    const { fileSets, history, recipe } = this.layout;
+    const { fileSets, history, recipe } = this.workflow;
     const { written } = history.state.named;
     const changed: string[] = [];
     for (const [label, was] of Object.entries(start.read?.stamps ?? {})) {
@@ -133,14 +133,14 @@ export class InputWatch {
 
   /** Whether finished work stands on something that has changed during the run, which is then told. */
   async hasMissedEdits(): Promise<boolean> {
-    const { contents, fileSets, graph, recipe, identities } = this.layout;
+    const { hasher, fileSets, graph, recipe, identities } = this.workflow;
     if (!recipe.settings.tracksFiles || !this.finder) return false;
     const includes = (path: string): boolean => this.first.has(path) || !this.isFrozen(path);
     const isFinished = (unitTask: UnitTask, rows: Rows): boolean =>
       identities.isCurrent(unitTask) &&
       range(identities.widthOf(unitTask)).some((one) => graph.stageOf(unitTask).rows(one) === rows);
     const labels = [
-      ...(await contents.changedPaths(includes)).map((path) => `input ${this.shown(path)}`),
+      ...(await hasher.changedPaths(includes)).map((path) => `input ${this.shown(path)}`),
       ...(await fileSets.changedFiles(isFinished, includes)),
     ];
     for (const label of labels) this.tell(label);
@@ -149,9 +149,9 @@ export class InputWatch {
 
   /** Work that was adopted, or that an earlier release ran, is taken to have read its files as they are now. */
   async recordUnrecorded(): Promise<void> {
-    const { contents, fileSets, graph, history, places, identities } = this.layout;
-    const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
-    const finder = new NameFinder(this.layout, new Map());
+    const { hasher, fileSets, graph, history, resolver, identities } = this.workflow;
+    const context = new LaunchContext(resolver, history, () => ({ hosts: [], gpus: [] }));
+    const finder = new NameFinder(this.workflow, new Map());
     const found: [Instance, NamedFile[]][] = [];
     for (const stage of graph.stages) {
       const lacks = (unit: number, replica: number): boolean =>
@@ -161,7 +161,7 @@ export class InputWatch {
         .filter((unit) => stage.replicas || lacks(unit, 0))
         .map((unit) => graph.unitTask(stage, unit))
         .flatMap((unitTask) =>
-          range(places.widthOf(unitTask))
+          range(resolver.widthOf(unitTask))
             .filter((replica) => lacks(graph.unitOf(unitTask), replica))
             .map((replica) => graph.instance(unitTask, replica)),
         )
@@ -171,7 +171,7 @@ export class InputWatch {
         );
       await forEachConcurrently(instances, async (instance) => {
         const scope = context.scopeOf(instance, { attempt: 1, cpus: 1 });
-        const declared = ifRendered(() => this.declaredOf(instance, places)) ?? new Map();
+        const declared = ifRendered(() => this.declaredOf(instance, resolver)) ?? new Map();
         const names = await finder.namesOf(instance, scope, [...declared.keys()]).catch((error: unknown) => {
           if (error instanceof RecipeError) return undefined;
           throw error;
@@ -184,22 +184,22 @@ export class InputWatch {
       const files = this.columnsOf(instance);
       for (const file of named.filter(({ label, path }) => !this.isWritten(label, path))) {
         if (this.wasWrittenDuring(instance, file, 'successStartAt', 'successAt')) continue;
-        files[file.label] = (await contents.lookAtFile(file.path, file.stats, false)).digest;
+        files[file.label] = (await hasher.lookAtFile(file.path, file.stats, false)).digest;
       }
       history.record({ t: 'named', ...instance.key, set: fileSets.numberOf(instance.unitTask, files) });
     });
   }
 
   /** The paths whose content its identity holds, and whether each is read whatever its size. */
-  private declaredOf(instance: Instance, places: Places): Map<string, boolean> {
+  private declaredOf(instance: Instance, resolver: Resolver): Map<string, boolean> {
     const { stage } = instance;
-    const task = places.taskOf(stage);
-    const { artifactFiles = [], implied = [] } = this.layout.findings.get(task) ?? {};
+    const task = resolver.taskOf(stage);
+    const { artifactFiles = [], implied = [] } = this.workflow.findings.get(task) ?? {};
     const inputs = [
-      ...task.inputs.flatMap((text) => places.inputPath(text, instance) ?? []),
+      ...task.inputs.flatMap((text) => resolver.inputPath(text, instance) ?? []),
       ...implied.filter((path) => !this.isFrozen(path)),
     ];
-    const exact = inputs.filter((path) => !isWithin(path, places.runDir));
+    const exact = inputs.filter((path) => !isWithin(path, resolver.runDir));
     return new Map([
       ...artifactFiles.map((path) => [path, false] as const),
       ...exact.map((path) => [path, true] as const),
@@ -211,8 +211,8 @@ export class InputWatch {
     scope: Mapping,
     declared: ReadonlyMap<string, boolean>,
   ): Promise<NamedFiles> {
-    const { fileSets, history } = this.layout;
-    this.finder ??= new NameFinder(this.layout, this.frozen);
+    const { fileSets, history } = this.workflow;
+    this.finder ??= new NameFinder(this.workflow, this.frozen);
     const names = await this.finder.namesOf(instance, scope, [...declared.keys()]);
     for (const path of names.written) {
       // Another task may have counted it.
@@ -225,8 +225,8 @@ export class InputWatch {
   }
 
   private columnsOf({ unitTask, stage }: Instance): Record<string, string> {
-    const { fileSets, findings, places } = this.layout;
-    const columns = stage.of.parent ? findings.get(places.taskOf(stage))?.reached.columns : undefined;
+    const { fileSets, findings, resolver } = this.workflow;
+    const columns = stage.of.parent ? findings.get(resolver.taskOf(stage))?.reached.columns : undefined;
     const others = (columns ?? []).filter((field) => !stage.unitFields.includes(field));
     return Object.fromEntries(others.map((field) => fileSets.columnOf(unitTask, field)));
   }
@@ -237,14 +237,14 @@ export class InputWatch {
 
   /** Once its writer has been edited, a file has to show again that it is written. */
   private hasWriter(label: string): boolean {
-    const by = this.layout.history.state.named.written.get(label);
-    return by !== undefined && this.layout.graph.stages.some(({ definition }) => definition === by);
+    const by = this.workflow.history.state.named.written.get(label);
+    return by !== undefined && this.workflow.graph.stages.some(({ definition }) => definition === by);
   }
 
   /** Whether a change during the attempt is to be put down to the attempt itself. */
   private mayBeOutput(instance: Instance, file: NamedFile): boolean {
     const { label, path, stats, isOutput } = file;
-    if (this.layout.history.state.named.written.has(label)) return true;
+    if (this.workflow.history.state.named.written.has(label)) return true;
     const last = this.wasWrittenDuring(instance, file, 'startAt', 'endAt');
     if (last && !last.read?.stamps?.[label]) return true;
     if (SOURCE.test(path)) return false;
@@ -259,19 +259,19 @@ export class InputWatch {
     from: 'startAt' | 'successStartAt',
     to: 'endAt' | 'successAt',
   ): StartRecord | undefined {
-    const { history } = this.layout;
+    const { history } = this.workflow;
     const start = history.recordAt<StartRecord>(instance.cell(from));
     if (!start || stats.mtimeMs < start.at - SLACK_MS) return undefined;
     return stats.mtimeMs <= (history.recordAt<EndRecord>(instance.cell(to))?.at ?? 0) + SLACK_MS ? start : undefined;
   }
 
   private lastReadBy(instance: Instance): Facts {
-    return this.layout.history.state.named.sets.get(instance.cell('named')) ?? {};
+    return this.workflow.history.state.named.sets.get(instance.cell('named')) ?? {};
   }
 
   /** What stands on a restored instance was made from the files as they were at first. */
   private withEarlier(instance: Instance, files: Record<string, string>): Record<string, string> {
-    const isRestore = this.layout.identities.isInstanceCurrent(instance.unitTask, instance.replica);
+    const isRestore = this.workflow.identities.isInstanceCurrent(instance.unitTask, instance.replica);
     for (const [label, digest] of Object.entries(isRestore ? this.lastReadBy(instance) : {}))
       files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
     return files;
@@ -279,16 +279,16 @@ export class InputWatch {
 
   /** Attempts share a look at a folder that begins after they asked, and looks leave the driver most of its time. */
   private async look(path: string, isExact: boolean): Promise<FileState | undefined> {
-    const { contents } = this.layout;
+    const { hasher } = this.workflow;
     const folder = isExact ? this.folders.get(path) : undefined;
     if (!folder) {
-      const sight = await contents.look(path, isExact);
+      const sight = await hasher.look(path, isExact);
       if (sight && !sight.isFile) this.folders.set(path, { ready: Promise.resolve() });
       return sight;
     }
     folder.next ??= folder.ready.then(() => {
       const began = performance.now();
-      const sight = contents.look(path, true);
+      const sight = hasher.look(path, true);
       const rest = (): Promise<void> | undefined =>
         performance.now() - began > 2 ? pause(Math.min(performance.now() - began, 1000)) : undefined;
       folder.next = undefined;
@@ -299,11 +299,13 @@ export class InputWatch {
   }
 
   private isFrozen(path: string): boolean {
-    return [...this.frozen.keys()].some((artifact) => isWithin(path, this.layout.places.scopes.locate(artifact).path));
+    return [...this.frozen.keys()].some((artifact) =>
+      isWithin(path, this.workflow.resolver.scopes.locate(artifact).path),
+    );
   }
 
   private shown(path: string): string {
-    const { workspaceDir } = this.layout.recipe;
+    const { workspaceDir } = this.workflow.recipe;
     return isWithin(path, workspaceDir) ? relative(workspaceDir, path) || '.' : path;
   }
 

@@ -8,7 +8,7 @@ import type { Journal } from '../../journal/journal.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Demand } from '../../plan/demand.ts';
 import type { UnitTask } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { readRunnerRecord } from '../../runner/records.ts';
 import { recordPathOf, runnerOf } from '../../runner/runner.ts';
 import { groupRunName } from '../executors/group-runs.ts';
@@ -39,11 +39,11 @@ export function readEarlierJob(journal: Journal, record: EarlierJob['record']): 
 }
 
 /** What members have made in a group's live job is still on its node. Call before planning. */
-export function noteHostedProducts({ graph, identities, places, history }: Layout, earlierJobs: EarlierJobs): void {
+export function noteHostedProducts({ graph, identities, resolver, history }: Workflow, earlierJobs: EarlierJobs): void {
   for (const stage of earlierJobs.size > 0 ? graph.stages.filter(({ group }) => group) : []) {
     for (const unitTask of graph.unitTasksOf(stage)) {
-      const runner = earlierJobs.get(groupRunName(places, unitTask))?.record.runner;
-      for (const replica of range(runner ? places.widthOf(unitTask) : 0)) {
+      const runner = earlierJobs.get(groupRunName(resolver, unitTask))?.record.runner;
+      for (const replica of range(runner ? resolver.widthOf(unitTask) : 0)) {
         const start = history.recordAt<StartRecord>(graph.instance(unitTask, replica).cell('successStartAt'));
         if (start && runnerOf(start.id) === runner) identities.arriveOnHost(unitTask, replica);
       }
@@ -51,10 +51,13 @@ export function noteHostedProducts({ graph, identities, places, history }: Layou
   }
 }
 
-export function forgetHostedProducts({ graph, identities, places }: Layout, cancelled: readonly EarlierJob[]): void {
+export function forgetHostedProducts(
+  { graph, identities, resolver }: Workflow,
+  cancelled: readonly EarlierJob[],
+): void {
   const groupRuns = new Set(cancelled.map(({ record }) => record.holds));
   for (const unitTask of graph.stages.filter(({ group }) => group).flatMap((stage) => graph.unitTasksOf(stage))) {
-    if (groupRuns.has(groupRunName(places, unitTask))) identities.leaveHost(unitTask);
+    if (groupRuns.has(groupRunName(resolver, unitTask))) identities.leaveHost(unitTask);
   }
 }
 
@@ -63,21 +66,21 @@ export function forgetHostedProducts({ graph, identities, places }: Layout, canc
  * are the ones that a run of the whole campaign would have adopted.
  */
 export function chooseAdopted(
-  layout: Layout,
+  workflow: Workflow,
   demand: Demand,
   earlierJobs: EarlierJobs,
 ): { resumed: UnitTask[]; unusable: EarlierJob[]; unselected: EarlierJob[] } {
   const jobs = [...earlierJobs.values()];
-  const { kept, resumed } = adoptable(layout, demand, jobs, {
+  const { kept, resumed } = adoptable(workflow, demand, jobs, {
     includes: (unitTask) => demand.isWanted(unitTask),
     replicasOf: (unitTask) => demand.replicasToRun(unitTask),
   });
   const unusable = jobs.filter((job) => !kept.has(job));
   // Without the units that have left their list, which no run would adopt.
   const outstanding = new Set(unusable.length > 0 ? demand.outstanding() : []);
-  const unselected = adoptable(layout, demand, unusable, {
+  const unselected = adoptable(workflow, demand, unusable, {
     includes: (unitTask) => outstanding.has(unitTask),
-    replicasOf: (unitTask) => range(layout.places.widthOf(unitTask)),
+    replicasOf: (unitTask) => range(workflow.resolver.widthOf(unitTask)),
   }).kept;
   return { resumed, unusable, unselected: [...unselected] };
 }
@@ -88,15 +91,15 @@ interface Work {
 }
 
 function adoptable(
-  { graph, places }: Layout,
+  { graph, resolver }: Workflow,
   demand: Demand,
   jobs: readonly EarlierJob[],
   work: Work,
 ): { kept: Set<EarlierJob>; resumed: UnitTask[] } {
   const isQueued = (unitTask: UnitTask): boolean =>
-    traitsOf(places.taskOf(graph.stageOf(unitTask)).backend).batch?.queue !== undefined;
+    traitsOf(resolver.taskOf(graph.stageOf(unitTask)).backend).batch?.queue !== undefined;
   const holderOf = (unitTask: UnitTask, start: StartRecord): string =>
-    graph.stageOf(unitTask).group ? groupRunName(places, unitTask) : instanceName(start);
+    graph.stageOf(unitTask).group ? groupRunName(resolver, unitTask) : instanceName(start);
   const isUsable = (start: StartRecord, holds: string): boolean => {
     const unitTask = graph.find(start);
     if (
@@ -122,7 +125,7 @@ function adoptable(
           .outstanding()
           .filter((unitTask) => graph.stageOf(unitTask).group && work.includes(unitTask) && isQueued(unitTask))
       : [];
-  const groupRuns = new Set(grouped.map((unitTask) => groupRunName(places, unitTask)));
+  const groupRuns = new Set(grouped.map((unitTask) => groupRunName(resolver, unitTask)));
   const kept = jobs.filter(
     ({ record: { holds }, starts, isStalled }) =>
       !isStalled && (starts.length === 0 ? groupRuns.has(holds) : starts.every((start) => isUsable(start, holds))),
@@ -130,7 +133,7 @@ function adoptable(
   const keptNames = new Set(kept.map(({ record }) => record.holds));
   const resumed = [
     ...kept.flatMap(({ starts }) => starts.flatMap((start) => graph.find(start) ?? [])),
-    ...grouped.filter((unitTask) => keptNames.has(groupRunName(places, unitTask))),
+    ...grouped.filter((unitTask) => keptNames.has(groupRunName(resolver, unitTask))),
   ];
   return { kept: new Set(kept), resumed };
 }

@@ -6,7 +6,7 @@ import type { Journal } from '../../journal/journal.ts';
 import type { TaskOutline } from '../../journal/outline.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { RunnerRecord } from '../../runner/records.ts';
 import { recordPathOf, runnerOf } from '../../runner/runner.ts';
@@ -23,7 +23,7 @@ const SILENCE_MS = 60_000;
 const INTERRUPTED: Judgement = { verdict: { failure: { cause: 'interrupted', message: 'its driver died' } } };
 
 export interface LateJudging {
-  readonly layout: Layout;
+  readonly workflow: Workflow;
   readonly judge: Judge;
   readonly onLateSuccess: LateHook;
   readonly verdicts: VerdictRecorder;
@@ -36,9 +36,9 @@ export async function concludeLate(
   completion: Completion | undefined,
   ended: Ended | undefined,
 ): Promise<boolean> {
-  const { layout, verdicts } = judging;
-  const instance = layout.graph.findInstance(start, layout.places);
-  const isJudged = instance && completion && !isEdited(layout, instance, start);
+  const { workflow, verdicts } = judging;
+  const instance = workflow.graph.findInstance(start, workflow.resolver);
+  const isJudged = instance && completion && !isEdited(workflow, instance, start);
   const judgement = isJudged ? await judgeLate(judging, instance, start, completion) : INTERRUPTED;
   return !(await verdicts.conclude(start, judgement, instance, ended)).record.failure;
 }
@@ -53,7 +53,7 @@ export function endOf(journal: Journal, start: StartRecord, isSeen: boolean): En
 }
 
 /** If so, today's recipe cannot say what the attempt should have made. */
-function isEdited({ graph }: Layout, { stage }: Instance, start: StartRecord): boolean {
+function isEdited({ graph }: Workflow, { stage }: Instance, start: StartRecord): boolean {
   const shape = (task: TaskOutline | undefined): string =>
     JSON.stringify([
       task?.products.map(({ name }) => name),
@@ -65,25 +65,25 @@ function isEdited({ graph }: Layout, { stage }: Instance, start: StartRecord): b
 }
 
 async function judgeLate(
-  { layout, judge, onLateSuccess }: LateJudging,
+  { workflow, judge, onLateSuccess }: LateJudging,
   instance: Instance,
   start: StartRecord,
   completion: Completion,
 ): Promise<Judgement> {
   if (completion.stopped || start.streamed) return INTERRUPTED;
-  const checks = checksOf(layout.places, instance);
+  const checks = checksOf(workflow.resolver, instance);
   // With its finals now elsewhere, the old ones would be deleted for new ones that nothing will look at.
   if (start.finals?.some(({ path }) => !checks.paths.includes(path))) return INTERRUPTED;
   if (completion.emptyLog) rmSync(start.log, { force: true });
   const judgement = await explainFailure(
-    layout,
+    workflow,
     instance,
     start,
     await judge.judge(instance, start, checks, completion),
   );
   if (judgement.verdict.failure) return judgement;
   const failure = await onLateSuccess(instance, start);
-  if (failure instanceof Undelivered && layout.recipe.settings.survivesOutages) {
+  if (failure instanceof Undelivered && workflow.recipe.settings.survivesOutages) {
     const news = `${instanceName(start)} has finished and its products are kept, but ${failure.message}.`;
     throw new UserError(`${news}\n${UNDELIVERED_ADVICE}`, ExitCode.taskFailed);
   }

@@ -9,7 +9,7 @@ import { counted, someOf } from '../../common/words.ts';
 import type { Journal } from '../../journal/journal.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { State } from '../../journal/state.ts';
-import type { Layout } from '../../plan/layout.ts';
+import type { Workflow } from '../../plan/workflow.ts';
 import { Trash } from '../../products/reclaiming.ts';
 import { endLeftoverProcesses, readRunnerRecord, recordReader } from '../../runner/records.ts';
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
@@ -28,11 +28,11 @@ export interface Recovery extends LateJudging {
   notice(message: string): void;
 }
 
-export function recoveryOf(layout: Layout, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
-  const mover = { journal, ownership: layout.ownership, notice };
-  const [judge, trash] = [new Judge(layout, new InputWatch(layout, notice)), new Trash(mover)];
-  const verdicts = new VerdictRecorder(layout, mover, judge, trash);
-  return { layout, journal, notice, judge, trash, verdicts, onLateSuccess: hooks.forRecovery(layout, notice) };
+export function recoveryOf(workflow: Workflow, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
+  const mover = { journal, ownership: workflow.ownership, notice };
+  const [judge, trash] = [new Judge(workflow, new InputWatch(workflow, notice)), new Trash(mover)];
+  const verdicts = new VerdictRecorder(workflow, mover, judge, trash);
+  return { workflow, journal, notice, judge, trash, verdicts, onLateSuccess: hooks.forRecovery(workflow, notice) };
 }
 
 /**

@@ -103,7 +103,7 @@ export class Totals {
     task[state]++;
     if (shown === 'warned') task.warned++;
     if (state === 'done') {
-      const reclaimed = Number(stage.products.some(({ name, life }) => life === 'temporary' && instance.isGone(name)));
+      const reclaimed = Number(stage.temporary.some(({ name }) => instance.isGone(name)));
       own.done++;
       own.reclaimed += reclaimed;
       task.reclaimed += reclaimed;

@@ -26,7 +26,7 @@ export interface FileState {
 }
 
 /** Digests of files and folders by content. A file is read again only when its size or times have moved. */
-export class Contents {
+export class FileHasher {
   /** What the plan stands on: the first look at each path, and whether a large file was read. */
   readonly planned = new Map<string, { seen: Promise<FileState | undefined>; isExact: boolean }>();
   private readonly reading = new Map<string, Promise<string>>();

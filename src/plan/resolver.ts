@@ -22,7 +22,7 @@ function chunkOf({ total, count }: Pick<Cut, 'total' | 'count'>, index: number):
 }
 
 /** Where each unit and instance keeps its files, and the part of its context that is known without running anything. */
-export class Places {
+export class Resolver {
   private readonly tasks: Map<string, Task>;
   private readonly dirs = new Map<Kind, Map<number, string>>();
 
