@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { messageOf, UserError } from './errors.ts';
 import { ifPresent } from './files.ts';
 
-export interface Writing {
+export interface OutputOptions {
   /** The files that it was made from, none of which it may replace. */
   readonly sources?: readonly string[];
   /** Only its owner may read it. */
@@ -11,7 +11,7 @@ export interface Writing {
   readonly executable?: boolean;
 }
 
-export function writeOutput(path: string, content: string | Uint8Array, writing: Writing = {}): void {
+export function writeOutput(path: string, content: string | Uint8Array, writing: OutputOptions = {}): void {
   const existing = ifPresent(path, () => realpathSync(path));
   if (existing && writing.sources?.some((source) => ifPresent(source, () => realpathSync(source)) === existing)) {
     throw new UserError(`${path} is one of the recipe's own files. Write to another.`);

@@ -10,9 +10,9 @@ import { listSamples } from '../recipe/samples.ts';
 import type { Recipe } from '../recipe/types.ts';
 import { targetNames } from '../remote/targets.ts';
 import { type CampaignOptions, locate } from '../run/locate.ts';
-import type { Candidate, Line } from './shells.ts';
+import type { Candidate, TypedLine } from './shells.ts';
 
-type Source = (line: Line) => readonly string[] | Promise<readonly string[]>;
+type Source = (line: TypedLine) => readonly string[] | Promise<readonly string[]>;
 
 const variables: Source = (line) => [...recipeOf(line).variables.keys()].map((name) => `${name}=`);
 const artifacts: Source = (line) => recipeOf(line).artifacts.map(({ name }) => `${name}=`);
@@ -28,13 +28,13 @@ const SOURCES: readonly (readonly [RegExp, Source])[] = [
 ];
 
 /** Nothing leaves it to the shell, which then offers file names. */
-export async function candidatesFor(line: Line): Promise<Candidate[]> {
+export async function candidatesFor(line: TypedLine): Promise<Candidate[]> {
   // A file's name must not be able to end the user's quote, or to pass for two answers.
   const unfit = line.isQuoteOpen ? /[\p{Cc}'"$`\\!]/u : /\p{Cc}/u;
   return (await allFor(line)).filter(({ word }) => word.startsWith(line.typed) && !unfit.test(word));
 }
 
-async function allFor(line: Line): Promise<Candidate[]> {
+async function allFor(line: TypedLine): Promise<Candidate[]> {
   const { command, option, operands, typed } = line;
   const help = command.createHelp();
   if (!option && typed.startsWith('-')) {
@@ -49,7 +49,7 @@ async function allFor(line: Line): Promise<Candidate[]> {
   return [...new Set(words)].map((word) => ({ word }));
 }
 
-function recipeFiles({ typed }: Line): string[] {
+function recipeFiles({ typed }: TypedLine): string[] {
   const folder = typed.slice(0, typed.lastIndexOf('/') + 1);
   return searchPathFrom(process.cwd())
     .map((root) => resolve(root, folder))
@@ -58,7 +58,7 @@ function recipeFiles({ typed }: Line): string[] {
     .map((entry) => `${folder}${entry.name}${entry.isDirectory() ? '/' : ''}`);
 }
 
-function optionsOf({ command, values, operands }: Line): CampaignOptions {
+function optionsOf({ command, values, operands }: TypedLine): CampaignOptions {
   const takesFiles = command.registeredArguments[0]?.name() === 'files';
   const file = [...(takesFiles ? operands : []), ...(values.get('file') ?? [])];
   return {
@@ -69,12 +69,12 @@ function optionsOf({ command, values, operands }: Line): CampaignOptions {
   };
 }
 
-function recipeOf(line: Line): Recipe {
+function recipeOf(line: TypedLine): Recipe {
   return loadRecipe(requestOf(optionsOf(line)));
 }
 
 /** Tasks and kinds of unit, then the ids that the journal knows. */
-async function selectors(line: Line): Promise<string[]> {
+async function selectors(line: TypedLine): Promise<string[]> {
   const options = optionsOf(line);
   const [, name, opening] = /^([^=[]+)([=[])/.exec(line.typed) ?? [];
   if (name === undefined && options.file) {

@@ -23,7 +23,11 @@ complete -c spflow -f -a '(__spflow_complete)'`,
 };
 
 /** One line of the answer, as that shell's script takes it. */
-export function replyTo(shell: Shell, { lead, typed, isQuoteOpen }: Line, { word, description }: Candidate): string {
+export function replyTo(
+  shell: Shell,
+  { lead, typed, isQuoteOpen }: TypedLine,
+  { word, description }: Candidate,
+): string {
   const described = (text: string, separator: string): string => (description ? text + separator + description : text);
   if (shell === 'fish') return described(lead + word, '\t');
   if (shell === 'zsh') return described((lead + word).replace(/[\\:]/g, '\\$&'), ':');
@@ -38,7 +42,7 @@ export const SHELLS = ['bash', 'zsh', 'fish'] as const;
 export type Shell = (typeof SHELLS)[number];
 
 /** A command line up to the cursor. */
-export interface Line {
+export interface TypedLine {
   readonly command: Command;
   /** The values given so far, by the attribute name of their option. */
   readonly values: ReadonlyMap<string, readonly string[]>;
@@ -52,7 +56,7 @@ export interface Line {
   readonly isQuoteOpen: boolean;
 }
 
-export function readLine(program: Command, text: string): Line {
+export function readLine(program: Command, text: string): TypedLine {
   // The mark keeps a last word that is still empty.
   const closed = ['', "'", '"'].map((quote) => splitWords(`${text}\0${quote}`));
   const [, ...words] = closed.find(Boolean) ?? [];

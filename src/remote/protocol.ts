@@ -39,9 +39,9 @@ export type Launched =
   /** Provably, nothing was started. */
   | { readonly refusal: string; readonly code: ExitCode };
 
-export type Reader = 'status' | 'report' | 'logs' | 'why';
+export type ReadCommand = 'status' | 'report' | 'logs' | 'why';
 
-export interface Read {
+export interface ReadAnswer {
   readonly code: ExitCode;
   readonly error?: string;
   readonly launches: readonly LaunchStatus[];
@@ -56,7 +56,7 @@ export type RemoteRequest =
   | { readonly op: 'cancel'; readonly name: string; readonly options: object; readonly unconfirmed: readonly string[] }
   | {
       readonly op: 'read';
-      readonly command: Reader;
+      readonly command: ReadCommand;
       readonly args: readonly unknown[];
       readonly options: CampaignOptions;
       readonly fragments: readonly Fragment[];
@@ -70,8 +70,8 @@ export interface Answers {
   readonly launches: LaunchStatus[];
   readonly plan: RemotePlan;
   readonly launch: Launched;
-  readonly cancel: Read;
-  readonly read: Read;
+  readonly cancel: ReadAnswer;
+  readonly read: ReadAnswer;
 }
 
 export function fragmentsOf({ fragments }: Target): Fragment[] {
@@ -93,4 +93,4 @@ export function filesThere(files: readonly string[]): string[] {
 /** Sets spflow's own lines apart from whatever a login prints. */
 export const MARK = '@@spflow';
 
-export type Reply<T> = { readonly value: T } | { readonly error: string; readonly code: ExitCode };
+export type RemoteReply<T> = { readonly value: T } | { readonly error: string; readonly code: ExitCode };

@@ -6,10 +6,10 @@ import { retry } from '../common/retry.ts';
 import { Lease } from '../journal/lease.ts';
 
 /** Of each line of the ledger, and of each file that remote work keeps at either end. They outlive an upgrade. */
-export const FORMAT = 1;
+export const RECORD_FORMAT = 1;
 
-export function refuseNewer(path: string, { format = FORMAT }: { readonly format?: number }): void {
-  if (format <= FORMAT) return;
+export function refuseNewer(path: string, { format = RECORD_FORMAT }: { readonly format?: number }): void {
+  if (format <= RECORD_FORMAT) return;
   const message = `${resolve(path)} is in format ${format}, from a newer spflow. Upgrade spflow to open it.`;
   throw new UserError(message, ExitCode.unknown);
 }
@@ -23,7 +23,7 @@ export function readRecord<T extends object>(path: string): T | undefined {
 }
 
 export function writeRecord(path: string, record: object): void {
-  writeWhole(path, `${JSON.stringify({ format: FORMAT, ...record })}\n`, { flush: true });
+  writeWhole(path, `${JSON.stringify({ format: RECORD_FORMAT, ...record })}\n`, { flush: true });
 }
 
 /** False when the file exists already. Of two writers at once only one succeeds, on NFS too. */

@@ -8,7 +8,7 @@ const MOST_BYTES = 1024 * 1024;
 
 type Path = readonly (string | number)[];
 /** Reads one value of a target or a policy. Every scalar arrives as the text that was typed. */
-export type Shape<T> = (value: unknown, path: Path) => T;
+export type SettingShape<T> = (value: unknown, path: Path) => T;
 
 class Misfit extends Error {
   constructor(
@@ -23,7 +23,7 @@ function misfit(message: string, path: Path): never {
   throw new Misfit(message, path);
 }
 
-export function scalar<T>(expected: string, parse: (text: string) => T | undefined): Shape<T> {
+export function scalar<T>(expected: string, parse: (text: string) => T | undefined): SettingShape<T> {
   return (value, path) =>
     (typeof value === 'string' ? parse(value) : undefined) ?? misfit(`must be ${expected}.`, path);
 }
@@ -31,18 +31,18 @@ export function scalar<T>(expected: string, parse: (text: string) => T | undefin
 export const text = scalar('text', (value) => value || undefined);
 
 /** A single value counts as a list of one. */
-export function listOf<T>(item: Shape<T>): Shape<T[]> {
+export function listOf<T>(item: SettingShape<T>): SettingShape<T[]> {
   return (value, path) => [value].flat().map((one, index) => item(one, [...path, index]));
 }
 
-export function mapOf<T>(item: Shape<T>): Shape<Record<string, T>> {
+export function mapOf<T>(item: SettingShape<T>): SettingShape<Record<string, T>> {
   return (value, path) =>
     Object.fromEntries(entriesOf(value, path).map(([key, one]) => [key, item(one, [...path, key])]));
 }
 
-export function fields<S extends Record<string, Shape<unknown>>>(
+export function fields<S extends Record<string, SettingShape<unknown>>>(
   shapes: S,
-): Shape<{ readonly [K in keyof S]?: ReturnType<S[K]> }> {
+): SettingShape<{ readonly [K in keyof S]?: ReturnType<S[K]> }> {
   const known = new Map(Object.entries(shapes));
   const read = (key: string, value: unknown, path: Path): unknown => {
     const shape = known.get(key) ?? misfit(`is not a known key.${didYouMean(key, [...known.keys()])}`, path);
@@ -56,7 +56,7 @@ function entriesOf(value: unknown, path: Path): [string, unknown][] {
   return value?.constructor === Object ? Object.entries(value) : misfit('must be a mapping.', path);
 }
 
-export function readSettings<T>(file: string, shape: Shape<T>): T {
+export function readSettings<T>(file: string, shape: SettingShape<T>): T {
   const lineCounter = new LineCounter();
   let document: ReturnType<typeof parseDocument> | undefined;
   try {

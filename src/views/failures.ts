@@ -10,7 +10,7 @@ import { instancesIn, lastStart, type View, verdictOf } from './view.ts';
 
 const LOST_RECORD = 'its record was lost in a repair';
 
-export interface Failure {
+export interface FailureFields {
   readonly cause: Cause | 'unknown';
   readonly message: string;
   readonly line?: FailedLine;
@@ -29,7 +29,7 @@ export function failedInstances(overview: Overview): Instance[] {
   return instancesIn(overview, 'failed', unitTasks);
 }
 
-export function failureOf(view: View, instance: Instance, end = verdictOf(view, instance, 'endAt')): Failure {
+export function failureOf(view: View, instance: Instance, end = verdictOf(view, instance, 'endAt')): FailureFields {
   const { attempt, host, log } = lastStart(view, instance) ?? {};
   const { cause = 'unknown', message = LOST_RECORD, line } = end?.failure ?? {};
   return { cause, message: oneLine(message), line, exit_code: end?.exitCode, attempt, host, log };

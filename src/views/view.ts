@@ -18,7 +18,7 @@ export interface View {
 }
 
 /** How an instance is named in JSON. */
-export interface Named {
+export interface InstanceFields {
   readonly instance: string;
   readonly task: string;
   readonly kind: string;
@@ -89,7 +89,7 @@ export async function select({ overview }: View, selectors: readonly string[]): 
     .sort((a, b) => a.stage.depth - b.stage.depth);
 }
 
-export function named({ name, key: { task, kind, unit } }: Instance): Named {
+export function named({ name, key: { task, kind, unit } }: Instance): InstanceFields {
   return { instance: name, task, kind, unit };
 }
 

@@ -4,11 +4,11 @@ import { isoTime, oneLine } from '../common/wording.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
 import type { Instance } from '../plan/graph.ts';
-import { type Named, named, type View, verdictOf } from './view.ts';
+import { type InstanceFields, named, type View, verdictOf } from './view.ts';
 
 const MOST_LINES = 5;
 
-export interface WaiverRow extends Named {
+export interface WaiverRow extends InstanceFields {
   readonly at: string;
   readonly reason: string;
   /** The floors and checks that its last verdict falls short of. */

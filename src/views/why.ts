@@ -8,11 +8,19 @@ import { LIFE } from '../products/lives.ts';
 import { type Past, type PastAttempt, pastOf, whyItRan } from './attempts.ts';
 import { type Blocked, blockedBy } from './blocked.ts';
 import { SEVERITY } from './counts.ts';
-import { type Failure, failureOf, lastLines } from './failures.ts';
-import { instanceStateOf, instancesIn, type Named, named, shownStateOf, type View, verdictOf } from './view.ts';
+import { type FailureFields, failureOf, lastLines } from './failures.ts';
+import {
+  type InstanceFields,
+  instanceStateOf,
+  instancesIn,
+  named,
+  shownStateOf,
+  type View,
+  verdictOf,
+} from './view.ts';
 import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
 
-export interface Explanation extends Named {
+export interface Explanation extends InstanceFields {
   /** `not_needed`: it has no success that stands, and nothing that is to run asks for one. `unlisted`: its unit is ignored or was dropped. */
   readonly state: InstanceState | 'not_needed' | 'unlisted';
   readonly warned: boolean;
@@ -21,8 +29,8 @@ export interface Explanation extends Named {
   readonly origin?: { readonly instance: string; readonly changes: readonly Change[] };
   readonly ran?: RunReason;
   readonly waits_for: readonly { readonly instance: string; readonly state: InstanceState }[];
-  readonly blocked_by: readonly (Failure & { readonly instance: string })[];
-  readonly failure?: Failure & { readonly last_lines?: readonly string[] };
+  readonly blocked_by: readonly (FailureFields & { readonly instance: string })[];
+  readonly failure?: FailureFields & { readonly last_lines?: readonly string[] };
   readonly blocks?: Blocked;
   readonly floors?: Readonly<Record<string, FloorCount>>;
   readonly checks?: Verdict['checks'];
@@ -50,7 +58,7 @@ export interface ProductStatus {
 
 export interface AttemptSummary {
   readonly started: string;
-  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'open' | Failure['cause'];
+  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'open' | FailureFields['cause'];
   readonly message?: string;
   readonly exit_code?: number;
   readonly seconds?: number;

@@ -1,15 +1,15 @@
-import { bringsSecret } from '../../recipe/request-secrets.ts';
 import { confirm } from '../../common/confirm.ts';
 import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { print, printJson, printResult, remark } from '../../common/print.ts';
 import { looksSecret } from '../../common/secrets.ts';
 import { commandLine } from '../../common/shell.ts';
 import { requestOf } from '../../recipe/request.ts';
+import { bringsSecret } from '../../recipe/request-secrets.ts';
 import { type RunOptions, runRequestOf } from '../../run/options.ts';
 import { changedParts, checkExpected } from '../../run/plan-hash.ts';
 import { asksToMove } from '../../run/questions.ts';
 import { type Operation, obtainUse, refuseIfDenied } from '../grants/authorise.ts';
-import { GrantLog, type LaunchResult, type Use } from '../grants/log.ts';
+import { GrantLog, type GrantUse, type LaunchResult } from '../grants/log.ts';
 import { filesThere, fragmentsOf, type Launched, type RemotePlan, type RemoteRun } from '../protocol.ts';
 import { loadTarget, type Target } from '../targets.ts';
 import { reconcile, recordOutcomes, unconfirmedOn } from './reconcile.ts';
@@ -141,7 +141,7 @@ export async function send(
   target: Target,
   plan: RemotePlan,
   options: RunOptions,
-  { nonce }: Use,
+  { nonce }: GrantUse,
 ): Promise<Exclude<Launched, { refusal: string }>> {
   const settle = (outcome: LaunchResult): Promise<void> =>
     GrantLog.change((_, record) => record({ t: 'outcome', nonce, outcome }));

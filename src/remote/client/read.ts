@@ -4,7 +4,7 @@ import { commandLine } from '../../common/shell.ts';
 import type { CampaignOptions } from '../../run/locate.ts';
 import { obtainUse } from '../grants/authorise.ts';
 import { GrantLog } from '../grants/log.ts';
-import { filesThere, fragmentsOf, type Read, type Reader } from '../protocol.ts';
+import { filesThere, fragmentsOf, type ReadAnswer, type ReadCommand } from '../protocol.ts';
 import { isActive, type LaunchStatus } from '../server/launch-records.ts';
 import { loadTarget, type Target } from '../targets.ts';
 import { type LaunchData, launchText, recordOutcomes, unconfirmedOn } from './reconcile.ts';
@@ -14,7 +14,7 @@ const SECONDS = 120;
 
 type Options = CampaignOptions & JsonOptions & { readonly follow?: boolean; readonly wait?: number };
 
-type Answer = { readonly stdout: string; readonly stderr: string; readonly value: Read };
+type Answer = { readonly stdout: string; readonly stderr: string; readonly value: ReadAnswer };
 
 /** A damaged ledger stops launches, but must not blind anyone. */
 function ledgerIfWhole(): GrantLog | undefined {
@@ -29,7 +29,7 @@ function ledgerIfWhole(): GrantLog | undefined {
 
 export async function readThere(
   name: string,
-  command: Reader,
+  command: ReadCommand,
   args: readonly unknown[],
   options: Options,
 ): Promise<ExitCode> {
@@ -40,7 +40,7 @@ export async function readThere(
 /** What the command prints there, for this end to make something of. */
 export async function outputThere(
   name: string,
-  command: Reader,
+  command: ReadCommand,
   args: readonly unknown[],
   options: Options,
 ): Promise<string> {
@@ -53,7 +53,7 @@ export async function outputThere(
 export async function askThere(
   target: Target,
   ledger: GrantLog | undefined,
-  command: Reader,
+  command: ReadCommand,
   args: readonly unknown[],
   options: Options,
 ): Promise<Answer> {

@@ -4,7 +4,7 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { commandLine, quote } from '../../common/shell.ts';
 import { installation } from '../installation.ts';
 import { REMOTE_DIR } from '../paths.ts';
-import { type Answers, MARK, type RemoteRequest, type Reply } from '../protocol.ts';
+import { type Answers, MARK, type RemoteReply, type RemoteRequest } from '../protocol.ts';
 import type { Target } from '../targets.ts';
 
 const OLDEST_NODE = engines.node.replace('>=', '');
@@ -118,13 +118,13 @@ export async function callThere<R extends RemoteRequest>(
     ],
     seconds,
   );
-  const reply = JSON.parse(output.last) as Reply<Answers[R['op']]>;
+  const reply = JSON.parse(output.last) as RemoteReply<Answers[R['op']]>;
   if ('error' in reply) throw new UserError(`On ${target.name}: ${reply.error}`, reply.code);
   return { ...output, value: reply.value };
 }
 
 /** rsync's name for a path in the target's folder. */
-export function addressOf(target: Target, path = ''): string {
+export function rsyncAddressOf(target: Target, path = ''): string {
   return `${target.transferHost}:${target.dir}/${path}`;
 }
 

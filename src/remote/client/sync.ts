@@ -9,7 +9,7 @@ import type { Answers, RemoteRequest } from '../protocol.ts';
 import type { SourceVersion, SyncAnswer, SyncRequest } from '../server/sync.ts';
 import { git, notePulled, pulledFiles, sizeAndTimeOf, sourceFiles } from '../sources.ts';
 import type { Target } from '../targets.ts';
-import { addressOf, callThere, Halted, installedAt, rsync } from './ssh.ts';
+import { callThere, Halted, installedAt, rsync, rsyncAddressOf } from './ssh.ts';
 
 export interface SyncOptions {
   readonly delete?: boolean;
@@ -35,7 +35,7 @@ async function withSpflow<R extends RemoteRequest>(target: Target, request: R): 
       symlinkSync(path, join(staged, place));
     }
     const flags = ['--recursive', '--copy-links', '--perms', '--checksum', '--delay-updates'];
-    await rsync(target, [...flags, '--chmod=Da+rx', `${staged}/`, addressOf(target, installedAt())]);
+    await rsync(target, [...flags, '--chmod=Da+rx', `${staged}/`, rsyncAddressOf(target, installedAt())]);
   } finally {
     rmSync(staged, { recursive: true });
   }
@@ -67,7 +67,7 @@ export async function sync(target: Target, options: SyncOptions): Promise<SyncAn
   if (answer.wanted.length > 0) {
     // Without implied folders, a link that stands for a folder there stays a link.
     const flags = ['--links', '--perms', '--ignore-times', '--no-implied-dirs', '--from0', '--files-from=-'];
-    await rsync(target, [...flags, './', addressOf(target)], answer.wanted.map((path) => `./${path}`).join('\0'));
+    await rsync(target, [...flags, './', rsyncAddressOf(target)], answer.wanted.map((path) => `./${path}`).join('\0'));
   }
   return { ...answer, stamp };
 }
@@ -92,7 +92,7 @@ export async function pull(target: Target, paths: readonly string[], to: string)
   const backups = resolve(to, '.spflow/.replaced', `${Date.now()}-${process.pid}`);
   const args = [...FLAGS, ...STATES, '--backup', `--backup-dir=${backups}`, '--files-from=-'];
   const list = inside.map((path) => `./${path}`).join('\0');
-  const output = await rsync(target, [...args, addressOf(target), `${realpathSync(to)}/`], list);
+  const output = await rsync(target, [...args, rsyncAddressOf(target), `${realpathSync(to)}/`], list);
   const pulled = output.split('\n').flatMap((line) => /^(?:>f|cL)\S+ (.+)/.exec(line)?.[1] ?? []);
 
   const known = pulledFiles();

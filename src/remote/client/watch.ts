@@ -7,7 +7,7 @@ import { parseDuration } from '../../common/quantities.ts';
 import { currentHolder, Lease } from '../../journal/lease.ts';
 import type { RunOptions } from '../../run/options.ts';
 import { authorise, matchesName, newNonce } from '../grants/authorise.ts';
-import { GrantLog, type Use } from '../grants/log.ts';
+import { GrantLog, type GrantUse } from '../grants/log.ts';
 import { LEDGER_DIR } from '../paths.ts';
 import { isActive, type LaunchStatus } from '../server/launch-records.ts';
 import { loadTarget } from '../targets.ts';
@@ -77,7 +77,7 @@ export async function watchLaunches(options: WatchOptions): Promise<ExitCode> {
 }
 
 /** The last launch of each run. The ledger is read anew each time, so later launches and denies count. */
-function watched({ target: targets, name: names }: WatchOptions): Use[] {
+function watched({ target: targets, name: names }: WatchOptions): GrantUse[] {
   const ledger = new GrantLog();
   const chosen = ledger.launches.filter(
     ({ target, name, nonce }) =>
@@ -89,10 +89,10 @@ function watched({ target: targets, name: names }: WatchOptions): Use[] {
 }
 
 /** One ssh to each target, all at once. */
-async function look(uses: readonly Use[]): Promise<[Use, LaunchStatus][]> {
+async function look(uses: readonly GrantUse[]): Promise<[GrantUse, LaunchStatus][]> {
   const ask = async (target: string): Promise<LaunchStatus[]> => reconcile(loadTarget(target));
   const answers = new Map<string, Promise<LaunchStatus[] | string>>();
-  const statusOf = async (use: Use): Promise<[Use, LaunchStatus]> => {
+  const statusOf = async (use: GrantUse): Promise<[GrantUse, LaunchStatus]> => {
     const answer = await getOrCreate(answers, use.target, () => ask(use.target).catch(messageOf));
     const found = typeof answer === 'string' ? undefined : answer.find(({ nonce }) => nonce === use.nonce);
     const note = typeof answer === 'string' ? answer : 'the target has no record of it yet';
@@ -102,7 +102,7 @@ async function look(uses: readonly Use[]): Promise<[Use, LaunchStatus][]> {
 }
 
 /** Only the same run again, and only under a grant: nothing is synced, and nobody is asked. */
-async function relaunch({ repeat }: Use, { stateDir }: LaunchStatus, launch: LaunchData): Promise<LaunchData> {
+async function relaunch({ repeat }: GrantUse, { stateDir }: LaunchStatus, launch: LaunchData): Promise<LaunchData> {
   const left = (why: string, state = launch.state): LaunchData => ({
     ...launch,
     state,

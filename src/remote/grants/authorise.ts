@@ -3,9 +3,9 @@ import picomatch from 'picomatch';
 import { confirm } from '../../common/confirm.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { markOfThisProcess } from '../../common/processes.ts';
-import { GrantLog, type Rule, type Use } from './log.ts';
+import { GrantLog, type GrantUse, type Rule } from './log.ts';
 
-export type Operation = Pick<Use, 'action' | 'name' | 'workflow' | 'hash' | 'repeat'> & {
+export type Operation = Pick<GrantUse, 'action' | 'name' | 'workflow' | 'hash' | 'repeat'> & {
   /** Absent for this machine. */
   readonly target?: string;
   readonly hasWarnings?: boolean;
@@ -66,7 +66,7 @@ export function authorise(
   operation: Operation & { target: string },
   nonce: string,
   isAgreed = false,
-): Promise<Use | string[]> {
+): Promise<GrantUse | string[]> {
   return GrantLog.change((ledger, record) => {
     const { hasWarnings: _, ...facts } = operation;
     const refuse = (why: string): void =>
@@ -86,7 +86,7 @@ export function authorise(
       refuse('nothing covers it');
       return rules.map((rule) => `${rule.id} ${shortfallOf(ledger, rule, operation)}.`);
     }
-    const use: Use = { t: 'use', nonce, by, sender: markOfThisProcess(), ...facts };
+    const use: GrantUse = { t: 'use', nonce, by, sender: markOfThisProcess(), ...facts };
     record(use);
     return use;
   });
@@ -99,7 +99,7 @@ export async function obtainUse(
   operation: Operation & { target: string },
   question: string,
   advice: string,
-): Promise<Use> {
+): Promise<GrantUse> {
   const nonce = newNonce();
   const first = await authorise(operation, nonce);
   if (!Array.isArray(first)) return first;
@@ -112,5 +112,5 @@ export async function obtainUse(
     throw new UserError(lines.join('\n'), ExitCode.needsUser);
   }
   await confirm([...first, question].map((text) => ({ about: 'launch', text })));
-  return (await authorise(operation, nonce, true)) as Use;
+  return (await authorise(operation, nonce, true)) as GrantUse;
 }

@@ -5,16 +5,16 @@ import { hasEntry, ifPresent } from '../../common/files.ts';
 import type { ProcessMark } from '../../common/processes.ts';
 import { decodeLine, encodeLine } from '../../journal/lines.ts';
 import { LEDGER_DIR } from '../paths.ts';
-import { FORMAT, refuseNewer, withLock } from '../records.ts';
+import { RECORD_FORMAT, refuseNewer, withLock } from '../records.ts';
 
-export type Action = 'launch' | 'relaunch' | 'cancel';
+export type GrantAction = 'launch' | 'relaunch' | 'cancel';
 
 /** A grant, a deny or an approval. An absent limit is none. */
 export interface Rule {
   readonly t: 'grant' | 'deny' | 'approval';
   readonly id: string;
   readonly quote: string;
-  readonly actions: readonly Action[];
+  readonly actions: readonly GrantAction[];
   /** Absent: every target, and for a deny this machine too. */
   readonly targets?: readonly string[];
   readonly names?: readonly string[];
@@ -26,10 +26,10 @@ export interface Rule {
 }
 
 /** Written before anything is sent. */
-export interface Use {
+export interface GrantUse {
   readonly t: 'use';
   readonly nonce: string;
-  readonly action: Action;
+  readonly action: GrantAction;
   /** A rule's id, or `terminal`. */
   readonly by: string;
   readonly target: string;
@@ -46,12 +46,12 @@ export type LaunchResult = 'started' | 'unsent' | 'ended';
 
 export type GrantEntry =
   | Rule
-  | Use
+  | GrantUse
   | { readonly t: 'revoke'; readonly id: string }
   | { readonly t: 'outcome'; readonly nonce: string; readonly outcome: LaunchResult }
   | {
       readonly t: 'refusal';
-      readonly action: Action;
+      readonly action: GrantAction;
       readonly target: string;
       readonly name: string;
       readonly why: string;
@@ -63,7 +63,7 @@ const LOCK = join(LEDGER_DIR, 'lock');
 /** What the project's audit log adds up to. The log is all there is, so the two cannot disagree. */
 export class GrantLog {
   readonly rules: Rule[] = [];
-  readonly launches: Use[] = [];
+  readonly launches: GrantUse[] = [];
   readonly revoked = new Set<string>();
   readonly outcomes = new Map<string, LaunchResult>();
   private length = 0;
@@ -90,7 +90,12 @@ export class GrantLog {
     return withLock(LOCK, () => {
       const ledger = new GrantLog();
       return work(ledger, (entry) => {
-        const line = encodeLine({ format: FORMAT, n: ledger.length + 1, at: new Date().toISOString(), ...entry });
+        const line = encodeLine({
+          format: RECORD_FORMAT,
+          n: ledger.length + 1,
+          at: new Date().toISOString(),
+          ...entry,
+        });
         appendFileSync(AUDIT_LOG, line, { flush: true });
         ledger.take(entry);
       });
@@ -98,11 +103,11 @@ export class GrantLog {
   }
 
   /** The launches that were not refunded. */
-  spent(rule: Rule): Use[] {
+  spent(rule: Rule): GrantUse[] {
     return this.launches.filter(({ by, nonce }) => by === rule.id && this.outcomes.get(nonce) !== 'unsent');
   }
 
-  mayBeLive({ nonce }: Use): boolean {
+  mayBeLive({ nonce }: GrantUse): boolean {
     return (this.outcomes.get(nonce) ?? 'started') === 'started';
   }
 

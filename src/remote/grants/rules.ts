@@ -4,9 +4,9 @@ import { didYouMean } from '../../common/nearest.ts';
 import { parseDuration } from '../../common/quantities.ts';
 import { isoTime, oneLine } from '../../common/wording.ts';
 import { loadTarget } from '../targets.ts';
-import { type Action, type GrantEntry, GrantLog, type Rule } from './log.ts';
+import { type GrantAction, type GrantEntry, GrantLog, type Rule } from './log.ts';
 
-const ACTIONS: readonly Action[] = ['launch', 'relaunch', 'cancel'];
+const ACTIONS: readonly GrantAction[] = ['launch', 'relaunch', 'cancel'];
 const APPROVAL_MS = 24 * 3600_000;
 
 export interface RuleOptions {

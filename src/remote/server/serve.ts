@@ -2,14 +2,14 @@ import { json } from 'node:stream/consumers';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { print } from '../../common/print.ts';
 import { installation } from '../installation.ts';
-import { MARK, type Read, type Reader, type RemoteRequest, type Reply } from '../protocol.ts';
+import { MARK, type ReadAnswer, type ReadCommand, type RemoteReply, type RemoteRequest } from '../protocol.ts';
 import { withLock } from '../records.ts';
 import { fragmentFiles, launchHere, planHere } from './launch.ts';
 import { isActive, type LaunchStatus, launchStatuses, noteCancelled, REMOTE_LOCK } from './launch-records.ts';
 import { receive } from './sync.ts';
 
 /** Calls one of the command line's own commands. */
-type Call = (command: Reader | 'cancel', args: readonly unknown[]) => Promise<ExitCode>;
+type Call = (command: ReadCommand | 'cancel', args: readonly unknown[]) => Promise<ExitCode>;
 
 /** The target's end of every command: one request on stdin, one reply on stdout. */
 export async function serve(call: Call): Promise<void> {
@@ -17,7 +17,7 @@ export async function serve(call: Call): Promise<void> {
   process.on('SIGHUP', () => {});
   const request = (await json(process.stdin)) as RemoteRequest;
   print(`${MARK} begin`);
-  const reply: Reply<unknown> = await answer(request, call).then(
+  const reply: RemoteReply<unknown> = await answer(request, call).then(
     (value) => ({ value }),
     (error: unknown) => {
       if (error instanceof UserError) return { error: error.message, code: error.exitCode };
@@ -82,7 +82,7 @@ function lastNamed(name: string, launches: readonly LaunchStatus[]): LaunchStatu
 }
 
 /** The launches are told even when the command fails. */
-async function withLaunches(launches: readonly LaunchStatus[], work: () => Promise<ExitCode>): Promise<Read> {
+async function withLaunches(launches: readonly LaunchStatus[], work: () => Promise<ExitCode>): Promise<ReadAnswer> {
   try {
     return { code: await work(), launches };
   } catch (error) {

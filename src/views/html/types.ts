@@ -1,16 +1,13 @@
 import type { Counts } from '../../plan/overview.ts';
 import type { Blocked } from '../blocked.ts';
-import type { ShownState } from '../counts.ts';
-import type { Failure } from '../failures.ts';
+import type { FailureFields } from '../failures.ts';
 import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
 import type { RequestRow } from '../report/requests.ts';
 import type { TaskRow, UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
-import type { Named } from '../view.ts';
+import type { InstanceFields } from '../view.ts';
 import type { Frame, Route } from '../visualize/layout.ts';
 import type { WaiverRow } from '../waivers.ts';
-
-export type State = ShownState;
 
 /** All that the page knows. It is embedded as JSON, and is what a target sends back. Times are epoch milliseconds. */
 export interface PageData {
@@ -90,7 +87,7 @@ export interface Lane {
   readonly failed: readonly (readonly [bin: number, attempts: number])[];
 }
 
-export interface FailureData extends Named, Failure {
+export interface FailureData extends InstanceFields, FailureFields {
   readonly at?: number;
   readonly shortfalls: readonly string[];
   readonly waiveWith?: string;

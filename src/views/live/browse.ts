@@ -3,7 +3,7 @@ import escapes from 'ansi-escapes';
 import truncate from 'cli-truncate';
 import { ExitCode, STOPPING_SIGNALS } from '../../common/errors.ts';
 import { Browser } from './browser.ts';
-import { type Size, sizeOf, stylerFor } from './style.ts';
+import { type ScreenSize, sizeOf, stylerFor } from './style.ts';
 import { type FromBrowser, IN_RUN_VARIABLE, type ToBrowser } from './terminal.ts';
 import { Sleeper } from './timing.ts';
 import type { LiveView, Watcher } from './watcher.ts';
@@ -127,7 +127,7 @@ class Screen {
     process.on('exit', () => this.leave());
   }
 
-  get size(): Size {
+  get size(): ScreenSize {
     return sizeOf(process.stdout);
   }
 

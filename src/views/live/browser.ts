@@ -2,14 +2,14 @@ import type { Key } from 'node:readline';
 import truncate from 'cli-truncate';
 import { oneLine, printable } from '../../common/wording.ts';
 import { HEADLINES } from '../status-text.ts';
-import type { Canvas, Command, Page } from './page.ts';
+import type { Canvas, Page, PageCommand } from './page.ts';
 import { HelpPage } from './pager.ts';
 import { summaryLines } from './panel.ts';
 import { packed, padded, type Styler, widthOf } from './style.ts';
 import { makeTabs } from './tabs.ts';
 import type { LiveView } from './watcher.ts';
 
-const KEYS: Readonly<Record<Command, readonly string[]>> = {
+const KEYS: Readonly<Record<PageCommand, readonly string[]>> = {
   up: ['up', 'k'],
   down: ['down', 'j'],
   page_up: ['pageup', 'b'],
@@ -21,7 +21,7 @@ const KEYS: Readonly<Record<Command, readonly string[]>> = {
   filter: ['f'],
 };
 const COMMANDS = new Map(
-  Object.entries(KEYS).flatMap(([command, keys]) => keys.map((key) => [key, command as Command])),
+  Object.entries(KEYS).flatMap(([command, keys]) => keys.map((key) => [key, command as PageCommand])),
 );
 const BACK = new Set(['escape', 'left', 'backspace', '?']);
 const TONES = {

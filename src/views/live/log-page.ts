@@ -10,7 +10,7 @@ import { logOf } from '../logs.ts';
 import type { View } from '../view.ts';
 import { type Explanation, explain } from '../why.ts';
 import { whyText } from '../why-text.ts';
-import { type Canvas, type Command, matcherOf, type Page } from './page.ts';
+import { type Canvas, matcherOf, type Page, type PageCommand } from './page.ts';
 import { Pager } from './pager.ts';
 import type { LiveView } from './watcher.ts';
 
@@ -57,7 +57,7 @@ export class LogPage implements Page {
     return lines.length > 0 ? lines : [style('faint', this.lines.length > 0 ? 'Nothing matches.' : this.silence)];
   }
 
-  handle(command: Command): undefined {
+  handle(command: PageCommand): undefined {
     this.pager.handle(command);
   }
 
@@ -137,7 +137,7 @@ export class WhyPage implements Page {
     return [...lines, '', style('faint', '── log '.padEnd(columns, '─')), ...this.log.draw({ ...canvas, rows: room })];
   }
 
-  handle(command: Command): Page | undefined {
+  handle(command: PageCommand): Page | undefined {
     this.pager.handle(command);
     return command === 'open' || command === 'log' ? new LogPage(this.key) : undefined;
   }

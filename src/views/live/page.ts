@@ -1,16 +1,16 @@
 import { grouped } from '../../common/words.ts';
 import type { ShownState } from '../counts.ts';
-import type { Size, Styler } from './style.ts';
+import type { ScreenSize, Styler } from './style.ts';
 import type { LiveView } from './watcher.ts';
 
 /** The part of the screen that a page fills. */
-export interface Canvas extends Size {
+export interface Canvas extends ScreenSize {
   readonly style: Styler;
   readonly now: number;
 }
 
 /** What a key asks of a page. */
-export type Command = 'up' | 'down' | 'page_up' | 'page_down' | 'first' | 'last' | 'open' | 'log' | 'filter';
+export type PageCommand = 'up' | 'down' | 'page_up' | 'page_down' | 'first' | 'last' | 'open' | 'log' | 'filter';
 
 export interface Page {
   readonly title: string;
@@ -24,11 +24,11 @@ export interface Page {
   update(view: LiveView): void | Promise<void>;
   draw(canvas: Canvas): string[];
   /** Gives the page to open, if any. */
-  handle(command: Command): Page | undefined;
+  handle(command: PageCommand): Page | undefined;
 }
 
 /** How many rows a command moves by. */
-export function stepOf(command: Command, rows: number): number | undefined {
+export function stepOf(command: PageCommand, rows: number): number | undefined {
   const page = Math.max(1, rows - 1);
   const steps = { up: -1, down: 1, page_up: -page, page_down: page, first: -Infinity, last: Infinity };
   return steps[command as keyof typeof steps];
@@ -125,7 +125,7 @@ export class ListPage<Row> implements Page {
     ];
   }
 
-  handle(command: Command): Page | undefined {
+  handle(command: PageCommand): Page | undefined {
     const { listing, view } = this;
     if (command === 'filter') this.nextFilter();
     const step = stepOf(command, this.height);

@@ -1,7 +1,7 @@
 import wrapAnsi from 'wrap-ansi';
 import { getOrCreate } from '../../common/collections.ts';
 import { labelled } from '../../common/wording.ts';
-import { type Canvas, type Command, type Page, stepOf } from './page.ts';
+import { type Canvas, type Page, type PageCommand, stepOf } from './page.ts';
 import { MARKS } from './panel.ts';
 
 /** A row of the screen: a line, and which of the rows that it is wrapped into. */
@@ -43,7 +43,7 @@ export class Pager {
     return shown.slice(0, rows);
   }
 
-  handle(command: Command): void {
+  handle(command: PageCommand): void {
     const step = stepOf(command, this.rows);
     if (step === undefined) return;
     const end: Place = step < 0 ? [0, 0] : this.lastTop();
@@ -112,7 +112,7 @@ export class HelpPage implements Page {
     return this.pager.draw(columns, rows);
   }
 
-  handle(command: Command): undefined {
+  handle(command: PageCommand): undefined {
     this.pager.handle(command);
   }
 }

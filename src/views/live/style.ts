@@ -19,12 +19,12 @@ const STYLES = {
 
 export type Styler = (tone: keyof typeof STYLES, text: string) => string;
 
-export interface Size {
+export interface ScreenSize {
   readonly columns: number;
   readonly rows: number;
 }
 
-export function sizeOf(stream: WriteStream): Size {
+export function sizeOf(stream: WriteStream): ScreenSize {
   return { columns: stream.columns || 80, rows: stream.rows || 24 };
 }
 

@@ -6,7 +6,7 @@ import { valuesReadBy } from '../../journal/shortfalls.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { generalise } from '../../probes/reasons.ts';
-import type { Named } from '../view.ts';
+import type { InstanceFields } from '../view.ts';
 
 /** One floor, over the instances that succeeded. A failed one lost everything, which says nothing of the usual loss. */
 export interface LossRow {
@@ -24,7 +24,7 @@ export interface PartRow extends Pick<LossRow, 'task' | 'floor' | 'instances' | 
   readonly units: readonly string[];
 }
 
-export interface ShortfallRow extends Named {
+export interface ShortfallRow extends InstanceFields {
   readonly state: 'warned' | 'failed';
   readonly floor: string;
   readonly found: number;
@@ -32,7 +32,7 @@ export interface ShortfallRow extends Named {
   readonly missing: readonly string[];
 }
 
-export interface CheckRow extends Named {
+export interface CheckRow extends InstanceFields {
   readonly state: 'warned' | 'failed';
   readonly check: string;
   readonly expression: string;
@@ -57,7 +57,7 @@ interface ReasonTally extends Omit<ReasonRow, 'parts' | 'units'> {
 }
 
 /** Adds up what the floors counted, which parts were missing, and what the logs gave as reasons. */
-export class Losses {
+export class LossTotals {
   readonly shortfalls: ShortfallRow[] = [];
   readonly checks: CheckRow[] = [];
   private readonly floors = new Map<Stage, Map<string, LossRow>>();
@@ -78,7 +78,7 @@ export class Losses {
     }
   }
 
-  addVerdict(stage: Stage, name: Named, { failure, floors = {}, checks = {}, reasons = [] }: Verdict): void {
+  addVerdict(stage: Stage, name: InstanceFields, { failure, floors = {}, checks = {}, reasons = [] }: Verdict): void {
     const state = failure ? 'failed' : 'warned';
     for (const [check, outcome] of Object.entries(checks).filter(([, { met }]) => !met)) {
       const values = oneLine([valuesReadBy(outcome), outcome.error].filter(Boolean).join('; '));

@@ -4,10 +4,10 @@ import type { Counts, InstanceState } from '../../plan/overview.ts';
 import type { Kind, Stage } from '../../plan/stages.ts';
 import { blockedBy } from '../blocked.ts';
 import { pickCounts, SEVERITY, type ShownState } from '../counts.ts';
-import { describeShortfalls, type Failure, failureOf } from '../failures.ts';
-import { type Named, named, shownStateOf, type View, verdictOf } from '../view.ts';
+import { describeShortfalls, type FailureFields, failureOf } from '../failures.ts';
+import { type InstanceFields, named, shownStateOf, type View, verdictOf } from '../view.ts';
 import { type WaiverRow, waiverRowOf } from '../waivers.ts';
-import { Losses } from './losses.ts';
+import { LossTotals } from './losses.ts';
 import { type RequestRow, Requests } from './requests.ts';
 
 export interface TaskRow extends Counts {
@@ -20,7 +20,7 @@ export interface TaskRow extends Counts {
   waived: number;
 }
 
-export interface BlockedRow extends Omit<Named, 'instance'> {
+export interface BlockedRow extends Omit<InstanceFields, 'instance'> {
   readonly blocked_kind: string;
   readonly blocked_units: readonly string[];
 }
@@ -39,9 +39,9 @@ export interface UnitRow {
 
 /** Adds up the instances of a campaign or of a selection. Only the verdicts of failed and warned ones are read from disk. */
 export class Totals {
-  readonly failures: (Named & Failure)[] = [];
+  readonly failures: (InstanceFields & FailureFields)[] = [];
   readonly waivers: WaiverRow[] = [];
-  readonly losses = new Losses();
+  readonly losses = new LossTotals();
   private readonly requests = new Requests();
   private readonly tasks = new Map<Stage, TaskRow>();
   private readonly units = new Map<Kind, Map<number, UnitRow>>();

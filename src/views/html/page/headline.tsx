@@ -3,10 +3,11 @@ import { sum } from '../../../common/collections.ts';
 import { formatCoreTime, formatSize } from '../../../common/quantities.ts';
 import { counted, grouped } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
-import type { PageData, State } from '../types.ts';
-import { Bar, Sign, sharesOf, Tally, timeOf } from './parts.tsx';
+import type { ShownState } from '../../counts.ts';
+import type { PageData } from '../types.ts';
+import { Bar, Sign, StateCount, sharesOf, timeOf } from './parts.tsx';
 
-const BADGES: Record<PageData['status']['state'], readonly [State, string]> = {
+const BADGES: Record<PageData['status']['state'], readonly [ShownState, string]> = {
   not_started: ['pending', 'not started'],
   queued: ['pending', 'queued'],
   running: ['running', 'running'],
@@ -82,7 +83,7 @@ function Progress({ label, counts }: { label: string; counts: Counts }): JSX.Ele
       <Bar counts={counts} />
       <p class="tallies">
         {sharesOf(counts).map(
-          ([state, count]) => state !== 'done' && <Tally key={state} state={state} count={count} />,
+          ([state, count]) => state !== 'done' && <StateCount key={state} state={state} count={count} />,
         )}
       </p>
     </div>

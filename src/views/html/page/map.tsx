@@ -2,11 +2,12 @@ import { group } from 'd3-array';
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped } from '../../../common/words.ts';
-import type { KindData, State, UnitMap } from '../types.ts';
+import type { ShownState } from '../../counts.ts';
+import type { KindData, UnitMap } from '../types.ts';
 import { type Focus, onUnit } from './failures.tsx';
 import { MapCanvas } from './map-canvas.tsx';
 import type { Unit } from './map-geometry.ts';
-import { Section, Sign, STATES, Tally, useWidth } from './parts.tsx';
+import { Section, Sign, STATES, StateCount, useWidth } from './parts.tsx';
 
 interface Props {
   showFailures(focus: Focus): void;
@@ -21,7 +22,7 @@ export function Maps({ kinds, showFailures }: Props & { kinds: readonly KindData
 function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitMap }): JSX.Element {
   const { statuses, unplaced } = map;
   const [box, width] = useWidth();
-  const [hidden, setHidden] = useState<readonly State[]>([]);
+  const [hidden, setHidden] = useState<readonly ShownState[]>([]);
   const [picked, setPicked] = useState<Unit>();
   const [hovered, setHovered] = useState<Unit>();
   const [sought, setSought] = useState('');
@@ -30,7 +31,7 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
   const units = useMemo(() => STATES.flatMap((state) => byState.get(state) ?? []), [byState]);
   const layers = useMemo(() => new Map([...byState].filter(([state]) => !hidden.includes(state))), [byState, hidden]);
   const ordered = [...byState].sort(([a], [b]) => STATES.indexOf(a) - STATES.indexOf(b));
-  const toggle = (state: State): void =>
+  const toggle = (state: ShownState): void =>
     setHidden(hidden.includes(state) ? hidden.filter((other) => other !== state) : [...hidden, state]);
   const seek = (text: string): void => {
     setSought(text);
@@ -55,7 +56,7 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
                   aria-pressed={!hidden.includes(state)}
                   onClick={() => toggle(state)}
                 >
-                  <Tally state={state} count={length} />
+                  <StateCount state={state} count={length} />
                 </button>
               ))}
               <input

@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { grouped } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
-import type { State } from '../types.ts';
+import type { ShownState } from '../../counts.ts';
 
 interface SectionProps {
   readonly id: string;
@@ -79,7 +79,7 @@ export const clockOf = (at: number): string => CLOCK.format(at);
 export const timeOf = (at: number): string => `${dayOf(at)} ${clockOf(at)}`;
 
 /** Each state has a sign as well as a colour: SVG path data, stroked in a square of side 10. */
-export const SIGNS: Readonly<Record<State, string>> = {
+export const SIGNS: Readonly<Record<ShownState, string>> = {
   done: 'M2.7 5.2 4.4 6.9 7.4 3.4',
   warned: 'M5 2.4V5.4M5 7.5V7.6',
   running: 'M3.8 3 7 5 3.8 7Z',
@@ -88,13 +88,14 @@ export const SIGNS: Readonly<Record<State, string>> = {
   failed: 'M3 3 7 7M7 3 3 7',
 };
 
-export const STATES = Object.keys(SIGNS) as State[];
+export const STATES = Object.keys(SIGNS) as ShownState[];
 
 /** The states that something is in. Unlike in `Counts`, `warned` is no part of `done`. */
-export function sharesOf(counts: Counts): [State, number][] {
-  return STATES.map((state): [State, number] => [state, counts[state] - (state === 'done' ? counts.warned : 0)]).filter(
-    ([, count]) => count > 0,
-  );
+export function sharesOf(counts: Counts): [ShownState, number][] {
+  return STATES.map((state): [ShownState, number] => [
+    state,
+    counts[state] - (state === 'done' ? counts.warned : 0),
+  ]).filter(([, count]) => count > 0);
 }
 
 export function describe(counts: Counts): string {
@@ -105,12 +106,12 @@ export function describe(counts: Counts): string {
   );
 }
 
-export function worst(counts: Counts): State {
-  const order: State[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
+export function worst(counts: Counts): ShownState {
+  const order: ShownState[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
   return order.find((state) => counts[state] > 0) ?? 'pending';
 }
 
-export function Sign({ state, x, y }: { state: State; x?: number; y?: number }): JSX.Element {
+export function Sign({ state, x, y }: { state: ShownState; x?: number; y?: number }): JSX.Element {
   return (
     <svg class={`sign ${state}`} x={x} y={y} width={13} height={13} viewBox="0 0 10 10" aria-hidden="true">
       <rect width={10} height={10} rx={2.5} />
@@ -119,7 +120,7 @@ export function Sign({ state, x, y }: { state: State; x?: number; y?: number }):
   );
 }
 
-export function Tally({ state, count }: { state: State; count: number }): JSX.Element {
+export function StateCount({ state, count }: { state: ShownState; count: number }): JSX.Element {
   return (
     <span class="tally">
       <Sign state={state} /> {grouped(count)} {state}
