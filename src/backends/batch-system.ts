@@ -74,9 +74,12 @@ export interface ListedJob {
 export type TrackedJob<Job extends ListedJob = ListedJob> =
   | { readonly is: 'live'; readonly job: Job }
   | { readonly is: 'ended'; readonly job?: Job }
-  | { readonly is: 'unknown'; readonly job?: undefined; readonly because: Doubt; readonly why: string };
-
-export type Doubt = 'silent' | 'unlisted' | 'foreign';
+  | {
+      readonly is: 'unknown';
+      readonly job?: undefined;
+      readonly because: 'silent' | 'unlisted' | 'foreign';
+      readonly why: string;
+    };
 
 /** All its answers begin from one listing of the queue, made when it is first asked. */
 export interface JobTracker<Job extends ListedJob = ListedJob> {
@@ -97,11 +100,11 @@ export interface JobExit {
 export type ExitFinding =
   { readonly is: 'clean' | 'forgotten' | 'unknown' } | { readonly is: 'signalled'; readonly state: string };
 
-/** A task may answer TERM with exit 0. This tells whether its job was being signalled when it exited. */
-export interface ExitCheck {
-  /** Call after the exit. Asks until it can be told or, once `givesUp` holds, a few times more. */
-  check(exit: JobExit, givesUp: () => boolean): Promise<ExitFinding>;
-}
+/**
+ * A task may answer TERM with exit 0. Called after the exit, this tells whether its job was being signalled. It asks
+ * until that can be told or, once `givesUp` holds, a few times more.
+ */
+export type ExitCheck = (exit: JobExit, givesUp: () => boolean) => Promise<ExitFinding>;
 
 export interface Complaints {
   readonly outOfMemory: boolean;

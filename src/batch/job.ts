@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { traitsOf } from '../backends/index.ts';
 import {
   backendOfJob,
   batchScript,
@@ -10,6 +11,7 @@ import {
   sbatchOptions,
   submit,
   submitShepherd,
+  underShepherd,
 } from '../backends/slurm/commands.ts';
 import { writeOutput } from '../common/output-file.ts';
 import { type JsonOptions, type LogOptions, warn } from '../common/print.ts';
@@ -21,7 +23,7 @@ import type { BulkOptions } from '../recipe/bulk/jobs.ts';
 import { composeTree, toYaml } from '../recipe/compose/index.ts';
 import { plannedScopes } from '../recipe/compose/resolve.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
-import { mergeArguments, splitWords } from '../recipe/extra-args.ts';
+import { splitWords } from '../recipe/extra-args.ts';
 import { showDiagnostics } from '../recipe/request.ts';
 import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.ts';
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
@@ -106,12 +108,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   }
   // SBATCH_* in the environment would win over the script's own lines, though not over arguments.
   const jobId = await submit(path, [...sbatch.flat(), path], token);
-  return {
-    script,
-    path,
-    jobId,
-    outputDir: stateDir ?? join(recipe.outputDir, `${jobId}-${recipe.name}-*`),
-  };
+  return { script, path, jobId, outputDir: stateDir ?? join(recipe.outputDir, `${jobId}-${recipe.name}-*`) };
 }
 
 /** Denies and site policy. A shepherd's driver sends requests of its own, which are judged now too. */
@@ -129,15 +126,8 @@ async function checkPermitted(
     const added = [...(options.extraArgs ?? []), ...(options.extraSallocArgs ?? [])].flatMap(
       (text) => splitWords(text) ?? [],
     );
-    const asRun = <B extends Backend>(backend: B): B =>
-      backend.type === 'slurm'
-        ? {
-            ...backend,
-            partition: options.partition ?? backend.partition,
-            extraArgs: mergeArguments(backend.extraArgs, added),
-          }
-        : backend;
-    warnings.push(...(await sitePolicyOn({ ...recipe, backends: recipe.backends.map(asRun) })));
+    const backends = recipe.backends.map((backend) => underShepherd(backend, options.partition, added));
+    warnings.push(...(await sitePolicyOn({ ...recipe, backends })));
   }
   if (warnings.length > 0 && !options.yes)
     await (await import('../common/confirm.ts')).confirm(
@@ -153,7 +143,7 @@ function checkFit(recipe: Recipe, options: BatchOptions): void {
     warn(options, "No task uses a Slurm backend, so all of them will run on the job's first node.");
     return;
   }
-  const sharing = new Set(recipe.tasks.flatMap(({ backend }) => (backend.type === 'slurm' ? backend.name : [])));
+  const sharing = new Set(recipe.tasks.flatMap(({ backend }) => (traitsOf(backend).batch ? backend.name : [])));
   if (sharing.size > 1)
     warn(options, `The backends ${[...sharing].join(', ')} will share one job, shaped for ${own.name}.`);
   if (gpusPerNode !== undefined && own.gpusPerNode !== undefined && own.gpusPerNode !== gpusPerNode) {
@@ -162,7 +152,7 @@ function checkFit(recipe: Recipe, options: BatchOptions): void {
   if (!recipe.settings.placesAhead) return;
   if (nodes > own.nodes) warn(options, `The job has ${nodes} nodes, but backend "${own.name}" asks for ${own.nodes}.`);
   const inJob = (backend: Backend): Backend =>
-    backend.type === 'slurm'
+    traitsOf(backend).batch
       ? { ...backend, nodes: Math.min(nodes, backend.nodes), gpusPerNode: backend.gpusPerNode ?? gpusPerNode }
       : backend;
   placeTasks({ tasks: recipe.tasks.map((task) => ({ ...task, backend: inJob(task.backend) })) });

@@ -8,14 +8,14 @@ import { counted, grouped, someOf } from '../common/words.ts';
 import type { Forecast } from '../forecast/forecast.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
-import type { Stage } from '../plan/stages.ts';
+import { isAtOrBelow, type Stage } from '../plan/stages.ts';
 import { formatPosition } from '../recipe/diagnostics.ts';
 import type { Diagnostic } from '../recipe/types.ts';
-import { hashOf } from '../run/plan-hash.ts';
+import { type Hashed, hashOf } from '../run/plan-hash.ts';
 import type { PolicyOptions } from '../run/policy.ts';
 import type { Proposal } from '../run/propose.ts';
+import { capacityRequestsOf } from '../run/requests.ts';
 import type { PlannedHooks } from './planned-hooks.ts';
-import { jobsText, plannedRequests } from './requests.ts';
 
 interface PlannedInstance {
   readonly name: string;
@@ -209,4 +209,64 @@ function instancesOf({ plan, workload, placement }: Proposal): PlannedInstance[]
       }));
     },
   );
+}
+
+/** The fields from `tasks` on are there for batch jobs only. */
+interface PlannedRequest {
+  readonly backend: string;
+  readonly command: readonly string[];
+  readonly tasks?: readonly string[];
+  readonly group?: string | null;
+  /** How many, for the units that are listed so far. */
+  readonly jobs?: number;
+  readonly more_to_list?: boolean;
+  readonly cpus?: number;
+  readonly memory?: number | null;
+  readonly gpus?: number;
+  /** Null when the job has the backend's time. */
+  readonly seconds?: number | null;
+}
+
+/** What the work that is left would ask its backends for. */
+function plannedRequests({ plan, workload }: Hashed): PlannedRequest[] {
+  const { recipe, graph } = plan.workflow;
+  const unlisted = workload.unlisted();
+  return (workload.total > 0 ? capacityRequestsOf(recipe, 'TOKEN') : []).flatMap(({ backend, command, tasks, job }) => {
+    if (!job) return { backend, command };
+    const stages = tasks.flatMap(({ name }) => graph.stageNamed(name) ?? []);
+    const instances = job.group ? workload.unitTasks.map((unitTask) => graph.instance(unitTask)) : [];
+    const jobs = job.group
+      ? new Set(instances.flatMap(({ stage, unit }) => (stages.includes(stage) ? unit : []))).size
+      : sum(stages.map((stage) => workload.stages.get(stage)?.toRun ?? 0));
+    const mayGrow = stages.some(({ of }) => unlisted.some(({ kind }) => isAtOrBelow(of, kind)));
+    if (jobs === 0 && !mayGrow) return [];
+    const { group = null, cpus, memory, gpus, seconds } = job;
+    const size = { cpus, memory: memory || null, gpus, seconds: seconds ? Math.ceil(seconds / 60) * 60 : null };
+    return { backend, command, tasks: tasks.map(({ name }) => name), group, jobs, more_to_list: mayGrow, ...size };
+  });
+}
+
+/** A row for each kind of batch job, and the command of the first or, if `verbose`, of each. */
+function jobsText(requests: readonly PlannedRequest[], verbose: boolean): string[] {
+  const jobs = requests.filter(({ tasks }) => tasks);
+  if (jobs.length === 0) return [];
+  const nameOf = ({ group, tasks = [] }: PlannedRequest): string => (group ? `group ${group}` : tasks.join());
+  const rows = jobs.map((job) => [
+    nameOf(job),
+    job.more_to_list ? (job.jobs ? `${grouped(job.jobs)}+` : '?') : grouped(job.jobs ?? 0),
+    job.cpus ?? '',
+    job.memory ? formatSize(job.memory) : '',
+    job.gpus || '',
+    job.seconds ? formatDuration(job.seconds) : "the backend's",
+    job.group ? someOf(job.tasks ?? [], verbose ? Number.POSITIVE_INFINITY : 5) : '',
+  ]);
+  const head = ['job', 'jobs', 'cpus', 'memory', 'gpus', 'time', 'tasks'];
+  return [
+    'Would submit to Slurm:',
+    ...indented([
+      ...sparseTable(head, rows),
+      ...jobs.slice(0, verbose ? undefined : 1).map((job) => `${nameOf(job)}: ${commandLine(job.command)}`),
+      ...(verbose || jobs.length === 1 ? [] : ['(--verbose gives the command of each)']),
+    ]),
+  ];
 }

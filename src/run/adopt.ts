@@ -1,6 +1,4 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
+import { basename } from 'node:path';
 import { execa } from 'execa';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
@@ -19,6 +17,7 @@ import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
+import { withPrivateFile } from './preflight.ts';
 import { uncheckedQuestion } from './questions.ts';
 
 interface Adoption {
@@ -35,18 +34,14 @@ export async function adopt(
   options: AmendOptions,
   amender: Amender,
 ): Promise<{ adopted: Record<string, number>; refused: Adoption['refused']; toRun: number }> {
-  const { result, workflow, toRun } = await amend(
-    selectors,
-    withFirstRecipe(options),
-    amender,
-    async (planned, isChosen) => {
-      if (!planned.recipe.settings.usesUnitDirs)
-        throw new UserError('Only a campaign has products to adopt. Name one with -f.');
-      const adoption = await adoptProducts(planned, isChosen);
-      await amender.ask(uncheckedQuestion(adoption.unchecked));
-      return adoption;
-    },
-  );
+  const named = withFirstRecipe(options);
+  const { result, workflow, toRun } = await amend(selectors, named, amender, async (planned, isChosen) => {
+    if (!planned.recipe.settings.usesUnitDirs)
+      throw new UserError('Only a campaign has products to adopt. Name one with -f.');
+    const adoption = await adoptProducts(planned, isChosen);
+    await amender.ask(uncheckedQuestion(adoption.unchecked));
+    return adoption;
+  });
   const unitTasks = result.adopted.map(({ unitTask }) => unitTask);
   return { adopted: countByTask(workflow, unitTasks), refused: result.refused, toRun };
 }
@@ -246,12 +241,5 @@ async function withAdoptionLog<T>(
     reject: false,
   });
   if (failed) throw new UserError(`on_adopt failed: ${all?.split('\n').at(-1) || shortMessage}`);
-  const folder = await mkdtemp(join(tmpdir(), 'spflow-adopt-'));
-  try {
-    const path = join(folder, 'on_adopt.log');
-    await writeFile(path, `${all}\n`);
-    return await read({ path, from: 0, prefixed: false });
-  } finally {
-    await rm(folder, { recursive: true });
-  }
+  return withPrivateFile('adopt', 'on_adopt.log', `${all}\n`, (path) => read({ path, from: 0, prefixed: false }));
 }

@@ -18,15 +18,14 @@ import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Ending, GroupGrant } from '../schedule/types.ts';
 import { type AttemptTools, Execution } from './attempt/execution.ts';
 import { Judge } from './attempt/judge.ts';
-import { Reads } from './attempt/reads.ts';
 import { ResultFiles } from './attempt/result-files.ts';
-import { Starter } from './attempt/start.ts';
+import { Reads, Starter } from './attempt/start.ts';
 import { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { cutSplit } from './cut.ts';
-import { Executors, Inspections } from './executors/executors.ts';
+import { Executors, Inspections, waitingFor } from './executors/executors.ts';
 import { GroupRuns } from './executors/group-runs.ts';
-import type { Hook, Hooks } from './hooks.ts';
-import type { Observer } from './observer.ts';
+import type { Hook, Hooks, Observer } from './hooks.ts';
+import { type ListWatch, watchLists } from './list-watch.ts';
 import { type PolicyOptions, policyOf } from './policy.ts';
 import { InputWatch } from './reading/watch.ts';
 import { cancelEarlierJobs, type EarlierJobs } from './recovery/earlier-jobs.ts';
@@ -60,20 +59,18 @@ export class Driver {
   readonly hooks: Hook[] = [];
   private readonly notice: (message: string) => void;
   private readonly executors: Executors;
-  private readonly inputs: InputWatch;
   private readonly mover: Mover;
-  private readonly trash: Trash;
   private readonly tools: AttemptTools;
   private runners = 0;
   private readonly aborter = new AbortController();
   private readonly pending = new Set<Promise<unknown>>();
   private readonly timers = new Set<() => void>();
-  private readonly inspections: Inspections;
+  readonly inspections: Inspections;
   /** The first error that is no one task's, which ends the run. */
   private fatal: { error: unknown } | undefined;
   private finish: (ending: Ending) => void = () => {};
   private isPumping = false;
-  private beforeFinishing: (() => Promise<boolean>) | undefined;
+  private listWatch: ListWatch | undefined;
 
   constructor(
     private readonly workflow: Workflow,
@@ -94,27 +91,25 @@ export class Driver {
     this.scheduler = scheduler;
     this.executors = new Executors(recipe, settings.jobs, options, settings.earlierJobs);
     this.inspections = new Inspections(this.executors, scheduler, notice, signal);
-    this.inputs = new InputWatch(workflow, notice, frozen);
     this.mover = { journal, ownership, notice };
-    this.trash = new Trash(this.mover);
 
-    const { inputs, mover, trash } = this;
-    const underway = new Underway(workflow, this.executors, placement, frozen);
-    const reads = new Reads(workflow, notice, () => scheduler.identitiesChanged());
+    const inputs = new InputWatch(workflow, notice, frozen);
+    const trash = new Trash(this.mover);
     const judge = new Judge(workflow, inputs);
     this.tools = {
       workflow,
+      reads: new Reads(workflow, notice, () => scheduler.identitiesChanged()),
       groupRuns: new GroupRuns(resolver),
-      starter: new Starter(reads, { workflow, underway, inputs, mover, trash, movesForeign }),
-      underway,
-      signalCheck: batchSystem().exitCheck((why) =>
-        notice(`Waiting for ${batchSystem().name} to answer: ${why.split('\n')[0]}`),
-      ),
+      trash,
+      inputs,
+      starter: new Starter(workflow, this.mover, movesForeign),
+      underway: new Underway(workflow, this.executors, placement, frozen),
+      checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why))),
       signal,
       judge,
       results: new ResultFiles(resolver),
       hooks: this.hooks,
-      verdicts: new VerdictRecorder(workflow, mover, judge, trash),
+      verdicts: new VerdictRecorder(workflow, this.mover, judge, trash),
       tell,
       onProgress: (attempt, event) => {
         scheduler[event](attempt);
@@ -126,11 +121,6 @@ export class Driver {
       },
       onSuccess: (attempt, difference) => this.takeUpSuccess(attempt, difference),
     };
-  }
-
-  /** How the last allocation that was lost had ended. */
-  get lastLoss(): string | undefined {
-    return this.inspections.lastLoss;
   }
 
   async run(): Promise<Ending> {
@@ -147,9 +137,13 @@ export class Driver {
         this.halt('failed');
       });
     }
-    const { underway, signal } = this.tools;
+    const { underway, signal, inputs } = this.tools;
     this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, workflow, underway, signal, notice })));
-    const watch = this.settings.watch ? await this.watchLists() : undefined;
+    const onChange = (): void => {
+      this.scheduler.identitiesChanged();
+      this.pump();
+    };
+    if (settings.watch) this.listWatch = await watchLists(workflow, notice, onChange, (error) => this.abort(error));
     const ending = await new Promise<Ending>((resolve) => {
       this.finish = resolve;
       this.pump();
@@ -157,9 +151,9 @@ export class Driver {
     for (const interval of intervals) clearInterval(interval);
     for (const cancel of this.timers) cancel();
     this.aborter.abort();
-    await watch?.close();
+    await this.listWatch?.close();
     await this.windUp();
-    return ending === 'done' && (await this.inputs.hasMissedEdits()) ? 'edited' : ending;
+    return ending === 'done' && (await inputs.hasMissedEdits()) ? 'edited' : ending;
   }
 
   halt(ending: Ending): void {
@@ -170,8 +164,7 @@ export class Driver {
 
   /** Gives back what is held, and leaves nothing of the run that the next would have to settle. */
   private async windUp(): Promise<void> {
-    const { workflow, journal, executors, trash, notice, settings } = this;
-    const { judge, verdicts } = this.tools;
+    const { workflow, journal, executors, notice, settings } = this;
     for (const hook of this.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
     for (const id of executors.ids) this.track(executors.release(id));
     while (this.pending.size > 0) await Promise.all(this.pending);
@@ -180,23 +173,10 @@ export class Driver {
     if (this.settings.earlierJobs.size > 0) await cancelEarlierJobs(journal, [...this.settings.earlierJobs.values()]);
     if (journal.state.open.size > 0) {
       const onLateSuccess = settings.hooks.forRecovery(workflow, notice);
-      await recover({ workflow, journal, notice, judge, verdicts, trash, onLateSuccess }, false, {
-        leavesUnsent: true,
-      });
+      await recover({ ...this.tools, journal, notice, onLateSuccess }, false, { leavesUnsent: true });
     }
     journal.flush();
     rmSync(runnersDir(journal.stateDir), { recursive: true, force: true });
-  }
-
-  private async watchLists(): Promise<{ close(): Promise<void> }> {
-    const { watchLists } = await import('./list-watch.ts');
-    const onChange = (): void => {
-      this.scheduler.identitiesChanged();
-      this.pump();
-    };
-    const watch = await watchLists(this.workflow, this.notice, onChange, (error) => this.abort(error));
-    this.beforeFinishing = watch.check;
-    return watch;
   }
 
   private pump(): void {
@@ -236,7 +216,7 @@ export class Driver {
     const mayGoOn = (ending === 'done' || ending === 'failed') && !this.aborter.signal.aborted;
     let goesOn = false;
     try {
-      if (mayGoOn) await this.beforeFinishing?.();
+      if (mayGoOn) await this.listWatch?.check();
       goesOn = mayGoOn && this.scheduler.reopen();
     } finally {
       if (!goesOn) this.finish(ending);
@@ -252,11 +232,9 @@ export class Driver {
   private async reclaim(action: Action & { type: 'reclaim' }): Promise<void> {
     let freed = false;
     try {
-      const { trash, workflow } = this;
-      freed = await trash.reclaim(
-        workflow.outputs.product(workflow.graph.instance(action.unitTask, action.replica), action.product),
-        action.why,
-      );
+      const { outputs, graph } = this.workflow;
+      const output = outputs.product(graph.instance(action.unitTask, action.replica), action.product);
+      freed = await this.tools.trash.reclaim(output, action.why);
     } catch (error) {
       if (!(error instanceof RecipeError)) throw error;
       this.notice(error.message);
@@ -266,9 +244,8 @@ export class Driver {
   }
 
   private async releaseGroup(groupGrant: GroupGrant): Promise<void> {
-    const { groupRuns } = this.tools;
     try {
-      await groupRuns.leave(groupGrant, (executor) => this.executors.holds(executor));
+      await this.tools.groupRuns.leave(groupGrant, (executor) => this.executors.holds(executor));
     } finally {
       this.scheduler.groupReleased(groupGrant);
     }
@@ -276,10 +253,10 @@ export class Driver {
 
   private async prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): Promise<void> {
     const { workflow } = this;
-    const { underway, verdicts, tell } = this.tools;
+    const { underway, verdicts, trash, tell } = this.tools;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(workflow, this.mover, this.trash, underway.context(), unitTask);
+      if (what === 'cut') await cutSplit(workflow, this.mover, trash, underway.context(), unitTask);
       const [missing] =
         what === 'cut' ? [] : (await workflow.inputs.read(unitTask, underway.context().resolver)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);

@@ -45,7 +45,8 @@ export async function runPreflight(recipe: Recipe, scopes: Scopes): Promise<Pref
   if (!preflight) return [];
   const env = { ...process.env, ...environmentOf(recipe, preflight, scopes) };
   const failures: PreflightFailure[] = [];
-  await withTasksFile(recipe, scopes, async (path) => {
+  const tasks = recipe.tasks.map((task) => `${JSON.stringify(describe(task, scopes))}\n`).join('');
+  await withPrivateFile('preflight', 'tasks.jsonl', tasks, async (path) => {
     const own = { SPFLOW_NODE: process.execPath, SPFLOW_TASKS_FILE: path };
     for (const line of preflight.lines) {
       const failure = await runLine(line.render(scopes.of()), workspaceDir, { ...env, ...own });
@@ -105,12 +106,17 @@ async function runLine(
   return { ending: code === null ? killing : `exit code ${code}`, output };
 }
 
-/** Describes the tasks to a preflight check, in a file that only this user can read and that lasts as long as `use`. */
-async function withTasksFile<T>(recipe: Recipe, scopes: Scopes, use: (path: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), 'spflow-preflight-'));
+/** Puts `text` in a file that only this user can read, and that lasts as long as `use`. */
+export async function withPrivateFile<T>(
+  purpose: string,
+  name: string,
+  text: string,
+  use: (path: string) => Promise<T>,
+): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), `spflow-${purpose}-`));
   try {
-    const path = join(folder, 'tasks.jsonl');
-    await writeFile(path, recipe.tasks.map((task) => `${JSON.stringify(describe(task, scopes))}\n`).join(''));
+    const path = join(folder, name);
+    await writeFile(path, text);
     return await use(path);
   } finally {
     await rm(folder, { recursive: true });

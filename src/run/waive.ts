@@ -32,7 +32,7 @@ export async function waive(
   options: AmendOptions,
   amender: Amender,
 ): Promise<Waiving & { toRun: number }> {
-  const { result, toRun } = await amend(selectors, options, amender, (workflow, _, verdicts) => {
+  const { result, toRun } = await amend(selectors, options, amender, async (workflow, _, verdicts) => {
     const { recipe, graph, identities } = workflow;
     if (!recipe.settings.usesUnitDirs)
       throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
@@ -40,35 +40,24 @@ export async function waive(
     const chosen = selectors
       .flatMap((text) => new Selector(text, graph).instances(identities))
       .map((id) => graph.instanceOf(id));
-    const once = new Map(chosen.map((instance) => [instance.name, instance]));
-    return waiveInstances(workflow, [...once.values()], reason, verdicts);
+    const waiving: Waiving = { waived: [], refused: [] };
+    for (const [name, instance] of new Map(chosen.map((one) => [one.name, one]))) {
+      try {
+        const outcome = await waiveOne(workflow, instance, reason, verdicts);
+        if (outcome) waiving.waived.push({ instance: name, ...outcome });
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        waiving.refused.push({ instance: name, why: error.message });
+      }
+    }
+    return waiving;
   });
   return { ...result, toRun };
 }
 
-/** Waives what these instances fall short of. The others among them are passed over. Without `verdicts`, nothing is written. */
-async function waiveInstances(
-  workflow: Workflow,
-  instances: readonly Instance[],
-  reason: string,
-  verdicts: VerdictRecorder | undefined,
-): Promise<Waiving> {
-  const waiving: Waiving = { waived: [], refused: [] };
-  for (const instance of instances) {
-    const { name } = instance;
-    try {
-      const outcome = await waiveOne(workflow, instance, reason, verdicts);
-      if (outcome) waiving.waived.push({ instance: name, ...outcome });
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      waiving.refused.push({ instance: name, why: error.message });
-    }
-  }
-  return waiving;
-}
-
 class Refusal extends Error {}
 
+/** Nothing for an instance that falls short of nothing. Without `verdicts`, nothing is written. */
 async function waiveOne(
   workflow: Workflow,
   instance: Instance,

@@ -88,6 +88,9 @@ export class Runner {
   private readonly tagPrefix: string;
   private readonly hello = deferred<Place | undefined>();
   private readonly exit = deferred<void>();
+  /** Gives nothing if it never came up. */
+  readonly started = this.hello.promise;
+  readonly exited = this.exit.promise;
   private readonly reader = new ReplyReader();
   private readonly tasks = new Map<string, Task>();
   /** What an adopted job has said of tasks that nobody follows yet, since they may have to wait for their turn. */
@@ -131,15 +134,6 @@ export class Runner {
       },
     });
     this.tagPrefix = tagPrefix(this.channel.isQueued ? queuedMark(name) : name);
-  }
-
-  /** Gives nothing if it never came up. */
-  get started(): Promise<Place | undefined> {
-    return this.hello.promise;
-  }
-
-  get exited(): Promise<void> {
-    return this.exit.promise;
   }
 
   /** Tells a slot's processes from all others. */

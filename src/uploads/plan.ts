@@ -1,4 +1,4 @@
-import { basename, resolve } from 'node:path';
+import { basename, posix, resolve } from 'node:path';
 import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import type { Mapping } from '../expression/index.ts';
@@ -8,9 +8,8 @@ import type { Placement } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { placeholderNodes } from '../recipe/scopes.ts';
-import type { Text, Upload, UploadAll } from '../recipe/types.ts';
+import type { StorageTarget, Text, Upload, UploadAll } from '../recipe/types.ts';
 import { LaunchContext } from '../run/launch/context.ts';
-import { addressOf, isFolderKey, keyOf, withSuffixes } from './keys.ts';
 
 /** An upload of one instance, with its expressions resolved. */
 export interface PlannedUpload {
@@ -107,4 +106,28 @@ export function listUploads(
 
 function reads(text: Text | undefined, context: string, keys: readonly string[]): boolean {
   return text?.references.some(({ path }) => path[0] === context && keys.includes(path[1] ?? '')) ?? false;
+}
+
+export function addressOf({ bucket }: StorageTarget, key: string): string {
+  return `s3://${bucket}/${key}`;
+}
+
+/** Joins the parts with single slashes. */
+function keyOf(...parts: readonly string[]): string {
+  const path = parts.filter(Boolean).join('/');
+  const segments = path.split('/').filter((segment) => segment !== '' && segment !== '.');
+  if (segments.includes('..')) throw new UserError(`the key "${path}" may not hold ".."`);
+  return segments.join('/');
+}
+
+/** Whether `to` says where files go, and leaves their names as they are. */
+export function isFolderKey(to: string): boolean {
+  return to === '' || to.endsWith('/');
+}
+
+/** `a/out.csv` becomes `a/out_bench_0.csv`. */
+function withSuffixes(key: string, suffixes: readonly string[]): string {
+  const extension = posix.extname(key);
+  const added = suffixes.map((suffix) => `_${suffix.replaceAll('/', '_')}`).join('');
+  return key.slice(0, key.length - extension.length) + added + extension;
 }

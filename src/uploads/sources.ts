@@ -6,8 +6,8 @@ import { sum } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { matchesOf } from '../plan/globs.ts';
-import { isFolderKey } from './keys.ts';
 import { ZipFile } from './libraries.ts';
+import { isFolderKey } from './plan.ts';
 
 /** The bytes of one object. */
 export interface ObjectSource {

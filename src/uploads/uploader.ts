@@ -15,9 +15,8 @@ import type { Failure } from '../run/attempt/diagnose.ts';
 import { Undelivered } from '../run/attempt/unsent.ts';
 import type { LaunchContext } from '../run/launch/context.ts';
 import { Bucket, StorageError } from './bucket.ts';
-import { addressOf } from './keys.ts';
 import { type OwedUpload, OwedUploads } from './owed.ts';
-import { archiveKey, planUpload } from './plan.ts';
+import { addressOf, archiveKey, planUpload } from './plan.ts';
 import { type FileSource, fileSource, type ObjectSource, sourcesOf, zipOf } from './sources.ts';
 
 const OBJECTS_AT_ONCE = 8;

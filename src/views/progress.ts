@@ -6,7 +6,7 @@ import type { History } from '../journal/history.ts';
 import { instanceName } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import { Overview } from '../plan/overview.ts';
-import type { RunEvent } from '../run/observer.ts';
+import type { RunEvent } from '../run/hooks.ts';
 import { summariseFailure } from './failures.ts';
 import { plainLine } from './live/figures.ts';
 import type { InlineView } from './live/inline.ts';

@@ -9,7 +9,7 @@ import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../
 import { instanceName } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Resolver } from '../plan/resolver.ts';
-import type { RunEvent } from '../run/observer.ts';
+import type { RunEvent } from '../run/hooks.ts';
 
 interface Entry {
   state: 'INITIATED' | 'RUNNING' | 'READY' | 'COMPLETED' | 'FAILED' | 'CANCELLED';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
 import { providerFor } from '../../src/backends/index.ts';
-import { countGpus } from '../../src/backends/slurm/shares.ts';
+import { countGpus } from '../../src/backends/slurm/allocation.ts';
 import { campaign, GB, plain, slurmBackend } from './support.ts';
 
 const salloc = (settings, needs) => providerFor(slurmBackend(settings), needs).request('TOKEN').join(' ');

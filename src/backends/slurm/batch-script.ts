@@ -12,7 +12,7 @@ import { withSecretsApart } from '../../recipe/request-secrets.ts';
 import { type Scalar, scalarAt } from '../../recipe/tree.ts';
 import type { Backend, Recipe, RecipeRequest, SlurmBackend } from '../../recipe/types.ts';
 import { largestOn } from '../needs.ts';
-import { sallocCommand } from './request.ts';
+import { sallocCommand } from './sbatch.ts';
 
 /** What the command line says of the job. Each wins over the recipe. */
 export interface JobOptions {
@@ -32,6 +32,12 @@ export interface JobOptions {
 export function backendOfJob({ tasks }: Recipe): Backend {
   const width = ({ type, nodes }: Backend): number => (type === 'slurm' ? nodes : 0);
   return tasks.map(({ backend }) => backend).reduce((widest, other) => (width(other) > width(widest) ? other : widest));
+}
+
+/** A backend as a shepherd's driver will have it, given the command line's partition and extra arguments. */
+export function underShepherd(backend: Backend, partition: string | undefined, added: readonly string[]): Backend {
+  if (backend.type !== 'slurm') return backend;
+  return { ...backend, partition: partition ?? backend.partition, extraArgs: mergeArguments(backend.extraArgs, added) };
 }
 
 /** sbatch's options, each with its value: what `run` would ask of salloc, and where the job's own output goes. */

@@ -21,7 +21,7 @@ interface Row {
 }
 
 /** Tells whether Slurm was signalling a job when a task of it exited. One query serves all who are waiting. */
-export class SignalCheck implements ExitCheck {
+export class SignalCheck {
   private next: Promise<Map<string, Row> | undefined> | undefined;
   private last: Promise<unknown> = Promise.resolve();
   private paidUntil = 0;
@@ -30,12 +30,12 @@ export class SignalCheck implements ExitCheck {
 
   constructor(private readonly onSilence: (why: string) => void = () => {}) {}
 
-  async check(exit: JobExit, givesUp: () => boolean): Promise<ExitFinding> {
+  readonly check: ExitCheck = async (exit, givesUp) => {
     const finding = await this.askQueue(exit, givesUp);
     // `scancel --signal` changes no state, and only the runner can tell of it.
     const isTerminated = exit.at + CLOCK_MARGIN_MS > (exit.runner.terminatedAt ?? Number.POSITIVE_INFINITY);
     return isTerminated && finding.is !== 'signalled' ? { is: 'signalled', state: 'being signalled' } : finding;
-  }
+  };
 
   private async askQueue(exit: JobExit, givesUp: () => boolean): Promise<ExitFinding> {
     for (let chances = 20, misses = 0; chances > 0; chances -= Number(givesUp())) {

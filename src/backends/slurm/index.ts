@@ -5,8 +5,7 @@ import type { BackendKind } from '../types.ts';
 import { cancelJobs, settleJob } from './cancel.ts';
 import { SignalCheck } from './exit-check.ts';
 import { enclosingJob, slurmProvider } from './provider.ts';
-import { hasFixedSize } from './request.ts';
-import { jobOptions, jobSeconds } from './sbatch.ts';
+import { hasFixedSize, jobOptions, jobSeconds } from './sbatch.ts';
 import { SlurmTracker } from './tracker.ts';
 import { isOwnLine, readComplaints } from './words.ts';
 
@@ -32,7 +31,7 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
     enclosingJob,
     tracker: () => new SlurmTracker(),
     cancel: cancelJobs,
-    exitCheck: (onSilence) => new SignalCheck(onSilence),
+    exitCheck: (onSilence) => new SignalCheck(onSilence).check,
     readComplaints,
     isOwnLine,
   },
@@ -44,7 +43,7 @@ function queueOf(backend: SlurmBackend): QueueTerms {
     submitInterval: backend.submitInterval,
     withAllocations: () => ({ ...backend, mode: 'allocation' }),
     secondsFor: (timeout) => jobSeconds(backend, timeout),
-    request: (shape, seconds, token) => ['sbatch', ...jobOptions(backend, { shape, seconds, token, output: '' })],
+    request: (shape, seconds, token) => ['sbatch', ...jobOptions(backend, shape, seconds, token)],
     open: async (options, adopted) => new (await import('./jobs/job-queue.ts')).JobQueue(backend, options, adopted),
   };
 }

@@ -8,9 +8,8 @@ import { insist, type Unanswered } from '../unanswered.ts';
 import { allocationOf, type JobUse } from './allocation.ts';
 import { cancelJob, cancelScript } from './cancel.ts';
 import { ask, Refused } from './client.ts';
-import { sallocCommand, takesFewestCpus } from './request.ts';
 import { allocate } from './salloc.ts';
-import { jobOptions } from './sbatch.ts';
+import { jobOptions, sallocCommand, takesFewestCpus } from './sbatch.ts';
 import { findJob, hasEnded } from './tracker.ts';
 import { MEMORY_REFUSED, NO_ANSWER, TRY_LATER } from './words.ts';
 
@@ -40,7 +39,7 @@ export function slurmProvider(backend: SlurmBackend, needs: ProviderNeeds): Prov
     programs: backend.mode === 'jobs' ? ['sbatch', 'squeue', 'scancel'] : ['salloc', 'scancel', ...PROGRAMS],
     request: (token) =>
       backend.mode === 'jobs'
-        ? ['sbatch', ...jobOptions(backend, { shape: needs.largest, seconds: undefined, token, output: '' })]
+        ? ['sbatch', ...jobOptions(backend, needs.largest, undefined, token)]
         : sallocCommand(backend, needs, token),
     sizeNote: takesFewestCpus(backend, needs)
       ? `It has ${counted(needs.largest.cpus, 'CPU')} a node, just enough for the largest task. To run more at once, set the backend's cpus and memory.`
@@ -126,10 +125,7 @@ async function submitUntilTaken(
 
 async function submit(backend: SlurmBackend, needs: ProviderNeeds, options: AcquireOptions): Promise<string> {
   try {
-    return await allocate(sallocCommand(backend, needs, options.token), {
-      ...options,
-      survivesOutages: needs.survivesOutages,
-    });
+    return await allocate(sallocCommand(backend, needs, options.token), options, needs.survivesOutages);
   } catch (error) {
     // A site that does not count memory often declares 1 MB a node, and so rejects the --mem that spflow added.
     const mayBeOurFlag =

@@ -2,23 +2,26 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { errorCode } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { commandLine } from '../../common/shell.ts';
+import type { JobRef } from '../batch-system.ts';
 import type { AcquireOptions } from '../types.ts';
-import { insist, Unanswered, whenUnanswered } from '../unanswered.ts';
+import { Unanswered } from '../unanswered.ts';
 import { cancelJob } from './cancel.ts';
 import { PROCESS_OPTIONS, Refused, slurmEnvironment, UNKNOWN_NOTE } from './client.ts';
-import { findJob, hasEnded, isImpossible, type Job, trackJob } from './tracker.ts';
+import { hasEnded, isImpossible, pollJobs } from './tracker.ts';
 
 const FIRST_POLL_MS = 250;
 const LAST_POLL_MS = 30_000;
 const REPLY_GRACE_MS = 3000;
 
-export interface AllocateOptions extends AcquireOptions {
-  /** When the reply is lost and the queue cannot be read, wait until it can. */
-  readonly survivesOutages?: boolean;
-}
-
-/** Sends the request once, and resolves with the job's id when it runs. On any failure the request is withdrawn. */
-export async function allocate(argv: readonly string[], options: AllocateOptions): Promise<string> {
+/**
+ * Sends the request once, and resolves with the job's id when it runs. On any failure the request is withdrawn.
+ * `survivesOutages`: when the reply is lost and the queue cannot be read, wait until it can.
+ */
+export async function allocate(
+  argv: readonly string[],
+  options: AcquireOptions,
+  survivesOutages: boolean,
+): Promise<string> {
   const { execa } = await import('execa');
   options.signal.throwIfAborted();
   const subprocess = execa('salloc', argv.slice(1), { ...PROCESS_OPTIONS, env: slurmEnvironment(), all: true });
@@ -27,7 +30,7 @@ export async function allocate(argv: readonly string[], options: AllocateOptions
   const exited = subprocess.then((result) => salloc.end(result.failed, result.all || result.shortMessage));
 
   try {
-    return await waitForGrant(salloc, argv, options);
+    return await waitForGrant(salloc, argv, options, survivesOutages);
   } catch (error) {
     // A request that is stopped on its way to the controller could appear after we have looked, so let it arrive.
     if (salloc.jobId === undefined && !salloc.outcome) await salloc.news(REPLY_GRACE_MS);
@@ -41,7 +44,12 @@ export async function allocate(argv: readonly string[], options: AllocateOptions
   }
 }
 
-async function waitForGrant(salloc: Salloc, argv: readonly string[], options: AllocateOptions): Promise<string> {
+async function waitForGrant(
+  salloc: Salloc,
+  argv: readonly string[],
+  options: AcquireOptions,
+  survivesOutages: boolean,
+): Promise<string> {
   const { token, signal } = options;
   let announced = false;
   let lastNotice: string | undefined;
@@ -58,30 +66,31 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
     lastNotice = notice;
   };
 
-  const delay = backoff(FIRST_POLL_MS, LAST_POLL_MS);
-  for (;;) {
-    await salloc.news(delay(), signal);
+  const [delay, afterDoubt] = [backoff(FIRST_POLL_MS, LAST_POLL_MS), backoff(1000, 15_000)];
+  /** salloc has ended without an id, and the queue, which alone can say whether its request arrived, is silent. */
+  let doubt: Unanswered | undefined;
+  const due = async (): Promise<(JobRef & Pick<Salloc, 'outcome'>)[]> => {
+    await salloc.news(doubt ? afterDoubt() : delay(), signal);
     learn(salloc.jobId);
-    signal.throwIfAborted();
-    const { jobId, outcome } = salloc;
-    if (outcome && !outcome.failed && jobId !== undefined) return jobId;
-
-    let job: Job | undefined;
-    if (outcome && jobId === undefined) {
-      const onSilence = (error: Unanswered): void => {
-        if (!options.survivesOutages) throw error;
+    if (signal.aborted) throw doubt ?? signal.reason;
+    const { jobId: job, outcome } = salloc;
+    if (outcome && !outcome.failed && job !== undefined) return [];
+    return [{ ...(job === undefined ? { token } : { job }), ifUnlisted: outcome ? undefined : 'unknown', outcome }];
+  };
+  for await (const round of pollJobs(due, { isNarrow: true })) {
+    const [{ job: id, outcome }, found] = [...round][0]!;
+    doubt = undefined;
+    if (found.is === 'unknown') {
+      if (outcome && id === undefined) {
+        doubt = new Unanswered(
+          `${outcome.words}\nWhether Slurm holds the request (comment ${token}) is unknown: ${found.why}`,
+        );
+        if (!survivesOutages || signal.aborted) throw doubt;
         tell(UNKNOWN_NOTE, 'unknown');
-      };
-      job = await insist(() => findLostRequest(token, outcome.words), onSilence, signal);
-    } else {
-      const ref = jobId === undefined ? { token } : { job: jobId };
-      const found = await trackJob({ ...ref, ifUnlisted: outcome ? undefined : 'unknown' });
-      if (found.is === 'unknown') {
-        if (found.because === 'silent') tell(`Slurm is not answering, and will be asked again: ${found.why}`);
-        continue;
-      }
-      job = found.job;
+      } else if (found.because === 'silent') tell(`Slurm is not answering, and will be asked again: ${found.why}`);
+      continue;
     }
+    const { job } = found;
     if (job === undefined || hasEnded(job)) {
       if (outcome) throw refused(outcome.words);
       continue;
@@ -98,15 +107,7 @@ async function waitForGrant(salloc: Salloc, argv: readonly string[], options: Al
     wasHopeless = isHopeless;
     if (!isHopeless) tell(`Slurm job ${job.id} is pending (${job.reason}).`);
   }
-}
-
-/** When salloc has ended without an id, only the queue can say whether its request arrived. */
-async function findLostRequest(token: string, words: string): Promise<Job | undefined> {
-  return findJob({ token }).catch(
-    whenUnanswered((why) => {
-      throw new Unanswered(`${words}\nWhether Slurm holds the request (comment ${token}) is unknown: ${why}`);
-    }),
-  );
+  return salloc.jobId!;
 }
 
 /** What is known so far of one salloc process. */

@@ -37,14 +37,15 @@ export function describeJob({ id, state, reason }: Job): string {
 export class SlurmTracker implements JobTracker<Job> {
   private first: Promise<Listing> | undefined;
 
-  constructor(private readonly secondLookMs = SECOND_LOOK_MS) {}
+  /** `isNarrow`: it is asked only once, so Slurm need list no other jobs. */
+  constructor(private readonly looks: { secondLookMs?: number; isNarrow?: boolean } = {}) {}
 
   async track<Ref extends JobRef>(jobs: readonly Ref[]): Promise<Map<Ref, TrackedJob<Job>>> {
     if (jobs.length === 0) return new Map();
-    this.first ??= Listing.of(['--me']);
+    this.first ??= Listing.of(this.looks.isNarrow ? filtersFor(jobs) : ['--me']);
     const first = await this.first;
     const missing = jobs.filter((ref) => !first.judge(ref));
-    const second = await first.again(missing, this.secondLookMs);
+    const second = await first.again(missing, this.looks.secondLookMs ?? SECOND_LOOK_MS);
     return new Map(jobs.map((ref) => [ref, first.judge(ref) ?? second.judge(ref) ?? { is: 'ended' }]));
   }
 }
@@ -65,9 +66,9 @@ export async function findJob(ref: JobRef): Promise<Job | undefined> {
 /** The loop that polls Slurm. `due` waits for the next round and gives the jobs to ask about, or none to end it. */
 export async function* pollJobs<Ref extends JobRef>(
   due: () => Promise<readonly Ref[]>,
-  secondLookMs = SECOND_LOOK_MS,
+  looks?: SlurmTracker['looks'],
 ): AsyncGenerator<Map<Ref, TrackedJob<Job>>> {
-  for (let jobs = await due(); jobs.length > 0; jobs = await due()) yield new SlurmTracker(secondLookMs).track(jobs);
+  for (let jobs = await due(); jobs.length > 0; jobs = await due()) yield new SlurmTracker(looks).track(jobs);
 }
 
 /** What squeue said at one time. */

@@ -7,7 +7,7 @@ import type { StartRecord, Verdict } from '../../journal/records.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { Runner, Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import type { StreamedOutput } from './streamed-output.ts';
+import type { StreamedOutput } from './launchers.ts';
 
 export type Failure = NonNullable<Verdict['failure']>;
 
@@ -78,19 +78,12 @@ async function complaintsOf({ runner, isShared }: Slot, mayEnd: boolean): Promis
   return runner.stderr;
 }
 
-export interface LossEvidence {
-  /** What srun and Slurm said. */
-  readonly words: string;
-  /** It was killed when it used nearly all its memory, whatever was said. */
-  readonly wasAtLimit?: boolean;
-  readonly runner: Runner;
-  readonly running: Running | undefined;
-}
-
-/** Why an attempt was ended from outside, as far as the evidence shows. */
+/** Why an attempt was ended from outside. `wasAtLimit`: it was killed with nearly all its memory used, whatever was said. */
 export function causeOfLoss(
   attempt: Attempt,
-  { words, runner, running, wasAtLimit }: LossEvidence,
+  runner: Runner,
+  running: Running | undefined,
+  { words, wasAtLimit }: { words: string; wasAtLimit: boolean },
   mayBeExcused: boolean,
 ): Failure {
   const { grant, timeout, groupGrant, isDelayed } = attempt;

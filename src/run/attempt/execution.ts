@@ -7,13 +7,15 @@ import { formatDuration } from '../../common/quantities.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
+import type { Trash } from '../../products/reclaiming.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
 import { type Running, runnerOf } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
-import type { Hook } from '../hooks.ts';
-import { type Prepared, type Way, wayOf } from '../launch/launch.ts';
-import type { Observer } from '../observer.ts';
+import type { Hook, Observer } from '../hooks.ts';
+import { type Prepared, prepareLaunch, type Way, wayOf } from '../launch/launch.ts';
+import { attemptFiles } from '../launch/script.ts';
+import type { InputWatch } from '../reading/watch.ts';
 import { longTimeout } from '../timers.ts';
 import type { LiveAttempt, Underway } from '../underway.ts';
 import { checksOf } from './checks.ts';
@@ -23,17 +25,20 @@ import { type Judge, type Judgement, logRangeOf } from './judge.ts';
 import { type Launcher, launcherFor, type SentTask } from './launchers.ts';
 import { AttemptProbes } from './probes.ts';
 import type { ResultFiles } from './result-files.ts';
-import type { Starter } from './start.ts';
+import type { Reads, Starter } from './start.ts';
 import { keepUnsent, Undelivered } from './unsent.ts';
 import type { VerdictRecorder } from './verdict-recorder.ts';
 
 /** What an attempt works with, in the order in which it does. */
 export interface AttemptTools {
   readonly workflow: Workflow;
+  readonly reads: Reads;
   readonly groupRuns: GroupRuns;
+  readonly trash: Trash;
+  readonly inputs: InputWatch;
   readonly starter: Starter;
   readonly underway: Underway;
-  readonly signalCheck: ExitCheck;
+  readonly checkExit: ExitCheck;
   readonly signal: AbortSignal;
   readonly judge: Judge;
   readonly results: ResultFiles;
@@ -72,8 +77,6 @@ type State =
   | { readonly is: 'journaled'; readonly launcher: Launcher; readonly start: StartRecord }
   | ({ readonly is: 'running' } & Sent)
   | Exited;
-
-type Sending = { readonly is: 'sent'; readonly sent: Sent } | { readonly is: 'refused'; readonly failure: Failure };
 
 /** One attempt, from the check of what it reads to its verdict. */
 export class Execution implements LiveAttempt {
@@ -120,7 +123,7 @@ export class Execution implements LiveAttempt {
     let judgement: Judgement;
     let isUnsent = false;
     try {
-      if (!inherited && !(await tools.starter.reads.areIntact(attempt))) {
+      if (!inherited && !(await tools.reads.areIntact(attempt))) {
         if (attempt.hasFreeRetry) return 'unread';
         throw new UserError('what it reads keeps disappearing before it can start');
       }
@@ -173,12 +176,8 @@ export class Execution implements LiveAttempt {
     const { attempt, executor, name } = this;
     if (attempt.groupGrant) return this.tools.groupRuns.slotFor(attempt.unitTask, attempt.groupGrant, executor);
     if (way !== 'logged') return executor.streamedSlot();
-    return executor.slotFor({
-      name,
-      shape: shapeOf(executor, attempt.grant),
-      timeout: attempt.timeout,
-      isGroup: false,
-    });
+    const { grant, timeout } = attempt;
+    return executor.slotFor({ name, shape: shapeOf(executor, grant), timeout, isGroup: false });
   }
 
   private releaseSlot(): void {
@@ -212,39 +211,40 @@ export class Execution implements LiveAttempt {
     const { slot } = launcher;
     if (!(await this.untilUp(launcher)) || this.stoppedFor)
       return failed(this.stoppedFor ?? this.lossOf(slot, slot.runner.stderr));
-    const checks = checksOf(tools.workflow.resolver, attempt.instance);
-    const { id, prepared } = await tools.starter.prepare(attempt, this.executor.allocation, slot.runner, checks);
+    const { workflow, trash, starter, underway } = tools;
+    const checks = checksOf(workflow.resolver, attempt.instance);
+    await trash.pathsFreed(workflow.graph.keyOf(attempt.unitTask));
+    const log = starter.makeFolders(attempt);
+    const id = slot.runner.nextId();
+    const files = { ...attemptFiles(workflow.history.stateDir, id), log, products: checks.paths };
+    const prepared = prepareLaunch(workflow, underway.context(), this.executor.allocation, attempt, files);
     try {
-      const sending = await this.send(launcher, id, prepared, checks);
-      return sending.is === 'sent' ? await this.follow(sending.sent, checks) : failed(sending.failure);
+      return await this.send(launcher, id, prepared, checks);
     } finally {
       for (const path of prepared.temporaryFiles) rmSync(path, { force: true });
     }
   }
 
-  private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Sending> {
+  private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Judgement> {
     const { tools, attempt } = this;
     const { slot } = launcher;
     const { command, cwd: dir, hosts, readiness, failure } = prepared;
-    const read = await tools.starter.lookAtInputs(attempt, prepared);
+    const read = await tools.inputs.before(attempt.instance, tools.underway.context().resolver, prepared.scope);
     if (!read) {
       this.stoppedFor ??= { cause: 'edited', message: 'an input has changed since the plan' };
       tools.onInputEdited();
-      return { is: 'refused', failure: this.stoppedFor };
+      return failed(this.stoppedFor);
     }
     const { host, job, ...marks } = launcher.placeOf(prepared);
     const { start, clearProducts } = await tools.starter.record(attempt, { id, host, job, read, ...marks });
     this.state = { is: 'journaled', launcher, start };
     const clear = await clearProducts();
-    if (this.stoppedFor) return { is: 'refused', failure: this.stoppedFor };
+    if (this.stoppedFor) return failed(this.stoppedFor);
 
     const linger = !tools.workflow.recipe.settings.endsBackground;
     const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
-    const task = launcher.send(
-      { id, command, dir, log: start.log, linger, background, clear, checks },
-      start,
-      prepared,
-    );
+    const request = { id, command, dir, log: start.log, linger, background, clear, checks };
+    const task = launcher.send(request, start, prepared);
     tools.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
     for (const hook of tools.hooks) hook.started?.(this, start);
     const recordReady = (): Promise<void> | undefined => (this.stoppedFor ? undefined : this.recordReady(start));
@@ -252,7 +252,7 @@ export class Execution implements LiveAttempt {
       readiness.length + failure.length > 0 ? new AttemptProbes(tools, this, prepared, recordReady) : undefined;
     const sent = { launcher, start, task, prepared, probes };
     this.state = { is: 'running', ...sent };
-    return { is: 'sent', sent };
+    return this.follow(sent, checks);
   }
 
   /** Waits for the task's end, and judges it. */
@@ -337,7 +337,7 @@ export class Execution implements LiveAttempt {
     }
     tools.onProgress(attempt, 'vacated');
     const at = completion.endedAt ?? Date.now();
-    const finding = await tools.signalCheck.check({ job, at, isBatch, runner }, () => tools.signal.aborted);
+    const finding = await tools.checkExit({ job, at, isBatch, runner }, () => tools.signal.aborted);
     if (finding.is === 'signalled') {
       const how = `it exited 0 as ${batchSystem().name} job ${job} is ${finding.state}`;
       return this.stoppedFor ?? this.lossOf(slot, `${how}\n${runner.stderr}`);
@@ -353,11 +353,7 @@ export class Execution implements LiveAttempt {
 
   private lossOf({ runner }: Slot, words: string, wasAtLimit = false): Failure {
     this.complaints = words;
-    return causeOfLoss(
-      this.attempt,
-      { words, wasAtLimit, runner, running: this.sent?.task.running },
-      this.mayBeExcused,
-    );
+    return causeOfLoss(this.attempt, runner, this.sent?.task.running, { words, wasAtLimit }, this.mayBeExcused);
   }
 
   /** Leaves to the next run the verdict on a finished task whose files are unsent or whose exit is unconfirmed. */

@@ -5,8 +5,8 @@ import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import type { LogRange } from '../../probes/log-lines.ts';
 import { type ProbeWatch, watchProbes } from '../../probes/watch.ts';
+import type { Observer } from '../hooks.ts';
 import type { Prepared } from '../launch/launch.ts';
-import type { Observer } from '../observer.ts';
 import type { LiveAttempt, Underway } from '../underway.ts';
 import { logRangeOf } from './judge.ts';
 

@@ -1,58 +1,26 @@
 import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Executor } from '../../backends/executor.ts';
+import { forEachConcurrently, getOrCreate } from '../../common/collections.ts';
 import { hasEntry, isWithin } from '../../common/files.ts';
-import type { Read, StartRecord } from '../../journal/records.ts';
+import { someOf } from '../../common/words.ts';
+import type { StartRecord } from '../../journal/records.ts';
+import type { UnitTask } from '../../plan/graph.ts';
+import type { Link } from '../../plan/stages.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
 import { LIFE } from '../../products/lives.ts';
 import type { Mover } from '../../products/moving.ts';
-import type { Trash } from '../../products/reclaiming.ts';
-import type { Checks } from '../../runner/protocol.ts';
-import type { Runner } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import { type Prepared, prepareLaunch } from '../launch/launch.ts';
-import { attemptFiles } from '../launch/script.ts';
-import type { InputWatch } from '../reading/watch.ts';
-import type { Underway } from '../underway.ts';
-import type { Reads } from './reads.ts';
+import { findsHostedProducts } from '../executors/group-runs.ts';
 
-export interface StarterTools {
-  readonly workflow: Workflow;
-  readonly underway: Underway;
-  readonly inputs: InputWatch;
-  readonly mover: Mover;
-  readonly trash: Trash;
-  /** The user has agreed that what is not ours may be moved aside. */
-  readonly movesForeign: boolean;
-}
-
-/** What is done on the disk and in the journal before a task is sent, in the order of these methods. */
+/** What is done on the disk and in the journal before a task is sent. */
 export class Starter {
   constructor(
-    readonly reads: Reads,
-    private readonly tools: StarterTools,
+    private readonly workflow: Workflow,
+    private readonly mover: Mover,
+    /** The user has agreed that what is not ours may be moved aside. */
+    private readonly movesForeign: boolean,
   ) {}
-
-  /** Makes the attempt's folders and resolves its expressions. */
-  async prepare(
-    attempt: Attempt,
-    allocation: Executor['allocation'],
-    runner: Runner,
-    { paths }: Checks,
-  ): Promise<{ id: string; prepared: Prepared }> {
-    const { workflow, underway, trash } = this.tools;
-    await trash.pathsFreed(workflow.graph.keyOf(attempt.unitTask));
-    const log = this.makeFolders(attempt);
-    const id = runner.nextId();
-    const files = { ...attemptFiles(workflow.history.stateDir, id), log, products: paths };
-    return { id, prepared: prepareLaunch(workflow, underway.context(), allocation, attempt, files) };
-  }
-
-  /** Nothing when an input is no longer what the plan saw. */
-  lookAtInputs({ instance }: Attempt, { scope }: Prepared): Promise<Read | undefined> {
-    return this.tools.inputs.before(instance, this.tools.underway.context().resolver, scope);
-  }
 
   /**
    * Journals the start. `clearProducts` then clears the attempt's products and sets its finals aside, and gives those
@@ -62,7 +30,7 @@ export class Starter {
     attempt: Attempt,
     placed: Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>,
   ): Promise<{ start: StartRecord; clearProducts(): Promise<string[]> }> {
-    const { workflow, mover, movesForeign } = this.tools;
+    const { workflow, mover, movesForeign } = this;
     const { journal } = mover;
     const { resolver, identities } = workflow;
     const { unitTask, replica, grant, instance } = attempt;
@@ -73,7 +41,7 @@ export class Starter {
     const outputs = workflow.outputs.toClear(attempt.instance);
     const clearing = await prepareClearing(mover, outputs, movesForeign);
     const { stale, finals } = clearing;
-    const log = resolver.logOf(attempt.instance);
+    const log = resolver.logOf(instance);
     const start: StartRecord = {
       t: 'start',
       ...instance.key,
@@ -107,12 +75,9 @@ export class Starter {
   }
 
   /** Those that an instance works and logs in. Gives the path of its log. */
-  private makeFolders({ unitTask, replica }: Attempt): string {
-    const { resolver } = this.tools.workflow;
-    const [dir, log] = [
-      resolver.dirOf(resolver.graph.instance(unitTask, replica)),
-      resolver.logOf(resolver.graph.instance(unitTask, replica)),
-    ];
+  makeFolders({ instance }: Attempt): string {
+    const { resolver } = this.workflow;
+    const [dir, log] = [resolver.dirOf(instance), resolver.logOf(instance)];
     mkdirSync(dirname(log), { recursive: true });
     if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });
     return log;
@@ -130,5 +95,58 @@ function openSection(log: string, attempt: Attempt, isMarked: boolean): number {
     return fstatSync(fd).size;
   } finally {
     closeSync(fd);
+  }
+}
+
+/** Looks at what an instance is about to read, since a purge can strike at any time in a run of weeks. */
+export class Reads {
+  private readonly underway = new Map<UnitTask, Promise<boolean>>();
+  private readonly explained = new Set<string>();
+
+  constructor(
+    private readonly workflow: Workflow,
+    private readonly notice: (message: string) => void,
+    private readonly onIdentitiesChanged: () => void,
+  ) {}
+
+  /** Whatever has gone is journaled. Replicas that start together share one look. */
+  areIntact(attempt: Attempt): Promise<boolean> | boolean {
+    const { unitTask, stage } = attempt.instance;
+    if (!findsHostedProducts(this.workflow, attempt)) return false;
+    if (!stage.links.some(({ reads }) => reads.length > 0)) return true;
+    return getOrCreate(this.underway, unitTask, () =>
+      this.look(unitTask).finally(() => this.underway.delete(unitTask)),
+    );
+  }
+
+  private async look(unitTask: UnitTask): Promise<boolean> {
+    const { graph, identities, inspector } = this.workflow;
+    const { allowFailed } = graph.stageOf(unitTask);
+    const read: [UnitTask, Link][] = [];
+    graph.forEachDependency(unitTask, (dependency, link) => {
+      if (link.reads.length > 0 && (!allowFailed || identities.delivers(dependency, link)))
+        read.push([dependency, link]);
+    });
+    const findings = new Set<string>();
+    await forEachConcurrently(read, async ([dependency, { reads }]) => {
+      findings.add(identities.isCurrent(dependency) ? await inspector.checkProducts(dependency, reads) : 'gone');
+    }).finally(() => findings.has('final') && this.onIdentitiesChanged());
+    return !findings.has('final') && !findings.has('gone') && this.areOfOneVersion(unitTask);
+  }
+
+  private areOfOneVersion(unitTask: UnitTask): boolean {
+    const { graph, versions, inspector } = this.workflow;
+    const outdated = versions.outdatedFor(unitTask);
+    const [first] = outdated;
+    if (!first) return true;
+    const { name } = graph.stageOf(first.source);
+    if (!this.explained.has(name)) {
+      this.notice(
+        `${graph.nameOf(first.source)} was restored, and may differ from what was read before. So ${someOf(outdated.map((work) => graph.nameOf(work.unitTask)))} must run again before ${graph.nameOf(unitTask)}. If its restores are equivalent, give "${name}" the key "reproducible: true".`,
+      );
+    }
+    this.explained.add(name);
+    if (inspector.outdate(outdated)) this.onIdentitiesChanged();
+    return false;
   }
 }

@@ -1,5 +1,6 @@
 import { isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { isWithin, writeWhole } from '../../common/files.ts';
+import type { TaskOutline } from '../../journal/outline.ts';
 import {
   type EndRecord,
   type InstanceKey,
@@ -11,6 +12,7 @@ import {
   type Verdict,
 } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
+import { versionOf } from '../../plan/versions.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { contentsOf } from '../../products/contents.ts';
 import { discardNew, dropFailed, makeDurable, putBack } from '../../products/finals.ts';
@@ -18,8 +20,8 @@ import { LIFE } from '../../products/lives.ts';
 import type { Mover } from '../../products/moving.ts';
 import type { Output } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
+import { haveSameDigest } from '../../products/stamp.ts';
 import type { Judge, Judgement } from './judge.ts';
-import { restoreDifference, versionAfter } from './restores.ts';
 import { type Ended, linksOf, lookAt, sitesOf, stampsOf, untilVisible, writtenAfter } from './stamping.ts';
 
 export interface Conclusion {
@@ -209,4 +211,74 @@ function manifestText(start: StartRecord, verdict: Verdict): string {
   const about = { instance: instanceName(start), task, kind, unit, status: isShort ? 'warned' : 'complete' };
   const how = { attempt, started: new Date(start.at).toISOString(), host, job, cpus, memory };
   return `${JSON.stringify({ ...about, ...how, ...verdict }, null, 2)}\n`;
+}
+
+// How what a restore made compares with the success that it repeats.
+
+interface Restore {
+  readonly instance: Instance;
+  readonly verdict: Verdict;
+  readonly lists: readonly ListRecord[];
+  readonly stamps: Stamps;
+}
+
+/** Why it counts as a rerun, so that all that stands on it must run again. */
+function restoreDifference(
+  workflow: Workflow,
+  judge: Judge,
+  { instance, verdict, lists, stamps }: Restore,
+): string | undefined {
+  const { graph } = workflow;
+  const { stage, unit } = instance;
+  const other = lists.find(
+    (list) =>
+      stage.lists.some((kind) => kind.name === list.kind && graph.hasList(kind, unit)) &&
+      !workflow.lists.isRecorded(list),
+  );
+  if (other) return `it listed other ${other.kind} units`;
+  // Its readers would get the old final product beside new ones that do not go with it.
+  const changed = changedProducts(workflow, instance, stamps);
+  const final = changed.find(({ life }) => LIFE[life].isResult);
+  const beside = changed.find(({ life }) => !LIFE[life].isResult);
+  if (final && beside)
+    return `${beside.name} and ${final.name} may differ; "reproducible: true" on the task says that they do not`;
+  return judge.changedResult(stage.name, verdict.results && lastSuccessOf(workflow, instance), verdict);
+}
+
+/** Work that is made again after an edit was undone is like a restore to the finished readers that stand on it. */
+function versionAfter(
+  workflow: Workflow,
+  start: StartRecord,
+  instance: Instance,
+  stamps: Stamps,
+): Pick<EndRecord, 'sameAs' | 'replaces'> {
+  const { graph, identities, resolver } = workflow;
+  const { unitTask, stage } = instance;
+  const version = versionOf(instance);
+  if (version === 0) return {};
+  if (start.restore) {
+    const differs = changedProducts(workflow, instance, stamps).some(({ life }) => !LIFE[life].isResult);
+    return differs ? { replaces: version } : { sameAs: version };
+  }
+  if (resolver.taskOf(stage).reproducible) return {};
+  const reader = graph.findDependent(
+    unitTask,
+    (other, { reads, orderOnly }) => reads.length > 0 && !orderOnly && identities.isCurrent(other),
+  );
+  return reader === undefined ? {} : { replaces: version };
+}
+
+/** Those that are read, and not proven to be what the last success made. */
+function changedProducts(workflow: Workflow, instance: Instance, stamps: Stamps): TaskOutline['products'] {
+  const { stage } = instance;
+  if (workflow.resolver.taskOf(stage).reproducible) return [];
+  const before = lastSuccessOf(workflow, instance)?.stamps;
+  return stage.products.filter(
+    ({ name, life, readers }) =>
+      readers.length > 0 && LIFE[life].isStamped && !haveSameDigest(before?.[name], stamps[name]),
+  );
+}
+
+function lastSuccessOf({ history }: Workflow, instance: Instance): EndRecord | undefined {
+  return history.recordAt(instance.cell('successAt'));
 }

@@ -60,12 +60,8 @@ export class GroupRuns {
   async slotFor(unitTask: UnitTask, groupGrant: GroupGrant, executor: Executor): Promise<Slot> {
     const groupRun = getOrCreate(this.groupRuns, groupGrant, (): GroupRun => {
       const shape = shapeOf(executor, groupGrant.grant);
-      const anchor = executor.slotFor({
-        name: groupRunName(this.resolver, unitTask),
-        shape,
-        timeout: groupGrant.timeout,
-        isGroup: true,
-      });
+      const name = groupRunName(this.resolver, unitTask);
+      const anchor = executor.slotFor({ name, shape, timeout: groupGrant.timeout, isGroup: true });
       return { executor, key: this.resolver.groupKey(unitTask), shape, anchor };
     });
     return (await groupRun.anchor).another();

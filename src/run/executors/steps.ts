@@ -1,5 +1,5 @@
 import { rmSync } from 'node:fs';
-import type { Slot } from '../../backends/executor.ts';
+import type { QueueOptions, Slot } from '../../backends/executor.ts';
 import type { Allocation, StepShape } from '../../backends/types.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { Runner } from '../../runner/runner.ts';
@@ -7,13 +7,6 @@ import { Runner } from '../../runner/runner.ts';
 /** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
 const MOST_SLOTS = 256;
 const RESOURCES = ['cpus', 'memory', 'gpus'] as const;
-
-export interface StepsOptions {
-  readonly stateDir: string;
-  /** 0 puts every task in a shared runner, which is all that a local backend needs. */
-  readonly maxSteps: number;
-  nextName(): string;
-}
 
 interface Step {
   readonly runner: Runner;
@@ -31,14 +24,16 @@ export class Steps {
 
   constructor(
     private readonly allocation: Allocation,
-    private readonly options: StepsOptions,
+    /** 0 puts every task in a shared runner, which is all that a local backend needs. */
+    private readonly maxSteps: number,
+    private readonly options: QueueOptions,
   ) {
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
   }
 
   /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
-    const { maxSteps } = this.options;
+    const { maxSteps } = this;
     if (maxSteps === 0) return this.sharedSlot(shape.host);
     const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
@@ -62,8 +57,11 @@ export class Steps {
   }
 
   streamedSlot(): Slot {
-    const { stateDir, nextName } = this.options;
-    const runner = Runner.start(nextName(), stateDir, true, (argv) => ({ argv, env: this.allocation.env }));
+    const { journal, nextRunnerName } = this.options;
+    const runner = Runner.start(nextRunnerName(), journal.stateDir, true, (argv) => ({
+      argv,
+      env: this.allocation.env,
+    }));
     this.streaming.add(runner);
     this.everOpened++;
     runner.exited.then(() => this.streaming.delete(runner));
@@ -111,8 +109,8 @@ export class Steps {
   }
 
   private open(shape: StepShape): Step {
-    const { stateDir, nextName } = this.options;
-    const runner = Runner.start(nextName(), stateDir, false, (argv) => this.allocation.step(shape, argv));
+    const { journal, nextRunnerName } = this.options;
+    const runner = Runner.start(nextRunnerName(), journal.stateDir, false, (argv) => this.allocation.step(shape, argv));
     const step: Step = { runner, shape, free: [], slots: 0 };
     this.stepsOn(shape.host).add(step);
     this.count++;

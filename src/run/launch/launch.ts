@@ -1,24 +1,27 @@
 import { randomUUID } from 'node:crypto';
-import { join } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import type { Executor } from '../../backends/executor.ts';
 import { traitsOf } from '../../backends/index.ts';
 import { wantsOwnStep } from '../../backends/needs.ts';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
-import { type Mapping, toJson } from '../../expression/index.ts';
+import { range } from '../../common/collections.ts';
+import { type Mapping, toJson, toText } from '../../expression/index.ts';
+import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
+import type { Device } from '../../operators/gpu-mask.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
 import type { Background, Command, Launch, OwnStep } from '../../operators/types.ts';
 import type { Instance } from '../../plan/graph.ts';
+import type { Identities } from '../../plan/identities.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { checkResultsAreInert, type LaunchContext } from './context.ts';
 import { devicesOf } from './devices.ts';
-import { artifactPath, environmentOf } from './environment.ts';
 import { mountsOf } from './mounts.ts';
 import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
-import { writeUpstreamFile } from './upstream-file.ts';
 
 /** An attempt with every expression resolved. */
 export interface Prepared {
@@ -140,4 +143,124 @@ export function prepareLaunch(
 /** Twelve digits, from a pool that Node fills ahead, where `randomBytes` would cost each task a call to OpenSSL. */
 function randomHex(): string {
   return randomUUID().slice(-12);
+}
+
+/** Lists, as JSON lines, the instances that a task without `for_each` depends on and that have succeeded. */
+function writeUpstreamFile(context: LaunchContext, identities: Identities, instance: Instance): string {
+  const { unitTask } = instance;
+  const { resolver } = context;
+  const { graph } = resolver;
+  const entries: { order: string; line: string }[] = [];
+  graph.forEachDependency(unitTask, (other, link) => {
+    const { to } = link;
+    if (link.implied || !identities.delivers(other, link)) return;
+    const { unit, key } = graph.instance(other);
+    const { result, outputs } = resolver.taskOf(to);
+    const lists = to.lists.map((kind) => [
+      kind.name,
+      graph.children(kind, unit).map((child) => ({ id: kind.units.idOf(child), name: kind.units.nameOf(child) })),
+    ]);
+    for (const index of range(identities.widthOf(other))) {
+      const entry = {
+        task: to.name,
+        name: graph.nameOf(other, index),
+        ...(to.of.parent && {
+          kind: to.kind,
+          id: idInKey(key.unit),
+          parent: parentInKey(key.unit),
+          unit_name: to.of.units.nameOf(unit),
+          columns: to.of.units.columnsOf(unit),
+        }),
+        ...(to.replicas && { replica: index }),
+        dir: resolver.dirOf(graph.instance(other, index)),
+        products: Object.fromEntries(
+          to.products.map(({ name }, product) => [name, resolver.productPath(graph.instance(other, index), product)]),
+        ),
+        results: ((result || outputs.length > 0) && context.verdictOf(graph.instance(other, index))?.results) || {},
+        lists: Object.fromEntries(lists),
+      };
+      entries.push({ order: `${to.name}\0${key.unit}`, line: `${JSON.stringify(entry)}\n` });
+    }
+  });
+  // The order in which units were met differs from run to run, and must not show in what is made of them.
+  entries.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0));
+  const path = join(resolver.runDir, 'upstream', `${instance.stem}.jsonl`);
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, entries.map(({ line }) => line).join(''));
+  return path;
+}
+
+interface Setting {
+  readonly allocation: Executor['allocation'];
+  readonly hosts: readonly Host[];
+  /** The first of them. */
+  readonly host: Host;
+  readonly scope: Mapping;
+  /** The names that the script expands. A campaign's task gets only these; a plain recipe's gets all. */
+  readonly named: ReadonlySet<string>;
+  /** srun gives it a terminal, and makes a line of each write. */
+  readonly hasTerminal: boolean;
+  /** Only when it is spflow that chooses them. */
+  readonly gpus: readonly Device[] | undefined;
+}
+
+/** What spflow adds to the caller's environment, weakest first. */
+function environmentOf(resolver: Resolver, instance: Instance, setting: Setting): Record<string, string> {
+  const { recipe } = resolver;
+  const { scope, named, gpus } = setting;
+  const task = resolver.taskOf(instance.stage);
+  const isWanted = (name: string): boolean => recipe.settings.exportsAll || named.has(name);
+  const env: Record<string, string> = {};
+  // Without a terminal Python would hold back the very lines that a probe waits for.
+  if (!setting.hasTerminal && (recipe.settings.prefixesLogs || task.readiness.length + task.failure.length > 0))
+    env.PYTHONUNBUFFERED = process.env.PYTHONUNBUFFERED ?? '1';
+  for (const { name } of recipe.artifacts.filter((artifact) => isWanted(artifact.name))) {
+    env[name] = artifactPath(scope, name);
+  }
+  const variables = scope.get('variables') as Mapping;
+  const swept = task.replicas?.sweep(instance.replica);
+  for (const name of recipe.settings.exportsAll ? variables.keys() : [...named, ...(swept?.keys() ?? [])]) {
+    const value = variables.get(name);
+    if (value !== undefined && /^[A-Za-z_]\w*$/.test(name)) env[name] = toText(value);
+  }
+  if (recipe.settings.exportsAll || [...named].some((name) => name.startsWith('SFLOW_')))
+    Object.assign(env, reserved(resolver, instance, setting));
+  if (gpus?.length) env.CUDA_VISIBLE_DEVICES = env.SFLOW_GPU_PLAN = gpus.join(',');
+  for (const [name, text] of task.env) env[name] = text.render(scope);
+  return env;
+}
+
+function artifactPath(scope: Mapping, name: string): string {
+  return toText(((scope.get('artifacts') as Mapping).get(name) as Mapping).get('path')!);
+}
+
+/** Inside a step of its own, those that describe the process are set again for each rank. */
+function reserved(
+  resolver: Resolver,
+  instance: Instance,
+  { allocation, hosts, host }: Setting,
+): Record<string, string> {
+  const { replica } = instance;
+  const { recipe, runDir } = resolver;
+  const dir = resolver.dirOf(instance);
+  return {
+    SFLOW_WORKSPACE_DIR: recipe.workspaceDir,
+    SFLOW_OUTPUT_DIR: recipe.outputDir,
+    SFLOW_WORKFLOW_OUTPUT_DIR: runDir,
+    SFLOW_TASK_OUTPUT_DIR: dir,
+    SFLOW_TASK_RESULT_FILE: join(dir, 'result.json'),
+    SFLOW_WORKFLOW_RESULT_FILE: join(runDir, 'results.json'),
+    SFLOW_REPLICA_INDEX: String(replica),
+    SFLOW_TASK_ASSIGNED_NODE_NAMES: hosts.map(({ name }) => name).join(','),
+    SFLOW_TASK_ASSIGNED_NODE_IPS: hosts.map(({ address }) => address).join(','),
+    SFLOW_BACKEND_JOB_ID: allocation.jobId ?? 'local',
+    SFLOW_BACKEND_NODELIST: allocation.nodeList,
+    SFLOW_BACKEND_NUM_NODES: String(allocation.hosts.length),
+    SFLOW_BACKEND_STEP_ID: '',
+    SFLOW_TASK_NODE_NAME: host.name,
+    SFLOW_TASK_NODE_INDEX: '0',
+    SFLOW_TASK_PROCESS_ID: '0',
+    SFLOW_TASK_LOCAL_PROCESS_ID: '0',
+    SFLOW_TASK_NUM_PROCESSES: '1',
+  };
 }

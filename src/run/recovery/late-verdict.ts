@@ -7,6 +7,7 @@ import type { TaskOutline } from '../../journal/outline.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
+import type { Trash } from '../../products/reclaiming.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { RunnerRecord } from '../../runner/records.ts';
 import { recordPathOf, runnerOf } from '../../runner/runner.ts';
@@ -22,24 +23,27 @@ import type { LateHook } from '../hooks.ts';
 const SILENCE_MS = 60_000;
 const INTERRUPTED: Judgement = { verdict: { failure: { cause: 'interrupted', message: 'its driver died' } } };
 
-export interface LateJudging {
+export interface Recovery {
+  readonly journal: Journal;
+  readonly trash: Trash;
   readonly workflow: Workflow;
   readonly judge: Judge;
   readonly onLateSuccess: LateHook;
   readonly verdicts: VerdictRecorder;
+  notice(message: string): void;
 }
 
 /** Gives a dead driver's attempt its verdict, and says whether it had succeeded. */
 export async function concludeLate(
-  judging: LateJudging,
+  recovery: Recovery,
   start: StartRecord,
   completion: Completion | undefined,
   ended: Ended | undefined,
 ): Promise<boolean> {
-  const { workflow, verdicts } = judging;
+  const { workflow, verdicts } = recovery;
   const instance = workflow.graph.findInstance(start, workflow.resolver);
   const isJudged = instance && completion && !isEdited(workflow, instance, start);
-  const judgement = isJudged ? await judgeLate(judging, instance, start, completion) : INTERRUPTED;
+  const judgement = isJudged ? await judgeLate(recovery, instance, start, completion) : INTERRUPTED;
   return !(await verdicts.conclude(start, judgement, instance, ended)).record.failure;
 }
 
@@ -65,7 +69,7 @@ function isEdited({ graph }: Workflow, { stage }: Instance, start: StartRecord):
 }
 
 async function judgeLate(
-  { workflow, judge, onLateSuccess }: LateJudging,
+  { workflow, judge, onLateSuccess }: Recovery,
   instance: Instance,
   start: StartRecord,
   completion: Completion,
@@ -75,12 +79,8 @@ async function judgeLate(
   // With its finals now elsewhere, the old ones would be deleted for new ones that nothing will look at.
   if (start.finals?.some(({ path }) => !checks.paths.includes(path))) return INTERRUPTED;
   if (completion.emptyLog) rmSync(start.log, { force: true });
-  const judgement = await explainFailure(
-    workflow,
-    instance,
-    start,
-    await judge.judge(instance, start, checks, completion),
-  );
+  const bare = await judge.judge(instance, start, checks, completion);
+  const judgement = await explainFailure(workflow, instance, start, bare);
   if (judgement.verdict.failure) return judgement;
   const failure = await onLateSuccess(instance, start);
   if (failure instanceof Undelivered && workflow.recipe.settings.survivesOutages) {
@@ -99,15 +99,15 @@ export interface LateExit {
 /** By attempt, the exits 0 in a job that cannot be counted: `void` if a signal may have caused it, else `unknown`. */
 export async function doubtfulExits(exits: readonly LateExit[]): Promise<Map<string, 'void' | 'unknown'>> {
   const doubts = new Map<string, 'void' | 'unknown'>();
-  let exitCheck: ExitCheck | undefined;
+  let check: ExitCheck | undefined;
   const confirm = async ({ start, completion, record }: LateExit): Promise<void> => {
     const isBatch = start.queued === true;
     const job = start.job ?? (isBatch ? record.job : undefined);
     if (job === undefined || completion.status !== 0 || completion.stopped || start.streamed) return;
     // A dead driver's allocation is always cancelled. A runner that left before it heard of that was not being signalled.
     if (!isBatch && record.saidBye && record.terminatedAt === undefined) return;
-    exitCheck ??= batchSystem().exitCheck();
-    const { is } = await exitCheck.check({ job, at: completion.endedAt ?? 0, isBatch, runner: record }, () => true);
+    check ??= batchSystem().exitCheck();
+    const { is } = await check({ job, at: completion.endedAt ?? 0, isBatch, runner: record }, () => true);
     if (is === 'signalled') doubts.set(start.id, 'void');
     else if (is === 'unknown') doubts.set(start.id, 'unknown');
   };

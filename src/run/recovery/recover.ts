@@ -19,14 +19,8 @@ import { VerdictRecorder } from '../attempt/verdict-recorder.ts';
 import type { Hooks } from '../hooks.ts';
 import { InputWatch } from '../reading/watch.ts';
 import { type EarlierJobs, readEarlierJob } from './earlier-jobs.ts';
-import { concludeLate, doubtfulExits, endOf, type LateJudging } from './late-verdict.ts';
+import { concludeLate, doubtfulExits, endOf, type Recovery } from './late-verdict.ts';
 import { jobEndings } from './stopping.ts';
-
-export interface Recovery extends LateJudging {
-  readonly journal: Journal;
-  readonly trash: Trash;
-  notice(message: string): void;
-}
 
 export function recoveryOf(workflow: Workflow, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
   const mover = { journal, ownership: workflow.ownership, notice };

@@ -82,11 +82,7 @@ export class JobQueue implements Executor {
       cancel: (): void => (job.answeredAt === undefined && !this.records.has(job) ? job.exit('') : this.watch.hurry()),
     };
     const connect = (listener: Listener): QueuedJob => {
-      job = new QueuedJob(
-        { token, name, recordPath, isGroup: purpose.isGroup, adopted: adopted?.record },
-        listener,
-        hooks,
-      );
+      job = new QueuedJob(token, name, recordPath, purpose.isGroup, adopted?.record, listener, hooks);
       return job;
     };
     const runner = new Runner(name, recordPath, connect, adopted?.tasks);
@@ -187,7 +183,12 @@ export class JobQueue implements Executor {
   }
 
   private async submitOnceThereIsRoom(job: QueuedJob, purpose: Purpose, script: string): Promise<string> {
-    const args = await this.optionsFor(job, purpose);
+    const { backend } = this;
+    const seconds = jobSeconds(backend, purpose.timeout);
+    // Before Slurm 23.02, --nodelist means all of these nodes, so each job is given the next in turn.
+    this.includedNodes ??= await expandHosts(backend.includeNodes.join(','));
+    const includeNodes = this.includedNodes.filter((_, index, { length }) => index === this.taken % length);
+    const args = jobOptions({ ...backend, includeNodes }, purpose.shape, seconds, job.token, job.outputPath);
     return retry(() => submit(purpose.name, args, job.token, script), {
       firstMs: 1000,
       mostMs: 60_000,
@@ -198,16 +199,6 @@ export class JobQueue implements Executor {
         this.tellOnce(`Slurm takes no more jobs for now, and will be asked again: ${why}`);
       },
     });
-  }
-
-  private async optionsFor({ token, outputPath }: QueuedJob, { shape, timeout }: Purpose): Promise<string[]> {
-    const { backend } = this;
-    const seconds = jobSeconds(backend, timeout);
-    // Before Slurm 23.02, --nodelist means all of these nodes, so each job is given the next in turn.
-    this.includedNodes ??= await expandHosts(backend.includeNodes.join(','));
-    const nodes = this.includedNodes;
-    const includeNodes = nodes.filter((_, index) => index === this.taken % nodes.length);
-    return jobOptions({ ...backend, includeNodes }, { shape, seconds, token, output: outputPath });
   }
 
   private tellOnce(message: string): void {

@@ -84,7 +84,7 @@ export class QueueWatch {
       this.isPolling = this.jobs.size > 0;
       return [...this.jobs].map(askAbout);
     };
-    for await (const found of pollJobs(due, POLL_MS.first))
+    for await (const found of pollJobs(due, { secondLookMs: POLL_MS.first }))
       delay = (await this.heed(found)) ? Math.max(POLL_MS.first, delay / 2) : Math.min(delay * 1.5, POLL_MS.most);
   }
 

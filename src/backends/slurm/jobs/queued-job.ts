@@ -11,17 +11,7 @@ import feeder from './job.sh';
 /** How long a group's job waits for its next task, which covers a driver being started again. */
 const PATIENCE_SECONDS = 600;
 
-export interface JobFacts {
-  readonly token: string;
-  /** That of its runner. */
-  readonly name: string;
-  readonly recordPath: string;
-  readonly isGroup: boolean;
-  /** When an earlier driver has submitted it. */
-  readonly adopted?: { readonly job?: string };
-}
-
-export interface JobHooks {
+interface JobHooks {
   /** Submit the job with this script. */
   submit(script: string): void;
   cancel(): void;
@@ -34,10 +24,6 @@ export interface JobHooks {
 export class QueuedJob implements Channel {
   readonly isQueued = true;
   readonly isAdopted: boolean;
-  readonly token: string;
-  readonly name: string;
-  readonly recordPath: string;
-  private readonly isGroup: boolean;
   /** Slurm's id, once known. */
   id: string | undefined;
   /** When Slurm's answer to the submission came, or failed to. A listing begun earlier proves nothing. */
@@ -57,14 +43,16 @@ export class QueuedJob implements Channel {
   private lastStop = { frames: '', at: 0 };
 
   constructor(
-    { token, name, recordPath, isGroup, adopted }: JobFacts,
+    readonly token: string,
+    /** That of its runner. */
+    readonly name: string,
+    readonly recordPath: string,
+    private readonly isGroup: boolean,
+    /** When an earlier driver has submitted it. */
+    adopted: { readonly job?: string } | undefined,
     private readonly listener: Listener,
     private readonly hooks: JobHooks,
   ) {
-    this.token = token;
-    this.name = name;
-    this.recordPath = recordPath;
-    this.isGroup = isGroup;
     this.isAdopted = adopted !== undefined;
     this.id = adopted?.job;
     this.answeredAt = adopted && 0;
