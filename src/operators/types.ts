@@ -1,4 +1,4 @@
-import type { K8sSettings } from '../recipe/kubernetes/types.ts';
+import type { K8sSettings } from '../recipe/kubernetes/operator.ts';
 import type { Backend, DockerRunSettings, NodeAddress } from '../recipe/types.ts';
 import type { Device } from './gpu-mask.ts';
 

@@ -1,17 +1,34 @@
 import { parseDuration } from '../common/quantities.ts';
-import { withoutSecrets } from '../common/secrets.ts';
-import { needsCampaign, type Problems } from './diagnostics.ts';
-import { readDockerBackend } from './docker.ts';
+import { needsCampaign, type Position } from './diagnostics.ts';
+import { type DockerSettings, readDockerBackend } from './docker.ts';
 import { mergeArguments, wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { readKubernetesBackend } from './kubernetes/backend.ts';
+import { type KubernetesSettings, readKubernetesBackend } from './kubernetes/backend.ts';
 import type { Reader } from './reader.ts';
+import type { RecipeRequest } from './request.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
-import type { Backend, LocalBackend, Recipe, RecipeRequest } from './types.ts';
 
 const DEFAULT_MAX_STEPS = 256;
 const DEFAULT_MAX_JOBS = 100;
 const MAX_NODES = 65_535;
+
+interface BackendBase {
+  readonly name: string;
+  readonly at?: Position;
+  readonly nodes: number;
+  readonly gpusPerNode?: number;
+  /** Of one node. */
+  readonly cpus?: number;
+  readonly memory?: number;
+}
+
+export type LocalBackend = BackendBase & { readonly type: 'local' };
+export type SlurmBackend = BackendBase & NodeLists & ReturnType<typeof readSlurm>;
+export type DockerBackend = BackendBase & DockerSettings;
+export type KubernetesBackend = BackendBase & KubernetesSettings;
+export type Backend = LocalBackend | SlurmBackend | DockerBackend | KubernetesBackend;
+
+type NodeLists = Record<'includeNodes' | 'excludeNodes', readonly string[]>;
 
 export const IMPLICIT_BACKEND: LocalBackend = { type: 'local', name: 'local', nodes: 1 };
 
@@ -75,57 +92,38 @@ function readBackend(
   for (const host of includeNodes.filter((candidate) => excludeNodes.includes(candidate))) {
     problems.error(`Node "${host}" is both included and excluded.`, at);
   }
-  if (spec.type.text === 'kubernetes')
-    return readKubernetesBackend(
-      spec as Format.KubernetesBackend,
-      { ...common, includeNodes, excludeNodes },
-      request,
-      isCampaign,
-      read,
-    );
+  const lists = { includeNodes, excludeNodes };
+  if (spec.type.text === 'kubernetes') {
+    const own = readKubernetesBackend(spec as Format.KubernetesBackend, { at, ...lists }, request, isCampaign, read);
+    return { ...common, ...own };
+  }
   const written = (slurm.extra_args ?? []).flatMap((scalar) => wordsOf(read.strings(scalar), problems, scalar.at));
   if (spec.type.text === 'docker')
-    return readDockerBackend(
-      spec as Format.DockerBackend,
-      { ...common, extraArgs: written },
-      { includeNodes, excludeNodes },
-      read,
-    );
+    return { ...common, ...readDockerBackend(spec as Format.DockerBackend, { ...common, ...lists }, written, read) };
+  return { ...common, ...lists, ...readSlurm(slurm, workflow, written, request, read) };
+}
+
+function readSlurm(
+  slurm: Format.SlurmBackend,
+  workflow: string,
+  written: string[],
+  request: RecipeRequest,
+  read: Reader,
+) {
   return {
-    ...common,
     type: 'slurm',
     account: read.word(slurm.account),
     partition: read.word(slurm.partition),
     time: readSlurmTime(slurm.time, read),
     jobName: read.word(slurm.job_name) ?? workflow,
-    includeNodes,
-    excludeNodes,
-    extraArgs: mergeArguments(written, wordsOf(request.extraSallocArgs ?? [], problems)),
+    /** One argument each, the command line's merged in. */
+    extraArgs: mergeArguments(written, wordsOf(request.extraSallocArgs ?? [], read.problems)),
     maxSteps: read.integer(slurm.max_steps) ?? DEFAULT_MAX_STEPS,
     mode: slurm.mode?.text ?? 'allocation',
     maxAllocations: read.integer(slurm.max_allocations) ?? 1,
     maxJobs: read.integer(slurm.max_jobs) ?? DEFAULT_MAX_JOBS,
     submitInterval: read.duration(slurm.submit_interval) ?? 0.1,
-  };
-}
-
-/** `-e` gives its options to every kind of backend, so one that takes them is enough. */
-export function warnOfIdleFlags(request: RecipeRequest, { backends, tasks }: Recipe, problems: Problems): void {
-  const { includeNodes = [], excludeNodes = [], extraSallocArgs = [], extraDockerArgs = [] } = request;
-  const has = (type: string): boolean => backends.some((backend) => backend.type === type);
-  if (includeNodes.length + excludeNodes.length > 0 && backends.every(({ type }) => type === 'local'))
-    problems.warn('Node lists on the command line have no effect on a local backend.');
-  const { extraArgs: _, ...kube } = request.kube ?? {};
-  if (!has('kubernetes') && Object.values(kube).some((value) => value !== undefined))
-    problems.warn('The --kube options have no effect without a kubernetes backend.');
-  const taken = [
-    ...(has('slurm') ? extraSallocArgs : []),
-    ...(tasks.some(({ operator }) => operator.type === 'docker_run') ? extraDockerArgs : []),
-    ...(has('kubernetes') ? extraSallocArgs.filter((option) => extraDockerArgs.includes(option)) : []),
-  ];
-  const idle = new Set([...extraSallocArgs, ...extraDockerArgs].filter((option) => !taken.includes(option)));
-  const shown = withoutSecrets([...idle]);
-  if (idle.size > 0) problems.warn(`These options have no effect, since no backend takes them: ${shown.join(' ')}`);
+  } as const;
 }
 
 export function warnOfLogSetting(setting: Scalar | undefined, read: Reader): void {

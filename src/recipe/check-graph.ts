@@ -125,3 +125,14 @@ function checkReplicaNames(tasks: readonly Task[], problems: Problems): void {
     }
   }
 }
+
+/** A campaign finds, counts and reclaims products from this machine. */
+export function checkSharedFiles({ settings, tasks }: Recipe, problems: Problems): void {
+  for (const { backend, operator } of settings.usesUnitDirs ? tasks : []) {
+    if (backend.type !== 'docker' || operator.type !== 'docker_run') continue;
+    for (const { name } of backend.hosts.filter(({ sharesFiles }) => !sharesFiles)) {
+      const message = `A campaign needs its files on every host. If "${name}" has them under the same paths, give it "shared_files: true".`;
+      problems.error(message, backend.at);
+    }
+  }
+}

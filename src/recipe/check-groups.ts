@@ -1,15 +1,12 @@
 import { getOrCreate } from '../common/collections.ts';
 import type { Problems } from './diagnostics.ts';
 import { findCycles, pathOf } from './graph.ts';
-import type { Position, Task, Text } from './types.ts';
+import { readsGroup } from './products.ts';
+import type { Position, Task } from './types.ts';
 
 export interface Wait {
   readonly task: string;
   readonly at: Position;
-}
-
-export function readsGroup({ references }: Text): boolean {
-  return references.some(({ path }) => path[0] === 'group');
 }
 
 /** A group runs in one stretch on one node, and takes its folder with it. `waits` hold no cycle. */

@@ -3,9 +3,9 @@ import { didYouMean } from '../common/nearest.ts';
 import { toText } from '../expression/index.ts';
 import { parseCoordinate } from './campaign.ts';
 import { type Context, contextOf } from './contexts.ts';
+import type { Problems } from './diagnostics.ts';
 import { LaunchContexts } from './launch-contexts.ts';
 import type { LinkedTask } from './links.ts';
-import { checkWatchedTasks } from './monitor.ts';
 import { reachedBy } from './reach.ts';
 import type { Reader } from './reader.ts';
 import { exposedData, spell } from './references.ts';
@@ -124,5 +124,23 @@ function checkProduct(product: Product, task: Task, recipe: Recipe, read: Reader
   if (!varies) {
     const message = `Every replica would clear and write this one path. Put \${{ replica.number }} in it, or make the product persistent.`;
     read.problems.error(message, product.path.at);
+  }
+}
+
+function checkWatchedTasks(recipe: Recipe, exists: (task: string) => boolean, problems: Problems): void {
+  if (recipe.monitor?.window)
+    problems.error('"window" reads the log of a task, so it belongs in a task\'s monitor.', recipe.monitor.at);
+  for (const { monitor } of recipe.settings.prefixesLogs ? [] : recipe.tasks) {
+    if (monitor?.window)
+      problems.error('"window" needs the times of log lines, which a campaign does not record.', monitor.at);
+  }
+  for (const { monitor } of [recipe, ...recipe.tasks]) {
+    for (const name of monitor?.usedByTasks.filter((task) => !exists(task)) ?? []) {
+      const hint = didYouMean(
+        name,
+        recipe.tasks.map((task) => task.name),
+      );
+      problems.error(`"used_by_tasks" names "${name}", which is not an enabled task.${hint}`, monitor?.at);
+    }
   }
 }

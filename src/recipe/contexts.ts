@@ -1,5 +1,4 @@
 import { ANYTHING, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
-import type { Recipe, Task } from './types.ts';
 
 /** The names that only exist for one instance of a task, or one unit. */
 export const LAUNCH_NAMES = ['unit', 'parent', 'units', 'replica', 'results', 'products', 'task', 'group'] as const;
@@ -10,7 +9,9 @@ export const RECIPE_NAMES = ['variables', 'artifacts', 'backends', 'workflow', '
 
 export const NODES: Shape = { item: record(leaves('name', 'ip_address', 'index', 'num_gpus')) };
 
-export interface Declarations extends Pick<Recipe, 'variables' | 'artifacts'> {
+interface Declarations {
+  readonly variables: ReadonlyMap<string, unknown>;
+  readonly artifacts: readonly { readonly name: string }[];
   readonly backends: readonly { readonly name: string }[];
 }
 
@@ -21,7 +22,11 @@ export interface Context {
   readonly atLaunch: boolean;
 }
 
-export function contextOf(recipe: Declarations, task?: Pick<Task, 'variables'>, launch?: LaunchShapes): Context {
+export function contextOf(
+  recipe: Declarations,
+  task?: Pick<Declarations, 'variables'>,
+  launch?: LaunchShapes,
+): Context {
   const variableNames = (): string[] => [...recipe.variables.keys(), ...(task?.variables.keys() ?? [])];
   const variable = (name: string): Shape | undefined =>
     recipe.variables.has(name) || task?.variables.has(name) ? ANYTHING : undefined;

@@ -1,8 +1,28 @@
 import { UserError } from '../common/errors.ts';
-import type { Diagnostic, Position, Text } from './types.ts';
+import type { Template } from '../expression/types.ts';
 
 const MAX_SHOWN = 50;
 const MAX_LINE_WIDTH = 160;
+
+/** Where a value was set. `line` and `column` count from 1. A command-line flag is a file named like `--set`. */
+export interface Position {
+  readonly file: string;
+  readonly line: number;
+  readonly column: number;
+  readonly sourceLine: string;
+}
+
+export interface Diagnostic {
+  readonly message: string;
+  readonly at?: Position;
+}
+
+/** A compiled template that knows where it was written. It supplies `recipe.dir`, and fails with a `RecipeError`. */
+export interface Text extends Template {
+  readonly at: Position;
+  /** The place in the file of an index into `source`. */
+  locate(offset: number): Position;
+}
 
 /** Every problem found in a recipe, each with its place. */
 export class RecipeError extends UserError {

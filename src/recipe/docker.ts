@@ -1,11 +1,10 @@
 import { resolve } from 'node:path';
-import type { Problems } from './diagnostics.ts';
+import type { Position } from './diagnostics.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { expandHome } from './home.ts';
 import type { Reader } from './reader.ts';
 import { positionOf, type Scalar } from './tree.ts';
-import type { Backend, DockerBackend, DockerHost, DockerRunSettings, Recipe } from './types.ts';
 
 /** Options that add up, so that one from the command line does not replace the recipe's. */
 const REPEATABLE =
@@ -13,20 +12,21 @@ const REPEATABLE =
 /** spflow holds the container's stdin and reads its output, for one run of the script. */
 const DETACHING = /^(-i*[dt][idt]*|-i*a.*|--(detach|tty)(=true)?|--(attach|restart)(=.*)?)$/;
 
-export interface NodeFilter {
-  readonly includeNodes: readonly string[];
-  readonly excludeNodes: readonly string[];
+interface Common extends Record<'includeNodes' | 'excludeNodes', readonly string[]> {
+  readonly at: Position;
+  readonly nodes: number;
+  readonly gpusPerNode?: number;
 }
 
-type Common = Pick<DockerBackend, 'name' | 'at' | 'nodes' | 'gpusPerNode' | 'cpus' | 'memory' | 'extraArgs'>;
+export type DockerSettings = ReturnType<typeof readDockerBackend>;
 
 export function readDockerBackend(
   spec: Format.DockerBackend,
   common: Common,
-  filter: NodeFilter,
+  extraArgs: readonly string[],
   read: Reader,
-): DockerBackend {
-  const { includeNodes, excludeNodes } = filter;
+) {
+  const { includeNodes, excludeNodes } = common;
   const pool = readPool(spec.hosts ?? [], common.gpusPerNode, read);
   const hosts = pool.filter(
     ({ name }) => !excludeNodes.includes(name) && (includeNodes.length === 0 || includeNodes.includes(name)),
@@ -39,19 +39,22 @@ export function readDockerBackend(
   }
   const counts = hosts.flatMap(({ gpus }) => gpus ?? []);
   return {
-    ...common,
+    extraArgs,
     type: 'docker',
     nodes: hosts.length || common.nodes,
     // Placement takes all nodes to be alike.
     gpusPerNode: counts.length > 0 ? Math.min(...counts) : common.gpusPerNode,
+    /** What the node lists leave of the pool. With none, every node is this machine. */
     hosts,
     image: read.word(spec.image),
     mounts: readMounts(spec.mounts, read),
     workdir: read.word(spec.workdir),
-  };
+  } as const;
 }
 
-function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined, read: Reader): DockerHost[] {
+export type DockerHost = Readonly<ReturnType<typeof readPool>[number]>;
+
+function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined, read: Reader) {
   const names = new Set<string>();
   return specs.map((spec) => {
     const name = read.parse(spec.name, 'a host name', (text) => /^[^\s,]+$/.exec(text)?.[0]) ?? '';
@@ -66,20 +69,10 @@ function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined,
       context,
       address: read.word(spec.ip_address) ?? name,
       gpus: read.integer(spec.gpus_per_node, 0) ?? gpus,
+      /** It has this machine's files under the same paths. */
       sharesFiles: read.boolean(spec.shared_files) ?? false,
     };
   });
-}
-
-/** A campaign finds, counts and reclaims products from this machine. */
-export function checkSharedFiles({ settings, tasks }: Recipe, problems: Problems): void {
-  for (const { backend, operator } of settings.usesUnitDirs ? tasks : []) {
-    if (backend.type !== 'docker' || operator.type !== 'docker_run') continue;
-    for (const { name } of backend.hosts.filter(({ sharesFiles }) => !sharesFiles)) {
-      const message = `A campaign needs its files on every host. If "${name}" has them under the same paths, give it "shared_files: true".`;
-      problems.error(message, backend.at);
-    }
-  }
 }
 
 function readMounts(scalars: readonly Scalar[] = [], read: Reader): string[] {
@@ -95,7 +88,8 @@ function readMounts(scalars: readonly Scalar[] = [], read: Reader): string[] {
 }
 
 export interface DockerSetting {
-  readonly backend: Backend;
+  /** The task's backend, if it is a docker one. */
+  readonly base?: DockerSettings & { readonly at?: Position };
   readonly workspaceDir: string;
   /** From the command line, one argument each. */
   readonly extraDockerArgs: readonly string[];
@@ -106,9 +100,11 @@ function strayWords(words: readonly string[]): string[] {
   return words.filter((word, at) => !word.startsWith('-') && !/^-[^=]+$/.test(words[at - 1] ?? ''));
 }
 
-/** The operator's fields over the backend's. */
-export function readDockerRun(spec: Format.DockerRunOperator, setting: DockerSetting, read: Reader): DockerRunSettings {
-  const base = setting.backend.type === 'docker' ? setting.backend : undefined;
+export type DockerRunSettings = ReturnType<typeof readDockerRun>;
+
+/** The operator's fields over the backend's, with the command line's options merged in. */
+export function readDockerRun(spec: Format.DockerRunOperator, setting: DockerSetting, read: Reader) {
+  const { base } = setting;
   const at = positionOf(spec);
   const image = read.string(spec.image)?.trim() ?? base?.image;
   if (spec.image ? image === '' : !image)
@@ -139,11 +135,11 @@ export function readDockerRun(spec: Format.DockerRunOperator, setting: DockerSet
     type: 'docker_run',
     image: image ?? '',
     workdir: read.word(spec.workdir) ?? base?.workdir,
-    // Docker refuses two mounts at one target.
+    /** `SOURCE:TARGET[:FLAGS]`, from an absolute path or a volume. Docker refuses two mounts at one target. */
     mounts: [...new Map(mounts.map((mount) => [mount.split(':')[1] ?? mount, mount])).values()],
     gpus: read.word(spec.gpus),
     passEnvs: read.boolean(spec.pass_envs) ?? true,
     remove: read.boolean(spec.rm) ?? true,
     extraArgs,
-  };
+  } as const;
 }

@@ -1,5 +1,4 @@
-import type { Problems } from './diagnostics.ts';
-import type { Position } from './types.ts';
+import type { Position, Problems } from './diagnostics.ts';
 
 const PIECE = /'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^\s'"\\]+)/gs;
 const WORD = new RegExp(`(?:${PIECE.source})+`, 'gs');

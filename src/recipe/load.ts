@@ -1,13 +1,13 @@
 import { join, resolve } from 'node:path';
+import { withoutSecrets } from '../common/secrets.ts';
 import { grouped } from '../common/words.ts';
-import { IMPLICIT_BACKEND, readBackends, warnOfIdleFlags } from './backends.ts';
+import { IMPLICIT_BACKEND, readBackends } from './backends.ts';
 import { readCampaign } from './campaign.ts';
-import { checkGraph } from './check-graph.ts';
+import { checkGraph, checkSharedFiles } from './check-graph.ts';
 import { checkTemplates } from './check-templates.ts';
 import { unreadSettings } from './command-line.ts';
 import { contextOf, withRun } from './contexts.ts';
 import { fail, Problems } from './diagnostics.ts';
-import { checkSharedFiles } from './docker.ts';
 import { type Declared, Evaluator } from './evaluator.ts';
 import { withoutTemplates } from './extends.ts';
 import { wordsOf } from './extra-args.ts';
@@ -149,4 +149,23 @@ function readTasks(setting: TaskSetting, evaluator: Evaluator): DraftTask[] {
     );
   }
   return drafts;
+}
+
+/** `-e` gives its options to every kind of backend, so one that takes them is enough. */
+function warnOfIdleFlags(request: RecipeRequest, { backends, tasks }: Recipe, problems: Problems): void {
+  const { includeNodes = [], excludeNodes = [], extraSallocArgs = [], extraDockerArgs = [] } = request;
+  const has = (type: string): boolean => backends.some((backend) => backend.type === type);
+  if (includeNodes.length + excludeNodes.length > 0 && backends.every(({ type }) => type === 'local'))
+    problems.warn('Node lists on the command line have no effect on a local backend.');
+  const { extraArgs: _, ...kube } = request.kube ?? {};
+  if (!has('kubernetes') && Object.values(kube).some((value) => value !== undefined))
+    problems.warn('The --kube options have no effect without a kubernetes backend.');
+  const taken = [
+    ...(has('slurm') ? extraSallocArgs : []),
+    ...(tasks.some(({ operator }) => operator.type === 'docker_run') ? extraDockerArgs : []),
+    ...(has('kubernetes') ? extraSallocArgs.filter((option) => extraDockerArgs.includes(option)) : []),
+  ];
+  const idle = new Set([...extraSallocArgs, ...extraDockerArgs].filter((option) => !taken.includes(option)));
+  const shown = withoutSecrets([...idle]);
+  if (idle.size > 0) problems.warn(`These options have no effect, since no backend takes them: ${shown.join(' ')}`);
 }

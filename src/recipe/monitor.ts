@@ -1,18 +1,19 @@
-import { didYouMean } from '../common/nearest.ts';
-import type { Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern } from './python-regex.ts';
 import type { Reader } from './reader.ts';
 import { readResources } from './resources.ts';
 import { textOf } from './text.ts';
 import { positionOf, type Scalar } from './tree.ts';
-import type { Monitor, MonitorScope, Recipe } from './types.ts';
 
-const SCOPES: readonly MonitorScope[] = ['cpu', 'gpu', 'memory', 'disk', 'network'];
+const SCOPES = ['cpu', 'gpu', 'memory', 'disk', 'network'] as const;
+export type MonitorScope = (typeof SCOPES)[number];
+const FORMATS = ['csv', 'svg', 'png'] as const;
 const LEAST_INTERVAL_MS = 100;
 const DEFAULT_INTERVAL_MS = 5000;
 
-export function readMonitor(spec: Format.Monitor, read: Reader): Monitor {
+export type Monitor = ReturnType<typeof readMonitor>;
+
+export function readMonitor(spec: Format.Monitor, read: Reader) {
   const { scopes, resources = {}, report, window } = spec;
   const usual = read.integer(spec.interval, LEAST_INTERVAL_MS) ?? DEFAULT_INTERVAL_MS;
   const secondsOf = (scope?: Format.MonitorScope): number =>
@@ -23,18 +24,26 @@ export function readMonitor(spec: Format.Monitor, read: Reader): Monitor {
   const gpuFields = namesIn(scopes?.gpu?.fields, read, (field) =>
     read.parse(field, 'a field of nvidia-smi, such as memory.used', (text) => /^[\w.]+$/.exec(text)?.[0]),
   );
-  const formats = namesIn(report?.format, read, (format) => read.choice(format, ['csv', 'svg', 'png'] as const));
+  const formats: (typeof FORMATS)[number][] = report?.format
+    ? namesIn(report.format, read, (format) => read.choice(format, FORMATS))
+    : ['csv', 'svg'];
   const { nodes, gpus } = readResources(resources, read);
   return {
     at: positionOf(spec),
+    /** The built-in scopes that are on, each with the seconds between its samples. */
     scopes: new Map(
       SCOPES.filter((name) => !scopes || isOn(scopes[name])).map((name) => [name, secondsOf(scopes?.[name])]),
     ),
+    /** What to ask nvidia-smi for, in place of the usual fields. */
     gpuFields: gpuFields.length > 0 ? gpuFields : undefined,
+    /** Its lines read the recipe's own contexts, and nothing of a launch. */
     custom: script && { script, interval: secondsOf(scopes?.custom) },
     resources: { nodes, gpus },
+    /** Enabled tasks, or replicas of them, whose nodes and GPUs are watched in place of the monitor's own. */
     usedByTasks: read.strings(resources.used_by_tasks),
-    formats: read.boolean(report?.enabled) === false ? [] : report?.format ? formats : ['csv', 'svg'],
+    /** Empty when the detailed report is off. */
+    formats: read.boolean(report?.enabled) === false ? [] : formats,
+    /** Lines of the task's log between which to report. */
     window: window && {
       start: read.regex(window.start, compileLogPattern),
       end: read.regex(window.end, compileLogPattern),
@@ -50,22 +59,4 @@ function namesIn<T>(spec: Scalar | Scalar[] | undefined, read: Reader, convert: 
       read.strings(scalar).flatMap((item) => item.split(',').map((text) => convert({ ...scalar, text }))),
     );
   return [...new Set(names.filter((name) => name !== undefined))];
-}
-
-export function checkWatchedTasks(recipe: Recipe, exists: (task: string) => boolean, problems: Problems): void {
-  if (recipe.monitor?.window)
-    problems.error('"window" reads the log of a task, so it belongs in a task\'s monitor.', recipe.monitor.at);
-  for (const { monitor } of recipe.settings.prefixesLogs ? [] : recipe.tasks) {
-    if (monitor?.window)
-      problems.error('"window" needs the times of log lines, which a campaign does not record.', monitor.at);
-  }
-  for (const { monitor } of [recipe, ...recipe.tasks]) {
-    for (const name of monitor?.usedByTasks.filter((task) => !exists(task)) ?? []) {
-      const hint = didYouMean(
-        name,
-        recipe.tasks.map((task) => task.name),
-      );
-      problems.error(`"used_by_tasks" names "${name}", which is not an enabled task.${hint}`, monitor?.at);
-    }
-  }
 }

@@ -1,10 +1,13 @@
 // The settings of an operator that change what its program does, as against where and with how much it runs.
+
 import { looksSecret } from '../common/secrets.ts';
+import type { Text } from './diagnostics.ts';
+import type { DockerSetting } from './docker.ts';
+import type * as Format from './generated/format.ts';
 import { textOf } from './text.ts';
 import { childOf, type MapNode, type Node, type Scalar, scalarAt, scalarsIn } from './tree.ts';
-import type { Backend, OperatorSettings, Text } from './types.ts';
 
-type Type = OperatorSettings['type'];
+type Type = Format.Operator['type']['text'];
 
 const POD = [
   'env',
@@ -47,7 +50,7 @@ const ARGUMENT_COUNTS: Partial<Record<Type, (option: string) => boolean>> = {
 export function effectsOf(
   type: Type,
   fields: MapNode,
-  given: { readonly backend: Backend; readonly workspaceDir: string; readonly extraDockerArgs: readonly string[] },
+  given: DockerSetting,
   textIn: (scalar: Scalar) => string,
 ): Map<string, Text[]> {
   const effects = new Map<string, Scalar[]>();
@@ -74,7 +77,7 @@ export function effectsOf(
   for (const key of MOUNT_KEYS) addMounts(key, scalarsOf(key));
   addArguments(scalarsOf('extra_args'));
   if (type === 'docker_run') {
-    const base = given.backend.type === 'docker' ? given.backend : undefined;
+    const { base } = given;
     const constants = (texts: readonly string[] = []): Scalar[] =>
       texts.map((text) => scalarAt(text.replaceAll(given.workspaceDir, '.').replaceAll('${{', '{{'), fields.at, ''));
     if (base?.workdir && !effects.has('workdir')) add('workdir', constants([base.workdir]));

@@ -1,15 +1,15 @@
 import { resolve } from 'node:path';
 import { didYouMean } from '../common/nearest.ts';
-import { readSlurmTime, warnOfLogSetting } from './backends.ts';
-import type { Problems } from './diagnostics.ts';
-import { type DockerSetting, readDockerRun } from './docker.ts';
+import { type Backend, readSlurmTime, warnOfLogSetting } from './backends.ts';
+import type { Position, Problems, Text } from './diagnostics.ts';
+import { type DockerRunSettings, type DockerSetting, readDockerRun } from './docker.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { expandHome } from './home.ts';
-import { readK8sOperator } from './kubernetes/operator.ts';
+import { type K8sSettings, readK8sOperator } from './kubernetes/operator.ts';
 import { effectsOf } from './operator-effects.ts';
 import { MAX_PORT } from './probes.ts';
-import { type Checkable, defer, type Reader } from './reader.ts';
+import { type Checkable, type Deferred, defer, type Reader } from './reader.ts';
 import { checkOperatorShape } from './schema.ts';
 import { textOf } from './text.ts';
 import {
@@ -23,15 +23,6 @@ import {
   specOf,
   withChild,
 } from './tree.ts';
-import type {
-  ApptainerSettings,
-  Backend,
-  Operator,
-  OperatorSettings,
-  Position,
-  SrunSettings,
-  SshSettings,
-} from './types.ts';
 
 const SRUN_FIELDS = {
   word: [
@@ -68,6 +59,25 @@ const SRUN_FIELDS = {
 const DEFAULT_TYPES: Partial<Record<Backend['type'], Operator['type']>> = { slurm: 'srun', docker: 'docker_run' };
 const IMAGE_OPTION = '--container-image';
 const URI = /^[a-z][a-z\d+.-]*:\/\//i;
+
+/** A named operator with the task's overrides applied. An implicit one is called `default_<backend>`. */
+export interface Operator extends Deferred<OperatorSettings> {
+  readonly name: string;
+  readonly type: OperatorSettings['type'];
+  /** The templates that name its container image, which enters identity. */
+  readonly image: readonly Text[];
+  /** The other settings that change what its program does, and so enter identity. */
+  readonly effects: ReadonlyMap<string, readonly Text[]>;
+}
+
+export type OperatorSettings =
+  | { readonly type: 'bash' }
+  | PythonSettings
+  | DockerRunSettings
+  | SshSettings
+  | ApptainerSettings
+  | SrunSettings
+  | K8sSettings;
 
 export type LoadedOperator = Operator & Checkable<OperatorSettings>;
 
@@ -109,12 +119,13 @@ export class Operators {
     const spec = specOf<Format.Operator>(draft.fields);
     warnOfLogSetting(spec.log_to_file, read);
     checkFit(spec, backend, this.problems);
-    const setting = { backend, workspaceDir: this.workspaceDir, extraDockerArgs: this.extraDockerArgs };
+    const base = backend.type === 'docker' ? backend : undefined;
+    const setting = { base, workspaceDir: this.workspaceDir, extraDockerArgs: this.extraDockerArgs };
     return {
       ...defer(spec, (reader) => readSettings(spec, setting, reader)),
       name: draft.name,
       type: spec.type.text,
-      image: imageScalars(spec, backend).map(textOf),
+      image: imageScalars(spec, base).map(textOf),
       effects: effectsOf(spec.type.text, draft.fields, setting, (scalar) => read.preview(scalar)),
     };
   }
@@ -167,10 +178,9 @@ function checkFit(spec: Format.Operator, { name, type }: Backend, problems: Prob
   else if (type !== 'local') problems.error(`An srun operator needs a Slurm backend, and ${backend}.`, spec.type.at);
 }
 
-function imageScalars(spec: Format.Operator, backend: Backend): Scalar[] {
+function imageScalars(spec: Format.Operator, base: DockerSetting['base']): Scalar[] {
   if ('image' in spec && spec.image) return [spec.image];
-  if (spec.type.text === 'docker_run')
-    return backend.type === 'docker' && backend.image && backend.at ? [scalarAt(backend.image, backend.at, '')] : [];
+  if (spec.type.text === 'docker_run') return base?.image && base.at ? [scalarAt(base.image, base.at, '')] : [];
   const { container_image, extra_args = [] } = spec as Format.SrunOperator;
   const namesImage = ({ text }: Scalar, index: number): boolean =>
     text.startsWith(`${IMAGE_OPTION}=`) || extra_args[index - 1]?.text === IMAGE_OPTION;
@@ -178,15 +188,13 @@ function imageScalars(spec: Format.Operator, backend: Backend): Scalar[] {
 }
 
 function readSettings(spec: Format.Operator, setting: DockerSetting, read: Reader): OperatorSettings {
-  const { backend, workspaceDir } = setting;
-  for (const scalar of imageScalars(spec, backend)) checkImage(scalar, spec.type.text === 'srun', read);
+  const { base, workspaceDir } = setting;
+  for (const scalar of imageScalars(spec, base)) checkImage(scalar, spec.type.text === 'srun', read);
   switch (spec.type.text) {
     case 'bash':
       return { type: 'bash' };
-    case 'python': {
-      const { python_exec, extra_args } = spec as Format.PythonOperator;
-      return { type: 'python', pythonExec: read.word(python_exec) ?? 'python', extraArgs: read.strings(extra_args) };
-    }
+    case 'python':
+      return readPython(spec as Format.PythonOperator, read);
     case 'apptainer':
       return readApptainer(spec as Format.ApptainerOperator, workspaceDir, read);
     case 'docker_run':
@@ -201,7 +209,19 @@ function readSettings(spec: Format.Operator, setting: DockerSetting, read: Reade
   }
 }
 
-function readApptainer(spec: Format.ApptainerOperator, workspaceDir: string, read: Reader): ApptainerSettings {
+export type PythonSettings = ReturnType<typeof readPython>;
+
+function readPython({ python_exec, extra_args }: Format.PythonOperator, read: Reader) {
+  return {
+    type: 'python',
+    pythonExec: read.word(python_exec) ?? 'python',
+    extraArgs: read.strings(extra_args),
+  } as const;
+}
+
+export type ApptainerSettings = ReturnType<typeof readApptainer>;
+
+function readApptainer(spec: Format.ApptainerOperator, workspaceDir: string, read: Reader) {
   const absolute = (mount: string): string => mount.replace(/^[^:]*/, (source) => resolve(workspaceDir, source));
   const image = read.string(spec.image)?.trim();
   if (image === '') read.problems.error('The container image is empty.', spec.image.at);
@@ -209,14 +229,17 @@ function readApptainer(spec: Format.ApptainerOperator, workspaceDir: string, rea
   return {
     type: 'apptainer',
     image: image && URI.test(image) ? image : resolve(workspaceDir, image ?? ''),
+    /** `SOURCE[:TARGET[:ro]]` */
     binds: read.strings(spec.binds).map(absolute),
     home: home && absolute(home),
     cleanEnv: read.boolean(spec.clean_env) ?? true,
     extraArgs: read.strings(spec.extra_args),
-  };
+  } as const;
 }
 
-function readSrun(spec: Format.SrunOperator, read: Reader): SrunSettings {
+export type SrunSettings = ReturnType<typeof readSrun>;
+
+function readSrun(spec: Format.SrunOperator, read: Reader) {
   const values = [
     ...SRUN_FIELDS.word.map((key) => [key, read.word(spec[key])]),
     ...SRUN_FIELDS.integer.map((key) => [key, read.integer(spec[key], key === 'wait' ? 0 : 1)?.toString()]),
@@ -224,17 +247,20 @@ function readSrun(spec: Format.SrunOperator, read: Reader): SrunSettings {
     ['time', readSlurmTime(spec.time, read)],
     ['nodelist', read.strings(spec.nodelist).join(',') || undefined],
   ];
-  const fields = Object.fromEntries(values.filter(([, value]) => value !== undefined));
+  const fields: Readonly<Record<string, string | boolean>> = Object.fromEntries(
+    values.filter(([, value]) => value !== undefined),
+  );
   if (fields.container_image && fields.container_name) {
     const message = `Set "container_image" or "container_name", not both. To name an imported image, put ${IMAGE_OPTION}=IMAGE in "extra_args".`;
     read.problems.error(message, spec.container_name?.at);
   }
   return {
     type: 'srun',
+    /** Only those that the recipe sets, under their recipe names (`ntasks_per_node`), numbers as text. */
     fields,
     containerMounts: read.strings(spec.container_mounts),
     extraArgs: mergeArguments(read.strings(spec.extra_args)),
-  };
+  } as const;
 }
 
 function checkImage(scalar: Scalar, isPyxis: boolean, read: Reader): void {
@@ -252,7 +278,9 @@ function checkImage(scalar: Scalar, isPyxis: boolean, read: Reader): void {
 /** Each of these takes away the stdin on which the script travels, or turns it into a terminal. */
 const DETACHING = /^-[46AaCgKkqvXxYy]*[fnNt]/;
 
-function readSsh(spec: Format.SshOperator, workspaceDir: string, read: Reader): SshSettings {
+export type SshSettings = ReturnType<typeof readSsh>;
+
+function readSsh(spec: Format.SshOperator, workspaceDir: string, read: Reader) {
   const extraArgs = read.strings(spec.extra_args);
   for (const option of extraArgs.filter((argument) => DETACHING.test(argument))) {
     const message = `ssh cannot be given ${option}: spflow sends the script on stdin, without a terminal.`;
@@ -266,5 +294,5 @@ function readSsh(spec: Format.SshOperator, workspaceDir: string, read: Reader): 
     port: read.integer(spec.port, 1, MAX_PORT),
     identityFile: identityFile && resolve(workspaceDir, expandHome(identityFile)),
     extraArgs,
-  };
+  } as const;
 }

@@ -1,26 +1,41 @@
+import type { Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern, groupsOf } from './python-regex.ts';
 import { type Checkable, defer, parseInteger, type Reader } from './reader.ts';
 import { isTemplate, textOf } from './text.ts';
 import { entriesOf, positionOf, type Scalar } from './tree.ts';
-import type { OutputPattern, Probe, ProbeCheck, ResultPattern, ResultSource } from './types.ts';
 
 const CHECKS = ['tcp_port', 'http_get', 'http_post', 'log_watch'] as const;
 export const MAX_PORT = 65_535;
 
 export function readProbes(specs: Format.ProbeList | undefined): Checkable<Probe>[] {
-  return [specs ?? []].flat().map((spec) =>
-    defer(spec, (read) => ({
-      check: readCheck(spec, read),
-      delay: read.duration(spec.delay) ?? 0,
-      timeout: read.duration(spec.timeout) ?? 1200,
-      eachCheckTimeout: read.duration(spec.each_check_timeout) ?? 30,
-      interval: read.duration(spec.interval) ?? 5,
-      successThreshold: read.integer(spec.success_threshold) ?? 1,
-      failureThreshold: read.integer(spec.failure_threshold) ?? 3,
-    })),
-  );
+  return [specs ?? []].flat().map((spec) => defer(spec, (read) => readProbe(spec, read)));
 }
+
+export type Probe = ReturnType<typeof readProbe>;
+
+function readProbe(spec: Format.Probe, read: Reader) {
+  return {
+    check: readCheck(spec, read),
+    delay: read.duration(spec.delay) ?? 0,
+    /** The deadline of a readiness probe, from launch; 0 means none. */
+    timeout: read.duration(spec.timeout) ?? 1200,
+    eachCheckTimeout: read.duration(spec.each_check_timeout) ?? 30,
+    interval: read.duration(spec.interval) ?? 5,
+    successThreshold: read.integer(spec.success_threshold) ?? 1,
+    failureThreshold: read.integer(spec.failure_threshold) ?? 3,
+  } as const;
+}
+
+export type ProbeCheck =
+  | { readonly type: 'tcp_port'; readonly port: number; readonly host?: string; readonly onNode: 'first' | 'each' }
+  | {
+      readonly type: 'http_get' | 'http_post';
+      readonly url: string;
+      readonly headers: Readonly<Record<string, string>>;
+      readonly body?: string;
+    }
+  | { readonly type: 'log_watch'; readonly pattern: RegExp; readonly matchCount: number; readonly logger?: string };
 
 function readCheck(spec: Format.Probe, read: Reader): ProbeCheck {
   const given = CHECKS.filter((key) => spec[key]);
@@ -62,13 +77,18 @@ function readCheck(spec: Format.Probe, read: Reader): ProbeCheck {
   };
 }
 
-export function readOutputs(specs: Format.Task['outputs'], read: Reader): OutputPattern[] {
+/** Its `pattern` is in the format of Python's `parse`. */
+export type OutputPattern = ReturnType<typeof readOutputs>[number];
+
+export function readOutputs(specs: Format.Task['outputs'], read: Reader) {
   return (specs ?? []).map((spec) => {
     if (spec.metrics)
       read.problems.warn('"metrics" has no effect: the pattern names the values.', positionOf(spec, 'metrics'));
     return { pattern: read.string(spec.pattern) ?? '', source: spec.source?.text ?? 'stdout', at: spec.pattern.at };
   });
 }
+
+export type ResultSource = { readonly file: Text } | { readonly patterns: readonly ResultPattern[] };
 
 export function readResult(spec: Format.Result | undefined, read: Reader): ResultSource | undefined {
   if (!spec) return undefined;
@@ -96,7 +116,9 @@ export function readResult(spec: Format.Result | undefined, read: Reader): Resul
   return { patterns: patterns.map((pattern) => readPattern(pattern.name.text, pattern, read)) };
 }
 
-function readPattern(name: string, spec: Omit<Format.ResultPattern, 'name'>, read: Reader): ResultPattern {
+export type ResultPattern = ReturnType<typeof readPattern>;
+
+function readPattern(name: string, spec: Omit<Format.ResultPattern, 'name'>, read: Reader) {
   const regex = read.regex(spec.regex);
   const written = read.word(spec.group);
   const group = written === undefined ? undefined : (parseInteger(written) ?? written);
@@ -111,5 +133,5 @@ function readPattern(name: string, spec: Omit<Format.ResultPattern, 'name'>, rea
     unit: read.string(spec.unit),
     aggregate: spec.aggregate?.text ?? 'last',
     required: read.boolean(spec.required) ?? false,
-  };
+  } as const;
 }

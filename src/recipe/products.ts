@@ -1,13 +1,25 @@
 import { mappingOf, overlay } from '../expression/index.ts';
-import { readsGroup } from './check-groups.ts';
+import type { Position, Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern, groupsOf } from './python-regex.ts';
 import type { Reader } from './reader.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
-import type { Completeness, Product, Requirement, Text } from './types.ts';
 
 const LIVES = ['temporary', 'final', 'persistent'] as const;
+
+export interface Product {
+  readonly name: string;
+  readonly at: Position;
+  readonly path: Text;
+  /** A temporary product whose only reader was disabled is `plain`, and so is one that would be a task's only yield. One in `group.dir` is `local`. */
+  readonly life: 'plain' | 'temporary' | 'final' | 'persistent' | 'local';
+  /** It survives attempts under one identity, and a success need not leave it. */
+  readonly checkpoint?: true;
+  readonly size?: number;
+  /** The tasks of `read_by`, or else the task's direct dependents. */
+  readonly readers: readonly string[];
+}
 
 /** A product as declared. Its readers, and so its life, depend on the other tasks. */
 export interface DraftProduct extends Omit<Product, 'readers'> {
@@ -42,7 +54,9 @@ export function readProduct({ name, at, spec }: Named<Format.Product>, read: Rea
   };
 }
 
-export function readCompleteness(spec: Format.Completeness, read: Reader): Completeness {
+export type Completeness = ReturnType<typeof readCompleteness>;
+
+export function readCompleteness(spec: Format.Completeness, read: Reader) {
   const part = read.regex(spec.part);
   if (part && !groupsOf(part).includes(1)) {
     read.problems.error('"part" needs a group in parentheses around what names the part.', spec.part?.at);
@@ -59,20 +73,23 @@ export function readCompleteness(spec: Format.Completeness, read: Reader): Compl
       };
     }),
     require: entriesOf(spec.require).map((requirement) => readRequirement(requirement, read)),
+    /** Its first group, in a file's name, is the part. */
     part,
     reasons: spec.reasons && {
       logs: [spec.reasons.logs].flat().map(textOf),
       patterns: spec.reasons.patterns.flatMap((pattern) => read.regex(pattern, compileLogPattern) ?? []),
     },
     manifest: spec.manifest && textOf(spec.manifest),
-  };
+  } as const;
 }
 
-function readRequirement({ name, spec }: Named<Format.Requirement>, read: Reader): Requirement {
+export type Requirement = ReturnType<typeof readRequirement>;
+
+function readRequirement({ name, spec }: Named<Format.Requirement>, read: Reader) {
   // Anything else would give text, such as "3 > 5", whatever the values are.
   if (!/^\s*\$\{\{(?!.*\$\{\{).*\}\}\s*$/s.test(spec.check.text))
     read.problems.error('A check is one whole expression, as in ${{ result.count > 0 }}.', spec.check.at);
-  return { name, check: textOf(spec.check), warn: read.boolean(spec.warn) ?? false };
+  return { name, check: textOf(spec.check), warn: read.boolean(spec.warn) ?? false } as const;
 }
 
 /** The glob with `floor.name` filled in. */
@@ -86,4 +103,8 @@ function ofFloor(glob: Text, name: string): Text {
     render: (scope) => glob.render(overlay(own, scope)),
     evaluate: (scope) => glob.evaluate(overlay(own, scope)),
   };
+}
+
+export function readsGroup({ references }: Text): boolean {
+  return references.some(({ path }) => path[0] === 'group');
 }

@@ -4,12 +4,11 @@ import { parseDuration, parseSize } from '../common/quantities.ts';
 import { toText } from '../expression/index.ts';
 import { type Mapping, Tuple, type Value } from '../expression/types.ts';
 import { type Context, LAUNCH_NAMES } from './contexts.ts';
-import { Problems } from './diagnostics.ts';
+import { Problems, type Text } from './diagnostics.ts';
 import { compilePythonRegex } from './python-regex.ts';
 import { badReferences } from './references.ts';
 import { isTemplate, textOf } from './text.ts';
 import { nodeOf, type Scalar, scalarsIn } from './tree.ts';
-import type { Deferred, Text } from './types.ts';
 
 export function parseBoolean(text: string): boolean | undefined {
   if (/^(true|yes|y|on|1)$/i.test(text)) return true;
@@ -146,6 +145,12 @@ export class Reader {
 
 function needsLaunch({ references }: Text): boolean {
   return references.some(({ path: [root] }) => LAUNCH_NAMES.some((name) => name === root));
+}
+
+/** Settings that may read what is only known at launch, such as node addresses or the unit. */
+export interface Deferred<T> {
+  readonly texts: readonly Text[];
+  resolve(scope: Mapping): T;
 }
 
 /** Settings that are read at launch, and that can be tried out before then. */

@@ -1,6 +1,6 @@
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Reference } from '../expression/types.ts';
-import type { Diagnostic, Text } from './types.ts';
+import type { Diagnostic, Text } from './diagnostics.ts';
 
 /** What is known about a value before it exists. With neither `entries` nor `item`, nothing is. */
 export interface Shape {

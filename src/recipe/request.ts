@@ -1,7 +1,24 @@
 import { type LogOptions, remark, warn } from '../common/print.ts';
-import { formatDiagnostic } from './diagnostics.ts';
-import type { KubeRequest } from './kubernetes/types.ts';
-import type { Recipe, RecipeRequest } from './types.ts';
+import { type Diagnostic, formatDiagnostic } from './diagnostics.ts';
+
+/** What the command line adds to the files. Plain data, so that it can be stored and repeated. */
+export interface RecipeRequest {
+  /** Names and relative paths resolve against this folder. */
+  readonly cwd: string;
+  readonly files: readonly string[];
+  /** `NAME=VALUE` */
+  readonly set?: readonly string[];
+  /** `NAME=URI` */
+  readonly artifacts?: readonly string[];
+  readonly missableTasks?: readonly string[];
+  readonly workspaceDir?: string;
+  readonly outputDir?: string;
+  readonly includeNodes?: readonly string[];
+  readonly excludeNodes?: readonly string[];
+  readonly extraSallocArgs?: readonly string[];
+  readonly extraDockerArgs?: readonly string[];
+  readonly kube?: KubeRequest;
+}
 
 /** Files given as arguments come before those of `-f`. With neither it is sflow.yaml, as in sflow. */
 export function requestOf(options: RecipeOptions & KubeOptions, positional: readonly string[] = []): RecipeRequest {
@@ -24,7 +41,10 @@ export function requestOf(options: RecipeOptions & KubeOptions, positional: read
   };
 }
 
-export function showDiagnostics({ warnings, overrides }: Recipe, options: LogOptions): void {
+export function showDiagnostics(
+  { warnings, overrides }: Record<'warnings' | 'overrides', readonly Diagnostic[]>,
+  options: LogOptions,
+): void {
   warn(options, ...warnings.map(formatDiagnostic));
   if (options.verbose || options.logLevel === 'debug') remark(...overrides.map(formatDiagnostic));
 }
@@ -55,13 +75,17 @@ export interface KubeOptions {
   readonly extraArgs?: string[];
 }
 
+/** What the command line says of every Kubernetes backend. */
+export type KubeRequest = Partial<NonNullable<ReturnType<typeof kubeRequestOf>>>;
+
 /** Nothing when no option is given. */
-function kubeRequestOf(options: KubeOptions): KubeRequest | undefined {
-  const extraArgs = [...(options.extraArgs ?? []), ...(options.extraKubectlArgs ?? [])];
+function kubeRequestOf(options: KubeOptions) {
+  const extraArgs: readonly string[] = [...(options.extraArgs ?? []), ...(options.extraKubectlArgs ?? [])];
   const request = {
     kubeconfig: options.kubeconfig,
     context: options.kubeContext,
     namespace: options.kubeNamespace,
+    /** `KEY=VALUE`, or several with commas between. */
     nodeSelector: options.kubeNodeSelector,
     channel: options.kubeComputeDomainChannel,
     createDomain: options.kubeComputeDomainCreate,

@@ -1,9 +1,12 @@
+import type { Position } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import type { Reader } from './reader.ts';
 import { positionOf } from './tree.ts';
-import type { Resources } from './types.ts';
 
-export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, read: Reader): Resources {
+export type ReleaseAfter = NonNullable<NonNullable<Resources['nodes']>['releaseAfter']>;
+export type Resources = Partial<ReturnType<typeof readResources>> & { readonly at?: Position };
+
+export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, read: Reader) {
   const nonEmpty = (numbers: number[]): number[] | undefined => (numbers.length > 0 ? numbers : undefined);
   const gpuCount = read.integer(gpus?.count, 0) || undefined;
   const gpuIndices = nonEmpty(read.integers(gpus?.indices, 0));
@@ -16,6 +19,7 @@ export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, r
     memory: read.size(memory) || undefined,
     nodes: nodes && {
       count: read.integer(nodes.count),
+      /** These and `exclude` may count from the end, as negative numbers. */
       indices: nonEmpty(read.integers(nodes.indices)),
       exclude: read.integers(nodes.exclude),
       releaseAfter: nodes.release_after?.text,
@@ -24,5 +28,5 @@ export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, r
       (gpuCount ?? gpuIndices)
         ? { count: gpuCount, indices: gpuIndices, releaseAfter: gpus?.release_after?.text }
         : undefined,
-  };
+  } as const;
 }

@@ -1,9 +1,8 @@
 import type { ErrorObject } from 'ajv';
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
-import type { Problems } from './diagnostics.ts';
+import type { Position, Problems } from './diagnostics.ts';
 import { validateOperator, validateRecipe } from './generated/validate.ts';
 import { childOf, type MapNode, type Node, positionOf, toPlain, withChild } from './tree.ts';
-import type { Position } from './types.ts';
 
 type Validator = ((data: unknown) => boolean) & { errors?: ErrorObject[] | null };
 

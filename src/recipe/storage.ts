@@ -1,31 +1,32 @@
+import type { Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import type { Reader } from './reader.ts';
 import { textOf } from './text.ts';
-import { entriesOf, positionOf, type Scalar } from './tree.ts';
-import type { StorageTarget, Upload, UploadAll } from './types.ts';
+import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
 
 type Targets = ReadonlyMap<string, StorageTarget>;
 
 export function readStorage(specs: Format.RecipeFile['storage'], read: Reader): Targets {
-  const targets = entriesOf(specs).map(({ name, at, spec }): StorageTarget => {
-    const endpointUrl = read.word(spec.endpoint_url) && readEndpoint(spec, read);
-    refuseParent(read.word(spec.prefix), spec.prefix, read);
-    return {
-      name,
-      at,
-      type: 's3',
-      bucket:
-        read.parse(spec.bucket, "a bucket's name, without s3:// or a path", (text) => /^[\w.-]+$/.exec(text)?.[0]) ??
-        '',
-      region: read.word(spec.region),
-      prefix: read.word(spec.prefix) ?? '',
-      endpointUrl,
-      addressingStyle:
-        read.choice(spec.addressing_style, ['auto', 'virtual', 'path']) ?? (endpointUrl ? 'path' : 'auto'),
-      storageClass: read.word(spec.storage_class),
-    };
-  });
-  return new Map(targets.map((target) => [target.name, target]));
+  return new Map(entriesOf(specs).map((entry) => [entry.name, readTarget(entry, read)]));
+}
+
+export type StorageTarget = ReturnType<typeof readTarget>;
+
+function readTarget({ name, at, spec }: Named<Format.StorageTarget>, read: Reader) {
+  const endpointUrl = read.word(spec.endpoint_url) && readEndpoint(spec, read);
+  refuseParent(read.word(spec.prefix), spec.prefix, read);
+  return {
+    name,
+    at,
+    type: 's3',
+    bucket:
+      read.parse(spec.bucket, "a bucket's name, without s3:// or a path", (text) => /^[\w.-]+$/.exec(text)?.[0]) ?? '',
+    region: read.word(spec.region),
+    prefix: read.word(spec.prefix) ?? '',
+    endpointUrl,
+    addressingStyle: read.choice(spec.addressing_style, ['auto', 'virtual', 'path']) ?? (endpointUrl ? 'path' : 'auto'),
+    storageClass: read.word(spec.storage_class),
+  } as const;
 }
 
 function readEndpoint({ endpoint_url: url }: Format.StorageTarget, read: Reader): string | undefined {
@@ -38,6 +39,9 @@ function readEndpoint({ endpoint_url: url }: Format.StorageTarget, read: Reader)
     /^https?:\/\//i.test(text) && URL.canParse(text) ? text : undefined,
   );
 }
+
+/** Its texts read what the task's script reads, and `task.backend`, `task.operator` and `task.assigned_nodes`. */
+export type Upload = UploadAll & { readonly from: Text };
 
 /** No later run of a campaign sends the files of finished work, and they may be reclaimed, so there an error fails the task. */
 export function readUploads(
@@ -64,16 +68,14 @@ export function readUploadAll(
   return spec && readDestination(spec, targets, 'warn', read);
 }
 
-function readDestination(
-  spec: Format.UploadAll,
-  targets: Targets,
-  usualOnError: UploadAll['onError'],
-  read: Reader,
-): UploadAll | undefined {
+/** Its `to` may also read `workflow.run_id` and `workflow.output_dir`. */
+export type UploadAll = NonNullable<ReturnType<typeof readDestination>>;
+
+function readDestination(spec: Format.UploadAll, targets: Targets, usualOnError: 'warn' | 'fail', read: Reader) {
   const target = read.lookUp(spec.target, 'storage target', targets);
   const onError = read.choice(spec.on_error, ['warn', 'fail']) ?? usualOnError;
   refuseParent(spec.to?.text, spec.to, read);
-  return target && { at: positionOf(spec), target, to: spec.to && textOf(spec.to), onError };
+  return target && ({ at: positionOf(spec), target, to: spec.to && textOf(spec.to), onError } as const);
 }
 
 function refuseParent(key: string | undefined, scalar: Scalar | undefined, read: Reader): void {

@@ -1,8 +1,7 @@
 import { compileTemplate, mappingOf, overlay } from '../expression/index.ts';
 import { ExpressionError, type Mapping, type Template } from '../expression/types.ts';
-import { type Problems, TextError } from './diagnostics.ts';
+import { type Problems, type Text, TextError } from './diagnostics.ts';
 import type { Scalar } from './tree.ts';
-import type { Text } from './types.ts';
 
 const compiled = new WeakMap<Scalar, Text>();
 

@@ -1,4 +1,4 @@
-import type { Position } from './types.ts';
+import type { Position } from './diagnostics.ts';
 
 /** YAML with a position on every value, and scalars as they were typed. */
 export type Node = Scalar | ListNode | MapNode | NullNode;

@@ -1,56 +1,27 @@
-import type { Mapping, Reference, Value } from '../expression/types.ts';
-import type { K8sSettings, KubeRequest, KubernetesSettings } from './kubernetes/types.ts';
+import type { Mapping, Value } from '../expression/types.ts';
+import type { Backend } from './backends.ts';
+import type { Diagnostic, Position, Text } from './diagnostics.ts';
+import type { Monitor } from './monitor.ts';
+import type { Operator } from './operators.ts';
+import type { OutputPattern, Probe, ResultSource } from './probes.ts';
+import type { Completeness, Product } from './products.ts';
+import type { Deferred } from './reader.ts';
+import type { Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
+import type { StorageTarget, Upload, UploadAll } from './storage.ts';
 
-/** Where a value was set. `line` and `column` count from 1. A command-line flag is a file named like `--set`. */
-export interface Position {
-  readonly file: string;
-  readonly line: number;
-  readonly column: number;
-  readonly sourceLine: string;
-}
+// The parts of a recipe are defined by the functions that read them.
 
-export interface Diagnostic {
-  readonly message: string;
-  readonly at?: Position;
-}
-
-/** A compiled template that knows where it was written. It supplies `recipe.dir`, and fails with a `RecipeError`. */
-export interface Text {
-  readonly source: string;
-  readonly constant: boolean;
-  readonly references: readonly Reference[];
-  readonly at: Position;
-  render(scope: Mapping): string;
-  evaluate(scope: Mapping): Value;
-  /** The place in the file of an index into `source`. */
-  locate(offset: number): Position;
-}
-
-/** Settings that may read what is only known at launch, such as node addresses or the unit. */
-export interface Deferred<T> {
-  readonly texts: readonly Text[];
-  resolve(scope: Mapping): T;
-}
-
-/** What the command line adds to the files. Plain data, so that it can be stored and repeated. */
-export interface RecipeRequest {
-  /** Names and relative paths resolve against this folder. */
-  readonly cwd: string;
-  readonly files: readonly string[];
-  /** `NAME=VALUE` */
-  readonly set?: readonly string[];
-  /** `NAME=URI` */
-  readonly artifacts?: readonly string[];
-  readonly missableTasks?: readonly string[];
-  readonly workspaceDir?: string;
-  readonly outputDir?: string;
-  readonly includeNodes?: readonly string[];
-  readonly excludeNodes?: readonly string[];
-  readonly extraSallocArgs?: readonly string[];
-  readonly extraDockerArgs?: readonly string[];
-  readonly kube?: KubeRequest;
-}
+export type { Backend, DockerBackend, KubernetesBackend, LocalBackend, SlurmBackend } from './backends.ts';
+export type { Diagnostic, Position, Text } from './diagnostics.ts';
+export type { DockerHost, DockerRunSettings } from './docker.ts';
+export type { Monitor, MonitorScope } from './monitor.ts';
+export type { ApptainerSettings, OperatorSettings, PythonSettings, SrunSettings, SshSettings } from './operators.ts';
+export type { OutputPattern, Probe, ProbeCheck, ResultPattern } from './probes.ts';
+export type { Completeness, Product, Requirement } from './products.ts';
+export type { RecipeRequest } from './request.ts';
+export type { ReleaseAfter } from './resources.ts';
+export type { StorageTarget, Upload, UploadAll } from './storage.ts';
 
 /** Merged and checked. Paths are absolute, sizes are bytes and durations are seconds. */
 export interface Recipe {
@@ -112,60 +83,6 @@ export interface Artifact {
   readonly trackLocation?: boolean;
   /** Whether its content enters identity. */
   readonly tracked: boolean;
-}
-
-export type Backend = LocalBackend | SlurmBackend | DockerBackend | KubernetesBackend;
-
-export interface BackendBase {
-  readonly name: string;
-  readonly at?: Position;
-  readonly nodes: number;
-  readonly gpusPerNode?: number;
-  /** Of one node. */
-  readonly cpus?: number;
-  readonly memory?: number;
-}
-
-export interface LocalBackend extends BackendBase {
-  readonly type: 'local';
-}
-
-export interface SlurmBackend extends BackendBase {
-  readonly type: 'slurm';
-  readonly account?: string;
-  readonly partition?: string;
-  /** As Slurm spells it. */
-  readonly time?: string;
-  readonly jobName: string;
-  readonly includeNodes: readonly string[];
-  readonly excludeNodes: readonly string[];
-  /** One argument each, the command line's already merged in. */
-  readonly extraArgs: readonly string[];
-  readonly maxSteps: number;
-  readonly mode: 'allocation' | 'jobs';
-  readonly maxAllocations: number;
-  readonly maxJobs: number;
-  readonly submitInterval: number;
-}
-
-export interface DockerBackend extends BackendBase {
-  readonly type: 'docker';
-  /** What the node lists leave of the pool. With none, every node is this machine. */
-  readonly hosts: readonly DockerHost[];
-  readonly image?: string;
-  readonly mounts: readonly string[];
-  readonly workdir?: string;
-  /** One argument each. */
-  readonly extraArgs: readonly string[];
-}
-
-export interface KubernetesBackend extends BackendBase, KubernetesSettings {}
-
-export interface DockerHost extends NodeAddress {
-  readonly dockerHost?: string;
-  readonly context?: string;
-  /** It has this machine's files under the same paths. */
-  readonly sharesFiles: boolean;
 }
 
 export interface UnitKind {
@@ -239,26 +156,6 @@ export interface Task {
   readonly monitor?: Monitor;
 }
 
-export type ReleaseAfter = 'workflow_completion' | 'task_ready' | 'task_completion';
-
-export interface Resources {
-  readonly at?: Position;
-  readonly cpus?: number;
-  readonly memory?: number;
-  readonly nodes?: {
-    readonly count?: number;
-    /** These and `exclude` may count from the end, as negative numbers. */
-    readonly indices?: readonly number[];
-    readonly exclude: readonly number[];
-    readonly releaseAfter?: ReleaseAfter;
-  };
-  readonly gpus?: {
-    readonly count?: number;
-    readonly indices?: readonly number[];
-    readonly releaseAfter?: ReleaseAfter;
-  };
-}
-
 export interface Replicas {
   readonly sequential: boolean;
   /** What follows `<task>_` in each replica's name: its index, or its sweep values. All differ. */
@@ -269,197 +166,11 @@ export interface Replicas {
   readonly split?: Text;
 }
 
-export interface Product {
-  readonly name: string;
-  readonly at: Position;
-  readonly path: Text;
-  /** A temporary product whose only reader was disabled is `plain`, and so is one that would be a task's only yield. One in `group.dir` is `local`. */
-  readonly life: 'plain' | 'temporary' | 'final' | 'persistent' | 'local';
-  /** It survives attempts under one identity, and a success need not leave it. */
-  readonly checkpoint?: true;
-  readonly size?: number;
-  /** The tasks of `read_by`, or else the task's direct dependents. */
-  readonly readers: readonly string[];
-}
-
-export interface Completeness {
-  readonly floors: readonly Floor[];
-  readonly require: readonly Requirement[];
-  /** Its first group, in a file's name, is the part. */
-  readonly part?: RegExp;
-  readonly reasons?: { readonly logs: readonly Text[]; readonly patterns: readonly RegExp[] };
-  readonly manifest?: Text;
-}
-
-export interface Floor {
-  readonly name: string;
-  readonly glob: Text;
-  readonly min: number;
-  readonly warn: boolean;
-}
-
-export interface Requirement {
-  readonly name: string;
-  readonly check: Text;
-  readonly warn: boolean;
-}
-
 export interface Preflight {
   /** Each is a script of its own. */
   readonly lines: readonly Text[];
   /** The workflow's. Some may have a value only in a task. */
   readonly env: ReadonlyMap<string, Text>;
-}
-
-export interface Probe {
-  readonly check: ProbeCheck;
-  readonly delay: number;
-  /** The deadline of a readiness probe, from launch; 0 means none. */
-  readonly timeout: number;
-  readonly eachCheckTimeout: number;
-  readonly interval: number;
-  readonly successThreshold: number;
-  readonly failureThreshold: number;
-}
-
-export type ProbeCheck =
-  | { readonly type: 'tcp_port'; readonly port: number; readonly host?: string; readonly onNode: 'first' | 'each' }
-  | {
-      readonly type: 'http_get' | 'http_post';
-      readonly url: string;
-      readonly headers: Readonly<Record<string, string>>;
-      readonly body?: string;
-    }
-  | { readonly type: 'log_watch'; readonly pattern: RegExp; readonly matchCount: number; readonly logger?: string };
-
-export interface OutputPattern {
-  /** In the format of Python's `parse`. */
-  readonly pattern: string;
-  readonly source: string;
-  readonly at: Position;
-}
-
-export type ResultSource = { readonly file: Text } | { readonly patterns: readonly ResultPattern[] };
-
-export interface ResultPattern {
-  readonly name: string;
-  readonly regex: RegExp;
-  readonly group?: string | number;
-  readonly type: 'auto' | 'string' | 'int' | 'float' | 'bool' | 'json';
-  readonly unit?: string;
-  readonly aggregate: 'first' | 'last' | 'list' | 'count' | 'min' | 'max' | 'avg' | 'sum';
-  readonly required: boolean;
-}
-
-export interface StorageTarget {
-  readonly name: string;
-  readonly at: Position;
-  readonly type: 's3';
-  readonly bucket: string;
-  readonly region?: string;
-  /** As written; empty for none. */
-  readonly prefix: string;
-  readonly endpointUrl?: string;
-  readonly addressingStyle: 'auto' | 'virtual' | 'path';
-  readonly storageClass?: string;
-}
-
-export interface UploadAll {
-  readonly at: Position;
-  readonly target: StorageTarget;
-  /** It may also read `workflow.run_id` and `workflow.output_dir`. */
-  readonly to?: Text;
-  readonly onError: 'warn' | 'fail';
-}
-
-/** Its texts read what the task's script reads, and `task.backend`, `task.operator` and `task.assigned_nodes`. */
-export interface Upload extends UploadAll {
-  readonly from: Text;
-}
-
-export type MonitorScope = 'cpu' | 'gpu' | 'memory' | 'disk' | 'network';
-
-export interface Monitor {
-  readonly at: Position;
-  /** The built-in scopes that are on, each with the seconds between its samples. */
-  readonly scopes: ReadonlyMap<MonitorScope, number>;
-  /** What to ask nvidia-smi for, in place of the usual fields. */
-  readonly gpuFields?: readonly string[];
-  /** Its lines read the recipe's own contexts, and nothing of a launch. */
-  readonly custom?: { readonly script: readonly Text[]; readonly interval: number };
-  readonly resources: Pick<Resources, 'nodes' | 'gpus'>;
-  /** Enabled tasks, or replicas of them, whose nodes and GPUs are watched in place of the monitor's own. */
-  readonly usedByTasks: readonly string[];
-  /** Empty when the detailed report is off. */
-  readonly formats: readonly ('csv' | 'svg' | 'png')[];
-  /** Lines of the task's log between which to report. */
-  readonly window?: { readonly start?: RegExp; readonly end?: RegExp };
-}
-
-/** A named operator with the task's overrides applied. An implicit one is called `default_<backend>`. */
-export interface Operator extends Deferred<OperatorSettings> {
-  readonly name: string;
-  readonly type: OperatorSettings['type'];
-  /** The templates that name its container image, which enters identity. */
-  readonly image: readonly Text[];
-  /** The other settings that change what its program does, and so enter identity. */
-  readonly effects: ReadonlyMap<string, readonly Text[]>;
-}
-
-export type OperatorSettings =
-  | { readonly type: 'bash' }
-  | PythonSettings
-  | DockerRunSettings
-  | SshSettings
-  | ApptainerSettings
-  | SrunSettings
-  | K8sSettings;
-
-export interface PythonSettings {
-  readonly type: 'python';
-  readonly pythonExec: string;
-  readonly extraArgs: readonly string[];
-}
-
-export interface ApptainerSettings {
-  readonly type: 'apptainer';
-  /** An absolute path, or a URI. */
-  readonly image: string;
-  /** `SOURCE[:TARGET[:ro]]` */
-  readonly binds: readonly string[];
-  readonly home?: string;
-  readonly cleanEnv: boolean;
-  readonly extraArgs: readonly string[];
-}
-
-/** The backend's defaults and the command line's options are merged in. */
-export interface DockerRunSettings {
-  readonly type: 'docker_run';
-  readonly image: string;
-  readonly workdir?: string;
-  /** `SOURCE:TARGET[:FLAGS]`, where a source is an absolute path or the name of a volume. */
-  readonly mounts: readonly string[];
-  readonly gpus?: string;
-  readonly passEnvs: boolean;
-  readonly remove: boolean;
-  readonly extraArgs: readonly string[];
-}
-
-export interface SshSettings {
-  readonly type: 'ssh';
-  readonly host: string;
-  readonly user?: string;
-  readonly port?: number;
-  readonly identityFile?: string;
-  readonly extraArgs: readonly string[];
-}
-
-export interface SrunSettings {
-  readonly type: 'srun';
-  /** Only the fields that the recipe sets, under their recipe names (`ntasks_per_node`), numbers as text. */
-  readonly fields: Readonly<Record<string, string | boolean>>;
-  readonly containerMounts: readonly string[];
-  readonly extraArgs: readonly string[];
 }
 
 /** What an expression can read beyond the recipe itself. */

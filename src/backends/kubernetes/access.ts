@@ -4,12 +4,11 @@ import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
-import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Access } from './client/objects.ts';
 
 const OWN_NAMESPACE = '/var/run/secrets/kubernetes.io/serviceaccount/namespace';
 
-type Wish = Pick<KubernetesBackend, 'kubeconfig' | 'context' | 'namespace' | 'extraArgs'>;
+type Wish = Partial<Access> & Pick<Access, 'extraArgs'>;
 
 /** Settles what the defaults mean now, so that a later `kubectl config use-context` cannot turn us elsewhere. */
 export function accessFor(wish: Wish): Access {

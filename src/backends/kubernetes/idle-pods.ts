@@ -1,5 +1,5 @@
 import { range } from '../../common/collections.ts';
-import type { Fields, Labels } from '../../recipe/kubernetes/types.ts';
+import type { Fields, Labels } from '../../recipe/kubernetes/values.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';
 import { gpuClaimTemplate, Label, type Manifest, MODEST, type Pod } from './client/objects.ts';

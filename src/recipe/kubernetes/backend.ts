@@ -1,35 +1,36 @@
 import { isAbsolute, resolve } from 'node:path';
+import type { Position } from '../diagnostics.ts';
 import { mergeArguments, wordsOf } from '../extra-args.ts';
 import type * as Format from '../generated/format.ts';
 import { parseBoolean, type Reader } from '../reader.ts';
+import type { KubeRequest, RecipeRequest } from '../request.ts';
 import { positionOf, type Scalar } from '../tree.ts';
-import type { BackendBase, KubernetesBackend, Position, RecipeRequest } from '../types.ts';
-import type { KubeRequest, Labels, Volume } from './types.ts';
-import { readBytes, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
+import { type Fields, type Labels, readBytes, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
 
-const GPU_TOLERATION = { key: 'nvidia.com/gpu', operator: 'Exists', effect: 'NoSchedule' };
+const GPU_TOLERATION: Fields = { key: 'nvidia.com/gpu', operator: 'Exists', effect: 'NoSchedule' };
 const DNS_LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
 const REFUSED_OPTIONS: readonly [RegExp, string][] = [
   [/^--(token|password)(=|$)/, 'would show in the process list. Put it in the kubeconfig'],
   [/^(-n|--(namespace|context|kubeconfig)(=|$))/, 'is set by --kube-namespace, --kube-context or --kubeconfig'],
 ];
 
-type Common = BackendBase & Pick<KubernetesBackend, 'includeNodes' | 'excludeNodes'>;
+/** Quantities such as `cpuRequest` are text, as Kubernetes spells them. */
+export type KubernetesSettings = ReturnType<typeof readKubernetesBackend>;
 
 export function readKubernetesBackend(
   spec: Format.KubernetesBackend,
-  common: Common,
+  { at, ...filter }: { at: Position; includeNodes: readonly string[]; excludeNodes: readonly string[] },
   { kube = {}, cwd }: RecipeRequest,
   isCampaign: boolean,
   read: Reader,
-): KubernetesBackend {
+) {
   const { problems } = read;
   const { reservation = {}, compute_domain: domain = {} } = spec;
   const sharedFiles = read.boolean(spec.shared_files) ?? isCampaign;
   if (isCampaign && !sharedFiles)
     problems.error("A campaign's pods must see its files, so it needs shared_files.", spec.shared_files?.at);
-  for (const host of [...common.includeNodes, ...common.excludeNodes].filter((name) => name.includes('[')))
-    problems.error(`Kubernetes knows no ranges such as "${host}". Name each node.`, common.at);
+  for (const host of [...filter.includeNodes, ...filter.excludeNodes].filter((name) => name.includes('[')))
+    problems.error(`Kubernetes knows no ranges such as "${host}". Name each node.`, at);
   const namespace = kube.namespace ?? read.word(spec.namespace);
   if (namespace !== undefined && !DNS_LABEL.test(namespace))
     problems.error(`"${namespace}" cannot name a namespace.`, kube.namespace ? undefined : spec.namespace?.at);
@@ -38,7 +39,7 @@ export function readKubernetesBackend(
   const placeholderImage = read.word(reservation.placeholder_image) ?? 'bash:5';
   const collectBytes = readBytes(spec.collect_max_file_size, read) ?? 10 * 2 ** 20;
   return {
-    ...common,
+    ...filter,
     type: 'kubernetes',
     kubeconfig: kube.kubeconfig && resolve(cwd, kube.kubeconfig),
     context: kube.context,
@@ -51,9 +52,11 @@ export function readKubernetesBackend(
     hostNetwork: read.boolean(spec.host_network) ?? true,
     hostIpc: read.boolean(spec.host_ipc) ?? false,
     gpuResource: read.word(spec.gpu_resource_name) ?? 'nvidia.com/gpu',
+    /** Only with `scheduling: dra`. */
     dra: readDra(spec, read),
     rdma: read.choice(spec.rdma, ['auto', 'disable', 'gke', 'shared_device_plugin', 'host_device'] as const) ?? 'auto',
     gibNamespace: read.word(spec.gib_installer_namespace) ?? 'kube-system',
+    /** A ResourceClaimTemplate, or `auto`. */
     channel: /^(disable|off|false)$/i.test(channel) ? undefined : channel,
     createDomain: kube.createDomain ?? read.boolean(domain.create) ?? false,
     nvlinkDomain: read.choice(spec.nvlink_domain, ['auto', 'rack', 'node', 'disable'] as const) ?? 'auto',
@@ -65,10 +68,11 @@ export function readKubernetesBackend(
     probeImage: read.word(spec.probe_pod_image) ?? placeholderImage,
     collectBytes: read.boolean(spec.collect_node_local_output) === false ? 0 : collectBytes,
     collectSeconds: read.duration(spec.collect_grace_seconds) || 120,
+    /** How long a pod may wait for room. */
     timeout: read.duration(reservation.timeout) || 600,
     handoff:
       read.choice(reservation.handoff, ['auto', 'create_before_destroy', 'destroy_before_create'] as const) ?? 'auto',
-  };
+  } as const;
 }
 
 function checkMerging(scalar: Scalar | undefined, read: Reader): void {
@@ -104,7 +108,7 @@ function selectorOf({ nodeSelector = [] }: KubeRequest, { problems }: Reader): L
   return Object.fromEntries(pairs);
 }
 
-function readDra(spec: Format.KubernetesBackend, read: Reader): KubernetesBackend['dra'] {
+function readDra(spec: Format.KubernetesBackend, read: Reader) {
   const { dra = {} } = spec;
   const isOn = read.choice(spec.scheduling, ['device_plugin', 'dra']) === 'dra';
   // One recipe may well hold both, and choose with a variable.
@@ -120,7 +124,7 @@ function readDra(spec: Format.KubernetesBackend, read: Reader): KubernetesBacken
     selectors: read.strings(dra.device_selectors),
     rdmaClass: read.word(dra.rdma_device_class),
     matchAttribute: read.word(dra.rdma_match_attribute) ?? 'resource.kubernetes.io/pcieRoot',
-  };
+  } as const;
 }
 
 function readVolumes(specs: readonly Format.KubernetesVolume[], read: Reader): Volume[] {
@@ -133,7 +137,9 @@ function readVolumes(specs: readonly Format.KubernetesVolume[], read: Reader): V
   return listed.map(({ volume }) => volume);
 }
 
-function readVolume(spec: Format.KubernetesVolume, read: Reader): Volume {
+export type Volume = ReturnType<typeof readVolume>;
+
+function readVolume(spec: Format.KubernetesVolume, read: Reader) {
   const { problems } = read;
   const [name = '', mountPath = '', claim, subPath] = [spec.name, spec.mount_path, spec.claim, spec.sub_path].map(
     (scalar) => read.word(scalar),
@@ -150,8 +156,8 @@ function readVolume(spec: Format.KubernetesVolume, read: Reader): Volume {
   if (ensureWritable && (!claim || readOnly))
     problems.error('"ensure_writable" is for a claim with "read_only: false".', spec.ensure_writable?.at);
   const { medium, size_limit } = spec.empty_dir ?? {};
-  const source = claim
+  const source: { claim: string } | { medium?: string; sizeLimit?: string } = claim
     ? { claim }
     : { medium: read.word(medium) && read.choice(medium, ['Memory']), sizeLimit: readQuantity(size_limit, read) };
-  return { name, source, mountPath: resolve('/', mountPath), subPath, readOnly, ensureWritable };
+  return { name, source, mountPath: resolve('/', mountPath), subPath, readOnly, ensureWritable } as const;
 }

@@ -2,17 +2,30 @@ import type * as Format from '../generated/format.ts';
 import { MAX_PORT } from '../probes.ts';
 import type { Reader } from '../reader.ts';
 import { childOf, nodeOf, positionOf, specOf } from '../tree.ts';
-import { type Fields, type K8sSettings, type MpiSettings, TASK_CONTAINER } from './types.ts';
-import { fieldsOf, readBytes, readFields, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
+import {
+  type Fields,
+  fieldsOf,
+  type Labels,
+  readBytes,
+  readFields,
+  readItems,
+  readLabels,
+  readPullPolicy,
+  readQuantity,
+} from './values.ts';
+
+export const TASK_CONTAINER = 'task';
 
 type Spec = Format.K8SOperator | Format.K8SMpiOperator;
 
-export function readK8sOperator(spec: Spec, read: Reader): K8sSettings {
+export type K8sSettings = ReturnType<typeof readK8sOperator>;
+
+export function readK8sOperator(spec: Spec, read: Reader) {
   const image = read.string(spec.image)?.trim();
   if (image === '') read.problems.error('The container image is empty.', spec.image.at);
   checkOverrides(spec, read);
   const tty = read.boolean(spec.tty) || undefined;
-  const container = {
+  const container: Fields = {
     tty,
     stdin: tty,
     workingDir: read.word(spec.working_dir),
@@ -20,7 +33,7 @@ export function readK8sOperator(spec: Spec, read: Reader): K8sSettings {
     lifecycle: readFields(spec.lifecycle, read),
     securityContext: readFields(spec.security_context, read),
   };
-  const pod = {
+  const pod: Fields = {
     imagePullSecrets: spec.image_pull_secrets && read.strings(spec.image_pull_secrets).map((name) => ({ name })),
     serviceAccountName: read.word(spec.service_account),
     runtimeClassName: read.word(spec.runtime_class),
@@ -45,11 +58,12 @@ export function readK8sOperator(spec: Spec, read: Reader): K8sSettings {
     ...readEnv(spec.env ?? [], read),
     labels: readLabels(spec.labels, read),
     annotations: readLabels(spec.annotations, read),
+    /** This and `pod` are merged in order over the container, and over the pod's spec, that spflow makes. */
     container: [container, readFields(spec.container_overrides, read) ?? {}],
     pod: [pod, readFields(spec.pod_overrides, read) ?? {}],
     collectBytes: readBytes(spec.collect_max_file_size, read),
     mpi: spec.type.text === 'k8s_mpi' ? readMpi((spec as Format.K8SMpiOperator).mpi, read) : undefined,
-  };
+  } as const;
 }
 
 function checkOverrides(spec: Spec, read: Reader): void {
@@ -70,7 +84,8 @@ function checkOverrides(spec: Spec, read: Reader): void {
   for (const fields of containers) for (const key of ['command', 'args']) refuse(fields, key, runsScript);
 }
 
-function readEnv(items: readonly object[], read: Reader): Pick<K8sSettings, 'values' | 'references'> {
+/** The items with a `value`, and those with a `valueFrom`. */
+function readEnv(items: readonly object[], read: Reader): { values: Labels; references: readonly Fields[] } {
   const values: Record<string, string> = {};
   const references: Fields[] = [];
   for (const item of items) {
@@ -87,7 +102,9 @@ function readEnv(items: readonly object[], read: Reader): Pick<K8sSettings, 'val
   return { values, references };
 }
 
-function readMpi(spec: Format.K8SMpiOperator['mpi'], read: Reader): MpiSettings {
+export type MpiSettings = ReturnType<typeof readMpi>;
+
+function readMpi(spec: Format.K8SMpiOperator['mpi'], read: Reader) {
   const threadsAreNull = spec && childOf(nodeOf(spec), 'omp_num_threads')?.kind === 'null';
   const route = read.choice(spec?.route, ['auto', 'operator', 'pods'] as const) ?? 'auto';
   const launcherIsWorker = read.boolean(spec?.run_launcher_as_worker) ?? true;
@@ -106,8 +123,9 @@ function readMpi(spec: Format.K8SMpiOperator['mpi'], read: Reader): MpiSettings 
     implementation: read.choice(spec?.mpi_implementation, ['OpenMPI', 'Intel', 'MPICH'] as const) ?? 'OpenMPI',
     ensureSshd: read.boolean(spec?.ensure_sshd) ?? true,
     forwardPrefixes: read.strings(spec?.forward_env_prefixes),
+    /** 0 leaves it unset. */
     ompThreads: threadsAreNull ? 0 : (read.integer(spec?.omp_num_threads, 0) ?? 8),
     setupTimeout: read.duration(spec?.worker_setup_timeout_seconds) || 900,
     discoveryTimeout: read.duration(spec?.launcher_discovery_timeout) || 600,
-  };
+  } as const;
 }

@@ -3,7 +3,9 @@ import type { Reader } from '../reader.ts';
 import { isTemplate, textOf } from '../text.ts';
 import { entriesOf, type Node, nodeOf, type Scalar } from '../tree.ts';
 import { parseQuantity } from './quantity.ts';
-import type { Fields, Labels } from './types.ts';
+
+export type Fields = Readonly<Record<string, unknown>>;
+export type Labels = Readonly<Record<string, string>>;
 
 const QUANTITY = 'a Kubernetes quantity such as 4, 500m or 16Gi';
 /** Kubernetes takes only text under these keys, however it looks. */

@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
 import { ExitCode, messageOf, UserError } from '../../../common/errors.ts';
-import type { Labels } from '../../../recipe/kubernetes/types.ts';
+import type { Labels } from '../../../recipe/kubernetes/values.ts';
 import { type Access, type Manifest, optionsOf, selectorOf } from './objects.ts';
 
 const PATIENCE_MS = 120_000;

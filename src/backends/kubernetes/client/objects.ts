@@ -1,5 +1,5 @@
 import { digestOf } from '../../../common/digest.ts';
-import type { Fields, Labels } from '../../../recipe/kubernetes/types.ts';
+import type { Fields, Labels } from '../../../recipe/kubernetes/values.ts';
 
 /** One namespace of one cluster, whatever the current context becomes later. It holds no credential. */
 export interface Access {

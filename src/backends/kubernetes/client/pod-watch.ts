@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as pause } from 'node:timers/promises';
 import { messageOf } from '../../../common/errors.ts';
-import type { Labels } from '../../../recipe/kubernetes/types.ts';
+import type { Labels } from '../../../recipe/kubernetes/values.ts';
 import type { Kubectl } from './kubectl.ts';
 import type { Pod } from './objects.ts';
 

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { retry } from '../../../common/retry.ts';
-import type { Labels, MpiSettings } from '../../../recipe/kubernetes/types.ts';
+import type { MpiSettings } from '../../../recipe/kubernetes/operator.ts';
+import type { Labels } from '../../../recipe/kubernetes/values.ts';
 import { Kubectl, KubectlError } from '../client/kubectl.ts';
 import { instanceLabels, Label, type Manifest, type Pod } from '../client/objects.ts';
 import { PodWatch } from '../client/pod-watch.ts';

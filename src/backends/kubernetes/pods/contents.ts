@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { commandLine, quote } from '../../../common/shell.ts';
-import type { Labels } from '../../../recipe/kubernetes/types.ts';
+import type { Labels } from '../../../recipe/kubernetes/values.ts';
 import entry from './entry.sh';
 import mpiSetup from './mpi-setup.sh';
 import mpirun from './mpirun.sh';

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
-import { TASK_CONTAINER } from '../../../recipe/kubernetes/types.ts';
+import { TASK_CONTAINER } from '../../../recipe/kubernetes/operator.ts';
 import type { Kubectl } from '../client/kubectl.ts';
 import { stateOf } from '../client/objects.ts';
 import type { PodWatch } from '../client/pod-watch.ts';

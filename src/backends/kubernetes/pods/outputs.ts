@@ -15,7 +15,7 @@ import { text } from 'node:stream/consumers';
 import { hasEntry, ifPresent, isWithin, stampOf } from '../../../common/files.ts';
 import { formatSize } from '../../../common/quantities.ts';
 import { someOf } from '../../../common/words.ts';
-import type { Fields } from '../../../recipe/kubernetes/types.ts';
+import type { Fields } from '../../../recipe/kubernetes/values.ts';
 import { type Kubectl, KubectlError } from '../client/kubectl.ts';
 import type { Mount } from './storage.ts';
 import type { PodTask } from './task.ts';

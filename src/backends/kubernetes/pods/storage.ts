@@ -1,7 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { ifPresent, isWithin } from '../../../common/files.ts';
 import { looksSecret } from '../../../common/secrets.ts';
-import type { Fields, Volume } from '../../../recipe/kubernetes/types.ts';
+import type { Volume } from '../../../recipe/kubernetes/backend.ts';
+import type { Fields } from '../../../recipe/kubernetes/values.ts';
 import type { PodTask } from './task.ts';
 
 /** A ConfigMap or Secret holds 1 MiB. */

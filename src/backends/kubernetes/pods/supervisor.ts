@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { messageOf, UserError } from '../../../common/errors.ts';
 import { formatDuration } from '../../../common/quantities.ts';
-import { TASK_CONTAINER } from '../../../recipe/kubernetes/types.ts';
+import { TASK_CONTAINER } from '../../../recipe/kubernetes/operator.ts';
 import { Label, type Pod, stateOf } from '../client/objects.ts';
 import { PendingPods } from '../client/pending-pods.ts';
 import type { PodWatch } from '../client/pod-watch.ts';

@@ -2,7 +2,7 @@ import { UserError } from '../../../common/errors.ts';
 import { waitingScript } from '../../../operators/background.ts';
 import { inVariables, lines } from '../../../operators/shell.ts';
 import type { Command, Launch, Site } from '../../../operators/types.ts';
-import type { K8sSettings } from '../../../recipe/kubernetes/types.ts';
+import type { K8sSettings } from '../../../recipe/kubernetes/operator.ts';
 import type { KubernetesBackend } from '../../../recipe/types.ts';
 import type { Cluster } from '../client/objects.ts';
 
