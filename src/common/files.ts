@@ -12,6 +12,7 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
+import { homedir } from 'node:os';
 import { delimiter, dirname, resolve } from 'node:path';
 import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
 
@@ -130,4 +131,8 @@ export function isOnPath(program: string): boolean {
       return false;
     }
   });
+}
+
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=\/|$)/, homedir);
 }

@@ -20,11 +20,6 @@ export function formatSize(size: number): string {
     .replace(/([KMGTP])B$/, '$1');
 }
 
-/** `1500M`: for Slurm, so rounded up. */
-export function megabytes(size: number): string {
-  return `${Math.ceil(size / MEGABYTE)}M`;
-}
-
 /** Seconds, from `90`, `90s`, `1h30m`, `1d` or Slurm's `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`. */
 export function parseDuration(text: string): number | undefined {
   const spelling = text.trim().toLowerCase();

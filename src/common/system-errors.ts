@@ -4,11 +4,9 @@ import { dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 
 /** A failed system call, as Node reports it. */
-export interface SystemError extends Error {
+interface SystemError extends NodeJS.ErrnoException {
   readonly errno: number;
   readonly syscall: string;
-  readonly code?: string;
-  readonly path?: string;
   readonly dest?: string;
   readonly address?: string;
   readonly port?: number;

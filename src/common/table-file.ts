@@ -137,18 +137,13 @@ function checkShape({ cells, line }: Row, head: Row, columns: readonly number[],
   }
 }
 
-interface FirstRow {
-  readonly cells: readonly string[];
-  readonly line: number;
-}
-
 /**
  * Many programs write a header as `#name,ra` or `# name,ra`, which looks like a comment. Gives the index of the line
  * above `first` that is the header, if one is. Only a name among `known` settles which of two such lines it is.
  */
 function findHashHeader(
   lines: readonly string[],
-  first: FirstRow,
+  first: Row,
   { delimitersOf, known, file }: { delimitersOf(line: string): string[]; known: readonly string[]; file: string },
 ): number | undefined {
   const hasKey = (cells: readonly string[]): boolean =>

@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { formatDuration } from './quantities.ts';
+import { localIso } from './words.ts';
 
 /** Control characters other than a tab, and the marks that reverse the direction of text. */
 const UNSAFE = /(?!\t)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -39,10 +40,7 @@ export function isoTime(at: number): string {
 
 /** `2027-01-02 09:15:00`, in local time. */
 export function localTime(iso: string): string {
-  const date = new Date(iso);
-  return isoTime(date.getTime() - date.getTimezoneOffset() * 60_000)
-    .slice(0, 19)
-    .replace('T', ' ');
+  return localIso(new Date(iso)).slice(0, 19).replace('T', ' ');
 }
 
 /** Clocks of two hosts may differ, so it is never negative. */

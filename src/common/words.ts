@@ -21,11 +21,14 @@ export function shortened(text: string, most: number): string {
   return `${text.slice(0, start).replace(/\p{Cs}$/u, '')}…${text.slice(start + 1 - most).replace(/^\p{Cs}/u, '')}`;
 }
 
+/** `2026-01-31T23:59:59.000`, in local time. */
+export function localIso(date: Date): string {
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, -1);
+}
+
 /** The local date and time, for a folder's name: `20260131-235959`. */
 export function localStamp(separator: string): string {
-  const now = new Date();
-  const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString();
-  return local.slice(0, 19).replace(/[-:]/g, '').replace('T', separator);
+  return localIso(new Date()).slice(0, 19).replace(/[-:]/g, '').replace('T', separator);
 }
 
 let collator: Intl.Collator | undefined;

@@ -4,6 +4,7 @@ class LazyMapping extends Mapping {
   constructor(
     readonly keys: () => readonly string[],
     readonly get: (key: string) => Value | undefined,
+    override readonly attributeOf?: Mapping['attributeOf'],
   ) {
     super();
   }
@@ -47,8 +48,8 @@ export function mappingOf(entries: Record<string, Value | undefined> | ReadonlyM
 }
 
 /** Nothing is cached: `get` runs on every read. */
-export function lazyMapping(keys: () => readonly string[], get: (key: string) => Value | undefined): Mapping {
-  return new LazyMapping(keys, get);
+export function lazyMapping(keys: Mapping['keys'], get: Mapping['get'], attributeOf?: Mapping['attributeOf']): Mapping {
+  return new LazyMapping(keys, get, attributeOf);
 }
 
 export function overlay(top: Mapping, below: Mapping): Mapping {

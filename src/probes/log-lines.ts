@@ -2,7 +2,7 @@ import { constants, type FileHandle, open } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { isAbsent } from '../common/errors.ts';
 import { cleanLine } from '../common/wording.ts';
-import { shortened } from '../common/words.ts';
+import { localIso, shortened } from '../common/words.ts';
 
 /** One attempt's part of a log. */
 export interface LogRange {
@@ -72,8 +72,7 @@ function cutPoint(line: string, limit: number): number {
 
 /** `YYYY-MM-DD HH:MM:SS,mmm - sflow.task.<name> - INFO - `, in local time. */
 export function sflowPrefix(taskName: string, date: Date): string {
-  const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString();
-  return `${local.slice(0, 10)} ${local.slice(11, 19)},${local.slice(20, 23)} - sflow.task.${taskName} - INFO - `;
+  return `${localIso(date).replace('T', ' ').replace('.', ',')} - sflow.task.${taskName} - INFO - `;
 }
 
 /** Splits a log's bytes into the lines that the task printed: cleaned, and without sflow's prefix. */

@@ -1,8 +1,9 @@
+import { getOrCreate } from '../common/collections.ts';
 import { didYouMean } from '../common/nearest.ts';
-import { checkGroups } from './check-groups.ts';
 import type { Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
-import { ancestorsOf, findCycles, kindsAbove, relationOf } from './graph.ts';
+import { ancestorsOf, findCycles, kindsAbove, pathOf, relationOf, replicaNames } from './graph.ts';
+import { readsGroup } from './products.ts';
 import type { Position, Recipe, Task, Text, UnitKind } from './types.ts';
 
 interface Graph {
@@ -25,10 +26,10 @@ export function checkGraph(recipe: Recipe, file: Format.RecipeFile, problems: Pr
   };
   for (const kind of graph.kinds.values()) checkLister(kind, file, graph, problems);
   for (const task of recipe.tasks) checkLinks(task, graph, problems);
-  checkReplicaNames(recipe.tasks, problems);
+  checkReplicaNames(graph, problems);
   const waits = new Map(recipe.tasks.map((task) => [task.name, waitsOf(task, graph)]));
   const cycles = findCycles(waits);
-  if (cycles.length === 0) checkGroups(recipe.tasks, waits, problems);
+  if (cycles.length === 0) checkGroups(graph, waits, problems);
   for (const cycle of cycles) {
     const steps = cycle.map(({ task, lists }) => (lists ? `${task} (which lists the ${lists} units)` : task));
     problems.error(
@@ -109,17 +110,15 @@ function launchTexts({ setup, script, env, operator, readiness, failure, replica
   return [...setup, ...script, ...env.values(), ...settings, ...(replicas?.split ? [replicas.split] : [])];
 }
 
-function checkReplicaNames(tasks: readonly Task[], problems: Problems): void {
-  const byName = new Map(tasks.map((task) => [task.name, task]));
-  const namesOf = ({ name, replicas }: Task): string[] => replicas?.suffixes.map((suffix) => `${name}_${suffix}`) ?? [];
-  const replicaNames = new Map<Task, Set<string>>();
-  for (const task of tasks) {
+function checkReplicaNames({ tasks }: Graph, problems: Problems): void {
+  const known = new Map<Task, Set<string>>();
+  for (const task of tasks.values()) {
     // Only a task whose name is a prefix of this one's can have a replica that collides.
     for (const { index } of task.name.matchAll(/_/g)) {
-      const other = byName.get(task.name.slice(0, index));
+      const other = tasks.get(task.name.slice(0, index));
       if (!other?.replicas) continue;
-      if (!replicaNames.has(other)) replicaNames.set(other, new Set(namesOf(other)));
-      const shared = [task.name, ...namesOf(task)].find((name) => replicaNames.get(other)?.has(name));
+      const taken = getOrCreate(known, other, () => new Set(replicaNames(other)));
+      const shared = [task.name, ...replicaNames(task)].find((name) => taken.has(name));
       if (shared)
         problems.error(`"${shared}" is also the name of a replica of "${other.name}". Rename one task.`, task.at);
     }
@@ -134,5 +133,66 @@ export function checkSharedFiles({ settings, tasks }: Recipe, problems: Problems
       const message = `A campaign needs its files on every host. If "${name}" has them under the same paths, give it "shared_files: true".`;
       problems.error(message, backend.at);
     }
+  }
+}
+
+/** A group runs in one stretch on one node, and takes its folder with it. `waits` hold no cycle. */
+function checkGroups({ tasks }: Graph, waits: ReadonlyMap<string, readonly Wait[]>, problems: Problems): void {
+  const firsts = new Map<string, Task>();
+  for (const task of tasks.values()) {
+    const first = task.group && getOrCreate(firsts, task.group, () => task);
+    if (first) checkMember(task, first, tasks, problems);
+  }
+  if (firsts.size === 0) return;
+
+  const placeOf = (name: string): string => {
+    const group = tasks.get(name)?.group;
+    return group ? `group ${group}` : name;
+  };
+  const merged = new Map<string, Wait[]>();
+  for (const [name, edges] of waits) {
+    const outside = edges
+      .map(({ task, at }) => ({ task: placeOf(task), at }))
+      .filter(({ task }) => task !== placeOf(name));
+    getOrCreate(merged, placeOf(name), () => []).push(...outside);
+  }
+  for (const cycle of findCycles(merged)) {
+    problems.error(
+      `A path of dependencies leaves a group and enters it again: ${pathOf(cycle)}. Put the tasks between into the group.`,
+      cycle[0]?.at,
+    );
+  }
+}
+
+function checkMember(task: Task, first: Task, tasks: ReadonlyMap<string, Task>, problems: Problems): void {
+  const { name, group, at, resources } = task;
+  const objection = [
+    task.forEach !== first.forEach && `does not have the "for_each" of "${first.name}"`,
+    task.backend !== first.backend && `does not have the backend of "${first.name}"`,
+    task.readiness.length > 0 && 'is a service',
+    task.allowFailed && 'has "allow_failed"',
+    resources.nodes && 'chooses its own nodes',
+    (task.operator.type === 'ssh' || (task.backend.type === 'docker' && task.backend.hosts.length > 0)) &&
+      'runs on a machine where spflow cannot make group.dir',
+    task.operator.type === 'srun' && task.operator.texts.length > 0 && 'has srun options, which need a step of its own',
+  ].find(Boolean);
+  if (objection) problems.error(`Task "${name}" cannot be in group "${group}", since it ${objection}.`, at);
+  for (const product of task.products.filter(({ life }) => life === 'local')) {
+    const outsider = product.readers.find((reader) => tasks.get(reader)?.group !== group);
+    if (!outsider) continue;
+    const remedy = 'Put it in the group, or name the readers with "read_by".';
+    problems.error(
+      `Product "${product.name}" is on the node of group "${group}", where "${outsider}" cannot read it. ${remedy}`,
+      product.at,
+    );
+  }
+  const readByDriver = [
+    task.completeness?.manifest,
+    task.result && 'file' in task.result ? task.result.file : undefined,
+    ...task.inputs,
+  ];
+  for (const text of readByDriver) {
+    if (text && readsGroup(text))
+      problems.error('This file must outlast the group, so it cannot be in group.dir.', text.at);
   }
 }

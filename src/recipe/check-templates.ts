@@ -20,7 +20,8 @@ export function checkTemplates(
   disabled: ReadonlySet<string>,
   readerFor: ReaderFor,
 ): void {
-  const kinds = recipe.kinds;
+  const { kinds } = recipe;
+  const names = recipe.tasks.map(({ name }) => name);
   const tables = new Set(
     kinds.filter((kind) => mayBeTable(kind, readerFor(contextOf(recipe, undefined, { parent: {} })))),
   );
@@ -47,10 +48,7 @@ export function checkTemplates(
     task.operator.read(read);
     for (const { check } of [...task.readiness, ...task.failure].map((probe) => probe.read(read))) {
       if (check.type !== 'log_watch' || !check.logger || contexts.isTaskOrReplica(check.logger)) continue;
-      const hint = didYouMean(
-        check.logger,
-        recipe.tasks.map(({ name }) => name),
-      );
+      const hint = didYouMean(check.logger, names);
       read.problems.error(
         `There is no task "${check.logger}" whose log could be watched.${hint}`,
         loggerAt(task, check.logger),
@@ -128,6 +126,7 @@ function checkProduct(product: Product, task: Task, recipe: Recipe, read: Reader
 }
 
 function checkWatchedTasks(recipe: Recipe, exists: (task: string) => boolean, problems: Problems): void {
+  const names = recipe.tasks.map(({ name }) => name);
   if (recipe.monitor?.window)
     problems.error('"window" reads the log of a task, so it belongs in a task\'s monitor.', recipe.monitor.at);
   for (const { monitor } of recipe.settings.prefixesLogs ? [] : recipe.tasks) {
@@ -136,10 +135,7 @@ function checkWatchedTasks(recipe: Recipe, exists: (task: string) => boolean, pr
   }
   for (const { monitor } of [recipe, ...recipe.tasks]) {
     for (const name of monitor?.usedByTasks.filter((task) => !exists(task)) ?? []) {
-      const hint = didYouMean(
-        name,
-        recipe.tasks.map((task) => task.name),
-      );
+      const hint = didYouMean(name, names);
       problems.error(`"used_by_tasks" names "${name}", which is not an enabled task.${hint}`, monitor?.at);
     }
   }

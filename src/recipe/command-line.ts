@@ -3,12 +3,13 @@ import { alternativesTo } from '../common/nearest.ts';
 import { couldBeToken, isTokenLike, splitSetting } from '../common/secrets.ts';
 import { keepUnrecorded } from './concealed.ts';
 import { fail, type Problems } from './diagnostics.ts';
+import { TASKS } from './extends.ts';
 import { isTemplate, textOf } from './text.ts';
 import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';
 import type { Diagnostic, Position, RecipeRequest } from './types.ts';
 import { parseYaml } from './yaml-file.ts';
 
-const TASKS = ['workflow', 'tasks'];
+const SCOPES = [['variables'], ['workflow', 'variables']];
 
 /** The merged tree after `--set`, `--artifact` and `--missable-tasks`. */
 export function applyCommandLine(merged: MapNode, request: RecipeRequest, problems: Problems): MapNode {
@@ -41,13 +42,10 @@ function assignment(flag: string, argument: string, cwd: string): Assignment {
 
 function setVariable(tree: MapNode, { name, at, value }: Assignment, problems: Problems): MapNode {
   if (isTokenLike(value.text)) keepUnrecorded(value.text);
-  const scopes = [['variables'], ['workflow', 'variables']];
-  const declared = scopes.map((scope) => [...scope, name]).filter((path) => childOf(tree, ...path)?.kind === 'map');
+  const declared = SCOPES.map((scope) => [...scope, name]).filter((path) => childOf(tree, ...path)?.kind === 'map');
   if (declared.length === 0) {
-    const hint = alternativesTo(
-      name,
-      scopes.flatMap((scope) => namesIn(childOf(tree, ...scope))),
-    );
+    const names = SCOPES.flatMap((scope) => namesIn(childOf(tree, ...scope)));
+    const hint = alternativesTo(name, names);
     fail(
       `The recipe and its workflow declare no variable "${name}".${hint || ' Declare it under "variables".'}`,
       couldBeToken(value.text) ? { ...at, sourceLine: `${name}=...` } : at,
@@ -133,7 +131,6 @@ function namesIn(collection: Node | undefined): string[] {
 }
 
 const SHELL_NAMES = /\$\{?[#!]?[A-Za-z_]\w*|\(\([^\n]*?\)\)/g;
-const SCOPES = [['variables'], ['workflow', 'variables']];
 
 /** A campaign exports only the variables that a script names, so a `--set` of any other would change nothing. */
 export function unreadSettings(tree: MapNode, settings: readonly string[]): Diagnostic[] {

@@ -1,5 +1,7 @@
 // The values of variables that a recipe marks as secret. This process shows and stores none of them.
 
+import { escapeRegex } from './python-regex.ts';
+
 export const HIDDEN = '(hidden)';
 /** A shorter text would turn up everywhere by chance. */
 const LEAST_LENGTH = 4;
@@ -60,7 +62,7 @@ export function aroundSecrets(text: string): (string | { readonly variable: stri
 
 function anyOf(texts: readonly string[]): RegExp {
   const longestFirst = texts.filter(({ length }) => length >= LEAST_LENGTH).sort((a, b) => b.length - a.length);
-  return new RegExp(longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|') || '(?!)', 'g');
+  return new RegExp(longestFirst.map(escapeRegex).join('|') || '(?!)', 'g');
 }
 
 /** At the streams, since messages come from many places and any of them may quote a value. */

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
+import { expandHome } from '../common/files.ts';
 import type { Position } from './diagnostics.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { expandHome } from './home.ts';
 import type { Reader } from './reader.ts';
 import { positionOf, type Scalar } from './tree.ts';
 
@@ -57,7 +57,7 @@ export type DockerHost = Readonly<ReturnType<typeof readPool>[number]>;
 function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined, read: Reader) {
   const names = new Set<string>();
   return specs.map((spec) => {
-    const name = read.parse(spec.name, 'a host name', (text) => /^[^\s,]+$/.exec(text)?.[0]) ?? '';
+    const name = read.matching(spec.name, 'a host name', /^[^\s,]+$/) ?? '';
     const [dockerHost, context] = [read.word(spec.docker_host), read.word(spec.context)];
     if (!dockerHost === !context)
       read.problems.error('A host needs either "docker_host" or "context".', positionOf(spec));
@@ -80,10 +80,7 @@ function readMounts(scalars: readonly Scalar[] = [], read: Reader): string[] {
   return scalars.flatMap((scalar) =>
     read
       .strings(scalar)
-      .flatMap(
-        (text) =>
-          read.parse({ ...scalar, text }, expected, (mount) => /^([^:]+:)?\/[^:]*(:[^:]+)?$/.exec(mount)?.[0]) ?? [],
-      ),
+      .flatMap((text) => read.matching({ ...scalar, text }, expected, /^([^:]+:)?\/[^:]*(:[^:]+)?$/) ?? []),
   );
 }
 

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { type Context, contextOf } from './contexts.ts';
-import type { Problems } from './diagnostics.ts';
-import { needsCampaign } from './diagnostics.ts';
+import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import type { TaskVariables } from './reach.ts';
 import { Reader } from './reader.ts';
@@ -29,10 +28,8 @@ export class Evaluator {
   }
 
   topLevel(): Reader {
-    return new Reader(this.problems, this.scopes.topLevel(), {
-      context: contextOf(this.recipe),
-      strict: this.isCampaign,
-    });
+    const context = contextOf(this.recipe);
+    return new Reader(this.problems, this.scopes.topLevel(), { context, strict: this.isCampaign });
   }
 
   /** Comes before anything is evaluated, so that a failure is explained by the misspelt name behind it. */

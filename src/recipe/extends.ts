@@ -5,8 +5,8 @@ import type { Merger } from './merger.ts';
 import { childOf, type MapNode, mapEntries, type Scalar, scalarsIn, withChild } from './tree.ts';
 import { valuesIn } from './yaml-file.ts';
 
-export const TEMPLATES = ['workflow', 'templates'];
-const TASKS = ['workflow', 'tasks'];
+const TEMPLATES = ['workflow', 'templates'];
+export const TASKS = ['workflow', 'tasks'];
 const MAX_DEPTH = 100;
 const MAX_INHERITED_VALUES = 1_000_000;
 

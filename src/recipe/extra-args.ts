@@ -37,11 +37,11 @@ export function mergeArguments(
 }
 
 /** Each option with the values that follow it. */
-function optionsIn(words: readonly string[]): string[][] {
-  const options: string[][] = [];
+export function optionsIn<Word>(words: readonly Word[], textOf: (word: Word) => string = String): Word[][] {
+  const options: Word[][] = [];
   for (const word of words) {
     const current = options.at(-1);
-    if (current && !word.startsWith('-')) current.push(word);
+    if (current && !textOf(word).startsWith('-')) current.push(word);
     else options.push([word]);
   }
   return options;

@@ -24,6 +24,10 @@ export function ancestorsOf(task: Task, tasks: ReadonlyMap<string, Task>): Set<s
   return found;
 }
 
+export function replicaNames({ name, replicas }: Task): string[] {
+  return replicas?.suffixes.map((suffix) => `${name}_${suffix}`) ?? [];
+}
+
 /** Cycles that share no edge, each as its edges in order. The last edge leads back to where the first began. */
 export function findCycles<Edge extends { readonly task: string }>(
   edges: ReadonlyMap<string, readonly Edge[]>,

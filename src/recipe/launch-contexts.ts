@@ -1,5 +1,5 @@
 import { type Context, contextOf, type LaunchShapes, NODES, positionContext, withRun } from './contexts.ts';
-import { ancestorsOf, kindsAbove, relationOf } from './graph.ts';
+import { ancestorsOf, kindsAbove, relationOf, replicaNames } from './graph.ts';
 import { ANYTHING, exposedData, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 import type { Product, Recipe, Task, Text, UnitKind } from './types.ts';
 
@@ -11,18 +11,6 @@ const PLACED = record({
 });
 const OWN_ATTRIBUTES = ['name', 'attempt', 'cpus', 'output_dir'];
 const UPLOAD_ATTRIBUTES = [...OWN_ATTRIBUTES, 'backend', 'operator', 'assigned_nodes'];
-
-export interface TaskContexts {
-  /** Script, setup, env, operator and probes. */
-  readonly launch: Context;
-  readonly uploads: Context;
-  readonly split: Context;
-  /** Product paths and inputs, which are known before anything has run. */
-  readonly paths: Context;
-  /** Floors, reason logs, the manifest and the result file. */
-  readonly checks: Context;
-  readonly requirements: Context;
-}
 
 /** What expressions can read for one unit or one instance of a task. */
 export class LaunchContexts {
@@ -56,7 +44,7 @@ export class LaunchContexts {
     return contextOf(this.recipe, undefined, parent ? { parent: this.unit(parent) } : {});
   }
 
-  of(task: Task): TaskContexts {
+  of(task: Task) {
     const kind = this.kinds.get(task.forEach ?? '');
     const context = (shapes: LaunchShapes): Context => contextOf(this.recipe, task, shapes);
     const unit = kind
@@ -91,10 +79,13 @@ export class LaunchContexts {
       },
     };
     return {
+      /** Script, setup, env, operator and probes. */
       launch: context({ unit, units, replica, results, products, group, task: this.placedTasks(OWN_ATTRIBUTES) }),
       uploads: withRun(context({ unit, units, replica, results, products, task: this.placedTasks(UPLOAD_ATTRIBUTES) })),
       split: context({ unit, units, results }),
+      /** Product paths and inputs, which are known before anything has run. */
       paths: context({ unit, replica, group }),
+      /** Floors, reason logs, the manifest and the result file. */
       checks: context({ unit, replica, group, products: own }),
       requirements: context({ unit, replica, results, result: ownResultsOf(task) }),
     };
@@ -102,9 +93,7 @@ export class LaunchContexts {
 
   isTaskOrReplica(name: string): boolean {
     if (this.tasks.has(name)) return true;
-    this.replicaNames ??= new Set(
-      this.recipe.tasks.flatMap((task) => task.replicas?.suffixes.map((suffix) => `${task.name}_${suffix}`) ?? []),
-    );
+    this.replicaNames ??= new Set(this.recipe.tasks.flatMap(replicaNames));
     return this.replicaNames.has(name);
   }
 

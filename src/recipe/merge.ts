@@ -41,17 +41,12 @@ export function mergeWithRemovals(request: RecipeRequest, problems: Problems): M
   keepWrittenSecrets(extended);
   const given = applyCommandLine(extended, request, problems);
   keepWrittenSecrets(given);
-  return {
-    tree: given,
-    files,
-    overrides: merger.overrides,
-    warnings: problems.warnings,
-  };
+  return { tree: given, files, overrides: merger.overrides, warnings: problems.warnings };
 }
 
 function mergeSources(request: RecipeRequest, merger: Merger, problems: Problems): Pick<MergedFiles, 'tree' | 'files'> {
   const sources = readFiles(request, problems);
-  const trees = sources.map(({ tree }) => longForm(tree, problems));
+  const trees = sources.map(({ tree }) => longForm(tree, problems) as MapNode);
   problems.throwIfAny();
   for (const version of trees.map((tree) => childOf(tree, 'version'))) {
     if (version && version.kind !== 'null' && toPlain(version) !== '0.1') {
@@ -123,7 +118,8 @@ const task = keys({
     completeness: keys({ floors: byName('floor', short('min')), require: byName('check', short('check')) }),
   }),
 });
-const recipe = keys({
+/** One file with its lists of named things as mappings and its short forms spelt out, so that files merge by key. */
+const longForm = keys({
   variables,
   artifacts: byName('artifact', short('uri')),
   backends: byName('backend'),
@@ -132,8 +128,3 @@ const recipe = keys({
   campaign: keys({ units: byName('unit kind', keys({ operator })) }),
   workflow: keys({ variables, operator, templates: byName('template', task), tasks: byName('task', task) }),
 });
-
-/** One file with its lists of named things as mappings and its short forms spelt out, so that files merge by key. */
-function longForm(file: MapNode, problems: Problems): MapNode {
-  return recipe(file, problems) as MapNode;
-}

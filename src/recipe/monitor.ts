@@ -22,7 +22,7 @@ export function readMonitor(spec: Format.Monitor, read: Reader) {
   const script = isOn(scopes?.custom) ? scopes?.custom?.script.map(textOf) : undefined;
   for (const line of script ?? []) read.evaluate(line);
   const gpuFields = namesIn(scopes?.gpu?.fields, read, (field) =>
-    read.parse(field, 'a field of nvidia-smi, such as memory.used', (text) => /^[\w.]+$/.exec(text)?.[0]),
+    read.matching(field, 'a field of nvidia-smi, such as memory.used', /^[\w.]+$/),
   );
   const formats: (typeof FORMATS)[number][] = report?.format
     ? namesIn(report.format, read, (format) => read.choice(format, FORMATS))

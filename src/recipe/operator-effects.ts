@@ -3,6 +3,7 @@
 import { looksSecret } from '../common/secrets.ts';
 import type { Text } from './diagnostics.ts';
 import type { DockerSetting } from './docker.ts';
+import { optionsIn } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { textOf } from './text.ts';
 import { childOf, type MapNode, type Node, type Scalar, scalarAt, scalarsIn } from './tree.ts';
@@ -57,13 +58,9 @@ export function effectsOf(
   const add = (key: string, scalars: readonly Scalar[]): void => {
     if (scalars.length > 0) effects.set(key, [...(effects.get(key) ?? []), ...scalars]);
   };
-  const addMounts = (key: string, mounts: readonly Scalar[]): void =>
-    add(
-      key,
-      mounts.filter((mount) => isRemapped(textIn(mount))),
-    );
+  const remapped = (mounts: readonly Scalar[]): Scalar[] => mounts.filter((mount) => isRemapped(textIn(mount)));
   const addArguments = (words: readonly Scalar[], counts = (_option: string): boolean => true): void => {
-    for (const group of optionsOf(words, textIn)) {
+    for (const group of optionsIn(words, textIn)) {
       const option = group.map(textIn).join(' ');
       const mount = MOUNT_OPTION.exec(option)?.[1];
       if (ARGUMENT_COUNTS[type]?.(option) && counts(option) && (mount === undefined || isRemapped(mount)))
@@ -74,14 +71,14 @@ export function effectsOf(
 
   for (const key of KEYS[type])
     for (const [path, scalar] of leavesOf(childOf(fields, ...key.split('.')), key)) add(path, [scalar]);
-  for (const key of MOUNT_KEYS) addMounts(key, scalarsOf(key));
+  for (const key of MOUNT_KEYS) add(key, remapped(scalarsOf(key)));
   addArguments(scalarsOf('extra_args'));
   if (type === 'docker_run') {
     const { base } = given;
     const constants = (texts: readonly string[] = []): Scalar[] =>
       texts.map((text) => scalarAt(text.replaceAll(given.workspaceDir, '.').replaceAll('${{', '{{'), fields.at, ''));
     if (base?.workdir && !effects.has('workdir')) add('workdir', constants([base.workdir]));
-    addMounts('mounts', constants(base?.mounts));
+    add('mounts', remapped(constants(base?.mounts)));
     // A run's record leaves out what looks secret, so later commands could not find it the same.
     addArguments(constants([...(base?.extraArgs ?? []), ...given.extraDockerArgs]), (text) => !looksSecret('', text));
   }
@@ -94,16 +91,6 @@ function isRemapped(mounts: string): boolean {
     const [source, target] = mount.split(':');
     return target !== undefined && target !== '' && target !== source;
   });
-}
-
-/** Each option with the values that follow it. */
-function optionsOf(words: readonly Scalar[], textIn: (scalar: Scalar) => string): Scalar[][] {
-  const options: Scalar[][] = [];
-  for (const word of words) {
-    if (options.length === 0 || textIn(word).startsWith('-')) options.push([]);
-    options.at(-1)?.push(word);
-  }
-  return options;
 }
 
 function leavesOf(node: Node | undefined, path: string): [string, Scalar][] {

@@ -1,28 +1,18 @@
 import { resolve } from 'node:path';
+import { expandHome } from '../common/files.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { type Backend, readSlurmTime, warnOfLogSetting } from './backends.ts';
 import type { Position, Problems, Text } from './diagnostics.ts';
 import { type DockerRunSettings, type DockerSetting, readDockerRun } from './docker.ts';
 import { mergeArguments } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
-import { expandHome } from './home.ts';
 import { type K8sSettings, readK8sOperator } from './kubernetes/operator.ts';
 import { effectsOf } from './operator-effects.ts';
 import { MAX_PORT } from './probes.ts';
-import { type Checkable, type Deferred, defer, type Reader } from './reader.ts';
+import { type Deferred, defer, type Reader } from './reader.ts';
 import { checkOperatorShape } from './schema.ts';
 import { textOf } from './text.ts';
-import {
-  childOf,
-  entriesOf,
-  type MapNode,
-  nodeOf,
-  positionOf,
-  type Scalar,
-  scalarAt,
-  specOf,
-  withChild,
-} from './tree.ts';
+import { childOf, entriesOf, type MapNode, nodeOf, positionOf, type Scalar, scalarAt, specOf } from './tree.ts';
 
 const SRUN_FIELDS = {
   word: [
@@ -79,12 +69,17 @@ export type OperatorSettings =
   | SrunSettings
   | K8sSettings;
 
-export type LoadedOperator = Operator & Checkable<OperatorSettings>;
-
 /** An operator with the overrides so far. */
 interface Draft {
   readonly name: string;
   readonly fields: MapNode;
+}
+
+function bare(name: string, type: string, at: Position): Draft {
+  return {
+    name,
+    fields: { kind: 'map', entries: new Map([['type', { keyAt: at, value: scalarAt(type, at, '') }]]), at },
+  };
 }
 
 export class Operators {
@@ -102,18 +97,9 @@ export class Operators {
   }
 
   /** The operator after the choices of workflow, unit kind and task, in that order. */
-  choose(
-    choices: readonly (Format.OperatorChoice | undefined)[],
-    backend: Backend,
-    at: Position,
-    read: Reader,
-  ): LoadedOperator {
-    const type = scalarAt(DEFAULT_TYPES[backend.type] ?? 'bash', at, this.workspaceDir);
-    let draft: Draft = {
-      name: `default_${backend.name}`,
-      fields: withChild({ kind: 'map', entries: new Map(), at }, ['type'], type),
-    };
-    for (const choice of choices) {
+  choose(layers: readonly Pick<Format.Task, 'operator'>[], backend: Backend, at: Position, read: Reader): Operator {
+    let draft = bare(`default_${backend.name}`, DEFAULT_TYPES[backend.type] ?? 'bash', at);
+    for (const { operator: choice } of layers) {
       if (choice) draft = this.override(this.baseOf(choice, draft, read), nodeOf(choice) as MapNode);
     }
     const spec = specOf<Format.Operator>(draft.fields);
@@ -144,10 +130,7 @@ export class Operators {
   }
 
   private override(base: Draft | undefined, choice: MapNode): Draft {
-    const stand = {
-      name: 'bash',
-      fields: withChild({ ...choice, entries: new Map() }, ['type'], scalarAt('bash', choice.at, '')),
-    };
+    const stand = bare('bash', 'bash', choice.at);
     if (!base) return stand;
     const entries = new Map(base.fields.entries);
     for (const [key, entry] of choice.entries) {
@@ -289,7 +272,7 @@ function readSsh(spec: Format.SshOperator, workspaceDir: string, read: Reader) {
   const identityFile = read.word(spec.identity_file);
   return {
     type: 'ssh',
-    host: read.parse(spec.host, 'a host name', (text) => /^[^\s-]\S*$/.exec(text)?.[0]) ?? '',
+    host: read.matching(spec.host, 'a host name', /^[^\s-]\S*$/) ?? '',
     user: read.word(spec.user),
     port: read.integer(spec.port, 1, MAX_PORT),
     identityFile: identityFile && resolve(workspaceDir, expandHome(identityFile)),

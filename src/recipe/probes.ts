@@ -1,14 +1,14 @@
 import type { Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern, groupsOf } from './python-regex.ts';
-import { type Checkable, defer, parseInteger, type Reader } from './reader.ts';
+import { type Deferred, defer, parseInteger, type Reader } from './reader.ts';
 import { isTemplate, textOf } from './text.ts';
 import { entriesOf, positionOf, type Scalar } from './tree.ts';
 
 const CHECKS = ['tcp_port', 'http_get', 'http_post', 'log_watch'] as const;
 export const MAX_PORT = 65_535;
 
-export function readProbes(specs: Format.ProbeList | undefined): Checkable<Probe>[] {
+export function readProbes(specs: Format.ProbeList | undefined): Deferred<Probe>[] {
   return [specs ?? []].flat().map((spec) => defer(spec, (read) => readProbe(spec, read)));
 }
 
@@ -58,13 +58,8 @@ function readCheck(spec: Format.Probe, read: Reader): ProbeCheck {
   if (request) {
     return {
       type: spec.http_get ? 'http_get' : 'http_post',
-      url:
-        read.parse(request.url, 'an http:// or https:// address', (url) =>
-          /^https?:\/\//i.test(url) ? url : undefined,
-        ) ?? '',
-      headers: Object.fromEntries(
-        entriesOf(request.headers).map(({ name, spec: value }) => [name, read.string(value) ?? '']),
-      ),
+      url: read.matching(request.url, 'an http:// or https:// address', /^https?:\/\//i) ?? '',
+      headers: read.stringsByName(request.headers),
       body: read.string(spec.http_post?.body),
     };
   }

@@ -2,13 +2,14 @@ import { messageOf } from '../common/errors.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { parseDuration, parseSize } from '../common/quantities.ts';
 import { toText } from '../expression/index.ts';
-import { type Mapping, Tuple, type Value } from '../expression/types.ts';
+import { type Mapping, type Value } from '../expression/types.ts';
+import { asSequence } from '../expression/values.ts';
 import { type Context, LAUNCH_NAMES } from './contexts.ts';
 import { Problems, type Text } from './diagnostics.ts';
 import { compilePythonRegex } from './python-regex.ts';
 import { badReferences } from './references.ts';
 import { isTemplate, textOf } from './text.ts';
-import { nodeOf, type Scalar, scalarsIn } from './tree.ts';
+import { entriesOf, nodeOf, type Scalar, scalarsIn } from './tree.ts';
 
 export function parseBoolean(text: string): boolean | undefined {
   if (/^(true|yes|y|on|1)$/i.test(text)) return true;
@@ -109,6 +110,14 @@ export class Reader {
     return this.parse(scalar, choices.join(' or '), (text) => choices.find((choice) => choice === text));
   }
 
+  matching(scalar: Scalar | undefined, expected: string, pattern: RegExp): string | undefined {
+    return this.parse(scalar, expected, (text) => (pattern.test(text) ? text : undefined));
+  }
+
+  stringsByName(spec: { readonly [name: string]: Scalar } | undefined): Readonly<Record<string, string>> {
+    return Object.fromEntries(entriesOf(spec).map(({ name, spec: value }) => [name, this.string(value) ?? '']));
+  }
+
   regex(scalar: Scalar | undefined, compile = compilePythonRegex): RegExp | undefined {
     const source = this.string(scalar);
     if (source === '') return this.problems.error('A pattern cannot be empty.', scalar?.at);
@@ -138,8 +147,7 @@ export class Reader {
 
   private items(scalar: Scalar): string[] {
     const value = isTemplate(scalar) ? (this.evaluate(textOf(scalar)) ?? []) : scalar.text;
-    const items: readonly Value[] = Array.isArray(value) ? value : value instanceof Tuple ? value.items : [value];
-    return items.map((item) => toText(item)).filter((item) => item !== '');
+    return (asSequence(value) ?? [value]).map((item) => toText(item)).filter((item) => item !== '');
   }
 }
 
@@ -151,14 +159,11 @@ function needsLaunch({ references }: Text): boolean {
 export interface Deferred<T> {
   readonly texts: readonly Text[];
   resolve(scope: Mapping): T;
+  /** Tries them out before then. */
+  read(reader: Reader): T;
 }
 
-/** Settings that are read at launch, and that can be tried out before then. */
-export interface Checkable<T> extends Deferred<T> {
-  readonly read: (reader: Reader) => T;
-}
-
-export function defer<T>(spec: object, read: (reader: Reader) => T): Checkable<T> {
+export function defer<T>(spec: object, read: (reader: Reader) => T): Deferred<T> {
   const texts = scalarsIn(nodeOf(spec)).filter(isTemplate).map(textOf);
   let constant: T | undefined;
   function resolve(scope: Mapping): T {

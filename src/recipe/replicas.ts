@@ -1,3 +1,4 @@
+import { range } from '../common/collections.ts';
 import { grouped } from '../common/words.ts';
 import { toText } from '../expression/index.ts';
 import type { Value } from '../expression/types.ts';
@@ -39,16 +40,11 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
   }));
   const pointsOf = (index: number): { name: string; value: Value; label: string }[] =>
     axes.flatMap(({ stride, points }) => points[Math.floor(index / stride) % points.length] ?? []);
-  const suffixes = Array.from({ length }, (_, index) =>
-    swept.length > 0
-      ? pointsOf(index)
-          .map(({ label }) => label)
-          .join('_')
-      : String(index),
-  );
+  const labelsOf = (index: number): string[] => pointsOf(index).map(({ label }) => label);
   return {
     sequential: read.choice(spec.policy, ['parallel', 'sequential']) === 'sequential',
-    suffixes: swept.length > 0 ? distinct(suffixes) : suffixes,
+    suffixes:
+      swept.length > 0 ? distinct(range(length).map((index) => labelsOf(index).join('_'))) : range(length).map(String),
     sweep: (index) => (swept.length > 0 ? new Map(pointsOf(index).map(({ name, value }) => [name, value])) : NO_SWEEP),
     split: spec.split && textOf(spec.split),
   };

@@ -21,7 +21,7 @@ export interface RecipeRequest {
 }
 
 /** Files given as arguments come before those of `-f`. With neither it is sflow.yaml, as in sflow. */
-export function requestOf(options: RecipeOptions & KubeOptions, positional: readonly string[] = []): RecipeRequest {
+export function requestOf(options: RecipeOptions, positional: readonly string[] = []): RecipeRequest {
   const files = [...positional, ...(options.file ?? [])];
   const hosts = (lists: readonly string[] | undefined): string[] | undefined =>
     lists?.flatMap((list) => list.split(/\s+|,(?![^[]*\])/).filter(Boolean));
@@ -49,21 +49,9 @@ export function showDiagnostics(
   if (options.verbose || options.logLevel === 'debug') remark(...overrides.map(formatDiagnostic));
 }
 
-export interface RecipeOptions {
+export interface RecipeOptions extends Omit<RecipeRequest, 'cwd' | 'files' | 'artifacts' | 'kube'> {
   readonly file?: string[];
-  readonly set?: string[];
   readonly artifact?: string[];
-  readonly missableTasks?: string[];
-  readonly workspaceDir?: string;
-  readonly outputDir?: string;
-  readonly includeNodes?: string[];
-  readonly excludeNodes?: string[];
-  readonly extraArgs?: string[];
-  readonly extraSallocArgs?: string[];
-  readonly extraDockerArgs?: string[];
-}
-
-export interface KubeOptions {
   readonly kubeconfig?: string;
   readonly kubeContext?: string;
   readonly kubeNamespace?: string;
@@ -79,7 +67,7 @@ export interface KubeOptions {
 export type KubeRequest = Partial<NonNullable<ReturnType<typeof kubeRequestOf>>>;
 
 /** Nothing when no option is given. */
-function kubeRequestOf(options: KubeOptions) {
+function kubeRequestOf(options: RecipeOptions) {
   const extraArgs: readonly string[] = [...(options.extraArgs ?? []), ...(options.extraKubectlArgs ?? [])];
   const request = {
     kubeconfig: options.kubeconfig,

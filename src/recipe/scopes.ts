@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { join, resolve } from 'node:path';
+import { expandHome } from '../common/files.ts';
 import { lazyMapping, mappingOf, overlay, toText } from '../expression/index.ts';
-import { Mapping, type Value } from '../expression/types.ts';
+import type { Mapping, Value } from '../expression/types.ts';
 import { fail, RecipeError } from './diagnostics.ts';
-import { expandHome } from './home.ts';
 import { type TaskVariables, type Viewpoint, variableNamed, variableNames } from './reach.ts';
 import type {
   Artifact,
@@ -130,10 +130,18 @@ export class RecipeScopes implements Scopes {
   }
 
   private scope(viewpoint: Viewpoint, { task, sweep }: Frame): Mapping {
-    const variables = new Variables(this.recipe, viewpoint, (variable) => {
+    const named = (name: string): Variable | undefined => variableNamed(name, this.recipe, viewpoint);
+    const get = (name: string): Value | undefined => {
+      const variable = named(name);
+      if (!variable) return undefined;
       const swept = variable === viewpoint.self?.hides ? undefined : sweep?.get(variable.name);
       return swept === undefined ? this.evaluate(variable, task, sweep) : swept;
-    });
+    };
+    const attributeOf = (name: string, attribute: string): Value | undefined => {
+      if (attribute === 'domain') return named(name)?.domain;
+      return attribute === 'value' ? get(name) : undefined;
+    };
+    const variables = lazyMapping(() => variableNames(this.recipe, viewpoint), get, attributeOf);
     return overlay(mappingOf({ ...this.contexts, variables }), variables);
   }
 
@@ -161,30 +169,6 @@ export class RecipeScopes implements Scopes {
     }
     if ('error' in outcome) throw outcome.error;
     return outcome.value;
-  }
-}
-
-class Variables extends Mapping {
-  constructor(
-    private readonly recipe: Declared,
-    private readonly viewpoint: Viewpoint,
-    private readonly evaluate: (variable: Variable) => Value,
-  ) {
-    super();
-  }
-
-  get(name: string): Value | undefined {
-    const variable = variableNamed(name, this.recipe, this.viewpoint);
-    return variable && this.evaluate(variable);
-  }
-
-  keys(): string[] {
-    return variableNames(this.recipe, this.viewpoint);
-  }
-
-  override attributeOf(name: string, attribute: string): Value | undefined {
-    if (attribute === 'domain') return variableNamed(name, this.recipe, this.viewpoint)?.domain;
-    return attribute === 'value' ? this.get(name) : undefined;
   }
 }
 

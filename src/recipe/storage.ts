@@ -19,8 +19,7 @@ function readTarget({ name, at, spec }: Named<Format.StorageTarget>, read: Reade
     name,
     at,
     type: 's3',
-    bucket:
-      read.parse(spec.bucket, "a bucket's name, without s3:// or a path", (text) => /^[\w.-]+$/.exec(text)?.[0]) ?? '',
+    bucket: read.matching(spec.bucket, "a bucket's name, without s3:// or a path", /^[\w.-]+$/) ?? '',
     region: read.word(spec.region),
     prefix: read.word(spec.prefix) ?? '',
     endpointUrl,

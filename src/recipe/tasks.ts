@@ -4,25 +4,22 @@ import type { Backends } from './backends.ts';
 import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { readMonitor } from './monitor.ts';
-import type { LoadedOperator, Operators } from './operators.ts';
+import type { Operators } from './operators.ts';
 import { MAX_PORT, readOutputs, readProbes, readResult } from './probes.ts';
 import { type DraftProduct, readCompleteness, readProduct } from './products.ts';
 import { groupsOf } from './python-regex.ts';
-import type { Checkable, Reader } from './reader.ts';
+import type { Reader } from './reader.ts';
 import { readReplicas } from './replicas.ts';
 import { readResources } from './resources.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
-import type { Position, Preflight, Probe, StorageTarget, Task, Text, Variable } from './types.ts';
+import type { Position, Preflight, StorageTarget, Task, Text, Variable } from './types.ts';
 
 /** A task as declared, before it is linked to the others. */
 export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
   readonly spec: Format.Task;
   readonly products: readonly DraftProduct[];
-  readonly operator: LoadedOperator;
-  readonly readiness: readonly Checkable<Probe>[];
-  readonly failure: readonly Checkable<Probe>[];
 }
 
 /** What tasks choose from and inherit. */
@@ -33,6 +30,10 @@ export interface TaskSetting {
   readonly operators: Operators;
   readonly storage: ReadonlyMap<string, StorageTarget>;
 }
+
+const CAMPAIGN_KEYS = 'for_each products inputs backfill reproducible on_adopt allow_failed group background'.split(
+  ' ',
+);
 
 type Layer = Pick<Format.Workflow, 'env' | 'setup' | 'operator'>;
 
@@ -58,12 +59,7 @@ export function readTask(
     forEach: kind?.name,
     allowFailed: read.boolean(spec.allow_failed) ?? false,
     backend,
-    operator: operators.choose(
-      layers.map(({ operator }) => operator),
-      backend,
-      at,
-      read,
-    ),
+    operator: operators.choose(layers, backend, at, read),
     setup: layers.flatMap(({ setup = [] }) => setup.map(textOf)),
     script: (spec.script ?? []).map(textOf),
     env: readEnvironment(layers, read.problems),
@@ -122,22 +118,16 @@ export function checkName(name: string, noun: string, at: Position, problems: Pr
 function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader): void {
   const { problems } = read;
   const { probes = {}, replicas = {} } = spec;
-  const campaignKeys: [object, string][] = [
-    [spec, 'for_each'],
-    [spec, 'products'],
-    [spec, 'inputs'],
-    [spec, 'backfill'],
-    [spec, 'reproducible'],
-    [spec, 'on_adopt'],
-    [spec, 'allow_failed'],
-    [spec, 'group'],
-    [spec, 'background'],
-    [probes, 'completeness'],
-    [replicas, 'split'],
-  ];
-  for (const [owner, key] of isCampaign ? [] : campaignKeys) {
-    if (key in owner) problems.error(needsCampaign(key), positionOf(owner, key));
-  }
+  const refuse = (own: readonly string[], why: (key: string) => string): void => {
+    for (const [owner, keys] of [
+      [spec, own],
+      [probes, ['completeness']],
+      [replicas, ['split']],
+    ] as const) {
+      for (const key of keys) if (key in owner) problems.error(why(key), positionOf(owner, key));
+    }
+  };
+  if (!isCampaign) refuse(CAMPAIGN_KEYS, needsCampaign);
   for (const held of isCampaign ? [spec.resources?.nodes, spec.resources?.gpus] : []) {
     if (held?.release_after)
       problems.warn(
@@ -151,15 +141,8 @@ function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader)
       spec.allow_failed?.at,
     );
   }
-  const finishing: [object, string][] = [
-    [spec, 'products'],
-    [probes, 'completeness'],
-    [replicas, 'split'],
-  ];
-  for (const [owner, key] of [probes.readiness ?? []].flat().length > 0 ? finishing : []) {
-    if (key in owner)
-      problems.error(`A task with a readiness probe is a service, and cannot have "${key}".`, positionOf(owner, key));
-  }
+  if ([probes.readiness ?? []].flat().length > 0)
+    refuse(['products'], (key) => `A task with a readiness probe is a service, and cannot have "${key}".`);
 }
 
 function readFollowInputs({ follow_inputs: pattern, inputs }: Format.Task, read: Reader): RegExp | undefined {

@@ -1,9 +1,8 @@
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
-import { hasEntry } from '../common/files.ts';
+import { expandHome, hasEntry } from '../common/files.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { configDir } from '../common/package-root.ts';
-import { expandHome } from '../recipe/home.ts';
 import { namesIn, packDirs } from './paths.ts';
 import { policyShape, type SitePolicy } from './policy.ts';
 import { fields, listOf, readSettings, scalar, text } from './settings-file.ts';

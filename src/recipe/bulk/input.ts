@@ -27,7 +27,10 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
   const { header, rows, delimiter } = readTable(path, csv);
   const entries = rows.map((row) => entryOf(row, header));
   const chosen = new Set(selectRows(selectors, rows.length));
-  const targets = new ColumnTargets(base.cwd);
+  // Each list of files is read once.
+  const known = new Map<string, ColumnTarget[]>();
+  const targetsOf = (files: readonly string[]): ColumnTarget[] =>
+    getOrCreate(known, files.join('\0'), () => targetsIn(base.cwd, files));
 
   // A name that is not beside the table is sought as -f would seek it.
   const beside = (file: string): string => [resolve(dirname(path), file)].find(existsSync) ?? file;
@@ -40,7 +43,7 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
     for (const entry of entries) {
       if (unmatched.length === 0) return;
       try {
-        const own = targets.of(filesOf(entry));
+        const own = targetsOf(filesOf(entry));
         for (const target of own) declared.add(target);
         unmatched = unmatched.filter((column) => !targetOf(column, own));
       } catch (error) {
@@ -49,14 +52,16 @@ export function readBulkInput(base: RecipeRequest, csv: string, selectors: reado
       }
     }
     // Files that cannot be read may declare the column. Their own row reports them.
-    if (unmatched[0] && allRead) throw unknownColumn(csv, unmatched[0], [...declared]);
+    if (!unmatched[0] || !allRead) return;
+    const hint = didYouMean(unmatched[0], [...[...declared].map(({ name }) => name), ...RESERVED]);
+    throw new UserError(`${csv}: column "${unmatched[0]}" names no variable or artifact of any row's files.${hint}`);
   }
 
   function requestFor(entry: Entry): RecipeRequest {
     const place = `${csv}:${entry.line}`;
     const files = filesOf(entry);
     if (files.length === 0) throw new UserError(`${place}: this row names no recipe under ${FILES_COLUMN}.`);
-    const own = targets.of(files);
+    const own = targetsOf(files);
     const given = { set: new Map<string, string>(), artifacts: new Map<string, string>() };
     for (const [column, cell] of entry.settings) {
       const target = targetOf(column, own);
@@ -141,17 +146,17 @@ export function requestForRow(base: RecipeRequest, csv: string, rows: readonly s
 
 export const FILES_COLUMN = 'sflow_config_file';
 const RESERVED = [FILES_COLUMN, 'job_name', 'missable_tasks'] as const;
-export type Reserved = (typeof RESERVED)[number];
+type Reserved = (typeof RESERVED)[number];
 
 /** `Job Name` is `job_name`. */
 const loosely = (name: string): string => name.toLowerCase().replace(/[\s-]+/g, '_');
 
-export function reservedAs(column: string): Reserved | undefined {
+function reservedAs(column: string): Reserved | undefined {
   return RESERVED.find((name) => name === loosely(column));
 }
 
 /** What a column sets. */
-export interface ColumnTarget {
+interface ColumnTarget {
   readonly name: string;
   readonly kind: 'set' | 'artifacts';
   /** The recipe gives it a number. */
@@ -164,24 +169,16 @@ const DECLARATIONS = [
   ['artifacts', 'artifacts'],
 ] as const;
 
-/** The variables and artifacts of each list of files, which is read once. */
-export class ColumnTargets {
-  private readonly known = new Map<string, ColumnTarget[]>();
-
-  constructor(private readonly cwd: string) {}
-
-  of(files: readonly string[]): ColumnTarget[] {
-    return getOrCreate(this.known, files.join('\0'), () => {
-      const tree = mergeFragments(this.cwd, files);
-      return DECLARATIONS.flatMap(([kind, ...path]) => {
-        const declared = childOf(tree, ...path);
-        return [...(declared?.kind === 'map' ? declared.entries.keys() : [])].map((name) => {
-          const value = childOf(declared, name, 'value');
-          return { name, kind, isNumber: value?.kind === 'scalar' && value.plain && !Number.isNaN(Number(value.text)) };
-        });
-      });
+/** The variables and artifacts that some files declare. */
+function targetsIn(cwd: string, files: readonly string[]): ColumnTarget[] {
+  const tree = mergeFragments(cwd, files);
+  return DECLARATIONS.flatMap(([kind, ...path]) => {
+    const declared = childOf(tree, ...path);
+    return [...(declared?.kind === 'map' ? declared.entries.keys() : [])].map((name) => {
+      const value = childOf(declared, name, 'value');
+      return { name, kind, isNumber: value?.kind === 'scalar' && value.plain && !Number.isNaN(Number(value.text)) };
     });
-  }
+  });
 }
 
 /** Another spelling will do where only one name fits. */
@@ -189,9 +186,4 @@ export function targetOf(column: string, targets: readonly ColumnTarget[]): Colu
   const alike = targets.filter(({ name }) => loosely(name) === loosely(column));
   const isPlain = alike.every(({ name }) => name === alike[0]?.name);
   return alike.find(({ name }) => name === column) ?? (isPlain ? alike[0] : undefined);
-}
-
-export function unknownColumn(place: string, column: string, targets: readonly ColumnTarget[]): UserError {
-  const hint = didYouMean(column, [...targets.map(({ name }) => name), ...RESERVED]);
-  return new UserError(`${place}: column "${column}" names no variable or artifact of any row's files.${hint}`);
 }

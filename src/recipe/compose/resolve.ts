@@ -62,7 +62,7 @@ function without(name: string, tree: MapNode, recipe: Recipe, scopes: Scopes): M
   const text = scopes.variableText(name);
   if (!/^[A-Za-z_]\w*$/.test(name) || text.includes('${{')) return tree;
   const smaller = withChild(tree, path, undefined);
-  if (recipe.isCampaign) {
+  if (!recipe.settings.exportsAll) {
     const named = new RegExp(`\\$\\{?[#!]?${name}\\b`);
     return scalarsIn(tree).some((scalar) => named.test(scalar.text)) ? tree : smaller;
   }

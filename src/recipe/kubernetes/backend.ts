@@ -5,7 +5,7 @@ import type * as Format from '../generated/format.ts';
 import { parseBoolean, type Reader } from '../reader.ts';
 import type { KubeRequest, RecipeRequest } from '../request.ts';
 import { positionOf, type Scalar } from '../tree.ts';
-import { type Fields, type Labels, readBytes, readItems, readLabels, readPullPolicy, readQuantity } from './values.ts';
+import { type Fields, type Labels, readBytes, readItems, readPullPolicy, readQuantity } from './values.ts';
 
 const GPU_TOLERATION: Fields = { key: 'nvidia.com/gpu', operator: 'Exists', effect: 'NoSchedule' };
 const DNS_LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
@@ -47,7 +47,7 @@ export function readKubernetesBackend(
     extraArgs: readOptions(spec.extra_args, kube, read),
     sharedFiles,
     imagePullPolicy: readPullPolicy(spec.image_pull_policy, read),
-    nodeSelector: { ...readLabels(spec.node_selector, read), ...selectorOf(kube, read) },
+    nodeSelector: { ...read.stringsByName(spec.node_selector), ...selectorOf(kube, read) },
     tolerations: readItems(spec.tolerations, read) ?? [GPU_TOLERATION],
     hostNetwork: read.boolean(spec.host_network) ?? true,
     hostIpc: read.boolean(spec.host_ipc) ?? false,

@@ -9,7 +9,6 @@ import {
   readBytes,
   readFields,
   readItems,
-  readLabels,
   readPullPolicy,
   readQuantity,
 } from './values.ts';
@@ -47,7 +46,7 @@ export function readK8sOperator(spec: Spec, read: Reader) {
     imagePullPolicy: readPullPolicy(spec.image_pull_policy, read),
     passEnvs: read.boolean(spec.pass_envs) ?? true,
     hostNetwork: read.boolean(spec.host_network),
-    nodeSelector: readLabels(spec.node_selector, read),
+    nodeSelector: read.stringsByName(spec.node_selector),
     tolerations: readItems(spec.tolerations, read),
     deviceClass: read.word(spec.device_class),
     deviceSelectors: spec.device_selectors && read.strings(spec.device_selectors),
@@ -56,8 +55,8 @@ export function readK8sOperator(spec: Spec, read: Reader) {
     requests: { cpu: readQuantity(spec.cpu, read), memory: readQuantity(spec.memory, read) },
     limits: { cpu: readQuantity(spec.cpu_limit, read), memory: readQuantity(spec.memory_limit, read) },
     ...readEnv(spec.env ?? [], read),
-    labels: readLabels(spec.labels, read),
-    annotations: readLabels(spec.annotations, read),
+    labels: read.stringsByName(spec.labels),
+    annotations: read.stringsByName(spec.annotations),
     /** This and `pod` are merged in order over the container, and over the pod's spec, that spflow makes. */
     container: [container, readFields(spec.container_overrides, read) ?? {}],
     pod: [pod, readFields(spec.pod_overrides, read) ?? {}],

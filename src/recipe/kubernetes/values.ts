@@ -1,7 +1,7 @@
 import { inferScalar, toJson } from '../../expression/index.ts';
 import type { Reader } from '../reader.ts';
 import { isTemplate, textOf } from '../text.ts';
-import { entriesOf, type Node, nodeOf, type Scalar } from '../tree.ts';
+import { type Node, nodeOf, type Scalar } from '../tree.ts';
 import { parseQuantity } from './quantity.ts';
 
 export type Fields = Readonly<Record<string, unknown>>;
@@ -36,10 +36,6 @@ function dataOf(node: Node, isText: boolean, read: Reader): unknown {
   // File modes are written in octal.
   if (/^0[0-7]{3}$/.test(node.text)) return Number.parseInt(node.text, 8);
   return toJson((isTemplate(node) ? read.evaluate(textOf(node)) : inferScalar(node.text)) ?? null) ?? undefined;
-}
-
-export function readLabels(spec: { readonly [name: string]: Scalar } | undefined, read: Reader): Labels {
-  return Object.fromEntries(entriesOf(spec).map(({ name, spec: value }) => [name, read.string(value) ?? '']));
 }
 
 export function readQuantity(scalar: Scalar | undefined, read: Reader): string | undefined {
