@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mkdirSync } from 'node:fs';
+import { appendFileSync, mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { traitsOf } from '../backends/index.ts';
 import {
@@ -13,13 +13,16 @@ import {
   submitShepherd,
   underShepherd,
 } from '../backends/slurm/commands.ts';
+import { csvText } from '../common/csv.ts';
+import { ExitCode } from '../common/errors.ts';
 import { writeOutput } from '../common/output-file.ts';
-import { type JsonOptions, type LogOptions, warn } from '../common/print.ts';
-import { showSecret } from '../common/secrets.ts';
+import { type JsonOptions, type LogOptions, print, printResult, wantsJson, warn } from '../common/print.ts';
+import { looksSecret, showSecret } from '../common/secrets.ts';
 import { quote } from '../common/shell.ts';
 import { counted } from '../common/words.ts';
 import { placeTasks } from '../plan/placement/index.ts';
-import type { BulkOptions } from '../recipe/bulk/jobs.ts';
+import { type BulkOptions, forEachJob, newFolder } from '../recipe/bulk/jobs.ts';
+import type { Bulk, BulkJob } from '../recipe/bulk/rows.ts';
 import { composeTree, toYaml } from '../recipe/compose/index.ts';
 import { plannedScopes } from '../recipe/compose/resolve.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
@@ -29,8 +32,8 @@ import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
 import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../remote/policy.ts';
-import { checkRecipe } from '../run/check.ts';
 import { rememberRun } from '../run/folders.ts';
+import { checkRecipe } from '../run/preconditions.ts';
 
 export interface BatchOptions extends Omit<JobOptions, keyof BulkOptions>, BulkOptions, JsonOptions, LogOptions {
   readonly submit?: boolean;
@@ -187,4 +190,49 @@ export function describeBatched({ path, jobId, isShepherd }: Batched): string {
   if (isShepherd)
     return `Submitted batch job ${jobId} from ${path}\nIt is the campaign's shepherd: "spflow status" follows it, and "spflow cancel" stops it.`;
   return jobId ? `Submitted batch job ${jobId} from ${path}` : `Wrote ${path}`;
+}
+
+const COLUMNS = ['slurm_job_id', 'sflow_output_dir', 'status'] as const;
+
+type RowResult = Partial<Record<(typeof COLUMNS)[number], string>>;
+
+/** Starts results.csv. Each row is added as soon as it is known, so that an interruption loses no job's id. */
+function startResults(path: string, { header, jobs }: Bulk): (job: BulkJob, outcome: RowResult) => void {
+  const line = (cells: readonly (string | undefined)[]): string => csvText([cells]);
+  const secret = jobs.some(({ cells }) =>
+    header.some((name, column) => cells[column] && looksSecret(name, cells[column])),
+  );
+  writeOutput(path, line([...header, ...COLUMNS]), { secret });
+  return ({ cells }, outcome) => appendFileSync(path, line([...cells, ...COLUMNS.map((column) => outcome[column])]));
+}
+
+export async function batchAll(bulk: Bulk, options: BatchOptions): Promise<ExitCode> {
+  // Always a new folder: an earlier results.csv may be the only record of its jobs.
+  const parent = { ...options, outputDir: options.sbatchPath ?? options.outputDir };
+  const folder = newFolder(options.bulkSubmit ? 'bulk_submit' : 'bulk_input', parent);
+  const results = join(folder, 'results.csv');
+  const append = startResults(results, bulk);
+  const jobs: object[] = [];
+  function record(job: BulkJob, outcome: RowResult, details: object): void {
+    append(job, outcome);
+    jobs.push({ name: job.name, ...outcome, ...details });
+  }
+  const code = await forEachJob(
+    bulk.jobs,
+    async (job) => {
+      const to = { script: join(folder, `${job.name}.sh`), copy: join(folder, `${job.name}.yaml`) };
+      const batched = await batchJob(job.request(), to, { ...options, jobName: options.jobName ?? job.name });
+      const { path, jobId, outputDir } = batched;
+      record(
+        job,
+        { slurm_job_id: jobId, sflow_output_dir: outputDir, status: jobId ? 'submitted' : 'saved' },
+        { path },
+      );
+      if (!wantsJson(options)) print(describeBatched(batched));
+    },
+    (job, { exitCode, message }) =>
+      record(job, { status: exitCode === ExitCode.unknown ? 'unknown' : 'failed' }, { error: message }),
+  );
+  await printResult(options, { results, jobs }, () => [`Wrote ${results}`]);
+  return code;
 }

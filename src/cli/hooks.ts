@@ -4,7 +4,7 @@ import type { Recipe } from '../recipe/types.ts';
 import type { Amender, AmendOptions } from '../run/amend.ts';
 import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
 
-const loadUploads = () => import('../uploads/hooks.ts');
+const loadUploads = () => import('../uploads/uploader.ts');
 
 /** Monitors and uploads. Each is loaded only for a recipe that has it. */
 export const HOOKS: Hooks = {

@@ -12,8 +12,9 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { homedir } from 'node:os';
-import { delimiter, dirname, resolve } from 'node:path';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { homedir, tmpdir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
 
 const SLOW_MS = 0.1;
@@ -135,4 +136,21 @@ export function isOnPath(program: string): boolean {
 
 export function expandHome(path: string): string {
   return path.replace(/^~(?=\/|$)/, homedir);
+}
+
+/** Puts `text` in a file that only this user can read, and that lasts as long as `use`. */
+export async function withPrivateFile<T>(
+  purpose: string,
+  name: string,
+  text: string,
+  use: (path: string) => Promise<T>,
+): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), `spflow-${purpose}-`));
+  try {
+    const path = join(folder, name);
+    await writeFile(path, text);
+    return await use(path);
+  } finally {
+    await rm(folder, { recursive: true });
+  }
 }

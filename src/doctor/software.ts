@@ -4,10 +4,7 @@ import { statIfPresent } from '../common/files.ts';
 import { type Observation, ok, problem, unknown } from '../common/observations.ts';
 import { counted } from '../common/words.ts';
 import { formatPosition, RecipeError } from '../recipe/diagnostics.ts';
-import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
-import type { Recipe, Scopes } from '../recipe/types.ts';
-import { dryRunFolders } from '../run/folders.ts';
-import { missingArtifacts, oversized } from '../run/preconditions.ts';
+import { dryRunScopes, missingArtifacts, oversized } from '../run/preconditions.ts';
 import { runPreflight } from '../run/preflight.ts';
 import type { Check } from './types.ts';
 
@@ -21,14 +18,14 @@ export const checkPrograms: Check = async function* () {
 
 export const checkRecipe: Check = async function* ({ recipe }) {
   if (!recipe) return;
-  const { required } = await missingArtifacts(recipe, scopesOf(recipe));
+  const { required } = await missingArtifacts(recipe, dryRunScopes(recipe));
   for (const { message } of required) yield problem(message, 'Put it there, or point to it with --artifact.');
   for (const { message } of oversized(recipe)) yield problem(message, 'Ask for less, or give the backend more.');
 };
 
 export const checkPreflight: Check = async function* ({ recipe }) {
   if (!recipe?.preflight) return;
-  const failures = await runPreflight(recipe, scopesOf(recipe));
+  const failures = await runPreflight(recipe, dryRunScopes(recipe));
   for (const { line, ending, output } of failures) {
     const message = [`${formatPosition(line.at)}: ${ending}: ${line.source.trim().split('\n')[0]}`, ...output];
     yield problem(message.join('\n'), 'No run starts until this check of the recipe passes.');
@@ -38,7 +35,7 @@ export const checkPreflight: Check = async function* ({ recipe }) {
 
 export const checkContainers: Check = async function* ({ recipe }) {
   if (!recipe) return;
-  const scopes = scopesOf(recipe);
+  const scopes = dryRunScopes(recipe);
   const images = new Map<string, string>();
   for (const task of recipe.tasks.filter(({ operator }) => operator.type === 'apptainer')) {
     try {
@@ -53,10 +50,6 @@ export const checkContainers: Check = async function* ({ recipe }) {
   }
   for (const [image, setup] of images) yield await tryImage(image, setup, recipe.workspaceDir);
 };
-
-function scopesOf(recipe: Recipe): Scopes {
-  return createScopes(recipe, plannedSurroundings(dryRunFolders(recipe).runDir));
-}
 
 /** `setup` may be what supplies Apptainer. */
 async function tryImage(image: string, setup: string, cwd: string): Promise<Observation> {

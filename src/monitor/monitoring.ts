@@ -13,16 +13,7 @@ import type { Hook, LiveRun } from '../run/hooks.ts';
 import type { LiveAttempt } from '../run/underway.ts';
 import { NodeSampler } from './node-sampler.ts';
 import type { Consumer, Recording, TimeSpan } from './recording.ts';
-import {
-  backendOf,
-  chooseNodes,
-  isNamed,
-  nodesOf,
-  nodesUsedBy,
-  poolOf,
-  type Watched,
-  whyUnwatchable,
-} from './watched.ts';
+import { backendOf, chooseNodes, isNamed, nodesOf, nodesUsedBy, poolOf, type Watched } from './watched.ts';
 
 /** Samples the nodes that monitors ask for while a run lasts. Nothing that goes wrong here is more than a warning. */
 export class Monitoring implements Hook, Recording {
@@ -121,7 +112,7 @@ export class Monitoring implements Hook, Recording {
 
   private canWatch(what: LiveAttempt | Watched): boolean {
     const backend = 'backend' in what ? what.backend : backendOf(this.run, what);
-    const why = whyUnwatchable(backend);
+    const why = traitsOf(backend).whyNoShell;
     if (why) this.warn(`The nodes of backend "${backend.name}" are not monitored: ${why}.`);
     return why === undefined;
   }

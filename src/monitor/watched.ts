@@ -7,7 +7,7 @@ import { formatDuration } from '../common/quantities.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Backend, Monitor } from '../recipe/types.ts';
 import type { LiveRun } from '../run/hooks.ts';
-import { devicesOf } from '../run/launch/devices.ts';
+import { devicesOf } from '../run/launch/context.ts';
 import type { LiveAttempt } from '../run/underway.ts';
 
 /** A node that a monitor watches. */
@@ -17,11 +17,6 @@ export interface Watched {
   readonly host: Host;
   /** Empty for all. */
   readonly gpus: readonly number[];
-}
-
-/** Why no collector can be started on a backend's nodes. */
-export function whyUnwatchable(backend: Backend): string | undefined {
-  return traitsOf(backend).whyNoShell;
 }
 
 export function backendOf({ workflow: { resolver } }: LiveRun, { attempt }: LiveAttempt): Backend {
@@ -97,12 +92,12 @@ export function describeMonitor(
   backends: readonly Backend[],
 ): string {
   const intervals = [...scopes, ...(custom ? [['custom', custom.interval] as const] : [])];
-  const unwatched = (usedByTasks.length > 0 ? [] : [...new Set(backends)]).filter(whyUnwatchable);
+  const unwatched = (usedByTasks.length > 0 ? [] : [...new Set(backends)]).filter((one) => traitsOf(one).whyNoShell);
   return [
     intervals.map(([scope, seconds]) => `${scope} ${formatDuration(seconds)}`).join(', '),
     usedByTasks.length > 0 && `on the nodes of ${usedByTasks.join(', ')}`,
     formats.length > 0 && `report as ${formats.join(', ')}`,
-    ...unwatched.map((backend) => `not on backend "${backend.name}", as ${whyUnwatchable(backend)}`),
+    ...unwatched.map((backend) => `not on backend "${backend.name}", as ${traitsOf(backend).whyNoShell}`),
   ]
     .filter(Boolean)
     .join('; ');

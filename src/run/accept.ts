@@ -3,7 +3,7 @@ import { Demand } from '../plan/demand.ts';
 import { changesOf, describeChange } from '../plan/reasons.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
 
-export interface Acceptance {
+interface Acceptance {
   /** By task, what had changed in the task itself, and for how many units that is now taken as harmless. */
   readonly changes: ReadonlyMap<string, readonly string[]>;
   readonly accepted: Record<string, number>;

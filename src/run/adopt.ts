@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { execa } from 'execa';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
-import { hasEntry, statIfPresent } from '../common/files.ts';
+import { hasEntry, statIfPresent, withPrivateFile } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Basis, EndRecord, JournalRecord, LinkInto, StartRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
@@ -17,7 +17,6 @@ import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
-import { withPrivateFile } from './preflight.ts';
 import { uncheckedQuestion } from './questions.ts';
 
 interface Adoption {

@@ -85,7 +85,8 @@ export class Driver {
     const scheduler = new Scheduler(demand, policyOf(workflow, placement, settings), settings.resumed);
     const { survivesOutages } = recipe.settings;
     const nextRunnerName = (): string => `${settings.id}-${++this.runners}`;
-    const options = { journal, survivesOutages, signal, notice, tell, nextRunnerName };
+    const onRequest = (argv: readonly string[]): void => tell({ type: 'request', argv });
+    const options = { journal, survivesOutages, signal, notice, onRequest, nextRunnerName };
     workflow.inspector.stopsAtForeign = !movesForeign;
     this.notice = notice;
     this.scheduler = scheduler;

@@ -1,15 +1,28 @@
 import { traitsOf } from '../backends/index.ts';
 import { groupShapesOf, needsOf, providerOf } from '../backends/needs.ts';
 import { forEachConcurrently } from '../common/collections.ts';
+import { ExitCode, UserError } from '../common/errors.ts';
 import { isOnPath, statIfPresent } from '../common/files.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
+import { type Placement, placeTasks } from '../plan/placement/index.ts';
 import { isPerUnit } from '../plan/reading.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { Workload } from '../plan/workload.ts';
+import { checkOutputPattern } from '../probes/outputs.ts';
+import { RecipeError } from '../recipe/diagnostics.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
-import type { Diagnostic, Recipe, Scopes, Task } from '../recipe/types.ts';
-import { gpuShortage } from './launch/devices.ts';
+import { loadRecipe } from '../recipe/load.ts';
+import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
+import type { Diagnostic, Recipe, RecipeRequest, Scopes, Task } from '../recipe/types.ts';
+import { dryRunFolders } from './folders.ts';
+import { gpuShortage } from './launch/context.ts';
+import type { RunOptions } from './options.ts';
+
+/** Scopes as a dry-run has them, before any node is known. */
+export function dryRunScopes(recipe: Recipe): Scopes {
+  return createScopes(recipe, plannedSurroundings(dryRunFolders(recipe).runDir));
+}
 
 /** Artifacts that should exist already. sflow insists on those of `fs://`, and only warns of those of `file://`. */
 export async function missingArtifacts(
@@ -93,4 +106,44 @@ function programsFor(task: Task, scopes: Scopes): string[] {
     references.some(({ path }) => scopes.of(task).get(path[0] ?? '') === undefined && path[0] !== 'recipe'),
   );
   return task.setup.length > 0 || isLate ? [] : programsOf(task.operator.resolve(scopes.of(task)));
+}
+
+export interface Checked {
+  readonly recipe: Recipe;
+  /** Of a plain recipe. */
+  readonly placement: Placement | undefined;
+  /** A campaign's missing artifacts, which stop a run but not a plan. */
+  readonly unmet: readonly Diagnostic[];
+}
+
+/** Loads a recipe and makes every check that needs no state. */
+export async function checkRecipe(
+  request: RecipeRequest,
+  options: { readonly skipArtifactCheck?: boolean } = {},
+): Promise<Checked> {
+  const recipe = loadRecipe(request);
+  if (recipe.unreadSettings.length > 0) throw new RecipeError(recipe.unreadSettings);
+  const badPatterns = recipe.tasks
+    .flatMap(({ outputs }) => outputs)
+    .flatMap(({ pattern, at }) => [checkOutputPattern(pattern) ?? []].flat().map((message) => ({ message, at })));
+  if (badPatterns.length > 0) throw new RecipeError(badPatterns);
+  const tooLarge = oversized(recipe);
+  if (tooLarge.length > 0) throw new UserError(new RecipeError(tooLarge).message, ExitCode.unplaceable);
+
+  const { required, optional } = await missingArtifacts(recipe, dryRunScopes(recipe));
+  const unmet = options.skipArtifactCheck ? [] : required;
+  if (recipe.settings.placesAhead && unmet.length > 0) throw new RecipeError(unmet);
+  const warnings = [...recipe.warnings, ...optional, ...(options.skipArtifactCheck ? required : [])];
+  return {
+    recipe: { ...recipe, warnings },
+    placement: recipe.settings.placesAhead ? placeTasks(recipe) : undefined,
+    unmet,
+  };
+}
+
+export async function checkedFor(request: RecipeRequest, options: RunOptions): Promise<Checked> {
+  const checked = await checkRecipe(request, options);
+  if (!options.skipDependencies) return checked;
+  const tasks = checked.recipe.tasks.map((task) => ({ ...task, dependencies: [] }));
+  return { ...checked, recipe: { ...checked.recipe, tasks } };
 }

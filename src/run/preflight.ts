@@ -1,9 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import { withPrivateFile } from '../common/files.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { cleanLine } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
@@ -104,23 +102,6 @@ async function runLine(
   const killing = child.killed ? `no answer in ${formatDuration(MOST_SECONDS)}` : `killed by ${signal}`;
   const output = printed.split('\n').map(cleanLine).filter(Boolean).slice(-MOST_LINES);
   return { ending: code === null ? killing : `exit code ${code}`, output };
-}
-
-/** Puts `text` in a file that only this user can read, and that lasts as long as `use`. */
-export async function withPrivateFile<T>(
-  purpose: string,
-  name: string,
-  text: string,
-  use: (path: string) => Promise<T>,
-): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), `spflow-${purpose}-`));
-  try {
-    const path = join(folder, name);
-    await writeFile(path, text);
-    return await use(path);
-  } finally {
-    await rm(folder, { recursive: true });
-  }
 }
 
 function describe(task: Task, scopes: Scopes): object {

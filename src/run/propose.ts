@@ -4,10 +4,9 @@ import { makePlan } from '../plan/plan.ts';
 import { Workflow } from '../plan/workflow.ts';
 import { Workload } from '../plan/workload.ts';
 import type { Diagnostic, Recipe, Task } from '../recipe/types.ts';
-import type { Checked } from './check.ts';
 import { choiceOf, foldersFor, type RunOptions } from './options.ts';
 import type { Hashed } from './plan-hash.ts';
-import { unmetPreconditions } from './preconditions.ts';
+import { type Checked, unmetPreconditions } from './preconditions.ts';
 import { questionsOf } from './questions.ts';
 
 /** Options that change nothing of what runs, or whose effect the plan's hash holds already. */
@@ -40,19 +39,16 @@ export async function propose(
   const unmet = [...(workload.total > 0 ? checked.unmet : []), ...(await unmetPreconditions(workflow, workload))];
   const commands =
     checked.placement && (await import('./launch/preview.ts')).previewLaunches(workflow, checked.placement);
+  const questions = await questionsOf(plan, workload, recipeArguments(options));
+  for (const text of workload.total > 0 ? await sitePolicyOn(workflow.recipe) : [])
+    questions.push({ about: 'policy', text });
   return {
     plan,
     workload,
     commands,
     placement: checked.placement,
     unmet,
-    questions: [
-      ...(await questionsOf(plan, workload, recipeArguments(options))),
-      ...(workload.total > 0 ? await sitePolicyOn(workflow.recipe) : []).map((text) => ({
-        about: 'policy' as const,
-        text,
-      })),
-    ],
+    questions,
     settings: Object.entries(options)
       .filter(([key, value]) => value !== undefined && !IDLE.has(key))
       .sort(([a], [b]) => (a < b ? -1 : 1)),

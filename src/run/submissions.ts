@@ -1,6 +1,5 @@
-import type { JobRef, TrackedJob } from '../backends/batch-system.ts';
+import { type JobRef, RUNS_ON, type Submissions, type TrackedJob } from '../backends/batch-system.ts';
 import { batchSystem, kindOf } from '../backends/index.ts';
-import { RUNS_ON, type Submissions } from '../backends/job-status.ts';
 import { shepherdsOf, trackShepherds } from '../backends/shepherds.ts';
 import type { Holder } from '../journal/lease.ts';
 import { type AllocationRecord, phaseOf } from '../journal/records.ts';

@@ -1,4 +1,4 @@
-import { RUNS_ON } from '../backends/job-status.ts';
+import { RUNS_ON } from '../backends/batch-system.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable, sparseTable } from '../common/table.ts';

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { type JobStatus, RUNS_ON, type Submissions } from '../backends/job-status.ts';
+import { type JobStatus, RUNS_ON, type Submissions } from '../backends/batch-system.ts';
 import { sum } from '../common/collections.ts';
 import { isoTime } from '../common/wording.ts';
 import type { Holder } from '../journal/lease.ts';

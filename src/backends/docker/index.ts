@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { commandLine } from '../../common/shell.ts';
 import type { DockerBackend, DockerHost, LocalBackend } from '../../recipe/types.ts';
-import { localAllocation } from '../local/allocation.ts';
+import { localAllocation, startedHere } from '../local/allocation.ts';
 import type { BackendKind, Host, Provider, ProviderNeeds } from '../types.ts';
 import { ALLOCATION_LABEL, type DockerClient, dockerClient, removalScript } from './containers.ts';
 
@@ -38,16 +38,10 @@ export function dockerProvider(backend: DockerBackend | LocalBackend, needs: Pro
       };
       if (pool.length === 0) await describeDaemon(ownDaemon().client, backend.name, signal);
       const hosts = pool.length > 0 ? await Promise.all(pool.map(hostOf)) : local.hosts;
-      const names = hosts.map(({ name }) => name);
       const env = { ...local.env, ...(pool.length > 0 ? {} : ownDaemon().env) };
       return {
-        ...local,
-        env,
-        step: (_shape, argv) => ({ argv, env }),
+        ...startedHere(hosts, env),
         token,
-        hosts,
-        nodeList: names.join(','),
-        status: async () => ({ state: 'live', hosts: names }),
         async release() {
           if (await succeeds(releaseScript(clients(), token))) return;
           throw new UserError(

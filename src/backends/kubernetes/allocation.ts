@@ -2,14 +2,14 @@ import { forEachConcurrently } from '../../common/collections.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { counted, inNaturalOrder } from '../../common/words.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
+import { startedHere } from '../local/allocation.ts';
 import type { AcquireOptions, Allocation, Host, ProviderNeeds } from '../types.ts';
 import { Kubectl, KubectlError } from './client/kubectl.ts';
-import type { Cluster } from './client/objects.ts';
-import { Label, type Pod, stateOf } from './client/objects.ts';
+import { type Cluster, Label, type Pod, stateOf } from './client/objects.ts';
 import { createPlaceholders, labelsOf, placeholderNames, waitForPods } from './idle-pods.ts';
+import { sweep, type Whereabouts } from './index.ts';
 import { type ClusterNode, candidateNodes, findChannel, findRdma, gpusToHold, roomOn } from './nodes.ts';
 import { ProbePod } from './probe-pod.ts';
-import { sweep, type Whereabouts } from './sweep.ts';
 
 /** Holds nodes with placeholder pods, and learns their names and addresses from where those land. */
 export async function reserve(
@@ -44,15 +44,8 @@ export async function reserve(
   const probePod = new ProbePod(kubectl, backend, token, cluster.nodes[names[0]!]!.hostname, options.onNotice);
   options.onNotice(`Holding ${counted(names.length, 'node')} in ${place} as ${token}: ${names.join(', ')}.`);
   return {
-    nodeList: names.join(','),
-    hosts,
+    ...startedHere(hosts),
     cluster,
-    env: process.env,
-    assignsGpus: false,
-    // Runners stay on this machine. It is their tasks' commands that make pods.
-    step: (_shape, argv) => ({ argv, env: process.env }),
-    endStep: async () => true,
-    status: async () => ({ state: 'live', hosts: names }),
     dial: (...target) => probePod.dial(...target),
     async release() {
       await probePod.close();

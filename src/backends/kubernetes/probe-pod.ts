@@ -90,14 +90,8 @@ export class ProbePod {
       );
       const isThere = (pod: Pod): boolean => stateOf(pod, 'idle').running !== undefined;
       const say = (message: string): void => this.notice(`The pod that probes connect from is ${message}.`);
-      await waitForPods(kubectl, {
-        labels,
-        names: [name],
-        timeout: backend.timeout,
-        signal: this.closing.signal,
-        isThere,
-        say,
-      });
+      const { signal } = this.closing;
+      await waitForPods(kubectl, { labels, names: [name], timeout: backend.timeout, signal, isThere, say });
       return name;
     } catch (error) {
       const message = `there is no pod to probe from (see probe_pod_image): ${messageOf(error)}`;

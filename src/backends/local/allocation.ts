@@ -10,12 +10,18 @@ export function localAllocation(backend: LocalBackend | DockerBackend, needs: Pr
   const allowed = callersGpuMask()?.devices.length ?? Number.POSITIVE_INFINITY;
   const gpus = backend.gpusPerNode && Math.min(backend.gpusPerNode, allowed);
   const names = Array.from({ length: backend.nodes }, (_, index) => (index === 0 ? 'localhost' : `localhost-${index}`));
+  return startedHere(names.map((name): Host => ({ name, address: '127.0.0.1', cpus, memory, gpus })));
+}
+
+/** An allocation whose runners are all on this machine, wherever their tasks' commands then reach. */
+export function startedHere(hosts: readonly Host[], env = process.env): Allocation {
+  const names = hosts.map(({ name }) => name);
   return {
     nodeList: names.join(','),
-    hosts: names.map((name): Host => ({ name, address: '127.0.0.1', cpus, memory, gpus })),
-    env: process.env,
+    hosts,
+    env,
     assignsGpus: false,
-    step: (_shape, argv) => ({ argv, env: process.env }),
+    step: (_shape, argv) => ({ argv, env }),
     endStep: async () => true,
     status: async () => ({ state: 'live', hosts: names }),
     release: async () => {},

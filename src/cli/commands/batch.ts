@@ -1,6 +1,5 @@
 import { join } from 'node:path';
-import { batchAll } from '../../batch/bulk.ts';
-import { type BatchOptions, batchJob, describeBatched } from '../../batch/job.ts';
+import { type BatchOptions, batchAll, batchJob, describeBatched } from '../../batch/job.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { printResult } from '../../common/print.ts';
 import { bulkOf, newFolder } from '../../recipe/bulk/jobs.ts';

@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { bringsSecret } from '../../recipe/request-secrets.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { writeOutput } from '../../common/output-file.ts';
 import { type JsonOptions, type LogOptions, print, printJson, wantsJson, warn } from '../../common/print.ts';
@@ -8,6 +7,7 @@ import { composeTree, originsOf, toData, toYaml } from '../../recipe/compose/ind
 import { formatDiagnostic } from '../../recipe/diagnostics.ts';
 import { loadRecipe } from '../../recipe/load.ts';
 import { requestOf, showDiagnostics } from '../../recipe/request.ts';
+import { bringsSecret } from '../../recipe/request-secrets.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
 
 interface Options extends BulkOptions, JsonOptions, LogOptions {
@@ -55,7 +55,7 @@ async function compose(request: RecipeRequest, path: string | undefined, options
 }
 
 async function objectionsTo(request: RecipeRequest): Promise<string[]> {
-  const { checkRecipe } = await import('../../run/check.ts');
+  const { checkRecipe } = await import('../../run/preconditions.ts');
   try {
     return (await checkRecipe(request)).unmet.map(formatDiagnostic);
   } catch (error) {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { checkedFor } from '../../run/check.ts';
 import type { DetachedRun, DriverMessage } from '../../run/detach.ts';
+import { checkedFor } from '../../run/preconditions.ts';
 import { runHere } from '../run-here.ts';
 
 /** The child of `startDetached`. */

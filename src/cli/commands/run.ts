@@ -4,9 +4,9 @@ import { commandLine } from '../../common/shell.ts';
 import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
 import { checkDenies, sitePolicyOn } from '../../remote/guards.ts';
-import { checkedFor } from '../../run/check.ts';
 import type { Folders } from '../../run/folders.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
+import { checkedFor } from '../../run/preconditions.ts';
 import { planOnly } from '../../run/propose.ts';
 
 export async function main(files: string[], given: RunOptions): Promise<ExitCode> {

@@ -7,7 +7,7 @@ import { Workflow } from '../../plan/workflow.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import { type RecipeOptions, requestOf, showDiagnostics } from '../../recipe/request.ts';
 import type { Diagnostic, Recipe } from '../../recipe/types.ts';
-import { checkRecipe } from '../../run/check.ts';
+import { checkRecipe } from '../../run/preconditions.ts';
 
 export async function main(files: string[], options: RecipeOptions & JsonOptions): Promise<ExitCode> {
   const plain = (diagnostics: readonly Diagnostic[]): object[] =>

@@ -36,9 +36,9 @@ export class Starter {
     const { unitTask, replica, grant, instance } = attempt;
     const hasSucceeded = instance.cell('successAt') !== 0;
     const onHost = instance.stage.products
-      .flatMap(({ life }, product) => (LIFE[life].isOnHost ? resolver.productPath(attempt.instance, product) : []))
+      .flatMap(({ life }, product) => (LIFE[life].isOnHost ? resolver.productPath(instance, product) : []))
       .filter((path) => path.startsWith(`${resolver.groupDir(unitTask)}/`));
-    const outputs = workflow.outputs.toClear(attempt.instance);
+    const outputs = workflow.outputs.toClear(instance);
     const clearing = await prepareClearing(mover, outputs, movesForeign);
     const { stale, finals } = clearing;
     const log = resolver.logOf(instance);
@@ -50,7 +50,7 @@ export class Starter {
       attempt: attempt.number,
       identity: identities.instanceIdentity(unitTask, replica),
       basis: identities.basisOf(unitTask),
-      sites: resolver.sitesOf(attempt.instance),
+      sites: resolver.sitesOf(instance),
       restore: attempt.restore || undefined,
       checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
       lastTry: attempt.lastTry || undefined,

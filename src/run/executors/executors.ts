@@ -15,7 +15,6 @@ import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts'
 import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../../runner/runner.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Capacity } from '../../schedule/types.ts';
-import type { Observer } from '../hooks.ts';
 import type { EarlierJob } from '../recovery/earlier-jobs.ts';
 import { Steps } from './steps.ts';
 
@@ -145,7 +144,7 @@ export class Inspections {
 
 interface ExecutorOptions extends QueueOptions {
   readonly survivesOutages: boolean;
-  tell: Observer;
+  onRequest(argv: readonly string[]): void;
 }
 
 /** Gets an allocation, such that it is given back on every way out. `withdrawal` ends the wait for it. */
@@ -186,7 +185,7 @@ async function takeAllocation(
     notice(message);
   };
   const argv = provider.request(token);
-  if (argv) options.tell({ type: 'request', argv });
+  if (argv) options.onRequest(argv);
   const allocation = await provider.acquire({ token, signal, onSubmitted, onNotice }).catch((error: unknown) => {
     if (error === signal.reason || (error instanceof UserError && error.exitCode !== ExitCode.unknown)) released();
     throw error;

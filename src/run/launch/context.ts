@@ -1,15 +1,18 @@
 import { basename } from 'node:path';
+import { traitsOf } from '../../backends/index.ts';
+import { ExitCode, UserError } from '../../common/errors.ts';
+import { counted } from '../../common/words.ts';
 import { lazyMapping, Mapping, mappingOf, overlay, toText, type Value } from '../../expression/index.ts';
 import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
+import { callersGpuMask, type Device } from '../../operators/gpu-mask.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import { recordedResults } from '../../plan/results.ts';
 import { areRelated, suffixOf } from '../../plan/stages.ts';
 import { fail } from '../../recipe/diagnostics.ts';
 import { nodeValue } from '../../recipe/scopes.ts';
-import type { NodeAddress, Text } from '../../recipe/types.ts';
-import { devicesOf } from './devices.ts';
+import type { Backend, NodeAddress, Text } from '../../recipe/types.ts';
 
 export interface HostsAndGpus {
   readonly hosts: readonly NodeAddress[];
@@ -31,14 +34,11 @@ export class LaunchContext {
     const contexts: Record<string, () => Value> = {
       units: () => this.unitsValue(instance),
       results: () => this.byTask(unitTask, (other) => recordedResults(resolver, this.history, other)),
-      task: () => {
-        const attributes = {
-          ...own,
-          name: instance.stem,
-          output_dir: resolver.dirOf(instance),
-        };
-        return overlay(mappingOf(attributes), this.tasksValue(unitTask));
-      },
+      task: () =>
+        overlay(
+          mappingOf({ ...own, name: instance.stem, output_dir: resolver.dirOf(instance) }),
+          this.tasksValue(unitTask),
+        ),
     };
     const launch = lazyMapping(
       () => Object.keys(contexts),
@@ -148,4 +148,20 @@ export function checkResultsAreInert(text: Text, scope: Mapping): void {
     };
     walk(scope, path);
   }
+}
+
+/** A recipe counts a machine's GPUs from 0. The caller's mask says which devices those are. */
+export function devicesOf(backend: Backend, gpus: readonly number[]): readonly Device[] {
+  const mask = gpus.length > 0 && traitsOf(backend).isThisMachine ? callersGpuMask() : undefined;
+  if (!mask) return gpus;
+  const shortage = gpuShortage(backend, Math.max(...gpus) + 1);
+  if (shortage) throw new UserError(`The recipe ${shortage}`, ExitCode.unplaceable);
+  return gpus.flatMap((gpu) => mask.devices[gpu] ?? []);
+}
+
+/** The end of a sentence, if the caller's mask leaves fewer GPUs than are needed at once. */
+export function gpuShortage(backend: Backend, needed: number): string | undefined {
+  const mask = traitsOf(backend).isThisMachine ? callersGpuMask() : undefined;
+  if (!mask || needed <= mask.devices.length) return undefined;
+  return `needs ${counted(needed, 'GPU')}, and ${mask.setting} allows ${mask.devices.length || 'none'}. Widen or unset it, or ask for fewer.`;
 }

@@ -18,8 +18,7 @@ import type { Resolver } from '../../plan/resolver.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import type { Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
-import { checkResultsAreInert, type LaunchContext } from './context.ts';
-import { devicesOf } from './devices.ts';
+import { checkResultsAreInert, devicesOf, type LaunchContext } from './context.ts';
 import { mountsOf } from './mounts.ts';
 import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
 
@@ -75,15 +74,10 @@ export function prepareLaunch(
 
   const { jobId } = allocation;
   const way = wayOf(resolver, instance, allocation);
+  const size = { cpus: task.resources.cpus && grant.cpus, memory: grant.memory || undefined };
   const step =
     jobId !== undefined && way === 'step'
-      ? {
-          jobId,
-          hosts: hosts.map(({ name }) => name),
-          cpus: task.resources.cpus && grant.cpus,
-          memory: grant.memory || undefined,
-          completionToken: `spflow-end-${randomHex()}`,
-        }
+      ? { jobId, hosts: hosts.map(({ name }) => name), ...size, completionToken: `spflow-end-${randomHex()}` }
       : undefined;
   const devices = devicesOf(task.backend, grant.gpus);
   const gpus = way !== 'logged' || !allocation.assignsGpus ? devices : undefined;
@@ -97,11 +91,7 @@ export function prepareLaunch(
   const cwd = recipe.settings.usesUnitDirs ? resolver.dirOf(instance) : process.cwd();
   const artifacts = scope.get('artifacts') as Mapping;
   const artifactPaths = (): string[] => artifacts.keys().map((name) => artifactPath(scope, name));
-  const asked = {
-    cpus: task.resources.cpus && grant.cpus,
-    memory: grant.memory || undefined,
-    gpus: task.resources.gpus?.count ?? 0,
-  };
+  const asked = { ...size, gpus: task.resources.gpus?.count ?? 0 };
   const mayContain =
     traitsOf(task.backend).mountsFiles ||
     operator.type === 'apptainer' ||
@@ -121,14 +111,7 @@ export function prepareLaunch(
     artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
     usesGpus: grant.gpus.length > 0,
     step,
-    site: {
-      backend: task.backend,
-      token: allocation.token,
-      cluster: allocation.cluster,
-      asked,
-      hosts,
-      gpus: devices,
-    },
+    site: { backend: task.backend, token: allocation.token, cluster: allocation.cluster, asked, hosts, gpus: devices },
     needsCwd: recipe.settings.usesUnitDirs,
     needsWholeLog: task.outputs.length > 0 || (task.result !== undefined && 'patterns' in task.result),
     failureFile: join(resolver.runDir, `.failure-${randomHex()}`),

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Submissions } from '../../backends/job-status.ts';
+import type { Submissions } from '../../backends/batch-system.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { currentHolder, type Holder } from '../../journal/lease.ts';
 import type { State } from '../../journal/state.ts';

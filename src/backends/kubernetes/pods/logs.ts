@@ -10,20 +10,18 @@ const STAMPED = /^(\d{4}-\S+) (.*)$/s;
 const END_MARK = '\x1eend of output';
 const MOST_LAST_TRIES = 3;
 
-export interface LogSource {
-  readonly pod: string;
-  /** Put before each line, to tell a task's pods apart. */
-  readonly prefix: string;
-  readonly signal: AbortSignal;
-  write(bytes: Buffer): void;
-}
-
 /**
  * Passes on a container's output until it has ended, each line once. A stream may be cut at any time, and is then taken
- * up by the lines' own timestamps. Gives the reason if the end may be missing.
+ * up by the lines' own timestamps. Gives the reason if the end may be missing. `prefix` tells a task's pods apart.
  */
-export async function followLog(kubectl: Kubectl, watch: PodWatch, source: LogSource): Promise<string | undefined> {
-  const { pod, prefix, signal } = source;
+export async function followLog(
+  kubectl: Kubectl,
+  watch: PodWatch,
+  pod: string,
+  prefix: string,
+  signal: AbortSignal,
+  write: (bytes: Buffer) => void,
+): Promise<string | undefined> {
   const last = { stamp: '', lines: 0 };
   const ending = (): { exitCode: number } | undefined => stateOf(watch.get(pod), TASK_CONTAINER).terminated;
   const hasEnded = (): boolean => ending() !== undefined;
@@ -47,7 +45,7 @@ export async function followLog(kubectl: Kubectl, watch: PodWatch, source: LogSo
         isWhole = mark >= 0;
         if (mark !== 0) text += `${prefix}${isWhole ? words.slice(0, mark) : words}\n`;
       }
-      if (text) source.write(Buffer.from(text, 'latin1'));
+      if (text) write(Buffer.from(text, 'latin1'));
       if (isWhole) child.kill();
     };
     const [rest, why] = await Promise.all([forEachBatch(child.stdout, pass), failure]);

@@ -4,8 +4,7 @@ import { messageOf, UserError } from '../../../common/errors.ts';
 import { formatDuration } from '../../../common/quantities.ts';
 import { TASK_CONTAINER } from '../../../recipe/kubernetes/operator.ts';
 import { Label, type Pod, stateOf } from '../client/objects.ts';
-import { PendingPods } from '../client/pending-pods.ts';
-import type { PodWatch } from '../client/pod-watch.ts';
+import { PendingPods, type PodWatch } from '../client/pod-watch.ts';
 import { AttemptObjects, type Made } from './attempt.ts';
 import { followLog } from './logs.ts';
 import { collectOutputs, OUTPUTS_CONTAINER } from './outputs.ts';
@@ -122,13 +121,9 @@ class Supervisor {
 
   private async follow(pod: Pod, isLabelled: boolean): Promise<void> {
     const index = this.task.hosts.findIndex(({ name }) => name === pod.spec.nodeName);
-    const source = {
-      pod: pod.metadata.name,
-      prefix: isLabelled ? `${index}: ` : '',
-      signal: this.leaving.signal,
-      write: this.write,
-    };
-    const why = await followLog(this.attempt.kubectl, this.watch, source);
+    const prefix = isLabelled ? `${index}: ` : '';
+    const { attempt, watch, leaving, write } = this;
+    const why = await followLog(attempt.kubectl, watch, pod.metadata.name, prefix, leaving.signal, write);
     if (why) this.say(`the end of this log could not be read: ${why}`);
     this.cutLog ??= why;
   }
@@ -187,7 +182,7 @@ class Supervisor {
 /** The exit status of an attempt whose script has none of its own. */
 const NO_STATUS = 125;
 
-export interface Ending {
+interface Ending {
   readonly status: number;
   /** When there is more to say than the status. */
   readonly failure?: { readonly cause: 'launch' | 'memory' | 'lost'; readonly message: string };
@@ -197,12 +192,12 @@ function unlaunched(message: string): Ending {
   return { status: NO_STATUS, failure: { cause: 'launch', message } };
 }
 
-export function lost(message: string): Ending {
+function lost(message: string): Ending {
   return { status: NO_STATUS, failure: { cause: 'lost', message } };
 }
 
 /** How a pod's task has ended, going by what the kubelet recorded. Nothing while it has not. */
-export function endingOf(pod: Pod): Ending | undefined {
+function endingOf(pod: Pod): Ending | undefined {
   const { metadata, spec, status } = pod;
   const { exitCode, reason, message = '' } = stateOf(pod, TASK_CONTAINER).terminated ?? {};
   if (exitCode === 0) return { status: 0 };
