@@ -65,7 +65,7 @@ export class Rehearsal {
         spec.freeze?.at,
       );
     }
-    const trackLocation = read.boolean(spec.track_location);
+    const trackLocation = read.boolean(spec.track_location) ?? false;
     if (trackLocation && !this.isCampaign) problems.error(needsCampaign('track_location'), spec.track_location?.at);
     if (trackLocation && scheme !== undefined && scheme !== 'fs')
       problems.error('"track_location" is for an fs:// path.', spec.track_location?.at);

@@ -112,7 +112,7 @@ test("a campaign's script can be written away from its data, but is not submitte
   fakeProgram(w, 'sbatch', 'touch sent');
   const { stdout, stderr } = await w.ok('batch', 'base.yaml', 'slurm.yaml');
   assert.match(stderr, /^warning: .*artifact SHAPEPIPE does not exist/m);
-  assert.ok(directivesOf(stdout).includes('--cpus-per-task=16'), stdout);
+  assert.ok(directivesOf(stdout).includes('--cpus-per-task=8'), stdout);
   assert.match((await w.exits(2, 'batch', 'base.yaml', 'slurm.yaml', '--submit')).stderr, /SHAPEPIPE does not exist/);
   assert.equal(w.exists('sent'), false);
 });

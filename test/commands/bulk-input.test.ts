@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, statSync } from 'node:fs';
 import { test } from 'node:test';
+import { loadRecipe } from '../../src/recipe/load.ts';
 import { selectRows } from '../../src/cli/bulk/rows.ts';
 import { workspace } from '../support/workspace.ts';
 import { bulkResults, directivesOf, onSlurm } from './support.ts';
@@ -125,8 +126,14 @@ test('--bulk-submit takes each workflow of its files, folders and globs once', a
 });
 
 test('each shear branch is a campaign with a state of its own', async (t) => {
-  const { rows } = await workspace(t).json('compose', '-f', 'nibi.yaml', '-b', 'shear_branches.csv', '--resolve');
-  assert.equal(new Set(rows.map(({ recipe }) => recipe.variables.PRODUCTS_ROOT.value)).size, 5);
+  const w = workspace(t);
+  const { rows } = await w.json('compose', '-f', 'nibi.yaml', '-b', 'shear_branches.csv', '--resolve');
+  const states = new Set();
+  for (const { recipe } of rows) {
+    w.write('row.yaml', recipe);
+    states.add(loadRecipe({ cwd: w.dir, files: ['row.yaml'] }).campaign.stateDir);
+  }
+  assert.equal(states.size, 5);
 });
 
 test('a decimal comma where the recipe has a number is refused', async (t) => {

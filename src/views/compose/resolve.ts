@@ -42,7 +42,9 @@ export function resolveTree(tree: MapNode, recipe: Recipe): MapNode {
   const resolved = mapScalars(tree, (scalar, path) => {
     const isInTask = path[0] === 'workflow' && path[1] === 'tasks';
     const task = isInTask ? tasks.get(path[2]!) : undefined;
-    if (!isTemplate(scalar) || (isInTask && !task)) return scalar;
+    // A check is judged after each attempt, and must stay an expression.
+    const isCheck = isInTask && path[4] === 'completeness' && path[5] === 'require';
+    if (!isTemplate(scalar) || isCheck || (isInTask && !task)) return scalar;
     return inline(scalar, (text) => know(text, task), path.at(-3) === 'variables' && path.at(-1) === 'value');
   }) as MapNode;
 
