@@ -3,7 +3,7 @@ import { fold } from '../common/digest.ts';
 import { hasEntry, isWithin } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
-import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import type { EndRecord, InstanceKey, Sites, StartRecord } from '../journal/records.ts';
 import type { Output } from '../products/ownership.ts';
 import type { UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
@@ -62,10 +62,33 @@ export class Outputs {
   toClear(unitTask: UnitTask, replica: number): Output[] {
     const { places } = this;
     const hasOwnFolder = places.graph.stageOf(unitTask).of.parent !== undefined;
+    const manifest = places.taskOf(places.graph.stageOf(unitTask)).completeness?.manifest;
     const isOwn = ({ path, rows, unit, site }: Output): boolean =>
-      (hasOwnFolder && isWithin(path, places.dirOf(unitTask, replica))) || rows.hasSite(unit, site);
+      (manifest !== undefined && path === places.ownPath(manifest, unitTask, replica)) ||
+      (hasOwnFolder && isWithin(path, places.dirOf(unitTask, replica))) ||
+      rows.hasSite(unit, site);
     const products = this.products(unitTask, replica).filter(({ life }) => life !== 'persistent');
     return [...products, ...this.records(unitTask, replica).filter(isOwn)];
+  }
+
+  /** For an attempt's start. A list or result file that is there and is not `cleared` stays the user's, whatever is added to it. */
+  sitesToClaim(unitTask: UnitTask, replica: number, cleared: readonly Output[]): Sites | undefined {
+    const sites = this.places.sitesOf(unitTask, replica);
+    const users = this.places
+      .sideFilesOf(unitTask, replica)
+      .flatMap((path, index) =>
+        !cleared.some((output) => isWithin(path, output.path)) && hasEntry(path) ? `sign ${index}` : [],
+      );
+    if (!sites || users.length === 0) return sites;
+    return Object.fromEntries(Object.entries(sites).filter(([name]) => !users.includes(name)));
+  }
+
+  /** Its products, and the records that the attempt's start has claimed. */
+  claimedBy({ sites = {} }: StartRecord, unitTask: UnitTask, replica: number): Output[] {
+    return [
+      ...this.products(unitTask, replica),
+      ...this.records(unitTask, replica).filter(({ name }) => name in sites),
+    ];
   }
 }
 

@@ -170,11 +170,12 @@ export class PathGuard {
           return `holds the input ${other.path} of ${graph.nameOf(unitTask, other.replica)}${advice}`;
         }
         if (isOwn && other.product === claim.product) continue;
-        const { name, life } = graph.stageOf(unitTask).products[other.product]!;
+        const { name, life, checkpoint } = graph.stageOf(unitTask).products[other.product]!;
         const own = graph.stageOf(claim.unitTask).products[claim.product!]!;
-        if (isOwn && life === own.life && life === 'plain') continue;
+        if (isOwn && life === own.life && life === 'plain' && checkpoint === own.checkpoint) continue;
         const relation = other.real === claim.real ? 'is also' : 'holds';
-        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${graph.nameOf(unitTask, other.replica)}`;
+        const kind = checkpoint ? 'checkpoint' : life;
+        return `${relation} the ${kind === 'plain' ? '' : `${kind} `}product "${name}" of ${graph.nameOf(unitTask, other.replica)}`;
       }
     }
     const input = this.hasUnitInputs && this.indexedClaimsOver(claim.real).find(({ product }) => product === undefined);

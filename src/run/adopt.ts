@@ -19,13 +19,15 @@ export interface Adoption {
   readonly refused: (Instance & { readonly why: string })[];
   /** Products of work that spflow never ran, which no floor, check or result has shown to be whole. */
   readonly unchecked: string[];
+  /** Products that others read, and that are too large for a digest to show that only their time has changed. */
+  readonly touched: string[];
 }
 
 /** Records as finished each instance whose products were made or changed elsewhere, are there and pass their floors. */
 export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
   const { graph, identities, lists } = layout;
   const judge = new Judge(layout);
-  const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
+  const adoption: Adoption = { adopted: [], refused: [], unchecked: [], touched: [] };
   identities.forget();
   for (const stage of graph.stages.filter(
     ({ products, floors, lists }) => products.length + floors.length + lists.length > 0,
@@ -33,7 +35,7 @@ export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTas
     await forEachConcurrently(graph.unitTasksOf(stage).filter(isChosen), async (unitTask) => {
       for (const replica of range(identities.widthOf(unitTask))) {
         try {
-          if (await adoptOne(layout, judge, { unitTask, replica }, adoption.unchecked))
+          if (await adoptOne(layout, judge, { unitTask, replica }, adoption))
             adoption.adopted.push({ unitTask, replica });
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
@@ -47,14 +49,19 @@ export async function adoptProducts(layout: Layout, isChosen: (unitTask: UnitTas
   return adoption;
 }
 
-async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
+async function adoptOne(
+  layout: Layout,
+  judge: Judge,
+  instance: Instance,
+  { unchecked, touched }: Adoption,
+): Promise<boolean> {
   const { graph, identities, outputs, ownership, history, places } = layout;
   const { unitTask, replica } = instance;
   const stage = graph.stageOf(unitTask);
   const [rows, unit] = [stage.rows(replica), graph.unitOf(unitTask)];
   const isKnown = rows.has(unit, Flag.known);
   const isCurrent = identities.isInstanceCurrent(unitTask, replica);
-  const paths = outputs.all(unitTask, replica).filter(({ life }) => life !== 'persistent');
+  const paths = outputs.toClear(unitTask, replica);
   if (isKnown) {
     if (graph.state.open.has(graph.nameOf(unitTask, replica))) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
@@ -65,6 +72,8 @@ async function adoptOne(layout: Layout, judge: Judge, instance: Instance, unchec
     if (isCurrent && isUnchanged && !rows.has(unit, Flag.cleared)) {
       const [stamps, sites] = [stampsOf(await lookAt(ownership, foreign)), sitesOf(foreign) ?? {}];
       history.record({ t: 'stamp', ...graph.keyOf(unitTask, replica), stamps, sites, adopted: true });
+      for (const { name, path } of foreign)
+        if (stage.products.find((product) => product.name === name)?.readers.length) touched.push(path);
       return true;
     }
     const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
@@ -143,7 +152,7 @@ async function examine(
   const checked = requirements.check(unitTask, replica, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
-  const made = await lookAt(ownership, outputs.all(unitTask, replica));
+  const made = await lookAt(ownership, outputs.toClear(unitTask, replica));
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },

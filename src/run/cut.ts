@@ -5,6 +5,7 @@ import { toText } from '../expression/index.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { Cut } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
+import { moveForeign } from '../products/clearing.ts';
 import { contentsOf } from '../products/contents.ts';
 import { keepGained } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
@@ -12,7 +13,12 @@ import type { LaunchContext } from './launch/context.ts';
 import type { Office } from './office.ts';
 
 /** Journals a new cut of a split, after removing what the old one left, so that a gather sees chunks of one cut only. */
-export async function cutSplit(office: Office, context: LaunchContext, unitTask: UnitTask): Promise<void> {
+export async function cutSplit(
+  office: Office,
+  context: LaunchContext,
+  unitTask: UnitTask,
+  movesForeign: boolean,
+): Promise<void> {
   const { layout, journal, trash, ownership } = office;
   const { graph, places, identities, outputs } = layout;
   const stage = graph.stageOf(unitTask);
@@ -28,6 +34,12 @@ export async function cutSplit(office: Office, context: LaunchContext, unitTask:
   const before = stage.ledger.cuts.get(unit);
   const oldReplicas = range(before ? places.widthOf(unitTask) : 0).filter((replica) =>
     stage.rows(replica).has(unit, Flag.known),
+  );
+  const oldOutputs = oldReplicas.flatMap((replica) => outputs.products(unitTask, replica));
+  await moveForeign(
+    office,
+    oldOutputs.filter(({ life }) => life !== 'persistent'),
+    movesForeign,
   );
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];

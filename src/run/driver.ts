@@ -3,6 +3,7 @@ import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
+import { ForeignPathsError } from '../products/ownership.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
 import type { Action, Attempt, Booking, Ending } from '../schedule/types.ts';
@@ -190,12 +191,19 @@ export class Driver {
     const { office, session } = this;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(office, session.context(), unitTask);
+      if (what === 'cut') await cutSplit(office, session.context(), unitTask, session.settings.movesForeign);
       const [missing] =
         what === 'cut' ? [] : (await office.layout.readInputs(unitTask, session.context().places)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {
+      if (error instanceof ForeignPathsError) {
+        for (const foreign of error.paths) session.foreign.set(foreign.path, foreign);
+        // It has not failed: it waits, as all else does, until the run has ended.
+        this.scheduler.halt('foreign');
+        succeeded = true;
+        return;
+      }
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.badInput) throw error;
       const record = session.recordFailure(
         { unitTask, replica: 0 },

@@ -56,6 +56,15 @@ export function uncheckedQuestion(paths: readonly string[]): Question[] {
   return asked('adopt', paths.length > 0 ? lines : []);
 }
 
+export function touchedQuestion(paths: readonly string[]): Question[] {
+  const lines = [
+    `Nothing can tell whether ${counted(paths.length, 'product')} ${paths.length > 1 ? 'were' : 'was'} changed or only touched:`,
+    ...listed(paths.toSorted()),
+    'Going ahead leaves the readers finished. If you changed the content, then redo them with: spflow run --force READER',
+  ];
+  return asked('adopt', paths.length > 0 ? lines : []);
+}
+
 export function describeForeign(paths: readonly ForeignPath[], adopt: string): string[] {
   if (paths.length === 0) return [];
   return [

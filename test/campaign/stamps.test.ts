@@ -52,7 +52,8 @@ for (const [what, { script, file }] of Object.entries(MAKERS)) {
     fs.utimesSync(place.path('run/a', file), LATER, LATER);
     if (what.startsWith('large')) {
       await place.ranExiting(4);
-      assert.deepEqual((await place.json('adopt')).adopted, { make: 1 });
+      assert.match((await place.exits(4, 'adopt')).stderr, /was changed or only touched:\n.*run\/a\/out/);
+      assert.deepEqual((await place.json('adopt', '--yes')).adopted, { make: 1 });
     }
     assertRan(await place.ran());
   });

@@ -5,7 +5,7 @@ import { adoptProducts } from '../../run/adopt.ts';
 import { rememberedRun } from '../../run/folders.ts';
 import { longTable } from '../../views/counts.ts';
 import { print, printJson, wantsJson } from '../../views/print.ts';
-import { uncheckedQuestion } from '../../views/questions.ts';
+import { touchedQuestion, uncheckedQuestion } from '../../views/questions.ts';
 import { indented, oneLine, paragraphs } from '../../views/wording.ts';
 import { type AmendOptions, amend, ask, countByTask } from '../amend.ts';
 
@@ -15,7 +15,7 @@ export async function main(selectors: string[], options: AmendOptions): Promise<
   const { result, layout, toRun } = await amend(selectors, withFirstRecipe(options), async (planned, isChosen) => {
     if (!planned.recipe.campaign) throw new UserError('Only a campaign has products to adopt. Name one with -f.');
     const adoption = await adoptProducts(planned, isChosen);
-    await ask(uncheckedQuestion(adoption.unchecked), options);
+    await ask([...uncheckedQuestion(adoption.unchecked), ...touchedQuestion(adoption.touched)], options);
     return adoption;
   });
   const adopted = countByTask(

@@ -1,8 +1,9 @@
 import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { hasEntry, isWithin } from '../../common/files.ts';
-import type { StartRecord } from '../../journal/records.ts';
+import type { Read, StartRecord } from '../../journal/records.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
+import type { Output } from '../../products/ownership.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import type { Office } from '../office.ts';
 
@@ -35,7 +36,11 @@ export async function clearProducts(
     .flatMap(({ life }, product) => (life === 'local' ? places.productPath(unitTask, replica, product) : []))
     .filter((path) => path.startsWith(`${places.groupDir(unitTask)}/`));
   const outputs = layout.outputs.toClear(unitTask, replica);
-  const clearing = await prepareClearing(office, outputs, options.movesForeign);
+  const checkpoint = outputs.find(({ checkpointOf, path }) => checkpointOf !== undefined && hasEntry(path));
+  const edited = checkpoint && editedSinceLastStart(office, checkpoint, placed.read);
+  const clearing = await prepareClearing(office, outputs, { movesForeign: options.movesForeign, resumes: !edited });
+  if (edited)
+    office.notice(`${graph.nameOf(unitTask, replica)} starts without its checkpoint: its ${edited} has changed.`);
   const { stale, finals } = clearing;
   const log = places.logOf(unitTask, replica);
   const start: StartRecord = {
@@ -46,7 +51,7 @@ export async function clearProducts(
     attempt: attempt.number,
     identity: identities.instanceIdentity(unitTask, replica),
     basis: identities.basisOf(unitTask),
-    sites: places.sitesOf(unitTask, replica),
+    sites: layout.outputs.sitesToClaim(unitTask, replica, outputs),
     restore: attempt.restore || undefined,
     checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
     lastTry: attempt.lastTry || undefined,
@@ -66,6 +71,22 @@ export async function clearProducts(
   if (outputs.some(({ path }) => isWithin(log, path))) makeFolders(office, attempt);
   journal.flush();
   return onHost;
+}
+
+/** Identity knows only of the files that a success has named, and a checkpoint is mostly left by a failure. */
+function editedSinceLastStart(
+  { journal, layout }: Office,
+  { rows, unit }: Output,
+  now: Read | undefined,
+): string | undefined {
+  const last = layout.history.recordAt<StartRecord>(rows.startAt.get(unit))?.read;
+  if (!last || !now) return undefined;
+  const { sets } = journal.state.named;
+  const [was = {}, is = {}] = [sets.get(last.set), sets.get(now.set)];
+  const written = new Set([...(last.outputs ?? []), ...(now.outputs ?? [])]);
+  return Object.keys(is).find(
+    (label) => label.startsWith('file ') && label in was && was[label] !== is[label] && !written.has(label),
+  );
 }
 
 /** Attempts share a log. Gives the byte at which this one's output will begin. */

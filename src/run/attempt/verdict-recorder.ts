@@ -42,7 +42,7 @@ export class VerdictRecorder {
    */
   async conclude(start: StartRecord, judgement: Judgement, instance?: Instance, ended?: Ended): Promise<Conclusion> {
     const { journal } = this.mover;
-    const outputs = instance ? this.layout.outputs.all(instance.unitTask, instance.replica) : [];
+    const outputs = instance ? this.layout.outputs.claimedBy(start, instance.unitTask, instance.replica) : [];
     const manifest = instance && this.manifestOf(instance);
     const paths = [...outputs.filter(({ life }) => life !== 'persistent'), ...(start.finals ?? [])];
     const foreign = ended
@@ -64,10 +64,16 @@ export class VerdictRecorder {
     }
     await putBack(this.mover, start.finals ?? [], (path) => foreign.has(path));
     const stamps = await this.stampLeftovers(
-      start,
+      // What it wrote across an edit belongs to neither version.
+      verdict.failure?.cause === 'edited' ? { ...start, checkpointOf: undefined } : start,
       outputs.filter(({ path }) => !foreign.has(path)),
     );
-    return { record: this.end(start, { ...verdict, stamps }) };
+    // Format 1 has no stamp of a final folder, so anything at its path would pass for the last success.
+    const replaced = outputs.filter(
+      (output) => foreign.has(output.path) && this.mover.ownership.stampFor(output) === undefined,
+    );
+    const none = replaced.length > 0 ? Object.fromEntries(replaced.map(({ name }) => [name, null])) : undefined;
+    return { record: this.end(start, { ...verdict, stamps: none ? { ...none, ...stamps } : stamps }) };
   }
 
   private async recordSuccess(
@@ -102,7 +108,7 @@ export class VerdictRecorder {
     if (keepsFinals) await discardNew(finals);
     for (const { output, contents } of made)
       if (output.life === 'final' && contents && !isKept(output)) await makeDurable(output.path, contents);
-    if (manifest) {
+    if (manifest && !outputs.some((output) => isKept(output) && isWithin(manifest, output.path))) {
       listed();
       writeWhole(manifest, manifestText(start, verdict));
       const holders = outputs.filter(({ path }) => isWithin(manifest, path));

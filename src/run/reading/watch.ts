@@ -247,7 +247,7 @@ export class InputWatch {
     const { label, path, stats, isOutput } = file;
     if (this.layout.history.state.named.written.has(label)) return true;
     const last = this.wasWrittenDuring(instance, file, 'startAt', 'endAt');
-    if (last && !last.read?.stamps?.[label]) return true;
+    if (last && (!last.read?.stamps?.[label] || last.read.outputs?.includes(label))) return true;
     if (SOURCE.test(path)) return false;
     const isNew = stats.birthtimeMs > this.began && !this.first.has(path);
     return isOutput || LOG.test(label) || (!this.steady.has(label) && (stats.size === 0 || isNew));

@@ -32,6 +32,8 @@ export async function concludeLate(
 
 /** By its runner's record, whose time is from the same clock as the products'. `isSeen`: the runner saw it end. */
 export function endOf({ journal }: Office, start: StartRecord, isSeen: boolean): Ended | undefined {
+  // A runner of format 1, whose attempts have no `read`, could be silent for the whole of a task.
+  if (!isSeen && !start.read) return undefined;
   const record = statSync(recordPathOf(journal.stateDir, runnerOf(start.id)), { throwIfNoEntry: false });
   const isFromCopy = record !== undefined && record.ctimeMs > record.mtimeMs;
   // A copy that keeps no times at all says nothing.
