@@ -143,3 +143,18 @@ for (const [how, isSeen] of [
     assert.deepEqual(place.lines('run/a/out/x'), [isSeen ? 'mine' : 'whole']);
   });
 }
+
+test('readers of an undeclared file that each restore rewrites do not outdate each other', async (t) => {
+  const reader = (name) => ({
+    depends_on: ['make'],
+    script: `cat tmp header.txt > ${name}`,
+    products: { out: final(name) },
+  });
+  const make = { script: 'bash "$HERE/make.sh"', products: { tmp: { path: 'tmp', temporary: true } } };
+  const files = { 'make.sh': 'echo 1 > tmp; date +%s%N > header.txt' };
+  const place = one(t, { make, left: reader('left'), right: reader('right') }, files);
+  await place.ran();
+  assert.deepEqual(await place.ran('--force', 'left'), ['left[a]', 'make[a]']);
+  assert.match(place.output, /make seems to write the file run\/a\/header.txt/);
+  assert.deepEqual(await place.ran(), []);
+});

@@ -80,7 +80,9 @@ export class InputWatch {
     const outputs: string[] = [];
     const lastRead = this.lastReadBy(instance);
     for (const file of names.files) {
+      const known = contents.lastDigestOf(file.path, false);
       const sight = await contents.lookAtFile(file.path, file.stats, false);
+      if (known !== undefined && known !== sight.digest && this.noteRestoreWrote(instance, file)) continue;
       files[file.label] = sight.digest;
       if (file.isFrozen) continue;
       stamp(file.label, sight);
@@ -251,6 +253,28 @@ export class InputWatch {
     if (SOURCE.test(path)) return false;
     const isNew = stats.birthtimeMs > this.began && !this.first.has(path);
     return isOutput || LOG.test(label) || (!this.steady.has(label) && (stats.size === 0 || isNew));
+  }
+
+  /**
+   * Whether a dependency's restore has rewritten this file in its own folder. If that counted as an edit, two readers
+   * would outdate each other for ever, since each needs another restore.
+   */
+  private noteRestoreWrote({ unitTask }: Instance, file: NamedFile): boolean {
+    const { graph, history, places, recipe } = this.layout;
+    if (SOURCE.test(file.path)) return false;
+    graph.forEachDependency(unitTask, (dependency, { to }) => {
+      const wrote = (replica: number): boolean => {
+        const dir = places.dirOf(dependency, replica);
+        if (!isWithin(file.path, dir) || isWithin(recipe.workspaceDir, dir)) return false;
+        return this.wasWrittenDuring({ unitTask: dependency, replica }, file, 'startAt', 'endAt')?.restore === true;
+      };
+      if (this.hasWriter(file.label) || !range(places.widthOf(dependency)).some(wrote)) return;
+      history.record({ t: 'written', label: file.label, by: to.definition });
+      if (!this.told.has(`writer ${to.name}`))
+        this.notice(`${to.name} seems to write the ${file.label}. Make it a product, so that it is looked after.`);
+      this.told.add(`writer ${to.name}`);
+    });
+    return this.hasWriter(file.label);
   }
 
   /** The start of that attempt of the instance, if the file was last written while it ran. */
