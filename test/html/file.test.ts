@@ -72,6 +72,7 @@ test('a secret that a log shows stays out of the page', async (t) => {
   const recipe = { variables: { DB_PASSWORD: 'recipe2' }, campaign: {}, workflow: { name: 'leaky', tasks } };
   const place = workspace(t, { 'sflow.yaml': recipe }, { env: { STORE_TOKEN: 'environment1' } });
   await place.exits(1, 'run');
+  assert.doesNotMatch(place.read('.spflow/leaky/journal.jsonl'), /environment1|recipe2|inline3/);
   for (const args of [[], ['-f', 'sflow.yaml']]) {
     const { stdout } = await place.ok('report', '--html', '-', ...args);
     assert.doesNotMatch(stdout, /environment1|recipe2|inline3/);

@@ -1,4 +1,6 @@
 import { readFileSync, rmSync } from 'node:fs';
+import { HIDDEN } from '../../common/concealed.ts';
+import { looksSecret } from '../../common/secrets.ts';
 import { type FailedLine, instanceName, type StartRecord } from '../../journal/records.ts';
 import { tailOf } from '../../probes/reasons.ts';
 import type { Task, Text } from '../../recipe/types.ts';
@@ -107,7 +109,8 @@ function lineOf(item: Text, index: number): FailedLine {
   const before = source.slice(0, first).reduce((length, text) => length + text.length + 1, 0);
   const { file, line } = item.locate(before + Math.max(0, source[first]?.search(/\S/) ?? 0));
   const parts = source.slice(first, last + 1).map((text) => text.replace(/\\$/, '').trim());
-  return { file, line, command: parts.join(' ').slice(0, MOST_COMMAND) };
+  const command = parts.join(' ');
+  return { file, line, command: looksSecret('', command) ? HIDDEN : command.slice(0, MOST_COMMAND) };
 }
 
 /** A note that cannot be read only leaves the failure without its details. */

@@ -30,6 +30,7 @@ export async function failuresOf(
       ...named(graph, instance),
       ...failure,
       message: redact(failure.message),
+      line: failure.line && { ...failure.line, command: redact(failure.line.command) },
       at: verdict?.at,
       shortfalls: describeShortfalls(verdict ?? {}).map(redact),
       waiveWith: waiveCommandFor(view, instance, verdict),
