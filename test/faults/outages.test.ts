@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { setTimeout as pause } from 'node:timers/promises';
 import { assertRan, fromFit, numbers, psfs, wholeTile } from '../campaign/support.ts';
 import { requires } from '../support/services.ts';
 import { until } from '../support/workspace.ts';
@@ -58,7 +57,7 @@ describe('a cluster that fails', { concurrency: true }, () => {
     assert.deepEqual(['n2', 'n3', 'n4'].flatMap(lab.scratch), []);
   });
 
-  test('the controller is down for 30 s', options, async (t) => {
+  test('the controller is down until every run has met the outage', options, async (t) => {
     const lab = await ownLab(t);
     const cases = [];
     for (const mode of MODES) {
@@ -72,13 +71,13 @@ describe('a cluster that fails', { concurrency: true }, () => {
     }
     for (const { place, held } of cases) if (held) await place.untilRunning(held);
     // The controller saves its state every few seconds, and would forget a job that is newer.
-    await pause(6000);
+    await lab.untilSaved();
     await lab.crash('slurmctld');
     for (const each of cases) {
       each.place.write('mended', '');
       each.run ??= each.place.start('run');
     }
-    await pause(30_000);
+    for (const { run } of cases) await until(() => /Slurm to answer|Slurm is not answering/.test(run.output()));
     await lab.up();
 
     const check =

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { execFile, execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -44,6 +45,18 @@ export async function ownLab(t, conf = '') {
     slurm,
     up: () => control('up'),
     crash: (name) => control('crash', name),
+    /** Waits until the controller has saved all its jobs as they are now. */
+    async untilSaved() {
+      const name = `mark-${randomUUID()}`;
+      await slurm('sbatch', '--hold', `--job-name=${name}`, '--wrap=true');
+      const saved = join(dir, 'state/job_state');
+      await eventually(() =>
+        readFile(saved).then(
+          (state) => state.includes(name),
+          () => false,
+        ),
+      );
+    },
     scratch: (node) => fs.readdirSync(scratchOf(node)),
     /** survey.yaml on this lab. */
     survey: (t, settings, { overlay, ...options } = {}) =>

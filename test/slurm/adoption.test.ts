@@ -4,7 +4,6 @@ import { randomUUID } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, test } from 'node:test';
-import { setTimeout as pause } from 'node:timers/promises';
 import { items } from '../campaign/support.ts';
 import { fakeProgram } from '../commands/support.ts';
 import { queuedJobs, requires } from '../support/services.ts';
@@ -111,17 +110,20 @@ describe('mode: jobs', { ...requires('slurm'), concurrency: 3 }, () => {
     const work = { group: 'g', replicas: { count: 2, policy: 'parallel' }, script };
     const place = inJobs(t, { work });
     await place.orphan(() => place.exists('began-0') && place.exists('began-1'));
-    place.define({ work: { ...work, resources: SMALL, max_parallel: 1 } });
+    place.define({
+      work: { ...work, resources: SMALL, max_parallel: 1 },
+      other: { resources: SMALL, script: waitForGo },
+    });
     const run = await place.adopting();
     place.write('go-0', '');
     const [{ id }] = place.recordsOf('start');
     await until(() => /^end /m.test(place.read(`products/.spflow/runners/${id.split('.')[0]}`)));
-    // Any time will do, and this is enough for the driver to read the record first.
-    await pause(1500);
+    // The driver reads all its jobs' records together, so it has seen that end once it has seen a later one.
+    place.write('go', '');
+    await until(() => place.recordsOf('end').some(({ task }) => task === 'other'));
     place.write('go-1', '');
-    await until(() => place.causes().length === 2);
     await place.finishes(run);
-    assert.deepEqual([place.causes(), place.takeTrace().length], [['done', 'done'], 2]);
+    assert.deepEqual([place.causes(), place.takeTrace().length], [['done', 'done', 'done'], 3]);
   });
 
   test('a member of an adopted group whose job dies before its turn runs again', async (t) => {
