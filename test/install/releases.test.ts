@@ -35,7 +35,7 @@ function newcomer(t, nodeFolder) {
 
 async function assertRunsDemo(user) {
   assert.equal((await user.run('spflow', '--version')).stdout, version);
-  assert.match((await user.run('spflow', ...DEMO)).stdout, /96 of 96 done/);
+  assert.match((await user.run('spflow', ...DEMO)).stdout, /102 of 102 done/);
   assert.ok(user.exists('products/index/run_index.sqlite'));
   assert.ok(JSON.parse((await user.run('spflow', 'schema')).stdout).definitions.task);
   // What lies outside the main bundle came along.
