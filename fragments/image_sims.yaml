@@ -15,6 +15,16 @@ artifacts:
   PSFS: fs://${{ PSF_DICT }}
 
 workflow:
+  templates:
+    tile_images:
+      env:
+        IMAGE_FILE: ${{ artifacts.TILE_IMAGES.path }}/CFIS_simu_image-${{ unit.id | replace('.', '-') }}.fits
+        WEIGHT_FILE: ${{ artifacts.TILE_IMAGES.path }}/CFIS_simu_weight-${{ unit.id | replace('.', '-') }}.fits
+    exposure_images:
+      env:
+        IMAGE_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/simu_image-${{ unit.id }}.fits
+        WEIGHT_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/simu_weight-${{ unit.id }}.fits
+        FLAG_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/simu_flag-${{ unit.id }}.fits
   tasks:
     # No PSF is fitted: SExtractor runs alone, for its background images.
     - name: exp_psf

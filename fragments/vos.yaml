@@ -9,6 +9,9 @@ artifacts:
 
 # Each image is now a downloaded file and a link to it.
 workflow:
+  templates:
+    tile_images: { env: { IMAGE_FILE: null, WEIGHT_FILE: null } }
+    exposure_images: { env: { IMAGE_FILE: null, WEIGHT_FILE: null, FLAG_FILE: null } }
   tasks:
     - name: tile_get_images
       env: { SP_INPUT_TILES: "${{ INPUT_TILES }}", SP_RETRIEVE: vos }

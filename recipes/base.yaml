@@ -39,7 +39,7 @@ workflow:
   tasks:
     # ---- Each tile: fetch it and list its exposures ----
     - name: tile_get_images
-      extends: [tile_stage, retried]
+      extends: [tile_stage, tile_images, retried]
       variables: { CONFIG: config_tile_Git.ini, RUN: output/run_sp_tile_Git }
       env: { SP_INPUT_TILES: "${{ artifacts.TILE_IMAGES.path }}", SP_RETRIEVE: symlink }
       resources: { cpus: 1, memory: 4000M }
@@ -91,7 +91,7 @@ workflow:
 
     # ---- Each exposure, once however many tiles it covers. Its files go when its last tile has its vignettes ----
     - name: exp_get_images
-      extends: [exposure_stage, retried]
+      extends: [exposure_stage, exposure_images, retried]
       variables: { CONFIG: config_exp_Gie.ini, RUN: output/run_sp_exp_Gie }
       env: { SP_INPUT_EXPOSURES: "${{ artifacts.EXPOSURE_IMAGES.path }}", SP_RETRIEVE: symlink }
       resources: { cpus: 1, memory: 4000M }

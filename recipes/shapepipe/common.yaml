@@ -93,6 +93,16 @@ workflow:
       setup: ['for old in ${{ RUN }}?*; do [[ ! -e $old ]] || mv "$old" .; done']
       products: { run: { temporary: true } }
       probes: { completeness: { part: '-\d+-(\d+)\.\w+$' } } # the CCD
+    # The files that the configs link to. Naming them makes one that is replaced count, by its size and time.
+    tile_images:
+      env:
+        IMAGE_FILE: ${{ artifacts.TILE_IMAGES.path }}/CFIS.${{ unit.id }}.r.fits
+        WEIGHT_FILE: ${{ artifacts.TILE_IMAGES.path }}/CFIS.${{ unit.id }}.r.weight.fits.fz
+    exposure_images:
+      env:
+        IMAGE_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/${{ unit.name }}.fits.fz
+        WEIGHT_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/${{ unit.name }}.weight.fits.fz
+        FLAG_FILE: ${{ artifacts.EXPOSURE_IMAGES.path }}/${{ unit.name }}.flag.fits.fz
     # Where later configs look for the vignettes.
     reads_vignets: { env: { SP_PSF: "${{ PSF_MODEL }}", NGMIX_VIGNET_DIR: "${{ products.tile_vignets.run }}" } }
     retried: { retries: { count: 2, interval: "${{ RETRY_SECONDS }}", backoff: 2 } }

@@ -6,6 +6,7 @@ import { Layout } from '../plan/layout.ts';
 import { noLongerKeptIn, observe } from '../plan/plan.ts';
 import { Selector } from '../plan/selector.ts';
 import { Workload } from '../plan/workload.ts';
+import { refreshDownloads } from '../run/downloads.ts';
 import { rememberRun } from '../run/folders.ts';
 import { type Office, openOffice } from '../run/office.ts';
 import { recover } from '../run/recovery/recover.ts';
@@ -46,6 +47,7 @@ export async function amend<T>(
   const layoutOver = async (history: History): Promise<Layout> => {
     const { recipe, runDir } = await withRecipe(located, history, options);
     if (!recipe.campaign && !history.exists) throw new UserError(`${recipe.name} has no run to change. Run it first.`);
+    if (!options.dryRun) await refreshDownloads(recipe, runDir, remark);
     return Layout.of(recipe, history, runDir);
   };
   if (options.dryRun) return apply(await layoutOver(new History(located.stateDir)));

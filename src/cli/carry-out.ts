@@ -6,6 +6,7 @@ import { Overview } from '../plan/overview.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import { fetchArtifacts } from '../run/artifacts.ts';
+import { refreshDownloads } from '../run/downloads.ts';
 import { Driver } from '../run/driver.ts';
 import { type Folders, rememberRun } from '../run/folders.ts';
 import { hasHooks } from '../run/hooks.ts';
@@ -53,6 +54,7 @@ export function carryOut(
 ): Promise<ExitCode> {
   meetHangups();
   return withJournal(stateDir, async (journal) => {
+    await refreshDownloads(checked.recipe, runDir, remark);
     const layout = await Layout.of(checked.recipe, journal, runDir);
     const office = openOffice(layout, journal, remark);
     let inheritance = await recover(office, options.assumeDead === true);

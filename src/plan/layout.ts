@@ -68,7 +68,10 @@ export class Layout {
     runDir: string,
   ) {
     this.graph = new Graph(outlineOf(recipe, scopes, findings, history.state), history.state);
-    this.fileSets = new FileSets(recipe, this.graph, history, contents);
+    this.fileSets = new FileSets(recipe, this.graph, history, contents, {
+      dataFolders: recipe.artifacts.filter(({ trackLocation }) => trackLocation).map((one) => scopes.locate(one).path),
+      isProduct: (path) => this.guard.isProduct(path),
+    });
     this.identities = new Identities(this.graph);
     this.places = new Places(recipe, this.graph, scopes, runDir);
     this.requirements = new Requirements(this.places, this.identities, history);
@@ -163,7 +166,7 @@ async function artifactsOf(
     const { name, freeze, tracked } = artifact;
     const { scheme, path } = scopes.locate(artifact);
     if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
-    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
+    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : !/^(fs|https?)$/.test(scheme))) continue;
     const digest = (await contents.digestOf(path, freeze)) ?? contents.lastDigestOf(path, freeze);
     if (digest === undefined) continue;
     found.artifacts[`the content of artifact ${name}`] = digest;

@@ -7,6 +7,7 @@ import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Text } from '../recipe/types.ts';
 import type { UnitTask } from './graph.ts';
+import { checkIdColumn } from './id-column.ts';
 import { differenceOf, LARGEST_LIST_BYTES, readEntries, unitsOf } from './list-file.ts';
 import type { Places } from './places.ts';
 import { Sharing } from './sharing.ts';
@@ -121,6 +122,10 @@ export class Lists {
       fresh.delete(parent);
       const { stamp, place } = list;
       const units = this.keyed(kind, parent, list.units);
+      if (!declared.idColumn && units[0]?.columns && graph.hasList(kind, parent)) {
+        const recorded = graph.children(kind, parent).map((unit) => kind.units.listed(unit));
+        checkIdColumn(declared, place, recorded, units);
+      }
       const stands = (other: number): boolean => other !== parent && !fresh.has(other);
       if (this.sharing.isInDoubt(kind))
         this.sharing.check(

@@ -9,10 +9,14 @@ import type { Facts } from '../journal/outline.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Contents } from './inputs.ts';
+import { newFiles, PRESENCE, presenceOf } from './new-files.ts';
+import { envDigest } from './read-facts.ts';
 
 const FILE = /^file (.*?)(?: beside (\S+))?$/s;
 /** A member of every set, by task. Once it has moved, going back to an earlier script cannot revive what stood on that one's files. */
 const DEFINITION = 'the definition of ';
+/** Before the name of a variable of the caller's that only the launch could compute. */
+export const ENV = 'env.';
 const COLUMN = /^unit\.(.*) of (\S+) (\S+)$/s;
 
 /**
@@ -60,6 +64,8 @@ export class FileSets {
     private readonly graph: Graph,
     private readonly history: History,
     private readonly contents: Contents,
+    /** Files in `dataFolders` count wherever those lie. */
+    private readonly paths: { dataFolders: readonly string[]; isProduct(path: string): boolean },
   ) {
     this.homes = [...new Set(recipe.files.map((file) => resolve(file)))];
   }
@@ -69,7 +75,7 @@ export class FileSets {
     const { workspaceDir } = this.recipe;
     if (isWithin(path, workspaceDir)) return `file ${relative(workspaceDir, path)}`;
     const home = this.homes.find((file) => isWithin(path, dirname(file)));
-    if (!home) return undefined;
+    if (!home) return this.paths.dataFolders.some((folder) => isWithin(path, folder)) ? `file ${path}` : undefined;
     const label = `file ${relative(dirname(home), path)} beside ${basename(home)}`;
     return this.pathOf(label) === path ? label : `file ${path}`;
   }
@@ -131,6 +137,27 @@ export class FileSets {
     return [...new Set([...stale].flatMap((id) => Object.keys(found.get(id) ?? {})))];
   }
 
+  /** Puts the files that have appeared since the plan down to tasks: those that one set looks for, or any in use. */
+  async noteNewFiles(set?: number): Promise<void> {
+    const { sets, edits } = this.history.state.named;
+    const seen = new Set<string>();
+    await forEachConcurrently(set === undefined ? [...this.setsInUse()] : [set], async (id) => {
+      for (const [label, known] of Object.entries({ ...sets.get(id), ...edits.get(id) })) {
+        if (!label.startsWith(PRESENCE) || seen.has(label + known)) continue;
+        seen.add(label + known);
+        for (const path of await this.newFilesOf(label, known))
+          this.history.record({ t: 'written', label: PRESENCE + this.labelOf(path), by: 1 });
+      }
+    });
+  }
+
+  private async newFilesOf(label: string, known: string): Promise<string[]> {
+    const { written } = this.history.state.named;
+    const pattern = this.pathOf(label.slice(PRESENCE.length));
+    const found = pattern === undefined || written.has(label) ? [] : await newFiles(pattern, known);
+    return found.filter((path) => !written.has(PRESENCE + this.labelOf(path)) && !this.paths.isProduct(path));
+  }
+
   /** Takes the files as they are now for what the unit task has read, and leaves its identity as it is. */
   accept(unitTask: UnitTask): void {
     const { graph, history } = this;
@@ -168,7 +195,9 @@ export class FileSets {
   private async editsOf(ids: Iterable<number>, includes: (path: string) => boolean): Promise<Map<number, Facts>> {
     const { sets, written } = this.history.state.named;
     const digests = new Map<string, Promise<string | undefined>>();
-    const digestOfLabel = async (label: string): Promise<string | undefined> => {
+    const digestOfLabel = async (label: string, was: string): Promise<string | undefined> => {
+      if (label.startsWith(PRESENCE)) return presenceOf(await this.newFilesOf(label, was), was);
+      if (label.startsWith(ENV)) return envDigest(label.slice(ENV.length));
       if (label.startsWith(DEFINITION))
         return this.graph.stageNamed(label.slice(DEFINITION.length))?.definition.toString();
       const path = this.pathOf(label);
@@ -180,7 +209,9 @@ export class FileSets {
     await forEachConcurrently([...ids], async (id) => {
       const changed: [string, string][] = [];
       for (const [label, was] of Object.entries(sets.get(id) ?? {})) {
-        const now = await getOrCreate(digests, label, () => digestOfLabel(label));
+        const now = await getOrCreate(digests, label.startsWith(PRESENCE) ? `${label}/${was}` : label, () =>
+          digestOfLabel(label, was),
+        );
         if (now !== undefined && now !== was) changed.push([label, now]);
       }
       if (changed.length > 0) found.set(id, Object.fromEntries(changed));

@@ -1,10 +1,10 @@
 import { basename } from 'node:path';
 import { digestOf } from '../common/digest.ts';
 import { UserError } from '../common/errors.ts';
-import { lazyMapping, mappingOf, overlay, type Reference } from '../expression/index.ts';
+import { lazyMapping, type Mapping, mappingOf, overlay, type Reference } from '../expression/index.ts';
 import type { Facts } from '../journal/outline.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
-import type { Product, Recipe, Scopes, Task } from '../recipe/types.ts';
+import type { Product, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 import { type Reading, readingOf } from './reading.ts';
 import { UNCOUNTED } from './script-words.ts';
 import type { MarkedScopes } from './untracked.ts';
@@ -26,8 +26,7 @@ export function reachedOf(recipe: Recipe, task: Task, reading: Reading, scopes: 
   for (const { name, uri, content } of operator?.artifacts ?? []) facts[`artifact ${name}`] = (content ?? uri).source;
 
   for (const name of [reading, operator ?? []].flat().flatMap((one) => environmentNames(recipe, task, one))) {
-    const value = process.env[name];
-    facts[`env.${name}`] = value === undefined ? 'unset' : digestOf(value).toString(16);
+    facts[`env.${name}`] = envDigest(name);
   }
 
   const references: Reference[] = [...(operator?.references ?? [])];
@@ -47,6 +46,12 @@ function environmentNames(recipe: Recipe, task: Task, { references, texts }: Rea
   const keys = references.filter(({ path }) => path[0] === 'env').map(({ path }) => path[1]);
   const names = keys.flatMap((key) => key ?? []);
   if (names.length === keys.length) return names;
+  const scopes = createScopes(recipe, { runDir: '/', nodesOf: placeholderNodes, frozenPath: () => undefined });
+  return [...names, ...computedEnvNames(texts, standInScope(task, scopes))];
+}
+
+export function computedEnvNames(texts: readonly Text[], scope: Mapping): string[] {
+  const names: string[] = [];
   const env = lazyMapping(
     () => Object.keys(process.env),
     (name) => {
@@ -54,11 +59,14 @@ function environmentNames(recipe: Recipe, task: Task, { references, texts }: Rea
       return process.env[name];
     },
   );
-  const scopes = createScopes(recipe, { runDir: '/', nodesOf: placeholderNodes, frozenPath: () => undefined });
-  const scope = overlay(mappingOf({ env }), standInScope(task, scopes));
   for (const text of texts.filter(({ references }) => references.some(({ path }) => path[0] === 'env' && !path[1])))
-    ifRendered(() => text.render(scope));
+    ifRendered(() => text.render(overlay(mappingOf({ env }), scope)));
   return names;
+}
+
+export function envDigest(name: string): string {
+  const value = process.env[name];
+  return value === undefined ? 'unset' : digestOf(value).toString(16);
 }
 
 function productsRead(recipe: Recipe, task: Task, references: readonly Reference[]): [string, Task, Product][] {

@@ -60,6 +60,12 @@ function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined,
       read.problems.error('A host needs either "docker_host" or "context".', positionOf(spec));
     if (names.has(name)) read.problems.error(`The host "${name}" is listed twice.`, spec.name.at);
     names.add(name);
+    if (spec.shared_files === undefined)
+      read.problems.warn(
+        `Files that tasks write to their output folder on "${name}" are lost with the container. ` +
+          'Give the host "shared_files: true" if it sees this machine\'s folders, or "shared_files: false" if only logs matter.',
+        spec.name.at,
+      );
     return {
       name,
       dockerHost,

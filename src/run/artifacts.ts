@@ -1,12 +1,12 @@
-import { createWriteStream, mkdirSync, readFileSync, renameSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { cp, readdir } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
+import { basename, join } from 'node:path';
 import { messageOf } from '../common/errors.ts';
-import { draftOf, hasEntry, ifPresent, isWithin, statIfPresent, writeWhole } from '../common/files.ts';
+import { hasEntry, ifPresent, isWithin, statIfPresent, writeWhole } from '../common/files.ts';
 import { remove } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Artifact, Recipe, Scopes } from '../recipe/types.ts';
+import { download } from './downloads.ts';
 
 /** Downloads what is not in the cache, and copies what is to be frozen. Gives the frozen paths. `isInUse`: adopted jobs still read an earlier copy. */
 export async function fetchArtifacts(
@@ -20,7 +20,8 @@ export async function fetchArtifacts(
   const folder = join(runDir, 'frozen', Date.now().toString(36));
   for (const artifact of recipe.artifacts.filter(({ content }) => !content)) {
     const { scheme, uri, path } = scopes.locate(artifact);
-    if (scheme.startsWith('http') && !hasEntry(path)) await download(artifact, uri, path);
+    const trouble = scheme.startsWith('http') && !hasEntry(path) ? await download(uri, path) : undefined;
+    if (trouble) fail(`Artifact "${artifact.name}" cannot be downloaded: ${trouble}`, artifact.uri.at);
     if (!artifact.freeze) continue;
     const copy = join(folder, artifact.name, basename(path));
     // The state may lie inside the checkout that is being frozen, which `cp` alone would refuse.
@@ -50,22 +51,4 @@ export function writeInlineArtifacts(recipe: Recipe, scopes: Scopes, runDir: str
 
 async function isWorthCopying(path: string): Promise<boolean> {
   return basename(path) !== '.git' && (await statIfPresent(path)) !== undefined;
-}
-
-async function download(artifact: Artifact, uri: string, path: string): Promise<void> {
-  const draft = draftOf(path);
-  try {
-    const response = await fetch(uri);
-    if (!response.ok || !response.body)
-      throw new Error(`the server answered ${response.status} ${response.statusText}`);
-    mkdirSync(dirname(path), { recursive: true });
-    await pipeline(response.body, createWriteStream(draft));
-    renameSync(draft, path);
-  } catch (error) {
-    await remove(draft);
-    fail(
-      `Artifact "${artifact.name}" cannot be downloaded: ${messageOf((error as Error).cause ?? error)}`,
-      artifact.uri.at,
-    );
-  }
 }

@@ -81,6 +81,7 @@ export class Driver {
     this.aborter.abort();
     await watch?.close();
     await this.windUp();
+    await layout.fileSets.noteNewFiles();
     return ending === 'done' && (await this.office.inputs.hasMissedEdits()) ? 'edited' : ending;
   }
 

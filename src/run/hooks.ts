@@ -1,4 +1,5 @@
 import type { Recipe } from '../recipe/types.ts';
+import { UploadBacklog } from './additions/upload-backlog.ts';
 import type { Failure } from './attempt/causes.ts';
 import type { Execution } from './attempt/execution.ts';
 import type { Session } from './session.ts';
@@ -18,8 +19,12 @@ export interface Hook {
 export async function hooksOf(session: Session): Promise<Hook[]> {
   const { recipe } = session.layout;
   const hooks: Hook[] = [];
+  const backlog = recipe.campaign && new UploadBacklog(session.layout, session.office.journal.stateDir);
   if (recipe.tasks.some(({ uploads }) => uploads.length > 0))
-    hooks.push(await (await import('./additions/uploads.ts')).uploadsOf(session));
+    hooks.push(await (await import('./additions/uploads.ts')).uploadsOf(session, backlog?.added ?? []));
+  backlog?.settle();
+  if (recipe.tasks.some(({ backend }) => backend.type === 'kubernetes' && !backend.sharedFiles))
+    hooks.push((await import('./additions/left-in-pods.ts')).lossWarningsOf(session));
   if (isMonitored(recipe)) hooks.push(new (await import('./additions/monitoring.ts')).Monitoring(session));
   return hooks;
 }

@@ -83,7 +83,9 @@ test('a task runs once on each host of the pool that the node lists leave', lab,
     'printf "$SFLOW_TASK_NODE_NAME $SFLOW_TASK_NODE_INDEX/$SFLOW_TASK_NUM_NODES $SFLOW_LEADER_ADDRESS ${mounted-no}"',
   ];
   const w = onDocker(t, { each: { script } }, { backend: { hosts: pool(t) } });
-  await w.ok('run', '--exclude-nodes', 'dead');
+  const { output } = await w.ok('run', '--exclude-nodes', 'dead');
+  assert.match(output, /output folder on "a" are lost/);
+  assert.doesNotMatch(output, /output folder on "b"/);
   assert.deepEqual(w.said('each').sort(), ['0: a 0/2 10.0.0.1 no', '1: b 1/2 10.0.0.1 yes']);
   assert.deepEqual(containers(), []);
 });

@@ -167,7 +167,7 @@ describe('tasks as pods', onLab(), () => {
         files: { 'flags/none': '' },
       },
     );
-    await w.ok('run');
+    assert.match((await w.ok('run')).output, /Warning: files of t are lost.*over 2K: t\/big/);
     assert.deepEqual(w.data('results.json').tasks.t.values, { from: 0 });
     assert.deepEqual(w.said('t').sort(), [
       '0: 0 of 2',

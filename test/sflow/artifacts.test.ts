@@ -61,7 +61,7 @@ test('what tasks add to an inline artifact stays there', async (t) => {
   assert.deepEqual(w.said('read'), ['0 1 2 head 0 1 2']);
 });
 
-test('an http artifact is downloaded once, and not by a dry-run', async (t) => {
+test('an http artifact is asked for by each run, and not by a dry-run', async (t) => {
   const { url, requests } = await serve(t, (request) =>
     request.url === '/moved' ? [302, '', { location: '/data' }] : [200, 'payload\n'],
   );
@@ -72,7 +72,7 @@ test('an http artifact is downloaded once, and not by a dry-run', async (t) => {
   const cached = `.sflow_cache/artifacts/http_${hash('sha256', `${url}/moved`).slice(0, 16)}`;
   assert.deepEqual(w.said('t'), ['payload', w.path(cached)]);
   await w.ok('run');
-  assert.equal(requests.length, 2);
+  assert.equal(requests.length, 4);
 });
 
 test('a failed download starts nothing, and caches nothing', async (t) => {

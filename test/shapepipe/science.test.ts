@@ -161,3 +161,15 @@ test("an exposure's old run folder, which tiles would read in place of the new o
   await place.run();
   assert.equal(place.read(`run/exp/26/2605808/${old}`), 'of the earlier chain');
 });
+
+test('an image that is replaced under its old name makes finished work stale', async (t) => {
+  const place = campaign(t, { survey: { '211.290': [3, '2605808p'] } });
+  Object.assign(place.set, { CHUNKS: 1, INPUT_EXPOSURES: place.path('raw') });
+  place.write('raw/survey.txt', '211.290 3 2605808p\n');
+  place.write('raw/2605808p.weight.fits.fz', 'first');
+  await place.run();
+  place.write('raw/2605808p.weight.fits.fz', 'second');
+  const stages = stagesOf(await place.run());
+  assert.ok(stages.includes('exp_get_images') && stages.includes('tile_make_cat'));
+  assert.ok(!stages.includes('tile_get_images'));
+});

@@ -80,6 +80,21 @@ test('in a campaign every unit gets keys of its own', requires('s3'), async (t) 
   assert.deepEqual(await w.objects(), Object.fromEntries(['210.290', '210.291'].flatMap(expected)));
 });
 
+test('an upload that is added later sends finished work, once, and runs nothing', requires('s3'), async (t) => {
+  const make = { for_each: 'tile', script: ['printf ${{ unit.id }} >> out.txt'] };
+  const w = onMinio(t, { make }, { campaign });
+  await w.ok('run');
+  w.write('later.yaml', { workflow: { tasks: { make: { uploads: [upload('out.txt')] } } } });
+  const run = ['run', '-f', 'sflow.yaml', '-f', 'later.yaml'];
+  const keys = w.env.AWS_SECRET_ACCESS_KEY;
+  w.env.AWS_SECRET_ACCESS_KEY = 'wrong';
+  assert.match((await w.exits(1, ...run)).output, /2 finished instances of make were not sent/);
+  w.env.AWS_SECRET_ACCESS_KEY = keys;
+  assert.match((await w.ok(...run)).output, /Uploaded the files of 2 finished instances/);
+  assert.deepEqual(await w.objects(), { 'out_210.290.txt': '210.290', 'out_210.291.txt': '210.291' });
+  assert.doesNotMatch((await w.ok(...run)).output, /Uploaded/);
+});
+
 test('a success that a killed driver had not recorded is uploaded by the next', requires('s3'), async (t) => {
   const script = ['echo >> ran', awaitFile('go'), 'printf made > out.txt'];
   const w = onMinio(t, { make: { script, uploads: [upload('out.txt')] } }, { campaign: {} });

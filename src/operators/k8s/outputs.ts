@@ -21,6 +21,8 @@ import type { Order } from './order.ts';
 import type { Mount } from './storage.ts';
 
 export const OUTPUTS_CONTAINER = 'outputs';
+/** In the task's folder, until the driver has told the user: what was not copied back. */
+export const LEFT_IN_PODS = '.spflow-left';
 const GATE = '/spflow-gate';
 const TOO_LARGE = '.spflow-too-large';
 const IRREGULAR = '.spflow-irregular';
@@ -90,11 +92,14 @@ export async function collectOutputs(kubectl: Kubectl, order: Order, collection:
         if (!isWithin(target, taskDir)) appendFileSync(receipts, `${receiptOf(target)}\n`);
       }
     }
-    return [
+    const losses = [
       tooLarge.length > 0 && `not copied back, being over ${formatSize(collection.mostBytes)}: ${someOf(tooLarge)}`,
       irregular.length > 0 && `not copied back, being links or special files: ${someOf(irregular)}`,
-      kept.length > 0 && `not copied back, as the run folder has them already: ${someOf(kept)}`,
     ].filter((note) => note !== false);
+    for (const note of losses) appendFileSync(join(taskDir, LEFT_IN_PODS), `${note}\n`);
+    return kept.length > 0
+      ? [...losses, `not copied back, as the run folder has them already: ${someOf(kept)}`]
+      : losses;
   } finally {
     rmSync(draft, { recursive: true, force: true });
   }

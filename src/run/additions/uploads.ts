@@ -2,14 +2,14 @@ import { setMaxListeners } from 'node:events';
 import { relative, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { getOrCreate, range, sum } from '../../common/collections.ts';
-import { messageOf, UserError } from '../../common/errors.ts';
+import { ExitCode, messageOf, UserError } from '../../common/errors.ts';
 import { statIfPresent } from '../../common/files.ts';
 import { formatSize } from '../../common/quantities.ts';
 import { counted } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import { suffixOf } from '../../plan/stages.ts';
-import type { StorageTarget, Upload, UploadAll } from '../../recipe/types.ts';
+import type { StorageTarget, Task, Upload, UploadAll } from '../../recipe/types.ts';
 import { Bucket, StorageError } from '../../storage/bucket.ts';
 import { addressOf } from '../../storage/keys.ts';
 import { type FileSource, fileSource, type Source, sourcesOf, zipOf } from '../../storage/sources.ts';
@@ -68,6 +68,34 @@ export class Uploader {
       notice(
         `Warning: ${counted(errors.length, 'file')} of an earlier run still cannot be sent: ${messageOf(errors[0])}`,
       );
+  }
+
+  /** Sends the files of the task's finished instances, for an upload that has been added or edited since. */
+  async sendFinished(task: Task, upload: Upload): Promise<void> {
+    const { layout, notice } = this.office;
+    const { graph, history, identities, places } = layout;
+    const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
+    const stage = graph.stageNamed(task.name);
+    const finished = (stage ? graph.unitTasksOf(stage) : []).flatMap((unitTask) =>
+      range(identities.widthOf(unitTask))
+        .filter((replica) => identities.isInstanceCurrent(unitTask, replica))
+        .map((replica) => ({ unitTask, replica })),
+    );
+    const errors: unknown[] = [];
+    await pLimit(OBJECTS_AT_ONCE).map(finished, async (instance) => {
+      const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: 1 });
+      await this.sendFiles(instance, upload, context, scope).catch((error: unknown) => errors.push(error));
+    });
+    const what = (count: number): string => `the files of ${counted(count, 'finished instance')} of ${task.name}`;
+    const refusal = errors.find((error) => error instanceof StorageError);
+    if (errors.length < finished.length) notice(`Uploaded ${what(finished.length - errors.length)}.`);
+    if (errors.length === 0) return;
+    const message = `${what(errors.length)} were not sent to storage "${upload.target.name}": ${messageOf(refusal ?? errors[0])}`;
+    if (this.signal.aborted || (refusal && upload.onError === 'fail'))
+      throw new UserError(`Nothing was started, since ${message}`, ExitCode.taskFailed);
+    notice(
+      `Warning: ${message}\n${refusal ? 'The next run will send them.' : `To make and send them again, run with --force ${task.name}.`}`,
+    );
   }
 
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
@@ -189,10 +217,11 @@ export class Uploader {
   }
 }
 
-export async function uploadsOf(session: Session): Promise<Hook> {
+export async function uploadsOf(session: Session, added: readonly [Task, Upload][]): Promise<Hook> {
   const uploader = new Uploader(session.office, session.signal);
   const { graph, places } = session.layout;
   await uploader.sendOwed();
+  for (const [task, upload] of added) await uploader.sendFinished(task, upload);
   return {
     async succeeded({ attempt }) {
       if (places.taskOf(graph.stageOf(attempt.unitTask)).uploads.length === 0) return undefined;

@@ -1,19 +1,15 @@
-import { realpathSync, type Stats, statSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import picomatch from 'picomatch';
-import { errorCode } from '../../common/errors.ts';
-import { isWithin, statIfPresent } from '../../common/files.ts';
+import { realpathSync, type Stats } from 'node:fs';
+import { dirname } from 'node:path';
+import { isWithin } from '../../common/files.ts';
 import { lazyMapping, type Mapping, overlay, toText } from '../../expression/index.ts';
 import type { Layout } from '../../plan/layout.ts';
+import { isGlob, matchesOf, PRESENCE, presenceOf, statOfWord } from '../../plan/new-files.ts';
 import { ifRendered } from '../../plan/read-facts.ts';
 import { ScriptWords, UNCOUNTED } from '../../plan/script-words.ts';
 import { MarkedScopes } from '../../plan/untracked.ts';
 import type { Artifact, Text } from '../../recipe/types.ts';
 import type { Instance } from '../attempt/judge.ts';
 
-/** These prove that a word is no file that the script could open. */
-const NO_FILE = new Set<string | undefined>(['EACCES', 'ELOOP', 'ENAMETOOLONG']);
 const LAUNCH_CONTEXTS = new Set(['unit', 'units', 'replica', 'products', 'group', 'results', 'task', 'backends']);
 
 export interface NamedFile {
@@ -28,6 +24,8 @@ export interface NamedFile {
 
 export interface Names {
   readonly files: NamedFile[];
+  /** The members of its set that stand for globs and absent files. */
+  readonly presences: Record<string, string>;
   /** Paths that the shell itself writes to. */
   readonly written: string[];
   readonly changesModes: boolean;
@@ -55,19 +53,39 @@ export class NameFinder {
     const written = [...uses].flatMap(([path, use]) => (use === 'written' ? path : []));
     const declared = new Set(counted);
     const files = new Map<string, NamedFile>();
+    const presences: Record<string, string> = {};
+    const ownDir =
+      places.taskOf(places.graph.stageOf(instance.unitTask)).forEach &&
+      places.dirOf(instance.unitTask, instance.replica);
     for (const [pattern, use] of uses) {
       const [copy, source] = this.sources.find(([folder]) => isWithin(pattern, folder)) ?? [];
       const origin = (path: string): string => (copy ? source + path.slice(copy.length) : path);
       const isOurs = !copy && isWithin(pattern, recipe.campaign ? places.runDir : recipe.outputDir);
       if (use === 'written' || isOurs || !fileSets.labelOf(origin(pattern))) continue;
+      const present: string[] = [];
+      let [isThere, isCounted] = [false, false];
       for (const path of await matchesOf(pattern)) {
-        const stats = uses.get(path) === 'written' ? undefined : await statOfWord(path);
+        const found = await statOfWord(path);
+        isThere ||= path === pattern && found !== undefined;
+        if (found?.isFile() && !this.isMade(instance, path)) present.push(path);
+        const stats = uses.get(path) === 'written' ? undefined : found;
         const label = stats?.isFile() && fileSets.labelOf(origin(path));
         if (!stats || !label || isUnder(origin(path), declared) || this.isMade(instance, path)) continue;
         files.set(label, { label, path, stats, isFrozen: copy !== undefined, isOutput: use === 'output' });
+        isCounted = true;
       }
+      // Any word of a script may be a file in its unit's folder, and looking for those would cost a plan much for each instance.
+      const isWatched = ownDir && isWithin(pattern, ownDir) ? isCounted && isGlob(pattern) : use === 'read';
+      if (
+        recipe.campaign &&
+        isWatched &&
+        !isThere &&
+        !isUnder(origin(pattern), declared) &&
+        !this.isMade(instance, pattern)
+      )
+        presences[PRESENCE + fileSets.labelOf(origin(pattern))] = presenceOf(present);
     }
-    return { files: [...files.values()], written, changesModes };
+    return { files: [...files.values()], presences, written, changesModes };
   }
 
   private wordsOf({ unitTask, replica }: Instance, launch: Mapping): ScriptWords {
@@ -128,23 +146,4 @@ function realPathOf(path: string): string {
   } catch {
     return path;
   }
-}
-
-/** The path itself, with the files that its last part matches as a glob. */
-async function matchesOf(pattern: string): Promise<string[]> {
-  const glob = basename(pattern);
-  if (!/[*?]|\{.*,.*\}/.test(glob) || glob.length > 200) return [pattern];
-  const isMatch = picomatch(glob, { noextglob: true, nonegate: true });
-  const names = (await statOfWord(dirname(pattern)))?.isDirectory() ? await readdir(dirname(pattern)) : [];
-  return [pattern, ...names.filter((name) => isMatch(name)).map((name) => join(dirname(pattern), name))];
-}
-
-function statOfWord(path: string): Promise<Stats | undefined> {
-  return statIfPresent(path).catch(() => {
-    try {
-      return statSync(path, { throwIfNoEntry: false });
-    } catch (error) {
-      return NO_FILE.has(errorCode(error)) ? undefined : statIfPresent(path);
-    }
-  });
 }

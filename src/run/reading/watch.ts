@@ -11,8 +11,10 @@ import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Sight } from '../../plan/inputs.ts';
 import type { Layout } from '../../plan/layout.ts';
+import { ENV } from '../../plan/named-files.ts';
+import { PRESENCE } from '../../plan/new-files.ts';
 import type { Places } from '../../plan/places.ts';
-import { ifRendered } from '../../plan/read-facts.ts';
+import { computedEnvNames, envDigest, ifRendered } from '../../plan/read-facts.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
 import type { Artifact } from '../../recipe/types.ts';
 import type { Instance } from '../attempt/judge.ts';
@@ -76,7 +78,7 @@ export class InputWatch {
       stamp(label, sight);
     }
 
-    const files = this.columnsOf(instance);
+    const files = { ...this.columnsOf(instance), ...this.environmentOf(instance, scope), ...names.presences };
     const outputs: string[] = [];
     const lastRead = this.lastReadBy(instance);
     for (const file of names.files) {
@@ -103,6 +105,7 @@ export class InputWatch {
     const { fileSets, history, recipe } = this.layout;
     const { written } = history.state.named;
     const changed: string[] = [];
+    if (start.read) await fileSets.noteNewFiles(start.read.set);
     for (const [label, was] of Object.entries(start.read?.stamps ?? {})) {
       const [, kind, shown = ''] = DECLARED.exec(label) ?? [];
       const path = fileSets.pathOf(label) ?? resolve(recipe.workspaceDir, shown);
@@ -155,7 +158,7 @@ export class InputWatch {
     const { contents, fileSets, graph, history, places, identities } = this.layout;
     const context = new LaunchContext(places, history, () => ({ hosts: [], gpus: [] }));
     const finder = new NameFinder(this.layout, new Map());
-    const found: [Instance, NamedFile[]][] = [];
+    const found: [Instance, NamedFile[], Facts][] = [];
     for (const stage of graph.stages) {
       const lacks = (unit: number, replica: number): boolean =>
         stage.rows(replica).named.get(unit) === 0 && stage.rows(replica).identity.get(unit) !== 0;
@@ -180,11 +183,11 @@ export class InputWatch {
           throw error;
         });
         for (const path of names?.written ?? []) this.written.add(foldText(1, path));
-        if (names) found.push([instance, names.files]);
+        if (names) found.push([instance, names.files, { ...this.environmentOf(instance, scope), ...names.presences }]);
       });
     }
-    await forEachConcurrently(found, async ([instance, named]) => {
-      const files = this.columnsOf(instance);
+    await forEachConcurrently(found, async ([instance, named, others]) => {
+      const files = { ...this.columnsOf(instance), ...others };
       for (const file of named.filter(({ label, path }) => !this.isWritten(label, path))) {
         if (this.wasWrittenDuring(instance, file, 'successStartAt', 'successAt')) continue;
         files[file.label] = (await contents.lookAtFile(file.path, file.stats, false)).digest;
@@ -232,6 +235,15 @@ export class InputWatch {
     const columns = stage.of.parent ? findings.get(places.taskOf(stage))?.reached.columns : undefined;
     const others = (columns ?? []).filter((field) => !stage.unitFields.includes(field));
     return Object.fromEntries(others.map((field) => fileSets.columnOf(unitTask, field)));
+  }
+
+  /** What `env[unit.COLUMN]` and the like read. The task's definition has the names that all its instances share. */
+  private environmentOf({ unitTask }: Instance, scope: Mapping): Facts {
+    const { findings, graph, places } = this.layout;
+    const found = findings.get(places.taskOf(graph.stageOf(unitTask)));
+    const names = computedEnvNames(found?.reading.texts ?? [], scope);
+    const own = names.filter((name) => found?.reached.facts[ENV + name] === undefined);
+    return Object.fromEntries(own.map((name) => [ENV + name, envDigest(name)]));
   }
 
   private isWritten(label: string, path: string): boolean {
@@ -300,7 +312,7 @@ export class InputWatch {
   private withEarlier(instance: Instance, files: Record<string, string>): Record<string, string> {
     const isRestore = this.layout.identities.isInstanceCurrent(instance.unitTask, instance.replica);
     for (const [label, digest] of Object.entries(isRestore ? this.lastReadBy(instance) : {}))
-      files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
+      files[label] = label.startsWith(PRESENCE) || (files[label] ?? digest) === digest ? digest : MIXED;
     return files;
   }
 
