@@ -19,7 +19,8 @@ export function surveyRecipe() {
     },
     workflow: {
       name: 'survey',
-      env: { HOOKS: '${{ workspace.dir }}/hooks', LISTS: '${{ workspace.dir }}/lists' },
+      variables: { HOOK_DIR: { value: '${{ workspace.dir }}/hooks', tracked: false } },
+      env: { HOOKS: '${{ HOOK_DIR }}', LISTS: '${{ workspace.dir }}/lists' },
       tasks: [
         { name: 'find', for_each: 'tile', script: [hook('find'), 'cp "$LISTS/${{ unit.id }}" list'] },
         {
