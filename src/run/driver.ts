@@ -60,6 +60,7 @@ export class Driver {
     const { executors } = this.session;
     const { timeout } = layout.recipe;
     mkdirSync(runnersDir(journal.stateDir), { recursive: true });
+    this.session.hooks = await hooksOf(this.session);
     const intervals = [
       setInterval(() => this.track(journal.checkpoint()), CHECKPOINT_MS),
       setInterval(() => executors.ids.map((id) => this.track(this.inspections.inspect(id))), INSPECTION_MS),
@@ -70,7 +71,6 @@ export class Driver {
         this.halt('failed');
       });
     }
-    this.session.hooks = await hooksOf(this.session);
     const watch = this.settings.watch ? await this.watchLists() : undefined;
     const ending = await new Promise<Ending>((resolve) => {
       this.finish = resolve;
