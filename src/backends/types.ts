@@ -13,6 +13,8 @@ export interface BackendKind<B extends Backend = Backend> {
   settle(orphan: Orphan): Promise<'gone' | 'unknown'>;
   /** For `doctor`: a recipe's backends of this type, or none when there is no recipe. */
   check?(backends: readonly { readonly backend: B; readonly needs: ProviderNeeds }[]): AsyncIterable<Observation>;
+  /** Why files that an attempt wrote did not come back to its folder. Each is told once. */
+  takeLosses?(taskDir: string): string[];
   readonly batchSystem?: BatchSystem;
 }
 

@@ -3,6 +3,7 @@ import { remark } from '../common/print.ts';
 import type { Recipe } from '../recipe/types.ts';
 import type { Amender, AmendOptions } from '../run/amend.ts';
 import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
+import { UploadBacklog } from '../uploads/backlog.ts';
 
 const loadUploads = () => import('../uploads/uploader.ts');
 
@@ -12,7 +13,10 @@ export const HOOKS: Hooks = {
     const { recipe } = run.workflow;
     const { uploadAll } = recipe;
     const hooks: Hook[] = [];
-    if (recipe.tasks.some(({ uploads }) => uploads.length > 0)) hooks.push(await (await loadUploads()).uploadHook(run));
+    const backlog = recipe.settings.stateDir ? new UploadBacklog(run.workflow) : undefined;
+    if (recipe.tasks.some(({ uploads }) => uploads.length > 0))
+      hooks.push(await (await loadUploads()).uploadHook(run, backlog?.added ?? []));
+    backlog?.settle();
     if (isMonitored(recipe)) hooks.push(new (await import('../monitor/monitoring.ts')).Monitoring(run));
     // Last, so that the archive holds the monitor's reports.
     if (uploadAll)

@@ -123,7 +123,7 @@ async function artifactsOf(
     const { name, freeze, tracked } = artifact;
     const { scheme, path } = scopes.locate(artifact);
     if (artifact.trackLocation) found.artifacts[`the location of artifact ${name}`] = locationOf(path, recipe);
-    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : scheme !== 'fs')) continue;
+    if (!tracked || (freeze ? holdsOutput(path, recipe, runDir) : !/^(fs|https?)$/.test(scheme))) continue;
     const digest = (await hasher.digestOf(path, freeze)) ?? hasher.lastDigestOf(path, freeze);
     if (digest === undefined) continue;
     found.artifacts[`the content of artifact ${name}`] = digest;

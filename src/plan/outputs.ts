@@ -2,7 +2,7 @@ import { fold } from '../common/digest.ts';
 import { hasEntry, isWithin } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
 import type { Rows } from '../journal/ledger.ts';
-import type { EndRecord, InstanceKey, StartRecord } from '../journal/records.ts';
+import type { EndRecord, InstanceKey, Sites, StartRecord } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Output } from '../products/ownership.ts';
 import type { Instance } from './graph.ts';
@@ -39,8 +39,12 @@ export class Outputs {
 
   /** Those that an attempt must not find. Outside the instance's own folder, a list may well be the user's to update. */
   toClear(instance: Instance): Output[] {
+    const { resolver } = this;
+    const manifest = resolver.taskOf(instance.stage).completeness?.manifest;
     const isOwn = ({ path, rows, unit, site }: Output): boolean =>
-      (instance.stage.of.parent && isWithin(path, this.resolver.dirOf(instance))) || rows.hasSite(unit, site);
+      (manifest !== undefined && path === resolver.ownPath(manifest, instance)) ||
+      (instance.stage.of.parent && isWithin(path, resolver.dirOf(instance))) ||
+      rows.hasSite(unit, site);
     const products = this.products(instance).filter(({ life }) => LIFE[life].isCleared || LIFE[life].isSetAside);
     return [...products, ...this.sideFiles(instance).filter(isOwn)];
   }
@@ -55,6 +59,20 @@ export class Outputs {
         ? []
         : new InstanceOutput(this, instance, sideFileName(index), 'plain', path, undefined),
     );
+  }
+
+  /** For an attempt's start. A list or result file that is there and is not `cleared` stays the user's, whatever is added to it. */
+  sitesToClaim(instance: Instance, cleared: readonly Output[]): Sites | undefined {
+    const sites = this.resolver.sitesOf(instance);
+    const isUsers = (path: string): boolean => !cleared.some((output) => isWithin(path, output.path)) && hasEntry(path);
+    const users = this.resolver.sideFilesOf(instance).flatMap((path, at) => (isUsers(path) ? sideFileName(at) : []));
+    if (!sites || users.length === 0) return sites;
+    return Object.fromEntries(Object.entries(sites).filter(([name]) => !users.includes(name)));
+  }
+
+  /** Its products, and the side files that the attempt's start has claimed. */
+  claimedBy({ sites = {} }: StartRecord, instance: Instance): Output[] {
+    return [...this.products(instance), ...this.sideFiles(instance).filter(({ name }) => name in sites)];
   }
 }
 

@@ -157,11 +157,13 @@ export class PathGuard {
           const advice = isSibling ? '' : ' (what a task makes belongs in "depends_on", not in "inputs")';
           return `holds the input ${other.path} of ${other.instance.name}${advice}`;
         }
-        const { name, life } = other.product;
+        const { name, life, checkpoint } = other.product;
         const isOwn = isSibling && other.instance.replica === instance.replica;
-        if (isOwn && (other.product === product || (life === 'plain' && product.life === life))) continue;
+        const isAlike = life === 'plain' && product.life === life && product.checkpoint === checkpoint;
+        if (isOwn && (other.product === product || isAlike)) continue;
         const relation = other.real === real ? 'is also' : 'holds';
-        return `${relation} the ${life === 'plain' ? '' : `${life} `}product "${name}" of ${other.instance.name}`;
+        const kind = checkpoint ? 'checkpoint' : life;
+        return `${relation} the ${kind === 'plain' ? '' : `${kind} `}product "${name}" of ${other.instance.name}`;
       }
     }
     const input = this.hasUnitInputs && this.indexedClaimsOver(real).find((claim) => !isOfProduct(claim));

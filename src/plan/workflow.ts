@@ -50,7 +50,10 @@ export class Workflow {
     runDir: string,
   ) {
     this.graph = new Graph(outlineOf(recipe, scopes, findings, history.state), history.state);
-    this.fileSets = new FileSets(recipe, this.graph, history, hasher);
+    this.fileSets = new FileSets(recipe, this.graph, history, hasher, {
+      dataFolders: recipe.artifacts.filter(({ trackLocation }) => trackLocation).map((one) => scopes.locate(one).path),
+      isProduct: (path) => this.guard.isProduct(path),
+    });
     this.identities = new Identities(this.graph);
     this.resolver = new Resolver(recipe, this.graph, scopes, runDir);
     this.inputs = new Inputs(this.resolver, history, findings, hasher);

@@ -2,7 +2,7 @@ import { messageOf } from '../common/errors.ts';
 import { alternativesTo } from '../common/nearest.ts';
 import { parseDuration, parseSize } from '../common/quantities.ts';
 import { toText } from '../expression/index.ts';
-import { type Mapping, type Value } from '../expression/types.ts';
+import type { Mapping, Value } from '../expression/types.ts';
 import { asSequence } from '../expression/values.ts';
 import { type Context, LAUNCH_NAMES } from './contexts.ts';
 import { Problems, type Text } from './diagnostics.ts';

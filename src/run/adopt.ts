@@ -17,7 +17,7 @@ import { checksOf, floorCounts } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
-import { uncheckedQuestion } from './questions.ts';
+import { touchedQuestion, uncheckedQuestion } from './questions.ts';
 
 interface Adoption {
   readonly adopted: Instance[];
@@ -25,6 +25,8 @@ interface Adoption {
   readonly refused: { readonly name: string; readonly why: string }[];
   /** Products of work that spflow never ran, which no floor, check or result has shown to be whole. */
   readonly unchecked: string[];
+  /** Products that others read, and that are too large for a digest to show that only their time has changed. */
+  readonly touched: string[];
 }
 
 /** Takes over work that was made elsewhere. Gives the number of instances adopted, by task. */
@@ -38,7 +40,7 @@ export async function adopt(
     if (!planned.recipe.settings.usesUnitDirs)
       throw new UserError('Only a campaign has products to adopt. Name one with -f.');
     const adoption = await adoptProducts(planned, isChosen);
-    await amender.ask(uncheckedQuestion(adoption.unchecked));
+    await amender.ask([...uncheckedQuestion(adoption.unchecked), ...touchedQuestion(adoption.touched)]);
     return adoption;
   });
   const unitTasks = result.adopted.map(({ unitTask }) => unitTask);
@@ -55,7 +57,7 @@ function withFirstRecipe(options: AmendOptions): AmendOptions {
 async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) => boolean): Promise<Adoption> {
   const { graph, identities, lists } = workflow;
   const judge = new Judge(workflow);
-  const adoption: Adoption = { adopted: [], refused: [], unchecked: [] };
+  const adoption: Adoption = { adopted: [], refused: [], unchecked: [], touched: [] };
   identities.forget();
   for (const stage of graph.stages.filter(
     ({ products, floors, lists }) => products.length + floors.length + lists.length > 0,
@@ -64,7 +66,7 @@ async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) 
       for (const replica of range(identities.widthOf(unitTask))) {
         const instance = graph.instance(unitTask, replica);
         try {
-          if (await adoptOne(workflow, judge, instance, adoption.unchecked)) adoption.adopted.push(instance);
+          if (await adoptOne(workflow, judge, instance, adoption)) adoption.adopted.push(instance);
         } catch (error) {
           if (!(error instanceof UserError)) throw error;
           adoption.refused.push({ name: instance.name, why: messageOf(error).replace(/\n.*/s, '') });
@@ -77,12 +79,17 @@ async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) 
   return adoption;
 }
 
-async function adoptOne(workflow: Workflow, judge: Judge, instance: Instance, unchecked: string[]): Promise<boolean> {
+async function adoptOne(
+  workflow: Workflow,
+  judge: Judge,
+  instance: Instance,
+  { unchecked, touched }: Adoption,
+): Promise<boolean> {
   const { graph, identities, outputs, ownership, history, resolver } = workflow;
   const { unitTask, replica, stage } = instance;
   const isKnown = instance.has(Flag.known);
   const isCurrent = identities.isInstanceCurrent(unitTask, replica);
-  const paths = outputs.all(instance).filter(({ life }) => LIFE[life].isStamped);
+  const paths = outputs.toClear(instance);
   if (isKnown) {
     if (graph.state.open.has(instance.name)) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
@@ -93,6 +100,8 @@ async function adoptOne(workflow: Workflow, judge: Judge, instance: Instance, un
     if (isCurrent && isUnchanged && !instance.has(Flag.cleared)) {
       const [stamps, sites] = [stampsOf(await lookAt(ownership, foreign)), sitesOf(foreign) ?? {}];
       history.record({ t: 'stamp', ...instance.key, stamps, sites, adopted: true });
+      for (const { name, path } of foreign)
+        if (stage.products.find((product) => product.name === name)?.readers.length) touched.push(path);
       return true;
     }
     const old = findings.findIndex(({ is }) => is === 'spoilt' || (is === 'intact' && !isSameWork));
@@ -172,7 +181,7 @@ async function examine(
   const checked = requirements.check(instance, yielded.verdict);
   const unmet = faultsOf(checked).join('; ');
   if (unmet) throw new UserError(unmet);
-  const made = await lookAt(ownership, outputs.all(instance));
+  const made = await lookAt(ownership, outputs.toClear(instance));
   return {
     ...yielded,
     verdict: { ...yielded.verdict, floors, ...checked },

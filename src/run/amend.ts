@@ -9,6 +9,7 @@ import { Workflow } from '../plan/workflow.ts';
 import { Workload } from '../plan/workload.ts';
 import { requestOf } from '../recipe/request.ts';
 import type { VerdictRecorder } from './attempt/verdict-recorder.ts';
+import { refreshDownloads } from './downloads.ts';
 import { rememberRun } from './folders.ts';
 import type { Hooks } from './hooks.ts';
 import { type CampaignOptions, locate, withRecipe } from './locate.ts';
@@ -62,6 +63,7 @@ export async function amend<T>(
     const { recipe, runDir } = await withRecipe(located, history, options);
     if (!recipe.settings.stateDir && !history.exists)
       throw new UserError(`${recipe.name} has no run to change. Run it first.`);
+    if (!options.dryRun) await refreshDownloads(recipe, runDir, remark);
     return Workflow.of(recipe, history, runDir);
   };
   if (options.dryRun) return apply(await workflowOver(new History(located.stateDir)));

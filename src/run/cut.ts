@@ -7,6 +7,7 @@ import type { Cut } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { replicaCount } from '../plan/stages.ts';
 import type { Workflow } from '../plan/workflow.ts';
+import { moveForeign } from '../products/clearing.ts';
 import { contentsOf } from '../products/contents.ts';
 import { LIFE } from '../products/lives.ts';
 import { keepGained, type Mover } from '../products/moving.ts';
@@ -21,6 +22,7 @@ export async function cutSplit(
   trash: Trash,
   context: LaunchContext,
   unitTask: UnitTask,
+  movesForeign: boolean,
 ): Promise<void> {
   const { journal, ownership } = mover;
   const { graph, resolver, identities, outputs } = workflow;
@@ -39,6 +41,9 @@ export async function cutSplit(
   const oldReplicas = range(before ? resolver.widthOf(unitTask) : 0).filter((replica) =>
     stage.rows(replica).has(unit, Flag.known),
   );
+  const oldOutputs = oldReplicas.flatMap((replica) => outputs.products(graph.instance(unitTask, replica)));
+  const stamped = oldOutputs.filter(({ life }) => LIFE[life].isStamped);
+  await moveForeign(mover, stamped, movesForeign);
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];
   for (const [product, { name, life }] of stage.products.entries()) {

@@ -1,5 +1,5 @@
 import { mkdirSync, rmSync } from 'node:fs';
-import { batchSystem } from '../backends/index.ts';
+import { batchSystem, kindOf } from '../backends/index.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -8,7 +8,7 @@ import type { UnitTask } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { Mover } from '../products/moving.ts';
-import type { ForeignPath } from '../products/ownership.ts';
+import { type ForeignPath, ForeignPathsError } from '../products/ownership.ts';
 import { Trash } from '../products/reclaiming.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { Artifact } from '../recipe/types.ts';
@@ -128,6 +128,9 @@ export class Driver {
     const { journal, workflow, notice, executors, settings } = this;
     const { timeout } = workflow.recipe;
     mkdirSync(runnersDir(journal.stateDir), { recursive: true });
+    // A hook may refuse the run, and no timer must then be left to keep the process alive.
+    const { underway, signal, inputs } = this.tools;
+    this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, workflow, underway, signal, notice })));
     const intervals = [
       setInterval(() => this.track(journal.checkpoint()), CHECKPOINT_MS),
       setInterval(() => executors.ids.map((id) => this.track(this.inspections.inspect(id))), INSPECTION_MS),
@@ -138,8 +141,6 @@ export class Driver {
         this.halt('failed');
       });
     }
-    const { underway, signal, inputs } = this.tools;
-    this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, workflow, underway, signal, notice })));
     const onChange = (): void => {
       this.scheduler.identitiesChanged();
       this.pump();
@@ -154,6 +155,7 @@ export class Driver {
     this.aborter.abort();
     await this.listWatch?.close();
     await this.windUp();
+    await workflow.fileSets.noteNewFiles();
     return ending === 'done' && (await inputs.hasMissedEdits()) ? 'edited' : ending;
   }
 
@@ -257,12 +259,20 @@ export class Driver {
     const { underway, verdicts, trash, tell } = this.tools;
     let succeeded = false;
     try {
-      if (what === 'cut') await cutSplit(workflow, this.mover, trash, underway.context(), unitTask);
+      if (what === 'cut')
+        await cutSplit(workflow, this.mover, trash, underway.context(), unitTask, this.settings.movesForeign);
       const [missing] =
         what === 'cut' ? [] : (await workflow.inputs.read(unitTask, underway.context().resolver)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {
+      if (error instanceof ForeignPathsError) {
+        this.tools.onForeign(error.paths);
+        // It has not failed: it waits, as all else does, until the run has ended.
+        this.scheduler.halt('foreign');
+        succeeded = true;
+        return;
+      }
       if (!(error instanceof UserError) || error.exitCode !== ExitCode.badInput) throw error;
       const instance = workflow.graph.instance(unitTask);
       const record = verdicts.recordFailure(instance, { failure: { cause: 'launch', message: messageOf(error) } });
@@ -286,6 +296,11 @@ export class Driver {
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
     if (outcome === 'lost')
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));
+    const { instance } = attempt;
+    const { resolver } = this.workflow;
+    for (const loss of kindOf(resolver.taskOf(instance.stage).backend.type).takeLosses?.(resolver.dirOf(instance)) ??
+      [])
+      this.notice(`Warning: files of ${instance.name} are lost. They were ${loss}`);
     for (const hook of this.hooks) hook.ended?.(execution);
     tools.underway.attempts.delete(attempt);
     scheduler.ended(attempt, outcome);

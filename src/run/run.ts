@@ -15,6 +15,7 @@ import type { RecipeRequest } from '../recipe/types.ts';
 import type { Ending } from '../schedule/types.ts';
 import { fetchArtifacts } from './artifacts.ts';
 import { UNDELIVERED_ADVICE } from './attempt/unsent.ts';
+import { refreshDownloads } from './downloads.ts';
 import { Driver } from './driver.ts';
 import { type Folders, rememberRun } from './folders.ts';
 import type { Hook, Hooks, Observer } from './hooks.ts';
@@ -65,6 +66,7 @@ export function carryOut(
 ): Promise<ExitCode> {
   meetHangups();
   return withJournal(stateDir, async (journal) => {
+    await refreshDownloads(checked.recipe, runDir, remark);
     const workflow = await Workflow.of(checked.recipe, journal, runDir);
     const recovery = recoveryOf(workflow, journal, remark, hooks);
     let earlierJobs = await recover(recovery, options.assumeDead === true);

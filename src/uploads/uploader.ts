@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { relative, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { getOrCreate, sum } from '../common/collections.ts';
-import { messageOf, UserError } from '../common/errors.ts';
+import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
 import { counted } from '../common/words.ts';
@@ -10,7 +10,7 @@ import type { Mapping } from '../expression/index.ts';
 import { instanceName } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Workflow } from '../plan/workflow.ts';
-import type { StorageTarget, Upload, UploadAll } from '../recipe/types.ts';
+import type { StorageTarget, Task, Upload, UploadAll } from '../recipe/types.ts';
 import type { Failure } from '../run/attempt/diagnose.ts';
 import { Undelivered } from '../run/attempt/unsent.ts';
 import type { Hook, LateHook, LiveRun } from '../run/hooks.ts';
@@ -66,6 +66,32 @@ export class Uploader {
       notice(
         `Warning: ${counted(errors.length, 'file')} of an earlier run still cannot be sent: ${messageOf(errors[0])}`,
       );
+  }
+
+  /** Sends the files of the task's finished instances, for an upload that has been added or edited since. */
+  async sendFinished(task: Task, upload: Upload): Promise<void> {
+    const { workflow, notice } = this;
+    const { graph, history, identities, resolver } = workflow;
+    const context = new LaunchContext(resolver, history, () => ({ hosts: [], gpus: [] }));
+    const stage = graph.stageNamed(task.name);
+    const finished = (stage ? graph.unitTasksOf(stage) : [])
+      .flatMap((unitTask) => graph.instancesOf(unitTask, identities))
+      .filter(({ unitTask, replica }) => identities.isInstanceCurrent(unitTask, replica));
+    const errors: unknown[] = [];
+    await pLimit(OBJECTS_AT_ONCE).map(finished, async (instance) => {
+      const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: 1 });
+      await this.sendFiles(instance, upload, context, scope).catch((error: unknown) => errors.push(error));
+    });
+    const what = (count: number): string => `the files of ${counted(count, 'finished instance')} of ${task.name}`;
+    const refusal = errors.find((error) => error instanceof StorageError);
+    if (errors.length < finished.length) notice(`Uploaded ${what(finished.length - errors.length)}.`);
+    if (errors.length === 0) return;
+    const message = `${what(errors.length)} were not sent to storage "${upload.target.name}": ${messageOf(refusal ?? errors[0])}`;
+    if (this.signal.aborted || (refusal && upload.onError === 'fail'))
+      throw new UserError(`Nothing was started, since ${message}`, ExitCode.taskFailed);
+    notice(
+      `Warning: ${message}\n${refusal ? 'The next run will send them.' : `To make and send them again, run with --force ${task.name}.`}`,
+    );
   }
 
   /** Tries every upload of the instance, and gives the first failure that is to fail it. */
@@ -169,9 +195,13 @@ export class Uploader {
 }
 
 /** Sends what an earlier run still owes, and then each task's files before its success is recorded. */
-export async function uploadHook({ workflow, underway, notice, signal }: LiveRun): Promise<Hook> {
+export async function uploadHook(
+  { workflow, underway, notice, signal }: LiveRun,
+  added: readonly [Task, Upload][],
+): Promise<Hook> {
   const uploader = new Uploader(workflow, notice, signal);
   await uploader.sendOwed();
+  for (const [task, upload] of added) await uploader.sendFinished(task, upload);
   return {
     async succeeded({ attempt: { instance, number, grant } }) {
       if (workflow.resolver.taskOf(instance.stage).uploads.length === 0) return undefined;

@@ -5,12 +5,12 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { parse } from 'yaml';
 import { mappingOf, overlay, toText } from '../../src/expression/index.ts';
+import { composeTree, toYaml } from '../../src/recipe/compose/index.ts';
+import { plannedScopes } from '../../src/recipe/compose/resolve.ts';
 import { Problems } from '../../src/recipe/diagnostics.ts';
 import { loadRecipe } from '../../src/recipe/load.ts';
 import { childOf, scalarAt } from '../../src/recipe/tree.ts';
 import { parseYaml } from '../../src/recipe/yaml-file.ts';
-import { composeTree, toYaml } from '../../src/recipe/compose/index.ts';
-import { plannedScopes } from '../../src/recipe/compose/resolve.ts';
 import { requires } from '../support/services.ts';
 import { repository, workspace } from '../support/workspace.ts';
 

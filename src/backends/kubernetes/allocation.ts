@@ -7,9 +7,9 @@ import type { AcquireOptions, Allocation, Host, ProviderNeeds } from '../types.t
 import { Kubectl, KubectlError } from './client/kubectl.ts';
 import { type Cluster, Label, type Pod, stateOf } from './client/objects.ts';
 import { createPlaceholders, labelsOf, placeholderNames, waitForPods } from './idle-pods.ts';
-import { sweep, type Whereabouts } from './index.ts';
 import { type ClusterNode, candidateNodes, findChannel, findRdma, gpusToHold, roomOn } from './nodes.ts';
 import { ProbePod } from './probe-pod.ts';
+import { sweep, type Whereabouts } from './sweep.ts';
 
 /** Holds nodes with placeholder pods, and learns their names and addresses from where those land. */
 export async function reserve(

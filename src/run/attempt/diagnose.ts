@@ -3,10 +3,12 @@ import type { Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
 import { ifPresent } from '../../common/files.ts';
 import { formatDuration, formatSize } from '../../common/quantities.ts';
+import { looksSecret } from '../../common/secrets.ts';
 import { type FailedLine, instanceName, type StartRecord, type Verdict } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { tailOf } from '../../probes/reasons.ts';
+import { HIDDEN } from '../../recipe/concealed.ts';
 import type { Task, Text } from '../../recipe/types.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { Runner, Running } from '../../runner/runner.ts';
@@ -235,7 +237,8 @@ function lineOf(item: Text, index: number): FailedLine {
   const before = source.slice(0, first).reduce((length, text) => length + text.length + 1, 0);
   const { file, line } = item.locate(before + Math.max(0, source[first]?.search(/\S/) ?? 0));
   const parts = source.slice(first, last + 1).map((text) => text.replace(/\\$/, '').trim());
-  return { file, line, command: parts.join(' ').slice(0, MOST_COMMAND) };
+  const command = parts.join(' ');
+  return { file, line, command: looksSecret('', command) ? HIDDEN : command.slice(0, MOST_COMMAND) };
 }
 
 /** A note that cannot be read only leaves the failure without its details. */

@@ -3,13 +3,15 @@ import { dirname } from 'node:path';
 import { forEachConcurrently, getOrCreate } from '../../common/collections.ts';
 import { hasEntry, isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
-import type { StartRecord } from '../../journal/records.ts';
+import type { History } from '../../journal/history.ts';
+import type { Read, StartRecord } from '../../journal/records.ts';
 import type { UnitTask } from '../../plan/graph.ts';
 import type { Link } from '../../plan/stages.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
 import { LIFE } from '../../products/lives.ts';
 import type { Mover } from '../../products/moving.ts';
+import type { Output } from '../../products/ownership.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { findsHostedProducts } from '../executors/group-runs.ts';
 
@@ -39,7 +41,10 @@ export class Starter {
       .flatMap(({ life }, product) => (LIFE[life].isOnHost ? resolver.productPath(instance, product) : []))
       .filter((path) => path.startsWith(`${resolver.groupDir(unitTask)}/`));
     const outputs = workflow.outputs.toClear(instance);
-    const clearing = await prepareClearing(mover, outputs, movesForeign);
+    const checkpoint = outputs.find(({ checkpointOf, path }) => checkpointOf !== undefined && hasEntry(path));
+    const edited = checkpoint && editedSinceLastStart(journal, checkpoint, placed.read);
+    const clearing = await prepareClearing(mover, outputs, { movesForeign, resumes: !edited });
+    if (edited) mover.notice(`${instance.name} starts without its checkpoint: its ${edited} has changed.`);
     const { stale, finals } = clearing;
     const log = resolver.logOf(instance);
     const start: StartRecord = {
@@ -50,7 +55,7 @@ export class Starter {
       attempt: attempt.number,
       identity: identities.instanceIdentity(unitTask, replica),
       basis: identities.basisOf(unitTask),
-      sites: resolver.sitesOf(instance),
+      sites: workflow.outputs.sitesToClaim(instance, outputs),
       restore: attempt.restore || undefined,
       checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
       lastTry: attempt.lastTry || undefined,
@@ -82,6 +87,18 @@ export class Starter {
     if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });
     return log;
   }
+}
+
+/** Identity knows only of the files that a success has named, and a checkpoint is mostly left by a failure. */
+function editedSinceLastStart(history: History, { rows, unit }: Output, now: Read | undefined): string | undefined {
+  const last = history.recordAt<StartRecord>(rows.startAt.get(unit))?.read;
+  if (!last || !now) return undefined;
+  const { sets } = history.state.named;
+  const [was = {}, is = {}] = [sets.get(last.set), sets.get(now.set)];
+  const written = new Set([...(last.outputs ?? []), ...(now.outputs ?? [])]);
+  return Object.keys(is).find(
+    (label) => label.startsWith('file ') && label in was && was[label] !== is[label] && !written.has(label),
+  );
 }
 
 /** Attempts share a log. Gives the byte at which this one's output will begin. */

@@ -48,7 +48,7 @@ export class VerdictRecorder {
    */
   async conclude(start: StartRecord, judgement: Judgement, instance?: Instance, ended?: Ended): Promise<Conclusion> {
     const { journal } = this.mover;
-    const outputs = instance ? this.workflow.outputs.all(instance) : [];
+    const outputs = instance ? this.workflow.outputs.claimedBy(start, instance) : [];
     let foreign: ReadonlySet<string> = NO_PATHS;
     if (ended) {
       const paths = [...outputs.filter(({ life }) => LIFE[life].isStamped), ...(start.finals ?? [])];
@@ -74,10 +74,16 @@ export class VerdictRecorder {
     }
     await putBack(this.mover, start.finals ?? [], (path) => foreign.has(path));
     const stamps = await this.stampLeftovers(
-      start,
+      // What it wrote across an edit belongs to neither version.
+      verdict.failure?.cause === 'edited' ? { ...start, checkpointOf: undefined } : start,
       outputs.filter(({ path }) => !foreign.has(path)),
     );
-    return { record: this.end(start, { ...verdict, stamps }) };
+    // Format 1 has no stamp of a final folder, so anything at its path would pass for the last success.
+    const replaced = outputs.filter(
+      (output) => foreign.has(output.path) && this.mover.ownership.stampFor(output) === undefined,
+    );
+    const none = replaced.length > 0 ? Object.fromEntries(replaced.map(({ name }) => [name, null])) : undefined;
+    return { record: this.end(start, { ...verdict, stamps: none ? { ...none, ...stamps } : stamps }) };
   }
 
   /** For a failure outside an attempt's own span: before it could start, or after a service was ready. */
@@ -116,7 +122,7 @@ export class VerdictRecorder {
     if (keepsFinals) await discardNew(finals);
     for (const { output, contents } of made)
       if (LIFE[output.life].isSetAside && contents && !isKept(output)) await makeDurable(output.path, contents);
-    if (manifest) {
+    if (manifest && !outputs.some((output) => isKept(output) && isWithin(manifest, output.path))) {
       listed();
       writeWhole(manifest, manifestText(start, verdict));
       const holders = outputs.filter(({ path }) => isWithin(manifest, path));
@@ -273,10 +279,12 @@ function changedProducts(workflow: Workflow, instance: Instance, stamps: Stamps)
   const { stage } = instance;
   if (workflow.resolver.taskOf(stage).reproducible) return [];
   const before = lastSuccessOf(workflow, instance)?.stamps;
-  return stage.products.filter(
-    ({ name, life, readers }) =>
-      readers.length > 0 && LIFE[life].isStamped && !haveSameDigest(before?.[name], stamps[name]),
-  );
+  return stage.products.filter(({ name, life, readers }, at) => {
+    if (readers.length === 0 || !LIFE[life].isStamped) return false;
+    // Format 1 has no stamps, and its final products got theirs at first sight.
+    const seen = !before && LIFE[life].isResult && workflow.ownership.stampFor(workflow.outputs.product(instance, at));
+    return !haveSameDigest(seen || before?.[name], stamps[name]);
+  });
 }
 
 function lastSuccessOf({ history }: Workflow, instance: Instance): EndRecord | undefined {

@@ -10,7 +10,9 @@ import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
 import type { FileState } from '../../plan/file-hasher.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import { ifRendered } from '../../plan/read-facts.ts';
+import { ENV } from '../../plan/named-files.ts';
+import { PRESENCE } from '../../plan/new-files.ts';
+import { computedEnvNames, envDigest, ifRendered } from '../../plan/read-facts.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
@@ -75,11 +77,13 @@ export class InputWatch {
       stamp(label, sight);
     }
 
-    const files = this.columnsOf(instance);
+    const files = { ...this.columnsOf(instance), ...this.environmentOf(instance, scope), ...names.presences };
     const outputs: string[] = [];
     const lastRead = this.lastReadBy(instance);
     for (const file of names.files) {
+      const known = hasher.lastDigestOf(file.path, false);
       const sight = await hasher.lookAtFile(file.path, file.stats, false);
+      if (known !== undefined && known !== sight.digest && this.noteRestoreWrote(instance, file)) continue;
       files[file.label] = sight.digest;
       if (file.isFrozen) continue;
       stamp(file.label, sight);
@@ -100,6 +104,7 @@ export class InputWatch {
     const { fileSets, history, recipe } = this.workflow;
     const { written } = history.state.named;
     const changed: string[] = [];
+    if (start.read) await fileSets.noteNewFiles(start.read.set);
     for (const [label, was] of Object.entries(start.read?.stamps ?? {})) {
       const [, kind, shown = ''] = DECLARED.exec(label) ?? [];
       const path = fileSets.pathOf(label) ?? resolve(recipe.workspaceDir, shown);
@@ -152,7 +157,7 @@ export class InputWatch {
     const { hasher, fileSets, graph, history, resolver, identities } = this.workflow;
     const context = new LaunchContext(resolver, history, () => ({ hosts: [], gpus: [] }));
     const finder = new NameFinder(this.workflow, new Map());
-    const found: [Instance, NamedFile[]][] = [];
+    const found: [Instance, NamedFile[], Facts][] = [];
     for (const stage of graph.stages) {
       const lacks = (unit: number, replica: number): boolean =>
         stage.rows(replica).named.get(unit) === 0 && stage.rows(replica).identity.get(unit) !== 0;
@@ -177,11 +182,11 @@ export class InputWatch {
           throw error;
         });
         for (const path of names?.written ?? []) this.written.add(foldText(1, path));
-        if (names) found.push([instance, names.files]);
+        if (names) found.push([instance, names.files, { ...this.environmentOf(instance, scope), ...names.presences }]);
       });
     }
-    await forEachConcurrently(found, async ([instance, named]) => {
-      const files = this.columnsOf(instance);
+    await forEachConcurrently(found, async ([instance, named, others]) => {
+      const files = { ...this.columnsOf(instance), ...others };
       for (const file of named.filter(({ label, path }) => !this.isWritten(label, path))) {
         if (this.wasWrittenDuring(instance, file, 'successStartAt', 'successAt')) continue;
         files[file.label] = (await hasher.lookAtFile(file.path, file.stats, false)).digest;
@@ -231,6 +236,15 @@ export class InputWatch {
     return Object.fromEntries(others.map((field) => fileSets.columnOf(unitTask, field)));
   }
 
+  /** What `env[unit.COLUMN]` and the like read. The task's definition has the names that all its instances share. */
+  private environmentOf({ stage }: Instance, scope: Mapping): Facts {
+    const { findings, resolver } = this.workflow;
+    const found = findings.get(resolver.taskOf(stage));
+    const names = computedEnvNames(found?.reading.texts ?? [], scope);
+    const own = names.filter((name) => found?.reached.facts[ENV + name] === undefined);
+    return Object.fromEntries(own.map((name) => [ENV + name, envDigest(name)]));
+  }
+
   private isWritten(label: string, path: string): boolean {
     return this.written.has(foldText(1, path)) || this.hasWriter(label);
   }
@@ -246,10 +260,32 @@ export class InputWatch {
     const { label, path, stats, isOutput } = file;
     if (this.workflow.history.state.named.written.has(label)) return true;
     const last = this.wasWrittenDuring(instance, file, 'startAt', 'endAt');
-    if (last && !last.read?.stamps?.[label]) return true;
+    if (last && (!last.read?.stamps?.[label] || last.read.outputs?.includes(label))) return true;
     if (SOURCE.test(path)) return false;
     const isNew = stats.birthtimeMs > this.began && !this.first.has(path);
     return isOutput || LOG.test(label) || (!this.unchanged.has(label) && (stats.size === 0 || isNew));
+  }
+
+  /**
+   * Whether a dependency's restore has rewritten this file in its own folder. If that counted as an edit, two readers
+   * would outdate each other for ever, since each needs another restore.
+   */
+  private noteRestoreWrote({ unitTask }: Instance, file: NamedFile): boolean {
+    const { graph, history, resolver, recipe } = this.workflow;
+    if (SOURCE.test(file.path)) return false;
+    graph.forEachDependency(unitTask, (dependency, { to }) => {
+      const wrote = (writer: Instance): boolean => {
+        const dir = resolver.dirOf(writer);
+        if (!isWithin(file.path, dir) || isWithin(recipe.workspaceDir, dir)) return false;
+        return this.wasWrittenDuring(writer, file, 'startAt', 'endAt')?.restore === true;
+      };
+      if (this.hasWriter(file.label) || !graph.instancesOf(dependency, resolver).some(wrote)) return;
+      history.record({ t: 'written', label: file.label, by: to.definition });
+      if (!this.told.has(`writer ${to.name}`))
+        this.notice(`${to.name} seems to write the ${file.label}. Make it a product, so that it is looked after.`);
+      this.told.add(`writer ${to.name}`);
+    });
+    return this.hasWriter(file.label);
   }
 
   /** The start of that attempt of the instance, if the file was last written while it ran. */
@@ -273,7 +309,7 @@ export class InputWatch {
   private withEarlier(instance: Instance, files: Record<string, string>): Record<string, string> {
     const isRestore = this.workflow.identities.isInstanceCurrent(instance.unitTask, instance.replica);
     for (const [label, digest] of Object.entries(isRestore ? this.lastReadBy(instance) : {}))
-      files[label] = (files[label] ?? digest) === digest ? digest : MIXED;
+      files[label] = label.startsWith(PRESENCE) || (files[label] ?? digest) === digest ? digest : MIXED;
     return files;
   }
 

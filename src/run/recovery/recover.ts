@@ -206,6 +206,8 @@ async function concludeLate(
 
 /** By its runner's record, whose time is from the same clock as the products'. `isSeen`: the runner saw it end. */
 function endOf(journal: Journal, start: StartRecord, isSeen: boolean): Ended | undefined {
+  // A runner of format 1, whose attempts have no `read`, could be silent for the whole of a task.
+  if (!isSeen && !start.read) return undefined;
   const record = statSync(recordPathOf(journal.stateDir, runnerOf(start.id)), { throwIfNoEntry: false });
   const isFromCopy = record !== undefined && record.ctimeMs > record.mtimeMs;
   // A copy that keeps no times at all says nothing.

@@ -9,7 +9,7 @@ import { isAtOrBelow, type Kind, type Stage } from '../../plan/stages.ts';
 import { recordedSettings } from '../../recipe/settings.ts';
 import { type CountsByTask, totalOf } from '../counts.ts';
 import { failedInstances, summariseFailure } from '../failures.ts';
-import { lastStart, verdictOf, type View } from '../view.ts';
+import { lastStart, type View, verdictOf } from '../view.ts';
 import { Pace } from './pace.ts';
 
 const LATEST_FAILURES = 3;

@@ -21,6 +21,8 @@ import type { Mount } from './storage.ts';
 import type { PodTask } from './task.ts';
 
 export const OUTPUTS_CONTAINER = 'outputs';
+/** In the task's folder, until the driver has told the user: what was not copied back. */
+const LEFT_IN_PODS = '.spflow-left';
 const GATE = '/spflow-gate';
 const TOO_LARGE = '.spflow-too-large';
 const IRREGULAR = '.spflow-irregular';
@@ -90,11 +92,14 @@ export async function collectOutputs(kubectl: Kubectl, task: PodTask, collection
         if (!isWithin(target, taskDir)) appendFileSync(receipts, `${receiptOf(target)}\n`);
       }
     }
-    return [
+    const losses = [
       tooLarge.length > 0 && `not copied back, being over ${formatSize(collection.mostBytes)}: ${someOf(tooLarge)}`,
       irregular.length > 0 && `not copied back, being links or special files: ${someOf(irregular)}`,
-      kept.length > 0 && `not copied back, as the run folder has them already: ${someOf(kept)}`,
     ].filter((note) => note !== false);
+    for (const note of losses) appendFileSync(join(taskDir, LEFT_IN_PODS), `${note}\n`);
+    return kept.length > 0
+      ? [...losses, `not copied back, as the run folder has them already: ${someOf(kept)}`]
+      : losses;
   } finally {
     rmSync(draft, { recursive: true, force: true });
   }
@@ -130,4 +135,13 @@ function filesUnder(folder: string): string[] {
     const path = join(folder, entry.name);
     return entry.isDirectory() ? filesUnder(path) : entry.isFile() ? [path] : [];
   });
+}
+
+/** Nobody reads the log of a task that succeeded, so the run itself says which files went with its pods. */
+export function takeLosses(taskDir: string): string[] {
+  const file = join(taskDir, LEFT_IN_PODS);
+  const notes = ifPresent(file, () => readFileSync(file, 'utf8'));
+  if (notes === undefined) return [];
+  rmSync(file);
+  return [...new Set(notes.trim().split('\n'))];
 }
