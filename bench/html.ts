@@ -3,7 +3,7 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { dataIn, launchChromium } from '../test/html/support.ts';
+import { dataIn, launchChromium } from '../test/views/html/support.ts';
 import { finish, folder, measure, repository, SPFLOW, show } from './measure.js';
 import { makeSurvey, write } from './survey.js';
 

@@ -3,7 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { constants } from 'node:os';
-import { join, relative, resolve, sep } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tsImport } from 'tsx/esm/api';
 
@@ -14,14 +14,16 @@ const files = (given.length > 0 ? given : [join(root, 'test')]).flatMap(testFile
 
 /** Folders whose files run one at a time, because they share a lab. A heavy lab is up only while its folder runs. */
 const LABS_OF = {
-  slurm: [],
-  docker: ['docker'],
-  ssh: ['ssh'],
+  'backends/slurm': [],
+  'recovery/jobs': [],
+  'backends/docker': ['docker'],
+  'operators/ssh': ['ssh'],
   remote: ['ssh'],
-  storage: ['s3'],
-  kubernetes: ['kubernetes'],
+  uploads: ['s3'],
+  'backends/kubernetes': ['kubernetes'],
 };
-const folderOf = (file) => relative(join(root, 'test'), file).split(sep)[0];
+const WITH_OWN_LABS = 'recovery/slurm';
+const folderOf = (file) => relative(join(root, 'test'), dirname(file));
 const filesOf = (folder) => files.filter((file) => folderOf(file) === folder);
 
 // A new folder each time, so nothing is inherited from a run that was killed. Slurm's sockets need a short path.
@@ -49,8 +51,8 @@ try {
 async function runAll(env) {
   // These start Slurm labs of their own and mostly wait, so they run beside the rest and report last.
   const faultsReport = join(scratch, 'faults');
-  const faults = runTests(filesOf('faults'), 2, env, fs.openSync(faultsReport, 'a'));
-  const apart = files.filter((file) => folderOf(file) !== 'faults' && !Object.hasOwn(LABS_OF, folderOf(file)));
+  const faults = runTests(filesOf(WITH_OWN_LABS), 2, env, fs.openSync(faultsReport, 'a'));
+  const apart = files.filter((file) => folderOf(file) !== WITH_OWN_LABS && !Object.hasOwn(LABS_OF, folderOf(file)));
   const passed = [await runTests(apart, 2, env)];
   for (const [folder, labs] of Object.entries(LABS_OF)) {
     const paths = filesOf(folder);

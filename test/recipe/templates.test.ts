@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parse } from 'yaml';
-import { assertRan, items } from '../campaign/support.ts';
+import { assertRan, items } from '../support/campaign.ts';
 import { workspace } from '../support/workspace.ts';
 import { assertRefused, failure, load } from './support.ts';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { dataIn, field } from '../html/support.ts';
 import { requires } from '../support/services.ts';
+import { dataIn, field } from '../views/html/support.ts';
 import { project } from './support.ts';
 
 test("the page of a target's campaign is written on this machine", requires('ssh'), async (t) => {

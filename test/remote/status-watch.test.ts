@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
-import { shell } from '../live/support.ts';
 import { requires } from '../support/services.ts';
 import { until } from '../support/workspace.ts';
+import { shell } from '../views/live/support.ts';
 import { project } from './support.ts';
 
 test('status --watch browses a run on a target, and prints lines into a pipe', requires('ssh', 'tmux'), async (t) => {

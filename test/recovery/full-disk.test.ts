@@ -1,0 +1,81 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import * as fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { assertRan, numbers, survey } from '../support/campaign.ts';
+import { requires } from '../support/services.ts';
+
+const TILES = numbers(4);
+const FILL = 'cat /dev/zero > "$SMALL/filler" 2> /dev/null || :';
+
+/** A survey with one of its folders on a filesystem of 1 MiB. */
+function onSmallDisk(t, folder, tiles = TILES) {
+  const small = fs.mkdtempSync(join(tmpdir(), 'spflow-small-'));
+  const place = survey(t, { tiles, env: { SMALL: small } });
+  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1m', 'tmpfs', small]);
+  t.after(() => {
+    execFileSync('umount', ['--lazy', small]);
+    fs.rmdirSync(small);
+  });
+  fs.mkdirSync(join(place.path(folder), '..'), { recursive: true });
+  fs.symlinkSync(small, place.path(folder));
+  return Object.assign(place, {
+    fill: () => execFileSync('bash', ['-c', FILL], { env: place.env }),
+    free: () => fs.rmSync(join(small, 'filler')),
+  });
+}
+
+for (const [what, folder] of [
+  ['the intermediates', 'run'],
+  ['the state', 'products/.spflow'],
+  ['the state and the catalogues', 'products'],
+]) {
+  test(
+    `a disk that fills under ${what} stops the run with a message, and loses no work`,
+    requires('tmpfs'),
+    async (t) => {
+      const place = onSmallDisk(t, folder);
+      place.fault('stamps[2]', FILL);
+      const first = await place.ranExiting(4, '-j', '1');
+      assert.match(place.output, /is full/);
+      assert.doesNotMatch(place.output, /^\s+at /m);
+      assert.ok(!first.includes('catalogue[4]'), 'it went on starting work');
+      // A reclaim may free a little room after the filling, so more than one attempt can meet the full disk.
+      const succeeded = place
+        .records()
+        .filter(({ t, failure }) => t === 'end' && !failure)
+        .map(({ task, unit }) => `${task}[${unit}]`);
+      assert.ok(succeeded.includes('stamps[1]'));
+      place.mend();
+      await place.exits(4, 'run');
+      place.takeTrace();
+      place.free();
+      const again = (await place.ran()).filter((name) => first.includes(name));
+      assert.ok(again.length <= 2 && !again.some((name) => succeeded.includes(name)), `${again} ran twice`);
+      place.assertCatalogues(TILES);
+    },
+  );
+}
+
+test('a forced rerun on a full disk keeps the old catalogue', requires('tmpfs'), async (t) => {
+  const place = onSmallDisk(t, 'products', [1]);
+  await place.ran();
+  place.fault('catalogue[1]', FILL);
+  await place.ranExiting(4, '--force', 'catalogue');
+  place.assertCatalogues([1]);
+  await place.ok('status');
+  place.mend();
+  place.free();
+  assertRan(await place.ran(), 'catalogue[1]');
+});
+
+test('on a full disk, a run can still reclaim what --no-clean left', requires('tmpfs'), async (t) => {
+  const place = onSmallDisk(t, 'run');
+  await place.ran('--no-clean', '--only', 'tile=[12]');
+  place.fill();
+  await place.spflow('run');
+  await place.ran();
+  place.assertCatalogues(TILES);
+});

@@ -1,0 +1,95 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { items } from '../support/campaign.ts';
+import { requires } from '../support/services.ts';
+import { workspace } from '../support/workspace.ts';
+
+const FAILING = `campaign: {}
+variables: { MANY: "true\\ntrue\\ntrue" }
+workflow:
+  name: w
+  setup: ['echo "$FINE_IN_SETUP"']
+  tasks:
+    - name: piped
+      script:
+        - "true"
+        - |
+          \${{ variables.MANY }}
+          false | \\
+            cat
+    - name: called
+      script:
+        - f() { false; }
+        - f now
+    - name: trapped
+      script: ["trap 'true' EXIT", "test 1 = 2"]
+    - name: exits
+      script:
+        - "false || exit 3"
+    - name: unset
+      script:
+        - echo "$MIN_Q"
+    - name: early
+      setup: [ls /no/such]
+      script: ["true"]
+    - name: lax
+      fail_fast: false
+      script:
+        - "false"
+        - (exit 4)
+`;
+
+test('a failure names its line in the recipe, and the command as it was written', async (t) => {
+  const place = workspace(t, { 'sflow.yaml': FAILING });
+  assert.match((await place.exits(1, 'run')).output, /^ +line +\S*sflow\.yaml:\d+: /m);
+  const lines = {
+    piped: '12: false | cat',
+    called: '17: f now',
+    trapped: '19: ',
+    exits: '22: false || exit 3',
+    unset: '25: echo "$MIN_Q"',
+    early: '27: ls /no/such',
+    lax: '33: (exit 4)',
+  };
+  for (const [task, line] of Object.entries(lines)) {
+    const { output } = await place.spflow('why', task);
+    assert.ok(output.includes(`sflow.yaml:${line}`), output);
+    if (task === 'unset') assert.match(output, /\$MIN_Q is not set.* begin the script with "set \+u"/);
+  }
+});
+
+test('"set +u" and a plain recipe allow unset variables', async (t) => {
+  const workflow = (...first) => ({ name: 'w', tasks: { a: { script: [...first, 'echo "$NOT_SET"'] } } });
+  await workspace(t, { 'sflow.yaml': { campaign: {}, workflow: workflow('set +u') } }).ok('run');
+  await workspace(t, { 'sflow.yaml': { workflow: workflow() } }).ok('run');
+});
+
+test('a script of megabytes keeps its line numbers and its options', async (t) => {
+  const script = [`: ${'é'.repeat(1.5e6)}`, 'echo "$LINENO" > line', 'test 1 = 2', 'touch after'];
+  const place = items(t, { big: { for_each: null, script } });
+  await place.ranExiting(1);
+  assert.deepEqual([place.read('line'), place.exists('after')], ['3\n', false]);
+  assert.match(place.output, /sflow\.yaml:\d+: test 1 = 2$/m);
+});
+
+test('a Python script of megabytes runs', requires('python'), async (t) => {
+  const script = [`text = "${'x'.repeat(3e6)}"`, 'open("out", "w").write(str(len(text)))'];
+  const workflow = { name: 'w', tasks: { a: { operator: 'py', script } } };
+  const place = workspace(t, { 'sflow.yaml': { campaign: {}, operators: { py: { type: 'python' } }, workflow } });
+  await place.ok('run');
+  assert.equal(place.read('out'), '3000000');
+});
+
+test('more variables than Linux has room for are refused by name', async (t) => {
+  const env = Object.fromEntries([...Array(70).keys()].map((at) => [`V${at}`, "${{ 'x' * 100000 }}"]));
+  const place = items(t, { wide: { for_each: null, env } });
+  await place.ranExiting(1);
+  assert.match(place.output, /The variables and setup of wide take .* Linux has room for/);
+});
+
+test("another machine's full disk in a log stops nothing", async (t) => {
+  const words = 'echo "scp: Disk quota exceeded; No space left on device"';
+  const place = items(t, { copy: { script: `[[ \${{ unit.id }} = b ]] || { ${words}; exit 1; }` } });
+  assert.deepEqual(await place.ranExiting(1, '-j', '1'), ['copy[a]', 'copy[b]']);
+  assert.deepEqual(place.filesIn('run'), []);
+});
