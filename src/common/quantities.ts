@@ -50,3 +50,8 @@ export function formatDuration(seconds: number): string {
 export function formatCoreTime(seconds: number): string {
   return seconds < 36_000 ? formatDuration(seconds) : `${grouped(Math.round(seconds / 3600))}h`;
 }
+
+/** `1500M`: for Slurm, so rounded up. */
+export function megabytes(size: number): string {
+  return `${Math.ceil(size / MEGABYTE)}M`;
+}

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { UserError } from '../common/errors.ts';
-import { MEGABYTE } from '../common/quantities.ts';
+import { megabytes } from '../common/quantities.ts';
 import type { SrunSettings } from '../recipe/types.ts';
 import { withBackground } from './background.ts';
 import { rankCommand } from './completion.ts';
@@ -130,9 +130,4 @@ function takeOption(args: readonly string[], ...flags: string[]): { values: stri
     else rest.push(arg);
   }
   return { values, rest };
-}
-
-/** `1500M`: for Slurm, so rounded up. */
-export function megabytes(size: number): string {
-  return `${Math.ceil(size / MEGABYTE)}M`;
 }

@@ -2,6 +2,7 @@ import { realpathSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/files.ts';
+import { packageRoot } from '../common/package-root.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
@@ -132,11 +133,12 @@ async function artifactsOf(
   return found;
 }
 
-/** Where a path leads once links are followed. A workspace may be moved whole, so paths inside it count from there. */
+/** Where a path leads once links are followed. A workspace may be moved whole, and so may spflow with its demos' data. */
 function locationOf(path: string, { workspaceDir }: Recipe): string {
   const real = (of: string): string => ifPresent(of, () => realpathSync(of)) ?? of;
-  const [target, workspace] = [real(path), real(workspaceDir)];
-  return isWithin(target, workspace) ? relative(workspace, target) : target;
+  const [target, workspace, bundled] = [real(path), real(workspaceDir), real(join(packageRoot, 'recipes'))];
+  if (isWithin(target, workspace)) return relative(workspace, target);
+  return isWithin(target, bundled) ? `spflow's ${relative(bundled, target)}` : target;
 }
 
 async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher: FileHasher): Promise<SharedInputs> {

@@ -41,12 +41,12 @@ test('every link between pages leads to a file, and to a heading if it names one
   }
 });
 
-test('the page on the state has a row for each record of the journal, with its fields', () => {
+test('the list of the journal’s records has each of them, with its fields', () => {
   const source = read('src/journal/records.ts');
-  const page = read('docs/state.md');
+  const page = read('src/journal/README.md');
   const types = [...source.matchAll(/readonly t: '(\w+)'/g)].map(([, type]) => type);
   assert.ok(types.length > 10);
-  for (const type of types) assert.ok(page.includes(`\n| \`${type}\` `), type);
+  for (const type of types) assert.ok(page.includes(`\n- \`${type}\` `), type);
   const records = source.match(/^export interface (\w+Record|Verdict|\w+Key)\b.*?^}/gms).join('\n');
   for (const [, field] of records.matchAll(/^ {2}readonly (\w+)/gm)) assert.ok(page.includes(`\`${field}\``), field);
 });

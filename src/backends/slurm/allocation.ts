@@ -1,6 +1,5 @@
 import { sum } from '../../common/collections.ts';
-import { MEGABYTE } from '../../common/quantities.ts';
-import { megabytes } from '../../operators/srun.ts';
+import { MEGABYTE, megabytes } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Allocation, AllocationStatus, Host, StepShape } from '../types.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';

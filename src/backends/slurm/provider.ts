@@ -1,7 +1,7 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { megabytes } from '../../common/quantities.ts';
 import { retry } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
-import { megabytes } from '../../operators/srun.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { AcquireOptions, Allocation, Provider, ProviderNeeds } from '../types.ts';
 import { insist, type Unanswered } from '../unanswered.ts';

@@ -1,6 +1,5 @@
 import { UserError } from '../../common/errors.ts';
-import { slurmSeconds } from '../../common/quantities.ts';
-import { megabytes } from '../../operators/srun.ts';
+import { megabytes, slurmSeconds } from '../../common/quantities.ts';
 import { secretEnvironment } from '../../recipe/concealed.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Size } from '../../schedule/types.ts';
