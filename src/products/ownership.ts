@@ -1,5 +1,5 @@
 import { fold } from '../common/digest.ts';
-import { isWithin } from '../common/files.ts';
+import { hasEntry, isWithin } from '../common/files.ts';
 import { counted } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import { Flag, type Rows } from '../journal/ledger.ts';
@@ -66,6 +66,8 @@ export class Ownership {
     if (now.key === rows.key(name).get(unit) && this.isOfSuccess(output, stampAt))
       return { is: 'intact', gained: [], files: now.entries.length };
     const finding = await this.lookCloser(output, now);
+    // It may have been reclaimed while its files were being read.
+    if (finding.is === 'foreign' && !hasEntry(path)) return { is: 'absent', detail: `${path} is gone` };
     return finding.is === 'foreign' && now.entries.length === 0
       ? { is: 'spoilt', gained: [], detail: `${path} is empty` }
       : finding;

@@ -43,6 +43,7 @@ export async function cutSplit(
   );
   const oldOutputs = oldReplicas.flatMap((replica) => outputs.products(graph.instance(unitTask, replica)));
   const stamped = oldOutputs.filter(({ life }) => LIFE[life].isStamped);
+  await trash.pathsFreed(graph.keyOf(unitTask));
   await moveForeign(mover, stamped, movesForeign);
   const obsolete = new Set(before?.obsolete?.filter(hasEntry));
   const obsoleteKeys = [...(before?.obsoleteKeys ?? [])];

@@ -146,7 +146,9 @@ test('clean_tiles.yaml and merge_catalogues.yaml redo nothing in a finished camp
   const place = campaign(t, { tiles: ['210.290', '211.290'] });
   await place.run();
   place.fragments = ['data.yaml', 'clean_tiles.yaml'];
-  assert.deepEqual(await place.run(), []);
+  await place.runExits(4);
+  assert.ok(place.runFolders('run/tiles/21/210.290').includes('run_sp_Ms'));
+  assert.deepEqual(await place.run('--yes'), []);
   assert.deepEqual(place.runFolders('run/tiles/21/210.290'), ['run_sp_tile_Fe']);
 
   place.fragments.push('merge_catalogues.yaml');
