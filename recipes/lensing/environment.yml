@@ -1,4 +1,4 @@
-# The programs that the lensing campaign runs:  micromamba create -f environment.yml
+# The programs that the lensing campaign runs. spflow builds them on its first run.
 name: spflow-lensing
 channels: [conda-forge, nodefaults]
 dependencies:

@@ -1,5 +1,5 @@
-# Weak lensing with GalSim, SExtractor, PSFEx and ngmix, from simulated exposures to a measured shear. It needs the
-# programs of environment.yml on the PATH; docs/lensing.md is the guide.
+# Weak lensing with GalSim, SExtractor, PSFEx and ngmix, from simulated exposures to a measured shear. The first run
+# builds environment.yml with micromamba, mamba or conda. docs/lensing.md is the guide.
 #
 #   spflow run -f lensing/shear.yaml
 #   spflow run -f lensing/shear.yaml -f slurm.yaml --set NODE_CPUS=8 --set NODE_MEMORY=8G
@@ -12,6 +12,12 @@ variables:
     { description: Scatter of the galaxies' own shapes (real ones have about 0.25), value: 0.02, type: float }
   SEED: { description: Picks the sky and the seeing, value: 1, type: integer }
   MIN_STARS: { description: Fewest stars for a CCD's PSF model, value: 25, type: integer }
+  ENVIRONMENT:
+    {
+      description: Conda file; empty for the programs on the PATH,
+      value: "${{ recipe.dir }}/environment.yml",
+      type: string,
+    }
   # `tracked: false`: changing the value redoes no finished work.
   TILES: { description: Tile list, value: "${{ recipe.dir }}/tiles.txt", type: string, tracked: false }
   CHUNKS: { description: ngmix chunks a tile, value: 2, type: integer, tracked: false }
@@ -37,13 +43,12 @@ campaign:
 
 workflow:
   name: lensing
+  conda: ${{ ENVIRONMENT }}
   env:
     OMP_NUM_THREADS: "1"
     OPENBLAS_NUM_THREADS: "1"
     NUMBA_NUM_THREADS: "1"
     PYTHONDONTWRITEBYTECODE: "1"
-  setup:
-    - command -v psfex > /dev/null || { echo "Activate the spflow-lensing environment first (docs/lensing.md)."; exit 1; }
 
   # Each task lists the files that it runs under `inputs`, so editing one redoes that task and what follows it.
   tasks:

@@ -54,6 +54,14 @@ workflow:
   max_timeout: ${{ MAX_MINUTES }}m
   preflight:
     - '"$SPFLOW_NODE" ${{ recipe.dir | quote }}/check-configs.mjs "$SPFLOW_TASKS_FILE"'
+  on_finish:
+    - report=${{ PRODUCTS_ROOT | quote }}/index/run_report.json
+    - '! cmp -s "$SPFLOW_REPORT_FILE" "$report" || exit 0'
+    - mkdir -p "${report%/*}"
+    # ShapePipe's own workflow writes one in another format, which is kept.
+    - '[[ ! -e $report || $(head -c 12 "$report") == ''{"workflow":'' ]] || mv "$report" "$report.kept-$(date +%s)"'
+    - cp "$SPFLOW_REPORT_FILE" "$report.part"
+    - mv "$report.part" "$report"
   env:
     SP_CONFIG: ${{ CONFIG_COPY }}
     SP_EXP: ${{ RUN_ROOT }}/exp

@@ -20,6 +20,7 @@ import { type JsonOptions, type LogOptions, print, printResult, wantsJson, warn 
 import { looksSecret, showSecret } from '../common/secrets.ts';
 import { quote } from '../common/shell.ts';
 import { counted } from '../common/words.ts';
+import { buildEnvironments } from '../conda/build.ts';
 import { placeTasks } from '../plan/placement/index.ts';
 import { type BulkOptions, forEachJob, newFolder } from '../recipe/bulk/jobs.ts';
 import type { Bulk, BulkJob } from '../recipe/bulk/rows.ts';
@@ -84,6 +85,8 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
     : { sbatch: sbatchOptions(recipe, job, scope), warnings: [] };
   warn(options, ...warnings);
   if (options.submit) await checkPermitted(recipe, sbatch, isShepherd, options);
+  // The job's node may well have no network.
+  if (options.submit) await buildEnvironments(recipe);
   const { token = `spflow-${randomUUID()}` } = options;
   if (options.submit && !isShepherd) sbatch.push([`--comment=${token}`]);
 

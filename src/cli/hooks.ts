@@ -7,7 +7,7 @@ import { UploadBacklog } from '../uploads/backlog.ts';
 
 const loadUploads = () => import('../uploads/uploader.ts');
 
-/** Monitors and uploads. Each is loaded only for a recipe that has it. */
+/** Monitors, uploads and `on_finish`. Each is loaded only for a recipe that has it. */
 export const HOOKS: Hooks = {
   async forRun(run) {
     const { recipe } = run.workflow;
@@ -18,9 +18,13 @@ export const HOOKS: Hooks = {
       hooks.push(await (await loadUploads()).uploadHook(run, backlog?.added ?? []));
     backlog?.settle();
     if (isMonitored(recipe)) hooks.push(new (await import('../monitor/monitoring.ts')).Monitoring(run));
-    // Last, so that the archive holds the monitor's reports.
+    // Late, so that the archive holds the monitor's reports.
     if (uploadAll)
-      hooks.push({ finished: async (...how) => (await loadUploads()).uploadRunFolder(run, uploadAll, ...how) });
+      hooks.push({
+        finished: async (signal, wasStopped) =>
+          (await loadUploads()).uploadRunFolder(run, uploadAll, signal, wasStopped),
+      });
+    if (recipe.onFinish) hooks.push((await import('./on-finish.ts')).onFinishHook(run, recipe.onFinish));
     return hooks;
   },
 

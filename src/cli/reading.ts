@@ -19,7 +19,9 @@ export async function openState(options: CampaignOptions): Promise<Opened> {
   const first = currentHolder(located.stateDir);
   const before = first && (await liveDriver(located.stateDir));
   const history = new History(located.stateDir);
-  const driver = first ? before : currentHolder(located.stateDir);
+  const holder = first ? before : currentHolder(located.stateDir);
+  // To a command of `on_finish` the run is over, although its driver still holds the lease.
+  const driver = history.state.run && history.state.run.id === process.env.SPFLOW_FINISHED_RUN ? undefined : holder;
   if (!history.exists && !driver && !located.recipe && shepherdsOf(located.stateDir).length === 0) {
     throw new UserError(
       `${located.stateDir} holds no journal. Name the recipe with -f, or its state with --state-dir.`,

@@ -6,7 +6,7 @@ import { unknown } from '../common/observations.ts';
 import { oneLine } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
 import { checkFolders } from './folders.ts';
-import { checkContainers, checkPreflight, checkPrograms, checkRecipe } from './software.ts';
+import { checkConda, checkContainers, checkPreflight, checkPrograms, checkRecipe } from './software.ts';
 import { checkState } from './state.ts';
 import type { Check, Finding, Subject } from './types.ts';
 
@@ -17,6 +17,7 @@ export const CHECKS: Readonly<Record<string, Check>> = {
   ...Object.fromEntries(Object.entries<BackendKind>(BACKENDS).flatMap(checkOfBackend)),
   folders: checkFolders,
   container: checkContainers,
+  conda: checkConda,
   state: checkState,
 };
 

@@ -3,6 +3,8 @@ import { execa } from 'execa';
 import { statIfPresent } from '../common/files.ts';
 import { type Observation, ok, problem, unknown } from '../common/observations.ts';
 import { counted } from '../common/words.ts';
+import { findBuilder, NO_BUILDER } from '../conda/build.ts';
+import { environmentsOf, isBuilt, storedAt } from '../conda/store.ts';
 import { formatPosition, RecipeError } from '../recipe/diagnostics.ts';
 import { dryRunScopes, missingArtifacts, oversized } from '../run/preconditions.ts';
 import { runPreflight } from '../run/preflight.ts';
@@ -31,6 +33,15 @@ export const checkPreflight: Check = async function* ({ recipe }) {
     yield problem(message.join('\n'), 'No run starts until this check of the recipe passes.');
   }
   if (failures.length === 0) yield ok(`${counted(recipe.preflight.lines.length, 'check')} passed`);
+};
+
+export const checkConda: Check = async function* ({ recipe }) {
+  for (const conda of recipe ? environmentsOf(recipe) : []) {
+    const [builder, { dir, link }] = [findBuilder(), storedAt(conda)];
+    if (isBuilt(conda)) yield ok(`${conda.path} is built, in ${link}`);
+    else if (builder) yield ok(`${conda.path} will be built by ${builder}, in ${dir}`);
+    else yield problem(`${NO_BUILDER}, so ${conda.path} cannot be built.`, 'Install one, or load its module.');
+  }
 };
 
 export const checkContainers: Check = async function* ({ recipe }) {

@@ -5,6 +5,7 @@ import { commandLine } from '../common/shell.ts';
 import { sparseTable } from '../common/table.ts';
 import { indented, paragraphs } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
+import { environmentsOf, isBuilt } from '../conda/store.ts';
 import type { Forecast } from '../forecast/forecast.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
@@ -60,6 +61,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
     allocations: plannedRequests(proposal),
     ...(await plannedOf(proposal))?.json,
     preflight: preflightOf(proposal),
+    conda_to_build: unbuiltOf(proposal),
     unmet: unmet.map(({ message }) => message),
     warnings: [...recipe.warnings.map(({ message }) => message), ...(proposal.remote?.warnings ?? [])],
     questions: questions.map(({ text }) => text),
@@ -108,6 +110,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
       'Preflight checks, which a real run and "spflow doctor" make, and a dry-run does not:',
       preflightOf(proposal).map((line) => line.trim().replace(/\n.*/s, ' ...')),
     ),
+    section('Conda environments that a real run would build first:', unbuiltOf(proposal)),
     section('Unmet preconditions, which would stop a real run here:', unmet.map(placed)),
     ...questions.map(({ text }) => text.split('\n')),
   );
@@ -118,6 +121,11 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   return paragraphs(plainly, forecast ? (await import('../forecast/text.ts')).forecastText(forecast) : offer, [
     closing,
   ]);
+}
+
+function unbuiltOf({ plan, workload }: Proposal): string[] {
+  const needed = workload.total > 0 ? environmentsOf(plan.workflow.recipe) : [];
+  return needed.flatMap((conda) => (isBuilt(conda) ? [] : conda.path));
 }
 
 function preflightOf({ plan, workload }: Proposal): string[] {

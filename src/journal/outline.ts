@@ -52,6 +52,8 @@ export interface TaskOutline {
   readonly service: boolean;
   readonly group?: string;
   readonly replicas?: ReplicasOutline;
+  /** Whether its verdicts may hold results. Format 1 does not say. */
+  readonly hasResults?: boolean;
   readonly products: readonly Pick<Product, 'name' | 'life' | 'size' | 'readers' | 'checkpoint'>[];
   /** The names of its checks, if it has any. */
   readonly requires?: readonly string[];
@@ -67,6 +69,8 @@ export interface ReplicasOutline {
   readonly suffixes: readonly string[];
   /** Digests of the swept values, which a suffix only abbreviates. */
   readonly salts?: readonly number[];
+  /** The swept values by name, with secrets hidden. Format 1 has none. */
+  readonly sweeps?: readonly Facts[];
   readonly sequential: boolean;
   readonly split: boolean;
 }

@@ -82,14 +82,13 @@ function taskOutline(
     (named.get(task.name) ?? [])
       .filter((naming) => (naming.product ?? product) === product)
       .map(({ reader }) => reader);
+  const shown = (label: string, text: string): string => shownFact(label, text, recipe, task);
   const { unitFields, unitSets } = unitReads(reading.references);
   return {
     name: task.name,
     kind: task.forEach ?? WHOLE,
     ...definitionOf(task, facts, added, state),
-    facts: Object.fromEntries(
-      [...facts, ...added].map(([label, text]) => [label, shownFact(label, text, recipe, task)]),
-    ),
+    facts: Object.fromEntries([...facts, ...added].map(([label, text]) => [label, shown(label, text)])),
     unitFields,
     unitSets,
     unitInputs: task.inputs.some(isPerUnit),
@@ -101,7 +100,8 @@ function taskOutline(
     backfill: task.backfill ? undefined : false,
     service: task.readiness.length > 0,
     group: task.group,
-    replicas: task.replicas && replicasOutline(task.replicas),
+    replicas: task.replicas && replicasOutline(task.replicas, shown),
+    hasResults: task.result !== undefined || (recipe.settings.journalsResults && task.outputs.length > 0),
     products: [
       ...task.products.map(({ name, life, size, readers, checkpoint }) => ({
         name,
@@ -162,6 +162,7 @@ function definitionFacts(recipe: Recipe, task: Task, reading: TaskReads): Facts 
     ...resultFacts(task),
   };
   if (task.setup.length > 0) facts.setup = task.setup.map(({ source }) => source).join('\n');
+  if (task.conda) facts['conda environment'] = task.conda.contents;
   if (task.operator.type === 'python') facts.language = 'python';
   for (const [name, { source }] of task.env) facts[`env ${name}`] = source;
   for (const [name, value] of reading.variables) facts[`variable ${name}`] = value;
@@ -212,7 +213,12 @@ function unitReads(references: readonly Reference[]): Pick<TaskOutline, 'unitFie
   };
 }
 
-function replicasOutline({ suffixes, sequential, split, sweep }: Replicas): ReplicasOutline {
+function replicasOutline(
+  { suffixes, sequential, split, sweep }: Replicas,
+  shown: (label: string, text: string) => string,
+): ReplicasOutline {
+  const valuesOf = (index: number): Facts =>
+    Object.fromEntries([...sweep(index)].map(([name, value]) => [name, shown(`variable ${name}`, toText(value))]));
   const saltOf = (index: number): number =>
     digestOf(JSON.stringify([...sweep(index)].map(([name, value]) => [name, toText(value)])));
   return {
@@ -220,5 +226,6 @@ function replicasOutline({ suffixes, sequential, split, sweep }: Replicas): Repl
     sequential,
     split: split !== undefined,
     salts: sweep(0).size > 0 ? suffixes.map((_, index) => saltOf(index)) : undefined,
+    sweeps: sweep(0).size > 0 ? suffixes.map((_, index) => valuesOf(index)) : undefined,
   };
 }

@@ -22,7 +22,7 @@ import { checkRecipeShape } from './schema.ts';
 import { placeholderNodes } from './scopes.ts';
 import { checkSecretsStayHidden } from './secret-variables.ts';
 import { readStorage, readUploadAll } from './storage.ts';
-import { capTimeouts, checkName, type DraftTask, readPreflight, readTask, type TaskSetting } from './tasks.ts';
+import { capTimeouts, checkName, type DraftTask, readDriverLines, readTask, type TaskSetting } from './tasks.ts';
 import { doubtBareBraces, textOf } from './text.ts';
 import { childOf, entriesOf, type Named, positionOf, scalarsIn, specOf } from './tree.ts';
 import type { Artifact, Recipe, RecipeRequest } from './types.ts';
@@ -61,7 +61,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     wordsOf(request.extraDockerArgs ?? [], problems),
   );
   const storage = readStorage(file.storage, read);
-  const drafts = readTasks({ file, variables: declared.variables, backends, operators, storage }, evaluator);
+  const drafts = readTasks({ ...declared, file, backends, operators, storage }, evaluator);
   const maxTimeout = read.duration(file.workflow.max_timeout) || undefined;
   const tasks = linkTasks(entriesOf(file.workflow.tasks), capTimeouts(drafts, maxTimeout), problems);
   const timeout = read.duration(file.workflow.timeout) || undefined;
@@ -75,7 +75,8 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     timeout,
     tasks,
     ...campaign,
-    preflight: readPreflight(file.workflow, read),
+    preflight: readDriverLines(file.workflow, 'preflight', read),
+    onFinish: readDriverLines(file.workflow, 'on_finish', read),
     storage: [...storage.values()],
     uploadAll: readUploadAll(file.workflow.upload_all, storage, evaluator.reader(withRun(contextOf(declared)))),
     monitor: file.workflow.monitor && readMonitor(file.workflow.monitor, read),

@@ -1,6 +1,7 @@
 import { sum } from '../common/collections.ts';
 import { slurmSeconds } from '../common/quantities.ts';
 import type { Backends } from './backends.ts';
+import { readConda } from './conda.ts';
 import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { readMonitor } from './monitor.ts';
@@ -14,7 +15,7 @@ import { readResources } from './resources.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
-import type { Position, Preflight, StorageTarget, Task, Text, Variable } from './types.ts';
+import type { DriverLines, Position, StorageTarget, Task, Text, Variable } from './types.ts';
 
 /** A task as declared, before it is linked to the others. */
 export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
@@ -25,6 +26,7 @@ export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
 /** What tasks choose from and inherit. */
 export interface TaskSetting {
   readonly file: Format.RecipeFile;
+  readonly workspaceDir: string;
   readonly variables: ReadonlyMap<string, Variable>;
   readonly backends: Backends;
   readonly operators: Operators;
@@ -35,7 +37,7 @@ const CAMPAIGN_KEYS = 'for_each products inputs backfill reproducible on_adopt a
   ' ',
 );
 
-type Layer = Pick<Format.Workflow, 'env' | 'setup' | 'operator'>;
+type Layer = Pick<Format.Workflow, 'env' | 'setup' | 'conda' | 'operator'>;
 
 export function readTask(
   entry: Named<Format.Task>,
@@ -61,6 +63,7 @@ export function readTask(
     backend,
     operator: operators.choose(layers, backend, at, read),
     setup: layers.flatMap(({ setup = [] }) => setup.map(textOf)),
+    conda: readConda(layers, setting.workspaceDir, read),
     script: (spec.script ?? []).map(textOf),
     env: readEnvironment(layers, read.problems),
     variables,
@@ -99,8 +102,12 @@ export function readTask(
   };
 }
 
-export function readPreflight(workflow: Format.Workflow, read: Reader): Preflight | undefined {
-  const lines = (workflow.preflight ?? []).map(textOf);
+export function readDriverLines(
+  workflow: Format.Workflow,
+  key: 'preflight' | 'on_finish',
+  read: Reader,
+): DriverLines | undefined {
+  const lines = (workflow[key] ?? []).map(textOf);
   for (const line of lines) read.evaluate(line);
   return lines.length > 0 ? { lines, env: readEnvironment([workflow], read.problems) } : undefined;
 }

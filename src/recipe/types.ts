@@ -1,5 +1,6 @@
 import type { Mapping, Value } from '../expression/types.ts';
 import type { Backend } from './backends.ts';
+import type { Conda } from './conda.ts';
 import type { Diagnostic, Position, Text } from './diagnostics.ts';
 import type { Monitor } from './monitor.ts';
 import type { Operator } from './operators.ts';
@@ -48,7 +49,9 @@ export interface Recipe {
   readonly settings: Settings;
   /** A kind comes after the kind it is `of`. A plain recipe has none. */
   readonly kinds: readonly UnitKind[];
-  readonly preflight?: Preflight;
+  /** Each line is a script of its own. */
+  readonly preflight?: DriverLines;
+  readonly onFinish?: DriverLines;
   readonly storage: readonly StorageTarget[];
   readonly uploadAll?: UploadAll;
   readonly monitor?: Monitor;
@@ -123,6 +126,7 @@ export interface Task {
   readonly operator: Operator;
   /** The workflow's, the unit kind's, then the task's own. */
   readonly setup: readonly Text[];
+  readonly conda?: Conda;
   readonly script: readonly Text[];
   /** The workflow's, the unit kind's and the task's own; the nearest wins. */
   readonly env: ReadonlyMap<string, Text>;
@@ -166,8 +170,8 @@ export interface Replicas {
   readonly split?: Text;
 }
 
-export interface Preflight {
-  /** Each is a script of its own. */
+/** What bash runs on the driver, outside any task. */
+export interface DriverLines {
   readonly lines: readonly Text[];
   /** The workflow's. Some may have a value only in a task. */
   readonly env: ReadonlyMap<string, Text>;

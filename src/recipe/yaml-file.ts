@@ -135,7 +135,7 @@ class YamlReader {
     const own = new Set<string>();
     for (const pair of yaml.items) {
       const key = this.convert(pair.key, yaml.range[0], depth + 1);
-      const holdsLines = key.kind === 'scalar' && ['script', 'setup', 'preflight'].includes(key.text);
+      const holdsLines = key.kind === 'scalar' && ['script', 'setup', 'preflight', 'on_finish'].includes(key.text);
       const value = this.convert(pair.value, pair.key?.range[0] ?? yaml.range[0], depth + 1, holdsLines);
       if (key.kind !== 'scalar') {
         const hint = key.kind === 'map' ? ' An expression is written ${{ }}, with the dollar sign.' : '';

@@ -1,3 +1,4 @@
+import type { ExitCode } from '../common/errors.ts';
 import type { EndRecord, StartRecord, Verdict } from '../journal/records.ts';
 import type { Command } from '../operators/types.ts';
 import type { Instance } from '../plan/graph.ts';
@@ -25,7 +26,7 @@ export interface Hook {
   /** Nothing more will run, and the allocations are still held. */
   finishing?(): Promise<void>;
   /** The run's folder is complete. Says whether the run may still count as a success. */
-  finished?(signal: AbortSignal, wasStopped: boolean): Promise<boolean>;
+  finished?(signal: AbortSignal, wasStopped: boolean, exitCode: ExitCode): Promise<boolean>;
 }
 
 /** Like `Hook.succeeded`, for the attempts of a driver that died before it could record their success. */

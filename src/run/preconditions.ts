@@ -100,12 +100,12 @@ export function oversized(recipe: Recipe): Diagnostic[] {
   });
 }
 
-/** `setup` may well be what supplies the program, and an operator that reads the unit cannot be resolved yet. */
+/** `setup` or `conda` may well be what supplies the program, and an operator that reads the unit cannot be resolved yet. */
 function programsFor(task: Task, scopes: Scopes): string[] {
   const isLate = task.operator.texts.some(({ references }) =>
     references.some(({ path }) => scopes.of(task).get(path[0] ?? '') === undefined && path[0] !== 'recipe'),
   );
-  return task.setup.length > 0 || isLate ? [] : programsOf(task.operator.resolve(scopes.of(task)));
+  return task.setup.length > 0 || task.conda || isLate ? [] : programsOf(task.operator.resolve(scopes.of(task)));
 }
 
 export interface Checked {

@@ -9,13 +9,13 @@ import { type Mapping, toText } from '../expression/index.ts';
 import { shellNamesIn } from '../plan/reading.ts';
 import { LAUNCH_NAMES } from '../recipe/contexts.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
-import type { Preflight, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import type { DriverLines, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 
 const MOST_SECONDS = 600;
 const MOST_LINES = 50;
 const MOST_CHARACTERS = 32_000;
 /** The script comes on stdin, since a command line is open to every user. */
-const BASH = ['--norc', '-euo', 'pipefail', '-c', 'eval "$(cat)"', 'preflight'];
+export const BASH = ['--norc', '-euo', 'pipefail', '-c', 'eval "$(cat)"'];
 
 export interface PreflightFailure {
   readonly line: Text;
@@ -55,7 +55,7 @@ export async function runPreflight(recipe: Recipe, scopes: Scopes): Promise<Pref
 }
 
 /** As a task's: a campaign's lines get the variables and artifacts that they name, and a plain recipe's get all. */
-function environmentOf(recipe: Recipe, { lines, env }: Preflight, scopes: Scopes): Record<string, string> {
+export function environmentOf(recipe: Recipe, { lines, env }: DriverLines, scopes: Scopes): Record<string, string> {
   const scope = scopes.of();
   const artifacts = scope.get('artifacts') as Mapping;
   const names = new Set(
@@ -85,7 +85,12 @@ async function runLine(
   cwd: string,
   env: NodeJS.ProcessEnv,
 ): Promise<Omit<PreflightFailure, 'line'> | undefined> {
-  const child = spawn('bash', BASH, { cwd, env, timeout: MOST_SECONDS * 1000, killSignal: 'SIGKILL' });
+  const child = spawn('bash', [...BASH, 'preflight'], {
+    cwd,
+    env,
+    timeout: MOST_SECONDS * 1000,
+    killSignal: 'SIGKILL',
+  });
   let printed = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding('utf8').on('data', (text: string) => {

@@ -76,6 +76,8 @@ export function carryOut(
     if (workflow.recipe.preflight && proposal.workload.total > 0)
       await (await import('./preflight.ts')).passPreflight(workflow.recipe, workflow.resolver.scopes);
     if (proposal.questions.length > 0 && !options.yes) await confirm(proposal.questions);
+    if (workflow.recipe.tasks.some(({ conda }) => conda) && proposal.workload.total > 0)
+      await (await import('../conda/build.ts')).buildEnvironments(workflow.recipe);
 
     const { resumed, unusable, unselected } = chooseAdopted(workflow, proposal.plan.demand, earlierJobs);
     if (unselected.length > 0 && !options.yes) await confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
@@ -179,10 +181,13 @@ async function finishHooks(hooks: readonly Hook[], exitCode: ExitCode): Promise<
   const { signal } = aborter;
   for (const [name, code] of Object.entries(STOPPING_SIGNALS)) process.once(name, () => aborter.abort(code));
   const wasStopped = exitCode === ExitCode.interrupted || exitCode === ExitCode.terminated;
-  let isFine = true;
-  for (const hook of hooks) if ((await hook.finished?.(signal, wasStopped || signal.aborted)) === false) isFine = false;
-  if (signal.aborted) return signal.reason;
-  return isFine || exitCode !== ExitCode.done ? exitCode : ExitCode.taskFailed;
+  let soFar = exitCode;
+  for (const hook of hooks) {
+    const isFine = await hook.finished?.(signal, wasStopped || signal.aborted, soFar);
+    if (signal.aborted) soFar = signal.reason;
+    else if (isFine === false && soFar === ExitCode.done) soFar = ExitCode.taskFailed;
+  }
+  return soFar;
 }
 
 const EXIT_CODES: Readonly<Record<Ending, ExitCode>> = {

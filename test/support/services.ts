@@ -27,6 +27,7 @@ Object.assign(env, {
   // Nor this user's targets and site policy.
   SPFLOW_CONFIG_DIR: '/dev/null/spflow',
   SPFLOW_POLICY: '',
+  SPFLOW_CONDA_DIR: '/dev/null/conda',
   AWS_EC2_METADATA_DISABLED: 'true',
   AWS_CONFIG_FILE: '/dev/null',
   AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
@@ -44,6 +45,14 @@ function isLabConfiguration(path) {
 /** The conda environment that `test/lab/programs` makes under this name. */
 export function installed(name) {
   return join(env.LAB_TOOLS ?? join(env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'spflow-lab'), name, 'env');
+}
+
+/** The SPFLOW_CONDA_DIR in which `test/lab/programs` has spflow build the lensing recipe's environment. */
+export const lensingStore = dirname(installed('lensing-store'));
+
+export function lensingPrograms() {
+  const folders = fs.existsSync(lensingStore) ? fs.readdirSync(lensingStore) : [];
+  return folders.map((name) => join(lensingStore, name, 'env/bin')).find((bin) => fs.existsSync(join(bin, 'psfex')));
 }
 
 function succeeds(program, ...args) {
@@ -102,8 +111,13 @@ const services = {
   fish: { present: () => succeeds('fish', '--version'), otherwise: 'fish is not on the PATH' },
   chromium: { present: () => succeeds('chromium', '--version'), otherwise: 'chromium is not on the PATH' },
   lensing: {
-    present: () => fs.existsSync(join(installed('lensing'), 'bin/psfex')),
+    present: () => lensingPrograms() !== undefined,
     otherwise: 'the lensing programs are not installed (see test/lab/README.md)',
+  },
+  micromamba: { present: () => succeeds('micromamba', '--version'), otherwise: 'micromamba is not on the PATH' },
+  conda: {
+    present: () => fs.existsSync(join(installed('conda'), 'bin/mamba')),
+    otherwise: 'conda and mamba are not installed (see test/lab/README.md)',
   },
   'newest-node': {
     present: () => fs.existsSync(join(installed('newest-node'), 'bin/node')),

@@ -2,7 +2,7 @@ import { isWithin } from '../../common/files.ts';
 import type { Problems } from '../diagnostics.ts';
 import type { Recipe, Task } from '../types.ts';
 
-type Placed = Pick<Task, 'name' | 'at' | 'backend' | 'operator' | 'resources' | 'group'>;
+type Placed = Pick<Task, 'name' | 'at' | 'backend' | 'operator' | 'resources' | 'group' | 'conda'>;
 
 /** The task as Kubernetes can run it. Any other task is left as it is. */
 export function fitToKubernetes<T extends Placed>(task: T, isCampaign: boolean, problems: Problems): T {
@@ -22,6 +22,13 @@ export function fitToKubernetes<T extends Placed>(task: T, isCampaign: boolean, 
       at,
     );
   if (task.group) problems.error(`Task "${name}" cannot be in a group: pods share no node-local folder.`, at);
+  if (makesPods && task.conda) {
+    const advice = 'Put its programs in the image, and set conda: "".';
+    problems.error(
+      `Task "${name}" runs in a pod, which cannot see a conda environment built here. ${advice}`,
+      task.conda.at,
+    );
+  }
 
   const { gpus, nodes } = resources;
   if (!makesPods || !gpus) return task;

@@ -7,6 +7,7 @@ import { wantsOwnStep } from '../../backends/needs.ts';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
 import { range } from '../../common/collections.ts';
+import { activationOf, storedAt } from '../../conda/store.ts';
 import { type Mapping, toJson, toText } from '../../expression/index.ts';
 import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
 import type { Device } from '../../operators/gpu-mask.ts';
@@ -97,7 +98,12 @@ export function prepareLaunch(
     operator.type === 'apptainer' ||
     operator.type === 'docker_run' ||
     needsOwnStep(operator);
-  const rendered = { setup: render(task.setup), script: render(task.script) };
+  const condaFolders = task.conda ? [storedAt(task.conda).dir, ...task.conda.folders] : [];
+  const rendered = {
+    setup: render(task.setup),
+    script: render(task.script),
+    activation: task.conda && activationOf(task.conda),
+  };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
   const background = recipe.settings.endsBackground && files ? backgroundOf(task, files) : undefined;
   const launch: Launch = {
@@ -107,7 +113,7 @@ export function prepareLaunch(
     shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
     env,
     cwd,
-    mounts: mayContain ? mountsOf(resolver, instance, artifactPaths()) : [],
+    mounts: mayContain ? [...mountsOf(resolver, instance, artifactPaths()), ...condaFolders] : [],
     artifacts: () => toJson(artifacts) as ReturnType<Launch['artifacts']>,
     usesGpus: grant.gpus.length > 0,
     step,

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { quote } from '../../common/shell.ts';
+import { lines } from '../../operators/shell.ts';
 import type { Background, Launch } from '../../operators/types.ts';
 import { aroundSecrets } from '../../recipe/concealed.ts';
 import type { OperatorSettings, Task } from '../../recipe/types.ts';
@@ -36,6 +37,8 @@ export function backgroundOf(
 interface Rendered {
   readonly setup: readonly string[];
   readonly script: readonly string[];
+  /** A command to run between the two, in the script's container. */
+  readonly activation?: string;
 }
 
 /** The texts that an operator runs. What is added shares their first lines, so line numbers hold. */
@@ -52,9 +55,10 @@ export function shellTexts(
   const setupHeights = setup ? heights(rendered.setup) : none(rendered.setup);
   const traps = (before: readonly number[]): string =>
     files ? failureTraps([...before, ...heights(rendered.script)], files.note) : '';
-  const opening = `${isApart || !setup ? traps(none(rendered.setup)) : ''}${strictShell ? 'set -u; ' : ''}`;
+  const { activation = '' } = rendered;
+  const opening = `${activation && `${activation}; `}${isApart || !setup ? traps(none(rendered.setup)) : ''}${strictShell ? 'set -u; ' : ''}`;
   const texts = {
-    setup: setup && traps(setupHeights) + setup,
+    setup: lines(setup && traps(setupHeights) + setup, operator === 'python' ? activation : ''),
     script: operator === 'python' ? body : opening + body,
   };
   if (!files || operator.startsWith('k8s') || Buffer.byteLength(body) <= MOST_CARRIED_BYTES) return texts;

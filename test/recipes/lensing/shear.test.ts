@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as pause } from 'node:timers/promises';
-import { installed, queuedJobs, requires } from '../../support/services.ts';
+import { lensingPrograms, lensingStore, queuedJobs, requires } from '../../support/services.ts';
 import { repository, until, workspace } from '../../support/workspace.ts';
 
 const RUN = ['run', '-f', 'lensing/shear.yaml'];
@@ -16,7 +16,7 @@ const INPUT_SHEAR = [0.05, -0.02];
 const survey = (t, files) =>
   workspace(t, files, {
     name: "tonight's sky",
-    env: { PATH: join(installed('lensing'), 'bin') + delimiter + process.env.PATH },
+    env: { SPFLOW_CONDA_DIR: lensingStore },
   });
 
 /** A line that is still being written has no newline yet, and is left out. */
@@ -64,7 +64,7 @@ test('the lensing campaign, with its real programs', requires('lensing'), async 
       PYTHONPATH: join(repository, 'recipes/lensing/code'),
     };
     const options = { cwd: reference.dir, env: { ...reference.env, ...truth }, encoding: 'utf8' };
-    const matches = JSON.parse(execFileSync('python', ['-B', '-c', MATCH_TO_TRUTH], options));
+    const matches = JSON.parse(execFileSync(join(lensingPrograms(), 'python'), ['-B', '-c', MATCH_TO_TRUTH], options));
     assert.ok(matches.length >= measured.galaxies && measured.galaxies > 150);
     assert.equal(new Set(matches.map(({ cell }) => cell)).size, matches.length);
     assert.deepEqual(
