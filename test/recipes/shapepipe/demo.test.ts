@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { test } from 'node:test';
 import { requires } from '../../support/services.ts';
 import { workspace } from '../../support/workspace.ts';
@@ -33,8 +33,16 @@ test('the demo runs from an empty folder: every object once, every shared exposu
   assert.equal(rangesOf(runs, '210.290').length, 8);
   assert.deepEqual(rangesOf(runs, '210.290').at(-1), [30031, 34321]);
 
+  const report = 'products/index/run_report.json';
+  const written = JSON.parse(place.read(report));
+  assert.deepEqual(written, await place.json('report'));
+
+  place.write(report, '{\n  "status": "of Snakemake"\n}');
   await place.ok(...demo);
   assert.deepEqual(place.lines('trace.jsonl'), trace);
+  assert.deepEqual(JSON.parse(place.read(report)), written);
+  const kept = readdirSync(place.path('products/index')).filter((name) => name.startsWith('run_report.json.'));
+  assert.match(place.read(`products/index/${kept}`), /of Snakemake/);
 });
 
 test('three objects make three chunks, and -b is the CPUs granted', async (t) => {
