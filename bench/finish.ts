@@ -107,6 +107,7 @@ await withJournal(stateDir, async (journal) => {
       seconds: 61.5,
       cpuSeconds: 60.25,
       floors: counts,
+      checksKey: workflow.requirements.check(graph.instance(unitTask, replica), {}).checksKey,
       sites: sitesOf(outputs.filter(({ life }) => life === 'final')),
       stamps,
     });

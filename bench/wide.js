@@ -35,11 +35,21 @@ function timeCommands(dir, files, { edit, one, append }) {
   return { ...times, '`--dry-run`, one unit added': time('run', ...recipe, ...edit, '--dry-run') };
 }
 
+/** What the recipe wants to find before it plans. */
+const NEEDED = [
+  'shapepipe/src/main.py',
+  'shapepipe/workflow/scripts/star_cats.py',
+  'shapepipe/workflow/config/cfis/README',
+  'inputs/tiles/README',
+  'inputs/exposures/README',
+];
+
 export function commands() {
   const sizes = [4, 7300, 23_000];
   const columns = sizes.map((tiles) => {
     const dir = folder(`shapepipe-${tiles}`);
     write(join(dir, 'tiles.txt'), `${[...makeSurvey(tiles).keys()].join('\n')}\n`);
+    for (const path of NEEDED) write(join(dir, path), '');
     write(join(dir, 'edit.yaml'), 'workflow: { env: { EDITED: "1" } }\n');
     const append = () => appendFileSync(join(dir, 'tiles.txt'), '999.999\n');
     return timeCommands(dir, [join(repository, 'recipes/base.yaml')], {

@@ -45,3 +45,6 @@ export function doublesOf(bytes: Buffer): Float64Array {
   const { buffer, byteOffset } = bytes.byteOffset % 8 === 0 ? bytes : new Uint8Array(bytes);
   return new Float64Array(buffer, byteOffset, bytes.length / 8);
 }
+
+/** Where a column lies among the numbers of several. */
+export type ColumnRange = readonly [number, number];

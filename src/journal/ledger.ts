@@ -1,8 +1,8 @@
-import { Cells } from '../common/cells.ts';
+import { Cells, type ColumnRange } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
+import { Aliases, type PackedAliases } from './aliases.ts';
 import type { Facts } from './outline.ts';
 import {
-  type AliasRecord,
   BLAMELESS,
   type Cut,
   type EndRecord,
@@ -140,7 +140,7 @@ export class Rows {
     for (const [name, { found }] of Object.entries(record.floors ?? {})) this.found(name).set(unit, found + 1);
     this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0));
     this.identity.set(unit, record.identity);
-    if (record.checks || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
+    if (record.checksKey || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
     this.named.set(unit, start?.read?.set ?? 0);
     this.revision.set(unit, (start ?? record).basis?.revision ?? 0);
     this.successAt.set(unit, offset);
@@ -191,13 +191,10 @@ export class Rows {
 
 export type Column = { [Name in keyof Rows]: Rows[Name] extends Cells ? Name : never }[keyof Rows];
 
-/** Where a column lies among a packed state's numbers. */
-export type ColumnRange = readonly [number, number];
-
 export interface LedgerData {
   readonly rows: [string, Record<string, ColumnRange>][];
   readonly generations: [number, Generation][];
-  readonly aliases: [number, Alias][];
+  readonly aliases: PackedAliases;
   readonly inputs: [number, Facts][];
   readonly cuts: [number, Cut][];
   readonly revisions?: ColumnRange;
@@ -220,14 +217,12 @@ type Waivers = Readonly<Record<string, Waiver>>;
 
 export type Generation = Pick<GenerationRecord, 'generation' | 'cause' | 'detail'>;
 
-export type Alias = Pick<AliasRecord, 'from' | 'to' | 'byLineage'>;
-
 /** All that the journal says of one task, by unit. */
 export class Ledger {
   /** By replica suffix; the empty one for a task without replicas. */
   readonly rows: Map<string, Rows>;
   readonly generations: Map<number, Generation>;
-  readonly aliases: Map<number, Alias>;
+  readonly aliases: Aliases;
   readonly inputs: Map<number, Facts>;
   readonly cuts: Map<number, Cut>;
   /** The revision under which a replica last succeeded. */
@@ -240,7 +235,7 @@ export class Ledger {
   constructor(data?: LedgerData, numbers: Float64Array = NO_NUMBERS) {
     this.rows = new Map(data?.rows.map(([suffix, rows]) => [suffix, Rows.unpack(rows, numbers)]));
     this.generations = new Map(data?.generations);
-    this.aliases = new Map(data?.aliases);
+    this.aliases = new Aliases(data?.aliases, numbers);
     this.inputs = new Map(data?.inputs);
     this.cuts = new Map(data?.cuts);
     this.revisions = new Cells(data?.revisions && numbers.subarray(...data.revisions));
@@ -279,7 +274,7 @@ export class Ledger {
     return {
       rows: [...rows].map(([suffix, columns]) => [suffix, columns.pack(place)]),
       generations: [...generations],
-      aliases: [...aliases],
+      aliases: aliases.pack(place),
       inputs: [...inputs],
       cuts: [...cuts],
       revisions: place(this.revisions),

@@ -121,7 +121,11 @@ export interface AliasRecord extends UnitTaskKey {
   readonly to: number;
   /** `from` is the identity that rests on the recipe alone, for work adopted without what is upstream of it. */
   readonly byLineage?: true;
+  /** The same for other units of the task. */
+  readonly others?: readonly UnitAlias[];
 }
+
+export type UnitAlias = Pick<AliasRecord, 'unit' | 'from' | 'to' | 'byLineage'>;
 
 /** The one division of 1..`total` that a split's replicas and their gather all see. */
 export interface Cut {

@@ -1,6 +1,6 @@
-import { type Cells, doublesOf } from '../common/cells.ts';
+import { type Cells, type ColumnRange, doublesOf } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
-import { type ColumnRange, Ledger, type LedgerData, type Rows } from './ledger.ts';
+import { Ledger, type LedgerData, type Rows } from './ledger.ts';
 import { isStillOurs, MOVED_STAMP, moved } from './moves.ts';
 import { NamedFiles, type NamedFilesData } from './named-files.ts';
 import { type Facts, type Outline, WHOLE } from './outline.ts';
@@ -142,13 +142,11 @@ export class State {
         this.ledgerOf(record).generations.set(this.unitOf(record), { generation, cause, detail });
         return;
       }
-      case 'alias':
-        this.ledgerOf(record).aliases.set(this.unitOf(record), {
-          from: record.from,
-          to: record.to,
-          byLineage: record.byLineage,
-        });
+      case 'alias': {
+        const [{ aliases }, units] = [this.ledgerOf(record), this.unitsOf(record.kind)];
+        for (const alias of [record, ...(record.others ?? [])]) aliases.set(units.findOrAdd(alias.unit), alias);
         return;
+      }
       case 'cut':
         this.ledgerOf(record).recut(this.unitOf(record), record.cut);
         return;

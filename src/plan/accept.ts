@@ -1,7 +1,9 @@
-import type { EndRecord, StartRecord } from '../journal/records.ts';
+import type { EndRecord, StartRecord, UnitAlias } from '../journal/records.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import { haveSameUpstream } from './identities.ts';
 import type { Workflow } from './workflow.ts';
+
+const ALIASES_A_RECORD = 1000;
 
 type Needed = Pick<Workflow, 'graph' | 'identities' | 'history' | 'resolver' | 'fileSets'>;
 
@@ -18,38 +20,71 @@ export function acceptEdits(
   let overtaken = 0;
   identities.forget();
   for (const stage of graph.stages) {
+    const aliases: UnitAlias[] = [];
+    const [first, memory] = [accepted.length, { definition: stage.definition }];
     for (const unitTask of graph.unitTasksOf(stage)) {
-      const identity = identities.identityOf(unitTask);
       const last = lastToSucceed(workflow, unitTask);
-      if (!last || !isChosen(unitTask)) continue;
+      if (!last || !isChosen(unitTask)) {
+        identities.identityOf(unitTask);
+        continue;
+      }
       const to = last.cell('identity') - (stage.replicas?.salts?.[last.replica] ?? 0);
-      const from = to === identity ? undefined : editedIdentity(workflow, last, to);
-      if (from === undefined && to !== identity) overtaken++;
-      if (from === undefined) continue;
+      const from = editedIdentity(workflow, last, to, memory);
+      if (from === null) continue;
+      if (from === undefined) {
+        overtaken++;
+        continue;
+      }
       const byLineage = from === identities.lineageIdentityOf(unitTask) || undefined;
-      history.record({ t: 'alias', ...graph.keyOf(unitTask), at: Date.now(), from, to, byLineage });
-      workflow.fileSets.accept(unitTask);
-      identities.work(unitTask);
+      aliases.push({ unit: stage.of.units.keyOf(last.unit), from, to, byLineage });
       accepted.push(unitTask);
+      identities.assume(unitTask, to);
     }
+    while (aliases.length > 0) {
+      const [one, ...others] = aliases.splice(0, ALIASES_A_RECORD) as [UnitAlias, ...UnitAlias[]];
+      history.record({ t: 'alias', task: stage.name, kind: stage.kind, at: Date.now(), ...one, others });
+    }
+    for (const unitTask of accepted.slice(first)) workflow.fileSets.accept(unitTask);
   }
+  identities.forget();
   return { accepted, overtaken };
 }
 
 function lastToSucceed({ graph, resolver }: Needed, unitTask: UnitTask): Instance | undefined {
-  const finished = graph.instancesOf(unitTask, resolver).filter((instance) => instance.cell('identity') !== 0);
-  return finished.sort((a, b) => a.cell('successAt') - b.cell('successAt')).at(-1);
+  let last: Instance | undefined;
+  for (const instance of graph.instancesOf(unitTask, resolver))
+    if (instance.cell('identity') !== 0 && !(last && last.cell('successAt') > instance.cell('successAt')))
+      last = instance;
+  return last;
 }
 
-/** Nothing when more than an edit is at work: a new generation, or a dependency that has really changed. */
-function editedIdentity({ identities, history }: Needed, instance: Instance, recorded: number): number | undefined {
+/**
+ * The identity to tie to `recorded`, or null if that holds already. Nothing when more than an edit is at work: a new
+ * generation, or a dependency that has really changed. `memory` has the definition that the task's last unit ran under.
+ */
+function editedIdentity(
+  { identities, history }: Needed,
+  instance: Instance,
+  recorded: number,
+  memory: { definition: number },
+): number | null | undefined {
   const { unitTask, stage, unit } = instance;
+  const upstream = identities.upstreamOf(unitTask);
+  const plain = identities.ownIdentity(unitTask, upstream);
+  const current = identities.aliased(unitTask, plain);
+  identities.assume(unitTask, current);
+  if (current === recorded) return null;
+  const { aliases } = stage.ledger;
+  const isAdopted = aliases.byLineage.get(unit) !== 0 && aliases.to.get(unit) === recorded;
+  // Most units ran under one definition. If it alone explains the difference, no record has to be read.
+  if (!isAdopted && identities.ownIdentity(unitTask, upstream, memory.definition) === recorded) return plain;
+
   const since = instance.cell('successStartAt') || instance.cell('successAt');
   const was = history.recordAt<StartRecord | EndRecord>(since)?.basis;
   const now = identities.basisOf(unitTask);
   if (!was || was.generation !== now.generation) return undefined;
-  const alias = stage.ledger.aliases.get(unit);
-  if (alias?.byLineage && alias.to === recorded) return identities.lineageIdentityOf(unitTask);
+  memory.definition = was.definition;
+  if (isAdopted) return identities.lineageIdentityOf(unitTask);
   const isRewired = history.state.definitions.get(was.definition)?.dependencies !== stage.facts.dependencies;
-  return haveSameUpstream(was, now) || isRewired ? identities.plainIdentityOf(unitTask) : undefined;
+  return haveSameUpstream(was, now) || isRewired ? plain : undefined;
 }

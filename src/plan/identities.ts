@@ -69,6 +69,11 @@ export class Identities {
     this.tentative.set(unitTask, 0);
   }
 
+  /** For `accept`, which has worked the identity out itself. It holds until `forget`. */
+  assume(unitTask: UnitTask, identity: number): void {
+    this.identities.set(unitTask, identity);
+  }
+
   /** Call after a generation, an alias or a list has changed under identities that were not tentative. */
   forget(): void {
     this.isWorked = false;
@@ -189,8 +194,9 @@ export class Identities {
   }
 
   isTiedByLineage(unitTask: UnitTask): boolean {
-    const alias = this.graph.stageOf(unitTask).ledger.aliases.get(this.graph.unitOf(unitTask));
-    return alias?.byLineage === true && alias.from === this.lineageIdentityOf(unitTask);
+    const { byLineage, from } = this.graph.stageOf(unitTask).ledger.aliases;
+    const unit = this.graph.unitOf(unitTask);
+    return byLineage.get(unit) !== 0 && from.get(unit) === this.lineageIdentityOf(unitTask);
   }
 
   /** Works the identity out anew. Those of its dependents that are already known are left as they were. */
@@ -226,18 +232,20 @@ export class Identities {
     return getOrCreate(this.openLists, kind, () => graph.active(parent).some(isOpen));
   }
 
-  private aliased(unitTask: UnitTask, identity: number): number {
+  aliased(unitTask: UnitTask, identity: number): number {
     const { aliases } = this.graph.stageOf(unitTask).ledger;
-    const alias = aliases.size > 0 ? aliases.get(this.graph.unitOf(unitTask)) : undefined;
-    return alias && (alias.from === identity || this.isTiedByLineage(unitTask)) ? alias.to : identity;
+    if (!aliases.from.isUsed) return identity;
+    const unit = this.graph.unitOf(unitTask);
+    return aliases.from.get(unit) === identity || this.isTiedByLineage(unitTask) ? aliases.to.get(unit) : identity;
   }
 
-  private ownIdentity(unitTask: UnitTask, upstream: number): number {
+  /** With another `definition`, what it would be under that version of the task. */
+  ownIdentity(unitTask: UnitTask, upstream: number, definition?: number): number {
     const stage = this.graph.stageOf(unitTask);
     const { idDigests, units } = stage.of;
     const unit = this.graph.unitOf(unitTask);
     if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.keyOf(unit)));
-    let identity = fold(stage.definition, idDigests.get(unit));
+    let identity = fold(definition ?? stage.definition, idDigests.get(unit));
     for (const field of stage.unitFields) identity = foldText(identity, units.fieldOf(unit, field) ?? '');
     if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
     const isEdited = this.graph.state.named.edits.size > 0;
@@ -263,11 +271,7 @@ export class Identities {
     return isOnlyId ? digest : foldText(digest, units.allFieldsOf(unit));
   }
 
-  private upstreamOf(
-    unitTask: UnitTask,
-    counts?: (dependency: UnitTask, link: Link) => boolean,
-    isBare = false,
-  ): number {
+  upstreamOf(unitTask: UnitTask, counts?: (dependency: UnitTask, link: Link) => boolean, isBare = false): number {
     const { graph } = this;
     const stage = graph.stageOf(unitTask);
     let upstream = 0;

@@ -129,7 +129,7 @@ async function select(
   const forced = new Set(named.filter((unitTask) => graph.instance(unitTask).cell('successAt') !== 0));
   for (const unitTask of named) {
     const { stage: from, unit } = graph.instance(unitTask);
-    for (const stage of downstreamOf(from).filter(({ ledger }) => ledger.aliases.size > 0)) {
+    for (const stage of downstreamOf(from).filter(({ ledger }) => ledger.aliases.byLineage.isUsed)) {
       const units = areRelated(from.of, stage.of) ? graph.related(from.of, unit, stage.of) : graph.active(stage.of);
       for (const other of units.map((one) => graph.unitTask(stage, one)))
         if (identities.isTiedByLineage(other)) forced.add(other);

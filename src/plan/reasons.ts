@@ -57,8 +57,10 @@ export function changesOf(plan: Planned, stage: Stage): Change[] {
     stage.rows(0).successAt.get(graph.unitOf(unitTask)) !== 0 && !identities.isCurrent(unitTask);
   const changes = new Map<string, Change>();
   const tasks = new Set<string>();
-  const sample = Math.max(3, Math.floor(SAMPLE / graph.stages.length));
-  for (const unitTask of graph.unitTasksOf(stage).filter(isStale).slice(0, sample)) {
+  let sample = Math.max(3, Math.floor(SAMPLE / graph.stages.length));
+  for (const unitTask of graph.unitTasksOf(stage)) {
+    if (!isStale(unitTask)) continue;
+    if (sample-- === 0) break;
     const { own, upstream } = staleness(plan, graph.instance(unitTask));
     for (const change of own) {
       // Changes that differ only in their unit's id, path or values are one edit.

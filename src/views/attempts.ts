@@ -26,7 +26,7 @@ export interface Past {
   /** By instance name, oldest first. */
   readonly attempts: Map<string, PastAttempt[]>;
   readonly generations: GenerationRecord[];
-  readonly aliases: AliasRecord[];
+  readonly aliases: Pick<AliasRecord, 'at' | 'to'>[];
 }
 
 /** One pass over the journal serves all the unit tasks. */
@@ -39,11 +39,14 @@ export function pastOf(history: History, graph: Graph, unitTasks: readonly UnitT
   if (!first) return pasts;
   const shared = (['unit', 'task'] as const).find((field) => keys.every((key) => key[field] === first[field]));
   history.search(shared ? `"${shared}":${JSON.stringify(first[shared])}` : '"task":', (record, offset) => {
+    if (record.t === 'alias') {
+      for (const alias of [record, ...(record.others ?? [])])
+        pasts.get(graph.find({ ...record, ...alias }) as UnitTask)?.aliases.push({ at: record.at, to: alias.to });
+    }
     const unitTask = 'task' in record ? graph.find(record) : undefined;
     const past = unitTask === undefined ? undefined : pasts.get(unitTask);
     if (!past) return;
     if (record.t === 'generation') past.generations.push(record);
-    if (record.t === 'alias') past.aliases.push(record);
     if (record.t !== 'start' && record.t !== 'end') return;
     const attempts = getOrCreate(past.attempts, instanceName(record), () => []);
     const last = attempts.at(-1);
