@@ -93,9 +93,10 @@ await withJournal(stateDir, async (journal) => {
     const outputs = workflow.outputs.products(graph.instance(unitTask, replica));
     const stamps = {};
     for (const { name, life, path } of outputs) {
-      if (life === 'final') write(path, '');
+      const isChecked = life === 'final' || !graph.stageOf(unitTask).of.parent;
+      if (isChecked) write(path, '');
       // The others are not made, and get a stamp of the usual length.
-      const made = life === 'final' && (await workflow.ownership.stamp(await contentsOf(path)));
+      const made = isChecked && (await workflow.ownership.stamp(await contentsOf(path)));
       stamps[name] = made || { key: shared.identity, size: 0, time: shared.at, digest: shared.identity };
     }
     const counts =
@@ -108,7 +109,7 @@ await withJournal(stateDir, async (journal) => {
       cpuSeconds: 60.25,
       floors: counts,
       checksKey: workflow.requirements.check(graph.instance(unitTask, replica), {}).checksKey,
-      sites: sitesOf(outputs.filter(({ life }) => life === 'final')),
+      sites: sitesOf(outputs.filter(({ life }) => life === 'final' || !graph.stageOf(unitTask).of.parent)),
       stamps,
     });
     for (const [product, { name, life }] of products.entries()) {

@@ -1,5 +1,5 @@
 import { digestOf } from '../common/digest.ts';
-import { couldBeToken, looksSecret } from '../common/secrets.ts';
+import { couldBeToken, looksSecret, showSecret } from '../common/secrets.ts';
 import { conceal } from '../recipe/concealed.ts';
 import { reachedBy } from '../recipe/reach.ts';
 import type { Recipe, Task, Variable } from '../recipe/types.ts';
@@ -9,6 +9,7 @@ const VARIABLE = /^variable (?:\w+-level )?(.*?)(?:\.domain)?$/s;
 /** A fact as the journal may hold it: without what looks secret, and without what the command line gave. */
 export function shownFact(label: string, text: string, recipe: Recipe, task: Task): string {
   if (isGiven(label, recipe, task) && couldBeToken(text)) return hidden(text);
+  if (label.startsWith('operator ') && showSecret([text])) return hidden(text);
   return conceal(text)
     .split('\n')
     .map((line) => (looksSecret(label, line) ? hidden(line) : line))
@@ -18,6 +19,8 @@ export function shownFact(label: string, text: string, recipe: Recipe, task: Tas
 function isGiven(label: string, recipe: Recipe, task: Task): boolean {
   const holdsGiven = (variable: Variable | undefined): boolean =>
     variable !== undefined && ((variable.isGiven && couldBeToken(variable.source)) || holdsGiven(variable.hides));
+  const options = task.operator.effects.get(label.replace(/^operator /, ''));
+  if (options?.some(({ at }) => at.file.startsWith('-'))) return true;
   const name = VARIABLE.exec(label)?.[1];
   const variables = [task, recipe].flatMap((owner) => (name !== undefined && owner.variables.get(name)) || []);
   const texts = label === 'image' ? task.operator.image : variables.flatMap((variable) => variable.texts);

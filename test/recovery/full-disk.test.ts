@@ -73,6 +73,8 @@ test('a forced rerun on a full disk keeps the old catalogue', requires('tmpfs'),
 
 test('on a full disk, a run can still reclaim what --no-clean left', requires('tmpfs'), async (t) => {
   const place = onSmallDisk(t, 'run');
+  // What is reclaimed must be room enough for the rest, in whatever order that runs.
+  place.write('faults/psf.e1', 'ccds=$(seq 0 40)\n');
   await place.ran('--no-clean', '--only', 'tile=[12]');
   place.fill();
   await place.spflow('run');
