@@ -19,8 +19,8 @@ export function shownFact(label: string, text: string, recipe: Recipe, task: Tas
 function isGiven(label: string, recipe: Recipe, task: Task): boolean {
   const holdsGiven = (variable: Variable | undefined): boolean =>
     variable !== undefined && ((variable.isGiven && couldBeToken(variable.source)) || holdsGiven(variable.hides));
-  const options = task.operator.effects.get(label.replace(/^operator /, ''));
-  if (options?.some(({ at }) => at.file.startsWith('-'))) return true;
+  // The command line can add to these.
+  if (label === 'operator extra_args' && task.operator.type === 'docker_run') return true;
   const name = VARIABLE.exec(label)?.[1];
   const variables = [task, recipe].flatMap((owner) => (name !== undefined && owner.variables.get(name)) || []);
   const texts = label === 'image' ? task.operator.image : variables.flatMap((variable) => variable.texts);

@@ -1,6 +1,6 @@
 // The settings of an operator that change what its program does, as against where and with how much it runs.
 
-import { looksSecret } from '../common/secrets.ts';
+import { showSecret } from '../common/secrets.ts';
 import type { Text } from './diagnostics.ts';
 import type { DockerSetting } from './docker.ts';
 import { optionsIn } from './extra-args.ts';
@@ -80,7 +80,7 @@ export function effectsOf(
     if (base?.workdir && !effects.has('workdir')) add('workdir', constants([base.workdir]));
     add('mounts', remapped(constants(base?.mounts)));
     // A run's record leaves out what looks secret, so later commands could not find it the same.
-    addArguments(constants([...(base?.extraArgs ?? []), ...given.extraDockerArgs]), (text) => !looksSecret('', text));
+    addArguments(constants([...(base?.extraArgs ?? []), ...given.extraDockerArgs]), (text) => !showSecret([text]));
   }
   return new Map([...effects].map(([key, scalars]) => [key, scalars.map(textOf)]));
 }
