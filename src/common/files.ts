@@ -16,6 +16,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { homedir, tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
+import { mayBeCached, refresh, refreshSync } from './file-cache.ts';
 
 const SLOW_MS = 0.1;
 let pace = 0;
@@ -28,8 +29,9 @@ let threadedCalls = 0;
  */
 async function paced<T>(path: string, direct: () => T, threaded: () => Promise<T>): Promise<T | undefined> {
   try {
-    if (threadedCalls-- > 0) return await threaded();
+    if (threadedCalls-- > 0) return await (mayBeCached() ? refresh(path).then(threaded) : threaded());
     const began = performance.now();
+    refreshSync(path);
     const result = direct();
     pace += (Math.min(performance.now() - began, 5 * SLOW_MS) - pace) / 8;
     threadedCalls = pace > SLOW_MS ? 100 : 0;
@@ -70,9 +72,10 @@ export function hasEntry(path: string): boolean {
   return ifPresent(path, () => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 }
 
-/** What `read` gives, or nothing when `path` is provably not there. */
+/** What `read` gives, or nothing when `path` is provably not there. No look in this file is answered from a cache. */
 export function ifPresent<T>(path: string, read: () => T): T | undefined {
   try {
+    refreshSync(path);
     return read();
   } catch (error) {
     if (isAbsent(error)) return undefined;

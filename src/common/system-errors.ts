@@ -108,7 +108,7 @@ function diagnose({ syscall, path, dest }: SystemError, code = ''): { cause: str
   return undefined;
 }
 
-function orNothing<T>(look: () => T): T | undefined {
+export function orNothing<T>(look: () => T): T | undefined {
   try {
     return look();
   } catch {

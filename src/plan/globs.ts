@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Entry } from 'fast-glob';
 import { isAbsent } from '../common/errors.ts';
+import { refresh } from '../common/file-cache.ts';
 import { isWithin, statIfPresent, unreadable } from '../common/files.ts';
 import type { Text } from '../recipe/types.ts';
 import type { Instance } from './graph.ts';
@@ -52,6 +53,7 @@ async function addDeepMatches(base: string, steps: readonly string[], matches: S
 
 async function entriesOf(cwd: string, patterns: string[], followSymbolicLinks: boolean): Promise<Entry[]> {
   const { default: glob } = await import('fast-glob');
+  await refresh(cwd);
   try {
     return await glob(patterns, { cwd, followSymbolicLinks, onlyFiles: false, objectMode: true, extglob: false });
   } catch (error) {

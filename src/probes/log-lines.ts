@@ -1,6 +1,7 @@
 import { constants, type FileHandle, open } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { isAbsent } from '../common/errors.ts';
+import { refresh } from '../common/file-cache.ts';
 import { cleanLine } from '../common/wording.ts';
 import { localIso, shortened } from '../common/words.ts';
 
@@ -103,6 +104,7 @@ export async function readLogLines(log: LogRange, onLine: (line: string) => void
 /** The bytes that `span` picks, given the file's size when opened, so that a growing log is not chased. */
 export async function* chunksOf(path: string, span: (size: number) => [number, number]): AsyncGenerator<Buffer> {
   let file: FileHandle;
+  await refresh(path);
   try {
     // Without O_NONBLOCK, opening a named pipe would wait for its writer.
     file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);

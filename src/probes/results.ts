@@ -1,5 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
 import { isAbsent, messageOf } from '../common/errors.ts';
+import { refresh } from '../common/file-cache.ts';
 import { decodeText } from '../common/text-file.ts';
 import type { ResultPattern } from '../recipe/types.ts';
 import { detached, everyMatch, excerpt, type LogRange, matchesIn, readLogLines } from './log-lines.ts';
@@ -162,6 +163,7 @@ export async function readResultFile(path: string): Promise<ParsedResults> {
   let content: unknown;
   let asWritten: Record<string, unknown>;
   try {
+    await refresh(path);
     const file = await stat(path);
     if (!file.isFile()) return failed(source, `${path} is not a file`);
     if (file.size > MAX_FILE_BYTES) return failed(source, `${path} is over the limit of ${MAX_FILE_BYTES >> 20} MiB`);

@@ -3,6 +3,7 @@ import { mkdirSync, renameSync } from 'node:fs';
 import { chmod, lstat, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { errorCode } from '../common/errors.ts';
+import { refresh } from '../common/file-cache.ts';
 import { hasEntry } from '../common/files.ts';
 import { counted, localStamp } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -43,6 +44,7 @@ export function keepGained({ journal, notice }: Mover, output: Output, gained: r
 /** Links are removed, never followed. */
 export async function remove(path: string): Promise<void> {
   const options = { recursive: true, force: true, maxRetries: 3 };
+  await refresh(path);
   try {
     await rm(path, options);
   } catch (error) {

@@ -1,6 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import type { Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
+import { refreshSync } from '../../common/file-cache.ts';
 import { ifPresent } from '../../common/files.ts';
 import { formatDuration, formatSize } from '../../common/quantities.ts';
 import { looksSecret } from '../../common/secrets.ts';
@@ -244,6 +245,7 @@ function lineOf(item: Text, index: number): FailedLine {
 /** A note that cannot be read only leaves the failure without its details. */
 function takeNote(path: string): string[] {
   try {
+    refreshSync(path);
     const text = readFileSync(path, 'utf8');
     rmSync(path);
     return text.split('\n');

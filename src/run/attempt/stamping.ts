@@ -1,4 +1,4 @@
-import { readdir, realpath } from 'node:fs/promises';
+import { realpath } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { UserError } from '../../common/errors.ts';
@@ -10,7 +10,7 @@ import { type Contents, contentsOf } from '../../products/contents.ts';
 import { LIFE } from '../../products/lives.ts';
 import type { Output, Ownership } from '../../products/ownership.ts';
 
-/** How long a file written on a compute node may take to show on this host: NFS remembers absence for a minute. */
+/** How long a file written on a compute node may take to show on this host, behind a cache that cannot be refreshed. */
 const VISIBILITY_MS = 65_000;
 
 /** What an instance has left at one of its paths. */
@@ -77,14 +77,11 @@ export async function writtenAfter(paths: Iterable<string>, ended: Ended, manife
   return written;
 }
 
-/** For files that were written on another host. Listing a folder makes NFS forget that a name in it was absent. */
+/** For files that were written on another host. */
 export async function untilVisible(paths: readonly string[], patience = VISIBILITY_MS): Promise<void> {
   const deadline = Date.now() + patience;
   for (const path of paths) {
     const delay = backoff(20, 2000);
-    while (!(await statIfPresent(path)) && Date.now() < deadline) {
-      await readdir(dirname(path)).catch(() => {});
-      await pause(delay());
-    }
+    while (!(await statIfPresent(path)) && Date.now() < deadline) await pause(delay());
   }
 }

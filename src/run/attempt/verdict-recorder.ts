@@ -105,13 +105,17 @@ export class VerdictRecorder {
     const finals = start.finals ?? [];
     const listed = (): ListRecord[] => lists.map((list) => list());
     const manifest = this.manifestOf(instance);
-    if (start.job || start.queued) {
-      // The runner has seen the products, but not the files that speak for them.
-      const isDue = ({ name, life, checkpointOf }: Output): boolean =>
-        LIFE[life].isStamped && checkpointOf === undefined && stage.products.some((product) => product.name === name);
-      await untilVisible(outputs.filter(isDue).map(({ path }) => path));
-    }
+    // The runner has seen the products, but not the files that speak for them.
+    const isDue = ({ name, life, checkpointOf }: Output): boolean =>
+      Boolean(start.job || start.queued) &&
+      LIFE[life].isStamped &&
+      checkpointOf === undefined &&
+      stage.products.some((product) => product.name === name);
+    await untilVisible(outputs.filter(isDue).map(({ path }) => path));
     const made = await lookAt(ownership, outputs, start.checkpointOf);
+    // The old version would be deleted for one that nobody can read.
+    const unseen = made.find(({ output, contents }) => isDue(output) && LIFE[output.life].isSetAside && !contents);
+    if (unseen) throw new UserError(`${unseen.output.path} was made where the task ran, but is not on this host`);
     const links = await linksOf(workflow.guard, made);
     const stamps = { ...stampsOf(made) };
     const difference =

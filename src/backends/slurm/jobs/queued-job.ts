@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
+import { refresh, refreshSync } from '../../../common/file-cache.ts';
 import { quote } from '../../../common/shell.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
 import { frame } from '../../../runner/protocol.ts';
@@ -127,9 +128,10 @@ export class QueuedJob implements Channel {
     this.hooks.cancel();
   }
 
-  /** Passes on what the runner has added to its record. Opening the file anew makes NFS fetch it. */
+  /** Passes on what the runner has added to its record. */
   listen(): Promise<void> {
     const read = async (): Promise<void> => {
+      await refresh(this.recordPath);
       const file = await open(this.recordPath, 'r');
       try {
         const { size } = await file.stat();
@@ -166,6 +168,7 @@ export class QueuedJob implements Channel {
     this.hasExited = true;
     let output = '';
     try {
+      refreshSync(this.outputPath);
       output = readFileSync(this.outputPath, 'utf8');
     } catch {}
     this.listener.complaint([output.trim(), words].filter(Boolean).join('\n'));
