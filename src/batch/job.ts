@@ -48,8 +48,7 @@ export interface BatchOptions extends Omit<JobOptions, keyof BulkOptions>, BulkO
   readonly keepGoing?: boolean;
   readonly clean?: boolean;
   readonly yes?: boolean;
-  readonly sflowVenvPath?: string;
-  readonly sflowVersion?: string;
+  readonly offloadTaskLogs?: boolean;
 }
 
 export interface Destination {
@@ -71,7 +70,10 @@ export interface Batched {
 /** Checks one recipe, writes its script and, if asked, submits it. */
 export async function batchJob(given: RecipeRequest, to: Destination, options: BatchOptions): Promise<Batched> {
   const { includeNodes, excludeNodes, extraSallocArgs = [], ...request } = given;
-  const { recipe, unmet } = await checkRecipe({ ...request, includeNodes, excludeNodes }, options);
+  const { recipe, unmet } = await checkRecipe(
+    { ...request, includeNodes, excludeNodes },
+    { ...options, dryRun: !options.submit },
+  );
   // A campaign's script may be written away from its data, but its job would only wait in the queue to fail.
   if (options.submit && unmet.length > 0) throw new RecipeError(unmet);
   showDiagnostics({ ...recipe, warnings: [...recipe.warnings, ...unmet] }, options);
@@ -180,6 +182,8 @@ function allocationFlags(request: RecipeRequest, { account, partition }: BatchOp
 function runFlags(options: BatchOptions): string[] {
   const flags = {
     '--skip-artifact-check': options.skipArtifactCheck,
+    '--enable-workflow-monitor': options.enableWorkflowMonitor,
+    [`--enable-task-monitor=${options.enableTaskMonitor}`]: options.enableTaskMonitor,
     '--keep-going': options.keepGoing,
     '--no-clean': !options.clean,
     '--yes': options.yes,

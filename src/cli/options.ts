@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { ExitCode } from '../common/errors.ts';
 
 /** For an option that may be given many times. */
@@ -12,9 +12,10 @@ export function positiveInteger(value: string): number {
 }
 
 function logLevel(value: string): string {
-  if (!/^(debug|info|warning|error)$/i.test(value))
+  if (!/^(debug|info|warning|error|critical)$/i.test(value))
     throw new InvalidArgumentError('It must be debug, info, warning or error.');
-  return value.toLowerCase();
+  // sflow's highest level. spflow never keeps an error to itself.
+  return value.toLowerCase().replace('critical', 'error');
 }
 
 /** The headings under which `--help` lists options. Each appears where its first option is declared. */
@@ -47,6 +48,16 @@ export function withNodeOptions(command: Command): Command {
     .optionsGroup(Heading.place)
     .option('--include-nodes <hosts>', 'use only these nodes, separated by commas or spaces', collect)
     .option('--exclude-nodes <hosts>', 'never use these nodes', collect)
+    .optionsGroup(Heading.own);
+}
+
+export function withMonitorOptions(command: Command): Command {
+  return command
+    .optionsGroup(Heading.output)
+    .option('--enable-workflow-monitor', 'sample the hardware of all nodes, unless the recipe does already')
+    .option('--enable-task-monitor <tasks>', 'sample it while these tasks run; commas or spaces between', collect)
+    .addOption(new Option('--offload-task-logs').hideHelp())
+    .addOption(new Option('--no-offload-task-logs').hideHelp())
     .optionsGroup(Heading.own);
 }
 

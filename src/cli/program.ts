@@ -6,6 +6,7 @@ import { lazily, withExamples } from './options.ts';
 import { addRecipeCommands } from './recipe-commands.ts';
 import { addRemoteCommands } from './remote-commands.ts';
 import { addPodCommand, addRunCommands, addUnattendedCommands } from './run-commands.ts';
+import { addSflowCommands } from './sflow-commands.ts';
 
 /** Options that make and Snakemake have under another name. */
 const EQUIVALENTS: Readonly<Record<string, string>> = {
@@ -33,6 +34,7 @@ export function buildProgram(): Command {
   addRemoteCommands(program);
   program.commandsGroup('Setting up:').helpCommand('help [command]', 'show the options and examples of a command');
   addSetupCommands(program);
+  addSflowCommands(program);
   pointToHelp(program, 'spflow');
   return withExamples(
     program,

@@ -7,11 +7,13 @@ import {
   withExamples,
   withJsonOptions,
   withLogOptions,
+  withMonitorOptions,
   withNodeOptions,
   withRecipeFiles,
   withRecipeOptions,
 } from './options.ts';
 import { RUNNING } from './run-commands.ts';
+import { withInstallOptions } from './sflow-commands.ts';
 
 const OVERRIDES = 'also list the values that a later file replaced';
 
@@ -84,8 +86,6 @@ function addBatchCommand(program: Command): void {
     .option('-k, --keep-going', 'after a failure, carry on with all that does not depend on it')
     .option('--no-clean', 'leave temporary products for a later run to reclaim')
     .option('-y, --yes', 'answer yes to the questions of run, which cannot ask inside a job')
-    .addOption(new Option('-v, --sflow-venv-path <path>').hideHelp())
-    .addOption(new Option('--sflow-version <version>').hideHelp())
     .action(lazily(() => import('./commands/batch.ts')));
   withRecipeOptions(batch)
     .optionsGroup(Heading.job)
@@ -103,6 +103,7 @@ function addBatchCommand(program: Command): void {
   withBulkOptions(withNodeOptions(batch))
     .optionsGroup(Heading.bulk)
     .option('-B, --bulk-submit <path>', 'one job for each recipe of these files, folders or globs', collect);
+  withInstallOptions(withMonitorOptions(batch));
   withJsonOptions(withLogOptions(batch, `${OVERRIDES}, and pass --verbose to run`));
   withExamples(
     batch,

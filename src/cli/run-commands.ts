@@ -8,6 +8,7 @@ import {
   withExamples,
   withJsonOptions,
   withLogOptions,
+  withMonitorOptions,
   withNodeOptions,
   withRecipeFiles,
   withRecipeOptions,
@@ -55,14 +56,16 @@ export function addRunCommands(program: Command): void {
     )
     .option('--extra-salloc-args <options>', "more options of salloc, and of a campaign's sbatch", collect)
     .option('--extra-docker-args <options>', 'more options of docker run', collect)
+    .option(
+      '--wait-for-gpus <seconds>',
+      'wait this long for idle GPUs of this machine, and run on those; 0 is for ever',
+    )
     .optionsGroup(Heading.output)
     .option('--tui', 'browse tasks, units, logs and reasons while it runs')
     .option('--tui-refresh <rate>', 'with --tui: look for news this many times a second (default: 2)', positiveInteger)
-    .addOption(new Option('--stream-task-logs').hideHelp())
-    .addOption(new Option('--offload-task-logs').hideHelp())
-    .addOption(new Option('--no-offload-task-logs').hideHelp());
+    .addOption(new Option('--stream-task-logs').hideHelp());
   withLogOptions(run, 'name every instance as it runs or, with --dry-run, why it would');
-  withKubeOptions(withJsonOptions(run));
+  withKubeOptions(withJsonOptions(withMonitorOptions(run)));
   withExamples(
     run,
     'spflow run -f base.yaml -f demo.yaml',
@@ -103,7 +106,10 @@ export function withKubeOptions(command: Command): Command {
     .option('--kube-compute-domain-create', 'make a ComputeDomain when none is joined')
     .option('--no-kube-compute-domain-create', 'make none, whatever the recipe says')
     .option('--kube-skip-pvc', 'leave out the volumes that are claims')
+    .option('--kube-rdma <mode>', "replaces the backend's rdma")
+    .option('--kube-handoff <order>', "replaces the backend's reservation.handoff")
     .option('--extra-kubectl-args <arg>', 'pass this to every kubectl call', collect)
+    .option('--extra-kubectl-apply-args <arg>', 'pass this to each kubectl call that makes an object', collect)
     .optionsGroup(Heading.own);
 }
 

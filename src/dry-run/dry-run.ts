@@ -134,7 +134,8 @@ function preflightOf({ plan, workload }: Proposal): string[] {
 
 async function plannedOf({ plan: { workflow }, placement }: Proposal): Promise<PlannedHooks | undefined> {
   const { storage, monitor, tasks } = workflow.recipe;
-  if (storage.length === 0 && !monitor && !tasks.some((task) => task.monitor)) return undefined;
+  if (storage.length === 0 && !monitor && !tasks.some((task) => task.monitor || task.backend.prefetchesImages))
+    return undefined;
   return (await import('./planned-hooks.ts')).plannedHooks(workflow, placement);
 }
 

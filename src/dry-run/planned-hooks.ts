@@ -1,6 +1,7 @@
 import { describeMonitor } from '../monitor/watched.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Workflow } from '../plan/workflow.ts';
+import { plannedPulls } from '../run/prefetch.ts';
 import { listUploads } from '../uploads/plan.ts';
 
 export interface PlannedHooks {
@@ -8,7 +9,7 @@ export interface PlannedHooks {
   readonly sections: readonly (readonly [title: string, lines: readonly string[]])[];
 }
 
-/** The uploads and monitors of a dry-run. It reads the environment and the AWS profile files, and calls nobody. */
+/** The uploads, monitors and pulls of a dry-run. It reads the environment and the AWS profile files, and calls nobody. */
 export async function plannedHooks(workflow: Workflow, placement: Placement | undefined): Promise<PlannedHooks> {
   const { recipe } = workflow;
   const uploads = listUploads(workflow, placement);
@@ -20,9 +21,20 @@ export async function plannedHooks(workflow: Workflow, placement: Placement | un
   const monitors = owners.flatMap(({ task, monitor, backends }) =>
     monitor ? [{ task, description: describeMonitor(monitor, backends) }] : [],
   );
+  const prefetch = plannedPulls(workflow, placement).map(({ backend, image, nodes }) => ({
+    backend: backend.name,
+    image,
+    nodes: nodes ? [...nodes].sort((a, b) => a - b) : null,
+  }));
   return {
-    json: { uploads, s3_credentials: credentials, monitors },
+    json: { uploads, s3_credentials: credentials, monitors, prefetch },
     sections: [
+      [
+        'Images to pull before any task starts:',
+        prefetch.map(
+          ({ backend, image, nodes }) => `${image}: ${nodes ? `nodes ${nodes}` : 'every node'} of ${backend}`,
+        ),
+      ],
       [
         'Uploads:',
         uploads.map(

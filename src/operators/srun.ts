@@ -53,6 +53,11 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
   return { argv, env: rank.env };
 }
 
+/** The image that Pyxis is to import, if any. */
+export function containerImageOf({ fields, extraArgs }: SrunSettings): string | undefined {
+  return takeOption(extraArgs, '--container-image').values.at(-1) ?? (fields.container_image as string | undefined);
+}
+
 function stepFields({ fields, extraArgs }: SrunSettings, name: string, step: OwnStep): Fields {
   const says = (...flags: string[]): boolean => takeOption(extraArgs, ...flags).values.length > 0;
   // The plan's nodes give way to the recipe's, since srun refuses a list longer than the count.

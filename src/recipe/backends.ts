@@ -20,6 +20,8 @@ interface BackendBase {
   /** Of one node. */
   readonly cpus?: number;
   readonly memory?: number;
+  /** Its tasks' images are pulled before any task starts. */
+  readonly prefetchesImages?: boolean;
 }
 
 export type LocalBackend = BackendBase & { readonly type: 'local' };
@@ -79,6 +81,7 @@ function readBackend(
     gpusPerNode: read.integer(spec.gpus_per_node, 0),
     cpus: read.integer(spec.cpus),
     memory: read.size(spec.memory),
+    prefetchesImages: read.boolean(spec.prefetch_images),
   };
   const [included, excluded] = [read.strings(spec.include_nodes), read.strings(spec.exclude_nodes)];
   if (spec.type.text === 'local') {
@@ -87,6 +90,8 @@ function readBackend(
   }
 
   const slurm = spec as Format.SlurmBackend;
+  if (common.prefetchesImages && slurm.mode?.text === 'jobs')
+    problems.error('"mode: jobs" holds no nodes, so there are none to pull images onto.', spec.prefetch_images?.at);
   const includeNodes = hostsIn([...included, ...(request.includeNodes ?? [])]);
   const excludeNodes = hostsIn([...excluded, ...(request.excludeNodes ?? [])]);
   for (const host of includeNodes.filter((candidate) => excludeNodes.includes(candidate))) {

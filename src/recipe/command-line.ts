@@ -11,7 +11,7 @@ import { parseYaml } from './yaml-file.ts';
 
 const SCOPES = [['variables'], ['workflow', 'variables']];
 
-/** The merged tree after `--set`, `--artifact` and `--missable-tasks`. */
+/** The merged tree after `--set`, `--artifact`, the flags that add monitors, and `--missable-tasks`. */
 export function applyCommandLine(merged: MapNode, request: RecipeRequest, problems: Problems): MapNode {
   let tree = merged;
   for (const argument of request.set ?? []) {
@@ -20,8 +20,21 @@ export function applyCommandLine(merged: MapNode, request: RecipeRequest, proble
   for (const argument of request.artifacts ?? []) {
     tree = problems.attempt(() => setArtifact(tree, assignment('--artifact', argument, request.cwd))) ?? tree;
   }
+  if (request.enableWorkflowMonitor) tree = withMonitor(tree, ['workflow']);
+  const tasks = namesIn(childOf(tree, ...TASKS));
+  for (const name of (request.enableTaskMonitor ?? []).flatMap((list) => list.split(/[\s,]+/).filter(Boolean))) {
+    if (tasks.includes(name)) tree = withMonitor(tree, [...TASKS, name]);
+    else problems.error(`--enable-task-monitor: there is no task "${name}".${alternativesTo(name, tasks)}`);
+  }
   const missable = (request.missableTasks ?? []).filter(Boolean);
   return missable.length > 0 ? dropMissingTasks(tree, picomatch(missable)) : tree;
+}
+
+/** One that the recipe has already is left as it is. */
+function withMonitor(tree: MapNode, path: readonly string[]): MapNode {
+  const owner = childOf(tree, ...path);
+  if (owner?.kind !== 'map' || childOf(owner, 'monitor')?.kind === 'map') return tree;
+  return withChild(tree, [...path, 'monitor'], { kind: 'map', entries: new Map(), at: owner.at });
 }
 
 interface Assignment {

@@ -1,7 +1,8 @@
+import { isIPv6 } from 'node:net';
 import { resolve } from 'node:path';
 import { expandHome } from '../common/files.ts';
 import type { Position } from './diagnostics.ts';
-import { mergeArguments } from './extra-args.ts';
+import { mergeArguments, wordsOf } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import type { Reader } from './reader.ts';
 import { positionOf, type Scalar } from './tree.ts';
@@ -37,6 +38,8 @@ export function readDockerBackend(
     const names = pool.map(({ name }) => name).join(', ');
     read.problems.error(`The node lists leave none of this backend's hosts (${names}).`, common.at);
   }
+  if (pool.length > 0 && spec.wait_for_gpus)
+    read.problems.warn('"wait_for_gpus" has no effect with "hosts": it looks at this machine.', spec.wait_for_gpus.at);
   const counts = hosts.flatMap(({ gpus }) => gpus ?? []);
   return {
     extraArgs,
@@ -49,6 +52,8 @@ export function readDockerBackend(
     image: read.word(spec.image),
     mounts: readMounts(spec.mounts, read),
     workdir: read.word(spec.workdir),
+    /** In seconds, where 0 is for ever. */
+    waitForGpus: read.duration(spec.wait_for_gpus),
   } as const;
 }
 
@@ -58,9 +63,20 @@ function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined,
   const names = new Set<string>();
   return specs.map((spec) => {
     const name = read.matching(spec.name, 'a host name', /^[^\s,]+$/) ?? '';
-    const [dockerHost, context] = [read.word(spec.docker_host), read.word(spec.context)];
-    if (!dockerHost === !context)
-      read.problems.error('A host needs either "docker_host" or "context".', positionOf(spec));
+    const [endpoint, context] = [read.word(spec.docker_host), read.word(spec.context)];
+    const [machine, user] = [spec.address, spec.user].map(
+      (scalar) =>
+        read.word(scalar) && read.matching(scalar, 'a name or an address, as ssh takes it', /^[\w:][\w.:@-]*$/),
+    );
+    if (endpoint && context)
+      read.problems.error('A host takes "docker_host" or "context", not both.', positionOf(spec));
+    if (!endpoint && !context && !read.word(spec.address))
+      read.problems.error('A host needs "address", "docker_host" or "context".', positionOf(spec));
+    if (user && (endpoint || context))
+      read.problems.warn('"user" has no effect beside "docker_host" or "context".', spec.user?.at);
+    const overSsh = `ssh://${user ? `${user}@` : ''}${machine && isIPv6(machine) ? `[${machine}]` : machine}`;
+    const extraArgs = wordsOf(read.strings(spec.extra_args), read.problems, positionOf(spec, 'extra_args'));
+    checkArguments([extraArgs], positionOf(spec, 'extra_args'), read);
     if (names.has(name)) read.problems.error(`The host "${name}" is listed twice.`, spec.name.at);
     names.add(name);
     if (spec.shared_files === undefined)
@@ -71,9 +87,11 @@ function readPool(specs: readonly Format.DockerHost[], gpus: number | undefined,
       );
     return {
       name,
-      dockerHost,
+      dockerHost: context ? undefined : (endpoint ?? overSsh),
       context,
-      address: read.word(spec.ip_address) ?? name,
+      address: read.word(spec.rendezvous_address) ?? read.word(spec.ip_address) ?? machine ?? name,
+      mounts: readMounts(spec.mounts, read),
+      extraArgs,
       gpus: read.integer(spec.gpus_per_node, 0) ?? gpus,
       /** It has this machine's files under the same paths. */
       sharesFiles: read.boolean(spec.shared_files) ?? false,
@@ -103,6 +121,35 @@ function strayWords(words: readonly string[]): string[] {
   return words.filter((word, at) => !word.startsWith('-') && !/^-[^=]+$/.test(words[at - 1] ?? ''));
 }
 
+function checkArguments(lists: readonly (readonly string[])[], at: Position, { problems }: Reader): void {
+  for (const word of lists.flatMap(strayWords))
+    problems.error(`The extra argument "${word}" belongs to no option, so docker would take it for the image.`, at);
+  for (const option of lists.flat().filter((argument) => DETACHING.test(argument)))
+    problems.error(
+      `docker run cannot be given ${option}: spflow stays attached to the container, without a terminal.`,
+      at,
+    );
+}
+
+/** Docker refuses two mounts at one target, so the later is kept. */
+function oneForEachTarget(mounts: readonly string[]): string[] {
+  return [...new Map(mounts.map((mount) => [mount.split(':')[1] ?? mount, mount])).values()];
+}
+
+/** A task's settings with those of the host that it is placed on. */
+export function onDockerHost(settings: DockerRunSettings, host: DockerHost): DockerRunSettings {
+  return {
+    ...settings,
+    mounts: oneForEachTarget([...settings.mounts, ...host.mounts]),
+    extraArgs: mergeArguments(settings.extraArgs, host.extraArgs, REPEATABLE),
+  };
+}
+
+/** Whether it has a Docker host with files of its own, so that an `fs://` path need not exist here. */
+export function usesOtherFiles(backend: { readonly type: string } | DockerSettings): boolean {
+  return 'hosts' in backend && backend.hosts.some(({ sharesFiles }) => !sharesFiles);
+}
+
 export type DockerRunSettings = ReturnType<typeof readDockerRun>;
 
 /** The operator's fields over the backend's, with the command line's options merged in. */
@@ -117,17 +164,8 @@ export function readDockerRun(spec: Format.DockerRunOperator, setting: DockerSet
     );
   if (image?.startsWith('-')) read.problems.error(`"${image}" cannot name an image.`, spec.image?.at ?? base?.at);
   const lists = [base?.extraArgs ?? [], read.strings(spec.extra_args), setting.extraDockerArgs];
-  for (const word of lists.flatMap(strayWords))
-    read.problems.error(
-      `The extra argument "${word}" belongs to no option, so docker would take it for the image.`,
-      at,
-    );
+  checkArguments(lists, at, read);
   const extraArgs = lists.reduce((weaker, stronger) => mergeArguments(weaker, stronger, REPEATABLE));
-  for (const option of extraArgs.filter((argument) => DETACHING.test(argument)))
-    read.problems.error(
-      `docker run cannot be given ${option}: spflow stays attached to the container, without a terminal.`,
-      at,
-    );
   // A source without a slash is the name of a volume.
   const absolute = (mount: string): string =>
     mount.replace(/^[^:]+(?=:)/, (source) =>
@@ -138,8 +176,9 @@ export function readDockerRun(spec: Format.DockerRunOperator, setting: DockerSet
     type: 'docker_run',
     image: image ?? '',
     workdir: read.word(spec.workdir) ?? base?.workdir,
-    /** `SOURCE:TARGET[:FLAGS]`, from an absolute path or a volume. Docker refuses two mounts at one target. */
-    mounts: [...new Map(mounts.map((mount) => [mount.split(':')[1] ?? mount, mount])).values()],
+    /** `SOURCE:TARGET[:FLAGS]`, from an absolute path or a volume. */
+    mounts: oneForEachTarget(mounts),
+    mountsRunFolders: read.boolean(spec.auto_mount_runtime_dirs) ?? true,
     gpus: read.word(spec.gpus),
     passEnvs: read.boolean(spec.pass_envs) ?? true,
     remove: read.boolean(spec.rm) ?? true,

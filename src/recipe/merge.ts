@@ -46,7 +46,7 @@ export function mergeWithRemovals(request: RecipeRequest, problems: Problems): M
 
 function mergeSources(request: RecipeRequest, merger: Merger, problems: Problems): Pick<MergedFiles, 'tree' | 'files'> {
   const sources = readFiles(request, problems);
-  const trees = sources.map(({ tree }) => longForm(tree, problems) as MapNode);
+  const trees = sources.map(({ tree }) => longForm(withoutFiller(tree), problems) as MapNode);
   problems.throwIfAny();
   for (const version of trees.map((tree) => childOf(tree, 'version'))) {
     if (version && version.kind !== 'null' && toPlain(version) !== '0.1') {
@@ -59,6 +59,18 @@ function mergeSources(request: RecipeRequest, merger: Merger, problems: Problems
     files: sources.map(({ path }) => path),
   };
 }
+
+/** A top-level `x-` key only holds YAML anchors. A heading with nothing under it adds nothing, where `null` removes all. */
+function withoutFiller(node: Node, isTop = true): Node {
+  if (node.kind !== 'map') return node;
+  return mapEntries(node, (value, key) => {
+    if (isTop && key === 'workflow') return withoutFiller(value, false);
+    const isEmpty = SECTIONS.includes(key) && value.kind === 'null' && value.isBlank;
+    return isEmpty || (isTop && key.startsWith('x-')) ? undefined : value;
+  });
+}
+
+const SECTIONS = ['variables', 'artifacts', 'backends', 'operators', 'storage', 'tasks'];
 
 function withoutRemovals(node: Node, path: readonly string[]): Node | undefined {
   // In a variable's value, null is a value.
@@ -109,7 +121,9 @@ const byName =
 
 const variables = byName('variable', short('value', ['scalar', 'list']));
 const operator = short('name');
+const monitor = keys({ window: keys({ start: short('pattern'), end: short('pattern') }) });
 const task = keys({
+  monitor,
   variables,
   operator,
   backend: short('name'),
@@ -126,5 +140,5 @@ const longForm = keys({
   operators: byName('operator'),
   storage: byName('storage target'),
   campaign: keys({ units: byName('unit kind', keys({ operator })) }),
-  workflow: keys({ variables, operator, templates: byName('template', task), tasks: byName('task', task) }),
+  workflow: keys({ variables, operator, monitor, templates: byName('template', task), tasks: byName('task', task) }),
 });

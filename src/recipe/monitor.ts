@@ -45,10 +45,16 @@ export function readMonitor(spec: Format.Monitor, read: Reader) {
     formats: read.boolean(report?.enabled) === false ? [] : formats,
     /** Lines of the task's log between which to report. */
     window: window && {
-      start: read.regex(window.start, compileLogPattern),
-      end: read.regex(window.end, compileLogPattern),
+      start: readMarker(window.start, 'first', read),
+      end: readMarker(window.end, 'last', read),
     },
   };
+}
+
+function readMarker(spec: Format.LogMarker | undefined, usual: 'first' | 'last', read: Reader) {
+  if (!spec) return undefined;
+  const patterns = [spec.pattern].flat().flatMap((pattern) => read.regex(pattern, compileLogPattern) ?? []);
+  return { patterns, select: spec.select?.text ?? usual };
 }
 
 /** A list of names, or one text with commas between them. */

@@ -78,9 +78,11 @@ export function effectsOf(
     const constants = (texts: readonly string[] = []): Scalar[] =>
       texts.map((text) => scalarAt(text.replaceAll(given.workspaceDir, '.').replaceAll('${{', '{{'), fields.at, ''));
     if (base?.workdir && !effects.has('workdir')) add('workdir', constants([base.workdir]));
-    add('mounts', remapped(constants(base?.mounts)));
+    const hosts = base?.hosts ?? [];
+    add('mounts', remapped(constants([...(base?.mounts ?? []), ...hosts.flatMap(({ mounts }) => mounts)])));
     // A run's record leaves out what looks secret, so later commands could not find it the same.
-    addArguments(constants([...(base?.extraArgs ?? []), ...given.extraDockerArgs]), (text) => !showSecret([text]));
+    const shared = [...(base?.extraArgs ?? []), ...hosts.flatMap(({ extraArgs }) => extraArgs)];
+    addArguments(constants([...shared, ...given.extraDockerArgs]), (text) => !showSecret([text]));
   }
   return new Map([...effects].map(([key, scalars]) => [key, scalars.map(textOf)]));
 }

@@ -45,7 +45,8 @@ function readCheck(spec: Format.Probe, read: Reader): ProbeCheck {
   }
   if (spec.log_watch) {
     const { regex_pattern, match_pattern, match_count, logger } = spec.log_watch;
-    if (!regex_pattern === !match_pattern) {
+    // sflow's compose writes both.
+    if (!regex_pattern === !match_pattern && (!regex_pattern || regex_pattern.text !== match_pattern?.text)) {
       read.problems.error(
         '"log_watch" needs either "regex_pattern" or "match_pattern".',
         positionOf(spec, 'log_watch'),
@@ -88,7 +89,9 @@ export type ResultSource = { readonly file: Text } | { readonly patterns: readon
 export function readResult(spec: Format.Result | undefined, read: Reader): ResultSource | undefined {
   if (!spec) return undefined;
   const { file, patterns } = spec;
-  const entries = entriesOf(spec);
+  const entries = entriesOf(spec).filter(
+    ({ name }) => !((file || patterns) && name === 'source' && spec.source?.text === 'log'),
+  );
   if ((file || patterns) && entries.length > 1) {
     read.problems.error(
       '"result" takes one of: "file", "patterns", or names with regular expressions.',

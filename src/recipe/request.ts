@@ -18,6 +18,9 @@ export interface RecipeRequest {
   readonly extraSallocArgs?: readonly string[];
   readonly extraDockerArgs?: readonly string[];
   readonly kube?: KubeRequest;
+  readonly enableWorkflowMonitor?: boolean;
+  /** Names of tasks, with commas or blanks between. */
+  readonly enableTaskMonitor?: readonly string[];
 }
 
 /** Files given as arguments come before those of `-f`. With neither it is sflow.yaml, as in sflow. */
@@ -36,6 +39,8 @@ export function requestOf(options: RecipeOptions, positional: readonly string[] 
     includeNodes: hosts(options.includeNodes),
     excludeNodes: hosts(options.excludeNodes),
     kube: kubeRequestOf(options),
+    enableWorkflowMonitor: options.enableWorkflowMonitor,
+    enableTaskMonitor: options.enableTaskMonitor,
     extraSallocArgs: [...(options.extraArgs ?? []), ...(options.extraSallocArgs ?? [])],
     extraDockerArgs: [...(options.extraArgs ?? []), ...(options.extraDockerArgs ?? [])],
   };
@@ -59,7 +64,10 @@ export interface RecipeOptions extends Omit<RecipeRequest, 'cwd' | 'files' | 'ar
   readonly kubeComputeDomainChannel?: string;
   readonly kubeComputeDomainCreate?: boolean;
   readonly kubeSkipPvc?: boolean;
+  readonly kubeRdma?: string;
+  readonly kubeHandoff?: string;
   readonly extraKubectlArgs?: string[];
+  readonly extraKubectlApplyArgs?: string[];
   readonly extraArgs?: string[];
 }
 
@@ -78,6 +86,9 @@ function kubeRequestOf(options: RecipeOptions) {
     channel: options.kubeComputeDomainChannel,
     createDomain: options.kubeComputeDomainCreate,
     skipPvc: options.kubeSkipPvc,
+    rdma: options.kubeRdma,
+    handoff: options.kubeHandoff,
+    createArgs: options.extraKubectlApplyArgs,
     extraArgs: extraArgs.length > 0 ? extraArgs : undefined,
   };
   return Object.values(request).some((value) => value !== undefined) ? request : undefined;

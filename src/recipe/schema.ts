@@ -2,12 +2,14 @@ import type { ErrorObject } from 'ajv';
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Position, Problems } from './diagnostics.ts';
 import { validateOperator, validateRecipe } from './generated/validate.ts';
-import { childOf, type MapNode, type Node, positionOf, toPlain, withChild } from './tree.ts';
+import { childOf, type MapNode, mapEntries, type Node, positionOf, toPlain, withChild } from './tree.ts';
 
 type Validator = ((data: unknown) => boolean) & { errors?: ErrorObject[] | null };
 
 /** Parts of sflow's format that spflow does not run. */
 const NOT_SUPPORTED_VALUES = ['osmo'];
+/** sflow ignores unknown keys in these, and published recipes have some. */
+const LENIENT_SECTIONS = ['backends', 'operators', 'storage'];
 /** The keys of a task that nothing else reads. The other checks can go on without a faulty one. */
 const SELF_CONTAINED = [
   'script',
@@ -32,8 +34,11 @@ const SHAPES = { map: 'a mapping', list: 'a list', scalar: 'a single value', nul
 
 /** The tree, fit for the generated types. Throws unless what is wrong with it can be left aside. */
 export function checkRecipeShape(tree: MapNode, problems: Problems): MapNode {
-  let usable = tree;
-  for (const path of report(validateRecipe, tree, problems)) {
+  const ignored: string[][] = [];
+  const isCampaign = childOf(tree, 'campaign')?.kind === 'map';
+  const unusable = report(validateRecipe, tree, problems, isCampaign ? undefined : ignored);
+  let usable = ignored.reduce<Node>(without, tree) as MapNode;
+  for (const path of unusable) {
     if (path[1] === 'templates') continue;
     if (path[1] !== 'tasks' || !SELF_CONTAINED.includes(path[3] ?? '')) problems.throwIfAny();
     usable = withChild(usable, path.slice(0, 4), undefined);
@@ -41,13 +46,23 @@ export function checkRecipeShape(tree: MapNode, problems: Problems): MapNode {
   return usable;
 }
 
+function without(node: Node, [step, ...rest]: readonly string[]): Node {
+  if (node.kind === 'list')
+    return { ...node, items: node.items.map((item, index) => (index === Number(step) ? without(item, rest) : item)) };
+  if (node.kind !== 'map') return node;
+  return mapEntries(node, (value, key) => (key !== step ? value : rest.length > 0 ? without(value, rest) : undefined));
+}
+
 /** Whether an operator is usable after a task replaced some of its fields. */
 export function checkOperatorShape(operator: MapNode, problems: Problems): boolean {
   return report(validateOperator, operator, problems).length === 0;
 }
 
-/** Records one message for each mistake, and returns the paths of the values that are missing or unusable. */
-function report(validate: Validator, tree: MapNode, problems: Problems): string[][] {
+/**
+ * Records one message for each mistake, and returns the paths of the values that are missing or unusable. Given `ignored`,
+ * an unknown key that sflow passes over is only warned of, and its path is added there.
+ */
+function report(validate: Validator, tree: MapNode, problems: Problems, ignored?: string[][]): string[][] {
   if (validate(toPlain(tree))) return [];
   const unusable: string[][] = [];
   const faultsOfTemplates = new Set<Node | undefined>();
@@ -73,7 +88,12 @@ function report(validate: Validator, tree: MapNode, problems: Problems): string[
     const isReported = !isInTemplate && faultsOfTemplates.has(faulty);
     if (isInTemplate && error.keyword !== 'required') faultsOfTemplates.add(faulty);
     if (error.keyword === 'additionalProperties') {
-      if (!isReported) unknownKey(error, node as MapNode, path, problems);
+      const key: string = error.params.additionalProperty;
+      const [message, at] = [unknownKey(error, path), positionOf(node, key)];
+      if (ignored && LENIENT_SECTIONS.includes(path[0] ?? '')) {
+        problems.warn(`${message} It has no effect, as in sflow.`, at);
+        ignored.push([...path, key]);
+      } else if (!isReported) problems.error(message, at);
     } else if (error.keyword === 'required') {
       // A template may leave any key to the task.
       if (!isInTemplate && missingKey(error, node as MapNode, path, keyAt, problems, parent))
@@ -90,15 +110,14 @@ function knownKeys(error: ErrorObject): string[] {
   return Object.keys(error.parentSchema?.properties ?? {});
 }
 
-function unknownKey(error: ErrorObject, map: MapNode, path: readonly string[], problems: Problems): void {
+function unknownKey(error: ErrorObject, path: readonly string[]): string {
   const key: string = error.params.additionalProperty;
-  const keyAt = positionOf(map, key);
   const known = knownKeys(error);
   const type = error.parentSchema?.properties?.type?.const;
   const place = path.length > 0 ? `in ${describe(path)}` : type ? 'for this operator' : 'at the top level';
   const advice = known.includes('resources') && ELSEWHERE.find(([keys]) => keys.test(key))?.[1];
   const hint = advice ? ` ${advice}` : didYouMean(key, known) || ` The keys are: ${known.join(', ')}.`;
-  problems.error(`Unknown key "${key}" ${place}${type ? `, whose type is ${type}` : ''}.${hint}`, keyAt);
+  return `Unknown key "${key}" ${place}${type ? `, whose type is ${type}` : ''}.${hint}`;
 }
 
 function missingKey(

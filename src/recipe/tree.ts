@@ -36,6 +36,8 @@ export interface Entry {
 
 export interface NullNode {
   readonly kind: 'null';
+  /** Nothing at all was written. */
+  readonly isBlank?: boolean;
   readonly at: Position;
 }
 

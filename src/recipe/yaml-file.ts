@@ -93,7 +93,9 @@ class YamlReader {
       this.values += Math.floor(text.length / CHARACTERS_PER_VALUE);
       if (text.includes('\0')) this.problems.error('A text cannot hold a NUL character.', at);
       const isNull = plain && /^(|~|null|Null|NULL)$/.test(text);
-      node = isNull ? { kind: 'null', at } : { kind: 'scalar', text, plain, at, dir: this.source.dir, locate };
+      node = isNull
+        ? { kind: 'null', at, isBlank: text === '' }
+        : { kind: 'scalar', text, plain, at, dir: this.source.dir, locate };
     } else if (isMap(yaml)) {
       node = this.mapping(yaml, at, depth);
     } else {

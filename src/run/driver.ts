@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { batchSystem, kindOf } from '../backends/index.ts';
+import { backendNamed } from '../backends/needs.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -228,6 +229,14 @@ export class Driver {
 
   private async acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): Promise<void> {
     const capacity = await this.executors.acquire(allocation, backend, nodes);
+    const held = this.executors.get(allocation)?.allocation;
+    if (held && backendNamed(this.workflow.recipe, backend).prefetchesImages) {
+      const { plannedPulls, prefetch } = await import('./prefetch.ts');
+      const pulls = plannedPulls(this.workflow, this.settings.placement).filter(
+        (pull) => pull.backend.name === backend,
+      );
+      await prefetch(pulls, held, this.aborter.signal, this.notice);
+    }
     this.scheduler.tick(Date.now() / 1000);
     if (capacity) this.scheduler.granted(allocation, capacity);
   }

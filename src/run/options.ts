@@ -31,6 +31,7 @@ export interface RunOptions extends CampaignOptions, JsonOptions, LogOptions, Ch
   readonly tuiRefresh?: number;
   readonly streamTaskLogs?: boolean;
   readonly offloadTaskLogs?: boolean;
+  readonly waitForGpus?: string;
 }
 
 export async function runRequestOf(files: readonly string[], options: RunOptions): Promise<RecipeRequest> {
@@ -51,9 +52,13 @@ export function choiceOf({ only = [], task = [], until, force }: RunOptions): Ch
   return { only: [...only, ...task], until, force };
 }
 
-export function checkOptions({ settings }: Recipe, options: RunOptions): void {
+export function warnOfOffloading(options: LogOptions & Pick<RunOptions, 'offloadTaskLogs'>): void {
   if (options.offloadTaskLogs !== undefined)
     warn(options, '--offload-task-logs has no effect: spflow always writes task logs itself.');
+}
+
+export function checkOptions({ settings }: Recipe, options: RunOptions): void {
+  warnOfOffloading(options);
   if (options.tuiRefresh !== undefined && !options.tui) warn(options, '--tui-refresh has no effect without --tui.');
   if (options.tui && options.detach)
     warn(options, '--tui has no effect on a detached run: browse it with "spflow status --watch".');

@@ -11,8 +11,10 @@ import type { Workflow } from '../plan/workflow.ts';
 import type { Workload } from '../plan/workload.ts';
 import { checkOutputPattern } from '../probes/outputs.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
+import { usesOtherFiles } from '../recipe/docker.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import { loadRecipe } from '../recipe/load.ts';
+import type { OperatorSettings } from '../recipe/operators.ts';
 import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
 import type { Diagnostic, Recipe, RecipeRequest, Scopes, Task } from '../recipe/types.ts';
 import { dryRunFolders } from './folders.ts';
@@ -30,11 +32,13 @@ export async function missingArtifacts(
   scopes: Scopes,
 ): Promise<{ required: Diagnostic[]; optional: Diagnostic[] }> {
   const missing = { required: [] as Diagnostic[], optional: [] as Diagnostic[] };
+  const isElsewhere = (path: string): boolean =>
+    isOnlyInCluster(recipe, path) || recipe.tasks.some(({ backend }) => usesOtherFiles(backend));
   for (const artifact of recipe.artifacts.filter(({ content }) => !content)) {
     const { scheme, path } = scopes.locate(artifact);
     if ((scheme !== 'fs' && scheme !== 'file') || (await statIfPresent(path))) continue;
     const diagnostic = { message: `artifact ${artifact.name} does not exist: ${path}`, at: artifact.uri.at };
-    const isRequired = artifact.freeze || (scheme === 'fs' && !isOnlyInCluster(recipe, path));
+    const isRequired = artifact.freeze || (scheme === 'fs' && !isElsewhere(path));
     missing[isRequired ? 'required' : 'optional'].push(diagnostic);
   }
   return missing;
@@ -100,12 +104,18 @@ export function oversized(recipe: Recipe): Diagnostic[] {
   });
 }
 
-/** `setup` or `conda` may well be what supplies the program, and an operator that reads the unit cannot be resolved yet. */
-function programsFor(task: Task, scopes: Scopes): string[] {
+/** Nothing for an operator that reads the unit, which cannot be resolved yet. */
+export function operatorAhead(task: Task, scopes: Scopes): OperatorSettings | undefined {
   const isLate = task.operator.texts.some(({ references }) =>
     references.some(({ path }) => scopes.of(task).get(path[0] ?? '') === undefined && path[0] !== 'recipe'),
   );
-  return task.setup.length > 0 || task.conda || isLate ? [] : programsOf(task.operator.resolve(scopes.of(task)));
+  return isLate ? undefined : task.operator.resolve(scopes.of(task));
+}
+
+/** `setup` or `conda` may well be what supplies the program. */
+function programsFor(task: Task, scopes: Scopes): string[] {
+  const operator = task.setup.length > 0 || task.conda ? undefined : operatorAhead(task, scopes);
+  return operator ? programsOf(operator) : [];
 }
 
 export interface Checked {
@@ -119,7 +129,7 @@ export interface Checked {
 /** Loads a recipe and makes every check that needs no state. */
 export async function checkRecipe(
   request: RecipeRequest,
-  options: { readonly skipArtifactCheck?: boolean } = {},
+  options: { readonly skipArtifactCheck?: boolean; readonly dryRun?: boolean } = {},
 ): Promise<Checked> {
   const recipe = loadRecipe(request);
   if (recipe.unreadSettings.length > 0) throw new RecipeError(recipe.unreadSettings);
@@ -131,9 +141,11 @@ export async function checkRecipe(
   if (tooLarge.length > 0) throw new UserError(new RecipeError(tooLarge).message, ExitCode.unplaceable);
 
   const { required, optional } = await missingArtifacts(recipe, dryRunScopes(recipe));
-  const unmet = options.skipArtifactCheck ? [] : required;
+  // A plain recipe is often planned away from its cluster. A campaign's plan lists what is unmet.
+  const onlyWarns = options.skipArtifactCheck || (options.dryRun && recipe.settings.placesAhead);
+  const unmet = onlyWarns ? [] : required;
   if (recipe.settings.placesAhead && unmet.length > 0) throw new RecipeError(unmet);
-  const warnings = [...recipe.warnings, ...optional, ...(options.skipArtifactCheck ? required : [])];
+  const warnings = [...recipe.warnings, ...optional, ...(onlyWarns ? required : [])];
   return {
     recipe: { ...recipe, warnings },
     placement: recipe.settings.placesAhead ? placeTasks(recipe) : undefined,

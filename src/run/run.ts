@@ -18,6 +18,7 @@ import { UNDELIVERED_ADVICE } from './attempt/unsent.ts';
 import { refreshDownloads } from './downloads.ts';
 import { Driver } from './driver.ts';
 import { type Folders, rememberRun } from './folders.ts';
+import { waitForGpus } from './gpu-wait.ts';
 import type { Hook, Hooks, Observer } from './hooks.ts';
 import { choiceOf, type RunOptions } from './options.ts';
 import type { Checked } from './preconditions.ts';
@@ -88,6 +89,7 @@ export function carryOut(
     }
     if (earlierJobs.size > 0) remark(`Adopting ${counted(earlierJobs.size, 'job')} of an earlier run.`);
 
+    if (proposal.workload.total > 0) await waitForGpus(checked, options.waitForGpus, remark);
     await new InputWatch(workflow, remark).recordUnrecorded();
     const { recipe, resolver } = workflow;
     const frozen =

@@ -57,8 +57,6 @@ test('no script is written for a job that could not work', async (t) => {
     [['sflow.yaml', 'model.yaml'], /absent/],
     [['--time', 'soon'], /Expected a time limit/],
     [['-J', 'a\ntouch x'], /no line break/],
-    [['-v', 'venv'], /runs this very spflow/],
-    [['--sflow-version', 'main'], /runs this very spflow/],
     [['--row', '1'], /--bulk-input/],
   ];
   for (const [flags, message] of refusals) {

@@ -68,7 +68,10 @@ describe('a release', requires('git', 'npm-cache'), () => {
   for (const [node, folder, options] of NODES) {
     test(`as a tarball runs the demo on ${node}`, options, async (t) => {
       const user = newcomer(t, folder);
-      await user.install(released('tgz'));
+      assert.doesNotMatch((await user.install(released('tgz'))).stderr, /npm warn/i);
+      // Only some versions of npm warn of them.
+      const { scripts } = JSON.parse(fs.readFileSync(join(user.home, 'lib/node_modules/spflow/package.json'), 'utf8'));
+      assert.equal(scripts, undefined);
       await assertRunsDemo(user);
     });
 

@@ -93,6 +93,21 @@ test('a window holds only what lies between its markers', async (t) => {
   assert.deepEqual([range('lifecycle'), range('windowed')], [['utilization.gpu 0 50'], ['utilization.gpu 50 50']]);
 });
 
+test('a window takes the first or the last of repeated markers', async (t) => {
+  const seen = (load) => awaitSamples(`gpu,0,utilization.gpu,${load},`, 3);
+  const busy = ['touch busy', seen(50), 'echo again', seen(50), 'echo stop', seen(50), 'rm busy'];
+  const script = ['echo go', seen(0), ...busy, seen(0), 'echo stop', seen(0)];
+  const start = { pattern: ['go', 're:^ag'], select: 'last' };
+  for (const [end, range] of [
+    [{ pattern: 'stop', select: 'first' }, '50 50'],
+    ['stop', '0 50'],
+  ]) {
+    const w = plain(t, { bench: { script, monitor: gpuOnly({ window: { start, end } }) } }, { options: withGpus });
+    await w.ok('run');
+    assert.deepEqual(distinct(rowsOf(w, 'windowed/bench/summary.csv').slice(0, 1), 'min', 'max'), [range]);
+  }
+});
+
 test("a campaign's task has one report for all its instances", async (t) => {
   const campaign = { units: [{ name: 'tile', values: ['a', 'b', 'c'], dir: 'run/${{ unit.id }}' }] };
   const script = ['until grep -qs memory ../../.spflow/wf/monitor/*/sflow_monitor/raw/*; do sleep 0.05; done'];

@@ -33,7 +33,7 @@ const MISTAKES = {
     [top('version: »0.2'), /must be "0.1"/],
     [top('backends: { c: { type: »slrum } }'), /Did you mean "slurm"\?/],
     [top('backends: { »c: { nodes: 1 } }'), /needs "type"/],
-    [top('backends: { c: { type: local, »account: x } }'), /Unknown key "account".*type is local/],
+    [top('campaign: {}\nbackends: { c: { type: local, »account: x } }'), /Unknown key "account".*type is local/],
     [task('operator: { »ntasks: 2 }'), /Unknown key "ntasks".*type is bash/],
     [task('backend: { name: local, »nodes: 2 }'), /Unknown key "nodes"/],
     [task('probes: { readiness: { tcp_port: { port: 1 }, »intervall: 1 } }'), /Did you mean "interval"\?/],
@@ -45,7 +45,7 @@ const MISTAKES = {
   'backends and operators': [
     [top('backends: { c: { type: »osmo } }'), /"type: osmo" is not supported yet/],
     [top('backends: { c: { type: slurm, mode: »jobs } }'), /needs a top-level "campaign" block/],
-    [top('backends: { c: { type: slurm, description: ours, »qos: high } }'), /Unknown key "qos"/],
+    [top('campaign: {}\nbackends: { c: { type: slurm, description: ours, »qos: high } }'), /Unknown key "qos"/],
     [top('operators: { o: { type: »docker, image: x } }'), /its operator is "docker_run"/],
     [task('operator: { type: srun, »container_image: x }'), /Only Slurm can honour "container_image".*has type local/],
     [`backends: { c: { type: docker, image: x } }\n${task('operator: { type: »srun }')}`, /needs a Slurm backend/],
@@ -55,7 +55,10 @@ const MISTAKES = {
     ],
     [top('backends: { »c: { type: docker } }'), /needs an "image"/],
     [top('backends: { c: { type: docker, image: x, mounts: [»data] } }'), /SOURCE:TARGET/],
-    [top('backends: { c: { type: docker, image: x, hosts: [»{ name: a }] } }'), /either "docker_host" or "context"/],
+    [
+      top('backends: { c: { type: docker, image: x, hosts: [»{ name: a }] } }'),
+      /needs "address", "docker_host" or "context"/,
+    ],
     [
       top('backends: { »c: { type: docker, image: x, exclude_nodes: a, hosts: [{ name: a, context: a }] } }'),
       /leave none/,

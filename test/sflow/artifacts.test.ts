@@ -16,9 +16,9 @@ test('paths resolve against the workspace, but scripts run where spflow was star
   assert.deepEqual(w.said('t'), [w.dir, `${w.path('space/models/small')} fs://models/small`, w.path('sflow_output')]);
 });
 
-test('a missing fs:// path is an error even in a dry-run; a missing file:// warns', async (t) => {
+test('a missing fs:// path stops a run and only warns in a dry-run; a missing file:// warns', async (t) => {
   const w = plain(t, show('true'), { artifacts: { MODEL: 'fs://absent' } });
-  assert.match((await w.exits(2, 'run', '--dry-run')).stderr, /MODEL.*absent/);
+  assert.match((await w.ok('run', '--dry-run')).stderr, /^warning: .*MODEL.*absent/);
   await w.exits(2, 'run');
   assert.deepEqual(w.runs(), []);
   assert.match((await w.ok('run', '--skip-artifact-check')).stderr, /MODEL.*absent/);

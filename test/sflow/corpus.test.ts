@@ -23,6 +23,11 @@ test("every case has sflow's verdict and plan", { ...requires('corpus'), concurr
   assert.ok(cases.length > 0);
   const check = async (expected) => {
     const { code, stdout, stderr } = await inCorpus([...expected.args, '--json']);
+    // The one verdict that is the older sflow's. From 0.3 on, a dry-run only warns of a missing fs:// path.
+    if (expected.id === 'variant/fs-path-absent') {
+      assert.equal(code, 0, stderr);
+      return assert.match(stderr, /^warning: .*artifact LOCAL_MODEL_PATH does not exist/m);
+    }
     assert.equal(code, expected.accepted ? 0 : 2, `${expected.error ?? ''}\n${stderr}`);
     if (!expected.accepted) return assert.doesNotMatch(stderr, /^\s+at .*:\d+:\d+\)?$/m);
     const plan = JSON.parse(stdout);

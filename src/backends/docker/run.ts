@@ -1,4 +1,6 @@
 import { posix } from 'node:path';
+import { UserError } from '../../common/errors.ts';
+import { hasEntry } from '../../common/files.ts';
 import { type Bind, bindFlags, withAutomaticBinds } from '../../operators/binds.ts';
 import {
   type FarEnd,
@@ -10,7 +12,8 @@ import {
 } from '../../operators/remote-script/command.ts';
 import { lines } from '../../operators/shell.ts';
 import type { Command, Launch } from '../../operators/types.ts';
-import type { DockerRunSettings } from '../../recipe/types.ts';
+import { onDockerHost } from '../../recipe/docker.ts';
+import type { DockerHost, DockerRunSettings } from '../../recipe/types.ts';
 import { ALLOCATION_LABEL, dockerClient, removalScript } from './containers.ts';
 
 const CONTAINER_LABEL = 'spflow.container';
@@ -28,6 +31,7 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
   const ends = hosts.map(({ name: node }, rank): FarEnd => {
     const daemon = backend.type === 'docker' ? backend.hosts.find(({ name }) => name === node) : undefined;
     const docker = dockerClient(daemon);
+    const here = daemon ? onDockerHost(settings, daemon) : settings;
     const label = `${CONTAINER_LABEL}=${mark}-${rank}`;
     const client = [
       ...docker,
@@ -38,8 +42,8 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
       ...(launch.needsCwd ? ['--user', `${process.getuid!()}:${process.getgid!()}`] : []),
       ...gpuFlags(settings, launch),
       ...(workdir === undefined ? [] : ['--workdir', workdir]),
-      ...mountFlags(settings, launch, daemon?.sharesFiles ?? true),
-      ...settings.extraArgs,
+      ...mountFlags(here, launch, daemon),
+      ...here.extraArgs,
       settings.image,
       ...RECEIVER,
     ];
@@ -68,12 +72,27 @@ function withRenumberedGpus({ env, site: { gpus } }: Launch): Launch['env'] {
   return { ...env, CUDA_VISIBLE_DEVICES: [...gpus.keys()].join(',') };
 }
 
-function mountFlags({ mounts }: DockerRunSettings, launch: Launch, sharesFiles: boolean): string[] {
+function mountFlags(
+  { mounts, mountsRunFolders }: DockerRunSettings,
+  launch: Launch,
+  host: DockerHost | undefined,
+): string[] {
   const declared = mounts.map((mount): Bind => {
     const [source = '', target = source, flags = ''] = mount.split(':');
     return { source, target: posix.resolve(target), readOnly: flags.split(',').includes('ro') };
   });
-  const automatic = sharesFiles ? withAutomaticBinds(declared, launch, launch.needsCwd) : [];
+  if (launch.needsCwd && !mountsRunFolders)
+    throw new UserError(`${launch.name} works in its campaign's folders, so it needs auto_mount_runtime_dirs.`);
+  const sharesFiles = host?.sharesFiles ?? true;
+  // As in sflow, any host is taken to have the fs:// artifacts. What spflow writes or downloads lies only here.
+  const isThere = ({ uri, path }: { uri: string; path: string }): boolean =>
+    sharesFiles ? path.startsWith('/') && hasEntry(path) : uri.startsWith('fs://');
+  const artifacts = (): string[] =>
+    Object.values(launch.artifacts())
+      .filter(isThere)
+      .map(({ path }) => path);
+  const needed = sharesFiles && mountsRunFolders ? launch : { ...launch, mounts: artifacts(), env: {} };
+  const automatic = withAutomaticBinds(declared, needed, sharesFiles && launch.needsCwd);
   return [
     ...mounts.flatMap((mount, at) => (PLAIN_BIND.test(mount) ? bindFlags(declared[at]!) : ['--volume', mount])),
     ...automatic.filter((bind) => !declared.includes(bind)).flatMap(bindFlags),
@@ -87,7 +106,6 @@ function memberVariables({ env, site: { hosts } }: Launch, rank: number): Record
     SFLOW_TASK_NODE_INDEX: String(rank),
     SFLOW_TASK_PROCESS_ID: String(rank),
     SFLOW_TASK_NUM_PROCESSES: String(hosts.length),
-    SFLOW_TASK_NUM_NODES: String(hosts.length),
     SFLOW_LEADER_ADDRESS: hosts[0]!.address,
   };
 }

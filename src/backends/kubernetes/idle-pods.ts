@@ -50,7 +50,7 @@ function idlePod(backend: KubernetesBackend, { metadata, image, resources, spec 
   };
 }
 
-export function labelsOf(token: string, role: 'placeholder' | 'probe'): Labels {
+export function labelsOf(token: string, role: 'placeholder' | 'probe' | 'pull'): Labels {
   return { [Label.allocation]: token, [Label.role]: role };
 }
 
@@ -108,7 +108,7 @@ export async function createPlaceholders(
     affinity: {
       nodeAffinity: nodeAffinity(backend),
       podAntiAffinity: together(Label.hostname),
-      podAffinity: gpus > 0 && needsOneRack(backend, candidates) ? together(CLIQUE) : undefined,
+      podAffinity: gpus > 0 && needsOneRack(backend, candidates) ? together(backend.nvlinkLabel ?? CLIQUE) : undefined,
     },
     resourceClaims: claim && [{ name: 'gpu', resourceClaimTemplateName: claim.metadata.name }],
   };
@@ -129,6 +129,7 @@ function nodeAffinity({ includeNodes, excludeNodes }: KubernetesBackend): object
 
 function needsOneRack(backend: KubernetesBackend, candidates: readonly ClusterNode[]): boolean {
   if (backend.nvlinkDomain !== 'auto') return backend.nvlinkDomain === 'rack';
+  if (backend.nvlinkLabel) return true;
   const isInRack = ({ metadata: { labels } }: ClusterNode): boolean =>
     CLIQUE in labels && RACK_SCALE.test(labels[backend.gpuProductLabel] ?? '');
   const usesDomain = backend.channel !== undefined || backend.createDomain;

@@ -62,7 +62,7 @@ function accessFor(wish: Wish): Access {
     .filter(Boolean)
     .map((file) => resolve(file))
     .join(delimiter);
-  const { extraArgs } = wish;
+  const { extraArgs, createArgs } = wish;
   const args = ['config', 'view', '--minify', '--output=json', ...(wish.context ? [`--context=${wish.context}`] : [])];
   const env = { ...process.env, KUBECONFIG: kubeconfig };
   const { status, stdout, stderr, error } = spawnSync('kubectl', args, { env, encoding: 'utf8' });
@@ -70,11 +70,11 @@ function accessFor(wish: Wish): Access {
     const { contexts, clusters } = JSON.parse(stdout);
     const [{ name, context }] = contexts;
     const namespace = wish.namespace ?? (context.namespace || 'default');
-    return { kubeconfig, context: name, server: clusters?.[0]?.cluster.server, namespace, extraArgs };
+    return { kubeconfig, context: name, server: clusters?.[0]?.cluster.server, namespace, extraArgs, createArgs };
   }
   if (process.env.KUBERNETES_SERVICE_HOST && !wish.context && /current-context must exist/.test(stderr)) {
     const own = ifPresent(OWN_NAMESPACE, () => readFileSync(OWN_NAMESPACE, 'utf8').trim());
-    return { kubeconfig, namespace: wish.namespace ?? own ?? 'default', extraArgs };
+    return { kubeconfig, namespace: wish.namespace ?? own ?? 'default', extraArgs, createArgs };
   }
   const why = /current-context must exist/.test(stderr)
     ? 'it is missing, or has no current context'

@@ -1,16 +1,13 @@
 import { join } from 'node:path';
 import { type BatchOptions, batchAll, batchJob, describeBatched } from '../../batch/job.ts';
-import { ExitCode, UserError } from '../../common/errors.ts';
+import { ExitCode } from '../../common/errors.ts';
 import { printResult } from '../../common/print.ts';
 import { bulkOf, newFolder } from '../../recipe/bulk/jobs.ts';
 import { requestOf } from '../../recipe/request.ts';
+import { warnOfOffloading } from '../../run/options.ts';
 
 export async function main(files: string[], options: BatchOptions): Promise<ExitCode> {
-  if (options.sflowVenvPath !== undefined || options.sflowVersion !== undefined) {
-    throw new UserError(
-      'The job installs nothing: it runs this very spflow, by its path. Leave out --sflow-venv-path (-v) and --sflow-version.',
-    );
-  }
+  warnOfOffloading(options);
   const bulk = bulkOf(options, files);
   if (bulk) return batchAll(bulk, options);
 

@@ -129,26 +129,24 @@ function summaryOf({ metrics }: Selection): string {
 
 const STAMPED = /^(\S+) (\S+),(\d{3}) - sflow\.task\..*? - INFO - ?(.*)/s;
 
-/** When the first line that matches `start` was logged, and the first after it that matches `end`. */
+/** When the chosen `start` line was logged, and the chosen `end` line among those after it. */
 async function findMarkers(
   log: LogRange,
-  window: NonNullable<Monitor['window']>,
+  { start, end }: NonNullable<Monitor['window']>,
 ): Promise<{ start?: number; end?: number }> {
-  const found: { start?: number; end?: number } = {};
-  const sought = (['start', 'end'] as const).flatMap((marker) =>
-    window[marker] ? [{ marker, pattern: everyMatch(window[marker]) }] : [],
-  );
+  let found: { start?: number; end?: number } = {};
+  const [starts = [], ends = []] = [start, end].map((marker) => marker?.patterns.map(everyMatch));
   const splitter = new LineSplitter((line) => {
     const [, day, time, milliseconds, text] = STAMPED.exec(line) ?? [];
-    const [next] = sought;
-    if (text === undefined || !next || matchesIn(cleanLine(text), next.pattern, log).length === 0) return;
-    sought.shift();
-    found[next.marker] = new Date(`${day}T${time}.${milliseconds}`).getTime();
+    if (text === undefined) return;
+    const holds = (pattern: RegExp): boolean => matchesIn(cleanLine(text), pattern, log).length > 0;
+    const loggedAt = (): number => new Date(`${day}T${time}.${milliseconds}`).getTime();
+    const mayStart = found.start === undefined || start?.select === 'last';
+    const mayEnd = (!start || found.start !== undefined) && (found.end === undefined || end?.select === 'last');
+    if (mayStart && starts.some(holds)) found = { start: loggedAt() };
+    else if (mayEnd && ends.some(holds)) found.end = loggedAt();
   });
-  for await (const chunk of chunksOf(log.path, (size) => [log.from, size])) {
-    splitter.push(chunk);
-    if (sought.length === 0) break;
-  }
+  for await (const chunk of chunksOf(log.path, (size) => [log.from, size])) splitter.push(chunk);
   return found;
 }
 

@@ -4,10 +4,14 @@ import { mergeArguments, wordsOf } from '../extra-args.ts';
 import type * as Format from '../generated/format.ts';
 import { parseBoolean, type Reader } from '../reader.ts';
 import type { KubeRequest, RecipeRequest } from '../request.ts';
-import { positionOf, type Scalar } from '../tree.ts';
+import { positionOf, type Scalar, scalarAt } from '../tree.ts';
 import { type Fields, type Labels, readBytes, readItems, readPullPolicy, readQuantity } from './values.ts';
 
 const GPU_TOLERATION: Fields = { key: 'nvidia.com/gpu', operator: 'Exists', effect: 'NoSchedule' };
+const RDMA_MODES = ['auto', 'disable', 'gke', 'shared_device_plugin', 'host_device'] as const;
+const HANDOFFS = ['auto', 'create_before_destroy', 'destroy_before_create'] as const;
+/** Options of `kubectl apply` that settle changes to an object, where spflow only creates new ones. */
+const FOR_UPDATES = /^--(server-side|force-conflicts|force|overwrite)(=|$)/;
 const DNS_LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
 const REFUSED_OPTIONS: readonly [RegExp, string][] = [
   [/^--(token|password)(=|$)/, 'would show in the process list. Put it in the kubeconfig'],
@@ -34,7 +38,7 @@ export function readKubernetesBackend(
   const namespace = kube.namespace ?? read.word(spec.namespace);
   if (namespace !== undefined && !DNS_LABEL.test(namespace))
     problems.error(`"${namespace}" cannot name a namespace.`, kube.namespace ? undefined : spec.namespace?.at);
-  checkMerging(spec.merge_colocated_gpu_pods, read);
+  checkMerging(spec.merge_colocated_gpu_pods, isCampaign, read);
   const channel = kube.channel ?? read.word(domain.channel) ?? 'disable';
   const placeholderImage = read.word(reservation.placeholder_image) ?? 'bash:5';
   const collectBytes = readBytes(spec.collect_max_file_size, read) ?? 10 * 2 ** 20;
@@ -45,6 +49,7 @@ export function readKubernetesBackend(
     context: kube.context,
     namespace,
     extraArgs: readOptions(spec.extra_args, kube, read),
+    createArgs: readCreateOptions(kube, read),
     sharedFiles,
     imagePullPolicy: readPullPolicy(spec.image_pull_policy, read),
     nodeSelector: { ...read.stringsByName(spec.node_selector), ...selectorOf(kube, read) },
@@ -54,12 +59,13 @@ export function readKubernetesBackend(
     gpuResource: read.word(spec.gpu_resource_name) ?? 'nvidia.com/gpu',
     /** Only with `scheduling: dra`. */
     dra: readDra(spec, read),
-    rdma: read.choice(spec.rdma, ['auto', 'disable', 'gke', 'shared_device_plugin', 'host_device'] as const) ?? 'auto',
+    rdma: read.choice(flagged('--kube-rdma', kube.rdma) ?? spec.rdma, RDMA_MODES) ?? 'auto',
     gibNamespace: read.word(spec.gib_installer_namespace) ?? 'kube-system',
     /** A ResourceClaimTemplate, or `auto`. */
     channel: /^(disable|off|false)$/i.test(channel) ? undefined : channel,
     createDomain: kube.createDomain ?? read.boolean(domain.create) ?? false,
     nvlinkDomain: read.choice(spec.nvlink_domain, ['auto', 'rack', 'node', 'disable'] as const) ?? 'auto',
+    nvlinkLabel: read.word(spec.dra?.nvlink_domain_label_key),
     gpuProductLabel: read.word(spec.gpu_product_label_key) ?? 'nvidia.com/gpu.product',
     cpuPerGpu: read.integer(spec.cpu_per_gpu, 0),
     cpuRequest: readQuantity(spec.cpu_request, read),
@@ -70,18 +76,29 @@ export function readKubernetesBackend(
     collectSeconds: read.duration(spec.collect_grace_seconds) || 120,
     /** How long a pod may wait for room. */
     timeout: read.duration(reservation.timeout) || 600,
-    handoff:
-      read.choice(reservation.handoff, ['auto', 'create_before_destroy', 'destroy_before_create'] as const) ?? 'auto',
+    handoff: read.choice(flagged('--kube-handoff', kube.handoff) ?? reservation.handoff, HANDOFFS) ?? 'auto',
   } as const;
 }
 
-function checkMerging(scalar: Scalar | undefined, read: Reader): void {
+/** A value from the command line, to be read as the recipe's would be. */
+function flagged(flag: string, text: string | undefined): Scalar | undefined {
+  return text === undefined ? undefined : scalarAt(text, { file: flag, line: 1, column: 1, sourceLine: text }, '');
+}
+
+function readCreateOptions({ createArgs = [] }: KubeRequest, { problems }: Reader): string[] {
+  const words = wordsOf(createArgs, problems);
+  for (const option of words.filter((word) => FOR_UPDATES.test(word)))
+    problems.warn(`${option} is not needed: spflow makes its objects with "kubectl create", and never changes one.`);
+  return words.filter((word) => !FOR_UPDATES.test(word));
+}
+
+function checkMerging(scalar: Scalar | undefined, isCampaign: boolean, read: Reader): void {
   const wish = read.parse(scalar, 'auto, on or off', (text) =>
     text === 'auto' ? text : text === 'disable' ? false : parseBoolean(text),
   );
   const fact = 'spflow gives each task pods of its own, so tasks that must share GPUs have to be one task.';
-  if (wish === true) read.problems.error(`Pods cannot be merged: ${fact}`, scalar?.at);
-  if (wish === 'auto') read.problems.warn(`No pods are merged: ${fact}`, scalar?.at);
+  if (wish === true && isCampaign) read.problems.error(`Pods cannot be merged: ${fact}`, scalar?.at);
+  else if (wish) read.problems.warn(`No pods are merged: ${fact}`, scalar?.at);
 }
 
 function readOptions(written: readonly Scalar[] | undefined, kube: KubeRequest, read: Reader): string[] {
@@ -113,7 +130,7 @@ function readDra(spec: Format.KubernetesBackend, read: Reader) {
   const isOn = read.choice(spec.scheduling, ['device_plugin', 'dra']) === 'dra';
   // One recipe may well hold both, and choose with a variable.
   const idle = isOn ? 'gpu_resource_name' : 'dra';
-  if (spec[idle])
+  if (isOn ? spec.gpu_resource_name : Object.keys(dra).some((key) => key !== 'nvlink_domain_label_key'))
     read.problems.warn(
       `"${idle}" has no effect with scheduling: ${isOn ? 'dra' : 'device_plugin'}.`,
       positionOf(spec, idle),

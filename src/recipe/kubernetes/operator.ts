@@ -124,6 +124,11 @@ function readMpi(spec: Format.K8SMpiOperator['mpi'], read: Reader) {
     forwardPrefixes: read.strings(spec?.forward_env_prefixes),
     /** 0 leaves it unset. */
     ompThreads: threadsAreNull ? 0 : (read.integer(spec?.omp_num_threads, 0) ?? 8),
+    cpuBind:
+      read.choice(spec?.cpu_bind, ['core', 'numa', 'none'] as const) ??
+      (spec?.cpu_bind_cores_per_rank ? 'core' : 'none'),
+    /** 0 sets no limit. */
+    coresPerRank: read.integer(spec?.cpu_bind_cores_per_rank, 0) ?? 8,
     setupTimeout: read.duration(spec?.worker_setup_timeout_seconds) || 900,
     discoveryTimeout: read.duration(spec?.launcher_discovery_timeout) || 600,
   } as const;

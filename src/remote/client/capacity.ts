@@ -1,7 +1,7 @@
+import { GPU_QUERY, readGpus } from '../../backends/gpus.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { configDir } from '../../common/package-root.ts';
-import { GPU_QUERY, readGpus } from '../gpus.ts';
 import { loadTarget, type Target, targetNames } from '../targets.ts';
 import { framed, hookLines, runScript, Unobservable } from './ssh.ts';
 

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import { traitsOf } from '../../backends/index.ts';
+import { pickGpus, useGpus } from '../../backends/gpus.ts';
 import { batchScript, logFolders, submitShepherd } from '../../backends/slurm/commands.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { hasEntry, writeWhole } from '../../common/files.ts';
@@ -17,11 +17,11 @@ import { withoutDeclaredSecrets } from '../../recipe/request-secrets.ts';
 import { setsSecret } from '../../recipe/secret-variables.ts';
 import { startDetached } from '../../run/detach.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
+import { gpusWanted } from '../../run/gpu-wait.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkExpected, hashOf, setupOf } from '../../run/plan-hash.ts';
-import { type Checked, checkedFor } from '../../run/preconditions.ts';
+import { checkedFor } from '../../run/preconditions.ts';
 import { planOnly } from '../../run/propose.ts';
-import { pickGpus } from '../gpus.ts';
 import { sitePolicyOn } from '../guards.ts';
 import { REMOTE_DIR } from '../paths.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../policy.ts';
@@ -140,19 +140,14 @@ export async function launchHere(run: ApprovedRun, nonce: string): Promise<Launc
           `The run "${sharer.name}" is at work on ${stateDir} already. Wait for it, or cancel it.`,
           ExitCode.conflict,
         );
-      const wanted = sbatch ? 0 : gpusWanted(checked);
+      const wanted = sbatch || options.waitForGpus !== undefined ? 0 : gpusWanted(checked);
       const held = others.flatMap((other) => other.gpus ?? []);
       const gpus = wanted > 0 ? await pickGpus(wanted, held) : undefined;
       isClaimed = claim({ nonce, name, stateDir, gpus, shepherdFiles: sbatch && checked.recipe.files });
       if (!isClaimed)
         throw new UserError('This launch was given up before it arrived. Launch it again.', ExitCode.conflict);
 
-      if (gpus)
-        Object.assign(process.env, {
-          SPFLOW_GPUS: `${gpus}`,
-          CUDA_VISIBLE_DEVICES: `${gpus}`,
-          CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
-        });
+      if (gpus) useGpus(gpus);
       const receipt = sbatch
         ? { job: await sendShepherd(prepared, folders, nonce) }
         : { pid: (await startDetached(request, options, folders)).pid };
@@ -164,19 +159,6 @@ export async function launchHere(run: ApprovedRun, nonce: string): Promise<Launc
     if (isClaimed) writeReceipt(nonce, { refusal: error.message });
     return { refusal: error.message, code: error.exitCode };
   }
-}
-
-/** How many of this machine's GPUs the recipe counts on. */
-function gpusWanted({ recipe, placement }: Checked): number {
-  const counts = recipe.tasks
-    .filter(({ backend, resources }) => resources.gpus && traitsOf(backend).isThisMachine)
-    .flatMap((task) => {
-      if (!placement) return task.backend.gpusPerNode ?? task.resources.gpus?.count ?? 0;
-      return (task.replicas?.suffixes ?? ['']).flatMap((_, replica) =>
-        placement.of(task, replica).gpus.map((gpu) => gpu + 1),
-      );
-    });
-  return counts.reduce((most, count) => Math.max(most, count), 0);
 }
 
 async function sendShepherd(prepared: Prepared, { runDir, stateDir }: Folders, nonce: string): Promise<string> {

@@ -242,6 +242,8 @@ function reserved(
     SFLOW_REPLICA_INDEX: String(replica),
     SFLOW_TASK_ASSIGNED_NODE_NAMES: hosts.map(({ name }) => name).join(','),
     SFLOW_TASK_ASSIGNED_NODE_IPS: hosts.map(({ address }) => address).join(','),
+    SFLOW_TASK_NUM_NODES: String(hosts.length),
+    ...(hosts.length > 1 && { SFLOW_LEADER_ADDRESS: host.address }),
     SFLOW_BACKEND_JOB_ID: allocation.jobId ?? 'local',
     SFLOW_BACKEND_NODELIST: allocation.nodeList,
     SFLOW_BACKEND_NUM_NODES: String(allocation.hosts.length),

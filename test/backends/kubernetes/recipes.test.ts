@@ -83,7 +83,6 @@ test('what Kubernetes cannot honour is refused with its reason, all at once', as
     '"My Team" cannot name a namespace',
     'Expected auto or disable or gke',
     'knows no ranges',
-    'Pods cannot be merged',
     '--token would show in the process list',
     'A volume needs "claim" or "empty_dir"',
     '"ensure_writable" is for a claim with "read_only: false"',
@@ -103,9 +102,13 @@ test('a campaign needs shared files and has no groups', async (t) => {
   const w = recipe(
     t,
     { a: task({ group: 'g', for_each: 'u' }) },
-    { backend: { shared_files: false }, campaign: { units: [{ name: 'u', values: [1] }] } },
+    {
+      backend: { shared_files: false, merge_colocated_gpu_pods: 'on' },
+      campaign: { units: [{ name: 'u', values: [1] }] },
+    },
   );
   const { stderr } = await w.exits(2, 'validate');
   assert.match(stderr, /needs shared_files/);
+  assert.match(stderr, /Pods cannot be merged/);
   assert.match(stderr, /pods share no node-local folder/);
 });

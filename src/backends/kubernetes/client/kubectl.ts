@@ -80,7 +80,10 @@ export class Kubectl {
 
   /** Not with `apply`, which copies each Secret into an annotation, nor as a List, which has kubectl fetch every schema. */
   async create(items: readonly Manifest[]): Promise<void> {
-    await this.run(['create', '-f', '-'], items.map((item) => JSON.stringify(item)).join('\n'));
+    await this.run(
+      ['create', ...(this.access.createArgs ?? []), '-f', '-'],
+      items.map((item) => JSON.stringify(item)).join('\n'),
+    );
   }
 
   /** Only begins the deletion. */

@@ -10,6 +10,8 @@ export interface Access {
   readonly server?: string;
   readonly namespace: string;
   readonly extraArgs: readonly string[];
+  /** More options of `kubectl create`. */
+  readonly createArgs?: readonly string[];
 }
 
 export function optionsOf({ context, namespace, extraArgs }: Access): string[] {

@@ -47,6 +47,8 @@ export function containerFilesOf(task: PodTask, isJob: boolean): Labels {
     ...(mpi && {
       addresses: words(hosts.length > 1 ? hosts.map(({ address }) => address) : ['localhost']),
       slots: slotsOf(task),
+      bind: mpi.cpuBind,
+      cores: mpi.coresPerRank,
       port: mpi.sshPort,
       job: flag(isJob),
       spans: flag(hosts.length > 1 || !mpi.launcherIsWorker),

@@ -62,6 +62,17 @@ for name in $(compgen -e); do
   for prefix in "${_sp_prefixes[@]}"; do [[ $name != "$prefix"* ]] || wanted=1; done
   [[ ! $wanted ]] || options+=(-x "$name")
 done
+if ((_sp_slots > 1)) && [[ " $* " != *\ -?(-)@(bind-to|map-by|cpu-set|rankfile)[\ =]* ]]; then
+  if [[ $_sp_bind == numa ]]; then
+    options+=(--map-by numa --bind-to numa)
+  elif [[ $_sp_bind == core ]]; then
+    # Open MPI counts whole cores, and nproc counts threads, unless OMP_NUM_THREADS misleads it.
+    threads=$(lscpu 2>/dev/null | sed -n 's/^Thread(s) per core: *//p')
+    each=$(($(unset OMP_NUM_THREADS OMP_THREAD_LIMIT; nproc) / ${threads:-1} / _sp_slots))
+    ((_sp_cores == 0 || each <= _sp_cores)) || each=$_sp_cores
+    ((each == 0)) || options+=(--map-by "ppr:$_sp_slots:node:PE=$each" --bind-to core)
+  fi
+fi
 # As defaults, these give way to a hostfile that the script names. Open MPI 5 reads those of PRRTE.
 export {OMPI_MCA_orte,PRTE_MCA_prte}_default_hostfile="$hostfile" {OMPI_MCA_plm_rsh,PRTE_MCA_plm_ssh}_agent=/spflow/bin/spflow-ssh
 # Called by its path, mpirun would take that for a --prefix.

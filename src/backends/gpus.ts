@@ -25,15 +25,29 @@ export function readGpus(output: string, allowed?: readonly Device[]): { total: 
   return { total: gpus.length, free: free.map(([index]) => Number(index)) };
 }
 
-/** `held` are those of other live launches, which may not have touched them yet. */
-export async function pickGpus(count: number, held: readonly number[]): Promise<number[]> {
+/** Those of this machine that the caller's mask allows. */
+export async function idleGpus(): Promise<{ total: number; free: number[] }> {
   const result = await execa('bash', ['-c', GPU_QUERY], { reject: false, timeout: 30_000, stdin: 'ignore' });
   if (result.failed)
     throw new UserError(
       `Which GPUs are busy is unknown: ${result.stderr || result.stdout || 'nvidia-smi failed'}`,
       ExitCode.unknown,
     );
-  const { total, free } = readGpus(result.stdout, callersGpuMask()?.devices);
+  return readGpus(result.stdout, callersGpuMask()?.devices);
+}
+
+/** Holds this process, and all that it starts, to these GPUs, numbered as nvidia-smi does. */
+export function useGpus(gpus: readonly number[]): void {
+  Object.assign(process.env, {
+    SPFLOW_GPUS: `${gpus}`,
+    CUDA_VISIBLE_DEVICES: `${gpus}`,
+    CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
+  });
+}
+
+/** `held` are those of other live launches, which may not have touched them yet. */
+export async function pickGpus(count: number, held: readonly number[]): Promise<number[]> {
+  const { total, free } = await idleGpus();
   const usable = free.filter((index) => !held.includes(index));
   if (usable.length >= count) return usable.slice(0, count);
   throw new UserError(
