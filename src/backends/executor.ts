@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Journal } from '../journal/journal.ts';
 import type { AllocationRecord } from '../journal/records.ts';
 import type { Runner } from '../runner/runner.ts';
-import type { Allocation, StepShape } from './types.ts';
+import type { Allocation, StepShape, StepShare } from './types.ts';
 
 /** How long a campaign that has stopped waits for the batch system to say that its jobs are gone. */
 export const CLOSING_PATIENCE_MS = 120_000;
@@ -18,6 +18,8 @@ export interface Slot {
   readonly number: number;
   /** Other tasks may be running in the same runner. */
   readonly isShared: boolean;
+  /** Only in a step that is not shaped for its task or group. */
+  readonly share?: StepShare;
   /** One more place in the same runner. */
   another(): Slot;
   release(): void;

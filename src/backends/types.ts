@@ -48,6 +48,14 @@ export interface StepShape {
   readonly shared?: boolean;
 }
 
+/** What keeps a task to its size in a shared step, where the batch system does not. */
+export interface StepShare {
+  /** The task's own variables win over these. */
+  readonly env: Readonly<Record<string, string>>;
+  /** Above this many bytes it is killed. 0 sets no limit. */
+  readonly memory: number;
+}
+
 export type AllocationStatus =
   | { readonly state: 'live'; readonly hosts: readonly string[]; readonly endsAt?: number }
   | { readonly state: 'ended'; readonly why: string }
@@ -72,6 +80,8 @@ export interface Allocation {
   readonly assignsGpus: boolean;
   /** How to run `argv` on one host, confined to `shape`, with its stdin and stdout connected to ours. */
   step(shape: StepShape, argv: readonly string[]): Invocation;
+  /** For a task or group of this shape in a shared step. */
+  shareOf?(shape: StepShape): StepShare;
   /** Sends TERM to every process of a step. A failure is left to the KILL that follows. */
   askToStop?(step: string): Promise<unknown>;
   /** Connects from inside, where this machine may have no route. `instance` is the one whose probe it is. */

@@ -1,3 +1,4 @@
+import { constants } from 'node:os';
 import { getOrCreate } from '../common/collections.ts';
 import { backgroundSettings } from '../operators/background.ts';
 import type { Background, Command } from '../operators/types.ts';
@@ -19,6 +20,15 @@ export interface TaskRequest {
   /** Products in a group's folder, which only the runner can clear. */
   readonly clear: readonly string[];
   readonly checks: Checks;
+  readonly warning?: TimeWarning;
+}
+
+/** How a task wants to hear that its allocation or job is about to end. Times are seconds. */
+export interface TimeWarning {
+  readonly signal: NodeJS.Signals;
+  readonly before: number;
+  /** The attempt's own. If that comes first, there is nothing to warn of. */
+  readonly timeout?: number;
 }
 
 export interface Checks {
@@ -32,6 +42,8 @@ export interface Completion {
   readonly status: number;
   /** It was told to stop, by us or by Slurm. */
   readonly stopped: boolean;
+  /** It was warned of the end of its time, and so counts as stopped: its exit may only mean that it has saved its state. */
+  readonly wasWarned?: boolean;
   readonly seconds: number;
   /** Milliseconds since the epoch, by its host's clock. */
   readonly endedAt?: number;
@@ -63,6 +75,8 @@ export type RunnerReply =
   /** A queued runner has taken a task up. */
   | { readonly is: 'begin'; readonly id: string; readonly at: number }
   | { readonly is: 'peak'; readonly id: string; readonly bytes: number }
+  /** It is being killed for holding more memory than its limit. */
+  | { readonly is: 'over'; readonly id: string }
   | { readonly is: 'end'; readonly id: string; readonly completion: Completion }
   | { readonly is: 'erased'; readonly dir: string }
   | { readonly is: 'term'; readonly at: number }
@@ -71,15 +85,15 @@ export type RunnerReply =
 
 const TICKS_PER_SECOND = 100;
 
-/** Run, TERM, KILL, sample Memory, make a Directory, Erase it, Quit, Beat. */
-export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'D' | 'E' | 'Q' | 'B', slot = 0, body = ''): string {
+/** Run, TERM, KILL, sample Memory, Warn, make a Directory, Erase it, Quit, Beat. */
+export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'W' | 'D' | 'E' | 'Q' | 'B', slot = 0, body = ''): string {
   // srun holds back whatever has no newline after it.
   const text = `${body}\n`;
   return `${operation}${String(slot).padStart(4, '0')}${String(text.length).padStart(8, '0')}${text}`;
 }
 
 export function requestText(
-  { id, command, dir, log, apart, linger, background, clear, checks }: TaskRequest,
+  { id, command, dir, log, apart, linger, background, clear, checks, warning }: TaskRequest,
   isStored = false,
 ): string {
   const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
@@ -91,6 +105,7 @@ export function requestText(
   return (
     `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
     `_sp_tag=${background?.tag ?? ''} ${background ? backgroundSettings(background, word) : ''} ` +
+    `_sp_warned_status=${warning ? 128 + constants.signals[warning.signal] : 0} ` +
     // The task's own PATH need not lead to a bash.
     `_sp_env=(${words(env)}) _sp_argv=(${program === 'bash' ? '"$BASH"' : word(program)} ${words(args)}) ` +
     `_sp_clear=(${words(clear)}) _sp_paths=(${words(checks.paths)}) _sp_weigh=(${words(checks.weigh)}); _sp_floors(){ ${floors.join('') || ':;'} }`
@@ -101,6 +116,7 @@ export function requestText(
 export class ReplyReader {
   /** By task and floor, the names that come ahead of its completion. */
   private readonly names = new Map<string, string[][]>();
+  private readonly warned = new Set<string>();
 
   read(line: string): RunnerReply | undefined {
     const [is, ...words] = line.split(' ');
@@ -108,6 +124,8 @@ export class ReplyReader {
     if (is === 'end') return fields.length === 9 ? { is, id, completion: this.completionOf(id, fields) } : undefined;
     if (is === 'begin') return { is, id, at: Number(fields[0]) * 1000 };
     if (is === 'peak') return { is, id, bytes: Number(fields[0]) * 1024 };
+    if (is === 'over') return { is, id };
+    if (is === 'warned') this.warned.add(id);
     if (is === 'erased') return { is, dir: words.join(' ') };
     if (is === 'term') return { is, at: Number(words[0]) * 1000 };
     if (is === 'bye') return { is };
@@ -130,9 +148,11 @@ export class ReplyReader {
     const [began, ended] = times.replaceAll(',', '.').split('/');
     const names = this.names.get(id) ?? [];
     this.names.delete(id);
+    const wasWarned = this.warned.delete(id) || undefined;
     return {
       status: Number(status),
-      stopped: Number(stopped) > 0,
+      stopped: Number(stopped) > 0 || wasWarned === true,
+      wasWarned,
       seconds: Math.round((Number(ended) - Number(began)) * 1000) / 1000,
       endedAt: Number(ended ?? 0) * 1000,
       cpuSeconds: Number(ticks) / TICKS_PER_SECOND,

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2317
-# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2, and background.sh before it.
+# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2, and background.sh and limits.sh before it.
 #
 # A frame on stdin is a letter, a 4-digit slot, an 8-digit length and that many ASCII characters; bash reads a known
 # length in one call but a line byte by byte. Each slot has a worker, which runs one task at a time, so that this shell
@@ -121,7 +121,8 @@ _sp_run() {
     _sp_clock
     # After a short task, pids cannot have gone round, and a look at the few new ones saves a search of them all.
     if ((${_sp_now//[!0-9]/} - ${began//[!0-9]/} > _sp_pids * 10)) || kill -0 -- "-$_sp_pid" || _sp_may_have_newer "$_sp_pid"; then
-      _sp_settle "$status" || status=1
+      # A shell that died of a warning may have left its program saving.
+      _sp_settle "$((status == _sp_warned_status ? 0 : status))" || status=1
     fi
   elif [[ $_sp_linger ]] && ((!_sp_stopped)); then
     kill -0 -- "-$_sp_pid" && strays=1 _sp_stray=$_sp_pid
@@ -170,6 +171,7 @@ _sp_work() {
 }
 
 # The larger of what a slot's processes hold together now and the most that any one of them has held.
+# $2 is the slot's limit in kB, if it has one.
 _sp_sample() {
   local pid status total=0 most=0 sizes='VmHWM:[[:space:]]+([0-9]+) kB.VmRSS:[[:space:]]+([0-9]+) kB'
   _sp_descend "${_sp_workers[$1]}"
@@ -182,6 +184,7 @@ _sp_sample() {
     ((BASH_REMATCH[1] < most)) || most=${BASH_REMATCH[1]}
     ((total += BASH_REMATCH[2]))
   done
+  ((${2:-0} == 0 || total <= ${2:-0})) || _sp_enforce "$1" "$2"
   ((total < most)) || most=$total
   ((most > _sp_peaks[$1] * 102 / 100)) || return 1
   _sp_peaks[$1]=$most
@@ -224,12 +227,17 @@ while read -r -t "$_sp_silence" -N 13 _sp_header; do
         _sp_workers[_sp_slot]=$! _sp_fds[_sp_slot]=$_sp_fd
       fi
       _sp_ids[_sp_slot]=${_sp_body:7:40} _sp_ids[_sp_slot]=${_sp_ids[_sp_slot]%% *} _sp_peaks[_sp_slot]=0
+      unset '_sp_warn_at[_sp_slot]'
       printf '%s' "${_sp_header:5}$_sp_body" >&"${_sp_fds[_sp_slot]}" || break
       ;;
     T*) kill -USR1 "${_sp_workers[_sp_slot]}" || break ;;
     K*) kill -USR2 "${_sp_workers[_sp_slot]}" || break ;;
-    M*) kill -0 "${_sp_workers[_sp_slot]}" || break; _sp_sample "$_sp_slot" ;;
-    A*) for _sp_slot in "${!_sp_workers[@]}"; do kill -0 "${_sp_workers[_sp_slot]}" || break 2; _sp_sample "$_sp_slot"; done ;;
+    M*) kill -0 "${_sp_workers[_sp_slot]}" || break; _sp_sample "$_sp_slot" "${_sp_body%?}" ;;
+    A*)
+      for _sp_slot in "${!_sp_workers[@]}"; do kill -0 "${_sp_workers[_sp_slot]}" || break 2; _sp_sample "$_sp_slot"; done
+      _sp_give_warnings
+      ;;
+    W*) eval "_sp_plan_warning $_sp_slot $_sp_body" ;;
     D*)
       eval "_sp_body=$_sp_body"
       # A folder that is there already is either left from a runner that was killed, or somebody else's.

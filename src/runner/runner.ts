@@ -4,6 +4,7 @@ import { getOrCreate } from '../common/collections.ts';
 import { type Deferred, deferred } from '../common/deferred.ts';
 import background from '../operators/background.sh';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
+import limits from './limits.sh';
 import {
   type Completion,
   frame,
@@ -51,7 +52,7 @@ export function queuedMark(name: string): string {
 }
 
 export function runnerEnvironment(name: string): Record<string, string> {
-  return { SPFLOW_RUNNER_SCRIPT: `${background}\n${script}`, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
+  return { SPFLOW_RUNNER_SCRIPT: `${background}\n${limits}\n${script}`, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
 }
 
 /** A task that a runner has been given. */
@@ -63,6 +64,10 @@ export interface Running {
   /** The bytes that it was granted, and the most that samples have seen it use. */
   readonly memory: number;
   peakMemory: number;
+  /** Its runner has killed it for holding more than its limit. */
+  isOverMemory: boolean;
+  /** Sends a signal to those of its processes that handle it. */
+  warn(signal: NodeJS.Signals): void;
   /** TERM, then KILL after a grace. */
   stop(): void;
 }
@@ -145,16 +150,23 @@ export class Runner {
     return `${this.name}.${++this.ids}`;
   }
 
-  /** `isWatched`: sample often, since it shares a memory limit and may have to be told from the others. */
-  run(slot: number, request: TaskRequest, memory: number, isWatched: boolean): Running {
+  /**
+   * `isWatched`: sample often, since it shares a memory limit and may have to be told from the others. Above `limit`
+   * bytes, the runner kills it.
+   */
+  run(slot: number, request: TaskRequest, memory: number, isWatched: boolean, limit = 0): Running {
     const running = this.follow(slot, request.id, memory);
     if (!this.isOpen) return running;
-    this.channel.send(frame('R', slot, requestText(request, this.channel.isQueued)));
-    if (this.channel.isQueued) return running;
+    const { isQueued } = this.channel;
+    // A batch job may have no driver when the time comes, so it gives the warning by itself.
+    const warning = isQueued && request.warning;
+    const plan = warning && `${warning.signal} ${Math.ceil(warning.before)} ${Math.ceil(warning.timeout ?? 0)}`;
+    this.channel.send(frame('R', slot, requestText(request, isQueued)) + (plan ? frame('W', slot, plan) : ''));
+    if (isQueued) return running;
     this.tasks.get(request.id)?.began.resolve(Date.now());
     // Often enough for a short task, seldom enough to cost a long one nothing.
     const sample = (delay: number): void => {
-      this.channel.send(frame('M', slot));
+      this.channel.send(frame('M', slot, String(Math.ceil(limit / 1024))));
       timer = setTimeout(sample, delay, Math.min(delay * 2, isWatched ? 1000 : 60_000));
     };
     let timer = setTimeout(sample, 400, 500);
@@ -172,9 +184,13 @@ export class Runner {
       // Repeated, because a worker cannot heed it until it has started the task.
       stopping = setInterval(() => this.channel.send(frame(Date.now() < killAt ? 'T' : 'K', slot)), 50);
     };
-    const running: Running = { began: began.promise, ended: ended.promise, memory, peakMemory: 0, stop };
+    const warn = (signal: NodeJS.Signals): void => {
+      if (!stopping && this.tasks.has(id)) this.channel.send(frame('W', slot, signal));
+    };
+    const use = { memory, peakMemory: 0, isOverMemory: false };
+    const running: Running = { began: began.promise, ended: ended.promise, ...use, warn, stop };
     const end = (completion?: Completion): void => {
-      if (!stopping && (!completion || completion.stopped)) this.cutOff.push(running);
+      if (!stopping && (!completion || (completion.stopped && !running.isOverMemory))) this.cutOff.push(running);
       clearInterval(stopping);
       this.tasks.delete(id);
       ended.resolve(completion);
@@ -223,6 +239,7 @@ export class Runner {
         getOrCreate(this.unclaimed, reply.id, () => []).push(reply);
     } else if (reply.is === 'end') task.end(reply.completion);
     else if (reply.is === 'begin') task.began.resolve(reply.at);
+    else if (reply.is === 'over') task.running.isOverMemory = true;
     else if (reply.is === 'peak') task.running.peakMemory = reply.bytes;
   }
 }

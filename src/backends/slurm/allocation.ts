@@ -1,11 +1,17 @@
 import { sum } from '../../common/collections.ts';
 import { MEGABYTE, megabytes } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
-import type { Allocation, AllocationStatus, Host, StepShape } from '../types.ts';
+import type { Allocation, AllocationStatus, Host, StepShape, StepShare } from '../types.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
 import { ask, expandHosts, slurmEnvironment } from './client.ts';
 import { describeJob, findJob, hasEnded, type Job } from './tracker.ts';
 import { HIDDEN } from './words.ts';
+
+/**
+ * Slurm carries the login node's limit on processes to the step, where it would bind all of a node's tasks together.
+ * A task's own srun is to have the site's MPI again.
+ */
+const ON_NODE = 'ulimit -S -u hard 2>/dev/null; unset SLURM_MPI_TYPE; exec "$@"';
 
 /** How spflow came to be in a job. */
 export interface JobUse {
@@ -31,8 +37,11 @@ export async function allocationOf(job: Job, backend: SlurmBackend, use: JobUse)
     assignsGpus: !use.insideStep && [...shares.values()].some((share) => share.gpus > 0),
     step(shape, argv) {
       const flags = stepFlags(shape, shares.get(shape.host)!, use.insideStep);
-      return { argv: ['srun', `--jobid=${job.id}`, ...flags, ...argv], env };
+      // Since Slurm 24.11 a site may have a whole step killed when the kernel kills one of its processes for memory.
+      const own = shape.shared ? { ...env, SLURM_OOM_KILL_STEP: '0' } : env;
+      return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
     },
+    shareOf: (shape) => shareOf(shape, shares.get(shape.host)!),
     askToStop: (step) => ask('scancel', '--signal=TERM', `${job.id}.${step}`).catch(whenUnanswered(() => '')),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
@@ -58,9 +67,18 @@ function stepFlags(shape: StepShape, share: Share, insideStep: boolean): string[
     `--mem=${megabytes(shape.memory)}`,
     // Overlapping steps would all get the same first GPUs, so they see every one and the caller chooses.
     `--gres=${gpus === 0 ? 'none' : `gpu:${insideStep ? share.gpus : gpus}`}`,
+    // Under the site's MpiDefault, one task after another would find the same, used, PMI session.
+    '--mpi=none',
     '--export=ALL',
     '--job-name=spflow',
   ];
+}
+
+/** A shared step sees all the node's CPUs, so programs that count them are told how many are theirs. */
+function shareOf({ cpus, memory, gpus }: StepShape, share: Share): StepShare {
+  const threads = { SLURM_CPUS_PER_TASK: String(cpus), OMP_NUM_THREADS: process.env.OMP_NUM_THREADS ?? String(cpus) };
+  const env = gpus === 0 && share.gpus > 0 ? { ...threads, CUDA_VISIBLE_DEVICES: '' } : threads;
+  return { env, memory: Number.isFinite(share.memory) ? memory : 0 };
 }
 
 async function endStep(jobId: string, step: string): Promise<boolean> {

@@ -39,6 +39,8 @@ export interface ExitEvidence {
 export async function diagnoseFailure(evidence: ExitEvidence, completion: Completion): Promise<Verdict | number> {
   const { slot, stepOutput, stoppedFor, probeFailure, told, lossOf } = evidence;
   const { status: exitCode, cpuSeconds } = completion;
+  if (completion.stopped && evidence.running.isOverMemory)
+    return { exitCode, cpuSeconds, failure: stoppedFor ?? outOfMemoryAt(slot.share?.memory) };
   // A task that had ended by itself before it was told to stop keeps its success.
   if (completion.stopped || stepOutput?.isStopping)
     return { cpuSeconds, failure: stoppedFor ?? lossOf(await complaintsOf(slot, true)) };
@@ -101,7 +103,7 @@ export function causeOfLoss(
   if (outOfMemory || wasAtLimit) {
     if (running && !usedTooMuch(running, runner.cutOff))
       return { cause: excused, message: 'another task in its step ran out of memory' };
-    return { cause: 'memory', message: `ran out of memory${grant.memory ? ` at ${formatSize(grant.memory)}` : ''}` };
+    return outOfMemoryAt(grant.memory);
   }
   // An allocation's time limit is not the task's, but that of a job made for it is.
   if (runner.channel.isQueued && timeLimit) {
@@ -116,6 +118,10 @@ export function causeOfLoss(
   const said = lines.slice(0, 3).join('; ');
   if (runner.channel.wasRefused) return { cause: 'launch', message: said };
   return { cause: excused, message: `it was cut off from outside${said ? `: ${said}` : ''}` };
+}
+
+function outOfMemoryAt(limit: number | undefined): Failure {
+  return { cause: 'memory', message: `ran out of memory${limit ? ` at ${formatSize(limit)}` : ''}` };
 }
 
 /** What an operator's command has written of its own failure, if anything. The file is removed. */

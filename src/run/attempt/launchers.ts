@@ -53,7 +53,9 @@ function logged({ attempt, allocation, slot }: LaunchSite): Launcher {
     isUp: () => runner.started.then((place) => place !== undefined && runner.isOpen),
     placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId }),
     send(request, { job }) {
-      const running = runner.run(slot.number, request, attempt.grant.memory, slot.isShared && job !== undefined);
+      const { env, memory } = slot.share ?? {};
+      const sent = env ? { ...request, command: { ...request.command, env: { ...env, ...request.command.env } } } : request;
+      const running = runner.run(slot.number, sent, attempt.grant.memory, slot.isShared && job !== undefined, memory);
       return { running, stop: running.stop };
     },
     measures: (start, completion) => ({

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import type { QueueOptions, Slot } from '../../backends/executor.ts';
-import type { Allocation, StepShape } from '../../backends/types.ts';
+import type { Allocation, StepShape, StepShare } from '../../backends/types.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { Runner } from '../../runner/runner.ts';
 
@@ -34,7 +34,7 @@ export class Steps {
   /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
     const { maxSteps } = this;
-    if (maxSteps === 0) return this.sharedSlot(shape.host);
+    if (maxSteps === 0) return this.sharedSlot(shape);
     const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
     const needsGpus = shape.gpus > 0 && this.allocation.assignsGpus;
@@ -47,7 +47,7 @@ export class Steps {
       const isAtLimit = this.count >= maxSteps - this.byHost.size;
       const isSpent = this.everOpened >= (this.allocation.mostSteps ?? Number.POSITIVE_INFINITY) - 3 * this.byHost.size;
       const inTheWay = idle[0] ?? own.find(({ runner }) => !runner.isOpen);
-      if (!needsGpus && (isSpent || (isAtLimit && !inTheWay))) return this.sharedSlot(shape.host);
+      if (!needsGpus && (isSpent || (isAtLimit && !inTheWay))) return this.sharedSlot(shape);
       const fits = RESOURCES.every(
         (key) => shape[key] === 0 || sum(own.map((step) => step.shape[key])) + shape[key] <= (host[key] ?? 0),
       );
@@ -89,21 +89,23 @@ export class Steps {
     return getOrCreate(this.byHost, host, () => new Set());
   }
 
-  private sharedSlot(host: string): Slot {
-    for (const step of this.stepsOn(host)) {
-      if (step.shape.shared && step.runner.isOpen && (step.free.length > 0 || step.slots < MOST_SLOTS))
-        return this.take(step);
-    }
-    return this.take(this.open({ host, cpus: 0, memory: 0, gpus: 0, shared: true }));
+  private sharedSlot(shape: StepShape): Slot {
+    const { host } = shape;
+    const hasRoom = (step: Step): boolean => step.free.length > 0 || step.slots < MOST_SLOTS;
+    const step =
+      [...this.stepsOn(host)].find((one) => one.shape.shared && one.runner.isOpen && hasRoom(one)) ??
+      this.open({ host, cpus: 0, memory: 0, gpus: 0, shared: true });
+    return this.take(step, true, this.allocation.shareOf?.(shape));
   }
 
-  private take(step: Step, isShared = step.shape.shared === true): Slot {
+  private take(step: Step, isShared = false, share?: StepShare): Slot {
     const number = step.free.pop() ?? step.slots++;
     return {
       runner: step.runner,
       number,
       isShared,
-      another: () => this.take(step, true),
+      share,
+      another: () => this.take(step, true, share),
       release: () => void step.free.push(number),
     };
   }
