@@ -52,7 +52,11 @@ export function queuedMark(name: string): string {
 }
 
 export function runnerEnvironment(name: string): Record<string, string> {
-  return { SPFLOW_RUNNER_SCRIPT: `${background}\n${limits}\n${script}`, SPFLOW_NODE: process.execPath, [RUNNER_VARIABLE]: name };
+  return {
+    SPFLOW_RUNNER_SCRIPT: `${background}\n${limits}\n${script}`,
+    SPFLOW_NODE: process.execPath,
+    [RUNNER_VARIABLE]: name,
+  };
 }
 
 /** A task that a runner has been given. */

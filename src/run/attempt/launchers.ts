@@ -54,7 +54,9 @@ function logged({ attempt, allocation, slot }: LaunchSite): Launcher {
     placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId }),
     send(request, { job }) {
       const { env, memory } = slot.share ?? {};
-      const sent = env ? { ...request, command: { ...request.command, env: { ...env, ...request.command.env } } } : request;
+      const sent = env
+        ? { ...request, command: { ...request.command, env: { ...env, ...request.command.env } } }
+        : request;
       const running = runner.run(slot.number, sent, attempt.grant.memory, slot.isShared && job !== undefined, memory);
       return { running, stop: running.stop };
     },

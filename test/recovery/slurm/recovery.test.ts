@@ -230,10 +230,10 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
     }),
 
     async 'past max_steps tasks share a step, and when it is killed for memory only the culprit pays'(t) {
-      const resources = { memory: '40M' };
+      // With no request of its own, a task is only held to the allocation's memory.
       const tasks = {
-        calm: { resources, script: ['touch "$HERE/${{ unit.id }}"', onFirstAttempt('sleep 600')] },
-        hog: { for_each: null, resources, retries, script: onFirstAttempt(`${waitFor('a')}; ${waitFor('b')}; ${HOG}`) },
+        calm: { script: ['touch "$HERE/${{ unit.id }}"', onFirstAttempt('sleep 600')] },
+        hog: { for_each: null, retries, script: onFirstAttempt(`${waitFor('a')}; ${waitFor('b')}; ${HOG}`) },
       };
       const place = await lab.items(t, { cpus: 3, memory: '160M', max_steps: 1 }, tasks);
       await place.completes();
@@ -248,7 +248,6 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
         ).size,
         1,
       );
-      assert.deepEqual(new Set(place.starts('calm').map(({ memory }) => memory / 2 ** 20)), new Set([40]));
     },
 
     ...inBothModes('what no node or time limit could hold is refused before anything is asked', async (t, mode) => {
