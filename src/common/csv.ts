@@ -1,6 +1,14 @@
 import { stringify } from 'csv-stringify/sync';
 
-/** No cell becomes a formula, even where a spreadsheet splits at semicolons. */
+const NUMBER = /^[+-](\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** No cell becomes a formula, even where a spreadsheet splits at semicolons. A number with a sign stays one. */
 export function csvText(rows: readonly (readonly unknown[])[]): string {
-  return stringify(rows as unknown[][], { escape_formulas: true, quoted_match: ';' });
+  const cell = (value: string | number): { value: string } | string =>
+    NUMBER.test(`${value}`) ? Object.assign({ value: `${value}` }, { escape_formulas: false }) : `${value}`;
+  return stringify(rows as unknown[][], {
+    cast: { string: cell, number: cell },
+    escape_formulas: true,
+    quoted_match: ';',
+  });
 }

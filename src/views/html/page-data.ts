@@ -7,18 +7,27 @@ import type { Graph, Instance } from '../../plan/graph.ts';
 import { placerOf } from '../../plan/positions.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { countUnits, totalOf } from '../counts.ts';
-import { reportOf } from '../report/report.ts';
+import { reportFrom } from '../report/report.ts';
 import { requestsFragment } from '../report/requests.ts';
-import type { TaskRow, UnitRow } from '../report/totals.ts';
+import { type TaskRow, Totals, type UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { View } from '../view.ts';
 import { layOut, MAX_PARTS, pixelWidthOf } from '../visualize/layout.ts';
-import { failuresOf } from './failures.ts';
+import { cardsOf } from './cards.ts';
 import type { Redact } from './redaction.ts';
+import { taskResultsOf } from './results.ts';
 import { timelineOf } from './timeline.ts';
 import type { KindData, PageData, TaskGraph, UnitMap, UnitStatus } from './types.ts';
 
-const MOST = { failures: 10_000, reasons: 50, parts: 2000, checks: 200 };
+const MOST = {
+  failures: 10_000,
+  warnings: 2000,
+  reasons: 50,
+  parts: 2000,
+  unitsOfPart: 200,
+  checks: 200,
+  results: 10_000,
+};
 
 export interface PageRequest {
   readonly status: Status;
@@ -33,7 +42,9 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
   const { status, selectors, selection, all, redact } = request;
   const { graph } = view.overview;
   const most = (what: keyof typeof MOST): number => (all ? Number.POSITIVE_INFINITY : MOST[what]);
-  const report = reportOf(view, selection);
+  const totals = new Totals(view, selection);
+  const report = reportFrom(totals);
+  const reasons = report.reasons.slice(0, most('reasons'));
   const chosen = selection && new Set(selection.map(({ name }) => name));
   return {
     workflow: report.workflow,
@@ -45,15 +56,18 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
     kinds: kindsOf(graph, report.units, redact),
     graph: taskGraphOf(graph, report.tasks),
     past: timelineOf(view, status.driver !== null, chosen),
-    failures: await failuresOf(view, chosen, most('failures'), redact),
-    reasons: report.reasons.slice(0, most('reasons')).map((row) => ({ ...row, reason: redact(row.reason) })),
+    ...(await cardsOf(view, { selection, warned: totals.warned, reasons, most, redact })),
+    reasons: reasons.map((row) => ({ ...row, reason: redact(row.reason) })),
     checks: report.checks
       .filter(({ state }) => state === 'warned')
       .slice(0, most('checks'))
       .map((row) => ({ ...row, values: redact(row.values) })),
     waivers: report.waivers.map((row) => ({ ...row, reason: redact(row.reason), shortfall: redact(row.shortfall) })),
     losses: report.losses,
-    parts: report.parts.slice(0, most('parts')).map(({ units: _, ...row }) => row),
+    parts: report.parts
+      .slice(0, most('parts'))
+      .map((row) => ({ ...row, units: row.units.slice(0, most('unitsOfPart')), unitCount: row.units.length })),
+    results: taskResultsOf(report.results, most('results'), redact),
     requests: report.requests,
     betterRequests: requestsFragment(report.requests).join('\n'),
   };
@@ -77,7 +91,7 @@ function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitR
   const numbers = new Map<string, number>();
   const units: UnitMap['units'][number][] = [];
   const unplaced = new Map<string, { problem: string; count: number; ids: string[] }>();
-  for (const { unit: id, state, done, total, task, detail } of rows) {
+  for (const { unit: id, state, done, total, task, detail, blocked_by } of rows) {
     const placed = place(table.find(id)!);
     if ('problem' in placed) {
       const group = getOrCreate(unplaced, placed.problem.replace(/["'].*["']/s, ''), () => ({
@@ -88,10 +102,16 @@ function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitR
       if (group.count++ < IDS_SHOWN) group.ids.push(id);
       continue;
     }
-    const add = (): number => statuses.push({ state, done, total, task, detail: redact(detail) }) - 1;
+    const add = (): number => statuses.push({ state, done, total, task, detail: redact(detail), blocked_by }) - 1;
     units.push([id, placed.x, placed.y, getOrCreate(numbers, `${state} ${done} ${total} ${task} ${detail}`, add)]);
   }
-  return { statuses, units, unplaced: [...unplaced.values()] };
+  const axes = [axisName(position.x), axisName(position.y)] as const;
+  return { axes, statuses, units, unplaced: [...unplaced.values()] };
+}
+
+/** `${{ unit.ra }}` gives `ra`, and any other expression stands as it is written. */
+function axisName(source: string): string {
+  return shortened(oneLine(source.replace(/\$\{\{\s*|\s*\}\}/g, '').replace(/^unit\.(?=\w+$)/, '')), 60);
 }
 
 const BOX = { height: 34, leastWidth: 150, aroundText: 44 };

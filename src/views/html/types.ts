@@ -3,6 +3,7 @@ import type { Blocked } from '../blocked.ts';
 import type { FailureFields } from '../failures.ts';
 import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
 import type { RequestRow } from '../report/requests.ts';
+import type { Grid } from '../report/result-grid.ts';
 import type { TaskRow, UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { InstanceFields } from '../view.ts';
@@ -22,13 +23,20 @@ export interface PageData {
   readonly graph?: TaskGraph;
   readonly past: TimelineData;
   /** As many as the limit admits. `total.failed` counts them all. */
-  readonly failures: readonly FailureData[];
+  readonly failures: readonly CardData[];
+  /** Failures outside the selection that block some of it. They are among `failures`, and not in `total`. */
+  readonly blockers: number;
+  /** Likewise, of `total.warned`. */
+  readonly warnings: readonly CardData[];
+  /** As the recipe has them, for the tasks that have a card. */
+  readonly scripts: readonly (readonly [task: string, script: string])[];
   readonly reasons: readonly ReasonRow[];
   /** Those of instances that succeeded. */
   readonly checks: readonly CheckRow[];
   readonly waivers: readonly WaiverRow[];
   readonly losses: readonly LossRow[];
-  readonly parts: readonly Omit<PartRow, 'units'>[];
+  readonly parts: readonly (PartRow & { readonly unitCount: number })[];
+  readonly results: readonly TaskResults[];
   readonly requests: readonly RequestRow[];
   readonly betterRequests: string;
 }
@@ -42,6 +50,7 @@ export interface KindData {
 }
 
 export interface UnitMap {
+  readonly axes: readonly [x: string, y: string];
   /** The many units that stand alike share one of these. */
   readonly statuses: readonly UnitStatus[];
   readonly units: readonly (readonly [id: string, x: number, y: number, status: number])[];
@@ -49,7 +58,7 @@ export interface UnitMap {
   readonly unplaced: readonly { readonly problem: string; readonly count: number; readonly ids: readonly string[] }[];
 }
 
-export type UnitStatus = Pick<UnitRow, 'state' | 'done' | 'total' | 'task' | 'detail'>;
+export type UnitStatus = Pick<UnitRow, 'state' | 'done' | 'total' | 'task' | 'detail' | 'blocked_by'>;
 
 export interface TaskGraph {
   readonly width: number;
@@ -87,11 +96,24 @@ export interface Lane {
   readonly failed: readonly (readonly [bin: number, attempts: number])[];
 }
 
-export interface FailureData extends InstanceFields, FailureFields {
+export interface TaskResults extends Grid {
+  readonly task: string;
+  /** Instances, of which `rows` has as many as the limit admits. */
+  readonly total: number;
+}
+
+/** An instance that failed, or that succeeded with a warning. */
+export interface CardData extends InstanceFields, Partial<FailureFields> {
+  readonly state: 'failed' | 'warned';
+  readonly message: string;
+  /** Its name without its replica, which is how a blocked unit names it. */
+  readonly unitTask: string;
   readonly at?: number;
   readonly shortfalls: readonly string[];
   readonly waiveWith?: string;
   readonly reasons: readonly string[];
+  /** The places in `PageData.reasons` of the rows that count it. */
+  readonly reasonRows: readonly number[];
   readonly lines: readonly string[];
-  readonly blocks: Blocked;
+  readonly blocks?: Blocked;
 }

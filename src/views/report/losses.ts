@@ -1,7 +1,7 @@
 import { getOrCreate } from '../../common/collections.ts';
 import { oneLine } from '../../common/wording.ts';
 import { inNaturalOrder } from '../../common/words.ts';
-import type { Verdict } from '../../journal/records.ts';
+import type { Reason, Verdict } from '../../journal/records.ts';
 import { valuesReadBy } from '../../journal/shortfalls.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
@@ -56,6 +56,17 @@ interface ReasonTally extends Omit<ReasonRow, 'parts' | 'units'> {
   readonly units: Set<string>;
 }
 
+/** A failure that no log explains has its verdict for a reason. */
+export function reasonsOf({ failure, reasons = [] }: Verdict): Reason[] {
+  const all = failure && reasons.length === 0 ? [{ text: failure.message, count: 0, parts: [] }] : reasons;
+  return all.map((reason) => ({ ...reason, text: oneLine(reason.text) }));
+}
+
+/** The same for the reasons that share a row. */
+export function reasonKey(task: string, text: string): string {
+  return `${task} ${generalise(text)}`;
+}
+
 /** Adds up what the floors counted, which parts were missing, and what the logs gave as reasons. */
 export class LossTotals {
   readonly shortfalls: ShortfallRow[] = [];
@@ -78,7 +89,7 @@ export class LossTotals {
     }
   }
 
-  addVerdict(stage: Stage, name: InstanceFields, { failure, floors = {}, checks = {}, reasons = [] }: Verdict): void {
+  addVerdict(stage: Stage, name: InstanceFields, { failure, floors = {}, checks = {}, reasons }: Verdict): void {
     const state = failure ? 'failed' : 'warned';
     for (const [check, outcome] of Object.entries(checks).filter(([, { met }]) => !met)) {
       const values = oneLine([valuesReadBy(outcome), outcome.error].filter(Boolean).join('; '));
@@ -95,11 +106,10 @@ export class LossTotals {
       const parts = getOrCreate(this.missing, this.rowOf(stage, floor.name), () => new Map<string, string[]>());
       for (const part of missing) getOrCreate(parts, part, () => []).push(name.unit);
     }
-    const own = failure && reasons.length === 0 ? [{ text: failure.message, count: 0, parts: [] }] : reasons;
-    for (const { text, count, parts } of own) {
-      const tally = getOrCreate(this.reasons, `${stage.name} ${generalise(text)}`, () => ({
+    for (const { text, count, parts } of reasonsOf({ failure, reasons })) {
+      const tally = getOrCreate(this.reasons, reasonKey(stage.name, text), () => ({
         task: stage.name,
-        reason: oneLine(text),
+        reason: text,
         failed: 0,
         warned: 0,
         lines: 0,

@@ -9,6 +9,8 @@ import { type InstanceFields, named, shownStateOf, type View, verdictOf } from '
 import { type WaiverRow, waiverRowOf } from '../waivers.ts';
 import { LossTotals } from './losses.ts';
 import { type RequestRow, Requests } from './requests.ts';
+import type { ResultRow } from './result-grid.ts';
+import { mayHaveResults, resultRowsOf } from './results.ts';
 
 export interface TaskRow extends Counts {
   readonly task: string;
@@ -35,20 +37,24 @@ export interface UnitRow {
   reclaimed: number;
   task: string;
   detail: string;
+  /** If it is blocked, the failed task and its unit, as `TASK[ID]`. */
+  blocked_by?: string;
 }
 
-/** Adds up the instances of a campaign or of a selection. Only the verdicts of failed and warned ones are read from disk. */
+/** Adds up the instances of a campaign or of a selection. Only verdicts with a fault or with results are read from disk. */
 export class Totals {
   readonly failures: (InstanceFields & FailureFields)[] = [];
+  readonly warned: Instance[] = [];
   readonly waivers: WaiverRow[] = [];
   readonly losses = new LossTotals();
   private readonly requests = new Requests();
   private readonly tasks = new Map<Stage, TaskRow>();
   private readonly units = new Map<Kind, Map<number, UnitRow>>();
+  private readonly withResults: [Instance, ShownState][] = [];
   private readonly failed = new Set<UnitTask>();
 
   constructor(
-    private readonly view: View,
+    readonly view: View,
     selection?: readonly Instance[],
   ) {
     const { overview } = view;
@@ -88,6 +94,10 @@ export class Totals {
     return this.view.overview.graph.kinds.slice(1).flatMap((kind) => [...(this.units.get(kind)?.values() ?? [])]);
   }
 
+  resultRows(): ResultRow[] {
+    return resultRowsOf(this.view, this.withResults);
+  }
+
   requestRows(): RequestRow[] {
     return this.requests.rows(this.view.history, this.view.overview.graph.declared, this.failures);
   }
@@ -102,6 +112,8 @@ export class Totals {
     own.total++;
     task[state]++;
     if (shown === 'warned') task.warned++;
+    if (shown === 'warned') this.warned.push(instance);
+    if (mayHaveResults(stage)) this.withResults.push([instance, shown]);
     if (state === 'done') {
       const reclaimed = Number(stage.temporary.some(({ name }) => instance.isGone(name)));
       own.done++;
@@ -119,7 +131,8 @@ export class Totals {
     own.state = shown;
     own.task = stage.name;
     const cause = state === 'blocked' ? overview.causeOf(unitTask) : undefined;
-    if (cause !== undefined) own.detail = `by ${overview.graph.nameOf(cause)}`;
+    own.blocked_by = cause === undefined ? undefined : overview.graph.nameOf(cause);
+    if (own.blocked_by) own.detail = `by ${own.blocked_by}`;
     else own.detail = waiver ? `${detail || waiver.shortfall}; waived: ${waiver.reason}` : detail;
   }
 

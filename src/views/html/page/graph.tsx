@@ -3,7 +3,7 @@ import { sum } from '../../../common/collections.ts';
 import { grouped } from '../../../common/words.ts';
 import type { TaskRow } from '../../report/totals.ts';
 import type { PageData, TaskGraph } from '../types.ts';
-import { type Focus, onTask } from './failures.tsx';
+import { type Focus, onTask } from './filter.ts';
 import { describe, Section, Sign, sharesOf, worst } from './parts.tsx';
 
 const PADDING = 9;

@@ -7,7 +7,9 @@ import type { ShownState } from '../../counts.ts';
 import type { PageData } from '../types.ts';
 import { Bar, Sign, StateCount, sharesOf, timeOf } from './parts.tsx';
 
-const BADGES: Record<PageData['status']['state'], readonly [ShownState, string]> = {
+type Badge = readonly [state: ShownState, words: string];
+
+const BADGES: Record<PageData['status']['state'], Badge> = {
   not_started: ['pending', 'not started'],
   queued: ['pending', 'queued'],
   running: ['running', 'running'],
@@ -17,9 +19,19 @@ const BADGES: Record<PageData['status']['state'], readonly [ShownState, string]>
   unknown: ['warned', 'its jobs could not be looked up'],
 };
 
+/** A selection is judged by its own instances. */
+function badgeOf({ status, selectors, total }: PageData): Badge {
+  if (selectors.length === 0) return BADGES[status.state];
+  if (total.failed > 0) return BADGES.failed;
+  if (total.running > 0) return BADGES.running;
+  if (total.blocked > 0) return ['blocked', 'blocked'];
+  if (total.pending === 0) return BADGES.done;
+  return status.state === 'not_started' ? BADGES.not_started : BADGES.unfinished;
+}
+
 export function Headline({ data }: { data: PageData }): JSX.Element {
   const { workflow, status, selectors, total, kinds, tasks, past } = data;
-  const [state, words] = BADGES[status.state];
+  const [[state, words], [, whole]] = [badgeOf(data), BADGES[status.state]];
   const { products, bytes, estimated_bytes: estimated, held_by_failures: held } = status.temporary;
   return (
     <header>
@@ -33,6 +45,7 @@ export function Headline({ data }: { data: PageData }): JSX.Element {
           {selectors.length > 0 && (
             <>
               , only <code>{selectors.join(' ')}</code>
+              {whole !== words && ` (the whole workflow: ${whole})`}
             </>
           )}
         </p>
@@ -40,6 +53,7 @@ export function Headline({ data }: { data: PageData }): JSX.Element {
           <a href="#failures">Failures</a>
           {data.waivers.length > 0 && <a href="#waivers">Waivers</a>}
           {data.losses.length > 0 && <a href="#losses">Losses</a>}
+          {data.results.length > 0 && <a href="#results">Results</a>}
           <a href="#resources">Resources</a>
           <a href="#tasks">Tasks</a>
         </nav>
@@ -58,7 +72,7 @@ export function Headline({ data }: { data: PageData }): JSX.Element {
         </div>
         {past.disk && (
           <div class="figure">
-            <h2>Temporary now</h2>
+            <h2>Temporary now{selectors.length > 0 && ', in all'}</h2>
             <p>
               <b>{bytes > 0 ? formatSize(bytes) : counted(products, 'product')}</b>
             </p>

@@ -1,12 +1,19 @@
 import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import { counted, grouped, inNaturalOrder, percent } from '../../../common/words.ts';
 import type { LossRow } from '../../report/losses.ts';
 import type { PageData } from '../types.ts';
+import { type Focus, onLoss } from './filter.ts';
 import { Section, Table, timeOf } from './parts.tsx';
 
 const MOST_PARTS = 60;
+const UNITS_AT_FIRST = 4;
 
-export function Losses({ data: { losses, parts } }: { data: PageData }): JSX.Element | null {
+interface Props {
+  showFailures(focus: Focus): void;
+}
+
+export function Losses({ data: { losses, parts }, showFailures }: Props & { data: PageData }): JSX.Element | null {
   if (losses.length === 0) return null;
   const short = losses.filter(({ lost }) => lost > 0);
   const note =
@@ -30,6 +37,7 @@ export function Losses({ data: { losses, parts } }: { data: PageData }): JSX.Ele
         <Parts
           key={`${loss.task} ${loss.floor}`}
           loss={loss}
+          showFailures={showFailures}
           parts={parts.filter(({ task, floor }) => task === loss.task && floor === loss.floor)}
         />
       ))}
@@ -38,7 +46,7 @@ export function Losses({ data: { losses, parts } }: { data: PageData }): JSX.Ele
 }
 
 /** `parts` come with the most often lost first. */
-function Parts({ loss, parts }: { loss: LossRow; parts: PageData['parts'] }): JSX.Element | null {
+function Parts({ loss, parts, showFailures }: Props & { loss: LossRow; parts: PageData['parts'] }): JSX.Element | null {
   const [worst] = parts;
   if (!worst) return null;
   const shown = parts.slice(0, MOST_PARTS).sort((a, b) => inNaturalOrder(a.part, b.part));
@@ -49,19 +57,45 @@ function Parts({ loss, parts }: { loss: LossRow; parts: PageData['parts'] }): JS
         {parts.length > shown.length && `: the ${MOST_PARTS} parts most often lost`}
       </figcaption>
       <ul class="parts">
-        {shown.map(({ part, lost, loss_rate }) => (
-          <li key={part}>
-            <code title={part}>{part}</code>
+        {shown.map((row) => (
+          <li key={row.part}>
+            <code title={row.part}>{row.part}</code>
             <span class="gauge warned">
-              <span style={{ width: `${(100 * lost) / worst.lost}%` }} />
+              <span style={{ width: `${(100 * row.lost) / worst.lost}%` }} />
             </span>
             <span>
-              {grouped(lost)} <span class="note">({percent(loss_rate)})</span>
+              {grouped(row.lost)} <span class="note">({percent(row.loss_rate)})</span>
             </span>
+            <Units row={row} showFailures={showFailures} />
           </li>
         ))}
       </ul>
     </figure>
+  );
+}
+
+/** Those that lost the part, each a link to its card. */
+function Units({ row, showFailures }: Props & { row: PageData['parts'][number] }): JSX.Element {
+  const [most, setMost] = useState(UNITS_AT_FIRST);
+  const { units, unitCount } = row;
+  const shown = units.slice(0, most);
+  const rest = `and ${grouped(unitCount - shown.length)} more`;
+  return (
+    <span class="units">
+      {shown.map((unit) => (
+        // biome-ignore lint/a11y/useValidAnchor: it does lead to that section, and narrows it too
+        <a key={unit} href="#failures" onClick={() => showFailures(onLoss(row, unit))}>
+          {unit}
+        </a>
+      ))}
+      {units.length > most ? (
+        <button type="button" class="link" onClick={() => setMost(units.length)}>
+          {rest}
+        </button>
+      ) : (
+        unitCount > units.length && <span class="note">{rest}, which --all lists</span>
+      )}
+    </span>
   );
 }
 

@@ -19,6 +19,7 @@ const REACH = 8;
 
 interface Props {
   readonly label: string;
+  readonly axes: readonly [x: string, y: string];
   readonly width: number;
   readonly units: readonly Unit[];
   readonly layers: Drawing['layers'];
@@ -27,7 +28,7 @@ interface Props {
   onHover(unit: Unit | undefined): void;
 }
 
-export function MapCanvas({ label, width: whole, units, layers, picked, onPick, onHover }: Props): JSX.Element {
+export function MapCanvas({ label, axes, width: whole, units, layers, picked, onPick, onHover }: Props): JSX.Element {
   const canvas = useRef<HTMLCanvasElement>(null);
   const surface = useRef<HTMLDivElement>(null);
   const geometry = useMemo(() => new Geometry(units, whole), [units, whole]);
@@ -84,37 +85,43 @@ export function MapCanvas({ label, width: whole, units, layers, picked, onPick, 
   };
   const side = Math.max(12, cell * transform.k + 2);
   return (
-    <div class="map">
-      <canvas ref={canvas} style={{ width: `${width + MARGIN.left}px`, height: `${height + MARGIN.bottom}px` }} />
-      <div
-        ref={surface}
-        class="surface"
-        style={{ left: `${MARGIN.left}px`, width: `${width}px`, height: `${height}px` }}
-        role="application"
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys move over it
-        tabIndex={0}
-        aria-label={`${label}. Arrow keys move between units; plus, minus and 0 zoom.`}
-        onPointerMove={(event) => onHover(under(event))}
-        onPointerLeave={() => onHover(undefined)}
-        onClick={(event) => onPick(under(event))}
-        onKeyDown={press}
-      >
-        {ring && (
-          <span
-            class="ring"
-            style={{ left: `${ring[0]}px`, top: `${ring[1]}px`, width: `${side}px`, height: `${side}px` }}
-          />
-        )}
+    <>
+      <div class="above-map">
+        <p class="axis y">↑ {axes[1]}</p>
+        <div class="zoom">
+          <button type="button" aria-label="Zoom in" onClick={() => zoomBy(2)}>
+            +
+          </button>
+          <button type="button" aria-label="Zoom out" disabled={transform.k === 1} onClick={() => zoomBy(0.5)}>
+            −
+          </button>
+        </div>
       </div>
-      <div class="zoom">
-        <button type="button" aria-label="Zoom in" onClick={() => zoomBy(2)}>
-          +
-        </button>
-        <button type="button" aria-label="Zoom out" disabled={transform.k === 1} onClick={() => zoomBy(0.5)}>
-          −
-        </button>
+      <div class="map">
+        <canvas ref={canvas} style={{ width: `${width + MARGIN.left}px`, height: `${height + MARGIN.bottom}px` }} />
+        <div
+          ref={surface}
+          class="surface"
+          style={{ left: `${MARGIN.left}px`, width: `${width}px`, height: `${height}px` }}
+          role="application"
+          // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys move over it
+          tabIndex={0}
+          aria-label={`${label}. Arrow keys move between units; plus, minus and 0 zoom.`}
+          onPointerMove={(event) => onHover(under(event))}
+          onPointerLeave={() => onHover(undefined)}
+          onClick={(event) => onPick(under(event))}
+          onKeyDown={press}
+        >
+          {ring && (
+            <span
+              class="ring"
+              style={{ left: `${ring[0]}px`, top: `${ring[1]}px`, width: `${side}px`, height: `${side}px` }}
+            />
+          )}
+        </div>
       </div>
-    </div>
+      <p class="axis x">{axes[0]} →</p>
+    </>
   );
 }
 

@@ -4,7 +4,7 @@ import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped } from '../../../common/words.ts';
 import type { ShownState } from '../../counts.ts';
 import type { KindData, UnitMap } from '../types.ts';
-import { type Focus, onUnit } from './failures.tsx';
+import { type Focus, onUnit, onWarnedUnit } from './filter.ts';
 import { MapCanvas } from './map-canvas.tsx';
 import type { Unit } from './map-geometry.ts';
 import { Section, Sign, STATES, StateCount, useWidth } from './parts.tsx';
@@ -33,14 +33,19 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
   const ordered = [...byState].sort(([a], [b]) => STATES.indexOf(a) - STATES.indexOf(b));
   const toggle = (state: ShownState): void =>
     setHidden(hidden.includes(state) ? hidden.filter((other) => other !== state) : [...hidden, state]);
-  const seek = (text: string): void => {
-    setSought(text);
+  const seek = (typed: string): void => {
+    const text = typed.trim().replace(`${kind}=`, '');
+    setSought(typed);
     setHovered(undefined);
     setPicked(text ? (units.find(([id]) => id === text) ?? units.find(([id]) => id.startsWith(text))) : undefined);
   };
+  const pick = (unit: Unit | undefined): void => {
+    setSought('');
+    setPicked(unit);
+  };
   const shown = hovered ?? picked;
-  const hint = sought
-    ? `No ${kind} on the map begins with “${sought}”.`
+  const hint = sought.trim()
+    ? `No ${kind} on the map begins with “${sought.trim()}”.`
     : 'Point at a unit or pick one. Ctrl and the wheel zoom.';
   return (
     <Section id={`map-${kind}`} title={`Map of ${kind} units`}>
@@ -63,7 +68,8 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
                 type="search"
                 placeholder="Find by id"
                 aria-label={`Find ${kind} units by id`}
-                onInput={(event) => seek(event.currentTarget.value.trim())}
+                value={sought}
+                onInput={(event) => seek(event.currentTarget.value)}
               />
             </div>
             {width > 0 && (
@@ -73,7 +79,8 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
                 units={units}
                 layers={layers}
                 picked={picked}
-                onPick={setPicked}
+                onPick={pick}
+                axes={map.axes}
                 onHover={setHovered}
               />
             )}
@@ -95,16 +102,17 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
 
 function Reading({ kind, map, unit, showFailures }: Props & { kind: string; map: UnitMap; unit: Unit }): JSX.Element {
   const [id, x, y, status] = unit;
-  const { state, done, total, task, detail } = map.statuses[status]!;
+  const { state, done, total, task, detail, blocked_by } = map.statuses[status]!;
   const words = `${state}${task && ` at ${task}`}${detail && (state === 'blocked' ? ` ${detail}` : `: ${detail}`)}`;
   const isHeldUp = state === 'failed' || state === 'blocked';
+  const focus = (): Focus => (isHeldUp ? onUnit(kind, id, blocked_by) : onWarnedUnit(kind, id));
   return (
     <>
       <Sign state={state} /> <b>{id}</b> {words} · {grouped(done)} of {grouped(total)} done · at {+x.toPrecision(7)},{' '}
       {+y.toPrecision(7)}{' '}
-      {isHeldUp && (
+      {(isHeldUp || state === 'warned') && (
         // biome-ignore lint/a11y/useValidAnchor: it does lead to that section, and narrows it too
-        <a href="#failures" onClick={() => showFailures(onUnit(kind, id, detail))}>
+        <a href="#failures" onClick={() => showFailures(focus())}>
           Show why
         </a>
       )}

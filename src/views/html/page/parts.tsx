@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { grouped } from '../../../common/words.ts';
+import { grouped, someOf } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
 import type { ShownState } from '../../counts.ts';
 
@@ -23,40 +23,99 @@ export function Section({ id, title, note, children }: SectionProps): JSX.Elemen
   );
 }
 
+interface Column {
+  readonly name: string;
+  readonly isNumeric: boolean;
+  /** Set while the rows are sorted by it. */
+  readonly order?: 1 | -1;
+  onSort?(): void;
+}
+
 interface TableProps {
-  /** A heading that ends in `#` stands over numbers. */
-  readonly head: readonly string[];
+  /** A text that ends in `#` stands over numbers. */
+  readonly head: readonly (string | Column)[];
   readonly rows: readonly (readonly ComponentChildren[])[];
 }
 
+/** One that is too wide scrolls, and names the columns that are out of sight, since a telephone draws no scroll bar. */
 export function Table({ head, rows }: TableProps): JSX.Element {
-  const classes = head.map((heading) => (heading.endsWith('#') ? 'number' : undefined));
+  const [box, width] = useWidth();
+  const [unseen, setUnseen] = useState('');
+  const columns = head.map(
+    (one): Column => (typeof one === 'string' ? { name: one.replace(/#$/, ''), isNumeric: one.endsWith('#') } : one),
+  );
+  const classOf = (at: number): string | undefined => (columns[at]?.isNumeric ? 'number' : undefined);
+  const look = (): void => {
+    const edge = (box.current?.getBoundingClientRect().right ?? 0) + 1;
+    const cells = [...(box.current?.querySelectorAll('th') ?? [])];
+    const beyond = columns.filter((_, at) => (cells[at]?.getBoundingClientRect().right ?? 0) > edge);
+    setUnseen(
+      someOf(
+        beyond.map(({ name }) => name),
+        4,
+      ),
+    );
+  };
+  useLayoutEffect(look, [width, rows]);
+  const scroll = (): void => box.current?.scrollBy({ left: width * 0.8 });
+  const isWide = box.current !== null && box.current.scrollWidth > box.current.clientWidth;
   return (
-    <div class="scrolls">
-      <table>
-        <thead>
-          <tr>
-            {head.map((heading, column) => (
-              <th key={heading} scope="col" class={classes[column]}>
-                {heading.replace(/#$/, '')}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {rows.map((cells, row) => (
-            <tr key={row}>
-              {cells.map((cell, column) => (
-                <td key={column} class={classes[column]}>
-                  {cell}
-                </td>
+    <div>
+      {(unseen || isWide) && (
+        <button type="button" class="link unseen" disabled={!unseen} onClick={scroll}>
+          {unseen ? `More to the right: ${unseen} →` : '← More to the left'}
+        </button>
+      )}
+      <div class="scrolls" ref={box} onScroll={look}>
+        <table>
+          <thead>
+            <tr>
+              {columns.map(({ name, order, onSort }, at) => (
+                <th
+                  key={at}
+                  scope="col"
+                  class={classOf(at)}
+                  aria-sort={order && (order > 0 ? 'ascending' : 'descending')}
+                >
+                  {onSort ? (
+                    <button type="button" class="link" onClick={onSort}>
+                      {name}
+                    </button>
+                  ) : (
+                    name
+                  )}
+                </th>
               ))}
             </tr>
-          ))}
-        </tbody>
-      </table>
+          </thead>
+          <tbody>
+            {rows.map((cells, row) => (
+              <tr key={row}>
+                {cells.map((cell, at) => (
+                  <td key={at} class={classOf(at)}>
+                    {cell}
+                  </td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
     </div>
   );
+}
+
+const MORE = 100;
+
+/** The first of a long list, and a button that shows more of it. */
+export function useMore<T>(all: readonly T[], atFirst = 25): [readonly T[], JSX.Element | false] {
+  const [most, setMost] = useState(atFirst);
+  const button = all.length > most && (
+    <button type="button" class="more" onClick={() => setMost(most + MORE)}>
+      Show {Math.min(MORE, all.length - most)} more
+    </button>
+  );
+  return [all.slice(0, most), button];
 }
 
 /** The width of the element that is given the reference; 0 until it has been laid out. */

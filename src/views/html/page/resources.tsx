@@ -20,11 +20,18 @@ export function Resources({ data: { requests, betterRequests } }: { data: PageDa
   return (
     <Section id="resources" title={title} note="the most that one finished instance used">
       <Table head={['Task', 'Finished#', 'CPUs', 'Memory', 'Time']} rows={rows} />
-      {betterRequests && (
+      {betterRequests ? (
         <details class="advice">
           <summary>Better requests, as a fragment to pass with -f</summary>
           <pre>{betterRequests}</pre>
         </details>
+      ) : (
+        <p class="note advice">
+          There is nothing to suggest:{' '}
+          {requests.some(({ sampled }) => sampled > 0)
+            ? 'no request that was measured is worth changing.'
+            : 'no finished instance ran long enough for its CPUs and memory to be measured.'}
+        </p>
       )}
     </Section>
   );
