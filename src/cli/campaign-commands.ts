@@ -40,7 +40,12 @@ function addReadingCommands(program: Command): void {
         'how to print (default: table); requests is a fragment of better requests',
       ).choices(['table', 'json', 'csv', 'requests']),
     )
-    .addOption(new Option('--table <name>', 'print this table alone (default for CSV: tasks)').choices(TABLE_NAMES))
+    .addOption(
+      new Option('--table <name>', 'print this table alone (default for CSV: tasks)').choices([
+        ...TABLE_NAMES,
+        'results',
+      ]),
+    )
     .option('--all', 'print every row, uncut')
     .option('--html <file>', 'write one page with charts, a map and searchable failures, which works offline')
     .action(lazily(() => import('./commands/report.ts')));
@@ -50,6 +55,7 @@ function addReadingCommands(program: Command): void {
     'spflow report --html report.html',
     "spflow report 'exp_*' --table parts --all",
     'spflow report --format csv --table units > units.csv',
+    'spflow report --format csv --table results > results.csv',
   );
 
   const logs = program

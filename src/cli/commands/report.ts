@@ -3,13 +3,15 @@ import { type JsonOptions, print, printJson, wantsJson } from '../../common/prin
 import type { CampaignOptions } from '../../run/locate.ts';
 import { reportCsv, reportOf, reportText } from '../../views/report/report.ts';
 import { requestsFragment } from '../../views/report/requests.ts';
+import type { ResultRow } from '../../views/report/result-grid.ts';
+import { instancesWithResults, resultRowsOf, resultsCsv, resultsText } from '../../views/report/results.ts';
 import type { TableName } from '../../views/report/tables.ts';
 import { select } from '../../views/view.ts';
 import { openView } from '../reading.ts';
 
 interface ReportOptions extends CampaignOptions, JsonOptions {
   readonly format?: 'table' | 'json' | 'csv' | 'requests';
-  readonly table?: TableName;
+  readonly table?: TableName | 'results';
   readonly all?: boolean;
   readonly html?: string;
 }
@@ -27,7 +29,16 @@ export async function main(selectors: string[], options: ReportOptions): Promise
   if (wantsJson(options) && format !== 'json')
     throw new UserError(`--json and --query cannot go with --format ${format}.`);
   const view = await openView(options);
-  const report = reportOf(view, selectors.length > 0 ? await select(view, selectors) : undefined);
+  const selection = selectors.length > 0 ? await select(view, selectors) : undefined;
+  if (table === 'results') {
+    if (format === 'requests') throw new UserError('--table results cannot go with --format requests.');
+    const byTask = instancesWithResults(view, selection);
+    const rows = (): ResultRow[] => resultRowsOf(view, [...byTask.values()].flat());
+    if (format === 'json') await printJson(rows(), options.query);
+    else print(format === 'csv' ? resultsCsv(rows()) : resultsText(view, byTask, all));
+    return ExitCode.done;
+  }
+  const report = reportOf(view, selection);
   if (format === 'json') await printJson(table ? report[table] : report, options.query);
   else if (format === 'csv') print(reportCsv(report, table ?? 'tasks'));
   else if (format === 'requests') print(requestsFragment(report.requests).join('\n'));

@@ -67,7 +67,7 @@ export async function pageDataOf(view: View, request: PageRequest): Promise<Page
     parts: report.parts
       .slice(0, most('parts'))
       .map((row) => ({ ...row, units: row.units.slice(0, most('unitsOfPart')), unitCount: row.units.length })),
-    results: taskResultsOf(report.results, most('results'), redact),
+    results: taskResultsOf(view, selection, most('results'), redact),
     requests: report.requests,
     betterRequests: requestsFragment(report.requests).join('\n'),
   };

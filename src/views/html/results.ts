@@ -1,9 +1,12 @@
-import { getOrCreate } from '../../common/collections.ts';
+import { sum } from '../../common/collections.ts';
 import { looksSecret } from '../../common/secrets.ts';
 import { oneLine } from '../../common/wording.ts';
 import { shortened } from '../../common/words.ts';
+import type { Instance } from '../../plan/graph.ts';
 import { HIDDEN } from '../../recipe/concealed.ts';
-import { type ResultRow, resultGrid } from '../report/result-grid.ts';
+import { resultGrid } from '../report/result-grid.ts';
+import { instancesWithResults, resultRowsOf } from '../report/results.ts';
+import type { View } from '../view.ts';
 import type { Redact } from './redaction.ts';
 import type { TaskResults } from './types.ts';
 
@@ -11,12 +14,16 @@ const OWN = ['instance', 'state'] as const;
 const LONGEST_CELL = 200;
 
 /** A table for each task, since each has columns of its own. The tasks share `most` rows equally. */
-export function taskResultsOf(all: readonly ResultRow[], most: number, redact: Redact): TaskResults[] {
-  const byTask = new Map<string, ResultRow[]>();
-  for (const row of all) getOrCreate(byTask, row.task, () => []).push(row);
-  const each = all.length <= most ? most : Math.ceil(most / byTask.size);
-  return [...byTask].map(([task, own]) => {
-    const { head, rows } = resultGrid(own.slice(0, each), OWN);
+export function taskResultsOf(
+  view: View,
+  selection: readonly Instance[] | undefined,
+  most: number,
+  redact: Redact,
+): TaskResults[] {
+  const byTask = instancesWithResults(view, selection);
+  const each = sum([...byTask.values()].map(({ length }) => length)) <= most ? most : Math.ceil(most / byTask.size);
+  return [...byTask].map(([{ name: task }, own]) => {
+    const { head, rows } = resultGrid(resultRowsOf(view, own.slice(0, each)), OWN);
     const isSecret = head.map((name) => looksSecret(name, ''));
     const shown = (cell: string, column: number): string => {
       if (column < OWN.length || cell === '') return cell;

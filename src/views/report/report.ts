@@ -1,6 +1,6 @@
 import { csvText } from '../../common/csv.ts';
 import { sparseTable } from '../../common/table.ts';
-import { indented, oneLine, paragraphs } from '../../common/wording.ts';
+import { indented, paragraphs } from '../../common/wording.ts';
 import { counted, shortened, someOf } from '../../common/words.ts';
 import type { Instance } from '../../plan/graph.ts';
 import { type CountsByTask, countUnits, pickCounts, progressOf, totalOf } from '../counts.ts';
@@ -24,9 +24,9 @@ export function reportOf(view: View, selection?: readonly Instance[]): Report {
 export function reportFrom(totals: Totals): Report {
   const tables = Object.fromEntries(TABLE_NAMES.map((name) => [name, TABLES[name].rows(totals)])) as Rows;
   const counts = Object.fromEntries(tables.tasks.map((row) => [row.task, pickCounts(row)]));
-  // In JSON these come last.
-  const { waivers, units, results, requests, ...others } = tables;
-  return { workflow: totals.view.overview.graph.outline.name, counts, ...others, waivers, units, results, requests };
+  // In JSON these three come last.
+  const { waivers, units, requests, ...others } = tables;
+  return { workflow: totals.view.overview.graph.outline.name, counts, ...others, waivers, units, requests };
 }
 
 const MOST_ROWS = { together: 10, alone: 20 };
@@ -58,32 +58,20 @@ function tableText(report: Report, name: TableName, all: boolean, isAsked: boole
   const notable = all ? every : (layout.notable?.(every) ?? every);
   const rows = isAsked ? [...new Set([...notable, ...every])] : notable;
   if (rows.length === 0) return [];
-  const shown = all || layout.isUncut ? rows : rows.slice(0, MOST_ROWS[isAsked ? 'alone' : 'together']);
+  const shown = (all || layout.isUncut ? rows : rows.slice(0, MOST_ROWS[isAsked ? 'alone' : 'together'])).map(
+    layout.cells,
+  );
   const fit = (cell: Cell): string | number => {
     if (typeof cell === 'object') return someOf(cell, all ? cell.length : 4);
     return typeof cell === 'string' && !all ? shortened(cell, 80) : cell;
   };
-  const { head, rows: cells } = printed(layout, shown);
+  const cells = shown.map((row) => Object.values(row).map(fit));
   const left = rows.length - shown.length;
   return [
     layout.title,
-    ...indented(
-      sparseTable(
-        head,
-        cells.map((row) => row.map(fit)),
-      ),
-    ),
+    ...indented(sparseTable(Object.keys(shown[0] ?? {}), cells)),
     ...(left > 0 ? [`  ... and ${counted(left, 'more row')} (--table ${name} --all shows them)`] : []),
   ];
-}
-
-function printed<Row>(layout: ReportTable<Row>, rows: readonly Row[]): { head: string[]; rows: Cell[][] } {
-  if ('grid' in layout) {
-    const grid = layout.grid(rows, 'text');
-    return { head: grid.head.map(oneLine), rows: grid.rows.map((row) => row.map(oneLine)) };
-  }
-  const cells = rows.map(layout.cells);
-  return { head: Object.keys(cells[0] ?? {}), rows: cells.map((row) => Object.values(row)) };
 }
 
 /** `  tile: 3 units, 1 done, 2 blocked` */
@@ -95,16 +83,10 @@ function unitSummary({ units }: Report): string[] {
 
 /** A list is one cell, with spaces between its items. */
 export function reportCsv(report: Report, name: TableName): string {
-  const layout = TABLES[name] as ReportTable<unknown> as ReportTable<Record<string, unknown>>;
-  const all = report[name] as readonly object[] as readonly Record<string, unknown>[];
-  if ('grid' in layout) {
-    const { head, rows } = layout.grid(all, 'csv');
-    return csvText([head, ...rows]).slice(0, -1);
-  }
-  const { columns } = layout;
-  const rows = all.map((row) =>
+  const { columns } = TABLES[name];
+  const rows = (report[name] as readonly object[]).map((row) =>
     columns.map((column) => {
-      const cell = row[column];
+      const cell: unknown = row[column as keyof typeof row];
       return Array.isArray(cell) ? cell.join(' ') : cell;
     }),
   );

@@ -1,44 +1,95 @@
+import stringWidth from 'string-width';
+import { getOrCreate } from '../../common/collections.ts';
+import { csvText } from '../../common/csv.ts';
+import { oneLine } from '../../common/wording.ts';
+import { counted, shortened } from '../../common/words.ts';
 import type { EndRecord } from '../../journal/records.ts';
-import type { Instance } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
+import type { InstanceState } from '../../plan/overview.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { ShownState } from '../counts.ts';
-import { named, type View } from '../view.ts';
-import type { ResultRow } from './result-grid.ts';
+import { named, shownStateOf, type View } from '../view.ts';
+import { type ResultRow, resultGrid } from './result-grid.ts';
 
-/** A state of format 1 does not say which tasks declare results, so there the verdicts must. */
-export function mayHaveResults({ hasResults }: Stage): boolean {
-  return hasResults !== false;
+// Each row costs a read of the journal, so this table is no part of the whole report, and is read only as far as shown.
+
+const MOST_ROWS = 20;
+const LONGEST_CELL = 80;
+
+/** By task, every instance of those that have results, so that one which is missing shows. */
+export function instancesWithResults(view: View, selection: readonly Instance[] | undefined): Map<Stage, Instance[]> {
+  const { graph, demand } = view.overview;
+  const chosen = new Map<Stage, Instance[]>();
+  for (const instance of selection ?? []) getOrCreate(chosen, instance.stage, () => []).push(instance);
+  const all = (stage: Stage): Instance[] =>
+    graph.unitTasksOf(stage).flatMap((unitTask) => graph.instancesOf(unitTask, demand.identities));
+  // A state of format 1 does not say which tasks declare results, so there a verdict must.
+  const seemsToHave = (instances: readonly Instance[]): boolean =>
+    verdictAt(view, instances.find((instance) => instance.cell('successAt'))?.cell('successAt'))?.results !== undefined;
+  return new Map(
+    graph.declared
+      .filter(({ hasResults }) => hasResults !== false)
+      .map((stage): [Stage, Instance[]] => [stage, selection ? (chosen.get(stage) ?? []) : all(stage)])
+      .filter(([stage, instances]) => instances.length > 0 && (stage.hasResults || seemsToHave(instances))),
+  );
 }
 
-/** A row for every instance of the tasks that have results, so that one which is missing shows. */
-export function resultRowsOf(view: View, instances: readonly (readonly [Instance, ShownState])[]): ResultRow[] {
-  const yielding = new Set<Stage>();
-  const found = instances.map(([instance, state]) => {
-    const verdict = verdictWithResults(view, instance, state);
-    if (instance.stage.hasResults || verdict?.results) yielding.add(instance.stage);
-    return { instance, state, verdict };
-  });
-  return found
-    .filter(({ instance }) => yielding.has(instance.stage))
-    .map(({ instance, state, verdict }) => {
-      const { stage, unit, replica } = instance;
-      const { units } = stage.of;
-      const name = units.nameOf(unit);
-      return Object.assign(named(instance), {
-        state,
-        columns: name === units.idOf(unit) ? (units.columnsOf(unit) ?? {}) : { name, ...units.columnsOf(unit) },
-        swept: stage.replicas?.sweeps?.[replica] ?? {},
-        results: verdict?.results ?? {},
-        result_texts: verdict?.resultTexts,
-      });
+export function resultRowsOf(view: View, instances: readonly Instance[]): ResultRow[] {
+  const { overview } = view;
+  let last: { unitTask: UnitTask; states: InstanceState[] } | undefined;
+  return instances.map((instance) => {
+    const { stage, unit, unitTask, replica } = instance;
+    if (last?.unitTask !== unitTask) last = { unitTask, states: overview.statesOf(unitTask) };
+    const state = shownStateOf(overview, instance, last.states[replica]);
+    const verdict = verdictAt(view, offsetOfResults(view, instance, state));
+    const { units } = stage.of;
+    const name = units.nameOf(unit);
+    return Object.assign(named(instance), {
+      state,
+      columns: name === units.idOf(unit) ? (units.columnsOf(unit) ?? {}) : { name, ...units.columnsOf(unit) },
+      swept: stage.replicas?.sweeps?.[replica] ?? {},
+      results: verdict?.results ?? {},
+      result_texts: verdict?.resultTexts,
     });
+  });
 }
 
-/** Never that of work which is out of date. One that failed a check has the values that it failed by. */
-function verdictWithResults({ history, overview }: View, instance: Instance, state: ShownState): EndRecord | undefined {
-  if (state === 'failed') return history.recordAt(instance.cell('endAt'));
-  const isCurrent =
-    (state === 'done' || state === 'warned') &&
-    overview.demand.identities.isInstanceCurrent(instance.unitTask, instance.replica);
-  return isCurrent ? history.recordAt(instance.cell('successAt')) : undefined;
+/** Never of work that is out of date. An instance that failed a check has the values that it failed by. */
+function offsetOfResults({ overview }: View, instance: Instance, state: ShownState): number {
+  if (state === 'failed') return instance.cell('endAt');
+  const isFinished = state === 'done' || state === 'warned';
+  const isCurrent = isFinished && overview.demand.identities.isInstanceCurrent(instance.unitTask, instance.replica);
+  return isCurrent ? instance.cell('successAt') : 0;
+}
+
+function verdictAt({ history }: View, offset = 0): EndRecord | undefined {
+  return history.recordAt(offset);
+}
+
+export function resultsCsv(rows: readonly ResultRow[]): string {
+  const grid = resultGrid(rows, ['instance', 'task', 'kind', 'unit', 'state']);
+  return csvText([grid.head, ...grid.rows]).slice(0, -1);
+}
+
+/** A table for each task, since each has columns of its own. */
+export function resultsText(view: View, byTask: ReadonlyMap<Stage, readonly Instance[]>, all: boolean): string {
+  const fit = (cell: string): string => (all ? oneLine(cell) : shortened(oneLine(cell), LONGEST_CELL));
+  const tables = [...byTask].map(([{ name }, instances]) => {
+    const shown = all ? instances : instances.slice(0, MOST_ROWS);
+    const { head, rows } = resultGrid(resultRowsOf(view, shown), ['instance', 'state']);
+    const lines = plainTable([head, ...rows].map((row) => row.map(fit)));
+    const left = instances.length - shown.length;
+    if (left > 0) lines.push(`... and ${counted(left, 'more row')} (--all shows them)`);
+    return `Results of ${name}\n  ${lines.join('\n  ')}`;
+  });
+  return tables.join('\n\n') || 'The table of results is empty.';
+}
+
+/** For tens of thousands of rows of one line each, which the usual table would take seconds over. */
+function plainTable(rows: readonly (readonly string[])[]): string[] {
+  const widthOf = (cell: string): number => (/^[ -~]*$/.test(cell) ? cell.length : stringWidth(cell));
+  const widths: number[] = [];
+  for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
+  const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - widthOf(cell));
+  return rows.map((row) => row.map(padded).join('  ').trimEnd());
 }

@@ -2,34 +2,23 @@ import { formatCoreTime, formatDuration, formatSize } from '../../common/quantit
 import { grouped, percent } from '../../common/words.ts';
 import { instanceName } from '../../journal/records.ts';
 import { COUNTED, SEVERITY } from '../counts.ts';
-import { type Grid, resultGrid } from './result-grid.ts';
 import type { Totals } from './totals.ts';
 
 export type Cell = string | number | readonly string[];
 
-interface Table<Row> {
+export interface ReportTable<Row> {
   readonly title: string;
   /** As they stand in JSON. */
   rows(totals: Totals): readonly Row[];
+  /** Those of CSV. */
+  readonly columns: readonly NoInfer<keyof Row>[];
   /** It is printed whole even without `--all`. */
   readonly isUncut?: true;
   /** Without `--all`, the rows worth a look, the worst first. */
   notable?(rows: readonly Row[]): readonly Row[];
-}
-
-interface FixedColumns<Row> {
-  /** Those of CSV. */
-  readonly columns: readonly NoInfer<keyof Row>[];
   /** As printed, by heading. A column that is empty throughout is left out. */
   cells(row: Row): Record<string, Cell>;
 }
-
-/** Its columns depend on the recipe. */
-interface OwnColumns<Row> {
-  grid(rows: readonly Row[], format: 'text' | 'csv'): Grid;
-}
-
-export type ReportTable<Row> = Table<Row> & (FixedColumns<Row> | OwnColumns<Row>);
 
 const define = <Row>(table: ReportTable<Row>): ReportTable<Row> => table;
 
@@ -148,13 +137,6 @@ export const TABLES = {
       at: task,
       detail,
     }),
-  }),
-  results: define({
-    title: 'Results',
-    rows: (totals: Totals) => totals.resultRows(),
-    notable: (rows) => rows.filter(({ results }) => Object.keys(results).length > 0),
-    grid: (rows, format) =>
-      resultGrid(rows, format === 'csv' ? ['instance', 'task', 'kind', 'unit', 'state'] : ['instance', 'state']),
   }),
   requests: define({
     title: 'Asked for, and the most that a finished instance used',

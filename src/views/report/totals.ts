@@ -9,8 +9,6 @@ import { type InstanceFields, named, shownStateOf, type View, verdictOf } from '
 import { type WaiverRow, waiverRowOf } from '../waivers.ts';
 import { LossTotals } from './losses.ts';
 import { type RequestRow, Requests } from './requests.ts';
-import type { ResultRow } from './result-grid.ts';
-import { mayHaveResults, resultRowsOf } from './results.ts';
 
 export interface TaskRow extends Counts {
   readonly task: string;
@@ -41,7 +39,7 @@ export interface UnitRow {
   blocked_by?: string;
 }
 
-/** Adds up the instances of a campaign or of a selection. Only verdicts with a fault or with results are read from disk. */
+/** Adds up the instances of a campaign or of a selection. Only the verdicts of failed and warned ones are read from disk. */
 export class Totals {
   readonly failures: (InstanceFields & FailureFields)[] = [];
   readonly warned: Instance[] = [];
@@ -50,7 +48,6 @@ export class Totals {
   private readonly requests = new Requests();
   private readonly tasks = new Map<Stage, TaskRow>();
   private readonly units = new Map<Kind, Map<number, UnitRow>>();
-  private readonly withResults: [Instance, ShownState][] = [];
   private readonly failed = new Set<UnitTask>();
 
   constructor(
@@ -94,10 +91,6 @@ export class Totals {
     return this.view.overview.graph.kinds.slice(1).flatMap((kind) => [...(this.units.get(kind)?.values() ?? [])]);
   }
 
-  resultRows(): ResultRow[] {
-    return resultRowsOf(this.view, this.withResults);
-  }
-
   requestRows(): RequestRow[] {
     return this.requests.rows(this.view.history, this.view.overview.graph.declared, this.failures);
   }
@@ -113,7 +106,6 @@ export class Totals {
     task[state]++;
     if (shown === 'warned') task.warned++;
     if (shown === 'warned') this.warned.push(instance);
-    if (mayHaveResults(stage)) this.withResults.push([instance, shown]);
     if (state === 'done') {
       const reclaimed = Number(stage.temporary.some(({ name }) => instance.isGone(name)));
       own.done++;

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { History } from '../../../src/journal/history.ts';
 import { decodeLine, encodeLine } from '../../../src/journal/lines.ts';
 import { skimJournal } from '../../../src/journal/skim.ts';
-import { failuresOf } from '../../../src/views/html/failures.ts';
+import { cardsOf } from '../../../src/views/html/cards.ts';
 import { viewOfState } from '../../../src/views/view.ts';
 import { until, workspace } from '../../support/workspace.ts';
 import { dataOf, field } from './support.ts';
@@ -118,7 +118,8 @@ test('of too many failures, every task keeps its share', async (t) => {
   files['sflow.yaml'].workflow.tasks.push({ name: 'last', script: ['false'] });
   const place = workspace(t, files);
   await place.exits(1, 'run');
-  const failures = await failuresOf(viewOfState(new History(place.path('state')), false), undefined, 2, String);
+  const view = viewOfState(new History(place.path('state')), false);
+  const { failures } = await cardsOf(view, { warned: [], reasons: [], most: () => 2, redact: String });
   assert.deepEqual(
     failures.map(({ instance }) => instance),
     ['work[a]', 'last'],
