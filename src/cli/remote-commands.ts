@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UserError } from '../common/errors.ts';
+import { remark } from '../common/print.ts';
 import { collect, Heading, lazily, positiveInteger, withExamples, withJsonOptions } from './options.ts';
 
 const TARGET = '--target <name>';
@@ -24,8 +25,8 @@ export function addRemoteCommands(program: Command): void {
       .option(TARGET, target)
       .option('--name <name>', `with --target: ${run}`, runName)
       .hook('preAction', (command) => {
-        const { name, target } = command.opts();
-        if (target === '' || (name !== undefined && target === undefined))
+        const { name, target, ssh } = command.opts();
+        if (target === '' || (name !== undefined && (target ?? ssh) === undefined))
           throw new UserError(
             target === ''
               ? '--target is empty. Name a target, or leave the option out.'
@@ -36,6 +37,7 @@ export function addRemoteCommands(program: Command): void {
     .option('--expect <hash>', 'exit 6 unless the plan is the one that --dry-run gave this hash', planHash)
     .addOption(new Option('--run-dir <dir>').hideHelp())
     .addOption(new Option('--keep-foreign').hideHelp());
+  for (const name of ['run', 'batch', 'compose']) withSshOptions(existing(name));
   for (const name of ['status', 'report', 'logs', 'why', 'cancel'])
     sent(name, 'do this on a target', 'the run (default: the last one launched)');
   existing('doctor').optionsGroup(Heading.remote).option(TARGET, 'also contact this target');
@@ -78,6 +80,7 @@ export function addRemoteCommands(program: Command): void {
   const watch = program
     .command('watch')
     .description("follow this project's remote runs until they end")
+    .argument('[receipt]', 'only the launch whose receipt --ssh wrote')
     .option(TARGET, 'only on these', collect)
     .option('--name <glob>', 'only these runs', collect)
     .option('--act', 'relaunch after a failure of the infrastructure, where a grant allows it')
@@ -88,8 +91,47 @@ export function addRemoteCommands(program: Command): void {
     .action(lazily(() => import('./commands/watch.ts')));
   withExamples(watch, 'spflow watch --once', 'spflow watch --act --for 8h');
 
+  const fetch = program
+    .command('fetch')
+    .description('copy the logs and results of a run that --ssh launched')
+    .argument('<receipt>', 'the receipt.json that it wrote')
+    .option('--all', 'copy the whole run folder')
+    .option('-o, --output-dir <dir>', 'put it here (default: beside the receipt)')
+    .action(lazily(() => import('./commands/fetch.ts')));
+  withExamples(fetch, 'spflow fetch RECEIPT', 'spflow fetch RECEIPT --all -o results');
+
   addGrantCommands(program.command('grant').description('record what the user allows and denies in this project'));
   program.command('serve', { hidden: true }).action(lazily(() => import('./commands/serve.ts')));
+}
+
+/** sflow's way to name another machine. Only `run` lists the companions, since they change nothing elsewhere. */
+function withSshOptions(command: Command): void {
+  const name = command.name();
+  const ssh = new Option('--ssh <connection>', "run it on this host, with any options of ssh, as in 'me@login -p 22'");
+  const companions = [
+    new Option('--ssh-remote-root <dir>', "with --ssh: where this project's folder goes there (default: ~/spflow)"),
+    new Option('--ssh-follow <how>', 'with --ssh: none returns once it is launched; the others show its state')
+      .choices(['auto', 'logs', 'status', 'none'])
+      .hideHelp(name !== 'run'),
+    new Option('--ssh-fetch <what>', 'with --ssh: what to copy here at its end (default: logs)')
+      .choices(['logs', 'all', 'none'])
+      .hideHelp(name !== 'run'),
+    new Option('--ssh-tty <when>').choices(['auto', 'always', 'never']).hideHelp(),
+  ];
+  command.optionsGroup(Heading.remote);
+  for (const option of [ssh.conflicts('target'), ...companions])
+    command.addOption(name === 'compose' ? option.hideHelp() : option);
+  command.hook('preAction', () => {
+    const options = command.opts();
+    const given = companions.find((option) => options[option.attributeName()] !== undefined);
+    if (given && options.ssh === undefined)
+      throw new UserError(`${given.long} belongs with --ssh. Give both, or neither.`);
+    if (options.sshTty !== undefined)
+      remark('--ssh-tty is not needed: the run has no terminal there, and outlives the connection.');
+    if (options.ssh !== undefined && name === 'compose')
+      remark('--ssh is not needed: the files are merged on this machine.');
+    delete options.sshTty;
+  });
 }
 
 function addGrantCommands(grant: Command): void {

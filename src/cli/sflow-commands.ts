@@ -15,8 +15,10 @@ export function withInstallOptions(batch: Command): Command {
   const options = INSTALL_FLAGS.map((flags) => new Option(flags).hideHelp());
   for (const option of options) batch.addOption(option);
   return batch.hook('preAction', (command) => {
-    for (const option of options.filter((one) => command.getOptionValue(one.attributeName()) !== undefined))
+    for (const option of options.filter((one) => command.getOptionValue(one.attributeName()) !== undefined)) {
       remark(`${option.long} is not needed: the job installs nothing, and runs this very spflow.`);
+      command.setOptionValue(option.attributeName(), undefined);
+    }
   });
 }
 

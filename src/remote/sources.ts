@@ -53,8 +53,33 @@ export async function contentDigest(path: string): Promise<string> {
   return digest.digest('hex') + mode;
 }
 
-/** The files of this folder that a target gets. */
-export async function sourceFiles(): Promise<SourceFile[]> {
+/** The files of this folder that a target gets, unless only some are named. */
+export async function sourceFiles(only?: readonly string[]): Promise<SourceFile[]> {
+  const paths = only ? [...new Set(only)] : await projectFiles();
+  if (paths.length > MOST_FILES) {
+    throw new UserError(
+      `This folder holds ${grouped(paths.length)} files, and a sync takes ${grouped(MOST_FILES)}. Name the data in ${IGNORE_FILE}.`,
+    );
+  }
+  const files: SourceFile[] = [];
+  for (const path of paths.sort()) files.push({ path, digest: await contentDigest(path), modified: modifiedAt(path) });
+  return files;
+}
+
+/** These paths of this folder, with each folder replaced by its files, whatever git ignores. */
+export async function filesUnder(paths: readonly string[]): Promise<string[]> {
+  const ignore = [...NEVER, '.venv', '__pycache__'].flatMap((name) => [`**/${name}`, `**/${name}/**`]);
+  const lists = await Promise.all(
+    paths.map((path) =>
+      ifPresent(path, () => lstatSync(path || '.'))?.isDirectory()
+        ? listed(path || '.', ignore, false)
+        : [path].filter(hasEntry),
+    ),
+  );
+  return lists.flat();
+}
+
+async function projectFiles(): Promise<string[]> {
   const patterns = [...NEVER, ...ignoredByUser()].map((line) => {
     const pattern = line.replace(/\/$/, '');
     return pattern.includes('/') ? pattern.replace(/^\//, '') : `**/${pattern}`;
@@ -67,17 +92,9 @@ export async function sourceFiles(): Promise<SourceFile[]> {
   // A state, or the products that a state lies among.
   const isOutput = (folder: string): boolean =>
     getOrCreate(folders, folder, () => isOutput(dirname(folder)) || [folder, join(folder, '.spflow')].some(isState));
-  const paths = (await listed('.', ignore)).filter(
+  return (await listed('.', ignore)).filter(
     (path) => !isIgnored(path) && !isAsPulled(path) && !isOutput(dirname(path)),
   );
-  if (paths.length > MOST_FILES) {
-    throw new UserError(
-      `This folder holds ${grouped(paths.length)} files, and a sync takes ${grouped(MOST_FILES)}. Name the data in ${IGNORE_FILE}.`,
-    );
-  }
-  const files: SourceFile[] = [];
-  for (const path of paths.sort()) files.push({ path, digest: await contentDigest(path), modified: modifiedAt(path) });
-  return files;
 }
 
 function isState(folder: string): boolean {
@@ -93,8 +110,8 @@ function ignoredByUser(): string[] {
 }
 
 /** In a git checkout, what git does not ignore. */
-async function listed(folder: string, ignore: string[]): Promise<string[]> {
-  const inGit = await git(folder, 'ls-files', '-z', '--cached', '--others', '--exclude-standard');
+async function listed(folder: string, ignore: string[], asksGit = true): Promise<string[]> {
+  const inGit = asksGit ? await git(folder, 'ls-files', '-z', '--cached', '--others', '--exclude-standard') : undefined;
   const names =
     inGit?.split('\0').filter((name) => name !== '' && name !== './') ??
     (await fastGlob('**', { cwd: folder, dot: true, onlyFiles: false, followSymbolicLinks: false, ignore }));

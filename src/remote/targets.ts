@@ -13,6 +13,7 @@ export interface Target {
   readonly host: string;
   readonly transferHost: string;
   readonly sshConfig: string | undefined;
+  readonly sshArgs: readonly string[];
   /** Absolute, or relative to the home folder there. */
   readonly dir: string;
   /** One that lies beside the target's file has a `path`, and travels with each request. */
@@ -23,13 +24,15 @@ export interface Target {
   readonly files: readonly string[];
 }
 
-const host = scalar('a host or user@host, as ssh takes it', (value) => /^\w[\w.@-]*$/.exec(value)?.[0]);
+export const HOST = /^\w[\w.@-]*$/;
+const host = scalar('a host or user@host, as ssh takes it', (value) => HOST.exec(value)?.[0]);
 const targetShape = fields({
   extend: scalar('true or false', (value) => ({ true: true, false: false })[value.toLowerCase()]),
   kind: scalar('slurm or workstation', (value) => (['slurm', 'workstation'] as const).find((kind) => kind === value)),
   host,
   transfer_host: host,
   ssh_config: text,
+  ssh_args: listOf(text),
   dir: text,
   fragments: listOf(text),
   hook: listOf(text),
@@ -69,6 +72,7 @@ export function loadTarget(name: string): Target {
     host: required('host', merged.host),
     transferHost: merged.transfer_host ?? required('host', merged.host),
     sshConfig: layers.flatMap(({ file, settings: { ssh_config: path } }) => (path ? beside(file, path) : [])).at(-1),
+    sshArgs: merged.ssh_args ?? [],
     dir: folderOf(required('dir', merged.dir), files.at(-1)),
     fragments: layers.flatMap(({ file, settings: { fragments = [] } }) =>
       fragments.map((name) => (hasEntry(beside(file, name)) ? { name, path: beside(file, name) } : { name })),
@@ -101,7 +105,7 @@ function layersOf(name: string): { file: string; settings: ReturnType<typeof tar
   );
 }
 
-function folderOf(written: string, file: string | undefined): string {
+export function folderOf(written: string, file: string | undefined): string {
   const dir = written.replaceAll('{project}', () => basename(process.cwd()));
   const refuse = (why: string): never => {
     throw new UserError(`${file}: dir ${JSON.stringify(dir)} ${why}.`);

@@ -63,7 +63,7 @@ function trialOf({ page, args, isShown }) {
     return undefined;
   }
   const { name, operands, options } = parsed;
-  if (options.target || NEED_A_TARGET.includes(name) || options.bulkSubmit) return undefined;
+  if (options.target || options.ssh || NEED_A_TARGET.includes(name) || options.bulkSubmit) return undefined;
 
   const saved = page ? filesOf(page) : {};
   const named = [

@@ -4,9 +4,11 @@ import { ExitCode } from '../../common/errors.ts';
 import { printResult } from '../../common/print.ts';
 import { bulkOf, newFolder } from '../../recipe/bulk/jobs.ts';
 import { requestOf } from '../../recipe/request.ts';
+import type { SshOptions } from '../../remote/client/over-ssh.ts';
 import { warnOfOffloading } from '../../run/options.ts';
 
-export async function main(files: string[], options: BatchOptions): Promise<ExitCode> {
+export async function main(files: string[], options: BatchOptions & SshOptions): Promise<ExitCode> {
+  if (options.ssh !== undefined) return (await import('../../batch/over-ssh.ts')).batchOverSsh(files, options);
   warnOfOffloading(options);
   const bulk = bulkOf(options, files);
   if (bulk) return batchAll(bulk, options);

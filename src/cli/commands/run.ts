@@ -3,13 +3,15 @@ import { print, printJson, printResult, wantsJson } from '../../common/print.ts'
 import { commandLine } from '../../common/shell.ts';
 import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
+import type { SshOptions } from '../../remote/client/over-ssh.ts';
 import { checkDenies, sitePolicyOn } from '../../remote/guards.ts';
 import type { Folders } from '../../run/folders.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkedFor } from '../../run/preconditions.ts';
 import { planOnly } from '../../run/propose.ts';
 
-export async function main(files: string[], given: RunOptions): Promise<ExitCode> {
+export async function main(files: string[], given: RunOptions & SshOptions): Promise<ExitCode> {
+  if (given.ssh !== undefined) return (await import('../../remote/client/over-ssh.ts')).runOverSsh(files, given);
   if (given.target) return (await import('../../remote/client/launch.ts')).launchThere(given.target, files, given);
   const request = await runRequestOf(files, given);
   const options = { ...given, file: [...request.files] };

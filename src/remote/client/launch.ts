@@ -24,7 +24,17 @@ export async function launchThere(
   files: string[],
   { target: _, ...given }: RunOptions,
 ): Promise<ExitCode> {
-  const target = loadTarget(targetName);
+  await launchOn(loadTarget(targetName), files, given);
+  return ExitCode.done;
+}
+
+/** Nothing for a dry-run. `only` names the files to send, in place of the whole folder. */
+export async function launchOn(
+  target: Target,
+  files: string[],
+  given: RunOptions,
+  only?: readonly string[],
+): Promise<{ name: string; nonce: string; stateDir: string } | undefined> {
   if (target.kind === 'slurm' && given.force)
     throw new UserError(
       '--force cannot go to a Slurm target: each shepherd of the chain would force the work again. Delete those final products there, or run it there by hand.',
@@ -32,7 +42,7 @@ export async function launchThere(
   const options = { ...given, file: filesThere([...files, ...(given.file ?? [])]) };
   const { dryRun, expect } = options;
   if (!dryRun) await refuseBeforeSync(target, options);
-  await sync(target, {});
+  await sync(target, { only });
   const unconfirmed = unconfirmedOn(target);
   const plan = await planThere(target, options);
   const earlier = plan.launches.findLast(
@@ -48,7 +58,7 @@ export async function launchThere(
   if (expect && dryRun) checkExpected(expect, plan.hash);
   if (dryRun && Array.isArray(plan.shown)) print(plan.shown.join('\n'));
   else if (dryRun) await printJson(plan.shown, options.query);
-  if (dryRun) return ExitCode.done;
+  if (dryRun) return undefined;
 
   const operation = operationOf('launch', target, plan, options);
   await refuseIfDenied(operation);
@@ -71,7 +81,7 @@ export async function launchThere(
     `Its state:  ${command('status')}`,
     `Stop it:    ${command('cancel')}`,
   ]);
-  return ExitCode.done;
+  return { name: plan.name, nonce: use.nonce, stateDir };
 }
 
 /** A recipe that loads only on the target goes by `*` here, and is judged by its name once it is planned. */

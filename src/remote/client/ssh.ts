@@ -35,9 +35,9 @@ export class Halted extends Unobservable {
   }
 }
 
-export function sshOptions({ sshConfig }: Target): string[] {
+export function sshOptions({ sshConfig, sshArgs }: Target): string[] {
   const options = ['BatchMode=yes', 'ConnectTimeout=20', 'ServerAliveInterval=15', 'ServerAliveCountMax=4'];
-  return [...(sshConfig ? ['-F', sshConfig] : []), '-T', ...options.flatMap((option) => ['-o', option])];
+  return [...(sshConfig ? ['-F', sshConfig] : []), ...sshArgs, '-T', ...options.flatMap((option) => ['-o', option])];
 }
 
 export function installedAt(): string {

@@ -15,6 +15,8 @@ export interface SyncOptions {
   readonly delete?: boolean;
   readonly takeOver?: boolean;
   readonly overwrite?: boolean;
+  /** These files, in place of the whole folder. */
+  readonly only?: readonly string[];
 }
 
 const SECONDS = 300;
@@ -52,7 +54,7 @@ export async function install(target: Target): Promise<void> {
 
 export async function sync(target: Target, options: SyncOptions): Promise<SyncAnswer & { stamp: SourceVersion }> {
   const [files, state] = await Promise.all([
-    sourceFiles(),
+    sourceFiles(options.only),
     git('.', 'status', '--porcelain=v2', '--branch', '--', '.', ':!.spflow'),
   ]);
   const stamp: SourceVersion = {
@@ -83,14 +85,19 @@ const STATES = ['.spflow', '.spflow-*', 'journal.jsonl', 'lease.[0-9]*'].map((na
 const FLAGS = ['--recursive', '--links', '--safe-links', '--update', '--8-bit-output', '--out-format=%i %n', '--from0'];
 
 /** Copies paths of the target's folder to the same place under `to`. It needs only the transfer host. */
-export async function pull(target: Target, paths: readonly string[], to: string): Promise<Pulled> {
+export async function pull(
+  target: Target,
+  paths: readonly string[],
+  to: string,
+  filters: readonly string[] = [],
+): Promise<Pulled> {
   const inside = paths.map((path) => posix.normalize(path).replace(/\/+$/, ''));
   const outside = inside.findIndex((path) => /^(\/|\.\.(\/|$)|\.?$)/.test(path));
   if (outside >= 0)
     throw new UserError(`Cannot pull ${JSON.stringify(paths[outside])}: name a path inside the target's folder.`);
   mkdirSync(to, { recursive: true });
   const backups = resolve(to, '.spflow/.replaced', `${Date.now()}-${process.pid}`);
-  const args = [...FLAGS, ...STATES, '--backup', `--backup-dir=${backups}`, '--files-from=-'];
+  const args = [...FLAGS, ...STATES, ...filters, '--backup', `--backup-dir=${backups}`, '--files-from=-'];
   const list = inside.map((path) => `./${path}`).join('\0');
   const output = await rsync(target, [...args, rsyncAddressOf(target), `${realpathSync(to)}/`], list);
   const pulled = output.split('\n').flatMap((line) => /^(?:>f|cL)\S+ (.+)/.exec(line)?.[1] ?? []);

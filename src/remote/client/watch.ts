@@ -14,7 +14,7 @@ import { loadTarget } from '../targets.ts';
 import { operationOf, planThere, send } from './launch.ts';
 import { type LaunchData, launchText, reconcile } from './reconcile.ts';
 
-interface WatchOptions {
+export interface WatchOptions {
   readonly target?: string[];
   readonly name?: string[];
   readonly act?: boolean;

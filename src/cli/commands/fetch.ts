@@ -1,0 +1,1 @@
+export { fetchOutput as main } from '../../remote/client/receipts.ts';
