@@ -4,6 +4,7 @@
 import * as fs from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getOrCreate } from './collections.ts';
+import { openInTurn } from './open-files.ts';
 import { orNothing } from './system-errors.ts';
 
 /** By what `statfs` calls the type. NFS asks its server at an open, and FUSE before it would create a name. */
@@ -43,11 +44,12 @@ export function refreshSync(path: string): void {
 /** The same, with the waits in a thread. */
 export async function refresh(path: string): Promise<void> {
   if (!mayBeCached()) return;
-  const { lstat, link, open } = fs.promises;
+  const { lstat, link } = fs.promises;
   // After this, `callsFor` is answered from the cache.
   await lstat(path).catch(() => {});
   for (const call of callsFor(resolve(path))) {
-    const done = call.is === 'link' ? link('/', call.path) : open(call.path, READING).then((file) => file.close());
+    const done =
+      call.is === 'link' ? link('/', call.path) : openInTurn(call.path, READING).then((file) => file.close());
     await done.catch(() => {});
   }
 }

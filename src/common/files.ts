@@ -17,6 +17,8 @@ import { homedir, tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
 import { mayBeCached, refresh, refreshSync } from './file-cache.ts';
+import { readInTurn } from './open-files.ts';
+import { isShortage } from './shortage.ts';
 
 const SLOW_MS = 0.1;
 let pace = 0;
@@ -38,7 +40,10 @@ async function paced<T>(path: string, direct: () => T, threaded: () => Promise<T
     return result;
   } catch (error) {
     if (isAbsent(error)) return undefined;
-    throw unreadable(path, error);
+    if (!isShortage(error)) throw unreadable(path, error);
+    // The threaded way waits until a file can be opened.
+    threadedCalls = 100;
+    return paced(path, direct, threaded);
   }
 }
 
@@ -63,7 +68,7 @@ export function readIfPresent(path: string): Promise<Buffer | undefined> {
   return paced(
     path,
     () => readFileSync(path),
-    () => promises.readFile(path),
+    () => readInTurn(path),
   );
 }
 

@@ -1,7 +1,8 @@
-import { constants, type FileHandle, open } from 'node:fs/promises';
+import { constants, type FileHandle } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { isAbsent } from '../common/errors.ts';
 import { refresh } from '../common/file-cache.ts';
+import { openInTurn } from '../common/open-files.ts';
 import { cleanLine } from '../common/wording.ts';
 import { localIso, shortened } from '../common/words.ts';
 
@@ -107,7 +108,7 @@ export async function* chunksOf(path: string, span: (size: number) => [number, n
   await refresh(path);
   try {
     // Without O_NONBLOCK, opening a named pipe would wait for its writer.
-    file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    file = await openInTurn(path, constants.O_RDONLY | constants.O_NONBLOCK);
   } catch (error) {
     if (isAbsent(error)) return;
     throw error;

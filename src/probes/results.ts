@@ -1,6 +1,7 @@
-import { readFile, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { isAbsent, messageOf } from '../common/errors.ts';
 import { refresh } from '../common/file-cache.ts';
+import { readInTurn } from '../common/open-files.ts';
 import { decodeText } from '../common/text-file.ts';
 import type { ResultPattern } from '../recipe/types.ts';
 import { detached, everyMatch, excerpt, type LogRange, matchesIn, readLogLines } from './log-lines.ts';
@@ -167,7 +168,7 @@ export async function readResultFile(path: string): Promise<ParsedResults> {
     const file = await stat(path);
     if (!file.isFile()) return failed(source, `${path} is not a file`);
     if (file.size > MAX_FILE_BYTES) return failed(source, `${path} is over the limit of ${MAX_FILE_BYTES >> 20} MiB`);
-    const text = decodeText(await readFile(path), path);
+    const text = decodeText(await readInTurn(path), path);
     content = parseJson(text);
     asWritten = JSON.parse(text.replace(JSON_TOKEN, (token) => (token.startsWith('"') ? token : `"${token}"`)));
   } catch (error) {

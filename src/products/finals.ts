@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { forEachConcurrently } from '../common/collections.ts';
 import { errorCode } from '../common/errors.ts';
 import { hasEntry } from '../common/files.ts';
+import { despiteShortage } from '../common/shortage.ts';
 import type { Finals } from './clearing.ts';
 import { type Contents, contentsOf } from './contents.ts';
 import { keep, type Mover, remove } from './moving.ts';
@@ -94,7 +95,7 @@ function failedNameFor(final: string): string {
 function sync(path: string): Promise<void> {
   return oneOfFew(async () => {
     try {
-      const file = await open(path, 'r');
+      const file = await despiteShortage(() => open(path, 'r'));
       await file.sync().finally(() => file.close());
     } catch (error) {
       // A container may leave a file that is not ours to read, and some filesystems have no such call.

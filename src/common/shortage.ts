@@ -1,0 +1,26 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { errorCode } from './errors.ts';
+
+// Login nodes limit a user's processes and open files. A shortage of either passes as other work ends.
+
+const CODES = new Set<unknown>(['EAGAIN', 'EMFILE', 'ENFILE']);
+/** As Node, bash and the C library put it. */
+const WORDS = /\b(EAGAIN|EMFILE|ENFILE)\b|Resource temporarily unavailable|Too many open files/;
+
+export const isShortage = (error: unknown): boolean =>
+  CODES.has(errorCode(error)) || (error instanceof Error && isShortage(error.cause));
+
+/** Whether a program that failed to start has given that as its reason. */
+export const tellsOfShortage = (words: string): boolean => WORDS.test(words);
+
+/** Tries again for as long as it fails for want of processes or open files. It needs neither to wait. */
+export async function despiteShortage<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let waitMs = 20; ; waitMs = Math.min(2 * waitMs, 2000)) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!isShortage(error)) throw error;
+    }
+    await pause(waitMs);
+  }
+}
