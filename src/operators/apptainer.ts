@@ -10,6 +10,8 @@ import type { Command, Launch } from './types.ts';
 
 // In `env` these describe the image. On the host they would keep bash and Apptainer from starting.
 const IMAGE_ONLY = new Set(['PATH', 'LD_LIBRARY_PATH', 'LD_PRELOAD']);
+// Slurm sets these for NVIDIA's, AMD's and Intel's GPUs. Without its own, a container would use all that the node has.
+const GPU_MASKS = ['CUDA_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL', 'ZE_AFFINITY_MASK'];
 
 export function apptainerCommand(settings: ApptainerSettings, launch: Launch): Command {
   // Apptainer refuses APPTAINERENV_HOME.
@@ -38,7 +40,7 @@ export function apptainerCommand(settings: ApptainerSettings, launch: Launch): C
     ...Object.entries({ ...passed, ...inner.env }).map(([name, value]) => [`APPTAINERENV_${name}`, value]),
   ]);
   // These are only known once the step has started.
-  const late = ['CUDA_VISIBLE_DEVICES', ...(launch.step ? Object.keys(RANK_VARIABLES) : [])];
+  const late = [...GPU_MASKS, ...(launch.step ? Object.keys(RANK_VARIABLES) : [])];
   const exports = late.map((name) => `[[ ! \${${name}+set} ]] || export APPTAINERENV_${name}="$${name}"`);
   return afterSetup(lines(launch.setup, ...exports), launch, { argv, env });
 }

@@ -5,6 +5,7 @@ import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/fil
 import { packageRoot } from '../common/package-root.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
+import { imagePathOf } from '../recipe/operators.ts';
 import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 import { FileHasher } from './file-hasher.ts';
 import type { UnitTask } from './graph.ts';
@@ -167,11 +168,11 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher
       }
     }
   }
-  const isLocal = (image: string): boolean =>
-    task.operator.type === 'apptainer' ? !image.includes('://') : /^[^-].*\.sqsh$/.test(image);
+  const localPath = (image: string): string | [] =>
+    (task.operator.type === 'apptainer' ? imagePathOf(image) : /^[^-].*\.sqsh$/.exec(image)?.[0]) ?? [];
   for (const text of task.operator.image) {
     const files =
-      recipe.settings.tracksFiles && !isPerUnit(text) ? [...renderings(text, task, scopes)].filter(isLocal) : [];
+      recipe.settings.tracksFiles && !isPerUnit(text) ? [...renderings(text, task, scopes)].flatMap(localPath) : [];
     if (files.length === 0) note('image', isPerUnit(text) ? text.source : text.render(scopes.of(task)));
     for (const image of files) {
       const path = resolve(recipe.workspaceDir, image);

@@ -8,10 +8,17 @@ import type { Reader } from './reader.ts';
 import { positionOf, type Scalar } from './tree.ts';
 
 /** Options that add up, so that one from the command line does not replace the recipe's. */
-const REPEATABLE =
-  /^(-[elpv]|--(env|env-file|label|publish|volume|mount|tmpfs|device|ulimit|sysctl|add-host|cap-add|cap-drop|group-add|security-opt))$/;
-/** spflow holds the container's stdin and reads its output, for one run of the script. */
-const DETACHING = /^(-i*[dt][idt]*|-i*a.*|--(detach|tty)(=true)?|--(attach|restart)(=.*)?)$/;
+const REPEATABLE = new RegExp(
+  `^(-[elpv]|--(${[
+    'env|env-file|label|label-file|annotation|log-opt|storage-opt|ulimit|sysctl',
+    'volume|volumes-from|mount|tmpfs|device|device-cgroup-rule|device-(read|write)-(bps|iops)|blkio-weight-device',
+    'publish|expose|add-host|dns|dns-option|dns-search|link|link-local-ip|network-alias',
+    'cap-add|cap-drop|group-add|security-opt',
+  ].join('|')}))$`,
+);
+/** spflow holds the container's stdin and reads its output, for one run of the script. Short flags may be joined, as in `-dp`. */
+const DETACHING =
+  /^(-[iPq]*[adt].*|--(detach|tty)(=(1|[tT].*))?|--(attach|restart)(=.*)?|(-i|--interactive)=(0|[fF].*))$/;
 
 interface Common extends Record<'includeNodes' | 'excludeNodes', readonly string[]> {
   readonly at: Position;

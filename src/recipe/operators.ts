@@ -48,7 +48,8 @@ const SRUN_FIELDS = {
 } as const;
 const DEFAULT_TYPES: Partial<Record<Backend['type'], Operator['type']>> = { slurm: 'srun', docker: 'docker_run' };
 const IMAGE_OPTION = '--container-image';
-const URI = /^[a-z][a-z\d+.-]*:\/\//i;
+const URI = /^([a-z][a-z\d+.-]*:\/\/|docker-daemon:)/i;
+const ARCHIVE = /^(docker|oci)-archive:/;
 
 /** A named operator with the task's overrides applied. An implicit one is called `default_<backend>`. */
 export interface Operator extends Deferred<OperatorSettings> {
@@ -204,14 +205,20 @@ function readPython({ python_exec, extra_args }: Format.PythonOperator, read: Re
 
 export type ApptainerSettings = ReturnType<typeof readApptainer>;
 
+/** The file or folder that an Apptainer image is read from, as it is written. Nothing for one that is fetched. */
+export function imagePathOf(image: string): string | undefined {
+  return URI.test(image) ? undefined : image.replace(ARCHIVE, '');
+}
+
 function readApptainer(spec: Format.ApptainerOperator, workspaceDir: string, read: Reader) {
   const absolute = (mount: string): string => mount.replace(/^[^:]*/, (source) => resolve(workspaceDir, source));
   const image = read.string(spec.image)?.trim();
   if (image === '') read.problems.error('The container image is empty.', spec.image.at);
+  const [written, path] = [image ?? '', imagePathOf(image ?? '')];
   const home = read.word(spec.home);
   return {
     type: 'apptainer',
-    image: image && URI.test(image) ? image : resolve(workspaceDir, image ?? ''),
+    image: path === undefined ? written : (ARCHIVE.exec(written)?.[0] ?? '') + resolve(workspaceDir, path),
     /** `SOURCE[:TARGET[:ro]]` */
     binds: read.strings(spec.binds).map(absolute),
     home: home && absolute(home),

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
-import { requires } from '../support/services.ts';
+import { installed, requires } from '../support/services.ts';
 import { workspace } from '../support/workspace.ts';
 import { apptainer, commandFor, launch, run } from './support.ts';
 
@@ -61,4 +62,21 @@ test('a bind that cannot be read one way is refused', () => {
       message: /SOURCE\[:TARGET/,
     });
   }
+});
+
+test("AMD's GPU mask reaches the container as NVIDIA's does", real, async () => {
+  const env = { ...process.env, ROCR_VISIBLE_DEVICES: '1,2' };
+  assert.equal((await run(apptainer(), launch('echo "$ROCR_VISIBLE_DEVICES"'), env)).stdout, '1,2\n');
+});
+
+test('an image may be an archive of "docker save", whose content counts', real, async (t) => {
+  const operator = { type: 'apptainer', image: 'docker-archive:image.tar' };
+  const tasks = { a: { operator: 'box', script: ['test -e /.singularity.d'] } };
+  const recipe = { campaign: {}, operators: { box: operator }, workflow: { name: 'w', tasks } };
+  const place = workspace(t, { 'sflow.yaml': recipe }, { env: { APPTAINER_DISABLE_CACHE: 'true' } });
+  assert.match((await place.exits(2, 'run')).stderr, /container image \S+\/work\/image.tar does not exist/);
+  fs.copyFileSync(join(installed('image'), '../image.tar'), place.path('image.tar'));
+  await place.ok('run');
+  fs.appendFileSync(place.path('image.tar'), Buffer.alloc(512));
+  assert.match((await place.ok('run', '--dry-run')).stdout, /1 instance to run/);
 });

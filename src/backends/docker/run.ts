@@ -38,8 +38,7 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
       ...['run', '--interactive', '--label', label],
       ...['--name', `spflow-${`${launch.name}-${node}`.replace(/[^\w.-]+/g, '-').slice(0, 100)}-${mark.slice(-8)}`],
       ...(settings.remove ? ['--rm', ...(token ? ['--label', `${ALLOCATION_LABEL}=${token}`] : [])] : []),
-      // spflow could neither clear nor reclaim products that belong to root.
-      ...(launch.needsCwd ? ['--user', `${process.getuid!()}:${process.getgid!()}`] : []),
+      ...(launch.needsCwd ? ownerFlags(here) : []),
       ...gpuFlags(settings, launch),
       ...(workdir === undefined ? [] : ['--workdir', workdir]),
       ...mountFlags(here, launch, daemon),
@@ -57,6 +56,16 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
   });
   const env = settings.passEnvs ? withRenumberedGpus(launch) : {};
   return remoteScriptCommand(launch, { mark, ends, env, afterLogin: lines(KEEP_IMAGE_PATH, RETURN_TO_FOLDER) });
+}
+
+/**
+ * spflow could neither clear nor reclaim products that belong to root. `--user` alone drops the user's other groups,
+ * through which a project's data is usually read. A recipe that names its own user gets none of them.
+ */
+function ownerFlags({ extraArgs }: DockerRunSettings): string[] {
+  if (extraArgs.some((word) => /^(-u|--user(=|$))/.test(word))) return [];
+  const groups = (process.getgroups?.() ?? []).filter((group) => group !== process.getgid?.());
+  return ['--user', `${process.getuid?.()}:${process.getgid?.()}`, ...groups.map((group) => `--group-add=${group}`)];
 }
 
 function gpuFlags({ gpus }: DockerRunSettings, { site }: Launch): string[] {

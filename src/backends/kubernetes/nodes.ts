@@ -5,18 +5,24 @@ import type { Labels } from '../../recipe/kubernetes/values.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Host, ProviderNeeds } from '../types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';
-import { Label, type Pod, type Rdma } from './client/objects.ts';
+import { Label, type Pod, type Rdma, type Requesting } from './client/objects.ts';
+
+interface Taint {
+  readonly key: string;
+  readonly value?: string;
+  readonly effect: string;
+}
 
 export interface ClusterNode {
   readonly metadata: { readonly name: string; readonly labels: Labels };
-  readonly spec: { readonly unschedulable?: boolean };
+  readonly spec: { readonly unschedulable?: boolean; readonly taints?: readonly Taint[] };
   readonly status: {
     readonly allocatable?: Labels;
     readonly addresses?: readonly { readonly type: string; readonly address: string }[];
   };
 }
 
-/** The nodes that the backend's labels and lists admit. Nothing for an account that may not see nodes. */
+/** The nodes that the backend's labels, lists and tolerations admit. Nothing for an account that may not see nodes. */
 export async function candidateNodes(kubectl: Kubectl, backend: KubernetesBackend): Promise<ClusterNode[] | undefined> {
   const { includeNodes, excludeNodes, nodeSelector } = backend;
   const list = await kubectl.getIfAllowed<{ items: ClusterNode[] }>('/api/v1/nodes');
@@ -24,6 +30,7 @@ export async function candidateNodes(kubectl: Kubectl, backend: KubernetesBacken
     const hostname = labels[Label.hostname] ?? '';
     return (
       !spec.unschedulable &&
+      (spec.taints ?? []).every((taint) => isTolerated(taint, backend)) &&
       (includeNodes.length === 0 || includeNodes.includes(hostname)) &&
       !excludeNodes.includes(hostname) &&
       Object.entries(nodeSelector).every(([name, value]) => labels[name] === value)
@@ -31,8 +38,31 @@ export async function candidateNodes(kubectl: Kubectl, backend: KubernetesBacken
   });
 }
 
+/** Many clusters let a pod that asks for a resource tolerate the taint of that name. */
+function isTolerated(taint: Taint, { tolerations, gpuResource }: KubernetesBackend): boolean {
+  if (taint.effect === 'PreferNoSchedule' || taint.key === gpuResource) return true;
+  return tolerations.some(
+    ({ key, operator, value = '', effect }) =>
+      (!key || key === taint.key) &&
+      (!effect || effect === taint.effect) &&
+      (operator === 'Exists' || value === (taint.value ?? '')),
+  );
+}
+
 export function allocatable(node: ClusterNode | undefined, resource: string): number {
   return parseQuantity(node?.status.allocatable?.[resource] ?? '0') ?? 0;
+}
+
+/** As the scheduler counts it. A sidecar, which is an init container that restarts, runs beside all that follow it. */
+function requestOf({ spec }: Pod, resource: string): number {
+  const amount = (amounts: Labels | undefined): number => parseQuantity(amounts?.[resource] ?? '0') ?? 0;
+  const asked = ({ resources }: Requesting): number => amount(resources?.requests);
+  let [sidecars, atStart] = [0, 0];
+  for (const container of spec.initContainers ?? []) {
+    atStart = Math.max(atStart, sidecars + asked(container));
+    if (container.restartPolicy === 'Always') sidecars += asked(container);
+  }
+  return amount(spec.overhead) + (asked(spec) || Math.max(atStart, sidecars + sum(spec.containers.map(asked))));
 }
 
 /** What the pods already on a node leave for tasks. The largest task may wait for more, if the node has it at all. */
@@ -46,9 +76,8 @@ export async function roomOn(
   const pods = await kubectl.getIfAllowed<{ items: Pod[] }>(
     `/api/v1/pods?fieldSelector=${encodeURIComponent(selector)}`,
   );
-  const containers = pods?.items.flatMap(({ spec }) => spec.containers) ?? [];
   const left = (resource: string, needed: number): number => {
-    const taken = sum(containers.map(({ resources }) => parseQuantity(resources?.requests?.[resource] ?? '0') ?? 0));
+    const taken = sum(pods?.items.map((pod) => requestOf(pod, resource)) ?? []);
     return Math.floor(Math.max(allocatable(node, resource) - taken, Math.min(needed, allocatable(node, resource))));
   };
   return { cpus: Math.max(1, left('cpu', largest.cpus)), memory: left('memory', largest.memory), podsAreHidden: !pods };

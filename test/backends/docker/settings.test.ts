@@ -2,9 +2,11 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { chmodSync } from 'node:fs';
 import { test } from 'node:test';
+import { greeting, site } from '../../conda/support.ts';
 import { plain, readyOn } from '../../sflow/support.ts';
 import { sleepers } from '../../support/elsewhere.ts';
-import { containers, docker, image, lab, onDocker } from './support.ts';
+import { requires } from '../../support/services.ts';
+import { backends, containers, docker, image, lab, onDocker } from './support.ts';
 
 test("an operator's fields go over the backend's, and the command line's over both", lab, async (t) => {
   const backend = { workdir: '/tmp', mounts: ['./one:/data:ro'], extra_args: ['--hostname backend -e A=1'] };
@@ -122,9 +124,33 @@ test('extra arguments that would detach, restart or replace the image are refuse
   const w = onDocker(
     t,
     { a: { script: ['true'] } },
-    { backend: { image: 'x', extra_args: ['-a stdout --restart=always'] } },
+    { backend: { image: 'x', extra_args: ['-a stdout --restart=always -dp 80:80 --tty=1'] } },
   );
   const { output } = await w.exits(2, 'run', '--dry-run', '--extra-docker-args=privileged');
-  for (const said of [/given -a:/, /given --restart=always/, /"privileged" belongs to no option/])
+  for (const said of [
+    /given -a:/,
+    /given -dp:/,
+    /given --tty=1/,
+    /given --restart=always/,
+    /"privileged" belongs to no option/,
+  ])
     assert.match(output, said);
+});
+
+test("a campaign's container has the user's other groups, and options that add up are kept", lab, async (t) => {
+  const groups = process.getgroups();
+  process.setgroups([...groups, 4321]);
+  t.after(() => process.setgroups(groups));
+  const script = ['id -G > groups; grep search /etc/resolv.conf > domains'];
+  const w = onDocker(t, { a: { script } }, { campaign: {}, backend: { extra_args: ['--dns-search=one.test'] } });
+  await w.ok('run', '--extra-docker-args=--dns-search=two.test');
+  assert.match(w.read('groups'), /\b4321\b/);
+  assert.match(w.read('domains'), /one\.test two\.test/);
+});
+
+test("a container sees the task's conda environment", requires('docker', 'micromamba'), async (t) => {
+  const home = site(t);
+  const place = home.project({ 'sflow.yaml': greeting({}, { backends: backends() }), 'env.yml': home.environment(1) });
+  await place.ok('run');
+  assert.equal(place.read('said'), 'greet 1\n');
 });

@@ -64,13 +64,14 @@ describe('GPUs, which in the lab are only numbers', onLab(), () => {
     await w.isClean();
   });
 
+  // Each GPU shares its PCIe root with one card, so the placeholder's two pairs cannot all have the same.
   test('with DRA they are claimed together with their cards, in a ComputeDomain of the run', async (t) => {
     await defineKind(t, 'ComputeDomain', 'resource.nvidia.com', 'v1beta1');
     const objects = ['gpu', 'nic'].flatMap((kind) => {
       const driver = `${kind}.lab.test`;
       const devices = [0, 1].map((index) => ({
         name: `${kind}-${index}`,
-        attributes: { 'resource.kubernetes.io/pcieRoot': { string: 'pci0000:00' } },
+        attributes: { 'resource.kubernetes.io/pcieRoot': { string: `pci0000:0${index}` } },
       }));
       return [
         object(

@@ -1,3 +1,4 @@
+import { range } from '../../../common/collections.ts';
 import { digestOf } from '../../../common/digest.ts';
 import type { Fields, Labels } from '../../../recipe/kubernetes/values.ts';
 
@@ -47,6 +48,10 @@ export interface Manifest extends Fields {
   readonly metadata: { readonly name: string; readonly labels: Labels; readonly annotations?: Labels };
 }
 
+export interface Requesting {
+  readonly resources?: { readonly requests?: Labels };
+}
+
 /** The parts of a pod that spflow reads. */
 export interface Pod {
   readonly metadata: {
@@ -54,9 +59,12 @@ export interface Pod {
     readonly labels: Labels;
     readonly deletionTimestamp?: string;
   };
-  readonly spec: {
+  readonly spec: Requesting & {
     readonly nodeName?: string;
-    readonly containers: readonly { readonly resources?: { readonly requests?: Labels } }[];
+    readonly containers: readonly Requesting[];
+    readonly initContainers?: readonly (Requesting & { readonly restartPolicy?: string })[];
+    /** What its runtime class adds. */
+    readonly overhead?: Labels;
   };
   readonly status: {
     readonly phase?: string;
@@ -116,18 +124,25 @@ export interface Devices {
 
 /** For DRA: each pod that names this template gets `count` GPUs of its own. */
 export function gpuClaimTemplate(metadata: Manifest['metadata'], devices: Devices, count: number): Manifest {
+  const { deviceClass, selectors, rdmaClass, matchAttribute } = devices;
   const request = (name: string, deviceClassName: string, expressions: readonly string[]): object => ({
     name,
     exactly: {
       deviceClassName,
       allocationMode: 'ExactCount',
-      count,
+      count: rdmaClass ? 1 : count,
       selectors: expressions.map((expression) => ({ cel: { expression } })),
     },
   });
-  const { deviceClass, selectors, rdmaClass, matchAttribute } = devices;
-  const requests = [request('gpu', deviceClass, selectors), ...(rdmaClass ? [request('rdma', rdmaClass, [])] : [])];
-  const constraints = rdmaClass ? [{ requests: ['gpu', 'rdma'], matchAttribute }] : undefined;
+  // A constraint holds all the devices of its requests to one value, so each GPU and its card need one of their own.
+  const ends = range(rdmaClass ? count : 1).map((index) => (index === 0 ? '' : `-${index}`));
+  const requests = ends.flatMap((end) => [
+    request(`gpu${end}`, deviceClass, selectors),
+    ...(rdmaClass ? [request(`rdma${end}`, rdmaClass, [])] : []),
+  ]);
+  const constraints = rdmaClass
+    ? ends.map((end) => ({ requests: [`gpu${end}`, `rdma${end}`], matchAttribute }))
+    : undefined;
   return {
     apiVersion: 'resource.k8s.io/v1',
     kind: 'ResourceClaimTemplate',

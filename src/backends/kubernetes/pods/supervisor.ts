@@ -217,7 +217,9 @@ function endingOf(pod: Pod): Ending | undefined {
   const disruption = status.conditions?.find(
     ({ type, status: holds }) => type === 'DisruptionTarget' && holds === 'True',
   );
-  if (disruption) return lost(`${where} was evicted: ${disruption.message}`);
+  // The condition alone only announces an eviction, which may yet be called off.
+  const isGoing = metadata.deletionTimestamp !== undefined || exitCode !== undefined || status.phase === 'Failed';
+  if (disruption && isGoing) return lost(`${where} was evicted: ${disruption.message}`);
   // Without that condition, it was for going over a limit of its own.
   if (status.reason === 'Evicted') return unlaunched(`${where} was evicted: ${status.message}`);
   if (metadata.deletionTimestamp) return lost(`${where} was deleted from outside`);

@@ -48,7 +48,9 @@ export function Table({ head, rows }: TableProps): JSX.Element {
   const look = (): void => {
     const edge = (box.current?.getBoundingClientRect().right ?? 0) + 1;
     const cells = [...(box.current?.querySelectorAll('th') ?? [])];
-    const beyond = columns.filter((_, at) => (cells[at]?.getBoundingClientRect().right ?? 0) > edge);
+    const endOf = (cell: Element): number =>
+      cell.getBoundingClientRect().right - Number.parseFloat(getComputedStyle(cell).paddingRight);
+    const beyond = columns.filter((_, at) => cells[at] && endOf(cells[at]) > edge);
     setUnseen(
       someOf(
         beyond.map(({ name }) => name),
