@@ -153,6 +153,23 @@ describe('GPUs, which in the lab are only numbers', onLab(), () => {
     assert.deepEqual(host.claims, [{ name: 'channel', resourceClaimTemplateName: 'rack-7' }]);
   });
 
+  test('nvlink_domain_label_key takes all nodes from one domain', async (t) => {
+    for (const node of ['node1', 'node2']) await offer(t, node, { 'lab.test/linked': '1' });
+    const backend = (key) => ({
+      nodes: 2,
+      gpus_per_node: 1,
+      gpu_resource_name: 'lab.test/linked',
+      rdma: 'disable',
+      dra: { nvlink_domain_label_key: key },
+      reservation: { timeout: 5 },
+    });
+    const tasks = { t: { resources: on(2, 2), script: ['true'] } };
+    const apart = await onCluster(t, tasks, { backend: backend('kubernetes.io/hostname') });
+    assert.match((await apart.exits(8, 'run')).output, /pod affinity/);
+    const together = await onCluster(t, tasks, { backend: { ...backend('kubernetes.io/os'), reservation: {} } });
+    assert.doesNotMatch((await together.ok('run')).output, /no effect/);
+  });
+
   test('an MPI task on one node gets slots for its GPUs and hands on its variables', async (t) => {
     // The lab's image has no MPI. mpirun.manual.ts runs the real one.
     const standIn = '#!/bin/sh\necho "$*"; cat "$OMPI_MCA_orte_default_hostfile"; echo "threads $OMP_NUM_THREADS"\n';
