@@ -67,7 +67,11 @@ export function largestOn(recipe: Recipe, backend: Backend): Size {
 export function providerNeeds(recipe: Recipe, backend: Backend, jobs?: number): ProviderNeeds {
   const { elastic, survivesOutages } = recipe.settings;
   const docker = recipe.tasks.some((task) => task.backend.name === backend.name && task.operator.type === 'docker_run');
-  return { elastic, survivesOutages, jobs, docker, largest: largestOn(recipe, backend) };
+  const gpuIds = recipe.tasks.some(
+    ({ backend: { name }, resources, operator }) =>
+      name === backend.name && resources.gpus && operator.type === 'srun' && operator.texts.length > 0,
+  );
+  return { elastic, survivesOutages, jobs, docker, gpuIds, largest: largestOn(recipe, backend) };
 }
 
 export function providerOf(recipe: Recipe, backend: Backend, jobs?: number): Provider {

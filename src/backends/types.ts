@@ -34,6 +34,8 @@ export interface Traits {
 
 /** One node's share of an allocation. Memory is in bytes, and infinite where the site does not count it. */
 export interface Host extends NodeAddress {
+  /** The UUIDs of its GPUs in order, where a task might see them under other numbers. */
+  readonly gpuIds?: readonly string[];
   readonly cpus: number;
   readonly memory: number;
 }
@@ -127,6 +129,8 @@ export interface ProviderNeeds extends Pick<Settings, 'elastic' | 'survivesOutag
   readonly jobs?: number;
   /** Some of its tasks run in Docker containers. */
   readonly docker?: boolean;
+  /** Some task with GPUs has srun options, such as a container, under which they may be numbered anew. */
+  readonly gpuIds?: boolean;
   /** The most of each resource that one task needs on one node. */
   readonly largest: { readonly cpus: number; readonly memory: number; readonly gpus: number };
 }

@@ -39,6 +39,12 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
     launch,
     step.completionToken,
     hasContainer ? undefined : folder,
+    Boolean(
+      fields.gpus ||
+        fields.gres ||
+        fields.gpus_per_task ||
+        given('--gpus', '--gres', '--gpus-per-task', '--gpus-per-node'),
+    ),
   );
   const lifted = takeOption(settings.extraArgs, '--container-mounts');
   const argv = [

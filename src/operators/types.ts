@@ -55,7 +55,7 @@ export interface Site {
   readonly cluster?: unknown;
   /** What the task's own `resources` name, as granted. `gpus` is the total over its hosts. */
   readonly asked: { readonly cpus?: number; readonly memory?: number; readonly gpus: number };
-  readonly hosts: readonly NodeAddress[];
+  readonly hosts: readonly (NodeAddress & { readonly gpuIds?: readonly string[] })[];
   /** The same on each host. */
   readonly gpus: readonly Device[];
 }

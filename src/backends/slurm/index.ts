@@ -1,7 +1,7 @@
 import { slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { BatchSystem, QueueTerms } from '../batch-system.ts';
-import type { BackendKind } from '../types.ts';
+import type { BackendKind, Provider } from '../types.ts';
 import { cancelJobs, settleJob } from './cancel.ts';
 import { SignalCheck } from './exit-check.ts';
 import { enclosingJob, slurmProvider } from './provider.ts';
@@ -20,7 +20,12 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
       queue: backend.mode === 'jobs' ? queueOf(backend) : undefined,
     },
   }),
-  provider: slurmProvider,
+  provider(backend, needs) {
+    const provider = slurmProvider(backend, needs);
+    const acquire: Provider['acquire'] = async (options) =>
+      (await import('./gpu-ids.ts')).withGpuIds(await provider.acquire(options), options.signal);
+    return needs.gpuIds ? { ...provider, acquire } : provider;
+  },
   settle: settleJob,
   async *check(backends) {
     yield* (await import('./doctor.ts')).checkSlurm(backends);

@@ -16,7 +16,7 @@ while (($#)); do
   case $1 in --container-image | --container-mounts) shift ;; --container-* | --no-container-*) ;; *) kept+=("$1") ;; esac
   shift
 done
-PATH=\${PATH#*:} exec srun "\${kept[@]}"`;
+exec "$(PATH=\${PATH#*:}; type -P srun)" "\${kept[@]}"`;
 
 function withPrograms(w, programs) {
   for (const [name, text] of Object.entries(programs)) {
@@ -39,4 +39,22 @@ test('each image is imported once on each of its nodes, and again where that fai
   const imports = w.lines('imports');
   assert.deepEqual([imports.length, new Set(imports).size, w.said('d')], [4, 3, ['0: 4']]);
   w.assertReleased();
+});
+
+test('a step finds its planned GPUs by UUID, under whatever numbers it sees them', requires('slurm'), async (t) => {
+  // SEEN stands for what a container passes through.
+  const smi = '#!/bin/bash\nfor gpu in ${SEEN:-0 1 2 3}; do echo "GPU-$SLURMD_NODENAME-$gpu"; done';
+  const task = (SEEN, depends_on = []) => ({
+    depends_on,
+    operator: { container_image: 'any:1' },
+    env: { SEEN },
+    resources: { gpus: { count: 4, indices: [2, 3] } },
+    script: ['echo "$CUDA_VISIBLE_DEVICES"'],
+  });
+  const tasks = { all: task('0 1 2 3'), carved: task('3 2', ['all']), others: task('0 1', ['carved']) };
+  const w = withPrograms(onLab(t, tasks, { backend: { nodes: 2 } }), { srun: SRUN, 'nvidia-smi': smi });
+  assert.match((await w.exits(1, 'run')).output, /exit code 97/);
+  assert.deepEqual(w.said('all').sort(), ['0: 2,3', '1: 2,3']);
+  assert.deepEqual(w.said('carved').sort(), ['0: 1,0', '1: 1,0']);
+  assert.match(w.said('others').join(), /the GPU GPU-n\d-2 was planned for this task/);
 });

@@ -68,6 +68,7 @@ test('a task runs on every node, and each rank has its own variables', requires(
     SFLOW_TASK_PROCESS_ID: '3',
     SFLOW_TASK_LOCAL_PROCESS_ID: '1',
     SFLOW_TASK_NUM_PROCESSES: '4',
+    SFLOW_TASK_NUM_NODES: '2',
   });
   assert.match(
     w.read(w.inRun('slurm_cmds.log')),
