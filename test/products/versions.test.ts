@@ -95,3 +95,15 @@ test('a checkpoint is not resumed on another version of what it read', async (t)
   await place.ran();
   assert.equal(place.lines('run/a/model').length, 1);
 });
+
+test('readers that start together all wait for the work that one of them finds outdated', async (t) => {
+  const scores = ['first', 'second', 'third'];
+  const place = study(t, {
+    split: split(),
+    train: joins('train', ['split'], 'final'),
+    ...Object.fromEntries(scores.map((name) => [name, joins(name, ['split', 'train'], 'final', '# $N')])),
+  });
+  await place.ran();
+  await place.ran('-s', 'N=2', '-j', '4');
+  for (const name of scores) assert.equal(place.lines(`run/a/${name}`).length, 1, name);
+});
