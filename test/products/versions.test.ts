@@ -107,3 +107,16 @@ test('readers that start together all wait for the work that one of them finds o
   await place.ran('-s', 'N=2', '-j', '4');
   for (const name of scores) assert.equal(place.lines(`run/a/${name}`).length, 1, name);
 });
+
+test('a product that was reclaimed, and has since been made final, is restored as another version', async (t) => {
+  const tasks = (life) => ({
+    split: split({ products: out('split', life) }),
+    train: joins('train', ['split']),
+    score: joins('score', ['split', 'train'], 'final', '# $N'),
+  });
+  const place = study(t, tasks('temporary'));
+  await place.ran();
+  place.define(tasks('final'));
+  await place.ran('-s', 'N=2');
+  assert.equal(place.lines('run/a/score').length, 1);
+});

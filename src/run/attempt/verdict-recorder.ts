@@ -151,7 +151,7 @@ export class VerdictRecorder {
       { ...start, identity },
       {
         ...verdict,
-        ...(difference ? {} : versionAfter(workflow, start, instance, stamps)),
+        ...(difference ? {} : versionAfter(workflow, start, instance, stamps, outputs.filter(isKept))),
         sites: sitesOf(outputs.filter(({ name, site }) => start.sites?.[name] !== site)),
         stamps: outputs.length > 0 ? stamps : undefined,
         links: links.length > 0 ? links : undefined,
@@ -261,13 +261,17 @@ function versionAfter(
   start: StartRecord,
   instance: Instance,
   stamps: Stamps,
+  /** The final products whose earlier files stay. */
+  kept: readonly Output[],
 ): Pick<EndRecord, 'sameAs' | 'replaces'> {
   const { graph, identities, resolver } = workflow;
   const { unitTask, stage } = instance;
   const version = versionOf(instance);
   if (version === 0) return {};
   if (start.restore) {
-    const differs = changedProducts(workflow, instance, stamps).some(({ life }) => !LIFE[life].isResult);
+    const differs = changedProducts(workflow, instance, stamps).some(
+      ({ name }) => !kept.some((one) => one.name === name),
+    );
     return differs ? { replaces: version } : { sameAs: version };
   }
   if (resolver.taskOf(stage).reproducible) return {};
