@@ -148,7 +148,9 @@ export class Reads {
     await forEachConcurrently(read, async ([dependency, { reads }]) => {
       findings.add(identities.isCurrent(dependency) ? await inspector.checkProducts(dependency, reads) : 'gone');
     }).finally(() => findings.has('final') && this.onIdentitiesChanged());
-    return !findings.has('final') && !findings.has('gone') && this.areOfOneVersion(unitTask);
+    if (findings.has('final') || findings.has('gone')) return false;
+    // While the disk was looked at, another reader may have found one of them outdated.
+    return read.every(([dependency]) => identities.isCurrent(dependency)) && this.areOfOneVersion(unitTask);
   }
 
   private areOfOneVersion(unitTask: UnitTask): boolean {
