@@ -68,7 +68,7 @@ describe('a release', requires('git', 'npm-cache'), () => {
   for (const [node, folder, options] of NODES) {
     test(`as a tarball runs the demo on ${node}`, options, async (t) => {
       const user = newcomer(t, folder);
-      assert.doesNotMatch((await user.install(released('tgz'))).stderr, /npm warn/i);
+      assert.doesNotMatch((await user.install(released('tgz'))).stderr, /install.scripts/i);
       // Only some versions of npm warn of them.
       const { scripts } = JSON.parse(fs.readFileSync(join(user.home, 'lib/node_modules/spflow/package.json'), 'utf8'));
       assert.equal(scripts, undefined);

@@ -104,6 +104,8 @@ test('every reserved variable is set', async (t) => {
     BACKEND_JOB_ID: 'local',
     BACKEND_NODELIST: 'localhost,localhost-1,localhost-2',
     BACKEND_NUM_NODES: '3',
+    TASK_NUM_NODES: '2',
+    LEADER_ADDRESS: '127.0.0.1',
     BACKEND_STEP_ID: '',
     TASK_NODE_NAME: 'localhost-1',
     TASK_NODE_INDEX: '0',
