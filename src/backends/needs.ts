@@ -68,8 +68,7 @@ export function providerNeeds(recipe: Recipe, backend: Backend, jobs?: number): 
   const { elastic, survivesOutages } = recipe.settings;
   const docker = recipe.tasks.some((task) => task.backend.name === backend.name && task.operator.type === 'docker_run');
   const gpuIds = recipe.tasks.some(
-    ({ backend: { name }, resources, operator }) =>
-      name === backend.name && resources.gpus && operator.type === 'srun' && operator.texts.length > 0,
+    ({ backend: { name }, resources, operator }) => name === backend.name && resources.gpus && operator.hasStepOptions,
   );
   return { elastic, survivesOutages, jobs, docker, gpuIds, largest: largestOn(recipe, backend) };
 }

@@ -70,10 +70,7 @@ export interface Batched {
 /** Checks one recipe, writes its script and, if asked, submits it. */
 export async function batchJob(given: RecipeRequest, to: Destination, options: BatchOptions): Promise<Batched> {
   const { includeNodes, excludeNodes, extraSallocArgs = [], ...request } = given;
-  const { recipe, unmet } = await checkRecipe(
-    { ...request, includeNodes, excludeNodes },
-    { ...options, dryRun: !options.submit },
-  );
+  const { recipe, unmet } = await checkRecipe({ ...request, includeNodes, excludeNodes }, options);
   // A campaign's script may be written away from its data, but its job would only wait in the queue to fail.
   if (options.submit && unmet.length > 0) throw new RecipeError(unmet);
   showDiagnostics({ ...recipe, warnings: [...recipe.warnings, ...unmet] }, options);

@@ -55,6 +55,8 @@ const ARCHIVE = /^(docker|oci)-archive:/;
 export interface Operator extends Deferred<OperatorSettings> {
   readonly name: string;
   readonly type: OperatorSettings['type'];
+  /** It is an srun operator with options, which only a step of its own can honour. */
+  readonly hasStepOptions: boolean;
   /** The templates that name its container image, which enters identity. */
   readonly image: readonly Text[];
   /** The other settings that change what its program does, and so enter identity. */
@@ -112,6 +114,7 @@ export class Operators {
       ...defer(spec, (reader) => readSettings(spec, setting, reader)),
       name: draft.name,
       type: spec.type.text,
+      hasStepOptions: stepOptionsOf(spec).length > 0,
       image: imageScalars(spec, base).map(textOf),
       effects: effectsOf(spec.type.text, draft.fields, setting, (scalar) => read.preview(scalar)),
     };
@@ -149,6 +152,11 @@ export class Operators {
   }
 }
 
+function stepOptionsOf(spec: Format.Operator): string[] {
+  const keys = spec.type.text === 'srun' ? Object.keys(spec) : [];
+  return keys.filter((key) => !['type', 'description', 'log_to_file'].includes(key));
+}
+
 /** A bare srun operator also serves on this machine, so that one recipe can run in both places. */
 function checkFit(spec: Format.Operator, { name, type }: Backend, problems: Problems): void {
   const backend = `backend "${name}" has type ${type}`;
@@ -156,7 +164,7 @@ function checkFit(spec: Format.Operator, { name, type }: Backend, problems: Prob
     problems.error(`A docker_run operator needs a docker or local backend, and ${backend}.`, spec.type.at);
   }
   if (spec.type.text !== 'srun' || type === 'slurm') return;
-  const field = Object.keys(spec).find((key) => !['type', 'description', 'log_to_file'].includes(key));
+  const [field] = stepOptionsOf(spec);
   if (field)
     problems.error(`Only Slurm can honour "${field}" of an srun operator, and ${backend}.`, positionOf(spec, field));
   else if (type !== 'local') problems.error(`An srun operator needs a Slurm backend, and ${backend}.`, spec.type.at);

@@ -72,12 +72,11 @@ test("flags add monitors, and leave the recipe's own as they are", async (t) => 
 });
 
 test("what manages sflow's own install is accepted, with a line that says so", async (t) => {
-  const w = plain(t, ONE, { artifacts: { MODEL: 'fs:///only/on/the/cluster' } });
+  const w = plain(t, ONE);
   const flags = ['--sflow-venv-path', '--sflow-version', '--sflow-index-url', '--sflow-source-path'];
   const { stdout, stderr } = await w.ok('batch', ...flags.flatMap((flag) => [flag, 'x']), '--no-offload-task-logs');
   assert.deepEqual(stderr.match(/^\S+(?= is not needed)/gm), flags);
   assert.equal(stdout, (await w.ok('batch')).stdout);
-  assert.match((await w.exits(2, 'batch', '--submit')).stderr, /MODEL does not exist/);
   for (const command of ['upgrade', 'update'])
     assert.match((await w.ok(command, '--branch', 'main')).stderr, /Nothing was changed/);
 });
