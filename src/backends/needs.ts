@@ -14,7 +14,7 @@ const STEPS_SUFFIX = '/allocation';
 /** Services, tasks on several nodes and tasks with srun options cannot run inside a runner's step. */
 export function wantsOwnStep({ readiness, resources: { nodes }, operator }: Task): boolean {
   const isWide = (nodes?.count ?? nodes?.indices?.length ?? 1) > 1;
-  return readiness.length > 0 || isWide || (operator.type === 'srun' && operator.texts.length > 0);
+  return readiness.length > 0 || isWide || operator.hasStepOptions;
 }
 
 export function backendNamed({ backends }: Recipe, supply: string): Backend {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { chmodSync } from 'node:fs';
 import { test } from 'node:test';
 import { requires } from '../../support/services.ts';
+import { until } from '../../support/workspace.ts';
 import { onLab } from './sflow-support.ts';
 
 // The lab has no Pyxis, so this srun notes each import and takes the container's flags away. The first import fails.
@@ -57,4 +58,22 @@ test('a step finds its planned GPUs by UUID, under whatever numbers it sees them
   assert.deepEqual(w.said('all').sort(), ['0: 2,3', '1: 2,3']);
   assert.deepEqual(w.said('carved').sort(), ['0: 1,0', '1: 1,0']);
   assert.match(w.said('others').join(), /the GPU GPU-n\d-2 was planned for this task/);
+});
+
+test('a campaign honours srun options that hold no expression', requires('slurm'), async (t) => {
+  const tasks = { t: { operator: { ntasks: 2 }, script: ['echo $SLURM_PROCID >> "${{ workspace.dir }}/ranks"'] } };
+  const w = onLab(t, tasks, { backend: { cpus: 2 }, campaign: {} });
+  await w.ok('run');
+  assert.deepEqual(w.lines('ranks').sort(), ['0', '1']);
+});
+
+test('Ctrl-C during a pull gives the allocation back', requires('slurm'), async (t) => {
+  const tasks = { t: { operator: { container_image: 'slow:1' }, script: ['true'] } };
+  const srun = '#!/bin/bash\ntouch pulling; exec sleep 600';
+  const w = withPrograms(onLab(t, tasks, { backend: { prefetch_images: true } }), { srun });
+  const run = w.start('run');
+  await until(() => w.exists('pulling'));
+  run.child.kill('SIGINT');
+  assert.equal((await run.result).code, 130, run.output());
+  w.assertReleased();
 });
