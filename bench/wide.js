@@ -44,19 +44,56 @@ const NEEDED = [
   'inputs/exposures/README',
 ];
 
+const BASE = join(repository, 'recipes/base.yaml');
+
+function shapepipe(name, tiles) {
+  const dir = folder(name);
+  write(join(dir, 'tiles.txt'), `${[...makeSurvey(tiles).keys()].join('\n')}\n`);
+  for (const path of NEEDED) write(join(dir, path), '');
+  return dir;
+}
+
 export function commands() {
   const sizes = [4, 7300, 23_000];
   const columns = sizes.map((tiles) => {
-    const dir = folder(`shapepipe-${tiles}`);
-    write(join(dir, 'tiles.txt'), `${[...makeSurvey(tiles).keys()].join('\n')}\n`);
-    for (const path of NEEDED) write(join(dir, path), '');
+    const dir = shapepipe(`shapepipe-${tiles}`, tiles);
     write(join(dir, 'edit.yaml'), 'workflow: { env: { EDITED: "1" } }\n');
     const append = () => appendFileSync(join(dir, 'tiles.txt'), '999.999\n');
-    return timeCommands(dir, [join(repository, 'recipes/base.yaml')], {
+    return timeCommands(dir, [BASE], {
       edit: ['-f', 'edit.yaml'],
       one: 'tile_make_cat[210.296]',
       append,
     });
+  });
+  table(
+    sizes.map((tiles) => `${tiles.toLocaleString('en')} tiles`),
+    columns,
+  );
+}
+
+/** The commands that look into a finished campaign, in CPU time. The scripts that they run fail at once, for want of ShapePipe. */
+export function inside() {
+  const sizes = [4, 7300];
+  const columns = sizes.map((tiles) => {
+    const dir = shapepipe(`inside-${tiles}`, tiles);
+    const cpu = (args, exits = 0) => measure(dir, [...SPFLOW, ...args], { repeats: 2, exits }).cpuSeconds;
+    const [first, last] = ['tile_get_images[210.296]', 'tile_make_cat[210.296]'];
+    finish(dir, BASE);
+    const times = {
+      '`show`': cpu(['show', last]),
+      '`shell -c`': cpu(['shell', last, '-c', 'true']),
+      '`shell --rerun`': cpu(['shell', first, '--rerun', '-c', 'true']),
+      '`audit`': cpu(['audit', first], 1),
+      '`why PATH`': cpu(['why', 'products/tiles/21/210.296/final_cat-210.296.fits']),
+      '`clean`, nothing to remove': cpu(['clean']),
+      '`clean --all --dry-run`': cpu(['clean', '--all', '--dry-run']),
+    };
+    const once = (...args) => measure(dir, [...SPFLOW, ...args], { repeats: 1 }).cpuSeconds;
+    return {
+      ...times,
+      '`report --crate`': once('report', '--crate', 'crate'),
+      '`clean --yes`, one tile': once('clean', 'tile=210.296', '--yes'),
+    };
   });
   table(
     sizes.map((tiles) => `${tiles.toLocaleString('en')} tiles`),

@@ -48,6 +48,8 @@ export interface StepShape {
   readonly gpus: number;
   /** It is to hold many tasks, whose resources only spflow counts. */
   readonly shared?: boolean;
+  /** It is an interactive shell, which gets the user's terminal. */
+  readonly terminal?: boolean;
 }
 
 /** What keeps a task to its size in a shared step, where the batch system does not. */

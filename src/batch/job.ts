@@ -33,10 +33,16 @@ import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
 import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../remote/policy.ts';
-import { rememberRun } from '../run/folders.ts';
+import { lastingFolders, rememberRun } from '../run/folders.ts';
 import { checkRecipe } from '../run/preconditions.ts';
+import { checkPassed, type PassedOptions, passedFlags } from './run-options.ts';
 
-export interface BatchOptions extends Omit<JobOptions, keyof BulkOptions>, BulkOptions, JsonOptions, LogOptions {
+export interface BatchOptions
+  extends Omit<JobOptions, keyof BulkOptions>,
+    BulkOptions,
+    PassedOptions,
+    JsonOptions,
+    LogOptions {
   readonly submit?: boolean;
   /** For a caller that has recorded the submission's token already. */
   readonly token?: string;
@@ -74,6 +80,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   // A campaign's script may be written away from its data, but its job would only wait in the queue to fail.
   if (options.submit && unmet.length > 0) throw new RecipeError(unmet);
   showDiagnostics({ ...recipe, warnings: [...recipe.warnings, ...unmet] }, options);
+  await checkPassed(recipe, options);
   const isShepherd = options.submit === true && !options.oneJob && needsShepherd(recipe);
   if (!isShepherd) checkFit(recipe, options);
   const sbatchExtraArgs = [...(isShepherd ? [] : extraSallocArgs), ...(options.sbatchExtraArgs ?? [])];
@@ -97,7 +104,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
     options.resolve && to.copy
       ? { cwd, workspaceDir, outputDir, files: [resolve(to.copy)] }
       : { ...withoutDeclaredSecrets(request, recipe), files: recipe.files };
-  const flags = [...runFlags(options), ...(isShepherd ? allocationFlags(given, options) : [])];
+  const flags = [...runFlags(options), ...passedFlags(options), ...(isShepherd ? allocationFlags(given, options) : [])];
   const script = batchScript(sbatch, toRun, flags, isShepherd);
   if (to.script === undefined) return { script };
 
@@ -105,7 +112,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   writeOutput(path, script, { ...writing, executable: true });
   for (const folder of logFolders(sbatch)) mkdirSync(folder, { recursive: true });
   if (!options.submit) return { script, path };
-  const { stateDir } = recipe.settings;
+  const stateDir = lastingFolders(recipe, options.stateDir)?.stateDir;
   if (isShepherd && stateDir) {
     const jobId = await submitShepherd({ stateDir, script: path, options: sbatch.flat() }, token);
     rememberRun(cwd, stateDir);

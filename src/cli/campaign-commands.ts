@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { TABLE_NAMES } from '../views/report/tables.ts';
+import { addInspectCommands } from './inspect-commands.ts';
 import { lazily, positiveInteger, withCampaignOptions, withExamples, withJsonOptions } from './options.ts';
 
 const SELECTORS = 'TASK, TASK[ID] or KIND=ID, with globs';
@@ -7,6 +8,7 @@ const SELECTORS = 'TASK, TASK[ID] or KIND=ID, with globs';
 /** The commands for a campaign or a run that exists already. */
 export function addCampaignCommands(program: Command): void {
   addReadingCommands(program.commandsGroup('Reading a run:'));
+  addInspectCommands(program);
   addAmendingCommands(program.commandsGroup('Amending its state:'));
 }
 
@@ -48,6 +50,7 @@ function addReadingCommands(program: Command): void {
     )
     .option('--all', 'print every row, uncut')
     .option('--html <file>', 'write one page with charts, a map and searchable failures, which works offline')
+    .option('--crate <dir>', 'write how everything was made into this folder, as a Workflow Run RO-Crate')
     .action(lazily(() => import('./commands/report.ts')));
   complete(
     report,
@@ -69,17 +72,22 @@ function addReadingCommands(program: Command): void {
 
   const why = program
     .command('why')
-    .description('explain why instances ran, will run, wait or failed')
-    .argument('<selectors...>', SELECTORS)
+    .description('explain why instances ran, will run, wait or failed, or how a file was made')
+    .argument('<selectors...>', `${SELECTORS}; or the paths of files`)
     .option('--all', 'explain every instance, with all its attempts')
     .action(lazily(() => import('./commands/why.ts')));
-  complete(why, "spflow why 'tile_make_cat[210.290]'", 'spflow why exposure=2605805 --set TILE_SEPARATOR=-');
+  complete(
+    why,
+    "spflow why 'tile_make_cat[210.290]'",
+    'spflow why exposure=2605805 --set TILE_SEPARATOR=-',
+    'spflow why products/tiles/21/210.290/final_cat-210.290.fits',
+  );
 }
 
 function addAmendingCommands(program: Command): void {
   const accept = program
     .command('accept')
-    .description('record an edit as harmless, so that no work is redone')
+    .description('record an edit or a renamed task as harmless, so that no work is redone')
     .argument('[selectors...]', `only for these: ${SELECTORS} (default: all that the edit touches)`)
     .option('--dry-run', 'show what would be accepted')
     .option('-y, --yes', 'answer yes to its questions')
@@ -108,6 +116,17 @@ function addAmendingCommands(program: Command): void {
     .option('-y, --yes', 'answer yes to its questions')
     .action(lazily(() => import('./commands/waive.ts')));
   complete(waive, "spflow waive 'exp_psf[2605805]' --reason 'CCD 12 has no stars'");
+
+  const clean = program
+    .command('clean')
+    .description('remove the products of units and tasks that were dropped, and of failed attempts')
+    .argument('[selectors...]', `also the products of these: ${SELECTORS}`)
+    .option('--all', 'also every other product, so that the next run starts over')
+    .option('--kept', 'also the copies named NAME.spflow-kept-TIME, which may hold your own work')
+    .option('--dry-run', 'only list what would be removed')
+    .option('-y, --yes', 'remove without asking')
+    .action(lazily(() => import('./commands/clean.ts')));
+  complete(clean, 'spflow clean --dry-run', 'spflow clean tile=210.290', 'spflow clean --all --kept');
 
   const repair = program.command('repair').description('rebuild a damaged journal from what can still be read');
   withCampaignOptions(repair).action(lazily(() => import('./commands/repair.ts')));

@@ -12,7 +12,7 @@ import {
   withRecipeFiles,
   withRecipeOptions,
 } from './options.ts';
-import { RUNNING } from './run-commands.ts';
+import { RUNNING, withWorkOptions } from './run-commands.ts';
 import { withInstallOptions } from './sflow-commands.ts';
 
 const OVERRIDES = 'also list the values that a later file replaced';
@@ -86,8 +86,12 @@ function addBatchCommand(program: Command): void {
     .option('-k, --keep-going', 'after a failure, carry on with all that does not depend on it')
     .option('--no-clean', 'leave temporary products for a later run to reclaim')
     .option('-y, --yes', 'answer yes to the questions of run, which cannot ask inside a job')
+    .option('--assume-dead', "take an earlier run's tasks to be over, where that cannot be proven")
+    .option('--state-dir <dir>', "keep a campaign's state here (default: campaign.state_dir)")
+    .option('-j, --jobs <n>', "the CPUs that local tasks share (default: the backend's, or all)", positiveInteger)
+    .option('--extra-docker-args <options>', 'more options of docker run', collect)
     .action(lazily(() => import('./commands/batch.ts')));
-  withRecipeOptions(batch)
+  withWorkOptions(withRecipeOptions(batch))
     .optionsGroup(Heading.job)
     .option('-p, --partition <name>', 'its partition')
     .option('-A, --account <name>', 'its account')

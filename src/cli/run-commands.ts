@@ -33,14 +33,8 @@ export function addRunCommands(program: Command): void {
     .option('--skip-artifact-check', 'only warn of a missing fs:// artifact')
     .option('-b, --bulk-input <csv>', 'take files and settings from a row of this table')
     .option('--row <n>', 'the row of --bulk-input, from 1', collect)
-    .optionsGroup(Heading.work)
-    .option('--only <selector>', 'run only these (TASK, TASK[ID] or KIND=ID), and what they need', collect)
-    .option('-t, --task <selector>', 'the same as --only', collect)
-    .option('--skip-dependencies', 'with --task, in a plain recipe: run nothing upstream')
-    .option('--until <task>', 'run only this task and those upstream of it', collect)
-    .option('--force <selector>', 'run these again, and all that stands on them', collect)
-    .option('--resume', "continue a plain recipe's last run; a campaign always continues")
-    .option('--watch', "take up units that are added to a campaign's lists while it runs")
+    .addOption(new Option('--once <token>').hideHelp());
+  withWorkOptions(run)
     .optionsGroup(Heading.place)
     .option(
       '-j, --jobs <n>',
@@ -74,6 +68,20 @@ export function addRunCommands(program: Command): void {
     "spflow run -f base.yaml -f demo.yaml --force 'exp_psf[2605805]'",
     'spflow run -f base.yaml -f nibi.yaml -e --qos=long --detach',
   );
+}
+
+/** For `run`, and for `batch` to pass on. */
+export function withWorkOptions(command: Command): Command {
+  return command
+    .optionsGroup(Heading.work)
+    .option('--only <selector>', 'run only these (TASK, TASK[ID] or KIND=ID), and what they need', collect)
+    .option('-t, --task <selector>', 'the same as --only', collect)
+    .option('--skip-dependencies', 'with --task, in a plain recipe: run nothing upstream')
+    .option('--until <task>', 'run only this task and those upstream of it', collect)
+    .option('--force <selector>', 'run these again, and all that stands on them', collect)
+    .option('--resume', "continue a plain recipe's last run; a campaign always continues")
+    .option('--watch', "take up units that are added to a campaign's lists while it runs")
+    .optionsGroup(Heading.own);
 }
 
 /** The commands for a run that no terminal is watching. */

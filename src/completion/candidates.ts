@@ -22,7 +22,7 @@ const SOURCES: readonly (readonly [RegExp, Source])[] = [
   [/<recipe>| files$/, recipeFiles],
   [/--set /, variables],
   [/--artifact /, artifacts],
-  [/<selector>|<task>| selectors$/, selectors],
+  [/<selector>|<task>| selectors?$/, selectors],
   [/--target /, targetNames],
   [/^sample name$/, () => listSamples().map(({ name }) => name)],
 ];

@@ -98,6 +98,11 @@ export class Rows {
     return this.member('stampAt', product);
   }
 
+  /** Of every product that was ever made here, less the manifests and lists that are recorded like them. */
+  productNames(): string[] {
+    return [...this.families.site.keys()].filter((name) => !/^(sign|likeness) /.test(name));
+  }
+
   hasSite(unit: number, site: number, counts: (product: string) => boolean = () => true): boolean {
     for (const [name, cells] of this.families.site) if (cells.get(unit) === site && counts(name)) return true;
     return false;

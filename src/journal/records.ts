@@ -103,7 +103,14 @@ export interface ListRecord {
 }
 
 export type GenerationCause =
-  'forced' | 'final_gone' | 'floor_raised' | 'check_unmet' | 'restore_differs' | 'adopted' | 'read_other_version';
+  | 'forced'
+  | 'cleaned'
+  | 'final_gone'
+  | 'floor_raised'
+  | 'check_unmet'
+  | 'restore_differs'
+  | 'adopted'
+  | 'read_other_version';
 
 export interface GenerationRecord extends UnitTaskKey {
   readonly t: 'generation';
@@ -319,7 +326,13 @@ export interface ReclaimRecord extends InstanceKey {
   readonly product: string;
   readonly path: string;
   readonly aside: string;
-  readonly why: 'read' | 'room' | 'recut';
+  readonly why: 'read' | 'room' | 'recut' | 'clean';
+}
+
+/** A script that is being run by hand. What was at each of its paths waits at `aside`, to be put back. */
+export interface Trial {
+  readonly id: string;
+  readonly paths: readonly { readonly path: string; readonly aside?: string }[];
 }
 
 export interface AllocationRecord {
@@ -372,6 +385,10 @@ export type JournalRecord =
   | { readonly t: 'aside'; readonly path: string; readonly stamp?: Stamp }
   /** `undone`: the product of a reclaim was never moved, and is still in its place. */
   | { readonly t: 'swept'; readonly path: string; readonly undone?: true }
+  /** Without `trial`, the open one has ended. */
+  | { readonly t: 'trial'; readonly trial?: Trial }
+  /** All that is known of the task `from` now belongs to `to`. */
+  | { readonly t: 'rename'; readonly kind: string; readonly from: string; readonly to: string }
   | AllocationRecord
   | { readonly t: 'released'; readonly token: string }
   /** Written by a repair: the whole state, in the snapshot's form. */

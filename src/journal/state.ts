@@ -14,6 +14,7 @@ import {
   type RunRecord,
   type Stamp,
   type StartRecord,
+  type Trial,
   type UnitTaskKey,
 } from './records.ts';
 import { UnitTable, type UnitTableData } from './units.ts';
@@ -31,6 +32,7 @@ export interface StateData {
   readonly open: [string, StartRecord][];
   readonly reclaiming: [string, ReclaimRecord][];
   readonly trash: string[];
+  readonly trial?: Trial;
   readonly aside?: [string, Stamp | null][];
   readonly allocations: [string, AllocationRecord][];
 }
@@ -68,6 +70,7 @@ export class State {
   reclaiming!: Map<string, ReclaimRecord>;
   /** Paths of ours that are waiting to be deleted. */
   trash!: Set<string>;
+  trial: Trial | undefined;
   /** What has been moved aside: with its stamp a failed attempt's final product, and otherwise the user's to delete. */
   aside!: Map<string, Stamp | null>;
   /** Those that may still be in the queue, by token. */
@@ -90,6 +93,14 @@ export class State {
   /** Of every task that the kind has ever had. */
   ledgersOf(kind: string): Ledger[] {
     return [...this.ledgers].flatMap(([key, ledger]) => (key.startsWith(`${kind}/`) ? [ledger] : []));
+  }
+
+  /** Every task that the journal has known, in the recipe or not. */
+  tasks(): { task: string; kind: string; ledger: Ledger }[] {
+    return [...this.ledgers].map(([key, ledger]) => {
+      const slash = key.indexOf('/');
+      return { task: key.slice(slash + 1), kind: key.slice(0, slash), ledger };
+    });
   }
 
   /** `offset` is where the record lies in the journal. */
@@ -205,6 +216,12 @@ export class State {
         this.aside.delete(record.path);
         return;
       }
+      case 'trial':
+        this.trial = record.trial;
+        return;
+      case 'rename':
+        this.rename(record);
+        return;
       case 'allocation':
         this.allocations.set(record.token, record);
         return;
@@ -238,6 +255,7 @@ export class State {
       open: [...this.open],
       reclaiming: [...this.reclaiming],
       trash: [...this.trash],
+      trial: this.trial,
       aside: [...this.aside],
       allocations: [...this.allocations],
     };
@@ -279,12 +297,13 @@ export class State {
         request: { ...request, ...dirs, cwd: at(request.cwd), files: request.files.map(at) },
       };
     }
-    for (const [name, start] of this.open) {
-      const finals = start.finals
-        ?.filter(({ path }) => isOurs(path))
+    const movedAside = (paths: Trial['paths']): Trial['paths'] =>
+      paths
+        .filter(({ path }) => isOurs(path))
         .map(({ path, aside }) => ({ path: at(path), aside: aside && at(aside) }));
-      this.open.set(name, { ...start, finals, log: at(start.log) });
-    }
+    for (const [name, start] of this.open)
+      this.open.set(name, { ...start, finals: start.finals && movedAside(start.finals), log: at(start.log) });
+    this.trial &&= { ...this.trial, paths: movedAside(this.trial.paths) };
     const reclaims = [...this.reclaiming.values()].filter(({ path }) => isOurs(path));
     this.reclaiming = new Map(
       reclaims.map((record) => [at(record.aside), { ...record, path: at(record.path), aside: at(record.aside) }]),
@@ -298,6 +317,18 @@ export class State {
     if (move.isCopy) this.allocations.clear();
   }
 
+  private rename({ kind, from, to }: { kind: string; from: string; to: string }): void {
+    this.ledgers.set(`${kind}/${to}`, this.ledgerOf({ task: from, kind }));
+    this.ledgers.delete(`${kind}/${from}`);
+    for (const { linkers } of this.ledgers.values()) {
+      for (const [unit, all] of linkers)
+        linkers.set(
+          unit,
+          all.map((one) => (one.task === from && one.kind === kind ? { ...one, task: to } : one)),
+        );
+    }
+  }
+
   private restate(data: StateData | undefined, numbers: Float64Array | undefined): void {
     this.format = data?.format ?? 1;
     this.outline = data?.outline;
@@ -309,6 +340,7 @@ export class State {
     this.open = new Map(data?.open);
     this.reclaiming = new Map(data?.reclaiming);
     this.trash = new Set(data?.trash);
+    this.trial = data?.trial;
     this.aside = new Map(data?.aside);
     this.allocations = new Map(data?.allocations);
     this.units = new Map(data?.units.map(([kind, table]) => [kind, new UnitTable(table)]));

@@ -23,13 +23,15 @@ export function commandFor(settings: OperatorSettings, launch: Launch, inContain
 }
 
 function commandOf(settings: OperatorSettings, launch: Launch, inContainers: ContainerOperator): Command {
+  const { under = [], terminal } = launch;
+  const started = (command: Command): Command => ({ ...command, argv: [...under, ...command.argv] });
   switch (settings.type) {
     case 'bash':
-      return bashCommand(launch);
+      return started(bashCommand(launch));
     case 'python':
-      return pythonCommand(settings, launch);
+      return started(pythonCommand(settings, launch));
     case 'apptainer':
-      return srunCommand(DEFAULT_SRUN, launch, apptainerCommand(settings, launch));
+      return srunCommand(DEFAULT_SRUN, launch, started(apptainerCommand(settings, launch)));
     case 'docker_run':
     case 'k8s':
     case 'k8s_mpi':
@@ -37,8 +39,14 @@ function commandOf(settings: OperatorSettings, launch: Launch, inContainers: Con
     case 'ssh':
       return sshCommand(settings, launch);
     case 'srun':
-      return srunCommand(settings, launch, bashCommand(launch));
+      return srunCommand(terminal ? onTerminal(settings) : settings, launch, started(bashCommand(launch)));
   }
+}
+
+function onTerminal(settings: SrunSettings): SrunSettings {
+  const { ntasks_per_node: _, ...fields } = settings.fields;
+  const oneRank = { ...fields, nodes: '1', ntasks: '1', label: false };
+  return { ...settings, fields: oneRank, extraArgs: [...settings.extraArgs, '--pty'] };
 }
 
 /** Flags for srun can only be honoured by an srun of the task's own, not inside a step that tasks share. */

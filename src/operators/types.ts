@@ -25,6 +25,10 @@ export interface Launch {
   /** Given when the attempt gets an srun step of its own. */
   readonly step?: OwnStep;
   readonly site: Site;
+  /** It is an interactive shell, which gets the user's terminal. */
+  readonly terminal?: boolean;
+  /** A program such as strace, with its arguments, that is to start it on its node. */
+  readonly under?: readonly string[];
   /** The script must run in `cwd`, as a campaign's does, even where its operator would start elsewhere. */
   readonly needsCwd: boolean;
   /** Results are read from its output, so a log that lacks its end could give wrong ones. */

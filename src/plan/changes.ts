@@ -18,8 +18,12 @@ export interface Change {
   readonly isUpstream?: true;
 }
 
+/** Said when no fact differs, as after a change of the task's name. */
+export const OTHER_DEFINITION = 'its definition changed';
+
 const RENEWALS: Record<GenerationCause, string> = {
   forced: 'forced with --force',
+  cleaned: 'cleared with "spflow clean"',
   final_gone: 'a final product was lost',
   floor_raised: 'a floor was raised',
   check_unmet: 'its results fail a check that is new or edited',
@@ -48,7 +52,7 @@ export function ownChanges(state: State, was: Basis, now: Basis, renewal: Genera
   if (was.definition !== now.definition) {
     const [before, after] = [was, now].map(({ definition }) => state.definitions.get(definition));
     const edits = before && after ? changedFacts(before, after) : [];
-    changes.unshift(...(edits.length > 0 ? edits : [{ what: 'its definition changed' }]));
+    changes.unshift(...(edits.length > 0 ? edits : [{ what: OTHER_DEFINITION }]));
   }
   if (renewal && was.generation !== now.generation) {
     changes.unshift({ what: RENEWALS[renewal.cause] + (renewal.detail ? `: ${renewal.detail}` : '') });

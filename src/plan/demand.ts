@@ -120,6 +120,17 @@ export class Demand {
     this.drain();
   }
 
+  /** Asks for what these read, apart from each other's products, without asking for them. */
+  needReadsOf(readers: readonly UnitTask[]): void {
+    for (const reader of readers) {
+      this.graph.forEachDependency(reader, (dependency, link) => {
+        if (!link.to.service && !readers.includes(dependency))
+          this.needDependency(dependency, link, Level.wanted, NOBODY, true);
+      });
+    }
+    this.drain();
+  }
+
   /** A product that a wanted unit task reads has turned out to be gone. */
   restore(unitTask: UnitTask, products: readonly number[]): void {
     this.needAgain(unitTask, products, Level.wanted, NOBODY);

@@ -1,5 +1,6 @@
 import { forEachConcurrently, getOrCreate } from '../common/collections.ts';
 import type { Outline } from '../journal/outline.ts';
+import type { UnitTaskKey } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
@@ -11,6 +12,8 @@ export interface Choice {
   readonly only?: readonly string[];
   readonly until?: readonly string[];
   readonly force?: readonly string[];
+  /** In place of any goal: have ready what these read, and do not run them. */
+  readonly readsOf?: readonly UnitTaskKey[];
 }
 
 export interface Plan {
@@ -80,15 +83,19 @@ export async function makePlan(workflow: Workflow, choice: Choice = {}): Promise
   for (const unitTask of forced) inspector.renew(unitTask, 'forced');
   if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) identities.forget();
   for (;;) {
-    const demand = new Demand(identities, goals);
-    if (await pullAndInspect(workflow, demand))
+    const demand = new Demand(identities, choice.readsOf ? [] : goals);
+    if (await pullAndInspect(workflow, demand, choice))
       return { workflow, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
     finalsGone++;
   }
 }
 
 /** False when a final product turns out to be damaged, which changes identities. */
-async function pullAndInspect({ inspector }: Workflow, demand: Demand): Promise<boolean> {
+async function pullAndInspect(
+  { inspector, graph }: Workflow,
+  demand: Demand,
+  { readsOf = [] }: Choice,
+): Promise<boolean> {
   const seen = new Map<UnitTask, Set<number>>();
   let unseen: [UnitTask, number[]][] = [];
   let isSound = true;
@@ -99,6 +106,7 @@ async function pullAndInspect({ inspector }: Workflow, demand: Demand): Promise<
     if (fresh.length > 0) unseen.push([unitTask, fresh]);
   };
   demand.pull();
+  demand.needReadsOf(readsOf.flatMap((key) => graph.find(key) ?? []));
   while (unseen.length > 0 && isSound) {
     const batch = unseen;
     unseen = [];

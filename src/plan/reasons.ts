@@ -6,6 +6,7 @@ import { type Change, changedDependencies, changedLists, describeChange, ownChan
 import { type Demand, NOBODY } from './demand.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import { haveSameUpstream } from './identities.ts';
+import { renamesIn } from './renames.ts';
 import { replicaCount, type Stage } from './stages.ts';
 
 export { type Change, describeChange };
@@ -29,7 +30,12 @@ const SAMPLE = 3000;
 export function reasonFor(plan: Planned, instance: Instance): RunReason {
   const { graph, identities } = plan.demand;
   const { unitTask, replica } = instance;
-  if (instance.cell('flags') === 0) return NEVER_RAN;
+  if (instance.cell('flags') === 0) {
+    const was = renamesIn({ graph, history: plan.history }).find(({ to }) => to === instance.stage.name)?.from;
+    return was
+      ? { summary: `never ran; it seems to be ${was} renamed, whose work "spflow accept" keeps`, changes: [] }
+      : NEVER_RAN;
+  }
   const recut = recutOf(plan, instance);
   if (recut) return { summary: `its split starts over: ${describeChange(recut)}`, changes: [recut] };
   if (identities.isInstanceCurrent(unitTask, replica)) return { summary: whyAgain(plan, instance), changes: [] };

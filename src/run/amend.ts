@@ -43,9 +43,12 @@ export async function amend<T>(
   options: AmendOptions,
   { hooks, ask }: Amender,
   change: Change<T>,
+  /** Records what must be in the state before the recipe is laid over it, and says whether there was any. */
+  prepare?: (workflow: Workflow) => boolean,
 ): Promise<{ result: T; workflow: Workflow; toRun: number }> {
   const located = await locate(options);
-  const apply = async (workflow: Workflow, verdicts?: VerdictRecorder) => {
+  const apply = async (first: Workflow, verdicts?: VerdictRecorder) => {
+    const workflow = prepare?.(first) ? await Workflow.of(first.recipe, first.history, first.resolver.runDir) : first;
     await ask(reclaimQuestion(noLongerKeptIn(workflow)));
     await observe(workflow);
     const chosen = selectors.map((text) => new Selector(text, workflow.graph));

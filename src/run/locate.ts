@@ -3,12 +3,14 @@ import { dirname, resolve } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { type History, journalPath } from '../journal/history.ts';
 import { type RecipeOptions, requestOf } from '../recipe/request.ts';
-import type { Recipe } from '../recipe/types.ts';
+import type { Recipe, RecipeRequest } from '../recipe/types.ts';
 import { type Folders, lastingFolders, lastRunFolders, plainFolders, rememberedRun } from './folders.ts';
 
 export interface Located extends Folders {
   /** Only when it was named with `-f`. */
   readonly recipe?: Recipe;
+  /** What `withRecipe` loaded it from. */
+  readonly request?: RecipeRequest;
 }
 
 /** The state that `--state-dir` or `-f` names, or else that of the last run in this folder. It may not exist yet. */
@@ -39,7 +41,7 @@ export async function withRecipe(
   history: History,
   options: CampaignOptions,
 ): Promise<Required<Located>> {
-  if (located.recipe) return { ...located, recipe: located.recipe };
+  if (located.recipe) return { ...located, recipe: located.recipe, request: requestOf(options) };
   const { run } = history.state;
   if (!run) throw new UserError(`${located.stateDir} holds no run. Name the recipe with -f.`);
   const [{ loadRecipe }, { requestOfRun }] = await Promise.all([
@@ -65,7 +67,8 @@ export async function withRecipe(
   // A secret is no part of any identity.
   const needed = absent.filter((name) => !recipe.variables.get(name)?.secret);
   if (needed.length > 0) throw refusal(needed);
-  return { recipe, ...(recipe.settings.stateDir ? located : plainFolders(dirname(located.stateDir))) };
+  const folders = recipe.settings.stateDir ? located : plainFolders(dirname(located.stateDir));
+  return { ...folders, recipe, request: { ...request, set, artifacts } };
 }
 
 /** A plain recipe's run folder stands for the state inside it. */

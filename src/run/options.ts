@@ -23,6 +23,8 @@ export interface RunOptions extends CampaignOptions, JsonOptions, LogOptions, Ch
   /** A launch's `yes` stands for answers to other questions than that of moving foreign paths aside. */
   readonly keepForeign?: boolean;
   readonly assumeDead?: boolean;
+  /** A token: see once.ts. */
+  readonly once?: string;
   readonly skipArtifactCheck?: boolean;
   readonly bulkInput?: string;
   readonly row?: string[];
@@ -48,8 +50,8 @@ export async function runRequestOf(files: readonly string[], options: RunOptions
   );
 }
 
-export function choiceOf({ only = [], task = [], until, force }: RunOptions): Choice {
-  return { only: [...only, ...task], until, force };
+export function choiceOf({ only = [], task = [], until, force, readsOf }: RunOptions): Choice {
+  return { only: [...only, ...task], until, force, readsOf };
 }
 
 export function warnOfOffloading(options: LogOptions & Pick<RunOptions, 'offloadTaskLogs'>): void {

@@ -11,7 +11,7 @@ import { questionsOf } from './questions.ts';
 
 /** Options that change nothing of what runs, or whose effect the plan's hash holds already. */
 const IDLE = new Set(
-  'file force name runDir expect dryRun forecast detach yes keepForeign json query verbose logLevel tui tuiRefresh streamTaskLogs'.split(
+  'file force once name runDir expect dryRun forecast detach yes keepForeign json query verbose logLevel tui tuiRefresh streamTaskLogs'.split(
     ' ',
   ),
 );

@@ -5,6 +5,7 @@ import { counted, grouped, someOf } from '../common/words.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Plan } from '../plan/plan.ts';
 import { changesOf, describeChange } from '../plan/reasons.ts';
+import { describeRename, renamesIn } from '../plan/renames.ts';
 import type { Workload } from '../plan/workload.ts';
 import { LIFE } from '../products/lives.ts';
 import type { ForeignPath } from '../products/ownership.ts';
@@ -35,6 +36,7 @@ export async function questionsOf(plan: Plan, workload: Workload, args: readonly
   return [
     ...asked('workflow', renamed),
     ...asked('discard', discardQuestion(plan, workload, command('accept'))),
+    ...asked('discard', renameQuestion(plan, command('accept'))),
     ...reclaimQuestion(plan.noLongerKept),
     ...asked('foreign', describeForeign(await foreignPathsOf(plan, workload), command('adopt'))),
   ];
@@ -84,6 +86,14 @@ function asked(about: Question['about'], lines: readonly string[]): Question[] {
 function listed(lines: readonly string[]): string[] {
   const more = lines.length > MOST_LISTED ? [`and ${grouped(lines.length - MOST_LISTED)} more`] : [];
   return indented([...lines.slice(0, MOST_LISTED), ...more]);
+}
+
+function renameQuestion({ workflow }: Plan, accept: string): string[] {
+  const renames = renamesIn(workflow);
+  const isMuch =
+    sum(renames.map(({ instances }) => instances)) > MOST_INSTANCES ||
+    sum(renames.map(({ coreSeconds }) => coreSeconds)) > MOST_CORE_SECONDS;
+  return isMuch ? [...renames.map(describeRename), `To keep that work, first run: ${accept}`] : [];
 }
 
 function discardQuestion(

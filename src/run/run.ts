@@ -102,8 +102,11 @@ export function carryOut(
         ExitCode.conflict,
       );
     }
-    const { only = [], until = [] } = choiceOf(options);
-    const run = { ...runRecordOf(request, recipe, stateDir), partial: only.length + until.length > 0 || undefined };
+    const { only = [], until = [], readsOf = [] } = choiceOf(options);
+    const run = {
+      ...runRecordOf(request, recipe, stateDir),
+      partial: only.length + until.length + readsOf.length > 0 || undefined,
+    };
     journal.record(run);
     // A new generation must not be forgotten once anything has been done on its strength.
     if (proposal.workload.total > 0) await journal.sync();

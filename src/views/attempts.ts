@@ -19,6 +19,7 @@ export interface PastAttempt {
   readonly at: number;
   readonly start?: StartRecord;
   end?: EndRecord;
+  endOffset?: number;
 }
 
 /** All that the journal ever said of one unit task. */
@@ -53,8 +54,9 @@ export function pastOf(history: History, graph: Graph, unitTasks: readonly UnitT
     // A service's first verdict only says that it became ready.
     const isServing = graph.stageNamed(record.task)?.service && last?.start && !last.end?.failure;
     if (record.t === 'start') attempts.push({ offset, at: record.at, start: record });
-    else if (last && (!last.end || (isServing && record.failure?.cause !== 'launch'))) last.end = record;
-    else attempts.push({ offset, at: record.at, end: record });
+    else if (last && (!last.end || (isServing && record.failure?.cause !== 'launch')))
+      Object.assign(last, { end: record, endOffset: offset });
+    else attempts.push({ offset, at: record.at, end: record, endOffset: offset });
   });
   return pasts;
 }

@@ -18,7 +18,7 @@ import {
   lastLines,
 } from './failures.ts';
 import { countsTable } from './status-text.ts';
-import { instancesIn, type View, verdictOf } from './view.ts';
+import { instancesIn, lastStart, type View, verdictOf } from './view.ts';
 import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
 
 const MOST_FAILURES = 3;
@@ -127,7 +127,7 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
 
 function nextSteps(view: View, total: Counts, failure: Instance | undefined, argv: readonly string[]): string[] {
   const steps: [string, string][] = [];
-  if (failure) steps.push([`spflow why ${quote(failure.name)}`, 'more on this failure']);
+  if (failure) steps.push([`spflow why ${quote(failure.name)}`, 'more on this failure'], ...stepsInto(view, failure));
   if (total.failed > 1 || total.warned > 0) steps.push(['spflow report', 'every failure and loss']);
   if (total.done < total.total) {
     steps.push([runAgain(view, argv), failure ? 'try again; finished work is kept' : 'carry on']);
@@ -135,6 +135,18 @@ function nextSteps(view: View, total: Counts, failure: Instance | undefined, arg
   if (steps.length === 0) steps.push(['spflow report', 'what ran, and what it cost']);
   const width = Math.min(50, Math.max(...steps.map(([command]) => command.length)));
   return steps.map(([command, purpose]) => `${command.padEnd(width)}  # ${purpose}`);
+}
+
+/** A failure to launch has no script to look into. */
+function stepsInto(view: View, failure: Instance): [string, string][] {
+  const start = lastStart(view, failure);
+  if (!start) return [];
+  const name = quote(failure.name);
+  const isInJob = (start.job ?? verdictOf(view, failure, 'endAt')?.job) !== undefined;
+  return [
+    [`spflow show ${name}`, 'its script and environment'],
+    [`spflow shell ${name} --rerun${isInJob ? ' --allocate' : ''}`, 'run it by hand, and stay in its shell'],
+  ];
 }
 
 /** The command that was typed, less what would redo finished work or stop short of the rest. */

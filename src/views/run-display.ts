@@ -3,6 +3,7 @@ import { print, printJson, remark, wantsJson } from '../common/print.ts';
 import { counted } from '../common/words.ts';
 import type { Journal } from '../journal/journal.ts';
 import { Overview } from '../plan/overview.ts';
+import { describeRename, renamesIn } from '../plan/renames.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { RunOptions } from '../run/options.ts';
 import type { Proposal } from '../run/propose.ts';
@@ -21,6 +22,7 @@ export function runDisplay(
   onOpened?: () => Promise<void>,
 ): Display {
   const { recipe, resolver, identities } = workflow;
+  const renamed = renamesIn(workflow);
   const quiet = options.logLevel === 'warning' || options.logLevel === 'error';
   const isTalkative = !quiet && recipe.settings.listsInstances && !options.tui;
   const listsEvents = isTalkative || options.verbose === true || options.logLevel === 'debug';
@@ -41,6 +43,10 @@ export function runDisplay(
     },
     async start({ scheduler }) {
       if (!quiet) remark(openingLine(workflow, workload.total, workload.unlisted().length > 0));
+      if (!quiet)
+        remark(
+          ...renamed.map((one) => `${describeRename(one)} Next time, run "spflow accept" first to keep such work.`),
+        );
       await onOpened?.();
       await progress.start({ history: journal, demand, store: scheduler.store });
     },

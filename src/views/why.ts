@@ -72,6 +72,7 @@ const RECLAIMS = {
   read: 'all its readers had succeeded',
   room: 'to make room under the disk budget',
   recut: 'its split was cut again',
+  clean: 'by "spflow clean"',
 } as const;
 
 /** Of too many, those in the worst states, in their order. */

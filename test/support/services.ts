@@ -107,6 +107,10 @@ const services = {
   python: { present: () => succeeds('python3', '-c', ''), otherwise: 'python3 is not on the PATH' },
   sqlite3: { present: () => succeeds('sqlite3', '-version'), otherwise: 'sqlite3 is not on the PATH' },
   tmux: { present: () => succeeds('tmux', '-V'), otherwise: 'tmux is not on the PATH' },
+  strace: {
+    present: () => succeeds('strace', '-qq', '-o', '/dev/null', 'true'),
+    otherwise: 'strace does not work here',
+  },
   zsh: { present: () => succeeds('zsh', '--version'), otherwise: 'zsh is not on the PATH' },
   fish: { present: () => succeeds('fish', '--version'), otherwise: 'fish is not on the PATH' },
   chromium: { present: () => succeeds('chromium', '--version'), otherwise: 'chromium is not on the PATH' },

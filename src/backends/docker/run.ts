@@ -3,6 +3,7 @@ import { UserError } from '../../common/errors.ts';
 import { hasEntry } from '../../common/files.ts';
 import { type Bind, bindFlags, withAutomaticBinds } from '../../operators/binds.ts';
 import {
+  exported,
   type FarEnd,
   NOTE_FOLDER,
   newMark,
@@ -10,7 +11,7 @@ import {
   RETURN_TO_FOLDER,
   remoteScriptCommand,
 } from '../../operators/remote-script/command.ts';
-import { lines } from '../../operators/shell.ts';
+import { lines, shell } from '../../operators/shell.ts';
 import type { Command, Launch } from '../../operators/types.ts';
 import { onDockerHost } from '../../recipe/docker.ts';
 import type { DockerHost, DockerRunSettings } from '../../recipe/types.ts';
@@ -28,6 +29,10 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
   const { backend, hosts, token } = launch.site;
   const mark = newMark();
   const workdir = settings.workdir ?? (launch.needsCwd ? launch.cwd : undefined);
+  const env = settings.passEnvs ? withRenumberedGpus(launch) : {};
+  // A terminal takes up stdin, on which a script otherwise travels.
+  const session =
+    launch.terminal && shell('SCRIPT', lines(exported(env), launch.setup, launch.script), launch.name, []);
   const ends = hosts.map(({ name: node }, rank): FarEnd => {
     const daemon = backend.type === 'docker' ? backend.hosts.find(({ name }) => name === node) : undefined;
     const docker = dockerClient(daemon);
@@ -43,8 +48,9 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
       ...(workdir === undefined ? [] : ['--workdir', workdir]),
       ...mountFlags(here, launch, daemon),
       ...here.extraArgs,
+      ...(session ? ['--tty', ...Object.keys(session.env).flatMap((name) => ['--env', name])] : []),
       settings.image,
-      ...RECEIVER,
+      ...(session ? session.argv : RECEIVER),
     ];
     return {
       place: `the container of ${settings.image}${daemon ? ` on ${node}` : ''}`,
@@ -54,7 +60,7 @@ export function dockerRunCommand(settings: DockerRunSettings, launch: Launch): C
       env: settings.passEnvs ? memberVariables(launch, rank) : {},
     };
   });
-  const env = settings.passEnvs ? withRenumberedGpus(launch) : {};
+  if (session) return { argv: ends[0]?.client ?? [], env: session.env };
   return remoteScriptCommand(launch, { mark, ends, env, afterLogin: lines(KEEP_IMAGE_PATH, RETURN_TO_FOLDER) });
 }
 

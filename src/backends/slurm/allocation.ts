@@ -71,6 +71,7 @@ function stepFlags(shape: StepShape, share: Share, insideStep: boolean): string[
     '--mpi=none',
     '--export=ALL',
     '--job-name=spflow',
+    ...(shape.terminal ? ['--pty'] : []),
   ];
 }
 

@@ -14,9 +14,14 @@ interface ReportOptions extends CampaignOptions, JsonOptions {
   readonly table?: TableName | 'results';
   readonly all?: boolean;
   readonly html?: string;
+  readonly crate?: string;
 }
 
 export async function main(selectors: string[], options: ReportOptions): Promise<ExitCode> {
+  if (options.crate !== undefined) {
+    await (await import('../report-crate.ts')).reportCrate(options.crate, selectors, options);
+    return ExitCode.done;
+  }
   if (options.html !== undefined) {
     const other = (['format', 'table', 'json', 'query'] as const).find((name) => options[name] !== undefined);
     if (other) throw new UserError(`--html writes a whole page, so it cannot go with --${other}. Give one of them.`);

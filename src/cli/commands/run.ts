@@ -1,11 +1,14 @@
+import { confirm } from '../../common/confirm.ts';
 import { ExitCode } from '../../common/errors.ts';
-import { print, printJson, printResult, wantsJson } from '../../common/print.ts';
+import { print, printJson, printResult, wantsJson, warn } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
+import { describeRename, renamesIn } from '../../plan/renames.ts';
 import { showDiagnostics } from '../../recipe/request.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
 import type { SshOptions } from '../../remote/client/over-ssh.ts';
 import { checkDenies, sitePolicyOn } from '../../remote/guards.ts';
 import type { Folders } from '../../run/folders.ts';
+import { onlyOnce } from '../../run/once.ts';
 import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkedFor } from '../../run/preconditions.ts';
 import { planOnly } from '../../run/propose.ts';
@@ -25,9 +28,14 @@ export async function main(files: string[], given: RunOptions & SshOptions): Pro
   }
   const folders = foldersFor(checked.recipe, options);
   if (options.detach) return detach(request, options, folders);
-  if (!options.dryRun) return (await import('../run-here.ts')).runHere(request, checked, folders, options);
+  if (!options.dryRun) {
+    const { options: left, started } = onlyOnce(options, folders.stateDir);
+    return (await import('../run-here.ts')).runHere(request, checked, folders, left, { confirm, started });
+  }
 
   const proposal = await planOnly(checked, options, sitePolicyOn);
+  const renamed = renamesIn(proposal.plan.workflow).map(describeRename);
+  warn(options, ...renamed.map((text) => `${text} To keep them, first run: spflow accept`));
   const { dryRunJson, dryRunText } = await import('../../dry-run/dry-run.ts');
   if (wantsJson(options)) await printJson(await dryRunJson(proposal, options), options.query);
   else print((await dryRunText(proposal, options)).join('\n'));

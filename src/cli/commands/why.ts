@@ -1,22 +1,25 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { type JsonOptions, printResult, remark, wantsJson } from '../../common/print.ts';
+import { hasEntry } from '../../common/files.ts';
+import { type JsonOptions, print, printJson, printResult, remark, wantsJson } from '../../common/print.ts';
 import { indented } from '../../common/wording.ts';
 import { History } from '../../journal/history.ts';
+import { readWorkflow } from '../../run/beside.ts';
 import { type CampaignOptions, withRecipe } from '../../run/locate.ts';
 import { select, type View, viewOfRecipe, viewOfState } from '../../views/view.ts';
 import { explain, worstInstances } from '../../views/why.ts';
 import { whyText } from '../../views/why-text.ts';
-import { openState } from '../reading.ts';
+import { type Opened, openState } from '../reading.ts';
 
 const MOST_EXPLAINED = 20;
 
-export async function main(
-  selectors: string[],
-  options: CampaignOptions & JsonOptions & { all?: boolean },
-): Promise<ExitCode> {
+type WhyOptions = CampaignOptions & JsonOptions & { all?: boolean };
+
+export async function main(selectors: string[], options: WhyOptions): Promise<ExitCode> {
   if (options.target)
     return (await import('../../remote/client/read.ts')).readThere(options.target, 'why', [selectors], options);
-  const { view, source } = await bestView(options);
+  const opened = await openState(options);
+  if (namesFiles(opened, selectors)) return traceFiles(opened, selectors, options);
+  const { view, source } = await bestView(opened, options);
   const chosen = await select(view, selectors);
   const all = options.all === true;
   const instances = await explain(
@@ -28,9 +31,45 @@ export async function main(
   return ExitCode.done;
 }
 
+/** A task's name is a selector even if a file has it too. `./NAME` is the file. */
+function namesFiles({ located, history }: Opened, words: readonly string[]): boolean {
+  const { tasks = [], kinds = [] } = located.recipe ?? history.state.outline ?? {};
+  const names = [...tasks, ...kinds].map(({ name }) => name);
+  const paths = words.filter((word) => {
+    const head = word.replace(/[=[].*/s, '');
+    if (head.includes('/')) return true;
+    const isTask = names.includes(head) || /[*?{]/.test(head);
+    // A replica's name, such as fit_0.5, begins with its task's.
+    return !isTask && (hasEntry(word) || (head.includes('.') && !names.some((name) => head.startsWith(`${name}_`))));
+  });
+  if (paths.length > 0 && paths.length < words.length)
+    throw new UserError(`${paths[0]} is a path, and the others are selectors. Ask about them apart.`);
+  return paths.length > 0;
+}
+
+async function traceFiles(
+  { located, history }: Opened,
+  paths: readonly string[],
+  options: WhyOptions,
+): Promise<ExitCode> {
+  const { traceFile, tracedJson, tracedText } = await import('../../provenance/trace-file.ts');
+  const workflow = await readWorkflow(await withRecipe(located, history, options), history);
+  const files = [];
+  for (const path of paths) files.push(await traceFile(workflow, path));
+  if (wantsJson(options))
+    await printJson(
+      { workflow: workflow.recipe.name, files: files.map((file) => tracedJson(workflow, file)) },
+      options.query,
+    );
+  else print(files.map((file) => tracedText(workflow, file, options.all === true).join('\n')).join('\n\n'));
+  return ExitCode.done;
+}
+
 /** Edits show only against the recipe, so it is read even without `-f`. */
-async function bestView(options: CampaignOptions): Promise<{ view: View; source: 'recipe' | 'state' }> {
-  const { located, history, driver } = await openState(options);
+async function bestView(
+  { located, history, driver }: Opened,
+  options: CampaignOptions,
+): Promise<{ view: View; source: 'recipe' | 'state' }> {
   const asksAboutChange = options.set !== undefined || options.artifact !== undefined;
   if (driver && (history.state.outline || !located.recipe)) {
     if (asksAboutChange)

@@ -80,7 +80,7 @@ export function remoteScriptCommand(
   };
 }
 
-function exported(env: Readonly<Record<string, string>>): string {
+export function exported(env: Readonly<Record<string, string>>): string {
   return Object.entries(env)
     .filter(([name]) => /^[A-Za-z_]\w*$/.test(name) && !READ_ONLY.has(name))
     .map(([name, value]) => `export ${name}=${quote(value)}`)

@@ -35,10 +35,6 @@ export async function launchOn(
   given: RunOptions,
   only?: readonly string[],
 ): Promise<{ name: string; nonce: string; stateDir: string } | undefined> {
-  if (target.kind === 'slurm' && given.force)
-    throw new UserError(
-      '--force cannot go to a Slurm target: each shepherd of the chain would force the work again. Delete those final products there, or run it there by hand.',
-    );
   const options = { ...given, file: filesThere([...files, ...(given.file ?? [])]) };
   const { dryRun, expect } = options;
   if (!dryRun) await refuseBeforeSync(target, options);

@@ -165,7 +165,8 @@ async function sendShepherd(prepared: Prepared, { runDir, stateDir }: Folders, n
   const { request, options, checked, sbatch = [] } = prepared;
   const { files, settings } = checked.recipe;
   const script = resolve(REMOTE_DIR, 'launches', `${nonce}.sh`);
-  const flags = driverFlags({ ...options, runDir: settings.stateDir ? undefined : runDir });
+  const once = options.force || options.assumeDead ? nonce : undefined;
+  const flags = driverFlags({ ...options, once, runDir: settings.stateDir ? undefined : runDir });
   writeOutput(script, batchScript(sbatch, { ...withoutDeclaredSecrets(request, checked.recipe), files }, flags, true), {
     secret: true,
     executable: true,

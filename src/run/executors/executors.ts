@@ -236,7 +236,7 @@ async function outlive(runner: Runner, allocation: Allocation, host: string, sig
 }
 
 /** Runs `script` if this process ends, however it ends, without having dismissed it. */
-function guard(script: string): { dismiss(): void } {
+export function guard(script: string): { dismiss(): void } {
   const child = spawn('bash', ['--norc', '-c', `read -r _ && exit\n${script}`, 'spflow-guardian'], {
     cwd: '/',
     detached: true,

@@ -17,7 +17,7 @@ import type { Instance } from '../../plan/graph.ts';
 import type { Identities } from '../../plan/identities.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import type { Workflow } from '../../plan/workflow.ts';
-import type { Probe, Text } from '../../recipe/types.ts';
+import type { OperatorSettings, Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { checkResultsAreInert, devicesOf, type LaunchContext } from './context.ts';
 import { mountsOf } from './mounts.ts';
@@ -26,6 +26,10 @@ import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
 /** An attempt with every expression resolved. */
 export interface Prepared {
   readonly command: Command;
+  /** What the command was made from. */
+  readonly operator: OperatorSettings;
+  readonly launch: Launch;
+  readonly rendered: { readonly setup: readonly string[]; readonly script: readonly string[] };
   readonly scope: Mapping;
   readonly cwd: string;
   readonly hosts: readonly Host[];
@@ -37,6 +41,14 @@ export interface Prepared {
   readonly background: Background | undefined;
   /** To be removed once it has ended. */
   readonly temporaryFiles: readonly string[];
+}
+
+/** How `show`, `shell` and `audit` depart from an attempt. */
+export interface ByHand extends Pick<Launch, 'terminal' | 'under'> {
+  /** Where to write the upstream file, since a run may be using its own. With `null` it is only named. */
+  readonly upstreamFile?: string | null;
+  /** Shell text to run in place of the script. */
+  readonly shell?: string;
 }
 
 /** A `logged` task writes its own log. The output of a `streamed` one, or of a `step`, passes through the driver. */
@@ -58,6 +70,7 @@ export function prepareLaunch(
   attempt: Attempt,
   /** Absent in a preview. */
   files?: AttemptFiles & Pick<Background, 'products' | 'log'>,
+  { shell, terminal, under, upstreamFile: upstreamAt }: ByHand = {},
 ): Prepared {
   const { resolver } = context;
   const { recipe } = resolver;
@@ -67,14 +80,15 @@ export function prepareLaunch(
   const hosts = grant.hosts.flatMap((index) => allocation.hosts[index] ?? []);
   const host = hosts[0]!;
   const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus });
-  const operator = task.operator.resolve(scope);
+  const declared = task.operator.resolve(scope);
+  const operator: OperatorSettings = shell !== undefined && declared.type === 'python' ? { type: 'bash' } : declared;
   const render = (texts: readonly Text[]): string[] => {
     for (const text of texts) checkResultsAreInert(text, scope);
     return texts.map((text) => text.render(scope));
   };
 
   const { jobId } = allocation;
-  const way = wayOf(resolver, instance, allocation);
+  const way = shell !== undefined && !needsOwnStep(operator) ? 'logged' : wayOf(resolver, instance, allocation);
   const size = { cpus: task.resources.cpus && grant.cpus, memory: grant.memory || undefined };
   const step =
     jobId !== undefined && way === 'step'
@@ -86,7 +100,10 @@ export function prepareLaunch(
   const hasTerminal = operator.type === 'srun' && operator.fields.unbuffered === true;
   const env = environmentOf(resolver, instance, { allocation, hosts, host, scope, named, gpus, hasTerminal });
   const isGather = recipe.settings.usesUnitDirs && !stage.of.parent;
-  const upstreamFile = isGather ? writeUpstreamFile(context, workflow.identities, instance) : undefined;
+  const upstreamFile = isGather
+    ? (upstreamAt ?? join(resolver.runDir, 'upstream', `${instance.stem}.jsonl`))
+    : undefined;
+  if (upstreamFile && upstreamAt !== null) writeUpstreamFile(upstreamFile, context, workflow.identities, instance);
   if (upstreamFile) env.SPFLOW_UPSTREAM_FILE = upstreamFile;
 
   const cwd = recipe.settings.usesUnitDirs ? resolver.dirOf(instance) : process.cwd();
@@ -101,7 +118,7 @@ export function prepareLaunch(
   const condaFolders = task.conda ? [storedAt(task.conda).dir, ...task.conda.folders] : [];
   const rendered = {
     setup: render(task.setup),
-    script: render(task.script),
+    script: shell === undefined ? render(task.script) : [shell],
     activation: task.conda && activationOf(task.conda),
   };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
@@ -110,7 +127,9 @@ export function prepareLaunch(
     name: instance.name,
     ...texts,
     background,
-    shellOptions: !task.failFast ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
+    terminal,
+    under,
+    shellOptions: !task.failFast || terminal ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
     env,
     cwd,
     mounts: mayContain ? [...mountsOf(resolver, instance, artifactPaths()), ...condaFolders] : [],
@@ -126,7 +145,21 @@ export function prepareLaunch(
   const readiness = task.readiness.map((probe) => probe.resolve(scope));
   const failure = task.failure.map((probe) => probe.resolve(scope));
   const temporaryFiles = [texts.scriptFile, upstreamFile].filter((path) => path !== undefined);
-  return { command, scope, cwd, hosts, host, step, readiness, failure, background, temporaryFiles };
+  return {
+    command,
+    operator,
+    launch,
+    rendered,
+    scope,
+    cwd,
+    hosts,
+    host,
+    step,
+    readiness,
+    failure,
+    background,
+    temporaryFiles,
+  };
 }
 
 /** Twelve digits, from a pool that Node fills ahead, where `randomBytes` would cost each task a call to OpenSSL. */
@@ -135,7 +168,7 @@ function randomHex(): string {
 }
 
 /** Lists, as JSON lines, the instances that a task without `for_each` depends on and that have succeeded. */
-function writeUpstreamFile(context: LaunchContext, identities: Identities, instance: Instance): string {
+function writeUpstreamFile(path: string, context: LaunchContext, identities: Identities, instance: Instance): void {
   const { unitTask } = instance;
   const { resolver } = context;
   const { graph } = resolver;
@@ -173,10 +206,8 @@ function writeUpstreamFile(context: LaunchContext, identities: Identities, insta
   });
   // The order in which units were met differs from run to run, and must not show in what is made of them.
   entries.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0));
-  const path = join(resolver.runDir, 'upstream', `${instance.stem}.jsonl`);
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, entries.map(({ line }) => line).join(''));
-  return path;
 }
 
 interface Setting {

@@ -40,6 +40,8 @@ export class NameFinder {
   constructor(
     private readonly workflow: Workflow,
     frozen: ReadonlyMap<Artifact, string>,
+    /** The first call works out every path of the campaign, which a look at one instance can do without. */
+    private readonly isProduct = (path: string): boolean => workflow.guard.isProduct(path),
   ) {
     const { recipe, resolver } = workflow;
     this.marked = new MarkedScopes(recipe, resolver.runDir, frozen);
@@ -126,11 +128,11 @@ export class NameFinder {
 
   /** A product, a link to one, or a log or a list that spflow keeps. */
   private isMade(instance: Instance, path: string): boolean {
-    const { guard, resolver, recipe } = this.workflow;
+    const { resolver, recipe } = this.workflow;
     if (!recipe.settings.usesUnitDirs) return false;
     if (path.endsWith('.log') && dirname(path) === dirname(resolver.logOf(instance))) return true;
     if (this.products.size > 1000) this.products.clear();
-    if (!this.products.has(path)) this.products.set(path, guard.isProduct(path) || guard.isProduct(realPathOf(path)));
+    if (!this.products.has(path)) this.products.set(path, this.isProduct(path) || this.isProduct(realPathOf(path)));
     return this.products.get(path) === true || resolver.sideFilesOf(instance).includes(path);
   }
 }

@@ -14,6 +14,7 @@ import type { State } from '../../journal/state.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { Trash } from '../../products/reclaiming.ts';
+import { endTrial } from '../../products/trial.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import { endLeftoverProcesses, type RunnerRecord, readRunnerRecord, recordReader } from '../../runner/records.ts';
 import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
@@ -55,6 +56,7 @@ export async function recover(
     (await endLeftoverProcesses(`${run.id}-`, GRACE_SECONDS + 2));
   const ended = await endAllocations(journal, assumeDead);
   const live = await findLiveJobs(journal, assumeDead);
+  if (state.trial) await endLeftTrial(recovery, state.trial.id, assumeDead);
 
   const hasJobEnded = jobEndings(ended);
   const isDead = async ({ id, job, queued }: StartRecord): Promise<boolean> => {
@@ -73,6 +75,14 @@ export async function recover(
   await trash.catchUp();
   journal.flush();
   return new Map(batchJobsOf(state).map((record) => [record.holds, readEarlierJob(journal, record)]));
+}
+
+/** `shell --rerun` or `audit` was killed while it had products set aside. */
+async function endLeftTrial({ journal, workflow, notice }: Recovery, id: string, assumeDead: boolean): Promise<void> {
+  if (!(await endLeftoverProcesses(`${id}-`, 0)) && !assumeDead) throw unknown('A script run by hand would not end');
+  const kept = await endTrial({ journal, ownership: workflow.ownership, notice }, 'keep');
+  notice('Put back the products that an interrupted "spflow shell" or "spflow audit" had set aside.');
+  for (const path of kept) notice(`What was in their place is now ${path}.`);
 }
 
 /** Ends all that was acquired but batch jobs, and gives the ids of the jobs among it. */

@@ -1,0 +1,61 @@
+import type { Executor } from '../backends/executor.ts';
+import { needsOf } from '../backends/needs.ts';
+import { range } from '../common/collections.ts';
+import type { Instance } from '../plan/graph.ts';
+import { placeTasks } from '../plan/placement/index.ts';
+import type { Resolver } from '../plan/resolver.ts';
+import type { Workflow } from '../plan/workflow.ts';
+import { placeholderNodes } from '../recipe/scopes.ts';
+import type { Task } from '../recipe/types.ts';
+import { LaunchContext } from '../run/launch/context.ts';
+import type { Attempt, Grant } from '../schedule/types.ts';
+
+// An attempt that no scheduler has made.
+
+/** What the task asks for, on the first hosts of an allocation. Memory and GPUs are those of each host. */
+export function grantFor({ recipe, resolver }: Workflow, { stage, replica }: Instance): Grant {
+  const task = resolver.taskOf(stage);
+  const { cpus, memory, gpus, hostCount } = needsOf(task, undefined);
+  const placed = recipe.settings.placesAhead ? placeTasks(recipe).of(task, replica) : undefined;
+  return {
+    hosts: range(placed?.nodes.length ?? hostCount),
+    cpus: Math.max(1, cpus),
+    memory,
+    gpus: range(placed?.gpus.length ?? gpus),
+  };
+}
+
+export function attemptByHand(instance: Instance, grant: Grant): Attempt {
+  const { unitTask, replica } = instance;
+  return {
+    unitTask,
+    replica,
+    instance,
+    grant,
+    number: 1,
+    restore: false,
+    hasFreeRetry: false,
+    lastTry: true,
+    allocation: 0,
+  };
+}
+
+/** The nodes that stand for a backend's until it is allocated. */
+export function placeholderAllocation({ backend }: Task): Executor['allocation'] {
+  const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
+  return { hosts, nodeList: hosts.map(({ name }) => name).join(','), assignsGpus: false };
+}
+
+/** Every task counts as being on the first host, since no other is running. */
+export function contextByHand(
+  { history }: Workflow,
+  resolver: Resolver,
+  { hosts }: Executor['allocation'],
+): LaunchContext {
+  return new LaunchContext(resolver, history, () => ({ hosts: hosts.slice(0, 1), gpus: [] }));
+}
+
+/** A split is cut when its first chunk starts, so until then no chunk has a range. */
+export function isUncut({ identities }: Workflow, { stage, unitTask }: Instance): boolean {
+  return stage.replicas?.split === true && !stage.ledger.cuts.has(identities.graph.unitOf(unitTask));
+}
