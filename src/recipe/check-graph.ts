@@ -174,7 +174,7 @@ function checkMember(task: Task, first: Task, tasks: ReadonlyMap<string, Task>, 
     resources.nodes && 'chooses its own nodes',
     (task.operator.type === 'ssh' || (task.backend.type === 'docker' && task.backend.hosts.length > 0)) &&
       'runs on a machine where spflow cannot make group.dir',
-    task.operator.type === 'srun' && task.operator.texts.length > 0 && 'has srun options, which need a step of its own',
+    task.operator.hasStepOptions && 'has srun options, which need a step of its own',
   ].find(Boolean);
   if (objection) problems.error(`Task "${name}" cannot be in group "${group}", since it ${objection}.`, at);
   for (const product of task.products.filter(({ life }) => life === 'local')) {

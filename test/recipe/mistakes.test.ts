@@ -34,6 +34,10 @@ const MISTAKES = {
     [top('backends: { c: { type: »slrum } }'), /Did you mean "slurm"\?/],
     [top('backends: { »c: { nodes: 1 } }'), /needs "type"/],
     [top('campaign: {}\nbackends: { c: { type: local, »account: x } }'), /Unknown key "account".*type is local/],
+    [
+      `backends: { c: { type: slurm } }\n${campaign('»a: { for_each: tile, group: g, script: [x], operator: { ntasks: 2 } }')}`,
+      /has srun options, which need a step of its own/,
+    ],
     [task('operator: { »ntasks: 2 }'), /Unknown key "ntasks".*type is bash/],
     [task('backend: { name: local, »nodes: 2 }'), /Unknown key "nodes"/],
     [task('probes: { readiness: { tcp_port: { port: 1 }, »intervall: 1 } }'), /Did you mean "interval"\?/],
