@@ -76,6 +76,8 @@ export class Outcomes {
       this.listener.failed();
     } else if (outcome === 'unread') {
       task.recalled = true;
+      // Asked for one by one, a restore that they share would be reclaimed in between, and give each another version.
+      this.demand.reconsider(task.unitTask);
     } else if (seconds === 0) {
       task.pending.push(attempt.replica);
     } else {

@@ -120,3 +120,21 @@ test('a product that was reclaimed, and has since been made final, is restored a
   await place.ran('-s', 'N=2');
   assert.equal(place.lines('run/a/score').length, 1);
 });
+
+test('work that is outdated together is made again from one restore, even a task at a time', async (t) => {
+  const from = (name) => `\${{ units.item | map(attribute='dir') | join('/${name} ') }}/${name}`;
+  const place = study(t, {
+    split: split(),
+    features: joins('features', ['split'], 'temporary'),
+    train: joins('train', ['split'], 'final'),
+    score: {
+      for_each: null,
+      depends_on: ['features', 'train'],
+      script: `sort -u ${from('features')} ${from('train')} > \${{ products.score }} # $N`,
+      products: { score: { path: '${{ workspace.dir }}/score' } },
+    },
+  });
+  await place.ran();
+  await place.ran('-s', 'N=2', '-j', '1');
+  assert.equal(place.lines('score').length, 1);
+});
