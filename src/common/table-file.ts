@@ -1,4 +1,5 @@
 import { CsvError, parse } from 'csv-parse/sync';
+import { plainName } from './columns.ts';
 import { UserError } from './errors.ts';
 
 export interface Table {
@@ -17,17 +18,19 @@ export interface Row {
 const DELIMITERS = ['\t', ';', ','];
 const DELIMITER_HINT = /^"?sep=(.)"?[,;\t ]*(?=\n|$)/i;
 const FIRST_ROW = /^(?![,;\t ]*"?#).*[^\s,;"].*$/m;
+const MOST_TITLE_LINES = 10;
 const ABOVE_HEADER = 'If that line is a title, remove it or start it with "#".';
 
 /** The text of a .csv or .tsv file. Every row has one cell for each name in the header, where one of `known` is likely. */
 export function parseTable(text: string, file: string, known: readonly string[] = ['id']): Table {
-  const lines = text.replace(/\r\n?/g, '\n');
-  const hinted = DELIMITER_HINT.exec(lines)?.slice(1);
+  const whole = text.replace(/\r\n?/g, '\n');
+  const hinted = DELIMITER_HINT.exec(whole)?.slice(1);
+  const lines = withoutTitle(whole, hinted, known);
   const delimiters = hinted ?? delimitersOf(FIRST_ROW.exec(lines)?.[0] ?? '');
-  const [head, ...body] = readRows(lines, delimiters, file);
-  if (!head) throw new UserError(`${file}: the file is empty; it needs a header row that names its columns.`);
-  const top = lines.split('\n', head.line);
-  const marked = findHashHeader(top, head, { delimitersOf: (line) => hinted ?? delimitersOf(line), known, file });
+  const [first, ...below] = readRows(lines, delimiters, file);
+  if (!first) throw new UserError(`${file}: the file is empty; it needs a header row that names its columns.`);
+  const top = lines.split('\n', first.line);
+  const marked = findHashHeader(top, first, { delimitersOf: (line) => hinted ?? delimitersOf(line), known, file });
   if (marked !== undefined) {
     // A lone "#" is the name of a column of row numbers.
     const unmarked = top.map((line, index) =>
@@ -35,8 +38,16 @@ export function parseTable(text: string, file: string, known: readonly string[] 
     );
     return parseTable(unmarked.join('\n') + lines.slice(top.join('\n').length), file, known);
   }
+  let split: string[] | undefined;
+  // R quotes all text, the header's too, so NA without quotes is no text.
+  const isBare = (line: number, column: number): boolean => {
+    split ??= lines.split('\n');
+    const cells = split[line - 1]?.replace(/"[^"]*"/g, 'x').split(delimiters.at(-1) ?? ',');
+    return split[first.line - 1]?.startsWith('"') === true && cells?.[column]?.trim() === 'NA';
+  };
+  const { head, body } = withRowNamesSettled(first, below, { known, file, isBare });
   const columns = namedColumns(head, file);
-  const named = (row: Row): string[] => columns.map((column) => row.cells[column]!);
+  const named = (row: Row): string[] => columns.map((column) => row.cells[column] ?? '');
   const header = named(head);
   for (const row of body) checkShape(row, head, columns, file);
   const rows = body.map((row) => ({ cells: named(row), line: row.line }));
@@ -54,11 +65,50 @@ export function parseTable(text: string, file: string, known: readonly string[] 
   };
 }
 
-/** By its exact name, or else in any letter case. -1 if there is none. */
-export function findColumn(header: readonly string[], name: string): number {
-  return header.includes(name)
-    ? header.indexOf(name)
-    : header.findIndex((column) => plainName(column) === plainName(name));
+/** Blanks the lines above a header that has one of `known`, if each holds a single cell. */
+function withoutTitle(text: string, hinted: string[] | undefined, known: readonly string[]): string {
+  const lines = text.split('\n', MOST_TITLE_LINES + 1);
+  const filled = lines.map((line) =>
+    DELIMITER_HINT.test(line) || /^\s*"?#/.test(line) ? [] : (cellsOf(line, hinted ?? delimitersOf(line)) ?? []).filter(Boolean),
+  );
+  const header = filled.findIndex((cells) => hasOneOf(known, cells));
+  const width = filled[header]?.length ?? 0;
+  // A title with a comma in it is still narrower than a table that has another delimiter.
+  const isTitle = (line: string, at: number): boolean =>
+    (filled[at]?.length ?? 0) < 2 || (cellsOf(line, delimitersOf(lines[header] ?? ''))?.filter(Boolean).length ?? 0) < 2;
+  const above = lines.slice(0, Math.max(0, header));
+  if (width < 2 || !above.every(isTitle)) return text;
+  return above.map((line, at) => (filled[at]?.length ? '' : line)).join('\n') + text.slice(above.join('\n').length);
+}
+
+/**
+ * R and pandas write the rows' own names first, in a column without a name. Numbers there are dropped, and other names
+ * become the column `rowname`. Such a file also spells an empty cell NA.
+ */
+function withRowNamesSettled(first: Row, rows: Row[], { known, file, isBare }: { known: readonly string[]; file: string; isBare(line: number, column: number): boolean }): { head: Row; body: Row[] } {
+  const names = rows.map(({ cells }) => cells[0] ?? '');
+  const isCounted = names.every((name, at) => name === String(at + Number(names[0]))) && /^[01]$/.test(names[0] ?? '');
+  // R's write.table leaves the header one cell short.
+  const isShifted = isCounted && first.cells.length > 1 && rows.every(({ cells }) => cells.length === first.cells.length + 1) && rows.some(({ cells }) => cells.at(-1));
+  const header = isShifted ? ['', ...first.cells] : first.cells;
+  if (header[0] !== '' || names.length === 0 || names.includes('')) return { head: first, body: rows };
+  const areNumbers = names.every((name) => /^\d+$/.test(name));
+  if (areNumbers && !isCounted && !hasOneOf(known, header)) {
+    throw new UserError(
+      `${file}:${first.line}: the first column has no name, and its numbers may be ids or only count rows. ` +
+        'If they are ids, name the column. If not, remove it, or say with "id_column" where the ids are.',
+    );
+  }
+  const from = areNumbers ? 1 : 0;
+  const isMissing = (cell: string, column: number, line: number): boolean => cell === 'NA' && isBare(line, column);
+  return {
+    head: { ...first, cells: ['rowname', ...header.slice(1)].slice(from) },
+    body: rows.map(({ cells, line }) => ({ line, cells: cells.map((cell, at) => (isMissing(cell, at, line) ? '' : cell)).slice(from) })),
+  };
+}
+
+function hasOneOf(known: readonly string[], cells: readonly string[]): boolean {
+  return cells.some((cell) => known.map(plainName).includes(plainName(cell)));
 }
 
 function readRows(text: string, delimiters: string[], file: string): Row[] {
@@ -121,7 +171,9 @@ function namedColumns({ cells, line }: Row, file: string): number[] {
 
 function checkShape({ cells, line }: Row, head: Row, columns: readonly number[], file: string): void {
   const width = columns.at(-1)! + 1;
-  if (cells.length < width) {
+  // Empty cells at the end may be left off, but not where the row seems to have another delimiter or to be a remark.
+  const isDoubtful = cells.some((cell) => /[\t;]| {2}/.test(cell)) || (cells.length === 1 && /[\s,]/.test(cells[0] ?? ''));
+  if (cells.length < width && isDoubtful) {
     throw new UserError(
       `${file}:${line}: this row has ${cells.length} of the ${width} cells that the header on line ${head.line} names. ` +
         'Give every row the same delimiters, even around empty cells.',
@@ -146,8 +198,7 @@ function findHashHeader(
   first: Row,
   { delimitersOf, known, file }: { delimitersOf(line: string): string[]; known: readonly string[]; file: string },
 ): number | undefined {
-  const hasKey = (cells: readonly string[]): boolean =>
-    cells.some((cell) => known.map(plainName).includes(plainName(cell)));
+  const hasKey = (cells: readonly string[]): boolean => hasOneOf(known, cells);
   if (hasKey(first.cells)) return undefined;
   const fitting = lines.slice(0, first.line - 1).flatMap((text, index) => {
     if (!/^\s*#(?!#)/.test(text)) return [];
@@ -166,11 +217,6 @@ function findHashHeader(
     `${file}:${doubtful.index + 1}: this line begins with "#" but has the shape of a header, so line ${first.line} may be ` +
       'the header or the first row. If this line is the header, remove its "#". If it is a comment, begin it with "##".',
   );
-}
-
-/** Without letter case, and without the mark of a header. */
-function plainName(column: string): string {
-  return column.replace(/^#\s*(?=\S)/, '').toLowerCase();
 }
 
 function cellsOf(line: string, delimiter: string[]): string[] | undefined {

@@ -9,7 +9,8 @@ import { environmentsOf, isBuilt } from '../conda/store.ts';
 import type { Forecast } from '../forecast/forecast.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { reasonFor } from '../plan/reasons.ts';
-import { isAtOrBelow, type Stage } from '../plan/stages.ts';
+import { isAtOrBelow } from '../plan/kinds.ts';
+import { type Stage } from '../plan/stages.ts';
 import { formatPosition } from '../recipe/diagnostics.ts';
 import type { Diagnostic } from '../recipe/types.ts';
 import { type Hashed, hashOf } from '../run/plan-hash.ts';
@@ -163,7 +164,7 @@ function taskTable(proposal: Proposal): string[] {
   const rows = workloadOf(proposal).map(([stage, { total, toRun }]) => {
     const task = plan.workflow.resolver.taskOf(stage);
     const { cpus, memory, timeout, retries } = needsOf(task, placement);
-    const counts = total === 0 && stage.of.line.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
+    const counts = total === 0 && stage.of.above.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
     const resources = [
       cpus || '',
       memory ? formatSize(memory) : '',

@@ -19,6 +19,10 @@ export interface Outline {
 export interface KindOutline {
   readonly name: string;
   readonly of: string;
+  /** Present only when false. */
+  readonly shared?: false;
+  readonly refs?: Readonly<Record<string, string>>;
+  readonly factors?: readonly string[];
   readonly listedBy?: string;
   readonly ignore: readonly string[];
   readonly position?: PositionOutline;
@@ -39,7 +43,7 @@ export interface TaskOutline {
   readonly facts: Facts;
   /** For a task that format 1 ran: the digest, when first seen, of the facts that it did not record. */
   readonly baseline?: number;
-  /** What it reads of its unit beyond the id: `name` and columns. */
+  /** What it reads of its unit beyond the id: `name`, columns, and `NAME.FIELD` of the units that it names. */
   readonly unitFields: readonly string[];
   /** The other kinds whose related units it reads, with the fields read. */
   readonly unitSets: Readonly<Record<string, readonly string[]>>;

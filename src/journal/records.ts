@@ -26,6 +26,14 @@ export interface ListedUnit {
   /** Left out when it is the id. */
   readonly name?: string;
   readonly columns?: Readonly<Record<string, string>>;
+  /** Its place in the list as written, from 1. Left out where several parents may list it. */
+  readonly row?: number;
+  /** By column of `refs`, the key of the unit that it names. */
+  readonly refs?: Readonly<Record<string, string>>;
+  /** Under `distinct`, the columns whose rows disagree, each with the lines of two such rows. */
+  readonly mixed?: Readonly<Record<string, readonly number[]>>;
+  /** With `refs`, the line of its row. */
+  readonly line?: number;
 }
 
 export interface RunRecord {

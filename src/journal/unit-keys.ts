@@ -13,7 +13,11 @@ export function parentInKey(key: string): string | undefined {
   return key.includes('/') ? key.slice(0, key.lastIndexOf('/')) : undefined;
 }
 
-/** For use within the name of one file. */
+/** For use within the name of one file, or the id of a unit of a cross. */
 export function flatKey(key: string): string {
   return key.replaceAll('/', '~');
+}
+
+export function unflatKey(flat: string): string {
+  return flat.replaceAll('~', '/');
 }

@@ -1,4 +1,3 @@
-import { getOrCreate } from '../common/collections.ts';
 import { someOf } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Generation } from '../journal/ledger.ts';
@@ -7,7 +6,8 @@ import type { Basis, GenerationCause, StartRecord } from '../journal/records.ts'
 import type { State } from '../journal/state.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import { haveSameUpstream, type Identities } from './identities.ts';
-import { isAtOrBelow, type Kind } from './stages.ts';
+import { isAtOrBelow } from './kinds.ts';
+import { relatedAt } from './past-lists.ts';
 
 /** A value that is absent was added or removed. With neither, `what` says it all. */
 export interface Change {
@@ -91,10 +91,10 @@ export function changedLists(graph: Graph, history: History, unitTask: UnitTask,
     ...unitLists.map(({ kind }) => kind),
   ];
   return [...new Set(read)]
-    .filter((kind) => kind !== of && isAtOrBelow(kind, of))
-    .filter(({ line }) => line.slice(of.line.length).some(({ units }) => units.isRelisted))
+    .filter((kind) => !isAtOrBelow(of, kind) || of.refs.length > 0)
+    .filter((kind) => kind !== of && [...kind.above, ...of.above].some(({ units }) => units.isRelisted))
     .flatMap((kind) => {
-      const before = listedAt(history, kind, of, graph.keyOf(unitTask).unit, since);
+      const before = new Set(relatedAt(graph, history, unitTask, kind, since));
       const after = new Set(graph.related(of, graph.unitOf(unitTask), kind).map((unit) => kind.units.keyOf(unit)));
       const differences = Object.entries({
         gained: [...after].filter((id) => !before.has(id)),
@@ -108,30 +108,6 @@ function changedFacts(was: Facts = {}, now: Facts = {}): Change[] {
   return Object.keys({ ...was, ...now })
     .filter((what) => was[what] !== now[what])
     .map((what) => ({ what, was: was[what], now: now[what] }));
-}
-
-type ListVersions = Map<string, { offset: number; ids: string[] }[]>;
-
-/** The state keeps only the latest lists, so the earlier ones are read once from the journal. */
-const listVersions = new WeakMap<History, ListVersions>();
-
-function listedAt(history: History, kind: Kind, above: Kind, id: string, offset: number): Set<string> {
-  if (kind === above || !kind.parent) return new Set([id]);
-  const lists = listVersions.get(history) ?? readLists(history);
-  listVersions.set(history, lists);
-  const listOf = (parent: string): string[] =>
-    lists.get(`${kind.name}/${parent}`)?.findLast((version) => version.offset < offset)?.ids ?? [];
-  return new Set([...listedAt(history, kind.parent, above, id, offset)].flatMap(listOf));
-}
-
-function readLists(history: History): ListVersions {
-  const lists: ListVersions = new Map();
-  history.search('"t":"list"', (record, offset) => {
-    if (record.t !== 'list') return;
-    const versions = getOrCreate(lists, `${record.kind}/${record.parent}`, () => []);
-    versions.push({ offset, ids: record.units.map(({ id }) => id) });
-  });
-  return lists;
 }
 
 /** `describeChange` then leaves its values out. */

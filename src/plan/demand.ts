@@ -1,10 +1,12 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, type Goal, isTarget, lastStagesOf, needsBackfill, targetsOf } from './goals.ts';
+import { abandonedUnits, type Goal, isTarget, lastStagesOf, needsBackfill, targetsOf, unitsOfGoal } from './goals.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import { isAtOrBelow, type Kind, type Link } from './stages.ts';
+import { isAtOrBelow, type Kind, mayGainAbove } from './kinds.ts';
+import type { IsListIn } from './relations.ts';
+import type { Link } from './stages.ts';
 
 /** `held` work is not for this run, but what it will read must not be reclaimed. */
 const Level = { none: 0, held: 1, wanted: 2 } as const;
@@ -50,7 +52,7 @@ export class Demand {
     const { graph } = this;
     this.identities.workAll();
     this.pullGoals({ kind: graph.whole, unit: 0 });
-    for (const kind of graph.whole.children) {
+    for (const kind of graph.kinds.filter(({ parent }) => parent === graph.whole)) {
       const last = lastStagesOf(kind);
       for (const unit of abandonedUnits(graph, kind)) {
         for (const stage of last) this.need(graph.unitTask(stage, unit), Level.held, NOBODY);
@@ -148,16 +150,31 @@ export class Demand {
     this.restores.delete(unitTask);
     if (stage.lists.length === 0) return;
     const origin = { kind: stage.of, unit: graph.unitOf(unitTask) };
-    for (const kind of stage.of.line) {
-      for (const unit of graph.everRelated(origin.kind, origin.unit, kind)) {
-        for (const waiting of kind.stages.map((other) => graph.unitTask(other, unit))) {
-          if (this.isOutstanding(waiting)) this.expand(waiting, origin);
-        }
-      }
+    for (const link of graph.stages.flatMap(({ links }) => links)) {
+      const isAdded = (kind: Kind): boolean =>
+        isAtOrBelow(link.to.of, kind) && (link.toAll || hasTwoWaysUp(link.to.of) || !isAtOrBelow(link.from.of, kind));
+      if (stage.lists.some(isAdded)) this.expandDownward(link, origin);
     }
     this.expandUpward(origin);
     this.pullGoals(origin);
     this.drain();
+  }
+
+  /** Asks for what a list adds to the dependencies of the work that was waiting for it. */
+  private expandDownward(link: Link, origin: Origin): void {
+    const { graph } = this;
+    const { from, to } = link;
+    const isAnywhere = link.toAll || hasTwoWaysUp(to.of);
+    const near = isAnywhere ? graph.known(from.of) : graph.everRelated(origin.kind, origin.unit, from.of);
+    const waiting = new Set(near.map((unit) => graph.unitTask(from, unit)).filter((one) => this.isOutstanding(one)));
+    const first = [...waiting].find((one) => this.isWanted(one)) ?? [...waiting][0];
+    if (first === undefined) return;
+    for (const unit of graph.related(origin.kind, origin.unit, to.of, this.askingForLists(this.levelOf(first), first))) {
+      for (const by of graph.awaiting(link, unit).map((one) => graph.unitTask(from, one))) {
+        if (waiting.has(by))
+          this.needDependency(graph.unitTask(to, unit), link, this.levelOf(by), by, !this.isOnlyTentative(by));
+      }
+    }
   }
 
   /** Shared units that were asked for before this list came in have gained parents. */
@@ -165,13 +182,15 @@ export class Demand {
     const { graph } = this;
     for (const stage of graph.stages) {
       if (stage.awaitsLists.length === 0 || stage.of === kind || !isAtOrBelow(stage.of, kind)) continue;
-      const upward = stage.links.filter(({ to }) => to.of.parent && !isAtOrBelow(to.of, stage.of));
+      const upward = stage.links.filter(({ to }) => stage.of.meetings(to.of).some((one) => mayGainAbove(stage.of, one)));
       for (const unitTask of graph.related(kind, unit, stage.of).map((below) => graph.unitTask(stage, below))) {
-        const level = this.levels.get(unitTask) as Level;
+        const level = this.levelOf(unitTask);
         for (const link of level === Level.none ? [] : upward) {
-          const [from, at] = isAtOrBelow(kind, link.to.of) ? [kind, unit] : [stage.of, graph.unitOf(unitTask)];
-          for (const above of graph.related(from, at, link.to.of))
-            this.needDependency(graph.unitTask(link.to, above), link, level, unitTask, !this.isOnlyTentative(unitTask));
+          const gained = isAtOrBelow(kind, link.to.of)
+            ? graph.related(kind, unit, link.to.of)
+            : graph.awaited(link, graph.unitOf(unitTask), this.askingForLists(level, unitTask));
+          for (const other of gained)
+            this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, !this.isOnlyTentative(unitTask));
         }
       }
     }
@@ -179,13 +198,9 @@ export class Demand {
 
   private pullGoals(origin: Origin): void {
     const { graph } = this;
-    const pullGoal = ({ stage, within, replicas, isNamed }: Goal, level: Level): void => {
+    const pullGoal = (goal: Goal, level: Level): void => {
+      const { stage, replicas, isNamed } = goal;
       if (!isAtOrBelow(stage.of, origin.kind)) return;
-      const passes = (kind: Kind, unit: number): boolean =>
-        kind !== within?.kind || within.matches(kind.units.keyOf(unit));
-      const isAbove = within && isAtOrBelow(origin.kind, within.kind);
-      if (isAbove && !graph.related(origin.kind, origin.unit, within.kind).some((unit) => passes(within.kind, unit)))
-        return;
       const checked = isTarget(stage) ? stage.checked : [];
       const visit = (unit: number): void => {
         const unitTask = graph.unitTask(stage, unit);
@@ -195,7 +210,7 @@ export class Demand {
         else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(unitTask);
         this.needTarget(unitTask, checked, level);
       };
-      this.descend(origin, stage.of, level, NOBODY, visit, passes);
+      for (const unit of unitsOfGoal(graph, goal, origin, this.askingForLists(level, NOBODY))) visit(unit);
     };
     for (const goal of this.selection ?? this.targets) pullGoal(goal, Level.wanted);
     if (this.selection) for (const goal of this.targets) pullGoal(goal, Level.held);
@@ -233,19 +248,19 @@ export class Demand {
       this.expand(unitTask);
   }
 
-  /** With `origin`, only what its list adds. */
-  private expand(unitTask: UnitTask, origin?: Origin): void {
+  private levelOf(unitTask: UnitTask): Level {
+    return this.levels.get(unitTask) as Level;
+  }
+
+  private expand(unitTask: UnitTask): void {
     const { graph } = this;
-    const { of, links } = graph.stageOf(unitTask);
-    const level = this.levels.get(unitTask) as Level;
+    const level = this.levelOf(unitTask);
     const unit = graph.unitOf(unitTask);
     const willRun = !this.isOnlyTentative(unitTask);
-    for (const link of links) {
-      const visit = (other: number): void =>
+    const isListIn = this.askingForLists(level, unitTask);
+    for (const link of graph.stageOf(unitTask).links) {
+      for (const other of graph.awaited(link, unit, isListIn))
         this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, willRun);
-      if (isAtOrBelow(link.to.of, origin?.kind ?? of))
-        this.descend(origin ?? { kind: of, unit }, link.to.of, level, unitTask, visit);
-      else if (!origin) for (const other of graph.related(of, unit, link.to.of)) visit(other);
     }
   }
 
@@ -268,27 +283,17 @@ export class Demand {
     }
   }
 
-  /** Visits the units of `to` under `from`, through lists that are up to date, and asks for the others. */
-  private descend(
-    from: Origin,
-    to: Kind,
-    level: Level,
-    by: UnitTask,
-    visit: (unit: number) => void,
-    passes?: (kind: Kind, unit: number) => boolean,
-  ): void {
-    if (from.kind === to) {
-      visit(from.unit);
-      return;
-    }
-    const kind = to.line[from.kind.line.length]!;
-    if (kind.lister) {
-      const lister = this.graph.unitTask(kind.lister, from.unit);
-      this.need(lister, level, by);
-      if (!this.identities.isSettled(lister)) return;
-    }
-    for (const unit of this.graph.children(kind, from.unit)) {
-      if (!passes || passes(kind, unit)) this.descend({ kind, unit }, to, level, by, visit, passes);
-    }
+  /** Lets a search follow the lists that are up to date, and asks for the others. */
+  private askingForLists(level: Level, by: UnitTask): IsListIn {
+    return ({ lister }, parent) => {
+      if (!lister) return true;
+      const unitTask = this.graph.unitTask(lister, parent);
+      this.need(unitTask, level, by);
+      return this.identities.isSettled(unitTask);
+    };
   }
+}
+
+function hasTwoWaysUp({ above }: Kind): boolean {
+  return above.some((kind) => kind.hasTwoWaysUp);
 }

@@ -1,7 +1,9 @@
 import { Flag } from '../journal/ledger.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import { hasResult, type Kind, type Stage } from './stages.ts';
+import { isAtOrBelow, type Kind } from './kinds.ts';
+import type { IsListIn } from './relations.ts';
+import { hasResult, type Stage } from './stages.ts';
 
 /** A stage to bring up to date: on every active unit, or only on those at or below some units of one kind. */
 export interface Goal {
@@ -10,7 +12,7 @@ export interface Goal {
   readonly replicas?: readonly number[] | undefined;
   /** The user named the task itself. */
   readonly isNamed?: boolean;
-  readonly within?: { readonly kind: Kind; matches(id: string): boolean };
+  readonly within?: { readonly kind: Kind; matches(unit: number): boolean };
 }
 
 /** Work is pulled from these: tasks with a final product, and tasks that nothing depends on. */
@@ -20,6 +22,30 @@ export function isTarget(stage: Stage): boolean {
 
 export function targetsOf(graph: Graph): Goal[] {
   return graph.stages.filter(isTarget).map((stage) => ({ stage }));
+}
+
+/** The goal's units that lie under `origin`, as far as the lists are in. `isListIn` hears of every list that they need. */
+export function unitsOfGoal(
+  graph: Graph,
+  { stage: { of }, within }: Goal,
+  origin: { readonly kind: Kind; readonly unit: number },
+  isListIn: IsListIn,
+): Iterable<number> {
+  const under = (kind: Kind): readonly number[] => graph.related(origin.kind, origin.unit, kind, isListIn);
+  const isWithin = (kind: Kind, unit: number): boolean =>
+    !within || graph.related(kind, unit, within.kind).some(within.matches);
+  const hasTwoWays = of.above.some(({ hasTwoWaysUp }) => hasTwoWaysUp);
+  if (within && !hasTwoWays && isAtOrBelow(origin.kind, within.kind) && !isWithin(origin.kind, origin.unit)) return [];
+  // A search comes to a ref by the cells that name it, so it would not ask for a list that may yet hold such a cell.
+  const besides = of.above.filter((kind) => kind.refs.length > 0 || kind.hasTwoWaysUp).flatMap(({ above }) => above);
+  for (const kind of new Set(besides)) {
+    const isOnTheWay = within && !hasTwoWays && isAtOrBelow(kind.parent ?? kind, within.kind);
+    if (kind.lister && !isOnTheWay && isAtOrBelow(kind, origin.kind)) under(kind);
+  }
+  if (!within) return under(of);
+  if (!isAtOrBelow(within.kind, origin.kind) || hasTwoWays) return under(of).filter((unit) => isWithin(of, unit));
+  const chosen = under(within.kind).filter(within.matches);
+  return chosen.flatMap((unit) => graph.related(within.kind, unit, of, isListIn));
 }
 
 /** Under `backfill: false`: it has never run, and what it reads would have to be made for it. */
@@ -43,6 +69,7 @@ export function lastStagesOf(kind: Kind): Stage[] {
 
 /** Units that left their list when half-done. They are not run, but keep what they would need. */
 export function abandonedUnits(graph: Graph, kind: Kind): number[] {
+  if (graph.active(kind).length === graph.known(kind).length) return [];
   const active = new Set(graph.active(kind));
   const last = lastStagesOf(kind);
   return graph

@@ -1,19 +1,11 @@
 import { Cells } from '../common/cells.ts';
-import { getOrCreate, range } from '../common/collections.ts';
+import { range } from '../common/collections.ts';
 import { type Column, Flag, type Rows } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
 import { type InstanceKey, instanceName, type UnitTaskKey } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
-import {
-  buildKinds,
-  buildStages,
-  isAtOrBelow,
-  type Kind,
-  type Link,
-  type ListedKind,
-  type Stage,
-  suffixOf,
-} from './stages.ts';
+import { type IsListIn, Relations } from './relations.ts';
+import { buildStages, type Link, type Stage, suffixOf } from './stages.ts';
 
 /** A stage on one unit, with all its replicas. Numbered from 1 as units are first met. */
 export type UnitTask = number & { readonly brand: 'UnitTask' };
@@ -86,14 +78,8 @@ export class Instance implements InstanceId {
   }
 }
 
-const NONE: readonly number[] = [];
-const ONLY: readonly number[] = [0];
-
 /** Stages, units and how they relate. Edges are not stored: they follow from the stages' links and the units' lists. */
-export class Graph {
-  readonly whole: Kind;
-  readonly kinds: readonly [Kind, ...ListedKind[]];
-  readonly listed: readonly ListedKind[];
+export class Graph extends Relations {
   /** Each after all that it waits for. */
   readonly stages: readonly Stage[];
   /** In the order of the recipe. */
@@ -103,15 +89,12 @@ export class Graph {
   /** Number 0 is left unused, so that an unset cell is no unit task. */
   private readonly stageOfUnitTask: (Stage | undefined)[] = [undefined];
   private readonly unitOfUnitTask = new Cells();
-  private readonly knownUnits = new Map<Kind, number[]>();
-  private readonly activeUnits = new Map<Kind, { version: number; units: readonly number[] }>();
 
   constructor(
     readonly outline: Outline,
     readonly state: State,
   ) {
-    this.kinds = buildKinds(outline, state);
-    [this.whole, ...this.listed] = this.kinds;
+    super(outline, state);
     this.stages = buildStages(outline, this.kinds, state);
     this.byName = new Map(this.stages.map((stage) => [stage.name, stage]));
     this.declared = outline.tasks.flatMap(({ name }) => this.byName.get(name) ?? []);
@@ -162,10 +145,6 @@ export class Graph {
     return this.active(stage.of).map((unit) => this.unitTask(stage, unit));
   }
 
-  kindNamed(name: string): Kind | undefined {
-    return this.kinds.find((kind) => kind.name === name);
-  }
-
   /** Nothing when the recipe no longer has that task on that kind. */
   find({ task, kind, unit }: UnitTaskKey): UnitTask | undefined {
     const stage = this.byName.get(task);
@@ -193,16 +172,15 @@ export class Graph {
     const { of, links, slot } = this.stageOf(unitTask);
     const unit = this.unitOf(unitTask);
     for (const link of links) {
-      if (link.to.of === of) visit((unitTask - slot + link.to.slot) as UnitTask, link);
-      else for (const other of this.related(of, unit, link.to.of)) visit(this.unitTask(link.to, other), link);
+      if (link.to.of === of && !link.toAll) visit((unitTask - slot + link.to.slot) as UnitTask, link);
+      else for (const other of this.awaited(link, unit)) visit(this.unitTask(link.to, other), link);
     }
   }
 
   /** Units that were dropped from their list are searched too. */
   findDependent(unitTask: UnitTask, matches: (dependent: UnitTask, link: Link) => boolean): UnitTask | undefined {
-    const { of, dependents } = this.stageOf(unitTask);
-    for (const link of dependents) {
-      const units = this.everRelated(of, this.unitOf(unitTask), link.from.of);
+    for (const link of this.stageOf(unitTask).dependents) {
+      const units = this.awaiting(link, this.unitOf(unitTask));
       // Units tend to finish in order, so a search for unfinished work ends soonest from the back.
       for (let at = units.length - 1; at >= 0; at--) {
         const dependent = this.unitTask(link.from, units[at]!);
@@ -212,63 +190,14 @@ export class Graph {
     return undefined;
   }
 
-  hasList(kind: Kind, parent: number): boolean {
-    return kind.units.parentKind === kind.parent?.name && kind.units.listOf(parent) !== undefined;
+  /** The units of `link.to` that a unit of `link.from` waits for. */
+  awaited(link: Link, unit: number, isListIn?: IsListIn): readonly number[] {
+    return this.related(link.toAll ? this.whole : link.from.of, link.toAll ? 0 : unit, link.to.of, isListIn);
   }
 
-  /** The units of `kind` in a parent's latest list, less the ignored. */
-  children(kind: Kind, parent: number): readonly number[] {
-    const list = (this.hasList(kind, parent) && kind.units.listOf(parent)) || NONE;
-    return kind.ignoresAny ? list.filter((unit) => !kind.isIgnored(kind.units.keyOf(unit))) : list;
-  }
-
-  /** The units that the lists reach today. */
-  active(kind: Kind): readonly number[] {
-    if (!kind.parent) return ONLY;
-    const version = kind.line.reduce((total, { units }) => total + units.version, 0);
-    const known = this.activeUnits.get(kind);
-    if (known?.version === version) return known.units;
-    const units = union(this.active(kind.parent), (parent) => this.children(kind, parent));
-    this.activeUnits.set(kind, { version, units });
-    return units;
-  }
-
-  isActive(kind: Kind, unit: number): boolean {
-    if (!kind.parent) return true;
-    if (kind.ignoresAny && kind.isIgnored(kind.units.keyOf(unit))) return false;
-    for (const parent of this.parents(kind, unit)) if (this.isActive(kind.parent, parent)) return true;
-    return false;
-  }
-
-  /** The units of `to` that belong with a unit of `from`: itself, those it lists, or the active ones that list it. */
-  related(from: Kind, unit: number, to: Kind): readonly number[] {
-    if (from === to) return [unit];
-    if (!from.parent || !to.parent) return this.active(to);
-    if (isAtOrBelow(from, to)) return this.everRelated(from, unit, to).filter((above) => this.isActive(to, above));
-    if (to.parent === from) return this.children(to, unit);
-    return union(this.related(from, unit, to.parent), (parent) => this.children(to, parent));
-  }
-
-  /** Like `related`, with the units that were dropped from their list or are ignored. */
-  everRelated(from: Kind, unit: number, to: Kind): readonly number[] {
-    if (from === to || !to.parent) return this.related(from, unit, to);
-    const above = from.parent;
-    if (!above) return this.known(to);
-    if (!isAtOrBelow(from, to)) return this.related(from, unit, to);
-    if (above === to) return this.parents(from, unit);
-    return union(this.parents(from, unit), (parent) => this.everRelated(above, parent, to));
-  }
-
-  /** Every unit that was ever listed. */
-  known(kind: Kind): readonly number[] {
-    const { length } = kind.units.ids;
-    const known = getOrCreate(this.knownUnits, kind, () => []);
-    while (known.length < length) known.push(known.length);
-    return known;
-  }
-
-  private parents(kind: Kind, unit: number): readonly number[] {
-    return kind.units.parentKind === kind.parent?.name ? kind.units.parentsOf(unit) : NONE;
+  /** The units of `link.from` that wait, or once waited, for a unit of `link.to`. */
+  awaiting({ from, to, toAll }: Link, unit: number): readonly number[] {
+    return toAll ? this.known(from.of) : this.everRelated(to.of, unit, from.of);
   }
 }
 
@@ -284,12 +213,4 @@ function keyOf(stage: Stage, unit: number, replica: number | undefined): Instanc
 /** Counts are stored plus one, so that an unset cell means "not counted". */
 function counted(cell: number): number | undefined {
   return cell === 0 ? undefined : cell - 1;
-}
-
-function union(units: readonly number[], expand: (unit: number) => readonly number[]): readonly number[] {
-  const first = units[0];
-  if (first !== undefined && units.length === 1) return expand(first);
-  const all = new Set<number>();
-  for (const unit of units) for (const member of expand(unit)) all.add(member);
-  return [...all];
 }

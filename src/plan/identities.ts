@@ -7,7 +7,8 @@ import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import { editLabelsOf, revisionOf } from './named-files.ts';
-import { type Kind, type Link, type ListedKind, type Stage, suffixOf } from './stages.ts';
+import { type Kind, type ListedKind } from './kinds.ts';
+import { type Link, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
 export function haveSameUpstream(a: Basis, b: Basis): boolean {
@@ -246,7 +247,7 @@ export class Identities {
     const unit = this.graph.unitOf(unitTask);
     if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.keyOf(unit)));
     let identity = fold(definition ?? stage.definition, idDigests.get(unit));
-    for (const field of stage.unitFields) identity = foldText(identity, units.fieldOf(unit, field) ?? '');
+    for (const field of stage.unitFields) identity = foldText(identity, this.graph.fieldOf(stage.of, unit, field) ?? '');
     if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
     const isEdited = this.graph.state.named.edits.size > 0;
     const revision = isEdited ? revisionOf(this.graph, unitTask).revision : stage.ledger.revisions.get(unit);
@@ -259,7 +260,7 @@ export class Identities {
     const { of, unitFields, unitInputs, ledger } = this.graph.stageOf(unitTask);
     if (unitFields.length === 0 && !unitInputs) return undefined;
     const unit = this.graph.unitOf(unitTask);
-    const fields = unitFields.map((field) => [`unit.${field}`, of.units.fieldOf(unit, field) ?? '']);
+    const fields = unitFields.map((field) => [`unit.${field}`, this.graph.fieldOf(of, unit, field) ?? '']);
     return { ...Object.fromEntries(fields), ...(unitInputs && ledger.inputs.get(unit)) };
   }
 
@@ -283,7 +284,7 @@ export class Identities {
     });
     for (const { kind, fields } of stage.unitLists) {
       for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) {
-        const texts = fields.map((field) => kind.units.fieldOf(unit, field) ?? '');
+        const texts = fields.map((field) => graph.fieldOf(kind, unit, field) ?? '');
         upstream = addDigests(
           upstream,
           texts.reduce(foldText, foldText(foldText(1, kind.name), kind.units.keyOf(unit))),

@@ -3,16 +3,21 @@ import { digestOf } from '../common/digest.ts';
 import { stampOf, statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
 import type { ListedUnit, ListRecord, Recorder } from '../journal/records.ts';
+import { rulesOf } from '../recipe/unit-ids.ts';
 import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
-import type { Diagnostic, Text } from '../recipe/types.ts';
+import type { Diagnostic, Position, Text } from '../recipe/types.ts';
+import { checkRefs } from './check-columns.ts';
 import type { UnitTask } from './graph.ts';
-import { checkIdColumn } from './id-column.ts';
-import { LARGEST_LIST_BYTES, readEntries, unitDifference, unitsOf } from './list-file.ts';
+import { checkCrossIds, checkIdColumn } from './id-column.ts';
+import { type ListEntry, unitDifference, unitsOf } from './list-entries.ts';
+import { entriesOfTable } from './list-entries.ts';
+import { LARGEST_LIST_BYTES, readEntries } from './list-file.ts';
+import { entriesOfRecipe } from './list-values.ts';
 import type { Resolver } from './resolver.ts';
 import { Sharing } from './sharing.ts';
 import { checkSize } from './size-limit.ts';
-import type { Kind, ListedKind } from './stages.ts';
+import { isAtOrBelow, isListed, type Kind, type ListedKind } from './kinds.ts';
 
 /** Brings the lists of units into the journal. */
 export class Lists {
@@ -33,20 +38,32 @@ export class Lists {
 
   /** Reads every list that no task makes. */
   async observeAll(): Promise<void> {
-    const { whole, kinds } = this.resolver.graph;
-    await this.observe(whole);
-    checkSize(this.resolver, kinds);
+    const { graph } = this.resolver;
+    for (const kind of graph.listed.filter(({ lister }) => !lister)) {
+      if (kind.parent.cross) checkSize(this.resolver, [kind.parent]);
+      await this.observeKind(kind, graph.active(kind.parent));
+    }
+    checkSize(this.resolver, graph.kinds);
+    for (const kind of graph.kinds) checkCrossIds(this.resolver, kind);
     this.isPlanned = true;
   }
 
-  /** Reads the lists that no task makes: for all parents, or for those below some units that were just listed. */
-  async observe(kind: Kind, parents?: readonly number[]): Promise<void> {
+  /** Takes in a list that a task has just made: checks it against the others, and reads those that lie under it. */
+  async takeIn(kind: ListedKind, parent: number, isCurrent: (lister: UnitTask) => boolean): Promise<void> {
     const { graph } = this.resolver;
-    for (const child of kind.children) {
-      if (!child.lister) await this.observeKind(child, parents ?? graph.active(kind));
-      if (child.children.length === 0) continue;
-      await this.observe(child, parents && [...new Set(parents.flatMap((parent) => graph.children(child, parent)))]);
+    this.checkSharing(kind, isCurrent, [parent]);
+    for (const below of graph.kinds.filter((one) => one !== kind && isAtOrBelow(one, kind))) {
+      if (isListed(below) && !below.lister && isAtOrBelow(below.parent, kind))
+        await this.observeKind(below, graph.related(kind.parent, parent, below.parent));
+      if (!kind.parent.parent) checkCrossIds(this.resolver, below);
     }
+    checkRefs(this.resolver, isCurrent, kind);
+  }
+
+  /** Checks the recorded lists against each other. One that a task made counts while `isCurrent` says so. */
+  checkAll(isCurrent: (lister: UnitTask) => boolean): void {
+    for (const kind of this.resolver.graph.listed) this.checkSharing(kind, isCurrent);
+    checkRefs(this.resolver, isCurrent);
   }
 
   /** The list that a task has just made. `stands` says whether another parent's list is still to be believed. */
@@ -67,8 +84,7 @@ export class Lists {
     };
   }
 
-  /** Checks the recorded lists of some parents, or of all. One that a task made counts while `isCurrent` says so. */
-  checkSharing(kind: Kind, isCurrent: (lister: UnitTask) => boolean, parents?: readonly number[]): void {
+  private checkSharing(kind: Kind, isCurrent: (lister: UnitTask) => boolean, parents?: readonly number[]): void {
     if (!kind.parent || !this.sharing.isInDoubt(kind)) return;
     const { graph } = this.resolver;
     const stands = (parent: number): boolean => !kind.lister || isCurrent(graph.unitTask(kind.lister, parent));
@@ -80,11 +96,18 @@ export class Lists {
 
   /** Whether the journal holds just this list. */
   isRecorded({ kind: name, parent, units }: ListRecord): boolean {
-    const kind = this.resolver.graph.kindNamed(name);
+    const { graph } = this.resolver;
+    const kind = graph.kindNamed(name);
     const above = kind?.parent?.units.find(parent);
     if (!kind || above === undefined) return false;
     const recorded = kind.units.listOf(above)?.map((unit) => kind.units.listed(unit));
-    const isSame = (unit: ListedUnit, was?: ListedUnit): boolean => was?.id === unit.id && !unitDifference(unit, was);
+    const fields = graph.stages.flatMap(({ unitFields, unitSets }) => [unitFields, ...Object.values(unitSets)].flat());
+    const isRowRead = fields.some((field) => /(^|\.)row$/.test(field));
+    const isSame = (unit: ListedUnit, was?: ListedUnit): boolean =>
+      was?.id === unit.id &&
+      !unitDifference(unit, was) &&
+      !unitDifference(was, unit) &&
+      (!isRowRead || (was.row ?? unit.row) === unit.row);
     return recorded?.length === units.length && units.every((unit, at) => isSame(unit, recorded[at]));
   }
 
@@ -92,19 +115,26 @@ export class Lists {
     const { graph } = this.resolver;
     const declared = this.resolver.declarationOf(kind);
     const { source } = declared;
-    const rules = `${declared.idPattern?.source ?? ''}:${declared.idColumn ?? ''}${declared.shared === false ? ':own' : ''}`;
+    const rules = digestOf(JSON.stringify(rulesOf(declared, this.resolver.recipe.kinds)));
     const fresh = new Map<number, { units: ListedUnit[]; stamp: string; place: string }>();
     let values: ListedUnit[] | undefined;
     await forEachConcurrently(parents, async (parent) => {
       const known = graph.hasList(kind, parent) ? kind.units.stampOf(parent) : undefined;
-      if ('values' in source) {
-        const stamp = `${rules}:${digestOf(JSON.stringify(source.values))}`;
+      if ('glob' in source) {
+        const { tableOfGlob } = await import('./list-glob.ts');
+        const pattern = this.resolver.listPath(kind, parent, source.glob);
+        const table = await tableOfGlob(pattern, this.resolver.recipe.workspaceDir, source.glob.at);
+        const stamp = `${rules}:${digestOf(JSON.stringify([table.header, table.rows]))}`;
         if (stamp === known) return;
-        values ??= unitsOf(
-          source.values.map((name) => ({ name, at: () => source.at })),
-          declared,
-        );
-        fresh.set(parent, { units: values, stamp, place: source.at.file });
+        const units = this.unitsOf(kind, entriesOfTable(declared, table), `nothing matches ${pattern}`, source.glob.at);
+        fresh.set(parent, { units, stamp, place: table.place });
+        return;
+      }
+      if (!('file' in source)) {
+        const stamp = `${rules}:${digestOf(JSON.stringify('grid' in source ? [...source.grid] : 'values' in source && source.values))}`;
+        if (stamp === known) return;
+        values ??= unitsOf(entriesOfRecipe(declared), declared, this.resolver.recipe.kinds);
+        fresh.set(parent, { units: values, stamp, place: declared.at.file });
         return;
       }
       const path = this.resolver.listPath(kind, parent, source.file);
@@ -126,7 +156,7 @@ export class Lists {
       fresh.delete(parent);
       const { stamp, place } = list;
       const units = this.keyed(kind, parent, list.units);
-      if (!declared.idColumn && units[0]?.columns && graph.hasList(kind, parent)) {
+      if ('file' in source && declared.idColumns.length === 0 && units[0]?.columns && graph.hasList(kind, parent)) {
         const recorded = graph.children(kind, parent).map((unit) => kind.units.listed(unit));
         checkIdColumn(declared, place, recorded, units);
       }
@@ -145,10 +175,12 @@ export class Lists {
     const declared = this.resolver.declarationOf(kind);
     if (size > LARGEST_LIST_BYTES)
       fail(`${path} is over the limit of ${formatSize(LARGEST_LIST_BYTES)} for a list of units`, at);
-    const entries = await readEntries(path, declared);
-    if (entries.length === 0)
-      fail(`the list of ${kind.name} units is empty: ${path}. It needs one ${kind.name} a line.`, at);
-    return unitsOf(entries, declared);
+    return this.unitsOf(kind, await readEntries(path, declared), `${path}. It needs one ${kind.name} a line.`, at);
+  }
+
+  private unitsOf(kind: Kind, entries: readonly ListEntry[], ifEmpty: string, at: Position): ListedUnit[] {
+    if (entries.length === 0) fail(`the list of ${kind.name} units is empty: ${ifEmpty}`, at);
+    return unitsOf(entries, this.resolver.declarationOf(kind), this.resolver.recipe.kinds);
   }
 
   private keyed(kind: ListedKind, parent: number, units: ListedUnit[]): ListedUnit[] {

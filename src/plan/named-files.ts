@@ -101,7 +101,7 @@ export class FileSets {
     const { name, definition, unitFields, of } = this.graph.stageOf(unitTask);
     // So too for a column that has named one of the files.
     const naming = unitFields.filter((field) => {
-      const cell = basename(of.units.fieldOf(this.graph.unitOf(unitTask), field) ?? '');
+      const cell = basename(this.graph.fieldOf(of, this.graph.unitOf(unitTask), field) ?? '');
       return cell !== '' && labels.some((label) => label.includes(cell, 'file '.length));
     });
     const columns = Object.fromEntries(naming.map((field) => this.columnOf(unitTask, field)));
@@ -221,8 +221,8 @@ export class FileSets {
 
   private columnDigest(label: string): string | undefined {
     const [, field = '', kind = '', id = ''] = COLUMN.exec(label) ?? [];
-    const units = this.graph.kindNamed(kind)?.units;
-    const unit = units?.find(id);
-    return unit === undefined ? undefined : digestOf(units?.fieldOf(unit, field) ?? '').toString(16);
+    const of = this.graph.kindNamed(kind);
+    const unit = of?.units.find(id);
+    return of && unit !== undefined ? digestOf(this.graph.fieldOf(of, unit, field) ?? '').toString(16) : undefined;
   }
 }

@@ -13,7 +13,7 @@ import { checkColumns } from './check-columns.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import { isPerUnit } from './reading.ts';
 import type { Resolver } from './resolver.ts';
-import type { Kind } from './stages.ts';
+import { type Kind } from './kinds.ts';
 
 interface Claim {
   readonly instance: Instance;

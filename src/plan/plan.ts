@@ -5,7 +5,8 @@ import { LIFE } from '../products/lives.ts';
 import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
 import type { UnitTask } from './graph.ts';
-import { areRelated, type Stage } from './stages.ts';
+import { isAtOrBelow } from './kinds.ts';
+import { type Stage } from './stages.ts';
 import type { Workflow } from './workflow.ts';
 
 export interface Choice {
@@ -38,7 +39,7 @@ export async function observe(workflow: Workflow): Promise<Plan['edited']> {
   const inputsChanged = await workflow.inputs.observe();
   const filesChanged = await workflow.fileSets.observe();
   workflow.identities.forget();
-  for (const kind of graph.kinds) lists.checkSharing(kind, (lister) => workflow.identities.isCurrent(lister));
+  lists.checkAll((lister) => workflow.identities.isCurrent(lister));
   if (filesChanged || (before && essenceOf(before) !== essenceOf(graph.outline))) return 'recipe';
   return inputsChanged || lists.changed ? 'data' : undefined;
 }
@@ -138,12 +139,16 @@ async function select(
   for (const unitTask of named) {
     const { stage: from, unit } = graph.instance(unitTask);
     for (const stage of downstreamOf(from).filter(({ ledger }) => ledger.aliases.byLineage.isUsed)) {
-      const units = areRelated(from.of, stage.of) ? graph.related(from.of, unit, stage.of) : graph.active(stage.of);
+      const units = isDirect(from, stage) ? graph.related(from.of, unit, stage.of) : graph.active(stage.of);
       for (const other of units.map((one) => graph.unitTask(stage, one)))
         if (identities.isTiedByLineage(other)) forced.add(other);
     }
   }
   return { goals: only.length + until.length > 0 ? goals : undefined, forced: [...forced] };
+}
+
+function isDirect({ of: a }: Stage, { of: b }: Stage): boolean {
+  return isAtOrBelow(a, b) || isAtOrBelow(b, a);
 }
 
 function downstreamOf(stage: Stage): Stage[] {
@@ -154,7 +159,7 @@ function downstreamOf(stage: Stage): Stage[] {
 
 function essenceOf({ kinds, tasks }: Outline): string {
   return JSON.stringify([
-    kinds.map(({ position: _, ...kind }) => kind),
+    kinds.map(({ position: _, shared: __, ...kind }) => kind),
     tasks.map(({ definition, replicas }) => [definition, replicas?.split || replicas?.suffixes]),
   ]);
 }

@@ -9,7 +9,8 @@ import { LIFE } from '../products/lives.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
-import { type Kind, type ListedKind, replicaCount, type Stage } from './stages.ts';
+import { type Kind, type ListedKind } from './kinds.ts';
+import { replicaCount, type Stage } from './stages.ts';
 
 const NOTHING = mappingOf({});
 

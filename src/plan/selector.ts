@@ -6,7 +6,8 @@ import { idInKey } from '../journal/unit-keys.ts';
 import { type Goal, isTarget, lastStagesOf } from './goals.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import { isAtOrBelow, type Kind, replicaCount, type Stage, suffixOf } from './stages.ts';
+import { isAtOrBelow, type Kind } from './kinds.ts';
+import { replicaCount, type Stage, suffixOf } from './stages.ts';
 
 /** `TASK`, `TASK[ID]` or `KIND=ID`, each part a glob. A task may be named with a replica's suffix, and a parent's own unit as `PARENT/ID`. */
 export class Selector {
@@ -23,8 +24,7 @@ export class Selector {
     const [, name, assigned, bracketed] = /^([^=[]+)(?:=(.+)|\[(.+)\])?$/.exec(text) ?? [];
     if (name === undefined) throw new UserError(`"${text}" is not a selector. Write TASK, TASK[ID] or KIND=ID.`);
     this.id = assigned ?? bracketed;
-    const matches = picomatch(this.id ?? '*');
-    this.isId = (key) => matches(key) || (key.includes('/') && matches(idInKey(key)));
+    this.isId = picomatch(this.id ?? '*');
     this.isTask = assigned === undefined ? picomatch(name) : () => true;
     this.kind = assigned === undefined ? undefined : graph.kindNamed(name);
     if (assigned !== undefined && !this.kind) {
@@ -32,7 +32,7 @@ export class Selector {
       throw new UserError(`There is no kind of unit "${name}".${alternativesTo(name, names)}`);
     }
     const isNamed = (stage: Stage): boolean => this.replicasNamed(stage, replicaCount(stage)).length > 0;
-    const named = graph.declared.filter((stage) => (this.kind ? stage.of === this.kind : isNamed(stage)));
+    const named = graph.declared.filter((stage) => (this.kind ? isOn(stage, this.kind) : isNamed(stage)));
     if (named.length === 0 && !this.kind) {
       const names = graph.stages.map((stage) => stage.name);
       throw new UserError(`There is no task "${name}".${alternativesTo(name, names)}`);
@@ -48,7 +48,7 @@ export class Selector {
     const { graph } = this;
     const unitTasks = this.stages.flatMap((stage) =>
       (ever && this.id !== undefined ? graph.known(stage.of) : graph.active(stage.of))
-        .filter((unit) => this.id === undefined || this.isId(stage.of.units.keyOf(unit)))
+        .filter((unit) => this.matches(stage.of, unit))
         .map((unit) => graph.unitTask(stage, unit)),
     );
     if (unitTasks.length === 0 && this.id !== undefined) throw this.noSuchUnit(this.id);
@@ -56,8 +56,8 @@ export class Selector {
   }
 
   includes(unitTask: UnitTask): boolean {
-    const { stage, key } = this.graph.instance(unitTask);
-    return this.stages.includes(stage) && (this.id === undefined || this.isId(key.unit));
+    const { stage, unit } = this.graph.instance(unitTask);
+    return this.stages.includes(stage) && this.matches(stage.of, unit);
   }
 
   instances(identities: Identities): Instance[] {
@@ -75,12 +75,14 @@ export class Selector {
     const mayYetAppear = graph.listed
       .filter((above) => above.lister && kinds.some((of) => isAtOrBelow(of, above)))
       .some((above) => !graph.active(above.parent).every((parent) => graph.hasList(above, parent)));
-    const isListed = kinds.some((of) => graph.active(of).some((unit) => this.isId(of.units.keyOf(unit))));
+    const isListed = kinds.some((of) => graph.active(of).some((unit) => this.matches(of, unit)));
     if (this.id !== undefined && !mayYetAppear && !isListed) throw this.noSuchUnit(this.id);
     return kinds.flatMap((of) => {
-      const below = graph.stages.filter((stage) => stage.of !== of && isTarget(stage));
+      const isLast = ({ dependents }: Stage): boolean =>
+        !dependents.some(({ from, orderOnly }) => !orderOnly && isAtOrBelow(from.of, of));
+      const below = graph.stages.filter((stage) => stage.of !== of && (isTarget(stage) || isLast(stage)));
       const own = kind ? [...lastStagesOf(kind), ...below] : this.stages.filter((stage) => stage.of === of);
-      const within = this.id === undefined ? undefined : { kind: of, matches: this.isId };
+      const within = this.id === undefined ? undefined : { kind: of, matches: (unit: number) => this.matches(of, unit) };
       return (until ?? own)
         .filter((stage) => !within || isAtOrBelow(stage.of, of))
         .map((stage) => ({
@@ -90,6 +92,16 @@ export class Selector {
           replicas: until || kind ? undefined : this.someReplicasOf(stage),
         }));
     });
+  }
+
+  /** By its id or its name. Under `KIND=ID`, a unit of a cross goes by its member of that kind. */
+  private matches(of: Kind, unit: number): boolean {
+    if (this.id === undefined) return true;
+    const { kind = of } = this;
+    const own = kind === of ? unit : of.cross?.memberOf(unit, kind);
+    if (own === undefined) return false;
+    const [key, name] = [kind.units.keyOf(own), kind.units.nameOf(own)];
+    return this.isId(key) || (key.includes('/') && this.isId(idInKey(key))) || (name !== key && name === this.id);
   }
 
   /** A sequential replica needs those before it, and a split's chunks only mean something together. */
@@ -111,6 +123,10 @@ export class Selector {
     const ids = this.graph.active(kind).map((unit) => kind.units.keyOf(unit));
     return new UnlistedUnit(`No listed ${kind.name} matches "${id}".${alternativesTo(id, ids)}`);
   }
+}
+
+function isOn({ of }: Stage, kind: Kind): boolean {
+  return of === kind || of.cross?.factors.includes(kind) === true;
 }
 
 /** No list holds the unit, though one that is still to be made may. */

@@ -2,7 +2,8 @@ import { idInKey } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Text } from '../recipe/types.ts';
 import type { Resolver } from './resolver.ts';
-import { isAtOrBelow, type Kind, type Stage } from './stages.ts';
+import { isAtOrBelow, type Kind } from './kinds.ts';
+import { type Stage } from './stages.ts';
 
 /** Stops where two parents list one id, and the recipe does not settle whether that is one unit or two. */
 export class Sharing {
@@ -58,10 +59,10 @@ export class Sharing {
   private stageLookingUp(kind: Kind): Stage | undefined {
     if (!this.lookingUp.has(kind)) {
       const { graph } = this.resolver;
-      const above = new Set(kind.line.slice(1, -1).map(({ name }) => name));
-      const looksUp = ({ dependencies, unitSets }: Stage): boolean =>
-        Object.keys(unitSets).some((name) => above.has(name)) ||
-        dependencies.some(({ task }) => above.has(graph.stageNamed(task)?.kind ?? ''));
+      const looksUp = ({ of, dependencies, unitSets }: Stage): boolean =>
+        [...Object.keys(unitSets), ...dependencies.map(({ task }) => graph.stageNamed(task)?.kind ?? '')]
+          .flatMap((name) => of.meetings(graph.kindNamed(name) ?? graph.whole))
+          .some((above) => isAtOrBelow(kind.parent ?? kind, above));
       this.lookingUp.set(
         kind,
         graph.declared.find((stage) => isAtOrBelow(stage.of, kind) && looksUp(stage)),

@@ -1,36 +1,10 @@
-import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { addDigests, digestOf, fold, foldText } from '../common/digest.ts';
 import type { Ledger, Rows } from '../journal/ledger.ts';
-import { type Outline, type TaskOutline, WHOLE } from '../journal/outline.ts';
+import type { Outline, TaskOutline } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
-import { idInKey } from '../journal/unit-keys.ts';
-import type { UnitTable } from '../journal/units.ts';
 import { LIFE } from '../products/lives.ts';
-
-export interface Kind {
-  readonly name: string;
-  /** From the whole campaign down to this kind. */
-  readonly line: readonly Kind[];
-  readonly parent: Kind | undefined;
-  readonly children: ListedKind[];
-  readonly units: UnitTable;
-  readonly ignoresAny: boolean;
-  /** `ignore` may give a unit's key, or its id under any parent. */
-  isIgnored(key: string): boolean;
-  readonly stages: Stage[];
-  /** By unit, once the graph has numbered its unit tasks. */
-  readonly firstUnitTasks: Cells;
-  /** By unit, the digests of ids that have been needed. */
-  readonly idDigests: Cells;
-  /** The stage whose instances list this kind's units. */
-  lister?: Stage;
-}
-
-/** Any kind but the whole campaign. */
-export interface ListedKind extends Kind {
-  readonly parent: Kind;
-}
+import { areRelated, isAtOrBelow, isListed, type Kind, type ListedKind, mayGainAbove } from './kinds.ts';
 
 export type TemporaryProduct = TaskOutline['products'][number] & { readonly index: number };
 
@@ -45,7 +19,7 @@ export interface Stage extends TaskOutline {
   readonly links: readonly Link[];
   /** The links of other stages to this one. */
   readonly dependents: Link[];
-  /** Kinds whose lists must all be in before this stage's units know all their parents. */
+  /** Kinds whose lists must all be in before this stage's units know all that they are related to. */
   readonly awaitsLists: readonly ListedKind[];
   readonly lists: ListedKind[];
   /** `unitSets`, with the kinds looked up. */
@@ -72,50 +46,14 @@ export interface Link {
   readonly orderOnly: boolean;
   /** Not in the recipe: implied by a list that `from` needs, by its group, or by a service that must stay up for it. */
   readonly implied: boolean;
+  /** It waits for every instance of a lister, since any of their lists may complete a unit that it reads. */
+  readonly toAll: boolean;
   /** The products of `to` that `from` reads, by index. */
   readonly reads: readonly number[];
 }
 
-export function isAtOrBelow(kind: Kind, above: Kind): boolean {
-  return kind.line[above.line.length - 1] === above;
-}
-
-export function areRelated(a: Kind, b: Kind): boolean {
-  return isAtOrBelow(a, b) || isAtOrBelow(b, a);
-}
-
-/** The first is the kind of the whole campaign. */
-export function buildKinds(outline: Outline, state: State): [Kind, ...ListedKind[]] {
-  const kindOf = <Parent extends Kind | undefined>(name: string, parent: Parent, ignore: readonly string[]) => {
-    const line = [...(parent?.line ?? [])];
-    const ignored = new Set(ignore);
-    const kind: Kind & { parent: Parent } = {
-      name,
-      line,
-      parent,
-      children: [],
-      units: state.unitsOf(name),
-      ignoresAny: ignored.size > 0,
-      isIgnored: (key) => ignored.has(key) || ignored.has(idInKey(key)),
-      stages: [],
-      firstUnitTasks: new Cells(),
-      idDigests: new Cells(),
-    };
-    line.push(kind);
-    return kind;
-  };
-  const kinds: [Kind, ...ListedKind[]] = [kindOf(WHOLE, undefined, [])];
-  for (const { name, of, ignore } of outline.kinds) {
-    const kind = kindOf(name, kinds.find((above) => above.name === of)!, ignore);
-    kind.parent.children.push(kind);
-    kinds.push(kind);
-  }
-  return kinds;
-}
-
 /** Each comes after all that it waits for. */
-export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKind[]], state: State): Stage[] {
-  const [whole, ...listed] = kinds;
+export function buildStages(outline: Outline, kinds: readonly Kind[], state: State): Stage[] {
   const tasks = new Map(outline.tasks.map((task) => [task.name, task]));
   const listerOf = new Map(outline.kinds.map(({ name, listedBy }) => [name, listedBy]));
   const built = new Map<string, Stage>();
@@ -133,19 +71,21 @@ export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKi
       .filter((name) => taskNamed(name).group !== group);
   const kindsReadBy = ({ dependencies, unitSets }: TaskOutline): Kind[] =>
     [...new Set([...dependencies.map(({ task }) => taskNamed(task).kind), ...Object.keys(unitSets)])].map(kindNamed);
-  const listedBetween = (above: Kind, below: Kind): ListedKind[] =>
-    listed.filter(
-      (kind) => kind !== above && isAtOrBelow(kind, above) && isAtOrBelow(below, kind) && listerOf.get(kind.name),
-    );
+  const listedByTasks = (some: readonly Kind[]): ListedKind[] =>
+    kinds.filter(isListed).filter((kind) => listerOf.get(kind.name) && some.some((one) => isAtOrBelow(one, kind)));
   const listersOf = (some: readonly Kind[]): string[] => some.flatMap(({ name }) => listerOf.get(name) ?? []);
   const listersNeededBy = (task: TaskOutline): string[] =>
-    listersOf(
-      kindsReadBy(task)
-        .flatMap((kind) => listedBetween(kindNamed(task.kind), kind))
-        .sort((a, b) => a.line.length - b.line.length),
-    );
+    listersOf(listedByTasks(kindsReadBy(task)).filter((kind) => !isAtOrBelow(kindNamed(task.kind), kind)));
+  /** A pair that belongs to one project may name a sample that another project has yet to list. */
+  const listedElsewhere = (task: TaskOutline): ListedKind[] => {
+    const members = task.group ? outline.tasks.filter(({ group }) => group === task.group) : [task];
+    const of = kindNamed(task.kind);
+    const below = members.flatMap(kindsReadBy).flatMap(({ above }) => above.filter((kind) => !isAtOrBelow(of, kind)));
+    const forks = of.parent ? below.filter(({ hasTwoWaysUp }) => hasTwoWaysUp) : [];
+    return listedByTasks(forks).filter(({ parent }) => parent.parent);
+  };
   const prerequisitesOf = (task: TaskOutline): string[] => [
-    ...listersOf(listedBetween(whole, kindNamed(task.kind))),
+    ...listersOf(listedByTasks([kindNamed(task.kind)])),
     ...listersNeededBy(task),
     ...task.dependencies.map((dependency) => dependency.task),
     ...outsidersOf(task),
@@ -156,7 +96,8 @@ export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKi
     const ledger = state.ledgerOf({ task: task.name, kind: task.kind });
     const rows: Rows[] = [];
     const links: Link[] = [];
-    const looksUp = kindsReadBy(task).some((kind) => kind.parent && kind !== of && isAtOrBelow(of, kind));
+    const looksUp = kindsReadBy(task).some((kind) => of.meetings(kind).some((above) => mayGainAbove(of, above)));
+    const elsewhere = listedElsewhere(task);
     const members = task.group ? getOrCreate(groups, task.group, () => []) : [];
     const stage = {
       ...task,
@@ -166,7 +107,7 @@ export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKi
       links,
       dependents: [],
       members,
-      awaitsLists: looksUp ? listedBetween(whole, of) : [],
+      awaitsLists: [...new Set([...listedByTasks(looksUp ? [of] : []), ...elsewhere])],
       lists: of.children.filter(({ name }) => listerOf.get(name) === task.name),
       unitLists: Object.entries(task.unitSets).map(([name, fields]) => ({ kind: kindNamed(name), fields })),
       temporary: task.products.flatMap((product, index) =>
@@ -180,6 +121,12 @@ export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKi
       rows: (replica: number): Rows => (rows[replica] ??= ledger.rowsOf(suffixOf(task, replica))),
     } satisfies Stage;
 
+    const addLink = (link: Link): void => {
+      links.push(link);
+      link.to.dependents.push(link);
+    };
+    for (const to of new Set(listersOf(elsewhere).map(stageNamed)))
+      addLink({ from: stage, to, orderOnly: true, implied: true, toAll: true, reads: [] });
     const declared = new Map(task.dependencies.map(({ task: name, orderOnly }) => [name, orderOnly]));
     const listers = listersNeededBy(task);
     const inside = members.filter((member) => member.products.some(({ readers }) => readers.includes(task.name)));
@@ -190,9 +137,7 @@ export function buildStages(outline: Outline, kinds: readonly [Kind, ...ListedKi
       const implied = !declared.has(to.name);
       const orderOnly = !listers.includes(to.name) && (declared.get(to.name) ?? true);
       const reads = to.products.flatMap(({ readers }, product) => (readers.includes(task.name) ? [product] : []));
-      const link: Link = { from: stage, to, orderOnly, implied, reads };
-      links.push(link);
-      to.dependents.push(link);
+      addLink({ from: stage, to, orderOnly, implied, toAll: false, reads });
     }
     const lineages = links.map(({ to, orderOnly }) => (orderOnly ? 0 : fold(to.lineage, to.replicaDigest)));
     stage.lineage = fold(task.definition, lineages.reduce(addDigests, 0));

@@ -1,7 +1,8 @@
 import { range } from '../common/collections.ts';
 import type { Demand } from './demand.ts';
 import type { UnitTask } from './graph.ts';
-import { type Kind, replicaCount, type Stage } from './stages.ts';
+import { type Kind } from './kinds.ts';
+import { replicaCount, type Stage } from './stages.ts';
 
 export interface StageWork {
   total: number;

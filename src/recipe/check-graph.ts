@@ -2,13 +2,14 @@ import { getOrCreate } from '../common/collections.ts';
 import { didYouMean } from '../common/nearest.ts';
 import type { Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
-import { ancestorsOf, findCycles, kindsAbove, pathOf, relationOf, replicaNames } from './graph.ts';
+import { ancestorsOf, findCycles, pathOf, replicaNames } from './graph.ts';
+import { howToRelate, KindGraph } from './kind-graph.ts';
 import { readsGroup } from './products.ts';
 import type { Position, Recipe, Task, Text, UnitKind } from './types.ts';
 
 interface Graph {
   readonly tasks: ReadonlyMap<string, Task>;
-  readonly kinds: ReadonlyMap<string, UnitKind>;
+  readonly kinds: KindGraph<UnitKind>;
 }
 
 interface Wait {
@@ -22,9 +23,9 @@ interface Wait {
 export function checkGraph(recipe: Recipe, file: Format.RecipeFile, problems: Problems): void {
   const graph: Graph = {
     tasks: new Map(recipe.tasks.map((task) => [task.name, task])),
-    kinds: new Map(recipe.kinds.map((kind) => [kind.name, kind])),
+    kinds: new KindGraph(recipe.kinds),
   };
-  for (const kind of graph.kinds.values()) checkLister(kind, file, graph, problems);
+  for (const kind of recipe.kinds) checkLister(kind, file, graph, problems);
   for (const task of recipe.tasks) checkLinks(task, graph, problems);
   checkReplicaNames(graph, problems);
   const waits = new Map(recipe.tasks.map((task) => [task.name, waitsOf(task, graph)]));
@@ -62,20 +63,19 @@ function checkLister(
 
 function checkLinks({ name, forEach, dependencies }: Task, graph: Graph, problems: Problems): void {
   if (forEach === undefined) return;
-  const isShared = graph.kinds.get(forEach)?.of !== undefined;
+  const { kinds } = graph;
+  const isShared = kinds.get(forEach)?.of !== undefined;
+  const parents = kinds.above(kinds.get(forEach)?.of ?? forEach);
   for (const { task, at, orderOnly } of dependencies) {
-    const other = graph.tasks.get(task)!;
-    const relation = other.forEach === undefined ? 'whole' : relationOf(other.forEach, forEach, graph.kinds);
-    if (relation === 'unrelated') {
+    const other = graph.tasks.get(task);
+    const kind = other?.forEach;
+    if (kind !== undefined && kinds.meetings(forEach, kind).length === 0) {
       problems.error(
-        `Task "${name}" runs for each ${forEach} and "${task}" for each ${other.forEach}, and neither kind is "of" the other.`,
+        `Task "${name}" runs for each ${forEach} and "${task}" for each ${kind}. ${howToRelate(forEach, kind, kinds)}\n` +
+          `To wait for every ${kind}, put a task without "for_each" between the two.`,
         at,
       );
-    } else if (
-      isShared &&
-      !orderOnly &&
-      (relation === 'above' || (relation === 'whole' && followsUnits(other, graph)))
-    ) {
+    } else if (isShared && !orderOnly && (kind ? parents.includes(kind) : other && followsUnits(other, graph))) {
       problems.warn(
         `A longer list would redo "${name}" for shared ${forEach} units, since it depends on "${task}". If it only has to wait, use "after".`,
         at,
@@ -91,13 +91,13 @@ function followsUnits(task: Task, { tasks }: Graph): boolean {
 /** A task that links down to a kind waits for its list through that link, so only its own kind and `units` add waits. */
 function waitsOf(task: Task, { kinds }: Graph): Wait[] {
   const needed = new Map<string, Position>(task.forEach ? [[task.forEach, task.at]] : []);
-  for (const text of kinds.size > 0 ? launchTexts(task) : []) {
+  for (const text of kinds.all.length > 0 ? launchTexts(task) : []) {
     for (const { path, offset } of text.references.filter((reference) => reference.path[0] === 'units')) {
-      for (const kind of path[1] ? [path[1]] : kinds.keys()) needed.set(kind, text.locate(offset));
+      for (const kind of path[1] ? [path[1]] : kinds.all.map(({ name }) => name)) needed.set(kind, text.locate(offset));
     }
   }
   const waits = [...needed].flatMap(([kind, at]) =>
-    kindsAbove(kind, kinds).flatMap((lists) => {
+    kinds.above(kind).flatMap((lists) => {
       const lister = kinds.get(lists)?.listedBy;
       return lister ? [{ task: lister, at, lists }] : [];
     }),

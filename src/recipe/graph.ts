@@ -1,18 +1,4 @@
-import type { Task, UnitKind } from './types.ts';
-
-type Kinds = ReadonlyMap<string, UnitKind>;
-
-/** The kind itself, then the kind it is `of`, and so on. */
-export function kindsAbove(name: string | undefined, kinds: Kinds): string[] {
-  return name === undefined ? [] : [name, ...kindsAbove(kinds.get(name)?.of, kinds)];
-}
-
-/** Where `kind` stands, seen from `from`. */
-export function relationOf(kind: string, from: string, kinds: Kinds): 'same' | 'above' | 'below' | 'unrelated' {
-  if (kind === from) return 'same';
-  if (kindsAbove(from, kinds).includes(kind)) return 'above';
-  return kindsAbove(kind, kinds).includes(from) ? 'below' : 'unrelated';
-}
+import type { Task } from './types.ts';
 
 /** The tasks that `task` depends on, directly or not. `after` does not count. */
 export function ancestorsOf(task: Task, tasks: ReadonlyMap<string, Task>): Set<string> {

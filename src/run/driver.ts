@@ -317,11 +317,9 @@ export class Driver {
 
   /** Between the journal's and the scheduler's hearing of a success. */
   private async takeUpSuccess({ instance }: Attempt, difference: string | undefined): Promise<void> {
-    const { graph, lists, identities } = this.workflow;
+    const { lists, identities } = this.workflow;
     for (const kind of instance.stage.lists) {
-      lists.checkSharing(kind, (lister) => identities.isCurrent(lister), [instance.unit]);
-      if (kind.children.length === 0) continue;
-      await lists.observe(kind, graph.children(kind, instance.unit));
+      await lists.takeIn(kind, instance.unit, (lister) => identities.isCurrent(lister));
       if (lists.missing[0]) throw new RecipeError(lists.missing);
     }
     if (difference === undefined) return;

@@ -1,4 +1,5 @@
 import { messageOf, UserError } from '../common/errors.ts';
+import { checkColumns, checkRefs } from '../plan/check-columns.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 
@@ -21,14 +22,16 @@ export async function watchLists(
   let latest = Promise.resolve(false);
   let trouble: UserError | undefined;
   const lacksAList = (): boolean =>
-    graph.kinds.some(
-      (kind) => kind.parent && !kind.lister && graph.active(kind.parent).some((unit) => !graph.hasList(kind, unit)),
+    graph.listed.some(
+      (kind) => !kind.lister && graph.active(kind.parent).some((unit) => !graph.hasList(kind, unit)),
     );
   const read = async (): Promise<boolean> => {
     lists.changed = false;
     trouble = undefined;
     try {
-      await lists.observe(graph.whole);
+      await lists.observeAll();
+      checkRefs(workflow.resolver, (lister) => identities.isCurrent(lister));
+      checkColumns(workflow.resolver);
       if (lists.missing[0]) throw new RecipeError(lists.missing.splice(0));
     } catch (error) {
       // A new unit without its own list would be gathered over nothing.

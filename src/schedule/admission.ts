@@ -2,12 +2,13 @@ import { Cells } from '../common/cells.ts';
 import { sum } from '../common/collections.ts';
 import { type Demand, NOBODY } from '../plan/demand.ts';
 import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
-import { isAtOrBelow, replicaCount, type Stage } from '../plan/stages.ts';
+import { replicaCount, type Stage } from '../plan/stages.ts';
 import { Phase, type Progress } from './progress.ts';
+import { Roots } from './roots.ts';
 import type { Store } from './store.ts';
 import { type RootUnit, UnitOrder } from './unit-order.ts';
 
-/** Lower ranks go first: tasks without a unit, then discovery, then each root unit's work in order of admission. */
+/** Lower ranks go first: tasks that have no unit or gather over many, then discovery, then each root unit's work in order of admission. */
 export const WHOLE_RANK = 1;
 export const FIRST_WORK_RANK = 1e9;
 
@@ -24,6 +25,7 @@ export class Admission {
   /** Room promised to instances that were let in and have not started. */
   reserved = 0;
   private readonly graph: Graph;
+  private readonly roots: Roots;
   private readonly order: UnitOrder;
   private readonly early: ReadonlySet<Stage>;
   private readonly listers: UnitTask[] = [];
@@ -40,8 +42,9 @@ export class Admission {
     private readonly disturb: () => void,
   ) {
     this.graph = demand.graph;
-    this.early = earlyStages(this.graph);
-    this.order = new UnitOrder(demand);
+    this.roots = new Roots(this.graph);
+    this.early = earlyStages(this.graph, this.roots);
+    this.order = new UnitOrder(demand, this.roots);
     for (const unitTask of store.unitTasks) this.order.share(unitTask);
   }
 
@@ -53,20 +56,20 @@ export class Admission {
   /** A unit task has become wanted, by another or by the goals. */
   consider(unitTask: UnitTask, by: UnitTask): void {
     const stage = this.graph.stageOf(unitTask);
-    const { of } = stage;
-    const byUnit = by !== NOBODY && this.graph.stageOf(by).of.parent !== undefined;
+    const isWide = this.roots.isWide(stage);
+    const byUnit = by !== NOBODY && !this.roots.isWide(this.graph.stageOf(by));
     // A restore for a later unit must not take back the room that was just made for an earlier one.
     const awaitsItsUnit = byUnit && this.demand.isRestore(unitTask);
-    if (!of.parent && !awaitsItsUnit) this.letIn(unitTask, WHOLE_RANK);
+    if (isWide && !awaitsItsUnit) this.letIn(unitTask, WHOLE_RANK);
     else if (byUnit && this.rankOf(by) > 0) this.letIn(unitTask, this.rankOf(by));
-    else if (!of.parent) return;
+    else if (isWide) return;
     else if (this.early.has(stage) && !awaitsItsUnit) this.listers.push(unitTask);
-    else if (!byUnit || !of.parent.parent) this.order.offer(unitTask);
+    else if (!byUnit || this.roots.of(stage.of) === stage.of) this.order.offer(unitTask);
   }
 
   /** A unit task that was let in waits for one that was not. */
   callFor(dependency: UnitTask, by: UnitTask): void {
-    if (this.rankOf(by) === WHOLE_RANK && this.graph.stageOf(dependency).of.parent) this.order.offer(dependency);
+    if (this.rankOf(by) === WHOLE_RANK && !this.roots.isWide(this.graph.stageOf(dependency))) this.order.offer(dependency);
     else for (const unitTask of this.closureOf([dependency])) this.letIn(unitTask, this.rankOf(by));
   }
 
@@ -84,11 +87,10 @@ export class Admission {
       const { kind, unit } = root;
       // What it needs is only known with its lists. It is offered again when they are in.
       const isUnlisted = kind.children.some(({ lister }) => lister && this.isListAwaited(graph.unitTask(lister, unit)));
-      const family = (isUnlisted ? [] : graph.kinds.filter((below) => isAtOrBelow(below, kind))).flatMap((below) =>
-        graph
-          .related(kind, unit, below)
-          .flatMap((member) => below.stages.map((stage) => graph.unitTask(stage, member))),
-      );
+      const family = (isUnlisted ? [] : graph.kinds.filter((below) => this.roots.of(below) === kind)).flatMap((below) => {
+        const stages = below.stages.filter((stage) => !this.roots.isWide(stage));
+        return graph.related(kind, unit, below).flatMap((member) => stages.map((stage) => graph.unitTask(stage, member)));
+      });
       const unitTasks = this.closureOf(family);
       if (unitTasks.size > 0) return this.batchOf(unitTasks, root);
       this.order.withdraw(root);
@@ -199,12 +201,12 @@ export class Admission {
 }
 
 /** Those that go with discovery: listers, and what is gathered for a task that all units then wait for. */
-function earlyStages({ stages }: Graph): Set<Stage> {
+function earlyStages({ stages }: Graph, roots: Roots): Set<Stage> {
   const barriers = new Set<Stage>();
   for (const stage of stages.toReversed()) {
     const holdsUpUnits =
-      stage.lists.length > 0 || stage.dependents.some(({ from }) => from.of.parent || barriers.has(from));
-    if (!stage.of.parent && holdsUpUnits) barriers.add(stage);
+      stage.lists.length > 0 || stage.dependents.some(({ from }) => !roots.isWide(from) || barriers.has(from));
+    if (roots.isWide(stage) && holdsUpUnits) barriers.add(stage);
   }
   return new Set(
     stages.filter(({ lists, dependents }) => lists.length > 0 || dependents.some(({ from }) => barriers.has(from))),

@@ -2,7 +2,8 @@ import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
-import type { Kind, Link } from '../plan/stages.ts';
+import { type Kind } from '../plan/kinds.ts';
+import { type Link } from '../plan/stages.ts';
 
 export const Phase = {
   /** Not wanted, or not yet let in. */
@@ -90,12 +91,12 @@ export class Progress {
   /** The next dependency that is still to run, or that has failed when that matters. */
   blockerOf(unitTask: UnitTask): UnitTask | undefined {
     const { graph } = this;
-    const { of, links, allowFailed } = graph.stageOf(unitTask);
+    const { links, allowFailed } = graph.stageOf(unitTask);
     const cursor = this.cursors.get(unitTask) ?? { link: 0, position: 0 };
     for (; cursor.link < links.length; cursor.link++, cursor.position = 0) {
       const link = links[cursor.link]!;
       const { to } = link;
-      const units = graph.related(of, graph.unitOf(unitTask), to.of);
+      const units = graph.awaited(link, graph.unitOf(unitTask));
       for (; cursor.position < units.length; cursor.position++) {
         const dependency = graph.unitTask(to, units[cursor.position]!);
         if (!this.demand.isWanted(dependency) || (allowFailed && this.hasFailed(dependency))) continue;

@@ -1,6 +1,7 @@
 import { getOrCreate, sum } from '../common/collections.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Kind, Stage } from '../plan/stages.ts';
+import { type Kind } from '../plan/kinds.ts';
+import { type Stage } from '../plan/stages.ts';
 import { type Batch, WHOLE_RANK } from './admission.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';
@@ -29,7 +30,7 @@ export class Reclaimer {
     this.budget = parts.policy.diskBudget ?? Number.POSITIVE_INFINITY;
     for (const stage of parts.demand.graph.stages.toReversed()) {
       const below = stage.dependents.flatMap(({ from }) => this.kindsDownstream.get(from) ?? []);
-      this.kindsDownstream.set(stage, [...new Set([...stage.of.line, ...below])]);
+      this.kindsDownstream.set(stage, [...new Set([...stage.of.above, ...below])]);
     }
   }
 

@@ -151,7 +151,7 @@ export class Store {
     const isDue = (lister: UnitTask): boolean => demand.isOutstanding(lister) && !demand.identities.isSettled(lister);
     return (
       !demand.identities.isCurrent(reader) &&
-      of.line.some(
+      of.above.some(
         ({ lister }) =>
           lister &&
           graph.related(of, graph.unitOf(reader), lister.of).some((unit) => isDue(graph.unitTask(lister, unit))),

@@ -2,7 +2,9 @@ import TinyQueue from 'tinyqueue';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import type { Kind, Stage } from '../plan/stages.ts';
+import { type Kind } from '../plan/kinds.ts';
+import { type Stage } from '../plan/stages.ts';
+import type { Roots } from './roots.ts';
 
 export interface RootUnit {
   readonly kind: Kind;
@@ -26,7 +28,7 @@ export class UnitOrder {
   private readonly shared = new Map<Kind, Set<number>>();
   private readonly discovery = new Set<Stage>();
 
-  constructor(private readonly demand: Demand) {
+  constructor(private readonly demand: Demand, private readonly roots: Roots) {
     for (const stage of demand.graph.stages.toReversed()) {
       if (stage.lists.length > 0 || stage.dependents.some(({ from }) => this.discovery.has(from)))
         this.discovery.add(stage);
@@ -37,9 +39,9 @@ export class UnitOrder {
   offer(unitTask: UnitTask): void {
     const { graph } = this.demand;
     const { of } = graph.stageOf(unitTask);
-    const root = of.line[1];
-    const unit = root && graph.related(of, graph.unitOf(unitTask), root)[0];
-    if (!root || unit === undefined) return;
+    const root = this.roots.of(of);
+    const [unit] = graph.related(of, graph.unitOf(unitTask), root);
+    if (!root.parent || unit === undefined) return;
     const entry = this.entryOf(root, unit);
     if (entry.offered) return;
     entry.offered = true;
@@ -50,8 +52,8 @@ export class UnitOrder {
   share(unitTask: UnitTask): void {
     const { graph } = this.demand;
     const stage = graph.stageOf(unitTask);
-    const root = stage.of.line[1];
-    if (!root || root === stage.of || stage.temporary.length === 0) return;
+    const root = this.roots.of(stage.of);
+    if (root === stage.of || stage.temporary.length === 0) return;
     const seen = getOrCreate(this.shared, stage.of, () => new Set<number>());
     if (seen.has(graph.unitOf(unitTask))) return;
     seen.add(graph.unitOf(unitTask));

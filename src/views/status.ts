@@ -162,7 +162,7 @@ function temporaryOf(overview: Overview, anyFailed: boolean): Status['temporary'
 function unitCounts(graph: Graph): UnitCount[] {
   return graph.kinds.flatMap((kind) => {
     if (!kind.parent) return [];
-    const toCome = graph.active(kind.parent).filter((parent) => !graph.hasList(kind, parent)).length;
+    const toCome = kind.cross ? 0 : graph.active(kind.parent).filter((parent) => !graph.hasList(kind, parent)).length;
     return { kind: kind.name, listed: graph.active(kind).length, of: kind.parent.name || null, lists_to_come: toCome };
   });
 }

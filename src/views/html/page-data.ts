@@ -149,7 +149,7 @@ function directWaits(stages: readonly Stage[]): Wait[] {
   const bitOf = (stage: Stage): bigint => 1n << BigInt(stages.indexOf(stage));
   const idOf = (stage: Stage): string => `t${stages.indexOf(stage)}`;
   return stages.flatMap((to) => {
-    const sources = new Map(to.of.line.flatMap(({ lister }) => (lister ? [[lister, true as boolean]] : [])));
+    const sources = new Map(to.of.above.flatMap(({ lister }) => (lister ? [[lister, true as boolean]] : [])));
     for (const link of to.links) if (!link.implied) sources.set(link.to, link.orderOnly);
     const froms = [...sources.keys()];
     const indirect = froms.reduce((all, from) => all | (ancestors.get(from) ?? 0n), 0n);

@@ -3,7 +3,7 @@ import { grouped, someOf } from '../../common/words.ts';
 import type { StartRecord } from '../../journal/records.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Overview } from '../../plan/overview.ts';
-import { isAtOrBelow } from '../../plan/stages.ts';
+import { isAtOrBelow } from '../../plan/kinds.ts';
 import { pickCounts, type ShownState } from '../counts.ts';
 import { describeReasons, describeShortfalls, failureOf } from '../failures.ts';
 import type { ReasonRow } from '../report/losses.ts';
