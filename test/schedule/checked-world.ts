@@ -51,10 +51,10 @@ export class CheckedWorld {
 
   listOf(kind, parent) {
     const { model } = this;
-    const [level, id] = [kind.line.length - 1, kind.parent.units.ids[parent]];
-    model.lists.set(`${level}/${id}`, model.truthOf(level, id));
+    const id = kind.parent.units.ids[parent];
+    model.setList(kind.name, id, model.truthOf(kind.name, id));
     model.changed();
-    return model.truthOf(level, id).map((unit) => ({ id: unit }));
+    return model.truthOf(kind.name, id);
   }
 
   totalOf(number) {

@@ -97,8 +97,8 @@ class History {
       }
     }
     // A unit that left its list half-done keeps what it would need.
-    const active = model.kinds.length > 0 ? model.below(0, [''], 1) : [];
-    if (this.journal.state.unitsOf('k1').ids.some((id) => !active.includes(id))) return;
+    const hasDropped = ({ name }) => this.journal.state.unitsOf(name).ids.some((id) => !model.unitsOf(name).has(id));
+    if (model.kinds.filter(({ of }) => !of).some(hasDropped)) return;
     const left = [...model.disk].filter(([, { product }]) => product.life === 'temporary').map(([path]) => path);
     assert.deepEqual(left, [], 'temporary products are left');
   }
@@ -117,7 +117,7 @@ class History {
     else if (type === 'append' || type === 'drop') {
       if (type === 'append') model.roots = [...model.roots, `1u${this.everRoots++}`];
       else if (model.roots.length > 1) model.roots = model.roots.filter((id) => id !== among(model.roots));
-      if (model.kinds.length > 0 && model.listerAt(1)) this.renew({ task: model.listerAt(1), unit: '' });
+      if (model.listerOf('k1')) this.renew({ task: model.listerOf('k1'), unit: '' });
     }
   }
 
@@ -158,10 +158,11 @@ class History {
 
   readGivenLists() {
     const { model } = this;
-    for (const [above, { name, of, listedBy }] of model.kinds.entries()) {
-      for (const parent of listedBy ? [] : model.below(0, [''], above)) {
-        model.lists.set(`${above + 1}/${parent}`, model.truthOf(above + 1, parent));
-        this.journal.list(name, of, parent, model.truthOf(above + 1, parent));
+    for (const { name, of = '' } of model.kinds.filter(({ listedBy, factors }) => !listedBy && !factors)) {
+      for (const parent of model.unitsOf(of).keys()) {
+        const units = model.truthOf(name, parent);
+        model.setList(name, parent, units);
+        this.journal.record({ t: 'list', kind: name, parentKind: of, parent, units });
       }
     }
   }
@@ -175,7 +176,7 @@ class History {
       ...task.products.map(({ name, life, size, readers }) => `${name} ${life} ${size} for ${readers}`),
     ];
     return [
-      JSON.stringify([kinds, [...lists].map(String), this.scenario.cluster]),
+      JSON.stringify([kinds, [...lists].map(([key, units]) => `${key}: ${units.map(({ id }) => id)}`), this.scenario.cluster]),
       ...tasks.map((task) => describeTask(task).join('; ')),
       ...this.trace.slice(0, 300),
     ].join('\n');

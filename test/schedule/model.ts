@@ -1,5 +1,6 @@
 import { range, sum } from '../../src/common/collections.ts';
 import { digestOf } from '../../src/common/digest.ts';
+import { kindsAbove, meet } from './scenarios.ts';
 import { randomFrom } from './support.ts';
 
 /**
@@ -7,7 +8,7 @@ import { randomFrom } from './support.ts';
  * A node here is `{task, unit}`, and what it makes is a digest of all that went into it.
  */
 export class Model {
-  /** By `level/parent`, as last written. */
+  /** By `kind/parent`, as last written. */
   lists = new Map();
   /** By node, how often it was forced or lost a final product. */
   generations = new Map();
@@ -20,6 +21,7 @@ export class Model {
   /** The `allow_failed` nodes that have run in this run, and on what. */
   settled = new Map();
   #expected = new Map();
+  #units = new Map();
 
   constructor({ kinds, tasks }, { seed, roots }) {
     Object.assign(this, { kinds, tasks, seed, roots: range(roots).map((index) => `1u${index}`) });
@@ -30,42 +32,83 @@ export class Model {
     this.#expected.clear();
   }
 
+  setList(kind, parent, units) {
+    this.lists.set(`${kind}/${parent}`, units);
+    this.#units.clear();
+  }
+
   taskNamed = (name) => this.tasks.find((task) => task.name === name);
-  listerAt = (level) => this.taskNamed(this.kinds[level - 1].listedBy);
+  kindNamed = (name) => this.kinds.find((kind) => kind.name === name);
+  listerOf = (kind) => this.taskNamed(this.kindNamed(kind)?.listedBy);
   keyOf = ({ task, unit }, replica = '') => `${task.name}[${unit}]${replica}`;
 
   /** What a list would say if it were made now. Neighbours overlap, and editing a lister changes its lists. */
-  truthOf(level, parent) {
-    const version = this.listerAt(level)?.version ?? 0;
-    if (level === 1)
-      return this.listerAt(1) ? this.roots.slice(version % 2 && this.roots.length > 1 ? 1 : 0) : this.roots;
+  truthOf(kind, parent) {
+    const version = this.listerOf(kind)?.version ?? 0;
+    const { of, refs } = this.kindNamed(kind);
+    if (refs) {
+      const named = this.#trueUnitsOf(refs.first);
+      const pairOf = (first, at) => ({ id: `${first}-${named.at(at - 1)}`, refs: { first, second: named.at(at - 1) } });
+      return named.slice(0, 3).map(pairOf);
+    }
+    const all = kind === 'k1' ? this.roots : ['c0', 'c1', 'c2'];
+    if (!of) return all.slice(version % 2 && all.length > 1 ? 1 : 0).map((id) => ({ id }));
     const random = randomFrom(`${this.seed} ${parent} ${version}`);
-    const near = () => `${level}u${Number(parent.slice(2)) + Math.floor(random() * 3)}`;
-    return [...new Set([near(), near()])].sort();
+    const near = () => `${kind.at(-1)}u${Number.parseInt(parent.slice(2), 10) + Math.floor(random() * 3)}`;
+    return [...new Set([near(), near()])].sort().map((id) => ({ id }));
   }
 
-  below(level, units, to) {
-    if (level === to) return units;
-    return this.below(
-      level + 1,
-      [...new Set(units.flatMap((unit) => this.lists.get(`${level + 1}/${unit}`) ?? []))],
-      to,
+  #trueUnitsOf(kind) {
+    if (!kind) return [''];
+    const units = this.#trueUnitsOf(this.kindNamed(kind).of).flatMap((parent) => this.truthOf(kind, parent));
+    return [...new Set(units.map(({ id }) => id))];
+  }
+
+  /** By id, each unit that the lists reach, with all that it is or lies under as `kind=id`. */
+  unitsOf(kind) {
+    if (!this.#units.has(kind)) this.#units.set(kind, kind ? this.#workOut(this.kindNamed(kind)) : new Map([['', []]]));
+    return this.#units.get(kind);
+  }
+
+  #workOut({ name, of = '', refs = {}, factors }) {
+    const units = new Map();
+    const add = (id, ...above) => units.set(id, [...(units.get(id) ?? [`${name}=${id}`]), ...above.flat()]);
+    for (const [first, one] of factors ? this.unitsOf(factors[0]) : []) {
+      for (const [second, other] of this.unitsOf(factors[1]))
+        if (this.#meet(factors[0], one, factors[1], other)) add(`${first}+${second}`, one, other);
+    }
+    for (const [parent, above] of factors ? [] : this.unitsOf(of)) {
+      for (const unit of this.lists.get(`${name}/${parent}`) ?? []) {
+        const named = Object.entries(refs).map(([column, kind]) => this.unitsOf(kind).get(unit.refs[column]));
+        if (!named.includes(undefined)) add(unit.id, above, ...named);
+      }
+    }
+    return units;
+  }
+
+  /** The rule, word for word. */
+  #meet(kind, above, otherKind, otherAbove) {
+    return meet(this.kinds, kind, otherKind).every((common) =>
+      above.some((one) => one.startsWith(`${common}=`) && otherAbove.includes(one)),
     );
   }
 
-  unitTasksOf = (task) => this.below(0, [''], task.level).map((unit) => ({ task, unit }));
+  unitTasksOf = (task) => [...this.unitsOf(task.kind).keys()].map((unit) => ({ task, unit }));
   nodes = () => this.tasks.flatMap(this.unitTasksOf);
 
-  related({ task: { level }, unit }, task) {
-    if (task.level >= level) return this.below(level, [unit], task.level).map((other) => ({ task, unit: other }));
-    return this.unitTasksOf(task).filter((above) => this.below(task.level, [above.unit], level).includes(unit));
+  related({ task: { kind }, unit }, task) {
+    if (task.kind === kind) return [{ task, unit }];
+    const own = this.unitsOf(kind).get(unit) ?? [];
+    const others = [...this.unitsOf(task.kind)].filter(([, above]) => this.#meet(kind, own, task.kind, above));
+    return others.map(([other]) => ({ task, unit: other }));
   }
 
   /** Those that enter what it makes: its dependencies, and whatever lists the units that it waits for. */
   sourcesOf(unitTask) {
-    const { needs, after, level } = unitTask.task;
-    const deepest = Math.max(level, ...[...needs, ...after].map((name) => this.taskNamed(name).level));
-    const listers = range(deepest - level).flatMap((step) => this.listerAt(level + step + 1) ?? []);
+    const { needs, after, kind } = unitTask.task;
+    const read = [...needs, ...after].flatMap((name) => kindsAbove(this.kinds, this.taskNamed(name).kind));
+    const own = kindsAbove(this.kinds, kind);
+    const listers = read.flatMap((other) => (!own.includes(other) && this.listerOf(other)) || []);
     return [...new Set([...listers, ...needs.map(this.taskNamed)])].flatMap((task) => this.related(unitTask, task));
   }
 
@@ -104,8 +147,8 @@ export class Model {
 
   /** Whether finished work can turn out to be stale only late in a run, when its inputs have been reclaimed. */
   get hasLateNews() {
-    const looksUp = ({ level, needs }) =>
-      needs.map(this.taskNamed).some((other) => other.level > 0 && other.level < level);
+    const looksUp = ({ kind, needs }) =>
+      needs.map(this.taskNamed).some((other) => other.kind !== kind && !kindsAbove(this.kinds, other.kind).includes(kind) && meet(this.kinds, kind, other.kind).length > 0);
     return this.tasks.some((task) => task.allowFailed || looksUp(task));
   }
 
@@ -117,12 +160,12 @@ export class Model {
   roomForOneUnit() {
     const { lists } = this;
     this.lists = new Map();
-    for (let level = 1; level <= this.kinds.length; level++) {
-      for (const parent of this.below(0, [''], level - 1))
-        this.lists.set(`${level}/${parent}`, this.truthOf(level, parent));
+    this.#units.clear();
+    for (const { name, of = '' } of this.kinds.filter(({ factors }) => !factors)) {
+      for (const parent of this.unitsOf(of).keys()) this.setList(name, parent, this.truthOf(name, parent));
     }
     const isGathered = (task, { readers }) =>
-      [task, ...readers.map(this.taskNamed)].some(({ level, service }) => level === 0 || service);
+      [task, ...readers.map(this.taskNamed)].some(({ kind, service }) => kind === '' || service);
     // A split that is done keeps the chunks of an earlier, larger count.
     const bytesOf = (nodes, gathered) =>
       sum(
@@ -134,8 +177,8 @@ export class Model {
       );
     const closureOf = (unit) => {
       const nodes = new Map();
-      const add = (unitTask) => unitTask.task.level > 0 && nodes.set(this.keyOf(unitTask), unitTask);
-      for (const task of this.tasks) if (task.level > 0) this.related({ task: { level: 1 }, unit }, task).forEach(add);
+      const add = (unitTask) => unitTask.task.kind && nodes.set(this.keyOf(unitTask), unitTask);
+      for (const task of this.tasks) this.related({ task: { kind: 'k1' }, unit }, task).forEach(add);
       for (const unitTask of nodes.values()) {
         const members = this.tasks.filter(
           (task) => task === unitTask.task || (task.group && task.group === unitTask.task.group),
@@ -145,9 +188,10 @@ export class Model {
       }
       return nodes.values();
     };
-    const units = this.kinds.length > 0 ? this.below(0, [''], 1) : [];
+    const units = this.kindNamed('k1') ? [...this.unitsOf('k1').keys()] : [];
     const room = bytesOf(this.nodes(), true) + Math.max(0, ...units.map((unit) => bytesOf(closureOf(unit), false)));
     this.lists = lists;
+    this.#units.clear();
     return room;
   }
 }
