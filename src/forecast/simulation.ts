@@ -4,7 +4,7 @@ import { NO_FILES } from '../journal/named-files.ts';
 import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
-import { type Kind, type ListedKind } from '../plan/kinds.ts';
+import { isAtOrBelow, type Kind, type ListedKind } from '../plan/kinds.ts';
 import { replicaCount } from '../plan/stages.ts';
 import { IDLE_SECONDS } from '../schedule/allocations.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
@@ -198,8 +198,8 @@ export class Simulation {
     const { name, units } = kind.parent;
     const listed = this.scenario.listOf(kind, parent);
     this.scenario.record({ t: 'list', kind: kind.name, parentKind: name, parent: units.keyOf(parent), units: listed });
-    for (const below of kind.children.filter(({ lister }) => !lister)) {
-      for (const unit of this.graph.children(kind, parent))
+    for (const below of this.graph.listed.filter((one) => !one.lister && isAtOrBelow(one.parent, kind))) {
+      for (const unit of this.graph.related(kind.parent, parent, below.parent))
         if (!this.graph.hasList(below, unit)) this.list(below, unit);
     }
   }

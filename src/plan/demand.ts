@@ -217,11 +217,22 @@ export class Demand {
   }
 
   private needTarget(unitTask: UnitTask, products: readonly number[], level: Level): void {
-    const { identities } = this;
     this.need(unitTask, level, NOBODY);
     // What it left for the user has gone, or was cleared by an attempt under an edit that was then undone.
-    if (!identities.allInPlace(unitTask, products) && identities.isCurrent(unitTask))
+    if (!this.identities.allInPlace(unitTask, products) && this.hasLost(unitTask, products))
       this.needAgain(unitTask, products, level, NOBODY);
+  }
+
+  /** Also of a unit task that is half-done, whose finished replicas may have lost their products. */
+  private hasLost(unitTask: UnitTask, products: readonly number[]): boolean {
+    const isGone = (replica: number): boolean =>
+      products.some((product) => !this.identities.isInPlace(unitTask, replica, product));
+    return this.finishedReplicas(unitTask).some(isGone);
+  }
+
+  private finishedReplicas(unitTask: UnitTask): number[] {
+    const { identities } = this;
+    return range(identities.widthOf(unitTask)).filter((replica) => identities.isInstanceCurrent(unitTask, replica));
   }
 
   private need(unitTask: UnitTask, level: Level, by: UnitTask): void {
@@ -265,21 +276,14 @@ export class Demand {
   }
 
   private needDependency(dependency: UnitTask, link: Link, level: Level, by: UnitTask, willRun: boolean): void {
-    const { identities } = this;
     if (level === Level.wanted && this.partial.size > 0) this.partial.delete(dependency);
     this.need(dependency, level, by);
     if (!willRun) return;
     if (link.to.service) {
       if (!this.serving.has(dependency)) this.needAgain(dependency, [], level, by);
     } else if (link.reads.length > 0 && link.to.rows(0).has(this.graph.unitOf(dependency), Flag.known)) {
-      // Also for a unit task that is half-done, whose finished replicas may have lost their products.
-      const finished = range(identities.widthOf(dependency)).filter((replica) =>
-        identities.isInstanceCurrent(dependency, replica),
-      );
-      const isGone = (replica: number): boolean =>
-        link.reads.some((product) => !identities.isInPlace(dependency, replica, product));
-      if (finished.some(isGone)) this.needAgain(dependency, link.reads, level, by);
-      if (finished.length > 0 && level === Level.wanted) this.onRead(dependency, link);
+      if (this.hasLost(dependency, link.reads)) this.needAgain(dependency, link.reads, level, by);
+      if (level === Level.wanted && this.finishedReplicas(dependency).length > 0) this.onRead(dependency, link);
     }
   }
 

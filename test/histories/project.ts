@@ -4,6 +4,9 @@ import { stringify } from 'yaml';
 
 export const ITEMS = ['a', 'b', 'c'];
 export const PARTS = ['p', 'q', 'r'];
+export const BANDS = ['x', 'y'];
+
+const COLOURS = { item: 'unit.colour', cell: 'unit.item.colour', pair: 'unit.first.colour' };
 
 /** The run's `$STOP_AT`th call of `gate` says so, and waits for a line on a fifo. */
 const GATE = `gate() {
@@ -21,11 +24,14 @@ END { for (pair in saw) if (saw[pair] in read && pair != saw[pair] " " read[saw[
 
 export function randomProject(dice) {
   const hasParts = dice.chance(45);
-  const kinds = ['', 'item', 'item', ...(hasParts ? ['part', 'part'] : [])];
+  const hasTables = dice.chance(40);
+  const kinds = ['', 'item', 'item', ...(hasParts ? ['part', 'part'] : []), ...(hasTables ? ['cell', 'cell', 'pair', 'band'] : [])];
+  // A cell is an item in a band, and a pair names two items. A band meets nothing but its cells.
+  const meet = (...both) => !both.includes('band') || both.every((kind) => ['', 'band', 'cell'].includes(kind));
   const tasks = [];
   const add = (kind, reads, more) => {
     const life = dice.pick(['temporary', 'temporary', 'temporary', 'plain', 'plain', 'final', 'final', 'persistent']);
-    const sources = ['program', 'input', 'variable', 'env', ...(kind === 'item' ? ['column', 'own input'] : [])];
+    const sources = ['program', 'input', 'variable', 'env', ...(kind in COLOURS ? ['column'] : []), ...(kind === 'item' ? ['own input'] : [])];
     const task = { name: `t${tasks.length}`, kind, reads, life, isFolder: dice.chance(35), script: 1, ...more };
     task.uses = sources.filter(() => dice.chance(30));
     task.isNoisy = ['temporary', 'plain'].includes(task.life) && !task.isSplit && dice.chance(40);
@@ -34,7 +40,7 @@ export function randomProject(dice) {
   };
   for (const count = 2 + dice.below(3); tasks.length < count; ) {
     const kind = dice.pick(kinds);
-    const reads = tasks.filter(({ isSplit }) => !isSplit && dice.chance(70));
+    const reads = tasks.filter((other) => !other.isSplit && meet(kind, other.kind) && dice.chance(70));
     if (kind === 'part' || !dice.chance(15)) add(kind, reads);
     else
       add(kind, [add(kind, reads, { isSplit: true, life: dice.pick(['temporary', 'plain']) }), ...reads.slice(0, 1)]);
@@ -45,6 +51,7 @@ export function randomProject(dice) {
     tasks,
     parts: hasParts && { shared: dice.chance(60), isListedByTask: dice.chance(60) },
     items: ITEMS.slice(0, 1 + dice.below(2)),
+    tables: hasTables && { bands: BANDS.slice(0, 1 + dice.below(2)), isSwapped: false },
     partsOf: { a: ['p'], b: ['p', 'q'], c: ['q'] },
     /** The version of each source that has been edited. */
     versions: {},
@@ -70,6 +77,7 @@ export function sourcesOf(project) {
   return Object.fromEntries([
     ...['first', 'second'].map((name) => [`${name}.yaml`, stringify(recipeOf(project, name), { lineWidth: 0 })]),
     ['items.csv', `id,colour\n${rows.join('')}`],
+    ...(project.tables ? [['pairs.csv', pairsOf(project)]] : []),
     file('data/common.txt'),
     ...(using('own input').length > 0 ? ITEMS.map((id) => file(`data/${id}.txt`)) : []),
     ...using('program').map(({ name }) => file(`bin/${name}.sh`, 'echo ')),
@@ -77,10 +85,16 @@ export function sourcesOf(project) {
   ]);
 }
 
+/** The first item is paired with each item, itself included. */
+function pairsOf({ items, tables }) {
+  const rows = items.map((id) => `with-${id},${tables.isSwapped ? [id, items[0]] : [items[0], id]}\n`);
+  return `id,first,second\n${rows.join('')}`;
+}
+
 /** Where a task's product on some unit would be, whether or not that unit is listed. */
 export function somePathOf(project, task, dice) {
   const [item, part] = [`item/${dice.pick(ITEMS)}/`, `part/${dice.pick(PARTS)}/`];
-  const dir = { '': '', item, part: project.parts.shared ? part : item + part }[task.kind];
+  const dir = { '': '', item, part: project.parts.shared ? part : item + part, band: 'band/x/', cell: `cell/${item[5]}+x/`, pair: `pair/with-${item[5]}/` }[task.kind];
   return `${dir}${task.name}${task.isSplit ? '-1' : ''}.out`;
 }
 
@@ -90,7 +104,7 @@ export function taskOfPath({ tasks }, path) {
 }
 
 function recipeOf(project, name) {
-  const { parts } = project;
+  const { parts, tables } = project;
   const list = parts.isListedByTask
     ? { listed_by: 'find', file: `\${{ parent.dir }}/parts-${name}.txt` }
     : { file: 'parts/${{ parent.id }}.txt' };
@@ -106,7 +120,7 @@ function recipeOf(project, name) {
       CHUNKS: { value: project.chunks, tracked: false },
     },
     campaign: {
-      units: { item: { file: 'items.csv' }, ...(parts && { part: { of: 'item', shared: parts.shared, ...list } }) },
+      units: { item: { file: 'items.csv' }, ...(parts && { part: { of: 'item', shared: parts.shared, ...list } }), ...(tables && { band: { values: tables.bands }, cell: { cross: ['item', 'band'] }, pair: { file: 'pairs.csv', refs: { first: 'item', second: 'item' } } }) },
     },
     workflow: {
       name,
@@ -129,7 +143,7 @@ function taskOf(project, task, campaign) {
     'own input': 'cat ${{ workspace.dir }}/data/${{ unit.id }}.txt',
     variable: 'echo $SETTING',
     env: 'echo $TASTE',
-    column: 'echo ${{ unit.colour | quote }}',
+    column: `echo \${{ ${COLOURS[kind]} | quote }}`,
   };
   const own = [
     `echo "${label} of the ${campaign} campaign, script ${task.script}"`,

@@ -1,6 +1,6 @@
 // What users and their machines do to a campaign. A change gives its words, or nothing if it does not apply.
 import * as fs from 'node:fs';
-import { ITEMS, PARTS, somePathOf, targetsOf, taskOfPath, versionOf } from './project.ts';
+import { BANDS, ITEMS, PARTS, somePathOf, targetsOf, taskOfPath, versionOf } from './project.ts';
 import { filesOf } from './world.ts';
 
 const another = (dice, choices, now) => dice.pick(choices.filter((choice) => choice !== now));
@@ -43,6 +43,15 @@ const EDITS = [
     project.partsOf[item] = parts;
     return `list the parts ${parts} for ${item}`;
   },
+  ({ project: { tables }, dice }) => {
+    const bands = tables && toggle(tables.bands, dice.pick(BANDS));
+    if (bands) tables.bands = bands;
+    return bands && `list the bands ${bands}`;
+  },
+  ({ project: { tables } }) => {
+    if (tables) tables.isSwapped = !tables.isSwapped;
+    return tables && 'swap the items of each pair';
+  },
   ({ project, dice }) => {
     if (!project.tasks.some(({ isSplit }) => isSplit)) return undefined;
     const key = dice.pick(['size', 'chunks']);
@@ -72,7 +81,7 @@ const PURGES = [
   (world) => purge(world, world.products()),
   (world) => purge(world, world.products()),
   ({ place, dice, project }) => {
-    const dir = dice.pick(['item', 'part', `item/${dice.pick(project.items)}`].filter(place.exists));
+    const dir = dice.pick(['item', 'part', 'cell', `item/${dice.pick(project.items)}`].filter(place.exists));
     return dir && (place.remove(dir) ?? `delete the folder ${dir}`);
   },
 ];

@@ -17,6 +17,7 @@ export function play(scenario) {
     assert.equal(history.run(QUIET).started, 0, 'a finished campaign runs something');
   } catch (error) {
     error.message += `\n${history.describe()}`;
+    error.stack = error.message;
     throw error;
   }
 }
@@ -82,9 +83,7 @@ class History {
     const { model } = this;
     model.settled.clear();
     model.changed();
-    const isTarget = ({ name, products }) =>
-      products.some(({ life }) => life === 'final') || !model.tasks.some(({ needs }) => needs.includes(name));
-    for (const unitTask of model.tasks.filter(isTarget).flatMap(model.unitTasksOf))
+    for (const unitTask of model.tasks.filter(model.isTarget).flatMap(model.unitTasksOf))
       assert.ok(model.isUpToDate(unitTask), `${model.keyOf(unitTask)} is left out of date`);
   }
 

@@ -1,4 +1,4 @@
-import { range, sum } from '../../src/common/collections.ts';
+import { getOrCreate, range, sum } from '../../src/common/collections.ts';
 import { digestOf } from '../../src/common/digest.ts';
 import { kindsAbove, meet } from './scenarios.ts';
 import { randomFrom } from './support.ts';
@@ -22,6 +22,7 @@ export class Model {
   settled = new Map();
   #expected = new Map();
   #units = new Map();
+  #meetings = new Map();
 
   constructor({ kinds, tasks }, { seed, roots }) {
     Object.assign(this, { kinds, tasks, seed, roots: range(roots).map((index) => `1u${index}`) });
@@ -88,7 +89,7 @@ export class Model {
 
   /** The rule, word for word. */
   #meet(kind, above, otherKind, otherAbove) {
-    return meet(this.kinds, kind, otherKind).every((common) =>
+    return getOrCreate(this.#meetings, `${kind} ${otherKind}`, () => meet(this.kinds, kind, otherKind)).every((common) =>
       above.some((one) => one.startsWith(`${common}=`) && otherAbove.includes(one)),
     );
   }
@@ -110,6 +111,15 @@ export class Model {
     const own = kindsAbove(this.kinds, kind);
     const listers = read.flatMap((other) => (!own.includes(other) && this.listerOf(other)) || []);
     return [...new Set([...listers, ...needs.map(this.taskNamed)])].flatMap((task) => this.related(unitTask, task));
+  }
+
+  isTarget = ({ name, products }) =>
+    products.some(({ life }) => life === 'final') || !this.tasks.some(({ needs }) => needs.includes(name));
+
+  /** Work is pulled, so a unit that no pair names is left alone by a task that only pairs read. */
+  isNeeded(unitTask) {
+    const dependents = this.tasks.filter(({ needs }) => needs.includes(unitTask.task.name));
+    return this.isTarget(unitTask.task) || dependents.some((task) => this.related(unitTask, task).some((one) => this.isNeeded(one)));
   }
 
   replicasOf = (unitTask) => range(this.widths.get(this.keyOf(unitTask)) ?? unitTask.task.replicas ?? 1);
