@@ -1,7 +1,7 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, type Goal, isTarget, lastStagesOf, needsBackfill, targetsOf, unitsOfGoal } from './goals.ts';
+import { abandonedUnits, type Goal, isRead, isTarget, lastStagesOf, needsBackfill, targetsOf, unitsOfGoal } from './goals.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, mayGainAbove } from './kinds.ts';
@@ -199,11 +199,12 @@ export class Demand {
   private pullGoals(origin: Origin): void {
     const { graph } = this;
     const pullGoal = (goal: Goal, level: Level): void => {
-      const { stage, replicas, isNamed } = goal;
+      const { stage, replicas, isNamed, isForUnread } = goal;
       if (!isAtOrBelow(stage.of, origin.kind)) return;
       const checked = isTarget(stage) ? stage.checked : [];
       const visit = (unit: number): void => {
         const unitTask = graph.unitTask(stage, unit);
+        if (isForUnread && isRead(graph, stage, unit)) return;
         if (!isNamed && needsBackfill(this.identities, unitTask)) return;
         const asked = this.isWanted(unitTask) ? this.partial.get(unitTask) : new Set<number>();
         if (replicas && asked) this.partial.set(unitTask, new Set([...asked, ...replicas]));

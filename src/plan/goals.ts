@@ -3,7 +3,7 @@ import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind } from './kinds.ts';
 import type { IsListIn } from './relations.ts';
-import { hasResult, type Stage } from './stages.ts';
+import { hasResult, type Link, type Stage } from './stages.ts';
 
 /** A stage to bring up to date: on every active unit, or only on those at or below some units of one kind. */
 export interface Goal {
@@ -12,6 +12,8 @@ export interface Goal {
   readonly replicas?: readonly number[] | undefined;
   /** The user named the task itself. */
   readonly isNamed?: boolean;
+  /** Only on units that no other work depends on, such as a sample that is in no pair. */
+  readonly isForUnread?: boolean;
   readonly within?: { readonly kind: Kind; matches(unit: number): boolean };
 }
 
@@ -21,7 +23,25 @@ export function isTarget(stage: Stage): boolean {
 }
 
 export function targetsOf(graph: Graph): Goal[] {
-  return graph.stages.filter(isTarget).map((stage) => ({ stage }));
+  return graph.stages.flatMap((stage): Goal[] => {
+    if (isTarget(stage)) return [{ stage }];
+    return readersOf(stage).every(mayLeaveOut) ? [{ stage, isForUnread: true }] : [];
+  });
+}
+
+export function isRead(graph: Graph, stage: Stage, unit: number): boolean {
+  return readersOf(stage).some(({ from }) => graph.related(stage.of, unit, from.of).length > 0);
+}
+
+function readersOf({ dependents }: Stage): Link[] {
+  return dependents.filter(({ orderOnly, implied }) => !orderOnly && !implied);
+}
+
+/** Every parent has a list, but a unit need not be named by a cell, or be in a combination. */
+function mayLeaveOut({ from, to }: Link): boolean {
+  return from.of.above
+    .filter((kind) => !isAtOrBelow(to.of, kind))
+    .some((kind) => kind.refs.length > 0 || kind.hasTwoWaysUp || (kind.cross !== undefined && kind.ignoresAny));
 }
 
 /** The goal's units that lie under `origin`, as far as the lists are in. `isListIn` hears of every list that they need. */

@@ -82,7 +82,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     const of = kindNamed(task.kind);
     const below = members.flatMap(kindsReadBy).flatMap(({ above }) => above.filter((kind) => !isAtOrBelow(of, kind)));
     const forks = of.parent ? below.filter(({ hasTwoWaysUp }) => hasTwoWaysUp) : [];
-    return listedByTasks(forks).filter(({ parent }) => parent.parent);
+    return listedByTasks(forks);
   };
   const prerequisitesOf = (task: TaskOutline): string[] => [
     ...listersOf(listedByTasks([kindNamed(task.kind)])),
@@ -125,7 +125,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       links.push(link);
       link.to.dependents.push(link);
     };
-    for (const to of new Set(listersOf(elsewhere).map(stageNamed)))
+    for (const to of new Set(listersOf(elsewhere.filter(({ parent }) => parent.parent)).map(stageNamed)))
       addLink({ from: stage, to, orderOnly: true, implied: true, toAll: true, reads: [] });
     const declared = new Map(task.dependencies.map(({ task: name, orderOnly }) => [name, orderOnly]));
     const listers = listersNeededBy(task);

@@ -272,7 +272,6 @@ export class CheckedWorld {
         const isActive = model.unitTasksOf(reader.task).some(({ unit }) => unit === reader.unit);
         if (
           isActive &&
-          model.isNeeded(reader) &&
           !this.hasFailures &&
           !this.isPartial &&
           model.unitTasksOf(unitTask.task).some(({ unit }) => unit === unitTask.unit)

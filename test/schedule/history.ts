@@ -83,7 +83,7 @@ class History {
     const { model } = this;
     model.settled.clear();
     model.changed();
-    for (const unitTask of model.tasks.filter(model.isTarget).flatMap(model.unitTasksOf))
+    for (const unitTask of model.nodes().filter(model.isTarget))
       assert.ok(model.isUpToDate(unitTask), `${model.keyOf(unitTask)} is left out of date`);
   }
 

@@ -113,14 +113,10 @@ export class Model {
     return [...new Set([...listers, ...needs.map(this.taskNamed)])].flatMap((task) => this.related(unitTask, task));
   }
 
-  isTarget = ({ name, products }) =>
-    products.some(({ life }) => life === 'final') || !this.tasks.some(({ needs }) => needs.includes(name));
-
-  /** Work is pulled, so a unit that no pair names is left alone by a task that only pairs read. */
-  isNeeded(unitTask) {
-    const dependents = this.tasks.filter(({ needs }) => needs.includes(unitTask.task.name));
-    return this.isTarget(unitTask.task) || dependents.some((task) => this.related(unitTask, task).some((one) => this.isNeeded(one)));
-  }
+  /** So too on a unit that no dependent is related to, such as one that is in no pair. */
+  isTarget = (unitTask) =>
+    unitTask.task.products.some(({ life }) => life === 'final') ||
+    !this.tasks.some((task) => task.needs.includes(unitTask.task.name) && this.related(unitTask, task).length > 0);
 
   replicasOf = (unitTask) => range(this.widths.get(this.keyOf(unitTask)) ?? unitTask.task.replicas ?? 1);
 
