@@ -69,13 +69,16 @@ export function parseTable(text: string, file: string, known: readonly string[] 
 function withoutTitle(text: string, hinted: string[] | undefined, known: readonly string[]): string {
   const lines = text.split('\n', MOST_TITLE_LINES + 1);
   const filled = lines.map((line) =>
-    DELIMITER_HINT.test(line) || /^\s*"?#/.test(line) ? [] : (cellsOf(line, hinted ?? delimitersOf(line)) ?? []).filter(Boolean),
+    DELIMITER_HINT.test(line) || /^\s*"?#/.test(line)
+      ? []
+      : (cellsOf(line, hinted ?? delimitersOf(line)) ?? []).filter(Boolean),
   );
   const header = filled.findIndex((cells) => hasOneOf(known, cells));
   const width = filled[header]?.length ?? 0;
   // A title with a comma in it is still narrower than a table that has another delimiter.
   const isTitle = (line: string, at: number): boolean =>
-    (filled[at]?.length ?? 0) < 2 || (cellsOf(line, delimitersOf(lines[header] ?? ''))?.filter(Boolean).length ?? 0) < 2;
+    (filled[at]?.length ?? 0) < 2 ||
+    (cellsOf(line, delimitersOf(lines[header] ?? ''))?.filter(Boolean).length ?? 0) < 2;
   const above = lines.slice(0, Math.max(0, header));
   if (width < 2 || !above.every(isTitle)) return text;
   return above.map((line, at) => (filled[at]?.length ? '' : line)).join('\n') + text.slice(above.join('\n').length);
@@ -85,11 +88,19 @@ function withoutTitle(text: string, hinted: string[] | undefined, known: readonl
  * R and pandas write the rows' own names first, in a column without a name. Numbers there are dropped, and other names
  * become the column `rowname`. Such a file also spells an empty cell NA.
  */
-function withRowNamesSettled(first: Row, rows: Row[], { known, file, isBare }: { known: readonly string[]; file: string; isBare(line: number, column: number): boolean }): { head: Row; body: Row[] } {
+function withRowNamesSettled(
+  first: Row,
+  rows: Row[],
+  { known, file, isBare }: { known: readonly string[]; file: string; isBare(line: number, column: number): boolean },
+): { head: Row; body: Row[] } {
   const names = rows.map(({ cells }) => cells[0] ?? '');
   const isCounted = names.every((name, at) => name === String(at + Number(names[0]))) && /^[01]$/.test(names[0] ?? '');
   // R's write.table leaves the header one cell short.
-  const isShifted = isCounted && first.cells.length > 1 && rows.every(({ cells }) => cells.length === first.cells.length + 1) && rows.some(({ cells }) => cells.at(-1));
+  const isShifted =
+    isCounted &&
+    first.cells.length > 1 &&
+    rows.every(({ cells }) => cells.length === first.cells.length + 1) &&
+    rows.some(({ cells }) => cells.at(-1));
   const header = isShifted ? ['', ...first.cells] : first.cells;
   if (header[0] !== '' || names.length === 0 || names.includes('')) return { head: first, body: rows };
   const areNumbers = names.every((name) => /^\d+$/.test(name));
@@ -103,7 +114,10 @@ function withRowNamesSettled(first: Row, rows: Row[], { known, file, isBare }: {
   const isMissing = (cell: string, column: number, line: number): boolean => cell === 'NA' && isBare(line, column);
   return {
     head: { ...first, cells: ['rowname', ...header.slice(1)].slice(from) },
-    body: rows.map(({ cells, line }) => ({ line, cells: cells.map((cell, at) => (isMissing(cell, at, line) ? '' : cell)).slice(from) })),
+    body: rows.map(({ cells, line }) => ({
+      line,
+      cells: cells.map((cell, at) => (isMissing(cell, at, line) ? '' : cell)).slice(from),
+    })),
   };
 }
 
@@ -172,7 +186,8 @@ function namedColumns({ cells, line }: Row, file: string): number[] {
 function checkShape({ cells, line }: Row, head: Row, columns: readonly number[], file: string): void {
   const width = columns.at(-1)! + 1;
   // Empty cells at the end may be left off, but not where the row seems to have another delimiter or to be a remark.
-  const isDoubtful = cells.some((cell) => /[\t;]| {2}/.test(cell)) || (cells.length === 1 && /[\s,]/.test(cells[0] ?? ''));
+  const isDoubtful =
+    cells.some((cell) => /[\t;]| {2}/.test(cell)) || (cells.length === 1 && /[\s,]/.test(cells[0] ?? ''));
   if (cells.length < width && isDoubtful) {
     throw new UserError(
       `${file}:${line}: this row has ${cells.length} of the ${width} cells that the header on line ${head.line} names. ` +

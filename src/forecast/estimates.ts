@@ -1,8 +1,8 @@
 import { getOrCreate, range, sum } from '../common/collections.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import type { Graph, Instance } from '../plan/graph.ts';
-import { type ListedKind } from '../plan/kinds.ts';
-import { type Stage } from '../plan/stages.ts';
+import type { ListedKind } from '../plan/kinds.ts';
+import type { Stage } from '../plan/stages.ts';
 
 /** What the journal has measured of one task. A split's figures are for all its chunks together. */
 export class Measures {

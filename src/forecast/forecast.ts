@@ -1,9 +1,9 @@
 import { getOrCreate, sum } from '../common/collections.ts';
 import type { JournalRecord } from '../journal/records.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
+import type { Kind } from '../plan/kinds.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
-import { type Kind } from '../plan/kinds.ts';
 import { replicaCount, type Stage } from '../plan/stages.ts';
 import { type PolicyOptions, policyOf } from '../run/policy.ts';
 import type { Action, Attempt, Ending, Policy } from '../schedule/types.ts';

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Cells, type ColumnRange, doublesOf } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
+import { KindGraph } from '../recipe/kind-graph.ts';
 import { Ledger, type LedgerData, type Rows } from './ledger.ts';
 import { isStillOurs, MOVED_STAMP, moved } from './moves.ts';
 import { NamedFiles, type NamedFilesData } from './named-files.ts';
@@ -9,6 +11,7 @@ import {
   type InstanceKey,
   instanceName,
   type JournalRecord,
+  type ListRecord,
   type MoveRecord,
   type ReclaimRecord,
   type RunRecord,
@@ -128,6 +131,7 @@ export class State {
         return;
       case 'list': {
         const parent = this.unitsOf(record.parentKind).findOrAdd(record.parent);
+        if (record.stamp === undefined) this.forgetInputs(record);
         this.unitsOf(record.kind).setList(record.parentKind, parent, record.units, record.stamp);
         return;
       }
@@ -266,6 +270,26 @@ export class State {
   voidCuts(): void {
     for (const { cuts } of this.ledgers.values())
       for (const [unit, cut] of cuts) cuts.set(unit, { ...cut, identity: 0 });
+  }
+
+  /** A list that a task makes again may name other input files in its cells. They are read before the next attempt. */
+  private forgetInputs({ kind, units }: ListRecord): void {
+    const table = this.unitsOf(kind);
+    const edited = units.flatMap(({ id, name, columns }) => {
+      const unit = table.find(id);
+      if (unit === undefined) return [];
+      return table.nameOf(unit) === (name ?? table.idOf(unit)) && isDeepStrictEqual(table.columnsOf(unit), columns)
+        ? []
+        : unit;
+    });
+    if (edited.length === 0) return;
+    for (const { inputs } of this.ledgersOf(kind)) for (const unit of edited) inputs.delete(unit);
+    // Which units read these as `unit.NAME` is not known here.
+    const kinds = new KindGraph(this.outline?.kinds ?? []);
+    for (const { name } of kinds.all) {
+      const readsThem = [...kinds.namedUnits(name).values()].some((way) => way.at(-1)?.kind === kind);
+      for (const { inputs } of readsThem ? this.ledgersOf(name) : []) inputs.clear();
+    }
   }
 
   /** A count says nothing of a floor whose glob has been edited since. */

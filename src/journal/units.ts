@@ -76,7 +76,13 @@ export class UnitTable {
 
   /** As a list records it. */
   listed(unit: number): ListedUnit {
-    return { id: this.keyOf(unit), name: this.data.names[unit] ?? undefined, columns: this.columnsOf(unit), row: this.rowOf(unit), ...this.detailsOf(unit) };
+    return {
+      id: this.keyOf(unit),
+      name: this.data.names[unit] ?? undefined,
+      columns: this.columnsOf(unit),
+      row: this.rowOf(unit),
+      ...this.detailsOf(unit),
+    };
   }
 
   rowOf(unit: number): number | undefined {

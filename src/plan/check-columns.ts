@@ -5,13 +5,14 @@ import type { Task, Text } from '../recipe/types.ts';
 import type { UnitTask } from './graph.ts';
 import { isAtOrBelow, type Kind, type ListedKind } from './kinds.ts';
 import type { Resolver } from './resolver.ts';
+import { placeOfRow } from './unit-fields.ts';
 
 /** A column that a template names and a unit lacks would otherwise fail its instances, one by one. */
 export function checkColumns(resolver: Resolver): void {
   const { graph } = resolver;
   const problems = new Problems();
-  const check = (own: Kind, text: Text): void => {
-    for (const { path, optional, offset } of text.references) {
+  const check = (own: Kind, text: Text, isShell = false): void => {
+    for (const { path, optional, exposed, offset } of text.references) {
       const read = columnRead(resolver, own, path);
       const [first] = read ? graph.active(read.kind) : [];
       if (!read || first === undefined) continue;
@@ -21,6 +22,11 @@ export function checkColumns(resolver: Resolver): void {
       const mixed = isDistinct ? graph.active(kind).find((unit) => units.disagreementIn(unit, field)) : undefined;
       const value = resolver.unitValue(kind, mixed ?? first);
       if (mixed !== undefined) problems.attempt(() => value.get(field));
+      else if (isShell && exposed && field === 'row' && units.hasColumn(first, field))
+        problems.error(
+          '"row" is a column of this list, so it is text. Pass it through "env", or add "| quote".',
+          text.locate(offset),
+        );
       else if (!optional && !units.hasColumn(first, field) && value.get(field) === undefined) {
         const fields = [...new Set([...value.keys(), ...kind.named.keys()])];
         const hint = didYouMean(field, fields) || ` It has: ${fields.join(', ')}.`;
@@ -28,8 +34,12 @@ export function checkColumns(resolver: Resolver): void {
       }
     }
   };
-  for (const stage of graph.stages) for (const text of textsOf(resolver.taskOf(stage))) check(stage.of, text);
-  for (const kind of graph.kinds.slice(1)) for (const text of resolver.declarationOf(kind).position ?? []) check(kind, text);
+  for (const stage of graph.stages) {
+    const task = resolver.taskOf(stage);
+    for (const text of textsOf(task)) check(stage.of, text, task.setup.includes(text) || task.script.includes(text));
+  }
+  for (const kind of graph.kinds.slice(1))
+    for (const text of resolver.declarationOf(kind).position ?? []) check(kind, text);
   problems.throwIfAny();
 }
 
@@ -38,7 +48,9 @@ export function checkRefs(resolver: Resolver, isCurrent: (lister: UnitTask) => b
   const { graph } = resolver;
   const problems = new Problems();
   const isIn = ({ lister, parent }: Kind): boolean =>
-    !lister || !parent || graph.active(parent).findLast((unit) => !isCurrent(graph.unitTask(lister, unit))) === undefined;
+    !lister ||
+    !parent ||
+    graph.active(parent).findLast((unit) => !isCurrent(graph.unitTask(lister, unit))) === undefined;
   for (const kind of graph.listed) {
     const isConcerned = kind.refs.length > 0 && (!justListed || isAtOrBelow(kind, justListed));
     if (isConcerned && kind.above.every(isIn)) checkCells(resolver, kind, problems);
@@ -56,10 +68,16 @@ function checkCells(resolver: Resolver, kind: ListedKind, problems: Problems): v
     for (const unit of graph.active(kind.parent).flatMap((parent) => graph.children(kind, parent, 'ever'))) {
       const key = units.refOf(unit, column);
       if (key === undefined || listed.has(to.units.find(key) ?? -1)) continue;
-      const hint = hints-- > 0 ? alternativesTo(key, [...listed].map((other) => to.units.keyOf(other))) : '';
+      const hint =
+        hints-- > 0
+          ? alternativesTo(
+              key,
+              [...listed].map((other) => to.units.keyOf(other)),
+            )
+          : '';
       problems.error(
         `the ${column} of ${kind.name} ${units.keyOf(unit)} is "${units.fieldOf(unit, column) ?? key}", and there is no such ${to.name}.${hint}`,
-        hints > -50 ? resolver.placeOfRow(kind, unit, units.detailsOf(unit)?.line) : undefined,
+        hints > -50 ? placeOfRow(resolver, kind, unit, units.detailsOf(unit)?.line) : undefined,
       );
     }
   }
@@ -73,7 +91,11 @@ function listedUnits(resolver: Resolver, kind: Kind): Set<number> {
 }
 
 /** The kind and the field that a reference ends in, such as `sample` and `sex` for `unit.tumour.sex`. */
-function columnRead({ graph }: Resolver, own: Kind, path: Reference['path']): { kind: Kind; field: string } | undefined {
+function columnRead(
+  { graph }: Resolver,
+  own: Kind,
+  path: Reference['path'],
+): { kind: Kind; field: string } | undefined {
   const [root, name] = path;
   let kind = root === 'unit' && own.parent ? own : root === 'units' && name ? graph.kindNamed(name) : undefined;
   for (const field of path.slice(root === 'unit' ? 1 : 3)) {

@@ -1,7 +1,16 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate, range } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
-import { abandonedUnits, type Goal, isRead, isTarget, lastStagesOf, needsBackfill, targetsOf, unitsOfGoal } from './goals.ts';
+import {
+  abandonedUnits,
+  type Goal,
+  isRead,
+  isTarget,
+  lastStagesOf,
+  needsBackfill,
+  targetsOf,
+  unitsOfGoal,
+} from './goals.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, mayGainAbove } from './kinds.ts';
@@ -169,7 +178,12 @@ export class Demand {
     const waiting = new Set(near.map((unit) => graph.unitTask(from, unit)).filter((one) => this.isOutstanding(one)));
     const first = [...waiting].find((one) => this.isWanted(one)) ?? [...waiting][0];
     if (first === undefined) return;
-    for (const unit of graph.related(origin.kind, origin.unit, to.of, this.askingForLists(this.levelOf(first), first))) {
+    for (const unit of graph.related(
+      origin.kind,
+      origin.unit,
+      to.of,
+      this.askingForLists(this.levelOf(first), first),
+    )) {
       for (const by of graph.awaiting(link, unit).map((one) => graph.unitTask(from, one))) {
         if (waiting.has(by))
           this.needDependency(graph.unitTask(to, unit), link, this.levelOf(by), by, !this.isOnlyTentative(by));
@@ -182,7 +196,9 @@ export class Demand {
     const { graph } = this;
     for (const stage of graph.stages) {
       if (stage.awaitsLists.length === 0 || stage.of === kind || !isAtOrBelow(stage.of, kind)) continue;
-      const upward = stage.links.filter(({ to }) => stage.of.meetings(to.of).some((one) => mayGainAbove(stage.of, one)));
+      const upward = stage.links.filter(({ to }) =>
+        stage.of.meetings(to.of).some((one) => mayGainAbove(stage.of, one)),
+      );
       for (const unitTask of graph.related(kind, unit, stage.of).map((below) => graph.unitTask(stage, below))) {
         const level = this.levelOf(unitTask);
         for (const link of level === Level.none ? [] : upward) {

@@ -6,8 +6,8 @@ import type { Facts } from '../journal/outline.ts';
 import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
+import type { Kind, ListedKind } from './kinds.ts';
 import { editLabelsOf, revisionOf } from './named-files.ts';
-import { type Kind, type ListedKind } from './kinds.ts';
 import { type Link, type Stage, suffixOf } from './stages.ts';
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
@@ -217,6 +217,7 @@ export class Identities {
   private mayChange(unitTask: UnitTask, stage: Stage): boolean {
     if (stage.unitInputs && !stage.ledger.inputs.has(this.graph.unitOf(unitTask))) return true;
     if (stage.awaitsLists.some((kind) => this.hasOpenLists(kind))) return true;
+    if (stage.readsCellsOf.some((kind) => this.hasOpenLists(kind) && this.awaitsOwnList(unitTask, kind))) return true;
     let may = stage.allowFailed && !this.isCurrent(unitTask);
     this.graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
       if (may || orderOnly) return;
@@ -224,6 +225,12 @@ export class Identities {
       may = mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
     });
     return may;
+  }
+
+  private awaitsOwnList(unitTask: UnitTask, { lister, parent }: ListedKind): boolean {
+    const { graph } = this;
+    const parents = graph.related(graph.stageOf(unitTask).of, graph.unitOf(unitTask), parent);
+    return parents.some((unit) => lister !== undefined && !this.isSettled(graph.unitTask(lister, unit)));
   }
 
   private hasOpenLists(kind: ListedKind): boolean {
@@ -247,7 +254,8 @@ export class Identities {
     const unit = this.graph.unitOf(unitTask);
     if (idDigests.get(unit) === 0) idDigests.set(unit, foldText(1, units.keyOf(unit)));
     let identity = fold(definition ?? stage.definition, idDigests.get(unit));
-    for (const field of stage.unitFields) identity = foldText(identity, this.graph.fieldOf(stage.of, unit, field) ?? '');
+    for (const field of stage.unitFields)
+      identity = foldText(identity, this.graph.fieldOf(stage.of, unit, field) ?? '');
     if (stage.unitInputs) identity = foldText(identity, JSON.stringify(stage.ledger.inputs.get(unit) ?? {}));
     const isEdited = this.graph.state.named.edits.size > 0;
     const revision = isEdited ? revisionOf(this.graph, unitTask).revision : stage.ledger.revisions.get(unit);

@@ -1,5 +1,5 @@
-import { didYouMean } from '../common/nearest.ts';
 import { findColumn } from '../common/columns.ts';
+import { didYouMean } from '../common/nearest.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
@@ -104,7 +104,12 @@ function withRow(unit: ListedUnit, first: ListEntry, row: ListEntry): ListedUnit
   };
 }
 
-function flawOf({ name, parts, refs }: ListEntry, part: string | undefined, id: string, kind: UnitKind): string | undefined {
+function flawOf(
+  { name, parts, refs }: ListEntry,
+  part: string | undefined,
+  id: string,
+  kind: UnitKind,
+): string | undefined {
   const emptyIn = (cells: ListEntry['columns'] = {}): string | undefined =>
     Object.keys(cells).find((column) => cells[column] === '');
   const [idColumn, refColumn] = [emptyIn(parts), emptyIn(refs)];

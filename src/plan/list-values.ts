@@ -16,7 +16,10 @@ export function entriesOfRecipe(kind: UnitKind): ListEntry[] {
     const limit = `This grid has ${grouped(size)} points, over the limit of ${grouped(MOST_GRID_POINTS)}.`;
     fail(`${limit} Make two kinds of it, and cross them with "for_each: [a, b]".`, source.at);
   }
-  const points = columns.reduce<string[][]>((rows, values) => rows.flatMap((row) => values.map((value) => [...row, value])), [[]]);
+  const points = columns.reduce<string[][]>(
+    (rows, values) => rows.flatMap((row) => values.map((value) => [...row, value])),
+    [[]],
+  );
   const header = [...source.grid.keys()];
   const rows = points.map((cells) => ({ cells, at: () => source.at }));
   return entriesOfTable(kind, { place: 'the grid', header, usualIds: header, rows });

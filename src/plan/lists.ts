@@ -3,21 +3,20 @@ import { digestOf } from '../common/digest.ts';
 import { stampOf, statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
 import type { ListedUnit, ListRecord, Recorder } from '../journal/records.ts';
-import { rulesOf } from '../recipe/unit-ids.ts';
 import { keyUnder } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Position, Text } from '../recipe/types.ts';
+import { rulesOf } from '../recipe/unit-ids.ts';
 import { checkRefs } from './check-columns.ts';
 import type { UnitTask } from './graph.ts';
 import { checkCrossIds, checkIdColumn } from './id-column.ts';
-import { type ListEntry, unitDifference, unitsOf } from './list-entries.ts';
-import { entriesOfTable } from './list-entries.ts';
+import { isAtOrBelow, type Kind, type ListedKind } from './kinds.ts';
+import { entriesOfTable, type ListEntry, unitDifference, unitsOf } from './list-entries.ts';
 import { LARGEST_LIST_BYTES, readEntries } from './list-file.ts';
 import { entriesOfRecipe } from './list-values.ts';
 import type { Resolver } from './resolver.ts';
 import { Sharing } from './sharing.ts';
 import { checkSize } from './size-limit.ts';
-import { isAtOrBelow, isListed, type Kind, type ListedKind } from './kinds.ts';
 
 /** Brings the lists of units into the journal. */
 export class Lists {
@@ -39,10 +38,7 @@ export class Lists {
   /** Reads every list that no task makes. */
   async observeAll(): Promise<void> {
     const { graph } = this.resolver;
-    for (const kind of graph.listed.filter(({ lister }) => !lister)) {
-      if (kind.parent.cross) checkSize(this.resolver, [kind.parent]);
-      await this.observeKind(kind, graph.active(kind.parent));
-    }
+    await this.observeUnder(graph.whole, graph.whole, 0);
     checkSize(this.resolver, graph.kinds);
     for (const kind of graph.kinds) checkCrossIds(this.resolver, kind);
     this.isPlanned = true;
@@ -52,12 +48,18 @@ export class Lists {
   async takeIn(kind: ListedKind, parent: number, isCurrent: (lister: UnitTask) => boolean): Promise<void> {
     const { graph } = this.resolver;
     this.checkSharing(kind, isCurrent, [parent]);
-    for (const below of graph.kinds.filter((one) => one !== kind && isAtOrBelow(one, kind))) {
-      if (isListed(below) && !below.lister && isAtOrBelow(below.parent, kind))
-        await this.observeKind(below, graph.related(kind.parent, parent, below.parent));
-      if (!kind.parent.parent) checkCrossIds(this.resolver, below);
-    }
+    await this.observeUnder(kind, kind.parent, parent);
+    for (const below of kind.parent.parent ? [] : graph.kinds) checkCrossIds(this.resolver, below);
     checkRefs(this.resolver, isCurrent, kind);
+  }
+
+  /** Reads the lists that no task makes, of the units at or below `kind` that lie under one unit. */
+  async observeUnder(kind: Kind, above: Kind, unit: number): Promise<void> {
+    const { graph } = this.resolver;
+    for (const below of graph.listed.filter(({ lister, parent }) => !lister && isAtOrBelow(parent, kind))) {
+      if (below.parent.cross) checkSize(this.resolver, [below.parent]);
+      await this.observeKind(below, graph.related(above, unit, below.parent));
+    }
   }
 
   /** Checks the recorded lists against each other. One that a task made counts while `isCurrent` says so. */

@@ -4,12 +4,15 @@ import { type Reference, toText } from '../expression/index.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
+import { KindGraph } from '../recipe/kind-graph.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
+import { rulesOf } from '../recipe/unit-ids.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
 import type { TaskReads } from './reading.ts';
 import { isPerUnit } from './reading.ts';
 import { shownFact } from './shown-facts.ts';
+import { fieldReadBy } from './unit-fields.ts';
 
 /** What is known of a task beyond the recipe. */
 export interface TaskInputs {
@@ -32,9 +35,12 @@ export function outlineOf(
     name: recipe.name,
     campaign: recipe.isCampaign,
     diskBudget: recipe.settings.diskBudget,
-    kinds: recipe.kinds.map(({ name, of, listedBy, ignore, position }) => ({
+    kinds: recipe.kinds.map(({ name, of, shared, refs, factors, listedBy, ignore, position }) => ({
       name,
       of: of ?? WHOLE,
+      shared: shared === false ? false : undefined,
+      refs,
+      factors,
       listedBy,
       ignore,
       position: position && positionOutline(position, recipe, scopes),
@@ -83,7 +89,7 @@ function taskOutline(
       .filter((naming) => (naming.product ?? product) === product)
       .map(({ reader }) => reader);
   const shown = (label: string, text: string): string => shownFact(label, text, recipe, task);
-  const { unitFields, unitSets } = unitReads(reading.references);
+  const { unitFields, unitSets } = unitReads(recipe, task, reading.references);
   return {
     name: task.name,
     kind: task.forEach ?? WHOLE,
@@ -176,11 +182,7 @@ function definitionFacts(recipe: Recipe, task: Task, reading: TaskReads): Facts 
   else if (reading.references.some(({ path }) => path[0] === 'replica' && (path[1] ?? 'count') === 'count')) {
     facts['replica count'] = String(replicas?.suffixes.length);
   }
-  for (const { name, listedBy, idPattern, idColumn, shared } of recipe.kinds) {
-    if (listedBy !== task.name) continue;
-    facts[`ids of ${name}`] = `${idColumn ?? ''} ${idPattern?.source ?? ''}`.trim();
-    if (shared === false) facts[`"shared" of ${name}`] = 'false';
-  }
+  for (const kind of recipe.kinds) if (kind.listedBy === task.name) Object.assign(facts, rulesOf(kind, recipe.kinds));
   return facts;
 }
 
@@ -195,16 +197,21 @@ function resultFacts({ result, outputs }: Task): Facts {
 }
 
 /** `*` stands for every field, where an expression takes a unit whole. */
-function unitReads(references: readonly Reference[]): Pick<TaskOutline, 'unitFields' | 'unitSets'> {
+function unitReads(
+  recipe: Recipe,
+  task: Task,
+  references: readonly Reference[],
+): Pick<TaskOutline, 'unitFields' | 'unitSets'> {
+  const kinds = new KindGraph(recipe.kinds);
   const own = new Set<string>();
   const sets = new Map<string, Set<string>>();
   for (const { path, exposed } of references) {
     const [root, kind] = path;
     const fields =
       root === 'unit' ? own : root === 'units' && kind ? getOrCreate(sets, kind, () => new Set()) : undefined;
-    const field = root === 'unit' ? path[1] : path[3];
-    if (field !== 'id' && field !== 'dir' && (field || exposed || root === 'unit' || path.length > 2))
-      fields?.add(field ?? '*');
+    const field =
+      fields && fieldReadBy(kinds, (root === 'unit' ? task.forEach : kind) ?? '', path.slice(root === 'unit' ? 1 : 3));
+    if (field && (field !== '*' || exposed || root === 'unit' || path.length > 2)) fields?.add(field);
   }
   const sorted = (fields: Set<string>): string[] => [...fields].sort();
   return {

@@ -11,9 +11,9 @@ import { fail, Problems } from '../recipe/diagnostics.ts';
 import type { Product } from '../recipe/types.ts';
 import { checkColumns } from './check-columns.ts';
 import type { Instance, UnitTask } from './graph.ts';
+import type { Kind } from './kinds.ts';
 import { isPerUnit } from './reading.ts';
 import type { Resolver } from './resolver.ts';
-import { type Kind } from './kinds.ts';
 
 interface Claim {
   readonly instance: Instance;

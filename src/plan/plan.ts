@@ -6,7 +6,7 @@ import { Demand } from './demand.ts';
 import type { Goal } from './goals.ts';
 import type { UnitTask } from './graph.ts';
 import { isAtOrBelow } from './kinds.ts';
-import { type Stage } from './stages.ts';
+import type { Stage } from './stages.ts';
 import type { Workflow } from './workflow.ts';
 
 export interface Choice {

@@ -3,10 +3,12 @@ import { digestOf } from '../common/digest.ts';
 import { UserError } from '../common/errors.ts';
 import { lazyMapping, type Mapping, mappingOf, overlay, type Reference } from '../expression/index.ts';
 import type { Facts } from '../journal/outline.ts';
+import { KindGraph } from '../recipe/kind-graph.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Product, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 import { readingOf, type TaskReads } from './reading.ts';
 import { UNCOUNTED } from './script-words.ts';
+import { fieldReadBy } from './unit-fields.ts';
 import type { MarkedScopes } from './untracked.ts';
 
 /** What reaches a task's program from outside its script and variables. */
@@ -43,8 +45,11 @@ export function reachedOf(
     facts[`the file name of ${label}`] = fileNameOf(maker, product, marked) ?? source.slice(from);
     references.push(...inPath.filter(({ offset }) => offset >= from));
   }
-  const columns = references.flatMap(({ path: [root, field] }) => (root === 'unit' ? (field ?? '*') : []));
-  return { facts, columns: [...new Set(columns)].filter((field) => field !== 'id' && field !== 'dir').sort() };
+  const kinds = new KindGraph(recipe.kinds);
+  const columns = references.flatMap(
+    ({ path: [root, ...keys] }) => (root === 'unit' && fieldReadBy(kinds, task.forEach ?? '', keys)) || [],
+  );
+  return { facts, columns: [...new Set(columns)].sort() };
 }
 
 /** A computed name, as in `env[NAME]`, is learnt by evaluating the text that holds it. */

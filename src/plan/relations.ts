@@ -113,7 +113,10 @@ export class Relations {
     if (named.size === 0) return units.fieldOf(unit, field);
     if (field === '*' || (field === 'name' && kind.cross)) {
       const steps = kind.steps.filter(({ via }) => via !== 'of');
-      return [units.fieldOf(unit, field), ...steps.map(({ name }) => this.fieldOf(kind, unit, `${name}.${field}`))].join('');
+      return [
+        units.fieldOf(unit, field),
+        ...steps.map(({ name }) => this.fieldOf(kind, unit, `${name}.${field}`)),
+      ].join('');
     }
     const dot = named.has(field) || units.hasColumn(unit, field) ? -1 : field.indexOf('.');
     const name = dot < 0 ? field : field.slice(0, dot);
@@ -160,7 +163,8 @@ export class Relations {
   private unitsBelow(from: Kind, unit: number, to: Kind, reach: Reach): Units {
     const under = (kind: Kind): Units => this.related(from, unit, kind, reach);
     const steps = to.steps.filter((step) => isAtOrBelow(step.to, from));
-    if (!isListed(to)) return union(from.parent ? steps : steps.slice(0, 1), (step) => this.join(to, step.to, under(step.to), reach));
+    if (!isListed(to))
+      return union(from.parent ? steps : steps.slice(0, 1), (step) => this.join(to, step.to, under(step.to), reach));
     const inLists = (): Units =>
       union(under(to.parent), (parent) => (isOpen(to, parent, reach) ? this.children(to, parent, reach) : NONE));
     if (!from.parent) return inLists();
@@ -206,7 +210,10 @@ export class Relations {
 
   private hasRelatedMembers({ cross }: Kind, unit: number): boolean {
     const factors = cross?.factors ?? [];
-    return this.areRelated(factors, factors.map((factor) => cross?.memberOf(unit, factor) ?? 0));
+    return this.areRelated(
+      factors,
+      factors.map((factor) => cross?.memberOf(unit, factor) ?? 0),
+    );
   }
 
   private areRelated(kinds: readonly Kind[], units: Units): boolean {

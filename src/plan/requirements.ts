@@ -99,7 +99,7 @@ export class Requirements {
         readsUnit: paths.some(([root]) => root === 'unit'),
       };
     });
-    return readsUnit ? foldText(key, stage.of.units.allFieldsOf(graph.unitOf(unitTask))) : key;
+    return readsUnit ? foldText(key, graph.fieldOf(stage.of, graph.unitOf(unitTask), '*') ?? '') : key;
   }
 }
 

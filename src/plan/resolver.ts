@@ -9,8 +9,9 @@ import { LIFE } from '../products/lives.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
-import { type Kind, type ListedKind } from './kinds.ts';
+import type { Kind, ListedKind } from './kinds.ts';
 import { replicaCount, type Stage } from './stages.ts';
+import { fieldValue } from './unit-fields.ts';
 
 const NOTHING = mappingOf({});
 
@@ -160,11 +161,15 @@ export class Resolver {
   }
 
   unitValue(kind: Kind, unit: number): Mapping {
+    const { units, cross } = kind;
+    const members = cross?.factors.map(({ name }) => name) ?? [];
     return lazyMapping(
-      () => [...new Set(['id', 'name', 'dir', ...Object.keys(kind.units.columnsOf(unit) ?? {})])],
+      () => [...new Set(['id', 'name', 'dir', ...members, ...Object.keys(units.columnsOf(unit) ?? {})])],
       (key) => {
-        if (key === 'id') return kind.units.idOf(unit);
-        return key === 'dir' ? this.unitDir(kind, unit) : kind.units.fieldOf(unit, key);
+        if (key === 'id') return units.idOf(unit);
+        if (key === 'dir') return this.unitDir(kind, unit);
+        const other = this.graph.namedUnit(kind, unit, key);
+        return other ? this.unitValue(other.kind, other.unit) : fieldValue(this, kind, unit, key);
       },
     );
   }

@@ -82,7 +82,8 @@ export class Selector {
         !dependents.some(({ from, orderOnly }) => !orderOnly && isAtOrBelow(from.of, of));
       const below = graph.stages.filter((stage) => stage.of !== of && (isTarget(stage) || isLast(stage)));
       const own = kind ? [...lastStagesOf(kind), ...below] : this.stages.filter((stage) => stage.of === of);
-      const within = this.id === undefined ? undefined : { kind: of, matches: (unit: number) => this.matches(of, unit) };
+      const within =
+        this.id === undefined ? undefined : { kind: of, matches: (unit: number) => this.matches(of, unit) };
       return (until ?? own)
         .filter((stage) => !within || isAtOrBelow(stage.of, of))
         .map((stage) => ({

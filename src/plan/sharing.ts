@@ -1,9 +1,9 @@
 import { idInKey } from '../journal/unit-keys.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Text } from '../recipe/types.ts';
-import type { Resolver } from './resolver.ts';
 import { isAtOrBelow, type Kind } from './kinds.ts';
-import { type Stage } from './stages.ts';
+import type { Resolver } from './resolver.ts';
+import type { Stage } from './stages.ts';
 
 /** Stops where two parents list one id, and the recipe does not settle whether that is one unit or two. */
 export class Sharing {

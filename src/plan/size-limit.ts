@@ -3,8 +3,8 @@ import { grouped } from '../common/words.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Graph } from './graph.ts';
+import type { Kind } from './kinds.ts';
 import type { Resolver } from './resolver.ts';
-import { type Kind } from './kinds.ts';
 import { replicaCount } from './stages.ts';
 
 export const MOST_INSTANCES = 10_000_000;
@@ -20,7 +20,9 @@ export interface NewList {
 export function checkSize(resolver: Resolver, kinds: readonly Kind[], list?: NewList): void {
   const { graph } = resolver;
   const mostOf = (kind: Kind): number =>
-    kind.cross ? product(kind.cross.factors.map(mostOf)) : kind.units.ids.length + (kind === list?.kind ? list.units.length : 0);
+    kind.cross
+      ? product(kind.cross.factors.map(mostOf))
+      : kind.units.ids.length + (kind === list?.kind ? list.units.length : 0);
   // This is asked for every list, so the exact count is only taken when all units ever listed would be too many.
   if (sum(kinds.map((kind) => widthOf(kind) * mostOf(kind))) <= MOST_INSTANCES) return;
 
@@ -48,7 +50,9 @@ export function checkSize(resolver: Resolver, kinds: readonly Kind[], list?: New
 
 /** At most so many, counted without making them. */
 function joinedUnits(graph: Graph, [first = graph.whole, ...others]: readonly Kind[]): number {
-  return sum(graph.active(first).map((unit) => product(others.map((other) => graph.related(first, unit, other).length))));
+  return sum(
+    graph.active(first).map((unit) => product(others.map((other) => graph.related(first, unit, other).length))),
+  );
 }
 
 function product(numbers: readonly number[]): number {

@@ -21,6 +21,8 @@ export interface Stage extends TaskOutline {
   readonly dependents: Link[];
   /** Kinds whose lists must all be in before this stage's units know all that they are related to. */
   readonly awaitsLists: readonly ListedKind[];
+  /** Kinds that tasks list, whose cells it reads or follows: a list that is made again may change those. */
+  readonly readsCellsOf: readonly ListedKind[];
   readonly lists: ListedKind[];
   /** `unitSets`, with the kinds looked up. */
   readonly unitLists: readonly { readonly kind: Kind; readonly fields: readonly string[] }[];
@@ -97,6 +99,10 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     const rows: Rows[] = [];
     const links: Link[] = [];
     const looksUp = kindsReadBy(task).some((kind) => of.meetings(kind).some((above) => mayGainAbove(of, above)));
+    const readsCells =
+      task.unitInputs ||
+      task.unitFields.length + Object.keys(task.unitSets).length > 0 ||
+      of.above.some(({ refs }) => refs.length > 0);
     const elsewhere = listedElsewhere(task);
     const members = task.group ? getOrCreate(groups, task.group, () => []) : [];
     const stage = {
@@ -108,6 +114,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       dependents: [],
       members,
       awaitsLists: [...new Set([...listedByTasks(looksUp ? [of] : []), ...elsewhere])],
+      readsCellsOf: listedByTasks(readsCells ? [of] : []),
       lists: of.children.filter(({ name }) => listerOf.get(name) === task.name),
       unitLists: Object.entries(task.unitSets).map(([name, fields]) => ({ kind: kindNamed(name), fields })),
       temporary: task.products.flatMap((product, index) =>
@@ -142,7 +149,11 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     const lineages = links.map(({ to, orderOnly }) => (orderOnly ? 0 : fold(to.lineage, to.replicaDigest)));
     stage.lineage = fold(task.definition, lineages.reduce(addDigests, 0));
     const isOpen = ({ to, orderOnly }: Link): boolean => !orderOnly && (to.mayBeTentative || to.lists.length > 0);
-    stage.mayBeTentative = task.unitInputs || task.allowFailed || stage.awaitsLists.length > 0 || links.some(isOpen);
+    stage.mayBeTentative =
+      task.unitInputs ||
+      task.allowFailed ||
+      stage.awaitsLists.length + stage.readsCellsOf.length > 0 ||
+      links.some(isOpen);
     if (running.size > 0) services.set(stage, [...running]);
     for (const kind of stage.lists) kind.lister = stage;
     of.stages.push(stage);

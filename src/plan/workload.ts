@@ -1,7 +1,7 @@
 import { range } from '../common/collections.ts';
 import type { Demand } from './demand.ts';
 import type { UnitTask } from './graph.ts';
-import { type Kind } from './kinds.ts';
+import type { Kind } from './kinds.ts';
 import { replicaCount, type Stage } from './stages.ts';
 
 export interface StageWork {

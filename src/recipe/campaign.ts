@@ -34,8 +34,12 @@ export function readCampaign(
   }));
   // Without what is above it, a kind would only lead to errors that follow from this one.
   if (kinds.some(({ isWhole }) => !isWhole)) read.problems.throwIfAny();
-  const ordered = parentsFirst(kinds.map(({ isWhole: _, ...kind }) => kind), read);
-  for (const { factors, source } of ordered) if (factors && 'cross' in source) checkFactors(factors, ordered, source.cross, read);
+  const ordered = parentsFirst(
+    kinds.map(({ isWhole: _, ...kind }) => kind),
+    read,
+  );
+  for (const { factors, source } of ordered)
+    if (factors && 'cross' in source) checkFactors(factors, ordered, source.cross, read);
   const stateDir = resolve(recipe.workspaceDir, read.word(spec.state_dir) ?? `.spflow/${recipe.name}`);
   const keepGoing = read.boolean(spec.keep_going) ?? CAMPAIGN.keepGoing;
   const settings = { ...CAMPAIGN, stateDir, diskBudget, keepGoing, clean };
@@ -75,14 +79,18 @@ function checkKeys(name: string, at: Position, spec: Format.UnitKind, { problems
   const [source, second] = SOURCES.filter((key) => spec[key]);
   if (!source) problems.error(`Unit kind "${name}" needs one of "file", "values", "glob", "grid" or "cross".`, at);
   if (second)
-    problems.error(`Unit kind "${name}" has both "${source}" and "${second}". Set the other to null.`, positionOf(spec, second));
+    problems.error(
+      `Unit kind "${name}" has both "${source}" and "${second}". Set the other to null.`,
+      positionOf(spec, second),
+    );
   if (!source || second) return;
   const refuse = (keys: readonly (keyof Format.UnitKind)[], why: string): void => {
     for (const key of keys) if (spec[key]) problems.error(`"${key}" ${why}`, positionOf(spec, key));
   };
   if (source !== 'file') refuse(['listed_by'], 'needs the "file" that the task writes.');
   if (source === 'values') refuse(TABLE_KEYS, 'needs columns: a .csv or .tsv "file", a "glob" or a "grid".');
-  if (source === 'cross') refuse([...TABLE_KEYS, 'of', 'id'], 'cannot go with "cross", whose units are those of its kinds.');
+  if (source === 'cross')
+    refuse([...TABLE_KEYS, 'of', 'id'], 'cannot go with "cross", whose units are those of its kinds.');
 }
 
 function readSource(spec: Format.UnitKind, read: Reader): UnitKind['source'] {
@@ -94,7 +102,8 @@ function readSource(spec: Format.UnitKind, read: Reader): UnitKind['source'] {
     if (name === 'id' || name === 'dir') read.problems.error(`A unit has its own "${name}". Choose another name.`, at);
     return [name, [...new Set(read.strings(values))]];
   });
-  if (grid.length === 0) read.problems.error('A grid needs columns, as in { lr: [0.1, 0.01] }.', positionOf(spec, 'grid'));
+  if (grid.length === 0)
+    read.problems.error('A grid needs columns, as in { lr: [0.1, 0.01] }.', positionOf(spec, 'grid'));
   return { grid: new Map(grid), at: positionOf(spec, 'grid') };
 }
 
@@ -109,9 +118,13 @@ function readLinks(
   const refs = entriesOf(spec.refs).map(({ name: column, at, spec: scalar }): [string, string] => {
     const isReversed = entries.has(column) && !entries.has(scalar.text) && !isTemplate(scalar);
     const target = isReversed
-      ? read.problems.error(`There is no unit kind "${scalar.text}". The column comes first: { ${scalar.text}: ${column} }.`, scalar.at)
+      ? read.problems.error(
+          `There is no unit kind "${scalar.text}". The column comes first: { ${scalar.text}: ${column} }.`,
+          scalar.at,
+        )
       : read.lookUp(scalar, 'unit kind', entries);
-    if (target?.spec.cross) read.problems.error(`"${target.name}" is a cross. Give each of its kinds a column.`, scalar.at);
+    if (target?.spec.cross)
+      read.problems.error(`"${target.name}" is a cross. Give each of its kinds a column.`, scalar.at);
     if (['id', 'name', 'dir'].includes(column))
       read.problems.error(`A unit has its own "${column}", so that column cannot name another. Rename the column.`, at);
     return [column, target?.name ?? ''];
@@ -122,7 +135,9 @@ function readLinks(
 
 function parentsFirst(kinds: readonly UnitKind[], { problems }: Reader): UnitKind[] {
   const byName = new Map(kinds.map((kind) => [kind.name, kind]));
-  const edges = new Map(kinds.map((kind) => [kind.name, stepsUp(kind).map((step) => ({ task: step.kind, at: kind.at }))]));
+  const edges = new Map(
+    kinds.map((kind) => [kind.name, stepsUp(kind).map((step) => ({ task: step.kind, at: kind.at }))]),
+  );
   const cycles = findCycles(edges);
   for (const cycle of cycles) {
     problems.error(`These unit kinds lie under each other in a cycle: ${pathOf(cycle)}.`, cycle[0]?.at);

@@ -31,10 +31,11 @@ export function checkTemplates(
     const read = readerFor(contexts.ofFile(kind));
     readPath(kind.dir, readerFor(contexts.ofDir(kind)));
     for (const text of kind.position ?? []) checkCoordinate(text, readerFor(contexts.ofPosition(kind)));
+    if ('glob' in kind.source) readPath(kind.source.glob, read);
     if (!('file' in kind.source)) continue;
     readPath(kind.source.file, read);
-    if (kind.idColumn && !tables.has(kind))
-      read.problems.error('"id_column" needs a .csv or .tsv file.', kind.source.file.at);
+    if ((kind.idColumns.length > 0 || kind.refs) && !tables.has(kind))
+      read.problems.error(`"${kind.refs ? 'refs' : 'id_column'}" needs a .csv or .tsv file.`, kind.source.file.at);
   }
 
   checkWatchedTasks(recipe, (name) => contexts.isTaskOrReplica(name), readerFor(contextOf(recipe)).problems);
@@ -87,7 +88,7 @@ function loggerAt({ spec, at }: LinkedTask, logger: string): Task['at'] {
 }
 
 function mayBeTable({ source }: UnitKind, read: Reader): boolean {
-  if (!('file' in source)) return false;
+  if (!('file' in source)) return 'glob' in source;
   return /\.[ct]sv$|\}\}$/i.test(toText(read.evaluate(source.file) ?? source.file.source).trim());
 }
 

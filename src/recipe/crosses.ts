@@ -24,7 +24,10 @@ export function kindOfTask(names: Names, kinds: UnitKind[], read: Reader): UnitK
   const known = kinds.find((kind) => isSameCross(kind, factors));
   if (known?.factors && joined(known.factors) !== joined(factors)) {
     const order = `[${known.factors.join(', ')}]`;
-    return read.problems.error(`These kinds are crossed as ${order} on line ${known.at.line}. Write "for_each: ${order}".`, at);
+    return read.problems.error(
+      `These kinds are crossed as ${order} on line ${known.at.line}. Write "for_each: ${order}".`,
+      at,
+    );
   }
   if (known || !checkFactors(factors, kinds, at, read)) return known;
   const name = joined(factors);
@@ -48,8 +51,10 @@ export function checkFactors(
     const rest = factors.filter((other) => other !== name);
     if (factors.indexOf(name) < index)
       return `"${name}" is named twice. For pairs of them, list the pairs in a table with "refs: { first: ${name}, second: ${name} }".`;
-    if (inner) return `"${name}" is itself a cross. Name its kinds: [${factors.toSpliced(index, 1, ...inner).join(', ')}].`;
-    if (below) return `Each ${below} already lies under its ${name}. Write ${rest.length > 1 ? `[${rest.join(', ')}]` : `"for_each: ${below}"`}.`;
+    if (inner)
+      return `"${name}" is itself a cross. Name its kinds: [${factors.toSpliced(index, 1, ...inner).join(', ')}].`;
+    if (below)
+      return `Each ${below} already lies under its ${name}. Write ${rest.length > 1 ? `[${rest.join(', ')}]` : `"for_each: ${below}"`}.`;
     return [];
   });
   if (factors.length < 2) objections.push('A cross needs at least two kinds, as in [sample, chrom].');

@@ -1,5 +1,6 @@
 import { type Context, contextOf, type LaunchShapes, NODES, positionContext, withRun } from './contexts.ts';
-import { ancestorsOf, kindsAbove, relationOf, replicaNames } from './graph.ts';
+import { ancestorsOf, replicaNames } from './graph.ts';
+import { howToRelate, KindGraph } from './kind-graph.ts';
 import { ANYTHING, exposedData, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 import type { Product, Recipe, Task, Text, UnitKind } from './types.ts';
 
@@ -15,7 +16,7 @@ const UPLOAD_ATTRIBUTES = [...OWN_ATTRIBUTES, 'backend', 'operator', 'assigned_n
 /** What expressions can read for one unit or one instance of a task. */
 export class LaunchContexts {
   private readonly tasks: ReadonlyMap<string, Task>;
-  private readonly kinds: ReadonlyMap<string, UnitKind>;
+  private readonly kinds: KindGraph<UnitKind>;
   private replicaNames?: ReadonlySet<string>;
 
   constructor(
@@ -24,7 +25,7 @@ export class LaunchContexts {
     private readonly hasColumns: (kind: UnitKind) => boolean,
   ) {
     this.tasks = new Map(recipe.tasks.map((task) => [task.name, task]));
-    this.kinds = new Map(recipe.kinds.map((kind) => [kind.name, kind]));
+    this.kinds = new KindGraph(recipe.kinds);
   }
 
   ofDir(kind: UnitKind): Context {
@@ -98,9 +99,27 @@ export class LaunchContexts {
   }
 
   private unit(kind: UnitKind, dir: Shape | Refusal = { data: this.dirIsData(kind) }): Shape {
-    const fields = record({ id: ANYTHING, name: DATA, dir });
-    if (!this.hasColumns(kind)) return fields;
-    return { entries: { keys: fields.entries.keys, get: (key) => fields.entries.get(key) ?? DATA } };
+    const { source, of, shared, factors } = kind;
+    const hasRow = !factors && (!of || shared === false);
+    const why = factors
+      ? 'A cross has no list: read the row of one of its kinds.'
+      : 'A unit that parents may share has no one row. If each parent has its own, add "shared: false".';
+    const grid =
+      'grid' in source ? [...source.grid].map(([column, values]) => [column, { data: !values.every(isInert) }]) : [];
+    const hasColumns = this.hasColumns(kind);
+    // A column named `row` hides the number. The plan looks for one in the lists that exist beforehand.
+    const row = hasColumns && (!hasRow || kind.listedBy || of) ? DATA : hasRow ? ANYTHING : { refused: why };
+    const fields = record({ id: ANYTHING, name: DATA, dir, row, ...Object.fromEntries(grid) });
+    const named = this.kinds.namedUnits(kind.name);
+    const get = (key: string): Shape | Refusal | undefined => {
+      const way = named.get(key);
+      const other = this.kinds.get(way?.at(-1)?.kind);
+      if (!other) return fields.entries.get(key) ?? (hasColumns ? DATA : undefined);
+      // A column that has the name of a kind above stays a column, unless it is a ref.
+      const mayBeCell = (hasColumns || fields.entries.get(key)) && kind.refs?.[key] === undefined;
+      return { ...this.unit(other), ...(mayBeCell ? DATA : { notWhole: `a whole ${other.name}` }) };
+    };
+    return { entries: { keys: () => [...fields.entries.keys(), ...named.keys()], get }, data: true };
   }
 
   private dirIsData(kind: UnitKind): boolean {
@@ -111,14 +130,11 @@ export class LaunchContexts {
     const get = (name: string): Shape | Refusal | undefined => {
       const kind = this.kinds.get(name);
       if (!kind) return undefined;
-      const relation = forEach === undefined ? 'below' : relationOf(name, forEach, this.kinds);
-      if (relation === 'above' || relation === 'below') return { item: this.unit(kind) };
-      if (relation === 'same') return { refused: `Task "${task}" runs for one ${name}: read it as "unit".` };
-      return {
-        refused: `The kind "${name}" is neither above nor below "${kindsAbove(forEach, this.kinds).join('" of "')}".`,
-      };
+      if (name === forEach) return { refused: `Task "${task}" runs for one ${name}: read it as "unit".` };
+      if (!forEach || this.kinds.meetings(name, forEach).length > 0) return { item: this.unit(kind) };
+      return { refused: `Task "${task}" runs for each ${forEach}. ${howToRelate(forEach, name, this.kinds)}` };
     };
-    return { entries: { noun: 'unit kind', keys: () => this.kinds.keys(), get } };
+    return { entries: { noun: 'unit kind', keys: () => this.kinds.all.map(({ name }) => name), get } };
   }
 
   private products(task: Task): MapShape {
@@ -171,6 +187,10 @@ export class LaunchContexts {
     if (!this.disabled.has(name)) return undefined;
     return { refused: `Task "${name}" is disabled. Give this expression a default, as in "| default('')".` };
   }
+}
+
+function isInert(value: string): boolean {
+  return /^[\w.+/-]+$/.test(value);
 }
 
 function readsData(text: Text, shape: Shape): boolean {

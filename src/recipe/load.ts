@@ -61,7 +61,7 @@ export function loadRecipe(request: RecipeRequest): Recipe {
     wordsOf(request.extraDockerArgs ?? [], problems),
   );
   const storage = readStorage(file.storage, read);
-  const drafts = readTasks({ ...declared, file, backends, operators, storage }, evaluator);
+  const drafts = readTasks({ ...declared, file, kinds: campaign.kinds, backends, operators, storage }, evaluator);
   const maxTimeout = read.duration(file.workflow.max_timeout) || undefined;
   const tasks = linkTasks(entriesOf(file.workflow.tasks), capTimeouts(drafts, maxTimeout), problems);
   const timeout = read.duration(file.workflow.timeout) || undefined;

@@ -9,6 +9,8 @@ export interface Shape {
   readonly item?: Shape;
   /** Its text can come from a unit list or a task's output, and so must not be read as shell code. */
   readonly data?: boolean;
+  /** Why it cannot be read whole, but only by its entries. */
+  readonly notWhole?: string;
 }
 
 interface Entries {
@@ -78,6 +80,11 @@ function follow({ path }: Reference, root: Shape): Shape | Refusal {
     const next = shape.entries?.get(key);
     if (!next || 'refused' in next) return next ?? { refused: unknownName(shape, spell(path.slice(0, depth)), key) };
     shape = next;
+    if (shape.notWhole && depth === path.length - 1)
+      return {
+        refused: `${spell(path)} is ${shape.notWhole}. Write ${spell(path)}.id, or another of its fields.`,
+        always: true,
+      };
   }
   return shape;
 }

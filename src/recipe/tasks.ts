@@ -2,6 +2,7 @@ import { sum } from '../common/collections.ts';
 import { slurmSeconds } from '../common/quantities.ts';
 import type { Backends } from './backends.ts';
 import { readConda } from './conda.ts';
+import { kindOfTask } from './crosses.ts';
 import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { readMonitor } from './monitor.ts';
@@ -15,7 +16,7 @@ import { readResources } from './resources.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
-import type { DriverLines, Position, StorageTarget, Task, Text, Variable } from './types.ts';
+import type { DriverLines, Position, StorageTarget, Task, Text, UnitKind, Variable } from './types.ts';
 
 /** A task as declared, before it is linked to the others. */
 export interface DraftTask extends Omit<Task, 'dependencies' | 'products'> {
@@ -29,6 +30,8 @@ export interface TaskSetting {
   readonly workspaceDir: string;
   readonly variables: ReadonlyMap<string, Variable>;
   readonly backends: Backends;
+  /** It gains the crosses that tasks imply. */
+  readonly kinds: UnitKind[];
   readonly operators: Operators;
   readonly storage: ReadonlyMap<string, StorageTarget>;
 }
@@ -50,9 +53,8 @@ export function readTask(
   const isCampaign = file.campaign !== undefined;
   checkName(name, 'task', at, read.problems);
   checkCombinations(spec, isCampaign, read);
-  const kinds = new Map(entriesOf(file.campaign?.units).map((kind) => [kind.name, kind]));
-  const kind = file.campaign && read.lookUp(spec.for_each, 'unit kind', kinds);
-  const layers: Layer[] = [file.workflow, kind?.spec ?? {}, spec];
+  const kind = file.campaign && spec.for_each && kindOfTask(spec.for_each, setting.kinds, read);
+  const layers: Layer[] = [file.workflow, file.campaign?.units?.[kind?.name ?? ''] ?? {}, spec];
   const backend = read.lookUp(spec.backend?.name, 'backend', backends.byName) ?? backends.fallback;
   return {
     name,

@@ -96,11 +96,23 @@ export interface UnitKind {
   readonly shared?: boolean;
   /** A task of the parent kind or, for a kind without `of`, a task without `for_each`. */
   readonly listedBy?: string;
-  /** `values` are as typed. */
-  readonly source: { readonly file: Text } | { readonly values: readonly string[]; readonly at: Position };
+  /** The kind whose units each of these columns names. */
+  readonly refs?: Readonly<Record<string, string>>;
+  /** Of a cross, the kinds that it combines. */
+  readonly factors?: readonly string[];
+  /** `values`, and those of a `grid`, are as typed. */
+  readonly source:
+    | { readonly file: Text }
+    | { readonly glob: Text }
+    | { readonly grid: ReadonlyMap<string, readonly string[]>; readonly at: Position }
+    | { readonly cross: Position }
+    | { readonly values: readonly string[]; readonly at: Position };
   /** Its first group, or else its whole match, in a unit's name is the id. */
   readonly idPattern?: RegExp;
-  readonly idColumn?: string;
+  /** None if the recipe does not say. */
+  readonly idColumns: readonly string[];
+  /** Rows with one id are one unit. */
+  readonly distinct: boolean;
   /** `<kind>/${{ unit.id }}` unless given. */
   readonly dir: Text;
   /** A unit's x and y on the map of the HTML report. */

@@ -73,7 +73,7 @@ async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) 
         }
       }
     });
-    for (const kind of stage.lists) await lists.observe(kind);
+    for (const kind of stage.lists) await lists.observeUnder(kind, graph.whole, 0);
     identities.forget();
   }
   return adoption;

@@ -22,9 +22,7 @@ export async function watchLists(
   let latest = Promise.resolve(false);
   let trouble: UserError | undefined;
   const lacksAList = (): boolean =>
-    graph.listed.some(
-      (kind) => !kind.lister && graph.active(kind.parent).some((unit) => !graph.hasList(kind, unit)),
-    );
+    graph.listed.some((kind) => !kind.lister && graph.active(kind.parent).some((unit) => !graph.hasList(kind, unit)));
   const read = async (): Promise<boolean> => {
     lists.changed = false;
     trouble = undefined;

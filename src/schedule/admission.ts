@@ -69,7 +69,8 @@ export class Admission {
 
   /** A unit task that was let in waits for one that was not. */
   callFor(dependency: UnitTask, by: UnitTask): void {
-    if (this.rankOf(by) === WHOLE_RANK && !this.roots.isWide(this.graph.stageOf(dependency))) this.order.offer(dependency);
+    if (this.rankOf(by) === WHOLE_RANK && !this.roots.isWide(this.graph.stageOf(dependency)))
+      this.order.offer(dependency);
     else for (const unitTask of this.closureOf([dependency])) this.letIn(unitTask, this.rankOf(by));
   }
 
@@ -87,10 +88,14 @@ export class Admission {
       const { kind, unit } = root;
       // What it needs is only known with its lists. It is offered again when they are in.
       const isUnlisted = kind.children.some(({ lister }) => lister && this.isListAwaited(graph.unitTask(lister, unit)));
-      const family = (isUnlisted ? [] : graph.kinds.filter((below) => this.roots.of(below) === kind)).flatMap((below) => {
-        const stages = below.stages.filter((stage) => !this.roots.isWide(stage));
-        return graph.related(kind, unit, below).flatMap((member) => stages.map((stage) => graph.unitTask(stage, member)));
-      });
+      const family = (isUnlisted ? [] : graph.kinds.filter((below) => this.roots.of(below) === kind)).flatMap(
+        (below) => {
+          const stages = below.stages.filter((stage) => !this.roots.isWide(stage));
+          return graph
+            .related(kind, unit, below)
+            .flatMap((member) => stages.map((stage) => graph.unitTask(stage, member)));
+        },
+      );
       const unitTasks = this.closureOf(family);
       if (unitTasks.size > 0) return this.batchOf(unitTasks, root);
       this.order.withdraw(root);

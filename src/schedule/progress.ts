@@ -2,8 +2,8 @@ import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
-import { type Kind } from '../plan/kinds.ts';
-import { type Link } from '../plan/stages.ts';
+import type { Kind } from '../plan/kinds.ts';
+import type { Link } from '../plan/stages.ts';
 
 export const Phase = {
   /** Not wanted, or not yet let in. */

@@ -1,7 +1,7 @@
 import { getOrCreate, sum } from '../common/collections.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import { type Kind } from '../plan/kinds.ts';
-import { type Stage } from '../plan/stages.ts';
+import type { Kind } from '../plan/kinds.ts';
+import type { Stage } from '../plan/stages.ts';
 import { type Batch, WHOLE_RANK } from './admission.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';

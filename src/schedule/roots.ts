@@ -38,7 +38,9 @@ export class Roots {
     if (parent?.parent) return this.of(parent);
     const above = steps.map(({ to }) => this.of(to)).sort((a, b) => this.sizeOf(b) - this.sizeOf(a));
     const read = stages.flatMap(({ links }) =>
-      links.flatMap(({ to, reads }) => (to.of !== kind && to.temporary.some(({ index }) => reads.includes(index)) ? to.of : [])),
+      links.flatMap(({ to, reads }) =>
+        to.of !== kind && to.temporary.some(({ index }) => reads.includes(index)) ? to.of : [],
+      ),
     );
     const [best = kind] = [...above.filter((root) => read.some((other) => isAtOrBelow(other, root))), ...above];
     return cross || kind.lister || this.sizeOf(kind) <= this.sizeOf(best) * MOST_NAMING_ONE ? best : kind;

@@ -2,8 +2,8 @@ import TinyQueue from 'tinyqueue';
 import { getOrCreate } from '../common/collections.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
-import { type Kind } from '../plan/kinds.ts';
-import { type Stage } from '../plan/stages.ts';
+import type { Kind } from '../plan/kinds.ts';
+import type { Stage } from '../plan/stages.ts';
 import type { Roots } from './roots.ts';
 
 export interface RootUnit {
@@ -28,7 +28,10 @@ export class UnitOrder {
   private readonly shared = new Map<Kind, Set<number>>();
   private readonly discovery = new Set<Stage>();
 
-  constructor(private readonly demand: Demand, private readonly roots: Roots) {
+  constructor(
+    private readonly demand: Demand,
+    private readonly roots: Roots,
+  ) {
     for (const stage of demand.graph.stages.toReversed()) {
       if (stage.lists.length > 0 || stage.dependents.some(({ from }) => this.discovery.has(from)))
         this.discovery.add(stage);

@@ -25,13 +25,26 @@ END { for (pair in saw) if (saw[pair] in read && pair != saw[pair] " " read[saw[
 export function randomProject(dice) {
   const hasParts = dice.chance(45);
   const hasTables = dice.chance(40);
-  const kinds = ['', 'item', 'item', ...(hasParts ? ['part', 'part'] : []), ...(hasTables ? ['cell', 'cell', 'pair', 'band'] : [])];
+  const kinds = [
+    '',
+    'item',
+    'item',
+    ...(hasParts ? ['part', 'part'] : []),
+    ...(hasTables ? ['cell', 'cell', 'pair', 'band'] : []),
+  ];
   // A cell is an item in a band, and a pair names two items. A band meets nothing but its cells.
   const meet = (...both) => !both.includes('band') || both.every((kind) => ['', 'band', 'cell'].includes(kind));
   const tasks = [];
   const add = (kind, reads, more) => {
     const life = dice.pick(['temporary', 'temporary', 'temporary', 'plain', 'plain', 'final', 'final', 'persistent']);
-    const sources = ['program', 'input', 'variable', 'env', ...(kind in COLOURS ? ['column'] : []), ...(kind === 'item' ? ['own input'] : [])];
+    const sources = [
+      'program',
+      'input',
+      'variable',
+      'env',
+      ...(kind in COLOURS ? ['column'] : []),
+      ...(kind === 'item' ? ['own input'] : []),
+    ];
     const task = { name: `t${tasks.length}`, kind, reads, life, isFolder: dice.chance(35), script: 1, ...more };
     task.uses = sources.filter(() => dice.chance(30));
     task.isNoisy = ['temporary', 'plain'].includes(task.life) && !task.isSplit && dice.chance(40);
@@ -94,7 +107,14 @@ function pairsOf({ items, tables }) {
 /** Where a task's product on some unit would be, whether or not that unit is listed. */
 export function somePathOf(project, task, dice) {
   const [item, part] = [`item/${dice.pick(ITEMS)}/`, `part/${dice.pick(PARTS)}/`];
-  const dir = { '': '', item, part: project.parts.shared ? part : item + part, band: 'band/x/', cell: `cell/${item[5]}+x/`, pair: `pair/with-${item[5]}/` }[task.kind];
+  const dir = {
+    '': '',
+    item,
+    part: project.parts.shared ? part : item + part,
+    band: 'band/x/',
+    cell: `cell/${item[5]}+x/`,
+    pair: `pair/with-${item[5]}/`,
+  }[task.kind];
   return `${dir}${task.name}${task.isSplit ? '-1' : ''}.out`;
 }
 
@@ -120,7 +140,15 @@ function recipeOf(project, name) {
       CHUNKS: { value: project.chunks, tracked: false },
     },
     campaign: {
-      units: { item: { file: 'items.csv' }, ...(parts && { part: { of: 'item', shared: parts.shared, ...list } }), ...(tables && { band: { values: tables.bands }, cell: { cross: ['item', 'band'] }, pair: { file: 'pairs.csv', refs: { first: 'item', second: 'item' } } }) },
+      units: {
+        item: { file: 'items.csv' },
+        ...(parts && { part: { of: 'item', shared: parts.shared, ...list } }),
+        ...(tables && {
+          band: { values: tables.bands },
+          cell: { cross: ['item', 'band'] },
+          pair: { file: 'pairs.csv', refs: { first: 'item', second: 'item' } },
+        }),
+      },
     },
     workflow: {
       name,

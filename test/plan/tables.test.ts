@@ -11,7 +11,8 @@ const CROSS = ['sample', 'chrom'];
 
 const campaign = (t, units, tasks, files = {}, more = {}) =>
   items(t, tasks, { campaign: { units, ...more }, files: { 'sheet.csv': SHEET, ...files } });
-const filesOf = (kind, file) => `\${{ units.${kind} | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
+const filesOf = (kind, file) =>
+  `\${{ units.${kind} | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
 const calls = (...samples) => samples.flatMap((id) => [`call[${id}+c1]`, `call[${id}+c2]`]);
 const JOINT = ['joint[c1]', 'joint[c2]'];
 
@@ -62,7 +63,15 @@ test('selectors reach the units of a cross by id and by member', async (t) => {
   assertRan(await place.ran('--only', 'sample=B'), 'call[B+c2]');
   assertRan(await place.ran('--only', 'chrom=c1'), 'map[A+L1]', 'map[A+L2]', 'call[A+c1]', 'joint[c1]');
   assertRan(await place.ran('--only', 'call[A+*]'), 'call[A+c2]');
-  assertRan(await place.ran('--force', 'call[*+c2]'), 'map[A+L1]', 'map[A+L2]', 'map[B+L1]', 'call[A+c2]', 'call[B+c2]', 'joint[c2]');
+  assertRan(
+    await place.ran('--force', 'call[*+c2]'),
+    'map[A+L1]',
+    'map[A+L2]',
+    'map[B+L1]',
+    'call[A+c2]',
+    'call[B+c2]',
+    'joint[c2]',
+  );
 });
 
 for (const order of [CROSS, CROSS.toReversed()]) {
@@ -102,11 +111,25 @@ test('what names an ignored unit is left out with it', async (t) => {
 });
 
 test('a task may write the sheet and the chromosomes', async (t) => {
-  const units = [{ ...SAMPLE, file: 'made.csv', listed_by: 'list' }, { ...LANE, file: 'made.csv', listed_by: 'list' }, { name: 'chrom', file: 'chroms', listed_by: 'split' }];
+  const units = [
+    { ...SAMPLE, file: 'made.csv', listed_by: 'list' },
+    { ...LANE, file: 'made.csv', listed_by: 'list' },
+    { name: 'chrom', file: 'chroms', listed_by: 'split' },
+  ];
   const list = { for_each: '', inputs: ['sheet.csv'], script: 'cp sheet.csv made.csv' };
   const place = campaign(t, units, { list, split: { for_each: '', script: 'echo c1 > chroms' }, ...VARIANTS });
   assert.match((await place.ok('run', '--dry-run')).stdout, /call +sample\+chrom +\? +\?/);
-  assertRan(await place.ran(), 'list', 'split', 'map[A+L1]', 'map[A+L2]', 'map[B+L1]', 'call[A+c1]', 'call[B+c1]', 'joint[c1]');
+  assertRan(
+    await place.ran(),
+    'list',
+    'split',
+    'map[A+L1]',
+    'map[A+L2]',
+    'map[B+L1]',
+    'call[A+c1]',
+    'call[B+c1]',
+    'joint[c1]',
+  );
   assert.deepEqual(place.lines('chrom/c1/vcf'), ['A m c1 a1 a2', 'B f c1 b1']);
   assertRan(await place.ran());
 });
@@ -133,20 +156,33 @@ test('a cross of two kinds under one parent holds only the combinations that mee
 
 test('a grid gives a unit for each point, with its values as typed', async (t) => {
   const grid = (lr) => [{ name: 'setting', grid: { lr, size: [16, 32] } }];
-  const tasks = { train: { for_each: 'setting', script: 'echo ${{ unit.lr }} ${{ unit.size * 2 }} ${{ unit.row }} > out' } };
+  const tasks = {
+    train: { for_each: 'setting', script: 'echo ${{ unit.lr }} ${{ unit.size * 2 }} ${{ unit.row }} > out' },
+  };
   const place = campaign(t, grid(['0.10', '-1e-3']), tasks);
   assertRan(await place.ran(), 'train[0.10+16]', 'train[0.10+32]', 'train[_-1e-3+16]', 'train[_-1e-3+32]');
-  assert.deepEqual([place.lines('setting/0.10+32/out'), place.lines('setting/_-1e-3+16/out')], [['0.10 64 2'], ['-1e-3 32 3']]);
+  assert.deepEqual(
+    [place.lines('setting/0.10+32/out'), place.lines('setting/_-1e-3+16/out')],
+    [['0.10 64 2'], ['-1e-3 32 3']],
+  );
 });
 
 test('a glob gives a unit for each match, with its captures as columns', async (t) => {
   const files = { 'raw/m31_g.fits': 'g', 'raw/m31_r.fits': 'r', 'raw/ngc_1_g.fits': 'n', 'raw/notes.txt': '' };
   const glob = 'raw/{id}_{band}.fits';
-  const units = [{ name: 'object', glob, distinct: true }, { name: 'photo', glob: 'raw/{object}_{band}.fits', refs: { object: 'object' } }];
-  const place = campaign(t, units, {
-    reduce: { for_each: 'photo', inputs: ['${{ unit.path }}'], script: 'echo ${{ unit.band | quote }} > out' },
-    stack: { for_each: 'object', depends_on: ['reduce'], script: `cat ${filesOf('photo', 'out')} > out` },
-  }, files);
+  const units = [
+    { name: 'object', glob, distinct: true },
+    { name: 'photo', glob: 'raw/{object}_{band}.fits', refs: { object: 'object' } },
+  ];
+  const place = campaign(
+    t,
+    units,
+    {
+      reduce: { for_each: 'photo', inputs: ['${{ unit.path }}'], script: 'echo ${{ unit.band | quote }} > out' },
+      stack: { for_each: 'object', depends_on: ['reduce'], script: `cat ${filesOf('photo', 'out')} > out` },
+    },
+    files,
+  );
   assertRan(await place.ran(), 'reduce[m31+g]', 'reduce[m31+r]', 'reduce[ngc_1+g]', 'stack[m31]', 'stack[ngc_1]');
   assert.deepEqual(place.lines('object/m31/out'), ['g', 'r']);
   place.write('raw/ngc_1_r.fits', '');
@@ -155,13 +191,21 @@ test('a glob gives a unit for each match, with its captures as columns', async (
 
 test('a name gets a safe id and stays whole, and only a task that reads unit.row minds the order', async (t) => {
   const names = ['WT rep1', 'Müller', '样本', '$(touch x)'];
-  const place = campaign(t, [{ name: 'item', file: 'names.csv' }], {
-    name: { script: 'echo ${{ unit.name | quote }} > name' },
-    row: { script: 'echo ${{ unit.row }} > row' },
-  }, { 'names.csv': `id\n${names.join('\n')}\n` });
+  const place = campaign(
+    t,
+    [{ name: 'item', file: 'names.csv' }],
+    {
+      name: { script: 'echo ${{ unit.name | quote }} > name' },
+      row: { script: 'echo ${{ unit.row }} > row' },
+    },
+    { 'names.csv': `id\n${names.join('\n')}\n` },
+  );
   await place.ran();
   const ids = ['WT_rep1', 'Muller', 'u6837u672c', '_touch_x_'];
-  assert.deepEqual(ids.map((id) => [...place.lines(`item/${id}/name`), ...place.lines(`item/${id}/row`)]), names.map((name, at) => [name, `${at + 1}`]));
+  assert.deepEqual(
+    ids.map((id) => [...place.lines(`item/${id}/name`), ...place.lines(`item/${id}/row`)]),
+    names.map((name, at) => [name, `${at + 1}`]),
+  );
   place.write('names.csv', `id\n${[names[1], names[0], ...names.slice(2)].join('\n')}\n`);
   assertRan(await place.ran(), 'row[Muller]', 'row[WT_rep1]');
   assertRan(await place.ran('--force', 'name[WT rep1]'), 'name[WT_rep1]');
@@ -171,24 +215,128 @@ const on = (for_each, script = 'true', more = {}) => ({ for_each, script, ...mor
 const ONE = { one: on('sample') };
 
 for (const [mistake, units, tasks, files, ...messages] of [
-  ['a link between kinds that meet nowhere', [SAMPLE, CHROM], { ...ONE, two: on('chrom', 'true', { depends_on: ['one'] }) }, {}, /sflow.yaml:\d+:\d+: Task "two" runs for each chrom and "one" for each sample/, /for_each: \[chrom, sample\]/, /refs: \{ COLUMN: chrom \}/],
-  ['a cell that names no unit', [SAMPLE, PAIR], ONE, { 'pairs.csv': 'id,tumour,normal\np,A,B\nq,A,Z\n' }, /pairs.csv:3:1: the normal of pair q is "Z", and there is no such sample/],
-  ['an empty cell of refs', [SAMPLE, PAIR], ONE, { 'pairs.csv': 'id,tumour,normal\np,A,\n' }, /pairs.csv:2:1: "normal" is empty in this row, and must name a sample/],
-  ['a column whose rows disagree', [SAMPLE], { one: on('sample', 'echo ${{ unit.r1 | quote }}') }, {}, /sheet.csv:3:1: the rows of sample A disagree in "r1" \(lines 2 and 3\)/, /refs: \{ sample: sample \}/],
-  ['such a column, read through a cross', [SAMPLE, CHROM], { one: on(CROSS, "echo ${{ unit.sample.r1 | default('') | quote }}") }, {}, /sheet.csv:3:1: the rows of sample A disagree/],
-  ['several rows of one id', [{ ...SAMPLE, distinct: false }], ONE, {}, /sheet.csv:3:1: sample A is listed twice, with lane "L1" and "L2" \(also on line 2\)/, /id_column: \[sample, lane\]/, /distinct: true/],
-  ['two names with one id', [SAMPLE], ONE, { 'sheet.csv': 'sample\nWT 1\nWT_1\n' }, /sheet.csv:3:1: sample WT_1 is listed twice, as "WT 1" and as "WT_1"/],
-  ['two combinations with one id', [{ name: 'a', values: ['x', 'x+y'] }, { name: 'b', values: ['z', 'y+z'] }], { one: on(['a', 'b']) }, {}, /both have the id x\+y\+z/],
-  ['a cross in two orders', [SAMPLE, CHROM], { one: on(CROSS), two: on(['chrom', 'sample']) }, {}, /Write "for_each: \[sample, chrom\]"/],
-  ['a cross of a kind with one above it', [SAMPLE, LANE], { one: on(['sample', 'lane']) }, {}, /Each lane already lies under its sample. Write "for_each: lane"/],
-  ['refs the wrong way round', [SAMPLE, { ...PAIR, refs: { sample: 'tumour' } }], ONE, {}, /The column comes first: \{ tumour: sample \}/],
+  [
+    'a link between kinds that meet nowhere',
+    [SAMPLE, CHROM],
+    { ...ONE, two: on('chrom', 'true', { depends_on: ['one'] }) },
+    {},
+    /sflow.yaml:\d+:\d+: Task "two" runs for each chrom and "one" for each sample/,
+    /for_each: \[chrom, sample\]/,
+    /refs: \{ COLUMN: chrom \}/,
+  ],
+  [
+    'a cell that names no unit',
+    [SAMPLE, PAIR],
+    ONE,
+    { 'pairs.csv': 'id,tumour,normal\np,A,B\nq,A,Z\n' },
+    /pairs.csv:3:1: the normal of pair q is "Z", and there is no such sample/,
+  ],
+  [
+    'an empty cell of refs',
+    [SAMPLE, PAIR],
+    ONE,
+    { 'pairs.csv': 'id,tumour,normal\np,A,\n' },
+    /pairs.csv:2:1: "normal" is empty in this row, and must name a sample/,
+  ],
+  [
+    'a column whose rows disagree',
+    [SAMPLE],
+    { one: on('sample', 'echo ${{ unit.r1 | quote }}') },
+    {},
+    /sheet.csv:3:1: the rows of sample A disagree in "r1" \(lines 2 and 3\)/,
+    /refs: \{ sample: sample \}/,
+  ],
+  [
+    'such a column, read through a cross',
+    [SAMPLE, CHROM],
+    { one: on(CROSS, "echo ${{ unit.sample.r1 | default('') | quote }}") },
+    {},
+    /sheet.csv:3:1: the rows of sample A disagree/,
+  ],
+  [
+    'several rows of one id',
+    [{ ...SAMPLE, distinct: false }],
+    ONE,
+    {},
+    /sheet.csv:3:1: sample A is listed twice, with lane "L1" and "L2" \(also on line 2\)/,
+    /id_column: \[sample, lane\]/,
+    /distinct: true/,
+  ],
+  [
+    'two names with one id',
+    [SAMPLE],
+    ONE,
+    { 'sheet.csv': 'sample\nWT 1\nWT_1\n' },
+    /sheet.csv:3:1: sample WT_1 is listed twice, as "WT 1" and as "WT_1"/,
+  ],
+  [
+    'two combinations with one id',
+    [
+      { name: 'a', values: ['x', 'x+y'] },
+      { name: 'b', values: ['z', 'y+z'] },
+    ],
+    { one: on(['a', 'b']) },
+    {},
+    /both have the id x\+y\+z/,
+  ],
+  [
+    'a cross in two orders',
+    [SAMPLE, CHROM],
+    { one: on(CROSS), two: on(['chrom', 'sample']) },
+    {},
+    /Write "for_each: \[sample, chrom\]"/,
+  ],
+  [
+    'a cross of a kind with one above it',
+    [SAMPLE, LANE],
+    { one: on(['sample', 'lane']) },
+    {},
+    /Each lane already lies under its sample. Write "for_each: lane"/,
+  ],
+  [
+    'refs the wrong way round',
+    [SAMPLE, { ...PAIR, refs: { sample: 'tumour' } }],
+    ONE,
+    {},
+    /The column comes first: \{ tumour: sample \}/,
+  ],
   ['refs in a circle', [{ ...SAMPLE, refs: { lane: 'lane' } }, LANE], ONE, {}, /lie under each other in a cycle/],
-  ['a unit where its id is meant', [SAMPLE, CHROM], { one: on(CROSS, "echo ${{ unit.chrom == 'c1' }}") }, {}, /unit.chrom is a whole chrom. Write unit.chrom.id/],
-  ['a column of a member, read from the cross', [SAMPLE, CHROM], { one: on(CROSS, 'echo ${{ unit.sex }}') }, {}, /unit has no "sex".* sample, chrom/],
-  ['a misspelt column of a named unit', [SAMPLE, LANE], { one: on('lane', 'echo ${{ unit.sample.sexx | quote }}') }, {}, /A sample has no "sexx". Did you mean "sex"/],
-  ['a glob that matches nothing', [{ name: 'sample', glob: 'raw/{id}.fits' }], ONE, {}, /the list of sample units is empty: nothing matches .*raw\/\{id\}.fits/],
+  [
+    'a unit where its id is meant',
+    [SAMPLE, CHROM],
+    { one: on(CROSS, "echo ${{ unit.chrom == 'c1' }}") },
+    {},
+    /unit.chrom is a whole chrom. Write unit.chrom.id/,
+  ],
+  [
+    'a column of a member, read from the cross',
+    [SAMPLE, CHROM],
+    { one: on(CROSS, 'echo ${{ unit.sex }}') },
+    {},
+    /unit has no "sex".* sample, chrom/,
+  ],
+  [
+    'a misspelt column of a named unit',
+    [SAMPLE, LANE],
+    { one: on('lane', 'echo ${{ unit.sample.sexx | quote }}') },
+    {},
+    /A sample has no "sexx". Did you mean "sex"/,
+  ],
+  [
+    'a glob that matches nothing',
+    [{ name: 'sample', glob: 'raw/{id}.fits' }],
+    ONE,
+    {},
+    /the list of sample units is empty: nothing matches .*raw\/\{id\}.fits/,
+  ],
   ['a glob without a capture', [{ name: 'sample', glob: '*.csv' }], ONE, {}, /needs a capture/],
-  ['a cross that is too large', ['a', 'b'].map((name) => ({ name, values: '${{ range(5000) | list }}' })), { one: on(['a', 'b']) }, {}, /25,000,000 instances, over the limit/],
+  [
+    'a cross that is too large',
+    ['a', 'b'].map((name) => ({ name, values: '${{ range(5000) | list }}' })),
+    { one: on(['a', 'b']) },
+    {},
+    /25,000,000 instances, over the limit/,
+  ],
 ]) {
   test(`${mistake} is refused at its place`, async (t) => {
     const place = campaign(t, units, tasks, files);

@@ -39,7 +39,13 @@ for (const [form, text] of Object.entries({
 
 test("R's row names are a column, and only its NA without quotes is empty", () => {
   const { header, rows } = parseTable('"","country","n"\n"a","NA",NA\n', 'units.csv');
-  assert.deepEqual([header, rows[0].cells], [['rowname', 'country', 'n'], ['a', 'NA', '']]);
+  assert.deepEqual(
+    [header, rows[0].cells],
+    [
+      ['rowname', 'country', 'n'],
+      ['a', 'NA', ''],
+    ],
+  );
   assert.deepEqual(parseTable('"id","n"\n"a",NA\n', 'units.csv').rows[0].cells, ['a', 'NA']);
 });
 

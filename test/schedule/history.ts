@@ -175,7 +175,11 @@ class History {
       ...task.products.map(({ name, life, size, readers }) => `${name} ${life} ${size} for ${readers}`),
     ];
     return [
-      JSON.stringify([kinds, [...lists].map(([key, units]) => `${key}: ${units.map(({ id }) => id)}`), this.scenario.cluster]),
+      JSON.stringify([
+        kinds,
+        [...lists].map(([key, units]) => `${key}: ${units.map(({ id }) => id)}`),
+        this.scenario.cluster,
+      ]),
       ...tasks.map((task) => describeTask(task).join('; ')),
       ...this.trace.slice(0, 300),
     ].join('\n');

@@ -89,8 +89,8 @@ export class Model {
 
   /** The rule, word for word. */
   #meet(kind, above, otherKind, otherAbove) {
-    return getOrCreate(this.#meetings, `${kind} ${otherKind}`, () => meet(this.kinds, kind, otherKind)).every((common) =>
-      above.some((one) => one.startsWith(`${common}=`) && otherAbove.includes(one)),
+    return getOrCreate(this.#meetings, `${kind} ${otherKind}`, () => meet(this.kinds, kind, otherKind)).every(
+      (common) => above.some((one) => one.startsWith(`${common}=`) && otherAbove.includes(one)),
     );
   }
 
@@ -154,7 +154,14 @@ export class Model {
   /** Whether finished work can turn out to be stale only late in a run, when its inputs have been reclaimed. */
   get hasLateNews() {
     const looksUp = ({ kind, needs }) =>
-      needs.map(this.taskNamed).some((other) => other.kind !== kind && !kindsAbove(this.kinds, other.kind).includes(kind) && meet(this.kinds, kind, other.kind).length > 0);
+      needs
+        .map(this.taskNamed)
+        .some(
+          (other) =>
+            other.kind !== kind &&
+            !kindsAbove(this.kinds, other.kind).includes(kind) &&
+            meet(this.kinds, kind, other.kind).length > 0,
+        );
     return this.tasks.some((task) => task.allowFailed || looksUp(task));
   }
 

@@ -93,7 +93,17 @@ export function campaignOf({ levels, sides, tasks: drafts }) {
   const tasks = [];
   if (sides?.isListed) {
     beside.set('c', { name: 'c', listedBy: 'tc' });
-    tasks.push({ name: 'tc', kind: '', version: 0, needs: [], after: [], products: [], cpus: 1, memory: 0, timeout: 20 });
+    tasks.push({
+      name: 'tc',
+      kind: '',
+      version: 0,
+      needs: [],
+      after: [],
+      products: [],
+      cpus: 1,
+      memory: 0,
+      timeout: 20,
+    });
   }
   for (const [index, draft] of drafts.entries()) {
     const name = `t${index}`;
@@ -102,8 +112,13 @@ export function campaignOf({ levels, sides, tasks: drafts }) {
     const level = lists ? kinds.length : allowFailed ? 0 : Math.min(draft.level, kinds.length);
     const kind = sides && draft.side !== undefined && level > 0 && !lists ? sideOf(level, draft.side) : kindAt(level);
     const service = draft.role === 'service' && !lists && level <= 1 && kind === kindAt(level);
-    const isRelated = (other) => !kind || !other.kind || meet([...kinds, ...beside.values()], kind, other.kind).length > 0;
-    const reach = ({ back }) => [tasks.at(-1 - back) ?? []].flat().filter(isRelated).map((other) => other.name);
+    const isRelated = (other) =>
+      !kind || !other.kind || meet([...kinds, ...beside.values()], kind, other.kind).length > 0;
+    const reach = ({ back }) =>
+      [tasks.at(-1 - back) ?? []]
+        .flat()
+        .filter(isRelated)
+        .map((other) => other.name);
     const linked = (orderOnly) => [
       ...new Set(draft.links.flatMap((link) => (link.orderOnly === orderOnly ? reach(link) : []))),
     ];

@@ -1,8 +1,8 @@
 import { getOrCreate } from '../../common/collections.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
+import type { Kind } from '../../plan/kinds.ts';
 import type { Counts, InstanceState } from '../../plan/overview.ts';
-import { type Kind } from '../../plan/kinds.ts';
-import { type Stage } from '../../plan/stages.ts';
+import type { Stage } from '../../plan/stages.ts';
 import { blockedBy } from '../blocked.ts';
 import { pickCounts, SEVERITY, type ShownState } from '../counts.ts';
 import { describeShortfalls, type FailureFields, failureOf } from '../failures.ts';
