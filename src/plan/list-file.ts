@@ -45,12 +45,15 @@ export function rowPosition(path: string, line: number): Position {
 /** A name may hold spaces, but a title, a row of a table or several numbers must not pass for one. */
 function checkOneNameALine(entries: readonly ListEntry[], kind: string): void {
   const spaced = entries.filter(({ name }) => /\s/.test(name));
-  const mayBeTitle = spaced.length === 1 && spaced[0] === entries[0] ? spaced[0] : undefined;
+  const [first] = spaced.length === 1 && spaced[0] === entries[0] ? spaced : [];
+  // `WT rep1` is no title, but `Tiles of March` and `Sample list` may be.
+  const mayBeTitle = first && !/^\S+ \S*\d\S*$/.test(first.name) ? first : undefined;
   const doubtful = entries.find(({ name }) => /[\t,;]|^[\d.+-]+( +[\d.+-]+)+$/.test(name)) ?? mayBeTitle;
   if (!doubtful) return;
+  const doubt = doubtful === mayBeTitle ? 'may be a title' : 'holds a comma, a semicolon, a tab or several numbers';
   fail(
-    `${JSON.stringify(doubtful.name)} may be a title, several ids or a row of a table. A list has one ${kind} a line: ` +
-      'begin a title with "#", and name a table .csv or .tsv. If it is one name, put it in a .csv under a header.',
+    `${JSON.stringify(doubtful.name)} ${doubt}. A list has one ${kind} a line: begin a title with "#", and name a table ` +
+      '.csv or .tsv. If this is one name, put the names in a .csv, under a header.',
     doubtful.at(),
   );
 }

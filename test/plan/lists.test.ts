@@ -25,7 +25,8 @@ test('a list that is not one id a line is refused at its line', async (t) => {
   for (const [text, message] of [
     ['Tiles of March\na\n', /items\.txt:1:1: .*title/],
     ['a\nb;c\n', /items\.txt:2:1: .*semicolon/],
-    ['a\n\nплитка\n', /items\.txt:3:1: .*ASCII/],
+    ['a\n\n***\n', /items\.txt:3:1: .*no letter or digit/],
+    ['a\n210.290 210.291\n', /items\.txt:2:1: .*several numbers/],
     [Buffer.from('\ufeffa\r\n', 'utf16le'), /items\.txt.*UTF-16/],
     ['../a\n', /items\.txt:1:1: /],
     ['# nothing\n', /items\.txt/],
@@ -45,6 +46,7 @@ test('a table is the same table however it was saved, and its cells stay text', 
   for (const text of [
     `\ufefflabel;tile\r\n${label};210.290\r\n;\r\n\r\n1.10;007\r\n`,
     `sep=;\nTile;label;unused\n007;1.10;x\n210.290;${label};y`,
+    `Tiles of March\n\nlabel;tile;note\n${label};210.290\n1.10;007;x\n`,
     `label\ttile\r\n${label}\t210.290\r\n1.10\t007\r\n`,
   ]) {
     place.write('items.csv', text);
@@ -58,7 +60,7 @@ test('a table is the same table however it was saved, and its cells stay text', 
 test('a table that cannot be read one way is refused, naming the cause', async (t) => {
   const place = table(t);
   for (const [text, message] of [
-    ['Tiles of March\ntile,label\na,x\n', /items\.csv:2.*title/s],
+    ['Tiles of March\ntiles,label\na,x\n', /items\.csv:2.*title/s],
     ['tiles,label\na,x\n', /no column "tile"/],
     ['tile,lable\na,x\n', /label.*lable/s],
     ['tile,label\na,x\na,y\n', /items\.csv:3.*listed twice/],

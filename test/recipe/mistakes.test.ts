@@ -123,7 +123,7 @@ const MISTAKES = {
     ],
     [reading('»unit.band'), /unit has no "band"/],
     [reading('»unit.id', 'timeout: 1m'), /has no "for_each"/],
-    [reading('»units.star | length'), /neither above nor below/],
+    [reading('»units.star | length'), /Nothing says which star belongs with which/],
     [reading('»replica.first', 'replicas: { count: 2 }'), /need "replicas.split"/],
     [reading('»results.find.n', 'for_each: tile, after: [find]'), /needs "find" in "depends_on"/],
     [reading('»results.find.m', 'for_each: tile, depends_on: [find]'), /results\.find has no "m"/],
@@ -165,7 +165,7 @@ const MISTAKES = {
       /cycle: find -> e -> find \(which lists the exposure units\)/,
     ],
     [campaign('a: { script: ["${{ units.exposure | length }}"], required_by: [»find] }'), /cycle: find -> a -> find/],
-    [campaign('s: { for_each: star, script: [x], depends_on: [»find] }'), /neither kind is "of" the other/],
+    [campaign('s: { for_each: star, script: [x], depends_on: [»find] }'), /Nothing says which \w+ belongs with which star/],
   ],
   campaigns: [
     [task('»products: { p: x }'), /needs a top-level "campaign"/],
@@ -178,7 +178,7 @@ const MISTAKES = {
     [perTile('products: { p: { path: x, temporary: true, final: »true } }'), /both temporary and final/],
     [perTile('replicas: { count: 2 }, products: { p: »same }'), /Every replica/],
     [top('campaign: { disk_budget: 1G, clean: »false }'), /disk budget/],
-    [top('campaign: { units: { »k: {} } }'), /either "file" or "values"/],
+    [top('campaign: { units: { »k: {} } }'), /needs one of "file", "values"/],
     [top('campaign: { units: { »k: { values: [1], of: k } } }'), /cycle: k -> k/],
     [
       top('campaign: { units: { p: { values: [1] }, k: { of: p, file: f, listed_by: »a } } }'),
