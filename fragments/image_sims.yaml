@@ -1,4 +1,4 @@
-# Image simulations with their true PSF. shear_branches.csv runs one campaign for each shear branch.
+# Image simulations with their true PSF. shear_branches.yaml runs the five shear branches as one campaign.
 # The names are those of the configs at ShapePipe's commits 7188c5d0 and ccbd1958.
 include: [maskless.yaml] # upstream's configs for simulations exist only in that chain
 

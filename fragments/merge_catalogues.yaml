@@ -1,6 +1,8 @@
 # Joins the tiles' catalogues into one FITS table. A failed tile is left out, and added by the run that repairs it.
 variables:
-  MERGE_CATALOGUES: { value: "${{ HELPER }}/merge-catalogues", tracked: false }
+  MERGE_CATALOGUES:
+    value: "{% if variables.BRANCHES is defined %}echo 'One table cannot hold several shear branches.' >&2; exit 1; {% endif %}${{ HELPER }}/merge-catalogues"
+    tracked: false
 
 workflow:
   tasks:

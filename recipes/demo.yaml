@@ -9,6 +9,8 @@ variables:
   TILES: { value: "${{ SHAPEPIPE_DIR }}/survey/tiles.txt" }
   INPUT_TILES: { value: "${{ SHAPEPIPE_DIR }}/survey" }
   INPUT_EXPOSURES: { value: "${{ INPUT_TILES }}" }
+  BRANCH_TILES: { value: . }
+  BRANCH_EXPOSURES: { value: . }
   INPUT_MASKS: { value: "${{ SHAPEPIPE_DIR }}/survey" }
   PSF_DICT: { value: "${{ SHAPEPIPE_DIR }}/survey/psf_dict.pickle", tracked: false }
   STAR_SCRIPT: { value: "${{ SHAPEPIPE_DIR }}/star_cats" }

@@ -21,6 +21,7 @@ export interface KindOutline {
   readonly of: string;
   /** Present only when false. */
   readonly shared?: false;
+  readonly within?: string;
   readonly refs?: Readonly<Record<string, string>>;
   readonly factors?: readonly string[];
   readonly listedBy?: string;

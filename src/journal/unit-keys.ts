@@ -1,4 +1,5 @@
-// The journal knows a unit by its key. That is its id, or `PARENT/ID` in a kind with `shared: false`. No id holds a slash.
+// The journal knows a unit by its key. That is its id, or `PARENT/ID` in a kind with `shared: false` or
+// `shared: KIND`. No id holds a slash.
 
 export function keyUnder(parentKey: string, id: string): string {
   return `${parentKey}/${id}`;

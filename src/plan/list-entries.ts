@@ -120,7 +120,8 @@ function flawOf(
   if (part === '') return invalid('it is empty');
   if (id.length > LONGEST_ID) return invalid(`it is longer than ${LONGEST_ID} characters`);
   if (id === part) return undefined;
-  if (/^\/|(^|\/)\.\.?\//.test(part)) return invalid('it is a path. To pick the id out of it, give the kind an "id" pattern');
+  if (/^\/|(^|\/)\.\.?\//.test(part))
+    return invalid('it is a path. To pick the id out of it, give the kind an "id" pattern');
   if (/\p{Cc}/u.test(part)) return invalid('it holds a line break or another control character');
   return /[\p{L}\p{N}]/u.test(part) ? undefined : invalid('it has no letter or digit');
 }

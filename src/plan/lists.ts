@@ -186,8 +186,13 @@ export class Lists {
   }
 
   private keyed(kind: ListedKind, parent: number, units: ListedUnit[]): ListedUnit[] {
-    if (this.resolver.declarationOf(kind).shared !== false) return units;
-    const parentKey = kind.parent.units.keyOf(parent);
+    const { shared, within } = this.resolver.declarationOf(kind);
+    if (shared !== false && !within) return units;
+    const owner = (within && this.resolver.graph.namedUnit(kind.parent, parent, within)) || {
+      kind: kind.parent,
+      unit: parent,
+    };
+    const parentKey = owner.kind.units.keyOf(owner.unit);
     return units.map((unit) => ({ ...unit, id: keyUnder(parentKey, unit.id) }));
   }
 

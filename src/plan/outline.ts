@@ -35,10 +35,11 @@ export function outlineOf(
     name: recipe.name,
     campaign: recipe.isCampaign,
     diskBudget: recipe.settings.diskBudget,
-    kinds: recipe.kinds.map(({ name, of, shared, refs, factors, listedBy, ignore, position }) => ({
+    kinds: recipe.kinds.map(({ name, of, shared, within, refs, factors, listedBy, ignore, position }) => ({
       name,
       of: of ?? WHOLE,
       shared: shared === false ? false : undefined,
+      within,
       refs,
       factors,
       listedBy,

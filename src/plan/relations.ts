@@ -1,6 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import type { Outline } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
+import { parentInKey } from '../journal/unit-keys.ts';
 import type { Cross } from './cross.ts';
 import { buildKinds, isAtOrBelow, isListed, type Kind, type ListedKind, type Step } from './kinds.ts';
 
@@ -229,7 +230,8 @@ export class Relations {
 
   private step(kind: Kind, unit: number, { via, name, to }: Step): Units {
     if (via === 'of') return this.parents(kind, unit);
-    const key = via === 'ref' ? kind.units.refOf(unit, name) : undefined;
+    const key =
+      via === 'ref' ? kind.units.refOf(unit, name) : via === 'within' ? parentInKey(kind.units.keyOf(unit)) : undefined;
     const found = key === undefined ? kind.cross?.memberOf(unit, to) : to.units.find(key);
     return found === undefined ? NONE : [found];
   }

@@ -52,12 +52,17 @@ export class Resolver {
     if (!kind.parent) return this.recipe.workspaceDir;
     const dirs = getOrCreate(this.dirs, kind, () => new Map<number, string>());
     return getOrCreate(dirs, unit, () => {
-      const { dir, shared } = this.declarationOf(kind);
+      const { dir, shared, within } = this.declarationOf(kind);
       const { workspaceDir } = this.recipe;
       const key = kind.units.keyOf(unit);
-      const parent = this.parentValue(kind, key);
+      const parent = within ? undefined : this.parentValue(kind, key);
+      const isStray = within
+        ? !this.graph.namedUnit(kind, unit, within)
+        : shared === false
+          ? !parent
+          : key.includes('/');
       // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
-      if (shared === false ? !parent : key.includes('/')) return join(workspaceDir, kind.name, key);
+      if (isStray) return join(workspaceDir, kind.name, key);
       const own = mappingOf({ unit: this.unitValue(kind, unit), ...(parent && { parent }) });
       return pathOf(dir, overlay(own, this.scopes.of()), workspaceDir);
     });

@@ -59,9 +59,11 @@ export class Workflow {
     this.inputs = new Inputs(this.resolver, history, findings, hasher);
     this.requirements = new Requirements(this.resolver, this.identities, history);
     this.lists = new Lists(this.resolver, history);
-    this.rootLists = this.graph.whole.children.flatMap((kind) => {
+    this.rootLists = this.graph.listed.flatMap((kind) => {
       const { source } = this.resolver.declarationOf(kind);
-      return 'file' in source && !kind.lister ? [this.resolver.listPath(kind, 0, source.file)] : [];
+      const isOne =
+        'file' in source && !kind.lister && !source.file.references.some(({ path }) => path[0] === 'parent');
+      return isOne ? [this.resolver.listPath(kind, 0, source.file)] : [];
     });
     const inputs = [...findings.values()].flatMap(({ paths }) => paths);
     const files = recipe.settings.tracksFiles ? [...new Set([...recipe.files, ...this.rootLists, ...inputs])] : [];

@@ -2,8 +2,8 @@ import { resolve } from 'node:path';
 import { checkFactors, kindsNamedBy } from './crosses.ts';
 import type * as Format from './generated/format.ts';
 import { findCycles, pathOf } from './graph.ts';
-import { stepsUp } from './kind-graph.ts';
-import type { Reader } from './reader.ts';
+import { KindGraph, stepsUp } from './kind-graph.ts';
+import { parseBoolean, type Reader } from './reader.ts';
 import { CAMPAIGN, PLAIN } from './settings.ts';
 import { isTemplate, textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, scalarAt } from './tree.ts';
@@ -29,7 +29,7 @@ export function readCampaign(
   }
   const entries = new Map(entriesOf(spec.units).map((entry) => [entry.name, entry]));
   const kinds = [...entries.values()].map((entry) => ({
-    ...readKind(entry, recipe.workspaceDir, read),
+    ...readKind(entry, entries, recipe.workspaceDir, read),
     ...readLinks(entry.spec, entries, read),
   }));
   // Without what is above it, a kind would only lead to errors that follow from this one.
@@ -40,6 +40,7 @@ export function readCampaign(
   );
   for (const { factors, source } of ordered)
     if (factors && 'cross' in source) checkFactors(factors, ordered, source.cross, read);
+  checkWithin(ordered, read);
   const stateDir = resolve(recipe.workspaceDir, read.word(spec.state_dir) ?? `.spflow/${recipe.name}`);
   const keepGoing = read.boolean(spec.keep_going) ?? CAMPAIGN.keepGoing;
   const settings = { ...CAMPAIGN, stateDir, diskBudget, keepGoing, clean };
@@ -51,19 +52,28 @@ export function parseCoordinate(text: string): number | undefined {
   return text.trim() !== '' && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }
 
-function readKind({ name, at, spec }: Named<Format.UnitKind>, workspaceDir: string, read: Reader): UnitKind {
+function readKind(
+  { name, at, spec }: Named<Format.UnitKind>,
+  entries: ReadonlyMap<string, unknown>,
+  workspaceDir: string,
+  read: Reader,
+): UnitKind {
   const { problems } = read;
   if (!/^\w[\w-]*$/.test(name)) problems.error('A unit kind\'s name is made of letters, digits, "_" and "-".', at);
   checkKeys(name, at, spec, read);
   if (spec.shared && !spec.of)
     problems.error('"shared" needs "of": it says whether two parents can list the same unit.', spec.shared.at);
-  const shared = spec.of && read.boolean(spec.shared);
+  const word = spec.of && read.word(spec.shared);
+  const within = word && parseBoolean(word) === undefined && entries.has(word) ? word : undefined;
+  const shared = within ? true : spec.of && read.parse(spec.shared, 'true, false or a kind of unit', parseBoolean);
+  const home = within ? `\${{ unit['${within}'].dir }}/` : shared === false ? '${{ parent.dir }}/' : '';
   const [x, y] = spec.position ?? [];
-  const usualDir = `${shared === false ? '${{ parent.dir }}/' : ''}${name}/\${{ unit.id }}`;
+  const usualDir = `${home}${name}/\${{ unit.id }}`;
   return {
     name,
     at,
     shared,
+    within,
     listedBy: read.string(spec.listed_by),
     source: readSource(spec, read),
     idPattern: read.regex(spec.id),
@@ -71,7 +81,7 @@ function readKind({ name, at, spec }: Named<Format.UnitKind>, workspaceDir: stri
     distinct: read.boolean(spec.distinct) ?? false,
     dir: textOf(spec.dir ?? scalarAt(usualDir, at, workspaceDir)),
     position: x && y && [textOf(x), textOf(y)],
-    ignore: read.strings(spec.ignore).map((text) => (spec.cross ? text : keyMeantBy({ shared }, text))),
+    ignore: read.strings(spec.ignore).map((text) => (spec.cross ? text : keyMeantBy({ shared, within }, text))),
   };
 }
 
@@ -131,6 +141,23 @@ function readLinks(
   });
   const isWhole = !spec.of === !of && !spec.cross === !factors && refs.every(([, kind]) => kind);
   return { of, factors, refs: refs.length > 0 ? Object.fromEntries(refs) : undefined, isWhole };
+}
+
+function checkWithin(kinds: readonly UnitKind[], { problems }: Reader): void {
+  const graph = new KindGraph(kinds);
+  for (const { name, of = '', within, at, dir } of kinds) {
+    if (!within) continue;
+    if (within === name || !graph.above(of).includes(within) || !graph.namedUnits(of).has(within)) {
+      const advice = within === of ? 'Write "shared: false".' : `Each ${of} must lie under just one ${within}.`;
+      problems.error(`Units of ${name} cannot be shared within a ${within}. ${advice}`, at);
+      problems.throwIfAny();
+    }
+    if (!dir.references.some(({ path: [root, field] }) => root === 'unit' && field === within))
+      problems.error(
+        `Each ${within} has its own units of ${name}, so "dir" must read \${{ unit.${within}.id }}.`,
+        dir.at,
+      );
+  }
 }
 
 function parentsFirst(kinds: readonly UnitKind[], { problems }: Reader): UnitKind[] {

@@ -6,6 +6,8 @@ export interface KindLinks {
   readonly name: string;
   readonly of?: string;
   readonly shared?: boolean;
+  /** From `shared: KIND`: its ids are shared only under one unit of that kind. */
+  readonly within?: string;
   /** The kind whose units each of these columns names. */
   readonly refs?: Readonly<Record<string, string>>;
   /** Of a cross, the kinds that it combines. */
@@ -14,7 +16,8 @@ export interface KindLinks {
 
 /** One step from a kind to a kind directly above it. */
 export interface StepUp {
-  readonly via: 'of' | 'ref' | 'factor';
+  /** `within` is a short cut to a kind further up, which the unit's key names. */
+  readonly via: 'of' | 'ref' | 'factor' | 'within';
   /** The column of a ref, and otherwise the kind. */
   readonly name: string;
   readonly kind: string;
@@ -62,11 +65,17 @@ export class KindGraph<K extends KindLinks = KindLinks> {
   /** The units that a unit can read as `unit.NAME`: those of its refs, and of each kind of which it has just one. */
   namedUnits(name: string): Map<string, readonly StepUp[]> {
     const named = new Map<string, readonly StepUp[]>();
-    for (const [kind, way] of this.waysUp(name)) {
-      if (way?.length && way.every(({ isSingle }) => isSingle)) named.set(kind, way);
+    const own = this.get(name) ?? { name };
+    const { within } = own;
+    const steps = stepsUp(own).filter(({ isSingle }) => isSingle);
+    if (within) steps.push({ via: 'within', name: within, kind: within, isSingle: true });
+    for (const step of steps) {
+      for (const [key, rest] of [[step.kind, []] as const, ...this.namedUnits(step.kind)]) {
+        if (this.waysUp(name).get(key) && (rest.at(-1)?.kind ?? key) === key) named.set(key, [step, ...rest]);
+      }
     }
-    for (const step of stepsUp(this.get(name) ?? { name })) if (step.via !== 'of') named.set(step.name, [step]);
-    for (const own of ['id', 'name', 'dir']) named.delete(own);
+    for (const step of steps) if (step.via !== 'of') named.set(step.name, [step]);
+    for (const field of ['id', 'name', 'dir']) named.delete(field);
     return named;
   }
 

@@ -94,6 +94,8 @@ export interface UnitKind {
   readonly of?: string;
   /** Whether an id that two parents list is one unit. Left out when the recipe does not say. */
   readonly shared?: boolean;
+  /** From `shared: KIND`: an id is one unit only under one unit of that kind. */
+  readonly within?: string;
   /** A task of the parent kind or, for a kind without `of`, a task without `for_each`. */
   readonly listedBy?: string;
   /** The kind whose units each of these columns names. */

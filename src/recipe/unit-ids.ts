@@ -21,20 +21,24 @@ export function idPartOf({ idPattern }: Pick<UnitKind, 'idPattern'>, name: strin
 }
 
 /** The key of the unit that a text means by its name or its id, or as `PARENT/ID` where ids are each parent's own. */
-export function keyMeantBy(kind: Pick<UnitKind, 'idPattern' | 'shared'>, text: string): string {
-  const parts = kind.shared === false ? text.split('/') : [text];
+export function keyMeantBy(kind: Pick<UnitKind, 'idPattern' | 'shared' | 'within'>, text: string): string {
+  const parts = kind.shared === false || kind.within ? text.split('/') : [text];
   return parts.map((part, at) => safeId((at === parts.length - 1 && idPartOf(kind, part)) || part)).join('/');
 }
 
 /** The settings by which a list's rows become units, each under a label for `why`. */
 export function rulesOf(kind: UnitKind, kinds: readonly UnitKind[]): Record<string, string> {
-  const { name, idColumns, idPattern, shared, distinct, refs } = kind;
+  const { name, idColumns, idPattern, shared, within, distinct, refs } = kind;
   const rules = { [`ids of ${name}`]: `${joined(idColumns)} ${idPattern?.source ?? ''}`.trim() };
-  if (shared === false) rules[`"shared" of ${name}`] = 'false';
+  if (shared === false || within) rules[`"shared" of ${name}`] = within ?? 'false';
   if (distinct) rules[`"distinct" of ${name}`] = 'true';
   for (const [column, other] of Object.entries(refs ?? {})) {
     const target = kinds.find((one) => one.name === other);
-    const words = [other, target?.idPattern?.source ?? [], target?.shared === false ? 'by parent' : []];
+    const words = [
+      other,
+      target?.idPattern?.source ?? [],
+      target?.shared === false || target?.within ? 'by parent' : [],
+    ];
     rules[`the ref "${column}" of ${name}`] = words.flat().join(' ');
   }
   return rules;

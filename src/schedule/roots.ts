@@ -35,7 +35,9 @@ export class Roots {
 
   private choose(kind: Kind): Kind {
     const { parent, steps, cross, stages } = kind;
-    if (parent?.parent) return this.of(parent);
+    if (parent?.parent && (kind.lister || this.of(parent) !== parent || this.isGathered(kind, parent)))
+      return this.of(parent);
+    if (parent?.parent) return kind;
     const above = steps.map(({ to }) => this.of(to)).sort((a, b) => this.sizeOf(b) - this.sizeOf(a));
     const read = stages.flatMap(({ links }) =>
       links.flatMap(({ to, reads }) =>
@@ -44,6 +46,12 @@ export class Roots {
     );
     const [best = kind] = [...above.filter((root) => read.some((other) => isAtOrBelow(other, root))), ...above];
     return cross || kind.lister || this.sizeOf(kind) <= this.sizeOf(best) * MOST_NAMING_ONE ? best : kind;
+  }
+
+  /** Whether anything is gained by finishing a parent's units together. Tiles of a shear branch go one by one. */
+  private isGathered(kind: Kind, parent: Kind): boolean {
+    const isBeside = ({ of }: Stage): boolean => isAtOrBelow(of, parent) && !isAtOrBelow(of, kind);
+    return this.graph.stages.some(isBeside);
   }
 
   /** A list that is still to be made is taken to be long. */

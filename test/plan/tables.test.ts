@@ -135,12 +135,26 @@ test('a task may write the sheet and the chromosomes', async (t) => {
 });
 
 test('a sheet that a task writes again is believed in that same run', async (t) => {
-  const units = [SAMPLE, { ...LANE, id_column: 'r1' }].map((kind) => ({ ...kind, file: 'made.csv', listed_by: 'list' }));
-  const place = campaign(t, units, {
-    list: { for_each: '', inputs: ['sheet.csv'], script: 'cp sheet.csv made.csv' },
-    sex: { for_each: 'sample', script: 'echo ${{ unit.sex | quote }} > sex' },
-    copy: { for_each: 'lane', depends_on: ['sex'], inputs: ['${{ unit.lane }}'], script: 'cp ${{ unit.sample.dir }}/sex .' },
-  }, { L1: '1', L2: '2', L3: '3' });
+  const units = [SAMPLE, { ...LANE, id_column: 'r1' }].map((kind) => ({
+    ...kind,
+    file: 'made.csv',
+    listed_by: 'list',
+  }));
+  const place = campaign(
+    t,
+    units,
+    {
+      list: { for_each: '', inputs: ['sheet.csv'], script: 'cp sheet.csv made.csv' },
+      sex: { for_each: 'sample', script: 'echo ${{ unit.sex | quote }} > sex' },
+      copy: {
+        for_each: 'lane',
+        depends_on: ['sex'],
+        inputs: ['${{ unit.lane }}'],
+        script: 'cp ${{ unit.sample.dir }}/sex .',
+      },
+    },
+    { L1: '1', L2: '2', L3: '3' },
+  );
   await place.ran();
   place.write('sheet.csv', 'sample,lane,sex,r1\nA,L3,m,a1\nB,L2,x,a2\nB,L1,x,b1\n');
   assertRan(await place.ran(), 'list', 'sex[B]', 'copy[a1]', 'copy[a2]', 'copy[b1]');

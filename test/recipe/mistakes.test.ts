@@ -165,7 +165,10 @@ const MISTAKES = {
       /cycle: find -> e -> find \(which lists the exposure units\)/,
     ],
     [campaign('a: { script: ["${{ units.exposure | length }}"], required_by: [»find] }'), /cycle: find -> a -> find/],
-    [campaign('s: { for_each: star, script: [x], depends_on: [»find] }'), /Nothing says which \w+ belongs with which star/],
+    [
+      campaign('s: { for_each: star, script: [x], depends_on: [»find] }'),
+      /Nothing says which \w+ belongs with which star/,
+    ],
   ],
   campaigns: [
     [task('»products: { p: x }'), /needs a top-level "campaign"/],

@@ -67,7 +67,7 @@ test('without --watch a run keeps to the list it started with', async (t) => {
 });
 
 test('a run whose list is still broken at its end finishes its work, and does not exit 0', async (t) => {
-  const place = items(t, { work: { script: 'echo not/an id >> "$HERE/items.txt"' } });
+  const place = items(t, { work: { script: 'echo /not/an/id >> "$HERE/items.txt"' } });
   assertRan(await place.ranExiting(2, '--watch'), 'work[a]', 'work[b]');
   assert.match(place.output, /not a valid item id/);
 });

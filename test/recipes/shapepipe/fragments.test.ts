@@ -87,6 +87,28 @@ test('image_sims.yaml runs without masks, stars or a PSF fit', async (t) => {
   assert.ok(!place.exists('run/exp/26/2605805/output/run_sp_exp_SxSePsf/psfex_runner'));
 });
 
+test('shear_branches.yaml runs the branches as one campaign, each on its own images and exposures', async (t) => {
+  const branches = ['1z2z', '1p2z', '1m2z', '1z2p', '1z2m'];
+  const tiles = ['210.290', '210.291'];
+  const set = { INPUT_TILES: 'inputs', BRANCH_TILES: 'of-{branch}', BRANCH_EXPOSURES: 'of-{branch}', CHUNKS: 1 };
+  const place = campaign(t, { tiles, fragments: ['image_sims.yaml', 'shear_branches.yaml'], set });
+  for (const [n, branch] of branches.entries())
+    place.write(`inputs/of-${branch}/survey.txt`, tiles.map((tile) => `${tile} ${n + 1} 2605808\n`).join(''));
+  await place.run('--only', 'branch=1p2z');
+  assert.equal((await place.counts()).tile_make_cat.done, 2);
+  await place.run();
+  for (const [n, branch] of branches.entries()) {
+    for (const tile of tiles)
+      assert.deepEqual(rowsOf(place.path(cataloguePath(tile, `products/${branch}`))), expectedRows(tile, n + 1));
+  }
+  const { exp_split, tile_make_cat } = await place.counts();
+  assert.deepEqual([exp_split.done, tile_make_cat.done], [5, 10]);
+  assert.deepEqual(await place.run(), []);
+  place.fragments.push('merge_catalogues.yaml');
+  await place.runExits(1);
+  assert.match(place.lastRun.output, /cannot hold several shear branches/);
+});
+
 test('batch makes a campaign of each shear branch, with its own inputs, roots and state', async (t) => {
   const branches = ['1z2z', '1p2z', '1m2z', '1z2p', '1z2m'];
   const place = workspace(t, { 'tiles.txt': '211.290\n' });
