@@ -65,7 +65,7 @@ export class KindGraph<K extends KindLinks = KindLinks> {
   /** The units that a unit can read as `unit.NAME`: those of its refs, and of each kind of which it has just one. */
   namedUnits(name: string): Map<string, readonly StepUp[]> {
     const named = new Map<string, readonly StepUp[]>();
-    const own = this.get(name) ?? { name };
+    const own: KindLinks = this.get(name) ?? { name };
     const { within } = own;
     const steps = stepsUp(own).filter(({ isSingle }) => isSingle);
     if (within) steps.push({ via: 'within', name: within, kind: within, isSingle: true });
