@@ -12,7 +12,7 @@ const CROSS = ['sample', 'chrom'];
 const campaign = (t, units, tasks, files = {}, more = {}) =>
   items(t, tasks, { campaign: { units, ...more }, files: { 'sheet.csv': SHEET, ...files } });
 const filesOf = (kind, file) =>
-  `\${{ units.${kind} | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
+  `\${{ units['${kind}'] | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
 const calls = (...samples) => samples.flatMap((id) => [`call[${id}+c1]`, `call[${id}+c2]`]);
 const JOINT = ['joint[c1]', 'joint[c2]'];
 
@@ -31,7 +31,7 @@ const VARIANTS = {
   joint: {
     for_each: 'chrom',
     depends_on: ['call'],
-    script: 'cat ${{ products.call.vcf | args }} > vcf',
+    script: `cat ${filesOf('sample+chrom', 'vcf')} > vcf`,
     products: { vcf: { path: 'vcf', final: true } },
   },
 };
@@ -82,6 +82,7 @@ for (const order of [CROSS, CROSS.toReversed()]) {
       ...VARIANTS,
       map: { ...VARIANTS.map, script: 'head -c 1048576 /dev/zero | tr "\\0" "\\n" > bam' },
       call: { ...VARIANTS.call, for_each: order },
+      joint: { ...VARIANTS.joint, script: 'touch vcf' },
     };
     const place = campaign(t, [SAMPLE, LANE, chrom], tasks, { 'sheet.csv': sheet }, { disk_budget: '2100K' });
     assert.equal((await place.ran('-j', '4')).length, 6 + 12 + 4);
