@@ -16,9 +16,9 @@ export function parentInKey(key: string): string | undefined {
 
 /** For use within the name of one file, or the id of a unit of a cross. */
 export function flatKey(key: string): string {
-  return key.replaceAll('/', '~');
+  return key.includes('/') ? key.replaceAll('/', '~') : key;
 }
 
 export function unflatKey(flat: string): string {
-  return flat.replaceAll('~', '/');
+  return flat.includes('~') ? flat.replaceAll('~', '/') : flat;
 }

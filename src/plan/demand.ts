@@ -285,10 +285,13 @@ export class Demand {
     const level = this.levelOf(unitTask);
     const unit = graph.unitOf(unitTask);
     const willRun = !this.isOnlyTentative(unitTask);
-    const isListIn = this.askingForLists(level, unitTask);
     for (const link of graph.stageOf(unitTask).links) {
-      for (const other of graph.awaited(link, unit, isListIn))
-        this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, willRun);
+      const { from, to, toAll } = link;
+      if (from.of === to.of && !toAll) this.needDependency(graph.unitTask(to, unit), link, level, unitTask, willRun);
+      else {
+        for (const other of graph.awaited(link, unit, this.askingForLists(level, unitTask)))
+          this.needDependency(graph.unitTask(to, other), link, level, unitTask, willRun);
+      }
     }
   }
 

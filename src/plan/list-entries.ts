@@ -2,9 +2,9 @@ import { findColumn } from '../common/columns.ts';
 import { didYouMean } from '../common/nearest.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { idInKey } from '../journal/unit-keys.ts';
-import { fail, Problems } from '../recipe/diagnostics.ts';
+import { fail, RecipeError } from '../recipe/diagnostics.ts';
 import { joined } from '../recipe/kind-graph.ts';
-import type { Position, UnitKind } from '../recipe/types.ts';
+import type { Diagnostic, Position, UnitKind } from '../recipe/types.ts';
 import { idPartOf, keyMeantBy, safeId } from '../recipe/unit-ids.ts';
 
 // From the rows of a list, whatever its source, to its units.
@@ -54,7 +54,7 @@ export function entriesOfTable(kind: UnitKind, { place, header, usualIds, rows }
 
 /** A sorted set. Repeats are dropped, and rows that differ under one id are refused, unless the kind is `distinct`. */
 export function unitsOf(entries: readonly ListEntry[], kind: UnitKind, kinds: readonly UnitKind[]): ListedUnit[] {
-  const problems = new Problems();
+  const errors: Diagnostic[] = [];
   const found = new Map<string, { first: ListEntry; unit: ListedUnit }>();
   const hasOneList = !kind.of || kind.shared === false;
   const keysIn = (cells: NonNullable<ListEntry['refs']>): ListedUnit['refs'] =>
@@ -71,14 +71,14 @@ export function unitsOf(entries: readonly ListEntry[], kind: UnitKind, kinds: re
     const flaw = flawOf(entry, part, id, kind);
     const twin = found.get(id);
     const clash = twin && clashOf(twin.first, entry, id, kind);
-    if (flaw || clash) problems.error(flaw ?? clash ?? '', entry.at());
+    if (flaw || clash) errors.push({ message: flaw ?? clash ?? '', at: entry.at() });
     else if (twin) twin.unit = withRow(twin.unit, twin.first, entry);
     else {
       const unit = { id, name: name === id ? undefined : name, columns, row: hasOneList ? found.size + 1 : undefined };
       found.set(id, { first: entry, unit: refs ? { ...unit, refs: keysIn(refs), line } : unit });
     }
   }
-  problems.throwIfAny();
+  if (errors.length > 0) throw new RecipeError(errors);
   return [...found.values()].map(({ unit }) => unit).sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
@@ -110,20 +110,26 @@ function flawOf(
   id: string,
   kind: UnitKind,
 ): string | undefined {
-  const emptyIn = (cells: ListEntry['columns'] = {}): string | undefined =>
-    Object.keys(cells).find((column) => cells[column] === '');
-  const [idColumn, refColumn] = [emptyIn(parts), emptyIn(refs)];
-  const invalid = (why: string): string => `${JSON.stringify(part)} is not a valid ${kind.name} id: ${why}`;
+  const idColumn = parts && emptyIn(parts);
+  const refColumn = refs && emptyIn(refs);
   if (idColumn) return `this ${kind.name} has no id: its "${idColumn}" is empty`;
   if (refColumn) return `"${refColumn}" is empty in this row, and must name a ${kind.refs?.[refColumn]}`;
   if (part === undefined) return `"${name}" does not match the id pattern of ${kind.name}, ${kind.idPattern?.source}`;
-  if (part === '') return invalid('it is empty');
-  if (id.length > LONGEST_ID) return invalid(`it is longer than ${LONGEST_ID} characters`);
+  if (part === '') return invalid(kind, part, 'it is empty');
+  if (id.length > LONGEST_ID) return invalid(kind, part, `it is longer than ${LONGEST_ID} characters`);
   if (id === part) return undefined;
   if (/^\/|(^|\/)\.\.?\//.test(part))
-    return invalid('it is a path. To pick the id out of it, give the kind an "id" pattern');
-  if (/\p{Cc}/u.test(part)) return invalid('it holds a line break or another control character');
-  return /[\p{L}\p{N}]/u.test(part) ? undefined : invalid('it has no letter or digit');
+    return invalid(kind, part, 'it is a path. To pick the id out of it, give the kind an "id" pattern');
+  if (/\p{Cc}/u.test(part)) return invalid(kind, part, 'it holds a line break or another control character');
+  return /[\p{L}\p{N}]/u.test(part) ? undefined : invalid(kind, part, 'it has no letter or digit');
+}
+
+function emptyIn(cells: Readonly<Record<string, string>>): string | undefined {
+  return Object.keys(cells).find((column) => cells[column] === '');
+}
+
+function invalid(kind: UnitKind, id: string, why: string): string {
+  return `${JSON.stringify(id)} is not a valid ${kind.name} id: ${why}`;
 }
 
 function clashOf(first: ListEntry, entry: ListEntry, id: string, kind: UnitKind): string | undefined {

@@ -77,6 +77,8 @@ export class Relations {
   related(from: Kind, unit: number, to: Kind, reach: Reach = 'active'): Units {
     if (from === to) return [unit];
     if (!to.parent) return ONLY;
+    if (from.parent && to.parent === from && isListed(to) && to.refs.length === 0)
+      return isOpen(to, unit, reach) ? this.children(to, unit) : NONE;
     const meetings = from.meetings(to);
     if (meetings[0] === to) return this.unitsAbove(from, unit, to, reach);
     if (from.parent && meetings.length === 0) return this.related(this.whole, 0, to, reach);
