@@ -13,12 +13,13 @@ import {
   type Value,
 } from '../expression/index.ts';
 import type { PositionOutline } from '../journal/outline.ts';
-import type { UnitTable } from '../journal/units.ts';
 import { parseCoordinate } from '../recipe/campaign.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import { reachedBy } from '../recipe/reach.ts';
 import { holdsSecret } from '../recipe/secret-variables.ts';
 import type { Recipe, Scopes, Text } from '../recipe/types.ts';
+import type { Kind } from './kinds.ts';
+import type { Relations } from './relations.ts';
 
 // A plan journals a kind's `position` as written, with the variables that it reads. Only a map evaluates it.
 
@@ -42,7 +43,7 @@ export function positionOutline([x, y]: readonly [Text, Text], recipe: Recipe, s
 }
 
 /** Gives each unit's place, or why it has none. */
-export function placerOf(position: PositionOutline, units: UnitTable): (unit: number) => Coordinates {
+export function placerOf(position: PositionOutline, graph: Relations, kind: Kind): (unit: number) => Coordinates {
   const values = new Map(
     Object.entries(position.variables).map(([name, kept]): [string, Value] => [
       name,
@@ -53,12 +54,18 @@ export function placerOf(position: PositionOutline, units: UnitTable): (unit: nu
     attributeOf: (name: string, attribute: string) => (attribute === 'value' ? values.get(name) : undefined),
   });
   const [x, y] = [compileTemplate(position.x), compileTemplate(position.y)];
-  return (unit) => {
-    const fields = lazyMapping(
-      () => [...new Set(['id', 'name', ...Object.keys(units.columnsOf(unit) ?? {})])],
-      (key) => (key === 'id' ? units.idOf(unit) : units.fieldOf(unit, key)),
+  const fieldsOf = (of: Kind, unit: number): Mapping =>
+    lazyMapping(
+      () => [...new Set(['id', 'name', ...Object.keys(of.units.columnsOf(unit) ?? {})])],
+      (key) => {
+        const other = graph.namedUnit(of, unit, key);
+        if (other) return fieldsOf(other.kind, other.unit);
+        if (key === 'row' && !of.units.hasColumn(unit, key)) return of.units.rowOf(unit);
+        return key === 'id' ? of.units.idOf(unit) : of.units.fieldOf(unit, key);
+      },
     );
-    const scope = overlay(mappingOf({ unit: fields, variables }), variables);
+  return (unit) => {
+    const scope = overlay(mappingOf({ unit: fieldsOf(kind, unit), variables }), variables);
     try {
       return { x: coordinate('x', x, scope), y: coordinate('y', y, scope) };
     } catch (error) {

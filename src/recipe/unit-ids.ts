@@ -2,6 +2,24 @@ import { joined } from './kind-graph.ts';
 import type { UnitKind } from './types.ts';
 
 const SAFE = /^\w[\w.+-]*$/;
+/** Common letters that are no ASCII letter with an accent. */
+const SPELLINGS = new Map(
+  Object.entries({
+    ß: 'ss',
+    æ: 'ae',
+    Æ: 'AE',
+    œ: 'oe',
+    Œ: 'OE',
+    ø: 'o',
+    Ø: 'O',
+    ł: 'l',
+    Ł: 'L',
+    đ: 'd',
+    Đ: 'D',
+    ı: 'i',
+    μ: 'u',
+  }),
+);
 
 /** An id names a folder and stands in scripts without quotes. A name must always give the same one, or work is redone. */
 export function safeId(name: string): string {
@@ -9,7 +27,11 @@ export function safeId(name: string): string {
   const ascii = name
     .normalize('NFKD')
     .replace(/(?<=[A-Za-z])\p{M}+/gu, '')
-    .replace(/(?![\w])[\p{L}\p{M}\p{N}]/gu, (letter) => `u${letter.codePointAt(0)?.toString(16)}`)
+    .normalize('NFC')
+    .replace(
+      /(?!\w)[\p{L}\p{M}\p{N}]/gu,
+      (letter) => SPELLINGS.get(letter) ?? `u${letter.codePointAt(0)?.toString(16)}`,
+    )
     .replace(/[^\w.+-]+/g, '_');
   return SAFE.test(ascii) ? ascii : `_${ascii}`;
 }

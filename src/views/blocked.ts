@@ -30,7 +30,8 @@ export function blockedBy(overview: Overview, failed: UnitTask): Blocked {
         continue;
       }
       const isOwn = of === origin.stage.of && instance.unit === origin.unit;
-      if (of.parent === graph.whole && !isOwn) getOrCreate(units, of.name, () => new Set()).add(instance.key.unit);
+      if (of.parent === graph.whole && !of.cross && !isOwn)
+        getOrCreate(units, of.name, () => new Set()).add(instance.key.unit);
     }
     graph.findDependent(unitTask, (dependent, { from }) => {
       if (!from.allowFailed && overview.causeOf(dependent) !== undefined) reached.add(dependent);

@@ -1,10 +1,9 @@
 import { getOrCreate } from '../../common/collections.ts';
 import { oneLine } from '../../common/wording.ts';
 import { grouped, shortened } from '../../common/words.ts';
-import type { PositionOutline } from '../../journal/outline.ts';
 import type { UnitTable } from '../../journal/units.ts';
 import type { Graph, Instance } from '../../plan/graph.ts';
-import { placerOf } from '../../plan/positions.ts';
+import { type Coordinates, placerOf } from '../../plan/positions.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { countUnits, totalOf } from '../counts.ts';
 import { reportFrom } from '../report/report.ts';
@@ -80,13 +79,17 @@ function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindD
     const rows = units.filter(({ kind }) => kind === name);
     if (rows.length === 0) return [];
     const kind = graph.kindNamed(name);
-    const map = position && kind && mapOf(position, kind.units, rows, redact);
+    const map = position && kind && mapOf(placerOf(position, graph, kind), kind.units, rows, redact);
     return [{ name, counts: countUnits(rows), map }];
   });
 }
 
-function mapOf(position: PositionOutline, table: UnitTable, rows: readonly UnitRow[], redact: Redact): UnitMap {
-  const place = placerOf(position, table);
+function mapOf(
+  place: (unit: number) => Coordinates,
+  table: UnitTable,
+  rows: readonly UnitRow[],
+  redact: Redact,
+): UnitMap {
   const statuses: UnitStatus[] = [];
   const numbers = new Map<string, number>();
   const units: UnitMap['units'][number][] = [];
