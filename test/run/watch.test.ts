@@ -51,7 +51,7 @@ test('a task over the whole list ends up with the longer list', async (t) => {
 
 test('a list that is broken or gone for a while is reported, and the last good one stands', async (t) => {
   const place = await underway(t, 'stamps[1]');
-  place.append('not/an id\n');
+  place.append('/not/an/id\n');
   await place.untilSaid(/cannot be used as it is/);
   place.remove('tiles.txt');
   await place.untilSaid(/tiles\.txt.*(not exist|missing)|(not exist|missing).*tiles\.txt/);
