@@ -1,4 +1,4 @@
-import { getOrCreate } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import type { Graph } from '../plan/graph.ts';
 import { isAtOrBelow, type Kind } from '../plan/kinds.ts';
 import type { Stage } from '../plan/stages.ts';
@@ -34,18 +34,27 @@ export class Roots {
   }
 
   private choose(kind: Kind): Kind {
-    const { parent, steps, cross, stages } = kind;
+    const { parent, steps, cross } = kind;
     if (parent?.parent && (kind.lister || this.of(parent) !== parent || this.isGathered(kind, parent)))
       return this.of(parent);
     if (parent?.parent) return kind;
-    const above = steps.map(({ to }) => this.of(to)).sort((a, b) => this.sizeOf(b) - this.sizeOf(a));
-    const read = stages.flatMap(({ links }) =>
-      links.flatMap(({ to, reads }) =>
-        to.of !== kind && to.temporary.some(({ index }) => reads.includes(index)) ? to.of : [],
-      ),
+    const above = steps.map(({ to }) => this.of(to));
+    const [best = kind] = above.sort(
+      (a, b) => this.freedBy(b, kind) - this.freedBy(a, kind) || this.sizeOf(b) - this.sizeOf(a),
     );
-    const [best = kind] = [...above.filter((root) => read.some((other) => isAtOrBelow(other, root))), ...above];
     return cross || kind.lister || this.sizeOf(kind) <= this.sizeOf(best) * MOST_NAMING_ONE ? best : kind;
+  }
+
+  /** How many temporary products that pass in or out of `kind` are done with when one unit of `root` is. Inputs tend to be larger. */
+  private freedBy(root: Kind, kind: Kind): number {
+    const weights = this.graph.stages.flatMap(({ links }) =>
+      links.map(({ from, to, reads }) => {
+        const [isInput, isOutput] = [isAtOrBelow(from.of, kind), isAtOrBelow(to.of, kind)];
+        const staysUnder = isInput !== isOutput && isAtOrBelow(from.of, root) && isAtOrBelow(to.of, root);
+        return staysUnder && to.temporary.some(({ index }) => reads.includes(index)) ? (isInput ? 2 : 1) : 0;
+      }),
+    );
+    return sum(weights);
   }
 
   /** Whether anything is gained by finishing a parent's units together. Tiles of a shear branch go one by one. */

@@ -177,8 +177,15 @@ export class Model {
     for (const { name, of = '' } of this.kinds.filter(({ factors }) => !factors)) {
       for (const parent of this.unitsOf(of).keys()) this.setList(name, parent, this.truthOf(name, parent));
     }
+    // Temporary products of the second root, or for it, can make it the one by which work is taken up.
+    const goesByC = this.tasks.some(({ kind, products }) =>
+      products.some(
+        ({ life, readers }) =>
+          life === 'temporary' && [kind, ...readers.map((name) => this.taskNamed(name).kind)].includes('c'),
+      ),
+    );
     const isGathered = (task, { readers }) =>
-      [task, ...readers.map(this.taskNamed)].some(({ kind, service }) => kind === '' || service);
+      goesByC || [task, ...readers.map(this.taskNamed)].some(({ kind, service }) => kind === '' || service);
     // A split that is done keeps the chunks of an earlier, larger count.
     const bytesOf = (nodes, gathered) =>
       sum(
