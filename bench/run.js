@@ -1,10 +1,8 @@
 // usage: npm run bench [-- PART...]    Prints Markdown tables. Needs GNU time, make and ninja.
-import { cross } from './cross.js';
 import { isInstalled } from './measure.js';
-import * as others from './peers.js';
+import * as peers from './peers.js';
 import * as wide from './wide.js';
 
-const peers = { ...others, cross };
 const PARTS = { ...peers, ...wide };
 // The others take minutes, or need Snakemake or a Slurm cluster that may be loaded with steps.
 const USUAL = ['startup', 'plan', 'resume', 'dispatch'];
