@@ -137,7 +137,7 @@ export class Makings {
       if (path && !history.state.named.written.has(label))
         add(path, 'named', /^[\da-f]+$/.test(digest) ? digest : undefined);
     }
-    for (const kind of graph.whole.children.filter((one) => instance.stage.of.line.includes(one) && !one.lister)) {
+    for (const kind of graph.whole.children.filter((one) => instance.stage.of.above.includes(one) && !one.lister)) {
       const { source } = resolver.declarationOf(kind);
       if ('file' in source) add(resolver.listPath(kind, 0, source.file), 'list');
     }

@@ -1,9 +1,10 @@
 import { getOrCreate } from '../../common/collections.ts';
 import { oneLine } from '../../common/wording.ts';
 import { grouped, shortened } from '../../common/words.ts';
-import type { UnitTable } from '../../journal/units.ts';
+import type { PositionOutline } from '../../journal/outline.ts';
 import type { Graph, Instance } from '../../plan/graph.ts';
-import { type Coordinates, placerOf } from '../../plan/positions.ts';
+import type { Kind } from '../../plan/kinds.ts';
+import { placerOf } from '../../plan/positions.ts';
 import type { Stage } from '../../plan/stages.ts';
 import { countUnits, totalOf } from '../counts.ts';
 import { reportFrom } from '../report/report.ts';
@@ -79,23 +80,19 @@ function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindD
     const rows = units.filter(({ kind }) => kind === name);
     if (rows.length === 0) return [];
     const kind = graph.kindNamed(name);
-    const map = position && kind && mapOf(placerOf(position, graph, kind), kind.units, rows, redact);
+    const map = position && kind && mapOf(position, graph, kind, rows, redact);
     return [{ name, counts: countUnits(rows), map }];
   });
 }
 
-function mapOf(
-  place: (unit: number) => Coordinates,
-  table: UnitTable,
-  rows: readonly UnitRow[],
-  redact: Redact,
-): UnitMap {
+function mapOf(position: PositionOutline, graph: Graph, kind: Kind, rows: readonly UnitRow[], redact: Redact): UnitMap {
+  const place = placerOf(position, graph, kind);
   const statuses: UnitStatus[] = [];
   const numbers = new Map<string, number>();
   const units: UnitMap['units'][number][] = [];
   const unplaced = new Map<string, { problem: string; count: number; ids: string[] }>();
   for (const { unit: id, state, done, total, task, detail, blocked_by } of rows) {
-    const placed = place(table.find(id)!);
+    const placed = place(kind.units.find(id)!);
     if ('problem' in placed) {
       const group = getOrCreate(unplaced, placed.problem.replace(/["'].*["']/s, ''), () => ({
         problem: shortened(redact(oneLine(placed.problem)), 200),
