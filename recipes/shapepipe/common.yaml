@@ -32,7 +32,8 @@ campaign:
       file: ${{ TILES }}
       id: '^\d{3}\.\d{3}$'
       dir: ${{ RUN_ROOT }}/tiles/${{ unit.id[:2] }}/${{ unit.id }}
-      position: ["${{ unit.id[:3] | int / 2 }}", "${{ unit.id[4:] | int / 2 - 90 }}"] # RA cos(Dec) and Dec, for the map
+      position: ["${{ unit.id[:3] | int / 2 }}", "${{ unit.id[4:] | int / 2 - 90 }}"] # for the map
+      axes: ["RA cos(Dec), degrees", "Dec, degrees"]
       env: { SP_RUN: "${{ unit.dir }}", SP_UNIT_NUM: "-${{ unit.id | replace('.', '-') }}" }
       setup:
         - "[[ -d output ]] || mkdir -p output"

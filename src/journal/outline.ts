@@ -33,6 +33,7 @@ export interface KindOutline {
 export interface PositionOutline {
   readonly x: string;
   readonly y: string;
+  readonly axes?: readonly string[];
   readonly variables: Readonly<Record<string, { readonly typed: string } | { readonly data: unknown }>>;
 }
 

@@ -35,7 +35,7 @@ export function outlineOf(
     name: recipe.name,
     campaign: recipe.isCampaign,
     diskBudget: recipe.settings.diskBudget,
-    kinds: recipe.kinds.map(({ name, of, shared, within, refs, factors, listedBy, ignore, position }) => ({
+    kinds: recipe.kinds.map(({ name, of, shared, within, refs, factors, listedBy, ignore, position, axes }) => ({
       name,
       of: of ?? WHOLE,
       shared: shared === false ? false : undefined,
@@ -44,7 +44,7 @@ export function outlineOf(
       factors,
       listedBy,
       ignore,
-      position: position && positionOutline(position, recipe, scopes),
+      position: position && { ...positionOutline(position, recipe, scopes), axes },
     })),
     tasks: [...findings].map(([task, found]) =>
       taskOutline(recipe, task, found, scratchOf(task, findings), named, state),

@@ -68,6 +68,8 @@ function readKind(
   const shared = within ? true : spec.of && read.parse(spec.shared, 'true, false or a kind of unit', parseBoolean);
   const home = within ? `\${{ unit['${within}'].dir }}/` : shared === false ? '${{ parent.dir }}/' : '';
   const [x, y] = spec.position ?? [];
+  if (spec.axes && !x)
+    problems.error('"axes" names the axes of a map, which needs "position".', positionOf(spec, 'axes'));
   const usualDir = `${home}${name}/\${{ unit.id }}`;
   return {
     name,
@@ -81,6 +83,7 @@ function readKind(
     distinct: read.boolean(spec.distinct) ?? false,
     dir: textOf(spec.dir ?? scalarAt(usualDir, at, workspaceDir)),
     position: x && y && [textOf(x), textOf(y)],
+    axes: spec.axes?.map((axis) => read.string(axis) ?? ''),
     ignore: read.strings(spec.ignore).map((text) => (spec.cross ? text : keyMeantBy({ shared, within }, text))),
   };
 }

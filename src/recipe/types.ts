@@ -119,6 +119,7 @@ export interface UnitKind {
   readonly dir: Text;
   /** A unit's x and y on the map of the HTML report. */
   readonly position?: readonly [Text, Text];
+  readonly axes?: readonly string[];
   readonly ignore: readonly string[];
 }
 

@@ -105,8 +105,13 @@ function mapOf(position: PositionOutline, graph: Graph, kind: Kind, rows: readon
     const add = (): number => statuses.push({ state, done, total, task, detail: redact(detail), blocked_by }) - 1;
     units.push([id, placed.x, placed.y, getOrCreate(numbers, `${state} ${done} ${total} ${task} ${detail}`, add)]);
   }
-  const axes = [axisName(position.x), axisName(position.y)] as const;
-  return { axes, statuses, units, unplaced: [...unplaced.values()] };
+  const [x, y] = position.axes ?? [];
+  return {
+    axes: [x ?? axisName(position.x), y ?? axisName(position.y)],
+    statuses,
+    units,
+    unplaced: [...unplaced.values()],
+  };
 }
 
 /** `${{ unit.ra }}` gives `ra`, and any other expression stands as it is written. */

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { workspace } from '../../support/workspace.ts';
+import { dataOf } from './support.ts';
 
 const recipe = (position, variables = {}) => ({
   variables,
@@ -34,4 +35,17 @@ test('adding or changing a position, or a variable that only it reads, redoes no
   await place.ok('run');
   await place.ok('run', '--set', 'SCALE=3');
   assert.equal(place.lines('dug.txt').length, 2);
+});
+
+test('"axes" names the axes, and needs a position', async (t) => {
+  const named = (position) => {
+    const file = recipe(position);
+    Object.assign(file.campaign.units[0], { axes: ['east, m', 'north, m'] });
+    return file;
+  };
+  const place = workspace(t, { 'sflow.yaml': named(undefined) });
+  assert.match((await place.exits(2, 'run')).stderr, /sflow\.yaml:\d+:\d+: "axes" .* needs "position"/);
+  place.write('sflow.yaml', named(['${{ unit.id }}', '0']));
+  await place.ok('run');
+  assert.deepEqual((await dataOf(place)).kinds[0].map.axes, ['east, m', 'north, m']);
 });
