@@ -126,7 +126,7 @@ function addAmendingCommands(program: Command): void {
     .option('--dry-run', 'only list what would be removed')
     .option('-y, --yes', 'remove without asking')
     .action(lazily(() => import('./commands/clean.ts')));
-  complete(clean, 'spflow clean --dry-run', 'spflow clean tile=210.290', 'spflow clean --all --kept');
+  complete(clean, 'spflow clean --dry-run', 'spflow clean tile=210.290 --dry-run', 'spflow clean --kept --yes');
 
   const repair = program.command('repair').description('rebuild a damaged journal from what can still be read');
   withCampaignOptions(repair).action(lazily(() => import('./commands/repair.ts')));

@@ -25,8 +25,8 @@ export function addInspectCommands(program: Command): void {
   withCampaignOptions(withEnteringOptions(shell));
   withExamples(
     shell,
-    "spflow shell 'exp_psf[2605805]' --rerun",
-    "spflow shell 'exp_psf[2605805]' --restore --allocate --time 30",
+    "spflow shell 'exp_psf[2605805]' --restore --rerun",
+    'spflow shell SELECTOR --rerun --allocate --time 30',
     "spflow shell 'exp_psf[2605805]' -c 'ls -l'",
   );
 
