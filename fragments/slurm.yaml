@@ -6,9 +6,10 @@ variables:
     tracked: false
   PARTITION: { value: "", type: string, tracked: false }
   NODES: { value: 1, type: integer, tracked: false }
-  # Left empty, each is what the largest task asks for, so a node may run only one task at a time.
-  NODE_CPUS: { description: CPUs to take on each node, value: "", tracked: false }
-  NODE_MEMORY: { description: Memory to take on each node, value: "", tracked: false }
+  # "auto" takes a quarter of the partition's usual node, or 32 CPUs if that is more, and the memory that goes with them.
+  NODE_CPUS: { description: CPUs to take on each node, value: auto, tracked: false }
+  NODE_MEMORY: { description: Memory to take on each node, value: auto, tracked: false }
+  ALLOCATE_WITH: { description: salloc or sbatch, value: "", type: string, tracked: false }
   TIME: { description: Length of one allocation, value: "24:00:00", type: string, tracked: false }
 
   # No stage's timeout exceeds half an allocation, so a short TIME needs no other change.
@@ -21,7 +22,8 @@ backends:
     default: true
     account: ${{ ACCOUNT }}
     partition: ${{ PARTITION }}
+    allocate_with: ${{ ALLOCATE_WITH }}
     nodes: ${{ NODES }}
-    cpus: ${{ NODE_CPUS or none }}
-    memory: ${{ NODE_MEMORY or none }}
+    cpus: ${{ NODE_CPUS or 'auto' }}
+    memory: ${{ NODE_MEMORY or 'auto' }}
     time: ${{ TIME }}

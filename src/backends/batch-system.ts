@@ -26,8 +26,10 @@ export interface BatchTerms {
   /** The time limit of one allocation or job. */
   readonly seconds: number | undefined;
   readonly mostAllocations: number;
-  /** In one allocation at a time. */
-  readonly mostSteps: number;
+  /** In one allocation at a time, if the recipe says. */
+  readonly mostSteps: number | undefined;
+  /** The least seconds between two questions about its jobs, if the recipe says. */
+  readonly pollInterval: number | undefined;
   /** A request may not be for fewer nodes than the backend has. */
   readonly hasFixedSize: boolean;
   /** With `mode: jobs`, where each instance or group gets a job of its own. */

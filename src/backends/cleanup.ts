@@ -12,6 +12,12 @@ export interface Cleanup {
   readonly unknown: string[];
 }
 
+/** What of a dead driver's is left for the next: its batch jobs, and the allocations that can be taken over. */
+export interface Kept {
+  readonly keepsJobs?: boolean;
+  readonly keepsAllocations?: boolean;
+}
+
 /** Jobs that are provably ours are cancelled together, and anything else is settled by itself. No `type` means a job. */
 export async function endSubmissions<T extends Orphan & { readonly type?: Backend['type'] }>(
   all: readonly T[],

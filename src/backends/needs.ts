@@ -1,4 +1,4 @@
-import { getOrCreate, range } from '../common/collections.ts';
+import { getOrCreate, range, sum } from '../common/collections.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Backend, Recipe, Task } from '../recipe/types.ts';
 import { GroupShape } from '../schedule/group-shape.ts';
@@ -75,6 +75,19 @@ export function providerNeeds(recipe: Recipe, backend: Backend, jobs?: number): 
 
 export function providerOf(recipe: Recipe, backend: Backend, jobs?: number): Provider {
   return providerFor(backend, providerNeeds(recipe, backend, jobs));
+}
+
+/** The longest interval between questions that any backend asks for, in seconds; 0 if none does. */
+export function pollIntervalOf({ backends }: Recipe): number {
+  return Math.max(0, ...backends.map((backend) => traitsOf(backend).batch?.pollInterval ?? 0));
+}
+
+/** The most allocations that a run may hold at a time from a batch system. */
+export function mostAllocationsOf({ tasks }: Recipe): number {
+  const backends = new Set(
+    tasks.flatMap((task) => (needsOf(task, undefined).backend === allocationsOf(task.backend) ? task.backend : [])),
+  );
+  return Math.max(1, sum([...backends].map((backend) => traitsOf(backend).batch?.mostAllocations ?? 0)));
 }
 
 /** The supply from which a backend's allocations come. */

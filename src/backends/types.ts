@@ -11,6 +11,8 @@ export interface BackendKind<B extends Backend = Backend> {
   provider(backend: B, needs: ProviderNeeds): Provider;
   /** Ends what a dead driver acquired. `gone` means that nothing of it is left in which a task could still run. */
   settle(orphan: Orphan): Promise<'gone' | 'unknown'>;
+  /** Ends what runs in a dead driver's allocation, for the next to take over. False if it had better be settled. */
+  empty?(orphan: Orphan): Promise<boolean>;
   /** For `doctor`: a recipe's backends of this type, or none when there is no recipe. */
   check?(backends: readonly { readonly backend: B; readonly needs: ProviderNeeds }[]): AsyncIterable<Observation>;
   /** Why files that an attempt wrote did not come back to its folder. Each is told once. */
@@ -100,6 +102,12 @@ export interface Allocation {
 export interface AcquireOptions {
   /** Marks the request as ours. It is in the journal before anything is sent. */
   readonly token: string;
+  /** How many steps it may have open at a time. */
+  readonly mostOpenSteps: number;
+  /** A path in the state that the request may use, and that lasts as long as the request does. */
+  readonly markPath: string;
+  /** An earlier driver has sent the request, and this is its id. Only for a provider with `handoverTerms`. */
+  readonly earlierJob?: string;
   /** Aborting withdraws the request; `acquire` rejects once nothing of it is left in the queue. */
   readonly signal: AbortSignal;
   /** As soon as the request has an id. */
@@ -118,6 +126,15 @@ export interface Provider {
   request(token: string): readonly string[] | undefined;
   /** What to tell the user of a request whose size spflow chose. */
   readonly sizeNote?: string;
+  /** The same provider with the sizes that the recipe has left to it, for which it asks the cluster. */
+  sized?(): Promise<Provider>;
+  /**
+   * Only if what it acquires lasts a while without a driver: the request, apart from its number of nodes. A later driver
+   * with the same can take it over.
+   */
+  readonly handoverTerms?: string;
+  /** When this driver will be replaced by another, in milliseconds since the epoch. Infinite if that is not known. */
+  readonly handsOverAt?: number;
   acquire(options: AcquireOptions): Promise<Allocation>;
   /** A bash script that cancels what was acquired under `token`, for when spflow itself no longer can. */
   releaseScript(token: string): string | undefined;

@@ -88,7 +88,7 @@ export async function batchJob(given: RecipeRequest, to: Destination, options: B
   const scope = plannedScopes(recipe).of();
   const { sbatch, warnings } = isShepherd
     ? await shepherdWithinPolicy(recipe, job, scope)
-    : { sbatch: sbatchOptions(recipe, job, scope), warnings: [] };
+    : { sbatch: await sbatchOptions(recipe, job, scope), warnings: [] };
   warn(options, ...warnings);
   if (options.submit) await checkPermitted(recipe, sbatch, isShepherd, options);
   // The job's node may well have no network.

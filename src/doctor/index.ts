@@ -6,12 +6,14 @@ import { unknown } from '../common/observations.ts';
 import { oneLine } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
 import { checkFolders } from './folders.ts';
+import { checkLimits } from './limits.ts';
 import { checkConda, checkContainers, checkPreflight, checkPrograms, checkRecipe } from './software.ts';
 import { checkState } from './state.ts';
 import type { Check, Finding, Subject } from './types.ts';
 
 export const CHECKS: Readonly<Record<string, Check>> = {
   programs: checkPrograms,
+  limits: checkLimits,
   recipe: checkRecipe,
   preflight: checkPreflight,
   ...Object.fromEntries(Object.entries<BackendKind>(BACKENDS).flatMap(checkOfBackend)),

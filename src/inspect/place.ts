@@ -1,5 +1,7 @@
 import { hostname } from 'node:os';
+import { join } from 'node:path';
 import { newToken } from '../backends/executor.ts';
+import { guard } from '../backends/guardian.ts';
 import { batchSystem, providerFor, traitsOf } from '../backends/index.ts';
 import { providerNeeds } from '../backends/needs.ts';
 import type { Allocation } from '../backends/types.ts';
@@ -7,7 +9,6 @@ import { ExitCode, UserError } from '../common/errors.ts';
 import { remark } from '../common/print.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { Backend, Recipe, Task } from '../recipe/types.ts';
-import { guard } from '../run/executors/executors.ts';
 import type { Grant } from '../schedule/types.ts';
 
 /** Where a script is run by hand. */
@@ -64,15 +65,24 @@ export async function takePlace(
     });
     await journal?.sync();
   }
-  const guardian = script === undefined ? undefined : guard(script);
+  const guardian = script === undefined ? undefined : await guard(script);
   const onSubmitted = (job: string): void => remark(`Asked ${batchSystem().name} for job ${job}.`);
   const released = (): void => {
     guardian?.dismiss();
     if (script) journal?.record({ t: 'released', token });
     journal?.flush();
   };
+  // There may be no state yet.
+  const markPath = join(recipe.workspaceDir, `.${token}`);
   const allocation = await provider
-    .acquire({ token, signal, onSubmitted, onNotice: (message) => remark(message) })
+    .acquire({
+      token,
+      signal,
+      markPath,
+      mostOpenSteps: Number.POSITIVE_INFINITY,
+      onSubmitted,
+      onNotice: (message) => remark(message),
+    })
     .catch((error: unknown) => {
       if (error instanceof UserError && error.exitCode !== ExitCode.unknown) released();
       throw error;

@@ -354,6 +354,8 @@ export interface AllocationRecord {
   /** How it stood when last heard of: a note for people, and its phase for code. Read that with `phaseOf`. */
   readonly note?: string;
   readonly phase?: 'waiting' | 'running' | 'unknown';
+  /** If a later driver may take it over: a digest of the request apart from its nodes, and their number. */
+  readonly handover?: { readonly terms: number; readonly nodes: number };
   /** For a batch job: its runner, and the instance or group that it is for. */
   readonly runner?: string;
   readonly holds?: string;

@@ -11,9 +11,9 @@ type Fields = Record<string, string | boolean | undefined>;
 /** In sflow's order. Each is spelt as its flag, with underscores. */
 const STEP_FIELDS = `jobid partition account qos reservation time constraint exclusive chdir nodes nodelist ntasks
   ntasks_per_node cpus_per_task gpus gpus_per_task gres mem mem_per_cpu job_name unbuffered export label
-  kill_on_bad_exit overlap wait mpi`.split(/\s+/);
+  kill_on_bad_exit overlap cpu_bind wait mpi`.split(/\s+/);
 const CONTAINER_FIELDS = `container_image container_mount_home no_container_mount_home container_name
-  container_writable container_mounts container_workdir container_remap_root`.split(/\s+/);
+  container_writable container_mounts container_workdir container_remap_root container_env`.split(/\s+/);
 
 /** `command` in a step of its own, if the launch has one. */
 export function srunCommand(settings: SrunSettings, launch: Launch, command: Command): Command {
@@ -35,7 +35,7 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
   const folder = posix.resolve(launch.cwd, given('--chdir', '-D') ?? String(fields.chdir ?? '.'));
   // Slurm kills what is left of a rank when it ends.
   const rank = rankCommand(
-    withBackground(command, launch, 'RANK'),
+    withBackground(sharesCpus(settings, step) ? toldOfCpus(command, step) : command, launch, 'RANK'),
     launch,
     step.completionToken,
     hasContainer ? undefined : folder,
@@ -47,13 +47,14 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
     ),
   );
   const lifted = takeOption(settings.extraArgs, '--container-mounts');
+  const named = takeOption(lifted.rest, '--container-env');
   const argv = [
     'srun',
     ...flagsOf(STEP_FIELDS, { ...stepFields(settings, launch.name, step), export: exportList(fields.export, rank) }),
-    ...(hasContainer ? flagsOf(CONTAINER_FIELDS, containerFields(settings, launch, lifted.values)) : []),
+    ...(hasContainer ? flagsOf(CONTAINER_FIELDS, containerFields(settings, launch, lifted.values, named.values)) : []),
     // Otherwise stderr would follow stdout into the file.
     ...(given('--output', '-o') === undefined ? [] : ['--error', 'all']),
-    ...(hasContainer ? lifted.rest : settings.extraArgs),
+    ...(hasContainer ? named.rest : settings.extraArgs),
     ...rank.argv,
   ];
   return { argv, env: rank.env };
@@ -64,7 +65,29 @@ export function containerImageOf({ fields, extraArgs }: SrunSettings): string | 
   return takeOption(extraArgs, '--container-image').values.at(-1) ?? (fields.container_image as string | undefined);
 }
 
-function stepFields({ fields, extraArgs }: SrunSettings, name: string, step: OwnStep): Fields {
+/** srun refuses --overlap beside --exclusive. */
+const overlaps = ({ fields, extraArgs }: SrunSettings): boolean =>
+  !fields.exclusive && !extraArgs.includes('--exclusive');
+
+/**
+ * Given --cpus-per-task, Slurm pins every overlapping step to the same first cores. So unless the recipe itself speaks
+ * of CPUs to srun, a step with part of a node may run on all of it, and is told how many CPUs are its own.
+ */
+function sharesCpus(settings: SrunSettings, { cpus, fillsHosts }: OwnStep): boolean {
+  const { fields, extraArgs } = settings;
+  const given = takeOption(extraArgs, '--cpus-per-task', '-c', '--cpus-per-gpu', '--cpu-bind').values;
+  const isOurs = fields.cpus_per_task === undefined && given.length === 0;
+  return Boolean(cpus) && !fillsHosts && isOurs && overlaps(settings) && fields.overlap !== false;
+}
+
+function toldOfCpus(command: Command, { cpus }: OwnStep): Command {
+  const env = { OMP_NUM_THREADS: process.env.OMP_NUM_THREADS ?? String(cpus), ...command.env };
+  // In srun's own environment, it would count as --cpus-per-task.
+  return { ...command, env, argv: ['env', `SLURM_CPUS_PER_TASK=${cpus}`, ...command.argv] };
+}
+
+function stepFields(settings: SrunSettings, name: string, step: OwnStep): Fields {
+  const { fields, extraArgs } = settings;
   const says = (...flags: string[]): boolean => takeOption(extraArgs, ...flags).values.length > 0;
   // The plan's nodes give way to the recipe's, since srun refuses a list longer than the count.
   const hosts = step.hosts.slice(0, Number(fields.nodes) || undefined);
@@ -77,13 +100,12 @@ function stepFields({ fields, extraArgs }: SrunSettings, name: string, step: Own
     nodelist: hosts.join(','),
     // Given CPUs and no rank count, srun asks for too many when the step has only some of the job's nodes.
     ntasks_per_node: cpus && !setsRanks ? '1' : undefined,
-    cpus_per_task: cpus,
+    ...(sharesCpus(settings, step) ? { cpu_bind: 'none' } : { cpus_per_task: cpus }),
     mem: step.memory && !setsMemory ? megabytes(step.memory) : undefined,
     job_name: name,
     // Unlike sflow, no --unbuffered: with --label it ends a line at every write.
     label: true,
-    // srun refuses the two together.
-    overlap: !fields.exclusive && !extraArgs.includes('--exclusive'),
+    overlap: overlaps(settings),
     ...fields,
   };
 }
@@ -96,7 +118,12 @@ function exportList(field: string | boolean = 'ALL', { env }: Command): string {
   return ['PATH', ...Object.keys(env), ...items.filter((item) => !/^(NONE|NIL|)$/i.test(item))].join(',');
 }
 
-function containerFields({ fields, containerMounts }: SrunSettings, launch: Launch, lifted: readonly string[]): Fields {
+function containerFields(
+  { fields, containerMounts }: SrunSettings,
+  launch: Launch,
+  lifted: readonly string[],
+  named: readonly string[],
+): Fields {
   // As in sflow, an image that is named only in extra_args gets no automatic mounts.
   const automatic = fields.container_image || fields.container_name ? launch.mounts : [];
   const declared = [...containerMounts, ...lifted].flatMap((list) => list.split(','));
@@ -112,6 +139,8 @@ function containerFields({ fields, containerMounts }: SrunSettings, launch: Laun
   return {
     container_writable: true,
     ...fields,
+    // The image's variables win over all that are not named here.
+    container_env: [...new Set([...Object.keys(launch.env), ...named.flatMap((list) => list.split(','))])].join(','),
     no_container_mount_home: !fields.container_mount_home,
     container_mounts: [...new Set(mounts.flatMap((list) => list.split(',')))].join(','),
   };

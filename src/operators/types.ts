@@ -68,6 +68,8 @@ export interface OwnStep {
   readonly jobId: string;
   readonly hosts: readonly string[];
   readonly cpus?: number;
+  /** Those are all the CPUs that the allocation has on its hosts. */
+  readonly fillsHosts?: boolean;
   readonly memory?: number;
   /** Each rank prints this on stderr when its script has ended, since srun's exit code proves nothing. */
   readonly completionToken: string;

@@ -8,8 +8,8 @@ import type { Reader } from './reader.ts';
 import type { RecipeRequest } from './request.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
 
-const DEFAULT_MAX_STEPS = 256;
 const DEFAULT_MAX_JOBS = 100;
+const ALLOCATORS = ['salloc', 'sbatch'] as const;
 const MAX_NODES = 65_535;
 
 interface BackendBase {
@@ -74,13 +74,15 @@ function readBackend(
 ): Backend {
   const { problems } = read;
   warnOfLogSetting(spec.offload_task_logs, read);
+  const ifNumber = (size: Scalar | undefined): Scalar | undefined =>
+    spec.type.text === 'slurm' && isAuto(size, read) ? undefined : size;
   const common = {
     name,
     at,
     nodes: read.integer(spec.nodes, 1, MAX_NODES) ?? 1,
     gpusPerNode: read.integer(spec.gpus_per_node, 0),
-    cpus: read.integer(spec.cpus),
-    memory: read.size(spec.memory),
+    cpus: read.integer(ifNumber(spec.cpus)),
+    memory: read.size(ifNumber(spec.memory)),
     prefetchesImages: read.boolean(spec.prefetch_images),
   };
   const [included, excluded] = [read.strings(spec.include_nodes), read.strings(spec.exclude_nodes)];
@@ -123,12 +125,26 @@ function readSlurm(
     jobName: read.word(slurm.job_name) ?? workflow,
     /** One argument each, the command line's merged in. */
     extraArgs: mergeArguments(written, wordsOf(request.extraSallocArgs ?? [], read.problems)),
-    maxSteps: read.integer(slurm.max_steps) ?? DEFAULT_MAX_STEPS,
+    maxSteps: read.integer(slurm.max_steps),
+    allocateWith: read.word(slurm.allocate_with) ? read.choice(slurm.allocate_with, ALLOCATORS) : undefined,
+    gpuType: read.word(slurm.gpu_type) && read.matching(slurm.gpu_type, 'one model, such as h100', /^[\w.+-]+$/),
+    pollInterval: read.parse(slurm.poll_interval, 'a duration of a second or more, such as 2m', atLeastASecond),
+    /** The size is a share of a node, to be chosen when the cluster can be asked. `cpus` or `memory` is then absent. */
+    autoCpus: isAuto(slurm.cpus, read),
+    autoMemory: isAuto(slurm.memory, read),
     mode: slurm.mode?.text ?? 'allocation',
     maxAllocations: read.integer(slurm.max_allocations) ?? 1,
     maxJobs: read.integer(slurm.max_jobs) ?? DEFAULT_MAX_JOBS,
     submitInterval: read.duration(slurm.submit_interval) ?? 0.1,
   } as const;
+}
+
+const isAuto = (size: Scalar | undefined, read: Reader): boolean =>
+  size !== undefined && read.preview(size).trim().toLowerCase() === 'auto';
+
+function atLeastASecond(text: string): number | undefined {
+  const seconds = parseDuration(text);
+  return seconds !== undefined && seconds >= 1 ? seconds : undefined;
 }
 
 export function warnOfLogSetting(setting: Scalar | undefined, read: Reader): void {

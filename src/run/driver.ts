@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { batchSystem, kindOf } from '../backends/index.ts';
-import { backendNamed } from '../backends/needs.ts';
+import { backendNamed, pollIntervalOf } from '../backends/needs.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
@@ -132,9 +132,10 @@ export class Driver {
     // A hook may refuse the run, and no timer must then be left to keep the process alive.
     const { underway, signal, inputs } = this.tools;
     this.hooks.push(...(await settings.hooks.forRun({ id: settings.id, workflow, underway, signal, notice })));
+    const inspectionMs = Math.max(INSPECTION_MS, pollIntervalOf(workflow.recipe) * 1000);
     const intervals = [
       setInterval(() => this.track(journal.checkpoint()), CHECKPOINT_MS),
-      setInterval(() => executors.ids.map((id) => this.track(this.inspections.inspect(id))), INSPECTION_MS),
+      setInterval(() => executors.ids.map((id) => this.track(this.inspections.inspect(id))), inspectionMs),
     ];
     if (timeout) {
       this.after(timeout, () => {
@@ -171,6 +172,7 @@ export class Driver {
     const { workflow, journal, executors, notice, settings } = this;
     for (const hook of this.hooks) await hook.finishing?.().catch((error: unknown) => this.abort(error));
     for (const id of executors.ids) this.track(executors.release(id));
+    this.track(executors.releaseEarlier());
     while (this.pending.size > 0) await Promise.all(this.pending);
     if (this.runners > 0) await endLeftoverProcesses(`${this.settings.id}-`, 0);
     if (this.fatal) throw this.fatal.error;

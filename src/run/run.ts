@@ -70,7 +70,7 @@ export function carryOut(
     await refreshDownloads(checked.recipe, runDir, remark);
     const workflow = await Workflow.of(checked.recipe, journal, runDir);
     const recovery = recoveryOf(workflow, journal, remark, hooks);
-    let earlierJobs = await recover(recovery, options.assumeDead === true);
+    let earlierJobs = await recover(recovery, options.assumeDead === true, { keepsAllocations: true });
     noteHostedProducts(workflow, earlierJobs);
     const proposal = await propose(workflow, checked, options, sitePolicyOn);
     if (proposal.unmet.length > 0) throw new RecipeError([...proposal.unmet, { message: PUT_IN_PLACE }]);
@@ -84,7 +84,7 @@ export function carryOut(
     if (unselected.length > 0 && !options.yes) await confirm([{ about: 'jobs', text: unselectedQuestion(unselected) }]);
     if (unusable.length > 0) {
       await cancelEarlierJobs(journal, unusable);
-      earlierJobs = await recover(recovery, false);
+      earlierJobs = await recover(recovery, false, { keepsAllocations: true });
       forgetHostedProducts(workflow, unusable);
     }
     if (earlierJobs.size > 0) remark(`Adopting ${counted(earlierJobs.size, 'job')} of an earlier run.`);

@@ -73,7 +73,8 @@ export class Allocations {
 
   /** Whether the work would end before the allocation does. */
   hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured }: TimeNeeded): boolean {
-    if (!this.parts.policy.elastic || this.now - grantedAt <= FRESH_SECONDS) return true;
+    const isFresh = this.now - grantedAt <= FRESH_SECONDS && !pool?.capacity.isUsed;
+    if (!this.parts.policy.elastic || isFresh) return true;
     // With no other allocation to wait for, a limit that may be far too generous is no reason to stand idle.
     const declared = pool?.capacity.renewable ? limit : undefined;
     const expected =
@@ -102,6 +103,7 @@ export class Allocations {
     held.pool = new Pool(capacity);
     held.grantedAt = held.lastUsedAt = this.now;
     held.endsAt = capacity.endsAt ?? held.endsAt;
+    held.hasProgressed ||= capacity.isUsed === true;
   }
 
   /** A failure counts too: it settles an instance or uses a retry, so renewals cannot go on for ever. */

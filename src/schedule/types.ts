@@ -55,6 +55,8 @@ export interface Capacity {
   readonly scalesDown?: boolean;
   /** Another like it can be had when it ends. */
   readonly renewable?: boolean;
+  /** An earlier run has had part of its time, so it is neither as good as a new one, nor to blame if it yields nothing. */
+  readonly isUsed?: boolean;
   readonly endsAt?: number;
   /** It is a queue that takes this many requests at a time, none larger than its one host. */
   readonly mostJobs?: number;

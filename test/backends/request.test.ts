@@ -33,6 +33,44 @@ test('extra arguments that give a size are not contradicted', () => {
   assert.deepEqual([gpu('--gres=tmp:1'), gpu('--constraint', 'gpu'), gpu('-p', 'gpu')], [true, true, true]);
 });
 
+const job = (settings, largest) =>
+  providerFor(slurmBackend({ mode: 'jobs', ...settings }), campaign(largest))
+    .request('TOKEN')
+    .filter((word) => /^--(mem|cpus|gpus|ntasks|gres)/.test(word))
+    .join(' ');
+
+test('options that exclude each other never go to Slurm together', () => {
+  const extra = (...extraArgs) => ({ extraArgs });
+  const needs = { cpus: 1, memory: 3 * GB };
+  assert.equal(job(extra('--mem-per-cpu=1G'), needs), '--ntasks=1 --cpus-per-task=3 --mem-per-cpu=1G');
+  assert.equal(job(extra('--mem=9G', '--mem-per-cpu=4G'), needs), '--ntasks=1 --cpus-per-task=1 --mem-per-cpu=4G');
+  const byGpu = extra('--cpus-per-gpu=4', '--mem-per-gpu', '8G');
+  assert.equal(job(byGpu, { ...needs, gpus: 1 }), '--gpus-per-node=1 --cpus-per-gpu=4 --mem-per-gpu');
+  assert.equal(job(byGpu, needs), '--ntasks=1 --cpus-per-task=1 --mem=3072M');
+  assert.equal(job(extra('--gpus=2'), { gpus: 1 }), '--ntasks=1 --cpus-per-task=1 --gpus=2');
+  assert.equal(
+    size({ memory: 8 * GB, ...extra('--mem-per-cpu=2G') }, campaign(needs)),
+    '--ntasks-per-node=1 --cpus-per-task=4 --mem-per-cpu=2G',
+  );
+  assert.equal(size({ cpus: 8, ...extra('--cpus-per-gpu=4', '-G2') }, plain), '--cpus-per-gpu=4 -G2');
+});
+
+test('gpu_type names the model wherever GPUs are asked for', () => {
+  const typed = { gpuType: 'h100' };
+  assert.match(job(typed, { gpus: 2 }), / --gpus-per-node=h100:2$/);
+  assert.doesNotMatch(job(typed, {}), /gpus/);
+  assert.equal(
+    size({ ...typed, gpusPerNode: 4 }, { ...campaign({ gpus: 1 }), elastic: false }),
+    '--gpus-per-node=h100:4',
+  );
+  assert.throws(() => job({ ...typed, extraArgs: ['--gres=gpu:1'] }, {}), { exitCode: 2, message: /beside gpu_type/ });
+});
+
+test("sbatch is not given salloc's own options", () => {
+  const settings = { allocateWith: 'sbatch', extraArgs: ['--immediate=5'] };
+  assert.throws(() => salloc(settings, plain), { exitCode: 2, message: /only salloc/ });
+});
+
 test('arguments that would hide the job from spflow are refused', () => {
   for (const arg of ['--comment=mine', '--clusters=other', '-Mother']) {
     assert.throws(() => salloc({ extraArgs: [arg] }, plain), { exitCode: 2, message: new RegExp(arg) });

@@ -15,7 +15,7 @@ export const campaign = (largest = {}) => ({
 
 export function slurmBackend(settings = {}) {
   const lists = { includeNodes: [], excludeNodes: [], extraArgs: [] };
-  return { name: 'cluster', type: 'slurm', nodes: 1, jobName: 'survey', maxSteps: 256, ...lists, ...settings };
+  return { name: 'cluster', type: 'slurm', nodes: 1, jobName: 'survey', ...lists, ...settings };
 }
 
 /** A request to the lab under a name of its own. Whatever it leaves in the queue is cancelled after the test. */
@@ -33,12 +33,14 @@ export function request(t, settings = {}, needs = plain) {
   });
   const options = {
     token,
+    mostOpenSteps: 48,
+    markPath: workspace(t).path('mark'),
     signal: stop.signal,
     onSubmitted: (id) => submitted.push(id),
     onNotice: (message) => notices.push(message),
   };
   return {
-    ...{ jobName, token, provider, stop, submitted, notices },
+    ...{ jobName, token, markPath: options.markPath, provider, stop, submitted, notices },
     acquire: () => provider.acquire(options),
     queued: () => queuedJobs(jobName),
     open: () => queuedJobs(jobName).filter((job) => job.state !== 'COMPLETING'),

@@ -22,7 +22,19 @@ test("fields come in sflow's order, and win over the plan", () => {
     'srun --jobid 9 --qos q --time 5 --exclusive --nodes 1 --nodelist a --ntasks 2 --cpus-per-task 4 --gres gpu:1 ' +
       '--mem-per-cpu 1G --job-name serve --export ALL --kill-on-bad-exit --wait 0 --mpi pmix -v',
   );
-  assert.match(flags(srun(), {}, { cpus: 2, memory: 2 ** 30 }), / --cpus-per-task 2 --mem 1024M /);
+  assert.match(flags(srun(), {}, { cpus: 2, memory: 2 ** 30, fillsHosts: true }), / --cpus-per-task 2 --mem 1024M /);
+});
+
+test('overlapping steps on part of a node are not all pinned to its first cores', () => {
+  assert.match(flags(srun(), {}, { cpus: 2 }), / a,b --ntasks-per-node 1 --job-name .* --overlap --cpu-bind none$/);
+  assert.match(flags(srun({ cpus_per_task: '2' }), {}, { cpus: 2 }), / --cpus-per-task 2 .* --overlap$/);
+  assert.match(flags(srun({}, { extraArgs: ['--cpu-bind=cores'] }), {}, { cpus: 2 }), / --cpus-per-task 2 /);
+});
+
+test("under Pyxis, the task's variables win over the image's", () => {
+  const settings = srun({ container_image: 'img' }, { extraArgs: ['--container-env=OTHER,MODEL'] });
+  const env = { MODEL: 'a,b', PATH: '/opt/bin' };
+  assert.match(flags(settings, { env }), / --container-env MODEL,PATH,OTHER$/);
 });
 
 test('Pyxis flags need a container, and its mounts are merged into one flag', () => {

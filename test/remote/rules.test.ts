@@ -73,6 +73,15 @@ describe('rules', { concurrency: 3 }, () => {
     await second.ok('sync', '--target', 'lab', '--take-over');
   });
 
+  test("sync keeps a project folder's setgid bit in every folder that it makes", requires('ssh'), async (t) => {
+    const place = project(t);
+    execFileSync('chmod', ['g+s', place.far.dir]);
+    place.write('deep/er/file.txt', 'mine');
+    await place.there(0, 'sync');
+    assert.ok(place.far.exists('deep/er/file.txt'));
+    assert.equal(execFileSync('find', [place.far.dir, '-type', 'd', '!', '-perm', '-g+s'], { encoding: 'utf8' }), '');
+  });
+
   test('sync and pull lose no work at either end', requires('ssh'), async (t) => {
     const place = project(t);
     const age = (file) => utimesSync(place.path(file), 1000, 1000);

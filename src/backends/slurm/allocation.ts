@@ -20,23 +20,33 @@ export interface JobUse {
   release(): Promise<void>;
 }
 
-export async function allocationOf(job: Job, backend: SlurmBackend, use: JobUse): Promise<Allocation> {
+export async function allocationOf(
+  job: Job,
+  backend: SlurmBackend,
+  use: JobUse,
+  mostOpenSteps: number,
+): Promise<Allocation> {
   const shares = new Map((await readShares(job.id, job.nodeList)).map((share) => [share.name, share]));
   const env = slurmEnvironment();
   const config = await ask('scontrol', 'show', 'config').catch(whenUnanswered(() => ''));
+  const all = [...shares.values()];
+  const gpus = sum(all.map((share) => share.gpus));
+  // A task in a shared step is given GPUs by their numbers, which must mean the same to Slurm's step as to us.
+  const canNameGpus = /^ConstrainDevices\s*=\s*yes/m.test(config) || all.every((share) => share.hasFirstGpus);
+  const overlapsGpus = use.insideStep || (canNameGpus && gpus > mostOpenSteps - all.length);
   return {
     jobId: job.id,
     nodeList: job.nodeList,
     // Some sites have GPUs that Slurm does not count, which only the recipe can tell us about.
-    hosts: [...shares.values()].map(({ name, address, cpus, memory, gpus }) => {
+    hosts: all.map(({ name, address, cpus, memory, gpus }) => {
       return { name, address, cpus, memory, gpus: gpus || backend.gpusPerNode };
     }),
     endsAt: job.endsAt,
     mostSteps: Number(/^MaxStepCount\s*=\s*(\d+)/m.exec(config)?.[1]) || undefined,
     env,
-    assignsGpus: !use.insideStep && [...shares.values()].some((share) => share.gpus > 0),
+    assignsGpus: gpus > 0 && !overlapsGpus,
     step(shape, argv) {
-      const flags = stepFlags(shape, shares.get(shape.host)!, use.insideStep);
+      const flags = stepFlags(shape, shares.get(shape.host)!, use.insideStep, overlapsGpus);
       // Since Slurm 24.11 a site may have a whole step killed when the kernel kills one of its processes for memory.
       const own = shape.shared ? { ...env, SLURM_OOM_KILL_STEP: '0' } : env;
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
@@ -50,13 +60,14 @@ export async function allocationOf(job: Job, backend: SlurmBackend, use: JobUse)
 }
 
 /** Whatever a step leaves unsaid, it takes whole from the job, and the next step then waits for it. */
-function stepFlags(shape: StepShape, share: Share, insideStep: boolean): string[] {
-  const gpus = share.gpus > 0 ? shape.gpus : 0;
+function stepFlags(shape: StepShape, share: Share, insideStep: boolean, overlapsGpus: boolean): string[] {
+  // Overlapping steps would all get the same first GPUs, so they see every one and the caller chooses.
+  const gpus = overlapsGpus && (shape.gpus > 0 || shape.shared) ? share.gpus : Math.min(shape.gpus, share.gpus);
   // Half a core would cost a whole one, and the node would fill up before spflow thinks it has.
   const splitsCore = shape.cpus % share.cpusPerCore !== 0 && gpus === 0;
   // With --cpus-per-task, Slurm would pin every overlapping step to the same first cores.
   const cpuFlags =
-    insideStep || splitsCore || shape.shared
+    insideStep || splitsCore || shape.shared || (overlapsGpus && gpus > 0)
       ? ['--overlap', '--cpu-bind=none']
       : ['--exact', `--cpus-per-task=${shape.cpus}`];
   return [
@@ -65,8 +76,7 @@ function stepFlags(shape: StepShape, share: Share, insideStep: boolean): string[
     `--nodelist=${shape.host}`,
     ...cpuFlags,
     `--mem=${megabytes(shape.memory)}`,
-    // Overlapping steps would all get the same first GPUs, so they see every one and the caller chooses.
-    `--gres=${gpus === 0 ? 'none' : `gpu:${insideStep ? share.gpus : gpus}`}`,
+    `--gres=${gpus === 0 ? 'none' : `gpu:${gpus}`}`,
     // Under the site's MpiDefault, one task after another would find the same, used, PMI session.
     '--mpi=none',
     '--export=ALL',
@@ -102,6 +112,8 @@ async function statusOf(jobId: string): Promise<AllocationStatus> {
 /** A node's share of a job, as Slurm counts it. */
 interface Share extends Host {
   readonly gpus: number;
+  /** Its GPUs are the node's first, from 0 up. */
+  readonly hasFirstGpus: boolean;
   /** Above 1 where hyperthreads count as CPUs. Slurm gives a step whole cores. */
   readonly cpusPerCore: number;
 }
@@ -136,6 +148,7 @@ async function readShares(jobId: string, nodeList: string): Promise<Share[]> {
         cpusPerCore,
         memory: Number(memory) * MEGABYTE || Number.POSITIVE_INFINITY,
         gpus: countGpus(gres),
+        hasFirstGpus: [...gres.matchAll(/\bgpu[^(,]*\(IDX:([^)]*)/g)].every(([, ids = '']) => /^0(-\d+)?$/.test(ids)),
       });
     }
   }

@@ -12,7 +12,9 @@ import { withSecretsApart } from '../../recipe/request-secrets.ts';
 import { type Scalar, scalarAt } from '../../recipe/tree.ts';
 import type { Backend, Recipe, RecipeRequest, SlurmBackend } from '../../recipe/types.ts';
 import { largestOn } from '../needs.ts';
-import { sallocCommand } from './sbatch.ts';
+import { whenUnanswered } from '../unanswered.ts';
+import { withNodeShare } from './partitions.ts';
+import { allocationOptions, allocatorOf, withOneMemoryOption } from './request.ts';
 
 /** What the command line says of the job. Each wins over the recipe. */
 export interface JobOptions {
@@ -37,11 +39,13 @@ export function backendOfJob({ tasks }: Recipe): Backend {
 /** A backend as a shepherd's driver will have it, given the command line's partition and extra arguments. */
 export function underShepherd(backend: Backend, partition: string | undefined, added: readonly string[]): Backend {
   if (backend.type !== 'slurm') return backend;
-  return { ...backend, partition: partition ?? backend.partition, extraArgs: mergeArguments(backend.extraArgs, added) };
+  const extraArgs = mergeArguments(backend.extraArgs, added);
+  const merged = { ...backend, partition: partition ?? backend.partition, extraArgs };
+  return { ...merged, allocateWith: allocatorOf(merged, true) };
 }
 
 /** sbatch's options, each with its value: what `run` would ask of salloc, and where the job's own output goes. */
-export function sbatchOptions(recipe: Recipe, options: JobOptions, scope: Mapping): string[][] {
+export async function sbatchOptions(recipe: Recipe, options: JobOptions, scope: Mapping): Promise<string[][]> {
   const own = backendOfJob(recipe);
   const { includeNodes = [], excludeNodes = [] } = options;
   const backend: SlurmBackend =
@@ -58,17 +62,23 @@ export function sbatchOptions(recipe: Recipe, options: JobOptions, scope: Mappin
           includeNodes,
           excludeNodes,
           extraArgs: [],
-          maxSteps: 1,
+          maxSteps: undefined,
+          allocateWith: undefined,
+          gpuType: undefined,
+          pollInterval: undefined,
+          autoCpus: false,
+          autoMemory: false,
           mode: 'allocation',
           maxAllocations: 1,
           maxJobs: 1,
           submitInterval: 0,
         };
-  const extraArgs = mergeArguments(backend.extraArgs, commandLineArguments(options, scope));
-  const largest = largestOn(recipe, own);
-  const shared = sallocCommand({ ...backend, extraArgs }, { ...recipe.settings, largest }, '')
-    .slice(1)
-    .filter((word) => word !== '--no-shell' && word !== '--comment=');
+  const extraArgs = withOneMemoryOption(mergeArguments(backend.extraArgs, commandLineArguments(options, scope)));
+  const needs = { ...recipe.settings, largest: largestOn(recipe, own) };
+  const asked = { ...backend, extraArgs };
+  // A script may be written away from the cluster.
+  const sized = await withNodeShare(asked, needs).catch(whenUnanswered(() => asked));
+  const shared = allocationOptions(sized, needs, ['--no-kill']);
 
   // A % in the folder's name is not a pattern.
   const log = (ending: string): string => join(recipe.outputDir.replaceAll('%', '%%'), `%j-sflow-submit.${ending}`);

@@ -1,22 +1,24 @@
 import { userInfo } from 'node:os';
-import { execa } from 'execa';
 import { sum } from '../../common/collections.ts';
 import { type Observation, ok, problem, unknown, warning } from '../../common/observations.ts';
-import { formatDuration, formatSize, MEGABYTE, slurmSeconds } from '../../common/quantities.ts';
+import { formatDuration, formatSize, slurmSeconds } from '../../common/quantities.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { ProviderNeeds } from '../types.ts';
 import { whenUnanswered } from '../unanswered.ts';
-import { ask, PROCESS_OPTIONS, slurmEnvironment } from './client.ts';
-import { slurmProvider } from './provider.ts';
-import { UNREACHABLE } from './words.ts';
+import { ask, call } from './client.ts';
+import { inPartitions, readNodeClasses, withNodeShare } from './partitions.ts';
+import { ADVICE_ON_SBATCH, slurmProvider, tryAsBatchJob } from './provider.ts';
+import { allocationCommand, leavesGpuTypeOpen, partitionOf } from './request.ts';
+import { trySalloc } from './salloc.ts';
+import { type Trial, trySbatch } from './sbatch.ts';
 
 type Setting = (name: string) => string;
 
 export async function* checkSlurm(
   backends: readonly { readonly backend: SlurmBackend; readonly needs: ProviderNeeds }[],
 ): AsyncIterable<Observation> {
-  if ((await sbatch('--version')).code === 'ENOENT') {
+  if ((await call('sbatch', ['--version'])).code === 'ENOENT') {
     yield backends.length > 0
       ? problem('sbatch is not on the PATH.', "Run on a login node, or load Slurm's module.")
       : ok('Slurm is not installed, so only local backends work.');
@@ -29,19 +31,21 @@ export async function* checkSlurm(
   yield Number.parseFloat(version) >= 22.05
     ? ok(summary)
     : warning(summary, 'spflow is made for Slurm 22.05 and later.');
-  for (const { backend, needs } of backends) {
+  for (const { backend: written, needs } of backends) {
+    const backend = written.mode === 'jobs' ? written : await withNodeShare(written, needs);
     const observations = [
       ...(await judgeLimits(backend, setting)),
       ...(await judgePartition(backend, needs, setting)),
-      await testRequest(backend, needs),
+      await testRequest(
+        backend,
+        countsMemory(setting) ? needs : { ...needs, largest: { ...needs.largest, memory: 0 } },
+      ),
     ];
     for (const one of observations) yield { ...one, message: `Backend "${backend.name}": ${one.message}` };
   }
 }
 
-function sbatch(...args: string[]) {
-  return execa('sbatch', args, { ...PROCESS_OPTIONS, env: slurmEnvironment(), timeout: 120_000 });
-}
+const countsMemory = (setting: Setting): boolean => /MEMORY/.test(setting('SelectTypeParameters'));
 
 async function judgeLimits(backend: SlurmBackend, setting: Setting): Promise<Observation[]> {
   const found: Observation[] = [];
@@ -50,9 +54,9 @@ async function judgeLimits(backend: SlurmBackend, setting: Setting): Promise<Obs
   const over = (what: string, limit: number): string => `${key} is ${jobs}, and ${what} is ${limit}.`;
   const [mostJobs, mostSteps] = [Number(setting('MaxJobCount')), Number(setting('MaxStepCount'))];
   if (jobs >= mostJobs) found.push(problem(over("the whole cluster's MaxJobCount", mostJobs), `Lower ${key}.`));
-  if (backend.mode !== 'jobs' && backend.maxSteps > mostSteps) {
+  if (backend.mode !== 'jobs' && backend.maxSteps && backend.maxSteps > mostSteps) {
     const message = `max_steps is ${backend.maxSteps}, and MaxStepCount is ${mostSteps}, so tasks will share steps.`;
-    found.push(warning(message, 'Use mode: jobs if each task must have a memory limit of its own.'));
+    found.push(warning(message, 'Lower max_steps, or leave it out.'));
   }
   if (!/limits|safe/.test(setting('AccountingStorageEnforce'))) return found;
   const limit = await submitLimit(backend).catch(whenUnanswered((why) => why));
@@ -78,27 +82,22 @@ async function judgePartition(
   { largest }: ProviderNeeds,
   setting: Setting,
 ): Promise<Observation[]> {
-  const wanted = /(?:^| )(?:--partition[= ]|-p ?)(\S+)/.exec(backend.extraArgs.join(' '))?.[1] ?? backend.partition;
-  const listing = await ask('sinfo', '--noheader', '--all', '--exact', '--format=%P|%l|%c|%m|%D');
-  const rows = listing.split('\n').map((row) => row.split('|'));
-  const nameOf = ([name = '']: string[]): string => name.replace(/\*$/, '');
-  const used = rows.filter((row) => (wanted ? wanted.split(',').includes(nameOf(row)) : row[0]?.endsWith('*')));
+  const wanted = partitionOf(backend);
+  const all = await readNodeClasses();
+  const used = inPartitions(all, wanted);
   const [first] = used;
   if (!first) {
-    const names = [...new Set(rows.map(nameOf))].join(', ');
+    const names = [...new Set(all.map(({ partition }) => partition))].join(', ');
     return wanted ? [problem(`there is no partition ${wanted}.`, `Set partition to one of: ${names}.`)] : [];
   }
-  // A site may route a job that names no partition, and then only sbatch's own test counts.
+  // A site may route a job that names no partition, and then only Slurm's own test counts.
   const unfit = wanted || !/\w/.test(setting('JobSubmitPlugins').replace('(null)', '')) ? problem : warning;
-  const partition = `partition ${wanted ?? nameOf(first)}`;
+  const partition = `partition ${wanted ?? first.partition}`;
   const isJobs = backend.mode === 'jobs';
   const { cpus = largest.cpus, memory = largest.memory, nodes = 1 } = isJobs ? ({} as Partial<SlurmBackend>) : backend;
-  const countsMemory = /MEMORY/.test(setting('SelectTypeParameters'));
-  const fitting = used.filter(
-    (row) => Number(row[2]) >= cpus && (!countsMemory || Number(row[3]) * MEGABYTE >= memory),
-  );
-  const count = sum(fitting.map((row) => Number(row[4])));
-  const limit = Math.max(...used.map((row) => slurmSeconds(row[1]) ?? Number.POSITIVE_INFINITY));
+  const fitting = used.filter((node) => node.usableCpus >= cpus && (!countsMemory(setting) || node.memory >= memory));
+  const count = sum(fitting.map((node) => node.count));
+  const limit = Math.max(...used.map(({ seconds }) => seconds));
   const seconds = slurmSeconds(backend.time) ?? 0;
   const size = `${counted(cpus, 'CPU')}${memory > 0 ? ` and ${formatSize(memory)}` : ''}`;
   const room = `${partition} has ${counted(count, 'node')} with ${size}`;
@@ -109,20 +108,38 @@ async function judgePartition(
     const message = `its time is ${formatDuration(seconds)}, and ${partition} allows ${formatDuration(limit)}.`;
     found.push(unfit(message, "Lower the backend's time, or use another partition."));
   }
+  const types = [...new Set(used.flatMap(({ gpuTypes }) => gpuTypes))];
+  const remedy = types.length > 0 ? `Set gpu_type to one of: ${types.join(', ')}.` : 'Leave gpu_type out.';
+  if (largest.gpus > 0 && backend.gpuType && !types.includes(backend.gpuType))
+    found.push(unfit(`${partition} has no GPUs of the type ${backend.gpuType}.`, remedy));
+  if (largest.gpus > 0 && leavesGpuTypeOpen(backend) && types.length > 1)
+    found.push(warning(`${partition} has several types of GPU, and a job may get any, even a slice of one.`, remedy));
   return found;
 }
 
-/** Slurm judges the account, the QOS and the size, and queues nothing. */
+/** With the program that will send it, since sites judge salloc and sbatch by different rules. */
 async function testRequest(backend: SlurmBackend, needs: ProviderNeeds): Promise<Observation> {
-  const request = slurmProvider(backend, needs).request('spflow-doctor');
-  if (!request) return ok('the job that this shell is in will be used.');
-  const reply = await sbatch('--test-only', ...request.slice(1).filter((word) => word !== '--no-shell'), '--wrap=true');
-  const words = reply.stderr.replace(/^sbatch: /gm, '');
-  if (!reply.failed) return ok(`Slurm would accept the request${/ to start at \S+/.exec(words)?.[0] ?? ''}.`);
-  if (reply.timedOut || UNREACHABLE.test(words))
-    return unknown(`Slurm did not judge the request: ${words}`, 'Run doctor again when the controller answers.');
-  return problem(
-    `Slurm would refuse the request: ${words}`,
-    'Correct the backend\'s account, partition, size, time or extra_args. "sshare -U" lists your accounts.',
+  const [program, ...options] = slurmProvider(backend, needs).request('spflow-doctor') ?? [];
+  if (!program) return ok('the job that this shell is in will be used.');
+  if (program === 'sbatch') return judgeTrial(program, await trySbatch(options));
+  const own = await trySalloc((token) => allocationCommand(backend, needs, token));
+  if (own.is === 'unknown') return judgeTrial(program, own);
+  const batch = await tryAsBatchJob(backend, needs);
+  if (own.is === 'refused') return judgeTrial(program, own, batch.is === 'accepted' ? ADVICE_ON_SBATCH : undefined);
+  if (batch.is !== 'refused') return judgeTrial(program, { ...own, words: batch.words });
+  // A request on hold is not yet matched with nodes, as a test of sbatch is.
+  return warning(
+    `Slurm would queue the request from salloc, but would refuse it from sbatch: ${batch.words}`,
+    `It may never start, and a shepherd uses sbatch. ${CORRECT_IT}`,
   );
+}
+
+const CORRECT_IT =
+  'Correct the backend\'s account, partition, size, time or extra_args. "sshare -U" lists your accounts.';
+
+function judgeTrial(program: string, { is, words }: Trial, remedy = CORRECT_IT): Observation {
+  if (is === 'accepted')
+    return ok(`Slurm would accept the request from ${program}${/ to start at \S+/.exec(words)?.[0] ?? ''}.`);
+  if (is === 'refused') return problem(`Slurm would refuse the request from ${program}: ${words}`, remedy);
+  return unknown(`Slurm did not judge the request: ${words}`, 'Run doctor again when the controller answers.');
 }

@@ -1,11 +1,11 @@
 import { slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { BatchSystem, QueueTerms } from '../batch-system.ts';
-import type { BackendKind, Provider } from '../types.ts';
+import type { BackendKind } from '../types.ts';
 import { cancelJobs, settleJob } from './cancel.ts';
 import { SignalCheck } from './exit-check.ts';
 import { enclosingJob, slurmProvider } from './provider.ts';
-import { hasFixedSize, jobOptions, jobSeconds } from './sbatch.ts';
+import { hasFixedSize, jobOptions, jobSeconds } from './request.ts';
 import { SlurmTracker } from './tracker.ts';
 import { isOwnLine, readComplaints } from './words.ts';
 
@@ -16,17 +16,14 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
       seconds: slurmSeconds(backend.time),
       mostAllocations: backend.maxAllocations,
       mostSteps: backend.maxSteps,
+      pollInterval: backend.pollInterval,
       hasFixedSize: hasFixedSize(backend),
       queue: backend.mode === 'jobs' ? queueOf(backend) : undefined,
     },
   }),
-  provider(backend, needs) {
-    const provider = slurmProvider(backend, needs);
-    const acquire: Provider['acquire'] = async (options) =>
-      (await import('./gpu-ids.ts')).withGpuIds(await provider.acquire(options), options.signal);
-    return needs.gpuIds ? { ...provider, acquire } : provider;
-  },
+  provider: slurmProvider,
   settle: settleJob,
+  empty: async (orphan) => (await import('./holder.ts')).emptyAllocation(orphan),
   async *check(backends) {
     yield* (await import('./doctor.ts')).checkSlurm(backends);
   },

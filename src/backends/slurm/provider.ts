@@ -1,5 +1,5 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { megabytes } from '../../common/quantities.ts';
+import { formatSize, megabytes } from '../../common/quantities.ts';
 import { retry } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
@@ -7,9 +7,13 @@ import type { AcquireOptions, Allocation, Provider, ProviderNeeds } from '../typ
 import { insist, type Unanswered } from '../unanswered.ts';
 import { allocationOf, type JobUse } from './allocation.ts';
 import { cancelJob, cancelScript } from './cancel.ts';
-import { ask, Refused } from './client.ts';
+import { ask, Refused, SHEPHERD_VARIABLE } from './client.ts';
+import type { GrantOptions } from './grant.ts';
+import type { Holder } from './holder.ts';
+import { withNodeShare } from './partitions.ts';
+import { allocationCommand, allocationOptions, allocatorOf, jobOptions, leavesCpusOpen } from './request.ts';
 import { allocate } from './salloc.ts';
-import { jobOptions, sallocCommand, takesFewestCpus } from './sbatch.ts';
+import { type Trial, trySbatch } from './sbatch.ts';
 import { findJob, hasEnded } from './tracker.ts';
 import { MEMORY_REFUSED, NO_ANSWER, TRY_LATER } from './words.ts';
 
@@ -24,6 +28,8 @@ const RESEND_MS = { first: 5000, most: 60_000 };
 export const enclosingJob = (): string | undefined => process.env.SLURM_JOB_ID || process.env.SLURM_JOBID;
 
 export function slurmProvider(backend: SlurmBackend, needs: ProviderNeeds): Provider {
+  const completed = async (allocation: Allocation, { signal }: AcquireOptions): Promise<Allocation> =>
+    needs.gpuIds ? (await import('./gpu-ids.ts')).withGpuIds(allocation, signal) : allocation;
   // A driver that only submits jobs has no use for the one it is in.
   const enclosingJobId = enclosingJob();
   if (enclosingJobId && backend.mode !== 'jobs') {
@@ -32,21 +38,35 @@ export function slurmProvider(backend: SlurmBackend, needs: ProviderNeeds): Prov
       enclosingJobId,
       request: () => undefined,
       releaseScript: () => undefined,
-      acquire: (options) => useEnclosingJob(enclosingJobId, backend, needs, options),
+      acquire: async (options) => completed(await useEnclosingJob(enclosingJobId, backend, needs, options), options),
     };
   }
+  const allocator = allocatorOf(backend);
+  const shepherdUntil = process.env[SHEPHERD_VARIABLE];
+  const isAuto = backend.mode !== 'jobs' && (backend.autoCpus || backend.autoMemory);
   return {
-    programs: backend.mode === 'jobs' ? ['sbatch', 'squeue', 'scancel'] : ['salloc', 'scancel', ...PROGRAMS],
+    programs: backend.mode === 'jobs' ? ['sbatch', 'squeue', 'scancel'] : [allocator, 'scancel', ...PROGRAMS],
     request: (token) =>
       backend.mode === 'jobs'
         ? ['sbatch', ...jobOptions(backend, needs.largest, undefined, token)]
-        : sallocCommand(backend, needs, token),
-    sizeNote: takesFewestCpus(backend, needs)
-      ? `It has ${counted(needs.largest.cpus, 'CPU')} a node, just enough for the largest task. To run more at once, set the backend's cpus and memory.`
-      : undefined,
+        : allocationCommand(backend, needs, token),
+    sizeNote: sizeNoteOf(backend, needs),
+    sized: isAuto ? async () => slurmProvider(await withNodeShare(backend, needs), needs) : undefined,
+    get handoverTerms() {
+      return allocator === 'sbatch' ? allocationCommand({ ...backend, nodes: 1 }, needs, '').join(' ') : undefined;
+    },
+    handsOverAt: shepherdUntil === undefined ? undefined : Number(shepherdUntil) * 1000 || Number.POSITIVE_INFINITY,
     releaseScript: cancelScript,
-    acquire: (options) => useNewJob(backend, needs, options),
+    acquire: async (options) => completed(await useNewJob(backend, needs, options), options),
   };
+}
+
+function sizeNoteOf(backend: SlurmBackend, needs: ProviderNeeds): string | undefined {
+  if (needs.elastic && leavesCpusOpen(backend))
+    return `It has ${counted(needs.largest.cpus, 'CPU')} a node, just enough for the largest task. To run more at once, set the backend's cpus and memory.`;
+  if (!backend.autoCpus || backend.cpus === undefined) return undefined;
+  const memory = backend.memory === undefined ? '' : ` and ${formatSize(backend.memory)}`;
+  return `It has ${counted(backend.cpus, 'CPU')}${memory} of each node. To take more or less, set the backend's cpus and memory.`;
 }
 
 async function useEnclosingJob(
@@ -77,9 +97,17 @@ async function useEnclosingJob(
   return allocation;
 }
 
+/** A job that has been granted. */
+interface Granted {
+  readonly jobId: string;
+  readonly holder?: Holder;
+}
+
 async function useNewJob(backend: SlurmBackend, needs: ProviderNeeds, options: AcquireOptions): Promise<Allocation> {
-  const { jobId, wasResent } = await submitUntilTaken(backend, needs, options);
+  const waiting = { ...options, survivesOutages: needs.survivesOutages, pollInterval: backend.pollInterval };
+  const { jobId, holder, wasResent } = await submitUntilTaken(backend, needs, waiting);
   const release = async (): Promise<void> => {
+    holder?.close();
     await cancelJob({ token: options.token, job: jobId });
     // The request that was given up may have arrived after all.
     if (wasResent) await cancelJob({ token: options.token });
@@ -87,7 +115,8 @@ async function useNewJob(backend: SlurmBackend, needs: ProviderNeeds, options: A
   try {
     const allocation = await readAllocation(jobId, backend, needs, { insideStep: false, release }, options);
     if (allocation) return allocation;
-    throw new UserError(`Slurm job ${jobId} ended as soon as it was granted.`, ExitCode.unplaceable);
+    const hint = holder ? ` Can its node write ${options.markPath}?` : '';
+    throw new UserError(`Slurm job ${jobId} ended as soon as it was granted.${hint}`, ExitCode.unplaceable);
   } catch (error) {
     await release();
     throw error;
@@ -98,9 +127,9 @@ async function useNewJob(backend: SlurmBackend, needs: ProviderNeeds, options: A
 async function submitUntilTaken(
   backend: SlurmBackend,
   needs: ProviderNeeds,
-  options: AcquireOptions,
-): Promise<{ jobId: string; wasResent: boolean }> {
-  const send = async (tries: number): Promise<{ jobId: string; wasResent: boolean }> => {
+  options: GrantOptions,
+): Promise<Granted & { wasResent: boolean }> {
+  const send = async (tries: number): Promise<Granted & { wasResent: boolean }> => {
     // Should the request have turned up after all, it must not be held beside the next.
     if (tries > 1)
       await insist(
@@ -108,14 +137,13 @@ async function submitUntilTaken(
         () => {},
         options.signal,
       );
-    return { jobId: await submit(backend, needs, options), wasResent: tries > 1 };
+    return { ...(await submit(backend, needs, options)), wasResent: tries > 1 };
   };
   return retry(send, {
     firstMs: RESEND_MS.first,
     mostMs: RESEND_MS.most,
     signal: options.signal,
     onFailure(error) {
-      const isPassing = (line: string): boolean => TRY_LATER.test(line) || NO_ANSWER.test(line);
       const why = error instanceof Refused ? error.words.split('\n').find(isPassing) : undefined;
       if (why === undefined || !needs.survivesOutages) throw error;
       options.onNotice(`Slurm has not taken the request, and will be asked again: ${why}`);
@@ -123,22 +151,40 @@ async function submitUntilTaken(
   });
 }
 
-async function submit(backend: SlurmBackend, needs: ProviderNeeds, options: AcquireOptions): Promise<string> {
+const isPassing = (words: string): boolean => TRY_LATER.test(words) || NO_ANSWER.test(words);
+
+async function submit(backend: SlurmBackend, needs: ProviderNeeds, options: GrantOptions): Promise<Granted> {
+  const argv = allocationCommand(backend, needs, options.token);
+  const holder =
+    allocatorOf(backend) === 'sbatch' ? new (await import('./holder.ts')).Holder(argv, options) : undefined;
+  let wasTaken = false;
+  const onSubmitted = (jobId: string): void => {
+    wasTaken = true;
+    options.onSubmitted(jobId);
+  };
   try {
-    return await allocate(sallocCommand(backend, needs, options.token), options, needs.survivesOutages);
+    return { holder, jobId: await (holder?.allocate() ?? allocate(argv, { ...options, onSubmitted })) };
   } catch (error) {
+    if (!(error instanceof Refused) || isPassing(error.words)) throw error;
     // A site that does not count memory often declares 1 MB a node, and so rejects the --mem that spflow added.
     const mayBeOurFlag =
-      error instanceof Refused &&
-      MEMORY_REFUSED.test(error.words) &&
-      needs.elastic &&
-      needs.largest.memory > 0 &&
-      backend.memory === undefined;
-    if (!mayBeOurFlag || /^SelectTypeParameters\s*=.*MEMORY/im.test(await ask('scontrol', 'show', 'config')))
-      throw error;
-    options.onNotice('This cluster does not count memory, so the request is sent again without it.');
-    return submit(backend, { ...needs, largest: { ...needs.largest, memory: 0 } }, options);
+      MEMORY_REFUSED.test(error.words) && needs.elastic && needs.largest.memory > 0 && backend.memory === undefined;
+    if (mayBeOurFlag && !/^SelectTypeParameters\s*=.*MEMORY/im.test(await ask('scontrol', 'show', 'config'))) {
+      options.onNotice('This cluster does not count memory, so the request is sent again without it.');
+      return submit(backend, { ...needs, largest: { ...needs.largest, memory: 0 } }, options);
+    }
+    if (!holder && !wasTaken && (await tryAsBatchJob(backend, needs)).is === 'accepted')
+      error.message += `\n${ADVICE_ON_SBATCH}`;
+    throw error;
   }
+}
+
+export const ADVICE_ON_SBATCH =
+  'sbatch would take the same request, so this site may keep salloc for interactive work. Give the backend "allocate_with: sbatch".';
+
+/** What Slurm would say if the allocation were held by a batch job. */
+export function tryAsBatchJob(backend: SlurmBackend, needs: ProviderNeeds): Promise<Trial> {
+  return trySbatch(allocationOptions(backend, needs, ['--no-kill']));
 }
 
 /** Nothing when the job has ended. One slow answer should not cost an allocation that took hours to get. */
@@ -147,13 +193,13 @@ async function readAllocation(
   backend: SlurmBackend,
   { survivesOutages }: ProviderNeeds,
   use: JobUse,
-  { signal, onNotice }: AcquireOptions,
+  { signal, onNotice, mostOpenSteps }: AcquireOptions,
 ): Promise<Allocation | undefined> {
   let reads = 0;
   const read = async (): Promise<Allocation | undefined> => {
     const job = await findJob({ job: jobId });
     if (job === undefined || hasEnded(job) || job.phase === 'pending') return undefined;
-    return allocationOf(job, backend, use);
+    return allocationOf(job, backend, use, mostOpenSteps);
   };
   const onSilence = (error: Unanswered): void => {
     if (++reads !== MOST_READS) return;

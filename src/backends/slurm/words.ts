@@ -32,20 +32,21 @@ export const ENDED_BY: Readonly<Record<string, ListedJob['endedBy']>> = {
   PREEMPTED: 'cluster',
 };
 
-/** Slurm queues these requests, although no wait can cure them. */
+/** Slurm queues these requests, although no wait can cure them. See `canNeverStart` for one that may pass. */
 export const HOPELESS =
   /^(Partition(NodeLimit|TimeLimit|Config)|BadConstraints|(Account|QOS)NotAllowed|InvalidQOS|DependencyNeverSatisfied|MaxMemPerLimit|QOSMin\w+|(Assoc|QOS)Max\w+Per(Job|Node)\w*)$/;
 
 /** After these a request may or may not have arrived. */
-export const NO_ANSWER = /timed out|Zero Bytes|Connection reset|Communication connection failure/i;
+export const NO_ANSWER =
+  /timed out|Zero Bytes|Connection reset|Communication connection failure|missing socket|\((send|receive|shutdown) failure\)/i;
 /**
  * Refusals that say "not now": the queue is full, or the controller is away. The words "job submit limit" are not among
  * them, since they come with every refusal by an account's policy, such as of a job that is too long.
  */
 export const TRY_LATER =
-  /(Max|Grp)SubmitJob|temporarily un(available|able)|Unable to contact slurm controller|standby mode/i;
+  /(Max|Grp)SubmitJob|temporarily un(available|able)|Unable to contact slurm controller|standby mode|Rate limit exceeded/i;
 /** The controller has not judged a request. */
-export const UNREACHABLE = /Unable to contact|timed out|Zero Bytes|Connection re/i;
+export const UNREACHABLE = RegExp(`Unable to contact|Connection refused|Rate limit exceeded|${NO_ANSWER.source}`, 'i');
 export const NO_SUCH_JOB = /Invalid job id specified/;
 export const MEMORY_REFUSED = /Memory specification can not be satisfied/;
 /** A site may hide its nodes (PrivateData). */

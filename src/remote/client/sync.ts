@@ -36,7 +36,8 @@ async function withSpflow<R extends RemoteRequest>(target: Target, request: R): 
       mkdirSync(dirname(join(staged, place)), { recursive: true });
       symlinkSync(path, join(staged, place));
     }
-    const flags = ['--recursive', '--copy-links', '--perms', '--checksum', '--delay-updates'];
+    // Not --perms, which would clear the setgid bit by which a project's folders keep their group and its quota.
+    const flags = ['--recursive', '--copy-links', '--executability', '--checksum', '--delay-updates'];
     await rsync(target, [...flags, '--chmod=Da+rx', `${staged}/`, rsyncAddressOf(target, installedAt())]);
   } finally {
     rmSync(staged, { recursive: true });

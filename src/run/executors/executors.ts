@@ -1,21 +1,25 @@
-import { spawn } from 'node:child_process';
+import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import { endSubmissions } from '../../backends/cleanup.ts';
 import { CLOSING_PATIENCE_MS, type Executor, newToken, type QueueOptions } from '../../backends/executor.ts';
+import { guard } from '../../backends/guardian.ts';
 import { batchSystem, traitsOf } from '../../backends/index.ts';
-import { backendNamed, providerOf } from '../../backends/needs.ts';
+import { backendNamed, mostAllocationsOf, providerOf } from '../../backends/needs.ts';
 import type { Allocation, Provider } from '../../backends/types.ts';
 import { insist } from '../../backends/unanswered.ts';
 import { getOrCreate } from '../../common/collections.ts';
+import { digestOf } from '../../common/digest.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { AllocationRecord } from '../../journal/records.ts';
 import type { Backend, Recipe } from '../../recipe/types.ts';
 import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts';
-import { GRACE_SECONDS, type Runner, SILENCE_SECONDS } from '../../runner/runner.ts';
+import { GRACE_SECONDS, type Runner, runnersDir, SILENCE_SECONDS } from '../../runner/runner.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Capacity } from '../../schedule/types.ts';
 import type { EarlierJob } from '../recovery/earlier-jobs.ts';
+import { readHostLimits, stepsPerAllocation } from './footprint.ts';
 import { Steps } from './steps.ts';
 
 interface Entry {
@@ -23,6 +27,8 @@ interface Entry {
   readonly withdrawal: AbortController;
   readonly ready: Promise<Executor>;
   executor?: Executor;
+  /** An earlier driver has run tasks in it. */
+  isUsed?: boolean;
 }
 
 /** What the scheduler is told of an executor. Its clock is seconds since the epoch. */
@@ -39,13 +45,17 @@ export class Executors {
   version = 0;
   private readonly entries = new Map<number, Entry>();
   private leaving: Promise<unknown> = Promise.resolve();
+  /** The allocations of an earlier driver that have not been taken over. */
+  private readonly earlier: Set<AllocationRecord>;
 
   constructor(
     private readonly recipe: Recipe,
     private readonly jobs: number | undefined,
     private readonly options: ExecutorOptions,
     private readonly earlierJobs: Map<string, EarlierJob>,
-  ) {}
+  ) {
+    this.earlier = new Set([...options.journal.state.allocations.values()].filter(({ handover }) => handover));
+  }
 
   get ids(): number[] {
     return [...this.entries.keys()];
@@ -72,8 +82,7 @@ export class Executors {
     const provider = providerOf(this.recipe, backend, this.jobs);
     const withdrawal = new AbortController();
     const open = (): Promise<Executor> =>
-      traitsOf(backend).batch?.queue?.open(this.options, this.earlierJobs) ??
-      takeAllocation(backend, provider, this.options, withdrawal.signal);
+      traitsOf(backend).batch?.queue?.open(this.options, this.earlierJobs) ?? this.allocate(entry, provider);
     // Waiting for those on their way out keeps to `max_allocations` in the queue as well.
     const entry: Entry = { backend, withdrawal, ready: this.leaving.then(open) };
     this.entries.set(id, entry);
@@ -82,7 +91,53 @@ export class Executors {
       return undefined;
     });
     this.version++;
-    return entry.executor && capacityOf(backend, provider, entry.executor.allocation);
+    return entry.executor && { ...capacityOf(backend, provider, entry.executor.allocation), isUsed: entry.isUsed };
+  }
+
+  /** Takes over an earlier driver's request if it is the one that would be made now, with at least as many nodes. */
+  private async allocate(entry: Entry, unsized: Provider): Promise<Executor> {
+    const { backend, withdrawal } = entry;
+    const { options } = this;
+    const signal = AbortSignal.any([options.signal, withdrawal.signal]);
+    let silences = 0;
+    const onSilence = (error: Error): void => {
+      if (!options.survivesOutages) throw error;
+      if (silences++ === 0) options.notice(waitingFor(error.message));
+    };
+    const provider = await insist(unsized.sized ?? (async () => unsized), onSilence, signal).catch((error: unknown) => {
+      throw signal.aborted ? signal.reason : error;
+    });
+    const { batch } = traitsOf(backend);
+    const mostOpenSteps = batch
+      ? stepsPerAllocation(batch.mostSteps, mostAllocationsOf(this.recipe), readHostLimits())
+      : 0;
+    const wanted = { backend, provider, mostOpenSteps, signal };
+
+    const terms = termsOf(provider);
+    const own = [...this.earlier].filter((record) => record.backend === backend.name);
+    const fitting = own.filter(
+      ({ handover }) => handover && handover.terms === terms && handover.nodes >= backend.nodes,
+    );
+    const earlier = fitting.find(({ phase }) => phase === 'running') ?? fitting[0];
+    if (earlier) this.earlier.delete(earlier);
+    await this.releaseEarlier(own.filter((record) => !fitting.includes(record)));
+    if (!earlier) return takeAllocation(wanted, options);
+    entry.isUsed = earlier.phase === 'running';
+    return takeAllocation({ ...wanted, earlier }, options).catch((error: unknown) => {
+      // It has ended meanwhile.
+      if (!(error instanceof UserError) || error.exitCode !== ExitCode.unplaceable) throw error;
+      entry.isUsed = false;
+      return takeAllocation(wanted, options);
+    });
+  }
+
+  /** One that cannot be seen to end stays in the journal, and gives its nodes back by itself. */
+  async releaseEarlier(records: readonly AllocationRecord[] = [...this.earlier]): Promise<void> {
+    if (records.length === 0) return;
+    const { journal, notice } = this.options;
+    for (const record of records) this.earlier.delete(record);
+    const { unknown } = await endSubmissions(records, ({ token }) => journal.record({ t: 'released', token }));
+    for (const doubt of unknown) notice(doubt);
   }
 
   async release(id: number): Promise<void> {
@@ -147,31 +202,49 @@ interface ExecutorOptions extends QueueOptions {
   onRequest(argv: readonly string[]): void;
 }
 
-/** Gets an allocation, such that it is given back on every way out. `withdrawal` ends the wait for it. */
+interface Wanted {
+  readonly backend: Backend;
+  readonly provider: Provider;
+  /** 0 where there are no steps. */
+  readonly mostOpenSteps: number;
+  /** Ends the wait for it. */
+  readonly signal: AbortSignal;
+  /** An earlier driver's request, which is taken over in place of a new one. */
+  readonly earlier?: AllocationRecord;
+}
+
+function termsOf({ handoverTerms }: Provider): number | undefined {
+  return handoverTerms === undefined ? undefined : digestOf(handoverTerms);
+}
+
+/** Gets an allocation, such that it is given back on every way out. */
 async function takeAllocation(
-  backend: Backend,
-  provider: Provider,
+  { backend, provider, mostOpenSteps, signal, earlier }: Wanted,
   options: ExecutorOptions,
-  withdrawal: AbortSignal,
 ): Promise<Executor> {
   const { journal, notice, survivesOutages } = options;
-  const signal = AbortSignal.any([options.signal, withdrawal]);
-  const token = newToken();
+  const token = earlier?.token ?? newToken();
+  const terms = termsOf(provider);
+  const handover = earlier?.handover ?? (terms === undefined ? undefined : { terms, nodes: backend.nodes });
   const script = provider.releaseScript(token);
-  let job: string | undefined;
+  let job = earlier?.job;
   const { name, type } = backend;
   const record = (note?: string, phase?: AllocationRecord['phase']): void => {
     const whereabouts = provider.whereabouts?.();
-    if (script) journal.record({ t: 'allocation', token, backend: name, type, job, note, phase, whereabouts });
+    if (script)
+      journal.record({ t: 'allocation', token, backend: name, type, job, note, phase, whereabouts, handover });
   };
-  record();
+  if (!earlier) record();
   if (script) await journal.sync();
-  const guardian = script === undefined ? undefined : guard(script);
+  // A driver that will be replaced leaves what the next can take over.
+  const isHandedOn = handover !== undefined && provider.handsOverAt !== undefined;
+  const guardian = script === undefined || isHandedOn ? undefined : await guard(script);
   const released = (): void => {
     guardian?.dismiss();
     if (script) journal.record({ t: 'released', token });
   };
   const onSubmitted = (id: string): void => {
+    if (earlier) return;
     job = id;
     record('pending', 'waiting');
     journal.flush();
@@ -185,15 +258,18 @@ async function takeAllocation(
     notice(message);
   };
   const argv = provider.request(token);
-  if (argv) options.onRequest(argv);
-  const allocation = await provider.acquire({ token, signal, onSubmitted, onNotice }).catch((error: unknown) => {
+  if (earlier) notice(`Taking over ${batchSystem().name} job ${job} from an earlier run.`);
+  else if (argv) options.onRequest(argv);
+  const markPath = join(runnersDir(journal.stateDir), token);
+  const asked = { token, signal, mostOpenSteps, markPath, earlierJob: earlier?.job, onSubmitted, onNotice };
+  const allocation = await provider.acquire(asked).catch((error: unknown) => {
     if (error === signal.reason || (error instanceof UserError && error.exitCode !== ExitCode.unknown)) released();
     throw error;
   });
   record(`running on ${allocation.nodeList}`, 'running');
   if (allocation.jobId) notice(`Running in ${batchSystem().name} job ${allocation.jobId} on ${allocation.nodeList}.`);
 
-  const steps = new Steps(allocation, traitsOf(backend).batch?.mostSteps ?? 0, options);
+  const steps = new Steps(allocation, mostOpenSteps, options);
   const status: Allocation['status'] = async () => {
     const now = await allocation.status();
     if (now.state !== 'live') return now;
@@ -233,16 +309,4 @@ async function outlive(runner: Runner, allocation: Allocation, host: string, sig
     if (status.state === 'live' && !status.hosts.includes(host)) return;
     await pause(delay(), undefined, { signal });
   }
-}
-
-/** Runs `script` if this process ends, however it ends, without having dismissed it. */
-export function guard(script: string): { dismiss(): void } {
-  const child = spawn('bash', ['--norc', '-c', `read -r _ && exit\n${script}`, 'spflow-guardian'], {
-    cwd: '/',
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
-  child.on('error', () => {}).unref();
-  child.stdin.on('error', () => {});
-  return { dismiss: () => child.stdin.end('\n') };
 }

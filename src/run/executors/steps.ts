@@ -1,7 +1,8 @@
 import { rmSync } from 'node:fs';
 import type { QueueOptions, Slot } from '../../backends/executor.ts';
-import type { Allocation, StepShape, StepShare } from '../../backends/types.ts';
+import type { Allocation, Host, StepShape, StepShare } from '../../backends/types.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
+import { tellsOfShortage } from '../../common/shortage.ts';
 import { Runner } from '../../runner/runner.ts';
 
 /** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
@@ -19,32 +20,37 @@ interface Step {
 export class Steps {
   private readonly byHost = new Map<string, Set<Step>>();
   private readonly streaming = new Set<Runner>();
-  private count = 0;
+  /** Those that are shaped for one task or group, which could have shared a step. */
+  private readonly ownSteps = new Set<Step>();
+  /** The steps that cannot be done without: shared ones on each host, and one for each GPU that Slurm assigns. */
+  private readonly keptBack: number;
   private everOpened = 0;
 
   constructor(
     private readonly allocation: Allocation,
     /** 0 puts every task in a shared runner, which is all that a local backend needs. */
-    private readonly maxSteps: number,
+    private maxSteps: number,
     private readonly options: QueueOptions,
   ) {
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
+    const needed = ({ cpus, gpus = 0 }: Host): number =>
+      Math.ceil(cpus / MOST_SLOTS) + (allocation.assignsGpus ? gpus : 0);
+    this.keptBack = sum(allocation.hosts.map(needed));
   }
 
   /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
-    const { maxSteps } = this;
-    if (maxSteps === 0) return this.sharedSlot(shape);
+    if (this.maxSteps === 0) return this.sharedSlot(shape);
     const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
-    const needsGpus = shape.gpus > 0 && this.allocation.assignsGpus;
+    const needsGpus = this.needsGpus(shape);
     for (;;) {
       const own = [...steps].filter((step) => !step.shape.shared);
       const idle = own.filter(({ runner, free, slots }) => runner.isOpen && free.length === slots);
       const same = idle.find((step) => RESOURCES.every((key) => step.shape[key] === shape[key]));
       if (same) return this.take(same);
-      // Steps are kept back, now and out of all that the job may ever have, for each host's tasks to share.
-      const isAtLimit = this.count >= maxSteps - this.byHost.size;
+      const isAtLimit = !needsGpus && this.ownSteps.size >= this.mostOwnSteps;
+      // Some of all the steps that the job may ever have are kept back, for each host's tasks to share.
       const isSpent = this.everOpened >= (this.allocation.mostSteps ?? Number.POSITIVE_INFINITY) - 3 * this.byHost.size;
       const inTheWay = idle[0] ?? own.find(({ runner }) => !runner.isOpen);
       if (!needsGpus && (isSpent || (isAtLimit && !inTheWay))) return this.sharedSlot(shape);
@@ -85,6 +91,25 @@ export class Steps {
     clearTimeout(impatience);
   }
 
+  private get mostOwnSteps(): number {
+    return this.maxSteps - this.keptBack;
+  }
+
+  /** This machine has run out of processes or files, so from now on more tasks share a step. */
+  private shrink(): void {
+    this.maxSteps = Math.max(1, Math.min(this.maxSteps, this.keptBack + Math.floor(this.ownSteps.size / 2)));
+    for (const step of this.ownSteps) this.closeIfSpare(step);
+  }
+
+  private needsGpus({ gpus }: StepShape): boolean {
+    return gpus > 0 && this.allocation.assignsGpus;
+  }
+
+  private closeIfSpare(step: Step): void {
+    const isIdle = step.free.length === step.slots;
+    if (isIdle && this.ownSteps.has(step) && this.ownSteps.size > this.mostOwnSteps) void step.runner.close();
+  }
+
   private stepsOn(host: string): Set<Step> {
     return getOrCreate(this.byHost, host, () => new Set());
   }
@@ -106,7 +131,10 @@ export class Steps {
       isShared,
       share,
       another: () => this.take(step, true, share),
-      release: () => void step.free.push(number),
+      release: () => {
+        step.free.push(number);
+        this.closeIfSpare(step);
+      },
     };
   }
 
@@ -115,11 +143,12 @@ export class Steps {
     const runner = Runner.start(nextRunnerName(), journal.stateDir, false, (argv) => this.allocation.step(shape, argv));
     const step: Step = { runner, shape, free: [], slots: 0 };
     this.stepsOn(shape.host).add(step);
-    this.count++;
+    if (!shape.shared && !this.needsGpus(shape)) this.ownSteps.add(step);
     this.everOpened++;
     const forget = (): void => {
       this.stepsOn(shape.host).delete(step);
-      this.count--;
+      this.ownSteps.delete(step);
+      if (!runner.place && tellsOfShortage(runner.stderr)) this.shrink();
       if (step.free.length === step.slots) rmSync(runner.recordPath, { force: true });
     };
     runner.exited.then(forget).catch(() => {});

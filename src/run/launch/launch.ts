@@ -90,9 +90,16 @@ export function prepareLaunch(
   const { jobId } = allocation;
   const way = shell !== undefined && !needsOwnStep(operator) ? 'logged' : wayOf(resolver, instance, allocation);
   const size = { cpus: task.resources.cpus && grant.cpus, memory: grant.memory || undefined };
+  const fillsHosts = hosts.every(({ cpus }) => cpus <= grant.cpus);
   const step =
     jobId !== undefined && way === 'step'
-      ? { jobId, hosts: hosts.map(({ name }) => name), ...size, completionToken: `spflow-end-${randomHex()}` }
+      ? {
+          jobId,
+          hosts: hosts.map(({ name }) => name),
+          ...size,
+          fillsHosts,
+          completionToken: `spflow-end-${randomHex()}`,
+        }
       : undefined;
   const devices = devicesOf(task.backend, grant.gpus);
   const gpus = way !== 'logged' || !allocation.assignsGpus ? devices : undefined;

@@ -2,7 +2,7 @@ import { readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ExitCheck } from '../../backends/batch-system.ts';
 import type { AdoptedJob } from '../../backends/executor.ts';
-import { batchSystem, settleOrphan, trackJobs } from '../../backends/index.ts';
+import { batchSystem, kindOf, settleOrphan, trackJobs } from '../../backends/index.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { ifPresent } from '../../common/files.ts';
 import { liveness } from '../../common/processes.ts';
@@ -39,12 +39,13 @@ export function recoveryOf(workflow: Workflow, journal: Journal, notice: Recover
 /**
  * Settles what a dead driver left: its allocations, its open attempts, and half-done deletions. An attempt's products
  * are touched only once its completion record has been read or it is proven dead, unless `assumeDead`. Its batch jobs
- * that are still in the queue are left running, and given back.
+ * that are still in the queue are left running, and given back. With `keepsAllocations`, so are the allocations that
+ * can be taken over, once they are empty.
  */
 export async function recover(
   recovery: Recovery,
   assumeDead: boolean,
-  { leavesUnsent = false } = {},
+  { leavesUnsent = false, keepsAllocations = false } = {},
 ): Promise<EarlierJobs> {
   const { journal, trash } = recovery;
   const { state, stateDir } = journal;
@@ -54,7 +55,7 @@ export async function recover(
     isUnfinished &&
     liveness(run.driver) !== 'elsewhere' &&
     (await endLeftoverProcesses(`${run.id}-`, GRACE_SECONDS + 2));
-  const ended = await endAllocations(journal, assumeDead);
+  const ended = await endAllocations(journal, assumeDead, keepsAllocations);
   const live = await findLiveJobs(journal, assumeDead);
   if (state.trial) await endLeftTrial(recovery, state.trial.id, assumeDead);
 
@@ -68,7 +69,7 @@ export async function recover(
 
   const folder = runnersDir(stateDir);
   for (const name of ifPresent(folder, () => readdirSync(folder)) ?? []) {
-    if (!live.has(name.replace(/\.(in|out|\d+\.(note|script))$/, '')))
+    if (!state.allocations.has(name) && !live.has(name.replace(/\.(in|out|\d+\.(note|script))$/, '')))
       rmSync(join(folder, name), { recursive: true, force: true });
   }
   if (!leavesUnsent) forgetUnsent(stateDir);
@@ -85,10 +86,11 @@ async function endLeftTrial({ journal, workflow, notice }: Recovery, id: string,
   for (const path of kept) notice(`What was in their place is now ${path}.`);
 }
 
-/** Ends all that was acquired but batch jobs, and gives the ids of the jobs among it. */
-async function endAllocations(journal: Journal, assumeDead: boolean): Promise<string[]> {
+/** Ends or empties all that was acquired but batch jobs, and gives the ids of the jobs among it. */
+async function endAllocations(journal: Journal, assumeDead: boolean, keeps: boolean): Promise<string[]> {
   const held = [...journal.state.allocations.values()].filter(({ runner }) => runner === undefined);
-  for (const { token, job, type, whereabouts } of held) {
+  for (const { token, job, type, whereabouts, handover } of held) {
+    if (keeps && handover && (await kindOf(type).empty?.({ token, job }))) continue;
     if ((await settleOrphan(type, { token, job, whereabouts })) === 'unknown' && !assumeDead) {
       const what = job ? `${batchSystem().name} job ${job}` : `the allocation ${token}`;
       throw unknown(`It could not be learnt whether ${what} of an earlier run has ended`);

@@ -1,5 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { type Cleanup, endSubmissions } from '../../backends/cleanup.ts';
+import { type Cleanup, endSubmissions, type Kept } from '../../backends/cleanup.ts';
 import { batchSystem, trackJobs } from '../../backends/index.ts';
 import { liveDriver, shepherdsOf, withdrawShepherds } from '../../backends/shepherds.ts';
 import { getOrCreate } from '../../common/collections.ts';
@@ -42,9 +42,7 @@ export async function cancelRun(
   const running = await withdrawShepherds(stateDir, shepherdsOf(stateDir));
 
   const survivor = await liveDriver(stateDir, { endsDeadLease: true });
-  const left = survivor
-    ? { jobs: [], unknown: [whyNotStopped(stateDir, survivor)] }
-    : await settleLeftovers(stateDir, { keepsJobs: false });
+  const left = survivor ? { jobs: [], unknown: [whyNotStopped(stateDir, survivor)] } : await settleLeftovers(stateDir);
   const shepherds = before.flatMap(
     ({ job, driver }) => (holder && driver && running.unknown.length === 0 && job) || [],
   );
@@ -91,14 +89,17 @@ function whyNotStopped(stateDir: string, holder: Holder): string {
  * Ends what a dead driver left running. It needs no recipe, and so leaves the verdicts of open attempts, and their
  * products, to the next run.
  */
-export async function settleLeftovers(stateDir: string, { keepsJobs }: { keepsJobs: boolean }): Promise<Cleanup> {
+export async function settleLeftovers(stateDir: string, { keepsJobs, keepsAllocations }: Kept = {}): Promise<Cleanup> {
   const { run, open, allocations } = new History(stateDir).state;
   if ((!run || run.finished) && open.size + allocations.size === 0) return { jobs: [], unknown: [] };
   const journal = Journal.open(stateDir);
   try {
     const { state } = journal;
-    const doomed = [...state.allocations.values()].filter(({ runner }) => !keepsJobs || runner === undefined);
-    const ownJobIds = new Set(doomed.map(({ job }) => job));
+    const doomed = [...state.allocations.values()].filter(
+      ({ runner, handover }) => !(keepsJobs && runner) && !(keepsAllocations && handover),
+    );
+    // The next driver empties an allocation that is kept.
+    const ownJobIds = new Set([...state.allocations.values()].map(({ job }) => job));
     const outcome = await endSubmissions(doomed, ({ token }) => journal.record({ t: 'released', token }));
     if (!state.run) return outcome;
     const { id, driver, finished } = state.run;

@@ -14,7 +14,7 @@ if [[ $* == *--container-image=*' true' ]]; then
 fi
 kept=()
 while (($#)); do
-  case $1 in --container-image | --container-mounts) shift ;; --container-* | --no-container-*) ;; *) kept+=("$1") ;; esac
+  case $1 in --container-image | --container-mounts | --container-env) shift ;; --container-* | --no-container-*) ;; *) kept+=("$1") ;; esac
   shift
 done
 exec "$(PATH=\${PATH#*:}; type -P srun)" "\${kept[@]}"`;

@@ -171,6 +171,7 @@ rest=()
 while (($#)); do
   case $1 in
     --container-image | --container-mounts | --container-name) echo "$1 $2" >> "$NOTES"; shift ;;
+    --container-env) shift ;;
     --container-* | --no-container-*) echo "$1" >> "$NOTES" ;;
     *) rest+=("$1") ;;
   esac

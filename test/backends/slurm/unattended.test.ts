@@ -34,10 +34,17 @@ function onLab(t, settings = {}) {
       const line = await until(() => /queued: job (\d+)/.exec(place.logOf(job)), 'a successor');
       return line[1];
     },
+    /** Gives the id of the next shepherd. */
+    async handOver(job) {
+      warnOfTheEnd(job);
+      assert.equal((await ended(t, job)).code, 0, place.logOf(job));
+      return /.*queued: job (\d+)/s.exec(place.logOf(job))[1];
+    },
     logOf: (job) => place.lines(`sflow_output/${job}-sflow-submit.err`).join('\n'),
   });
 }
 
+const jobsOf = (place) => place.records().flatMap(({ t, job }) => (t === 'allocation' && job) || []);
 const warnOfTheEnd = (job) => slurm('scancel', '--batch', '--signal=USR2', job);
 
 describe('without a terminal', { ...requires('slurm'), concurrency: 3 }, () => {
@@ -98,13 +105,15 @@ describe('without a terminal', { ...requires('slurm'), concurrency: 3 }, () => {
       await place.exits(6, ...place.batch);
 
       warnOfTheEnd(first);
-      await until(() => (mode === 'jobs' ? /Adopting 1 job/ : /Running in Slurm job/).test(place.logOf(second)));
+      const taken = mode === 'jobs' ? 'Adopting 1 job' : `Taking over Slurm job ${allocations[0].job}`;
+      await until(() => place.logOf(second).includes(taken));
       if (mode !== 'jobs') await until(() => place.lines('trace').length === 3);
       place.write('go', '');
       for (const job of [first, second]) assert.equal((await ended(t, job)).state, 'COMPLETED', place.logOf(job));
       assert.deepEqual(place.takeTrace(), ['first[a]', 'work[a]', ...(mode === 'jobs' ? [] : ['work[a]'])]);
       place.assertOnlyTheOtherIsLeft();
       assert.deepEqual(readdirSync(place.path(STATE, 'shepherds')), []);
+      if (mode !== 'jobs') assert.deepEqual(new Set(jobsOf(place)), new Set([allocations[0].job]));
     });
   }
 
@@ -146,14 +155,69 @@ describe('without a terminal', { ...requires('slurm'), concurrency: 3 }, () => {
     });
   }
 
-  test('a shepherd that got nowhere has no successor', async (t) => {
-    const place = onLab(t, { mode: 'jobs', extra_args: ['--begin=now+1hour'] });
+  for (const settings of [{ mode: 'jobs' }, {}, { allocate_with: 'salloc' }]) {
+    test(`shepherds outlive a wait in the queue, with ${JSON.stringify(settings)}`, async (t) => {
+      const place = onLab(t, { ...settings, extra_args: ['--hold'] });
+      place.write('go', '');
+      const first = await place.submit();
+      await until(() => /pending \(JobHeld/.test(place.logOf(first)));
+      const next = await place.handOver(first);
+      await until(() => /pending \(JobHeld/.test(place.logOf(next)));
+      // Only salloc's request loses its place.
+      assert.equal(new Set(jobsOf(place)).size, settings.allocate_with ? 2 : 1);
+      const released = new Set();
+      await until(() => {
+        const job = jobsOf(place).at(-1);
+        if (!released.has(job)) slurm('scontrol', 'release', job);
+        return released.add(job) && place.lines('trace').length === 2;
+      });
+      assert.equal((await ended(t, next)).state, 'COMPLETED', place.logOf(next));
+      place.assertOnlyTheOtherIsLeft();
+    });
+  }
+
+  test('a shepherd that had an allocation all its life and got nowhere has no successor', async (t) => {
+    const place = onLab(t);
+    place.define({ work: { script: waitForGo } });
     const first = await place.submit();
-    await until(async () => /pending: BeginTime/.test((await place.spflow('status')).stdout));
-    warnOfTheEnd(first);
-    assert.equal((await ended(t, first)).code, 8);
-    assert.match(place.logOf(first), /finished nothing/);
+    await until(() => place.lines('trace').length === 1);
+    const next = await place.handOver(first);
+    await until(() => place.lines('trace').length === 2);
+    warnOfTheEnd(next);
+    assert.equal((await ended(t, next)).code, 8);
+    assert.match(place.logOf(next), /finished nothing/);
     place.assertOnlyTheOtherIsLeft();
+  });
+
+  test('an allocation that the recipe no longer asks for is not taken over', async (t) => {
+    const place = onLab(t);
+    const first = await place.submit();
+    await place.successorOf(first);
+    place.write('sflow.yaml', place.read('sflow.yaml').replace('500M', '600M'));
+    const next = await place.handOver(first);
+    await until(() => place.lines('trace').length === 3);
+    const [old, current] = new Set(jobsOf(place));
+    assert.deepEqual(
+      place.ours().flatMap(({ id }) => (id === old || id === current ? id : [])),
+      [current],
+      place.logOf(next),
+    );
+  });
+
+  test("a shepherd has the backend's constraint, and says what to do where nodes may not submit", async (t) => {
+    const place = onLab(t, { extra_args: ['--constraint=cpu'] });
+    const sbatch = slurm('bash', '-c', 'command -v sbatch');
+    const refusal = 'echo "sbatch: error: Job submission from compute nodes is not allowed" >&2; exit 1';
+    const onNode = `[[ $* == *--no-kill* ]] && { ${refusal}; }`;
+    fakeProgram(
+      place,
+      'sbatch',
+      `${onNode}; echo "$*" >"$0.args"; exec ${sbatch} "\${@/--constraint=cpu/--constraint=}"`,
+    );
+    const job = await place.submit();
+    assert.match(place.read('bin/sbatch.args'), /--constraint=cpu/);
+    assert.equal((await ended(t, job)).code, 8);
+    assert.match(place.logOf(job), /not allowed.*run --detach/s);
   });
 
   test('a shepherd that cannot read the queue at its end hands its running job on', async (t) => {

@@ -16,7 +16,8 @@ import {
 } from '../../executor.ts';
 import { Unanswered } from '../../unanswered.ts';
 import { expandHosts, Refused, UNKNOWN_NOTE } from '../client.ts';
-import { checkJobArgs, jobOptions, jobSeconds, submit } from '../sbatch.ts';
+import { checkJobArgs, jobOptions, jobSeconds } from '../request.ts';
+import { submit } from '../sbatch.ts';
 import { TRY_LATER } from '../words.ts';
 import { QueueWatch } from './queue-watch.ts';
 import { QueuedJob } from './queued-job.ts';
@@ -48,7 +49,7 @@ export class JobQueue implements Executor {
     checkJobArgs(backend);
     const { cpus = Number.POSITIVE_INFINITY, memory = Number.POSITIVE_INFINITY } = backend;
     this.allocation = { nodeList: '', hosts: [{ name: '', address: '', cpus, memory }], assignsGpus: true };
-    this.watch = new QueueWatch({
+    this.watch = new QueueWatch(backend.pollInterval, {
       found: (job) => {
         if (this.records.get(job)?.note !== undefined) this.note(job, { job: job.id, ...NO_NOTE });
       },

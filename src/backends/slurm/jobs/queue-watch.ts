@@ -1,13 +1,14 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { forEachConcurrently } from '../../../common/collections.ts';
+import { forEachConcurrently, getOrCreate } from '../../../common/collections.ts';
 import type { JobRef, TrackedJob } from '../../batch-system.ts';
 import { whenUnanswered } from '../../unanswered.ts';
-import { ask } from '../client.ts';
+import { ask, pollDelays } from '../client.ts';
+import { canNeverStart } from '../partitions.ts';
 import { describeJob, hasEnded, isImpossible, isOurs, type Job, pollJobs } from '../tracker.ts';
 import type { QueuedJob } from './queued-job.ts';
 
 /** Records tell when a task ends. Slurm is only asked about jobs that end without a word, and so seldom. */
-const POLL_MS = { first: 2000, most: 60_000, urgent: 200 };
+const POLL_MS = { first: 2000, urgent: 200, leastUrgent: 5000 };
 /** A submission with no answer is given up once the queue has been seen without it for this long. */
 const LATE_MS = 5000;
 
@@ -38,7 +39,10 @@ export class QueueWatch {
   private isReading = false;
   private isPolling = false;
 
-  constructor(private readonly events: QueueEvents) {}
+  constructor(
+    private readonly pollInterval: number | undefined,
+    private readonly events: QueueEvents,
+  ) {}
 
   add(job: QueuedJob): void {
     this.jobs.add(job);
@@ -70,29 +74,39 @@ export class QueueWatch {
 
   private async pollQueue(): Promise<void> {
     this.isPolling = true;
-    let delay = POLL_MS.first;
+    const delay = pollDelays(POLL_MS.first, this.pollInterval);
+    let askedAt = Date.now();
     let haste = POLL_MS.urgent;
+    let wasEnding = false;
+    const isEnding = (): boolean => this.isUrgent || [...this.jobs].some((job) => job.isUnwanted);
+    // With an interval from the recipe, only the ending of jobs is a reason to hurry.
     const isUrgent = (): boolean =>
-      this.isUrgent || [...this.jobs].some((job) => job.isUnwanted || job.id === undefined || job.awaitsLastWords);
+      isEnding() ||
+      (this.pollInterval === undefined && [...this.jobs].some((job) => job.id === undefined || job.awaitsLastWords));
     const due = async (): Promise<Asked[]> => {
-      if (this.jobs.size > 0 && !isUrgent()) {
+      const dueAt = isUrgent() ? 0 : askedAt + delay();
+      while (this.jobs.size > 0 && !isUrgent() && Date.now() < dueAt) {
         this.wake = new AbortController();
-        await pause(delay, undefined, { signal: this.wake.signal }).catch(() => {});
+        await pause(dueAt - Date.now(), undefined, { signal: this.wake.signal }).catch(() => {});
       }
-      haste = isUrgent() ? Math.min(haste * 1.5, 5000) : POLL_MS.urgent;
-      if (this.jobs.size > 0 && isUrgent()) await pause(haste);
+      // Haste is regained only by a rest, so that a stream of failures cannot keep the polls fast.
+      if (Date.now() - askedAt > POLL_MS.leastUrgent || (isEnding() && !wasEnding)) haste = POLL_MS.urgent;
+      wasEnding = isEnding();
+      if (this.jobs.size > 0 && isUrgent()) {
+        haste = Math.min(haste * 1.5, POLL_MS.leastUrgent);
+        await pause(haste);
+      }
+      askedAt = Date.now();
       this.isPolling = this.jobs.size > 0;
       return [...this.jobs].map(askAbout);
     };
-    for await (const found of pollJobs(due, { secondLookMs: POLL_MS.first }))
-      delay = (await this.heed(found)) ? Math.max(POLL_MS.first, delay / 2) : Math.min(delay * 1.5, POLL_MS.most);
+    for await (const found of pollJobs(due, { secondLookMs: POLL_MS.first })) await this.heed(found);
   }
 
-  /** Says whether it learnt anything that the records had not told. */
-  private async heed(tracked: Map<Asked, TrackedJob<Job>>): Promise<boolean> {
+  private async heed(tracked: Map<Asked, TrackedJob<Job>>): Promise<void> {
+    const hopeless = new Map<string, Promise<boolean>>();
     const doomed: string[] = [];
     let silence: string | undefined;
-    let isNews = false;
     for (const [{ queued: job }, found] of tracked) {
       if (found.job && job.id === undefined) {
         job.id = found.job.id;
@@ -100,12 +114,15 @@ export class QueueWatch {
       }
       if (found.is === 'ended') {
         await job.listen();
-        isNews ||= !job.saidBye;
         this.remove(job, found.job);
       } else if (found.is === 'live') {
         const row = found.job;
         if (job.awaitsLastWords && hasEnded(row)) job.exit('');
-        if (row.phase === 'pending' && !job.hasStarted) this.notePending(job, row);
+        if (row.phase === 'pending' && !job.hasStarted && row.reason !== 'None') {
+          // Every job is for one node of the same partition, so one look serves all that share a reason.
+          if (await getOrCreate(hopeless, row.reason, () => canNeverStart(row))) this.refuse(job, row);
+          else this.events.pending(job, row.reason);
+        }
         if (job.isUnwanted && !hasEnded(row) && isOurs(row, job.token)) doomed.push(row.id);
       } else if (found.because === 'silent') {
         silence = found.why;
@@ -114,12 +131,6 @@ export class QueueWatch {
     if (silence !== undefined && this.silence === undefined) this.events.silent(silence);
     this.silence = silence;
     if (doomed.length > 0) await ask('scancel', ...doomed).catch(whenUnanswered(() => ''));
-    return isNews;
-  }
-
-  private notePending(job: QueuedJob, row: Job): void {
-    if (isImpossible(row)) this.refuse(job, row);
-    else if (row.reason !== 'None') this.events.pending(job, row.reason);
   }
 
   private refuse(job: QueuedJob, { reason }: Job): void {

@@ -9,8 +9,8 @@ import { backoff } from '../../../common/retry.ts';
 import { History, journalPath } from '../../../journal/history.ts';
 import { EXPIRY_MS } from '../../../journal/lease.ts';
 import { decodeLine, forEachLine } from '../../../journal/lines.ts';
-import type { EndRecord } from '../../../journal/records.ts';
-import type { Cleanup } from '../../cleanup.ts';
+import { type AllocationRecord, type EndRecord, phaseOf } from '../../../journal/records.ts';
+import type { Cleanup, Kept } from '../../cleanup.ts';
 import {
   forgetShepherd,
   liveDriver,
@@ -22,14 +22,18 @@ import {
   withdrawShepherds,
 } from '../../shepherds.ts';
 import { Unanswered, whenUnanswered } from '../../unanswered.ts';
-import { ask, slurmEnvironment } from '../client.ts';
+import { ask, SHEPHERD_VARIABLE, slurmEnvironment } from '../client.ts';
 import { SlurmTracker, trackJob } from '../tracker.ts';
-import { type ShepherdScript, sendShepherd } from './submit.ts';
+import { type ShepherdScript, sendShepherd, warningSecondsOf } from './submit.ts';
 
+const ADVICE_ON_COMPUTE_NODES =
+  'If this site takes no submissions from compute nodes, use "spflow run --detach" on a login node, or "spflow batch --one-job".';
 const LOOK_MS = 500;
 const RETRY_MS = 60_000;
 /** A driver that ends for want of an answer, or of its lease, is started again this often. */
 const MOST_RESTARTS = 5;
+/** Slurm may send a job's warning this much too soon. */
+const EARLY_SECONDS = 60;
 
 export interface ShepherdOptions extends ShepherdScript {
   readonly token: string;
@@ -38,7 +42,7 @@ export interface ShepherdOptions extends ShepherdScript {
   readonly argv: readonly [string, ...string[]];
   notice(message: string): void;
   /** Ends what a dead driver left running. */
-  settleLeftovers(stateDir: string, options: { keepsJobs: boolean }): Promise<Cleanup>;
+  settleLeftovers(stateDir: string, kept?: Kept): Promise<Cleanup>;
 }
 
 /**
@@ -52,7 +56,15 @@ export class ShepherdJob {
   private readonly ending = new AbortController();
   private readTo = 0;
   private hasProgressed = false;
+  /** At the earliest, in seconds since the epoch. */
+  private handsOverAt: number | undefined;
   private successor: string | undefined;
+  /** Its time is over. Only then does a wait in the queue earn a successor, since a driver might die again and again. */
+  private isHandingOver = false;
+  /** At its handover, the campaign was waiting for an allocation. */
+  private wasWaiting = false;
+  /** The allocations in which an earlier shepherd had run tasks already. */
+  private inherited = new Set<string>();
 
   constructor(private readonly options: ShepherdOptions) {
     process.on('SIGUSR2', () => this.handOver());
@@ -64,7 +76,9 @@ export class ShepherdJob {
   }
 
   async run(): Promise<number> {
-    const { stateDir, token } = this.options;
+    const { stateDir, token, job, options } = this.options;
+    const endsAt = (await trackJob({ job, ifUnlisted: 'unknown' })).job?.endsAt;
+    this.handsOverAt = endsAt && endsAt / 1000 - warningSecondsOf(options) - EARLY_SECONDS;
     const exitCode = (await this.mayBegin()) ? await this.supervise() : ExitCode.done;
     forgetShepherd(stateDir, token);
     return exitCode;
@@ -82,7 +96,7 @@ export class ShepherdJob {
     const before = after ? await trackJob({ job: after, ifUnlisted: 'unknown' }) : undefined;
     if (before?.job?.endedBy === 'cancel') {
       notice(`The shepherd before this one, job ${after}, was cancelled, so the campaign stops.`);
-      await settleLeftovers(stateDir, { keepsJobs: false }).catch((error: unknown) => notice(messageOf(error)));
+      await settleLeftovers(stateDir).catch((error: unknown) => notice(messageOf(error)));
       return false;
     }
     // The lease may still be that of the submitter, or of a shepherd whose node has died.
@@ -99,6 +113,7 @@ export class ShepherdJob {
   private async supervise(): Promise<number> {
     const { stateDir, token, notice, settleLeftovers } = this.options;
     this.readTo = statSync(journalPath(stateDir), { throwIfNoEntry: false })?.size ?? 0;
+    this.inherited = new Set(this.held().flatMap((record) => (phaseOf(record) === 'running' ? record.token : [])));
     let exitCode = await this.drive();
     for (let restarts = 0; restarts < MOST_RESTARTS && !this.goesOn; restarts++) {
       if (exitCode !== ExitCode.unknown && exitCode !== ExitCode.leaseEnded) break;
@@ -110,18 +125,24 @@ export class ShepherdJob {
     const isOver = exitCode === ExitCode.done || exitCode === ExitCode.taskFailed;
     const isWanted = !isOver && (await (this.goesOn ?? wasKilled)) && this.own !== undefined;
     if (isWanted) await this.checkSuccessor();
-    if (isWanted && (this.sawSuccess() || (await this.hasRunningJobs()))) await this.queueSuccessor();
+    if (isWanted && (this.sawSuccess() || this.wasWaiting || (await this.hasLiveJobs()))) await this.queueSuccessor();
     const goesOn = isWanted && this.successor !== undefined && this.own !== undefined;
     if (isWanted && !goesOn)
       notice(
-        this.sawSuccess()
+        this.sawSuccess() || this.wasWaiting
           ? 'No successor is queued, so the campaign stops. Submit it again to carry on.'
           : 'This shepherd finished nothing, so it has no successor. If the work needs longer, raise --time.',
       );
 
     const others = shepherdsOf(stateDir).filter((shepherd) => !goesOn && shepherd.token !== token);
     const { unknown } = await withdrawShepherds(stateDir, others);
-    if (wasKilled) unknown.push(...(await settleLeftovers(stateDir, { keepsJobs: goesOn })).unknown);
+    // A driver that was refused may have left its predecessor's allocation as it found it.
+    const isLeftIdle = exitCode !== ExitCode.conflict && !goesOn && this.held().some(({ handover }) => handover);
+    if (wasKilled || isLeftIdle) {
+      const kept = { keepsJobs: goesOn || !wasKilled, keepsAllocations: goesOn };
+      unknown.push(...(await settleLeftovers(stateDir, kept)).unknown);
+    }
+    if (exitCode === ExitCode.unplaceable && !this.sawSuccess()) notice(ADVICE_ON_COMPUTE_NODES);
     for (const doubt of unknown) notice(doubt);
     if (goesOn) notice('The campaign goes on under the next shepherd.');
     return goesOn ? ExitCode.done : isWanted ? ExitCode.unplaceable : (exitCode ?? ExitCode.terminated);
@@ -131,7 +152,8 @@ export class ShepherdJob {
   private async drive(): Promise<number | undefined> {
     const { argv, stateDir, token } = this.options;
     // Without this job's variables, the driver asks for allocations of its own.
-    const driver = spawn(argv[0], argv.slice(1), { env: slurmEnvironment(), stdio: 'inherit' });
+    const env = { ...slurmEnvironment(), [SHEPHERD_VARIABLE]: String(this.handsOverAt ?? '') };
+    const driver = spawn(argv[0], argv.slice(1), { env, stdio: 'inherit' });
     this.driver = driver;
     noteShepherd(stateDir, token, 'driver', `${driver.pid}@${hostname()}`);
     const exited = once(driver, 'exit');
@@ -147,13 +169,16 @@ export class ShepherdJob {
     return signal === 'SIGTERM' && !this.goesOn ? ExitCode.terminated : (code ?? undefined);
   }
 
-  /** A driver that is asked to stop cancels its batch jobs. One that is killed leaves them for the next to adopt. */
+  /** A driver that is asked to stop cancels its jobs. One that is killed leaves them for the next to take over. */
   private handOver(): void {
     if (this.goesOn) return;
     this.goesOn = Promise.resolve(true);
     this.ending.abort();
     this.options.notice("This shepherd's time is nearly over.");
-    this.driver?.kill(this.batchJobs().length > 0 ? 'SIGKILL' : 'SIGTERM');
+    const held = this.held();
+    this.isHandingOver = true;
+    this.wasWaiting = held.some((record) => !record.runner && phaseOf(record) !== 'running');
+    this.driver?.kill(held.some(({ runner, handover }) => runner || handover) ? 'SIGKILL' : 'SIGTERM');
   }
 
   /** It may have been queued days ago, and cancelled since. While Slurm is silent it is trusted. */
@@ -196,14 +221,21 @@ export class ShepherdJob {
     return this.hasProgressed;
   }
 
-  private batchJobs(): { token: string; job?: string }[] {
-    return [...new History(this.options.stateDir).state.allocations.values()].filter(({ runner }) => runner);
+  private held(): AllocationRecord[] {
+    return [...new History(this.options.stateDir).state.allocations.values()];
   }
 
-  /** A job may need longer than one shepherd lives. Its own time limit bounds the chain. Slurm's silence proves no end. */
-  private async hasRunningJobs(): Promise<boolean> {
-    const found = await new SlurmTracker().track(this.batchJobs());
-    return [...found.values()].some(({ is, job }) => is === 'unknown' || job?.phase === 'running');
+  /**
+   * A batch job may need longer than one shepherd lives, and its own time limit bounds the chain. An allocation gets one
+   * shepherd's whole life in which to finish something. Slurm's silence proves no end.
+   */
+  private async hasLiveJobs(): Promise<boolean> {
+    const jobs = this.held().filter(
+      ({ token, runner, handover }) => runner || (handover && !this.inherited.has(token)),
+    );
+    const found = await new SlurmTracker().track(jobs);
+    const phases = this.isHandingOver ? ['running', 'pending'] : ['running'];
+    return [...found.values()].some(({ is, job }) => is === 'unknown' || phases.includes(job?.phase ?? ''));
   }
 
   /** TERM also comes from scancel, after which nothing may go on. */

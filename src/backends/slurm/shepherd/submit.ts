@@ -9,7 +9,7 @@ import { newToken } from '../../executor.ts';
 import { forgetShepherd, liveDriver, noteShepherd, shepherdsOf, trackShepherds } from '../../shepherds.ts';
 import { Unanswered, whenUnanswered } from '../../unanswered.ts';
 import { commandLineArguments, grouped, type JobOptions, sbatchOptions } from '../batch-script.ts';
-import { ask } from '../client.ts';
+import { inPartitions, readNodeClasses } from '../partitions.ts';
 import { submit } from '../sbatch.ts';
 
 /** All that is needed to send a campaign's shepherd, the first or a later one. */
@@ -70,7 +70,7 @@ const LONGEST_DEFAULT_SECONDS = 3 * 86400;
 /** Time for the driver to stop its tasks and give its allocations back. */
 const LONGEST_WARNING_SECONDS = 300;
 /** What says where a job may run and who pays, as against its size. */
-const SHARED = /^(-[Apqx]|--(account|partition|qos|reservation|exclude|wckey|output|error)(=|$))/;
+const SHARED = /^(-[ACpqx]|--(account|partition|qos|reservation|constraint|exclude|wckey|output|error)(=|$))/;
 const RESERVED = /^(-[ad]|--(signal|dependency|requeue|array)(=|$))/;
 
 export function needsShepherd({ settings, tasks }: Recipe): boolean {
@@ -86,7 +86,7 @@ export async function shepherdRequest(
   if (options.nodes !== undefined)
     throw new UserError("A shepherd takes one CPU, and the campaign's nodes are its backend's. -N needs --one-job.");
   const { sbatchExtraArgs, jobName, time, ...site } = options;
-  const shared = sbatchOptions(recipe, site, scope).filter(([flag = '']) => SHARED.test(flag));
+  const shared = (await sbatchOptions(recipe, site, scope)).filter(([flag = '']) => SHARED.test(flag));
   const own = commandLineArguments({ sbatchExtraArgs, jobName, time }, scope);
   const reserved = own.find((word) => RESERVED.test(word) || word.startsWith('--comment'));
   if (reserved) throw new UserError(`A shepherd cannot take ${reserved}: spflow chains its jobs with that option.`);
@@ -105,19 +105,18 @@ export async function shepherdRequest(
   return { sbatch, warnings: warningsOf(recipe, seconds) };
 }
 
+/** How long before its end a shepherd with these options is told to hand over. */
+export const warningSecondsOf = (options: readonly string[]): number =>
+  Number(/--signal=B:USR2@(\d+)/.exec(options.join(' '))?.[1] ?? 0);
+
 function lastValue(options: readonly string[][], short: string, long: string): string | undefined {
   const spelling = new RegExp(`^(?:${long}=|${short} ?)(.+)`);
   return options.flatMap((option) => spelling.exec(option.join(' '))?.[1] ?? []).at(-1);
 }
 
 async function defaultSeconds(partition: string | undefined): Promise<number> {
-  const rows = await ask('sinfo', '--noheader', '--all', '--format=%P|%l').catch(whenUnanswered(() => ''));
-  const limits = rows.split('\n').flatMap((row) => {
-    const [name = '', limit] = row.split('|');
-    const isUsed = partition ? partition.split(',').includes(name.replace(/\*$/, '')) : name.endsWith('*');
-    return isUsed ? (slurmSeconds(limit) ?? []) : [];
-  });
-  return Math.min(LONGEST_DEFAULT_SECONDS, ...limits);
+  const classes = await readNodeClasses().catch(whenUnanswered(() => []));
+  return Math.min(LONGEST_DEFAULT_SECONDS, ...inPartitions(classes, partition).map(({ seconds }) => seconds));
 }
 
 function warningsOf({ tasks }: Recipe, seconds: number): string[] {
