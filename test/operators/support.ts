@@ -15,7 +15,7 @@ export function apptainer(settings = {}) {
 
 export function launch(script, more = {}) {
   const defaults = { name: 'psf[210.290]', setup: '', shellOptions: [], env: {}, cwd: '/', mounts: [] };
-  return { ...defaults, usesGpus: false, script, ...more };
+  return { ...defaults, site: { hosts: [], gpus: [] }, usesGpus: false, script, ...more };
 }
 
 /** Values that a shell, srun or Apptainer would change if it read them as anything but text. */
