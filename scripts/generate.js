@@ -28,6 +28,7 @@ function asMerged(part) {
   const types = [part.type].flat();
   const choices = part.enum ?? (part.const && [part.const]);
   if (choices) return { tsType: `Scalar<${choices.map((choice) => `'${choice}'`).join(' | ')}>` };
+  if (types.includes('array') && part.minItems) return { ...part, type: 'array' };
   if (types.includes('object')) return { ...part, type: 'object', items: undefined };
   if (types.includes('string')) return { tsType: types.includes('array') ? 'Scalar | Scalar[]' : 'Scalar' };
   return part;

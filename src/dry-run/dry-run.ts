@@ -47,6 +47,7 @@ export async function dryRunJson(proposal: Proposal, options: DryRunOptions): Pr
     workflow: recipe.name,
     hash: hashOf(proposal),
     to_run: workload.total,
+    to_skip: workload.toSkip || undefined,
     counts: Object.fromEntries(counts),
     tasks: verbose || recipe.settings.listsInstances ? instancesOf(proposal) : [],
     unlisted: workload
@@ -115,7 +116,7 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
     section('Unmet preconditions, which would stop a real run here:', unmet.map(placed)),
     ...questions.map(({ text }) => text.split('\n')),
   );
-  const closing = `${recipe.name}: ${counted(workload.total, 'instance')} to run. Plan ${hashOf(proposal)}; nothing was ${proposal.remote ? 'started yet' : 'written'}.`;
+  const closing = `${recipe.name}: ${counted(workload.total, 'instance')} to run${workload.toSkip > 0 ? `, ${grouped(workload.toSkip)} to skip` : ''}. Plan ${hashOf(proposal)}; nothing was ${proposal.remote ? 'started yet' : 'written'}.`;
   const forecast = await forecastFor(proposal, options);
   const offer =
     recipe.settings.elastic && workload.total > 0 ? ['Add --forecast for core-hours, wall time and peak disk.'] : [];

@@ -15,7 +15,7 @@ export interface Reader {
   touch(flows: Flows): void;
 }
 
-const NUMERIC_FILTERS = new Set(['abs', 'count', 'length', 'round', 'wordcount']);
+const NUMERIC_FILTERS = new Set(['abs', 'count', 'length', 'round', 'size_mb', 'wordcount']);
 const NUMERIC_METHODS = /^(?:count|r?find|r?index|(?:starts|ends)with|is[a-z]+)$/;
 /** Where among its arguments a filter takes `attribute`. */
 const ATTRIBUTE_POSITIONS = {
@@ -74,6 +74,7 @@ export function throughFilter(finder: Reader, subject: Flows, call: Call & { tar
   finder.read(name === 'default' || name === 'd' ? optional(given) : given);
   const picked = (): Flows => attributeFlows(member(subject), call);
   switch (name) {
+    case 'args':
     case 'quote':
       return quoted(subject);
     case 'int':

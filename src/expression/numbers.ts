@@ -79,3 +79,14 @@ function parseDecimal(text: string): Numeric | undefined {
   if (/^[+-]?\d+$/.test(text)) return integer(BigInt(text));
   return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? new Float(Number(text)) : undefined;
 }
+
+/** Of a result as the journal holds it: `nan` as a program printed it, or a list that holds one. */
+export function isNan(result: unknown): boolean {
+  return Array.isArray(result) ? result.some(isNan) : typeof result === 'string' && /^[-+]?nan$/i.test(result);
+}
+
+/** A result that is `nan` or `inf` computes as a float, and prints as it was found. */
+export function nonFiniteOf(text: string): Verbatim | undefined {
+  const number = /^[-+]?(nan|inf(inity)?)$/i.test(text) ? parseFloatText(text) : undefined;
+  return number && new Verbatim(text, number);
+}

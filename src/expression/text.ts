@@ -1,7 +1,7 @@
 // Python's str() and repr().
-import { deeper, spend, spendCharacters } from './limits.ts';
+import { deeper, fail, spend, spendCharacters } from './limits.ts';
 import { Float, Mapping, Tuple, type Value, Verbatim } from './types.ts';
-import { pairsOf } from './values.ts';
+import { asSequence, pairsOf } from './values.ts';
 
 export function toText(value: Value): string {
   return typeof value === 'string' ? value : repr(value);
@@ -66,4 +66,12 @@ function textLiteral(text: string): string {
     return ESCAPES[character] ?? `\\${letter}${hex.padStart(width, '0')}`;
   });
   return mark + escaped + mark;
+}
+
+/** A value or the items of a list, however nested, as texts. None and empty text are left out. */
+export function wordsOf(value: Value, depth = 0): string[] {
+  if (value === null || value === '') return [];
+  if (value instanceof Mapping)
+    fail('Expected a path or a list of them, not a mapping. Pick one entry, as in inputs.NAME.');
+  return asSequence(value)?.flatMap((item) => wordsOf(item, deeper(depth))) ?? [toText(value)];
 }

@@ -5,10 +5,11 @@ import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journ
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import { isAtOrBelow, type Kind, type ListedKind } from '../plan/kinds.ts';
+import { skipRecordsOf } from '../plan/skips.ts';
 import { replicaCount } from '../plan/stages.ts';
 import { IDLE_SECONDS } from '../schedule/allocations.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
-import type { Action, Attempt, Capacity, Ending, Outcome, Policy } from '../schedule/types.ts';
+import type { Action, Attempt, Capacity, Ending, Outcome, Policy, Preparation } from '../schedule/types.ts';
 
 /** How an attempt goes. A service is ready after `seconds`, and then runs until it is stopped. */
 export interface AttemptResult {
@@ -204,7 +205,7 @@ export class Simulation {
     }
   }
 
-  private prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): void {
+  private prepare(what: Preparation, unitTask: UnitTask): void {
     const { graph, scenario } = this;
     const { identities } = this.demand;
     if (what === 'cut') {
@@ -212,6 +213,8 @@ export class Simulation {
       const [identity, reading] = [identities.identityOf(unitTask), identities.readingOf(unitTask)];
       const cut = { identity, total: scenario.totalOf(unitTask), count, reading };
       scenario.record({ t: 'cut', ...graph.keyOf(unitTask), cut });
+    } else if (what === 'skip') {
+      for (const record of skipRecordsOf(identities, unitTask, this.now * 1000)) scenario.record(record);
     } else {
       scenario.record({ t: 'inputs', ...graph.keyOf(unitTask), digests: {} });
     }

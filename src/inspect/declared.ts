@@ -8,7 +8,7 @@ import { escapeRegex } from '../recipe/python-regex.ts';
 export function inputPathsOf({ resolver, findings }: Workflow, instance: Instance): string[] {
   const task = resolver.taskOf(instance.stage);
   return [
-    ...task.inputs.flatMap((text) => resolver.inputPath(text, instance) ?? []),
+    ...task.inputs.flatMap((text) => resolver.inputPaths(text, instance)),
     ...(findings.get(task)?.implied ?? []),
   ];
 }

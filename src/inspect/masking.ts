@@ -21,7 +21,7 @@ class MaskedScopes extends RecipeScopes {
 }
 
 /** For rendering scripts that are only to be shown. */
-export function maskedResolver({ recipe, graph, resolver: { runDir } }: Workflow): Resolver {
+export function maskedResolver({ recipe, identities, resolver: { runDir } }: Workflow): Resolver {
   for (const task of recipe.tasks) {
     const { references } = reachedBy([...task.setup, ...task.script, ...task.env.values()], recipe, task);
     for (const [root, name] of references.map(({ path }) => path)) {
@@ -29,5 +29,5 @@ export function maskedResolver({ recipe, graph, resolver: { runDir } }: Workflow
       if (name && value && isSecretValue(name, value)) keepSecret(name, value);
     }
   }
-  return new Resolver(recipe, graph, new MaskedScopes(recipe, plannedSurroundings(runDir)), runDir);
+  return new Resolver(recipe, identities, new MaskedScopes(recipe, plannedSurroundings(runDir)), runDir);
 }

@@ -79,7 +79,7 @@ export class Session {
 
   /** `close` must follow, also if this fails. */
   async open(request: PlaceRequest): Promise<void> {
-    const { recipe, graph, resolver } = this.workflow;
+    const { recipe, identities, resolver } = this.workflow;
     const task = resolver.taskOf(this.instance.stage);
     if (task.conda) await (await import('../conda/build.ts')).buildEnvironments({ ...recipe, tasks: [task] });
     for (const signal of SIGNALS) process.on(signal, () => this.meet(signal));
@@ -89,7 +89,7 @@ export class Session {
       ...plannedSurroundings(resolver.runDir),
       nodesOf: (backend) => (backend.name === task.backend.name ? place.hosts : placeholderNodes(backend)),
     });
-    const placed = new Resolver(recipe, graph, scopes, resolver.runDir);
+    const placed = new Resolver(recipe, identities, scopes, resolver.runDir);
     this.site = { place, context: contextByHand(this.workflow, placed, place) };
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     // Those that are there may be in use by a run.

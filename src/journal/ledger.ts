@@ -3,6 +3,7 @@ import { getOrCreate } from '../common/collections.ts';
 import { Aliases, type PackedAliases } from './aliases.ts';
 import type { Facts } from './outline.ts';
 import {
+  type Basis,
   BLAMELESS,
   type Cut,
   type EndRecord,
@@ -23,10 +24,15 @@ export const Flag = {
   adopted: 4,
   /** It has been started or adopted. */
   known: 8,
+  /** Its last success was to be skipped, so it made nothing. */
+  skipped: 16,
 } as const;
 
+/** What a unit task's `when` gives. Anything but `runs` is part of its identity, and `when` itself is not. */
+export const Decision = { runs: 1, skips: 2, fails: 3 } as const;
+
 /** Columns of which there is one for each product or floor. */
-type Family = 'gone' | 'bytes' | 'found' | 'site' | 'key' | 'stampAt';
+type Family = 'gone' | 'bytes' | 'found' | 'least' | 'absent' | 'site' | 'key' | 'stampAt';
 
 /** What the journal says of one replica of one task, as columns indexed by unit. Details stay in the journal, by offset. */
 export class Rows {
@@ -55,11 +61,19 @@ export class Rows {
   readonly sameAs = this.column('sameAs');
   /** Nonzero once a restore has given what may differ from what was read before. */
   readonly remade = this.column('remade');
+  /** Nonzero if a result of the last success is nan. */
+  readonly hasNan = this.column('hasNan');
+  /** The `Decision` under which it last started or ended; 0 for `runs`. */
+  readonly decision = this.column('decision');
+  /** Under `early_cutoff`, the identity of an earlier success that made the same as the last. */
+  readonly standsFor = this.column('standsFor');
 
   private readonly families: Record<Family, Map<string, Cells>> = {
     gone: new Map(),
     bytes: new Map(),
     found: new Map(),
+    least: new Map(),
+    absent: new Map(),
     site: new Map(),
     key: new Map(),
     stampAt: new Map(),
@@ -82,6 +96,16 @@ export class Rows {
   /** Files counted at the last success, plus one so that 0 means "not counted". */
   found(floor: string): Cells {
     return this.member('found', floor);
+  }
+
+  /** The `min` of a floor that differs by instance. */
+  least(floor: string): Cells {
+    return this.member('least', floor);
+  }
+
+  /** Whether the last success rightly left the product unmade: it was skipped, or the product is optional. */
+  lacks(unit: number, product: string): boolean {
+    return this.has(unit, Flag.skipped) || this.families.absent.get(product)?.get(unit) === 1;
   }
 
   site(product: string): Cells {
@@ -125,7 +149,10 @@ export class Rows {
   start(unit: number, record: StartRecord, offset: number): void {
     this.stamp(unit, record, offset);
     for (const name in record.sites) this.stampAt(name).set(unit, 0);
-    this.flags.set(unit, (this.flags.get(unit) & ~Flag.failed) | Flag.cleared | Flag.known);
+    this.decide(unit, record.basis);
+    // A skip stands for there being nothing, which this attempt may change.
+    if (this.has(unit, Flag.skipped)) this.identity.set(unit, 0);
+    this.flags.set(unit, (this.flags.get(unit) & ~Flag.failed & ~Flag.skipped) | Flag.cleared | Flag.known);
     this.startAt.set(unit, offset);
     this.reset(unit, 'gone');
     this.reset(unit, 'bytes');
@@ -135,6 +162,7 @@ export class Rows {
     this.endAt.set(unit, offset);
     this.stamp(unit, record, offset);
     if (!start) this.startAt.set(unit, 0);
+    if (record.basis) this.decide(unit, record.basis);
     for (const [name, bytes] of Object.entries(record.bytes ?? {})) this.bytes(name).set(unit, bytes + 1);
     if (record.failure) {
       if (!BLAMELESS.has(record.failure.cause)) this.flags.set(unit, this.flags.get(unit) | Flag.failed);
@@ -142,10 +170,18 @@ export class Rows {
     }
     this.reset(unit, 'gone');
     this.reset(unit, 'found');
-    for (const [name, { found }] of Object.entries(record.floors ?? {})) this.found(name).set(unit, found + 1);
-    this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0));
+    this.reset(unit, 'absent');
+    for (const name of record.absent ?? []) this.member('absent', name).set(unit, 1);
+    for (const [name, { found, min, varies }] of Object.entries(record.floors ?? {})) {
+      this.found(name).set(unit, found + 1);
+      if (varies) this.least(name).set(unit, min);
+    }
+    this.flags.set(unit, Flag.known | (record.adopted ? Flag.adopted : 0) | (record.skipped ? Flag.skipped : 0));
+    this.standsFor.set(unit, record.standsFor ?? 0);
     this.identity.set(unit, record.identity);
     if (record.checksKey || this.checksKey.get(unit) !== 0) this.check(unit, record, 0);
+    const hasNan = record.checks !== undefined && Object.values(record.checks).some(({ isNan }) => isNan);
+    this.hasNan.set(unit, hasNan ? 1 : 0);
     this.named.set(unit, start?.read?.set ?? 0);
     this.revision.set(unit, (start ?? record).basis?.revision ?? 0);
     this.successAt.set(unit, offset);
@@ -176,6 +212,10 @@ export class Rows {
       cells.load(numbers.subarray(from, to));
     }
     return rows;
+  }
+
+  private decide(unit: number, { when }: Basis): void {
+    this.decision.set(unit, !when ? 0 : when === 'false' ? Decision.skips : Decision.fails);
   }
 
   private column(name: string): Cells {

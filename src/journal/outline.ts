@@ -55,6 +55,9 @@ export interface TaskOutline {
   readonly allowFailed: boolean;
   /** Present only when false. */
   readonly backfill?: false;
+  /** `isLate`: it reads what is only known once the tasks before it have ended. */
+  readonly when?: { readonly source: string; readonly isLate: boolean };
+  readonly earlyCutoff?: true;
   readonly service: boolean;
   readonly group?: string;
   readonly replicas?: ReplicasOutline;
@@ -66,6 +69,8 @@ export interface TaskOutline {
   readonly floors: readonly {
     readonly name: string;
     readonly min: number;
+    /** Each instance has a `min` of its own. */
+    readonly varies?: true;
     readonly warn: boolean;
     readonly glob?: number;
   }[];

@@ -217,6 +217,8 @@ export interface Basis {
   /** Moves on with each edit to a file that it names. `edited` has the labels of those that moved it last. */
   readonly revision?: number;
   readonly edited?: readonly string[];
+  /** What its `when` gave, unless that was true. */
+  readonly when?: 'false' | 'error';
 }
 
 export type Cause =
@@ -246,6 +248,8 @@ export interface FloorCount {
   readonly found: number;
   readonly min: number;
   readonly warn?: true;
+  /** `min` is this instance's own. */
+  readonly varies?: true;
   readonly missing?: readonly string[];
 }
 
@@ -256,6 +260,8 @@ export interface CheckOutcome {
   readonly check?: string;
   /** What it read, by the name under which it read it. */
   readonly values?: Readonly<Record<string, string>>;
+  /** It is spflow's own warning of a result that is nan, and no entry of `require`. */
+  readonly isNan?: true;
   /** Why it could not be evaluated. */
   readonly error?: string;
 }
@@ -305,6 +311,8 @@ export interface Verdict {
   readonly results?: Readonly<Record<string, unknown>>;
   /** The results that would not print as they were matched, such as `210.290`. */
   readonly resultTexts?: Readonly<Record<string, string>>;
+  /** The optional products that it did not make. */
+  readonly absent?: readonly string[];
   /** Measured sizes of temporary products. */
   readonly bytes?: Readonly<Record<string, number>>;
 }
@@ -316,6 +324,10 @@ export interface EndRecord extends InstanceKey, Verdict {
   /** Given when there is no start record to hold it: the instance was adopted, or could not be launched. */
   readonly basis?: Basis;
   readonly adopted?: true;
+  /** Nothing was run, for this reason. */
+  readonly skipped?: 'when' | 'empty_split';
+  /** Under `early_cutoff`: the identity of an earlier success that made the same, on which its dependents stand. */
+  readonly standsFor?: number;
   readonly sites?: Sites;
   readonly stamps?: Stamps;
   readonly links?: readonly LinkInto[];
@@ -334,7 +346,7 @@ export interface ReclaimRecord extends InstanceKey {
   readonly product: string;
   readonly path: string;
   readonly aside: string;
-  readonly why: 'read' | 'room' | 'recut' | 'clean';
+  readonly why: 'read' | 'room' | 'recut' | 'skipped' | 'clean';
 }
 
 /** A script that is being run by hand. What was at each of its paths waits at `aside`, to be put back. */
@@ -390,7 +402,11 @@ export type JournalRecord =
   | ReclaimRecord
   | StampRecord
   /** Floors that were added or edited after the success, as counted since. */
-  | (InstanceKey & { readonly t: 'counted'; readonly found: Readonly<Record<string, number>> })
+  | (InstanceKey & {
+      readonly t: 'counted';
+      readonly found: Readonly<Record<string, number>>;
+      readonly least?: Readonly<Record<string, number>>;
+    })
   /** With a stamp it is a failed attempt's final product. Without, it is kept until the user deletes it. */
   | { readonly t: 'aside'; readonly path: string; readonly stamp?: Stamp }
   /** `undone`: the product of a reclaim was never moved, and is still in its place. */

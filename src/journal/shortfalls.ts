@@ -27,8 +27,8 @@ export function isWaivable(verdict: Verdict): boolean {
 
 /** The counts of a verdict, held against these floors. */
 export function underFloors({ floors: counts }: Findings, floors: TaskOutline['floors']): Findings {
-  const entries = floors.flatMap(({ name, min, warn }) =>
-    counts?.[name] ? [[name, { ...counts[name], min, warn: warn || undefined }]] : [],
+  const entries = floors.flatMap(({ name, min, warn, varies }) =>
+    counts?.[name] ? [[name, { ...counts[name], ...(!varies && { min }), warn: warn || undefined }]] : [],
   );
   return { floors: counts && Object.fromEntries(entries) };
 }

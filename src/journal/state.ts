@@ -190,6 +190,8 @@ export class State {
         for (const name in record.adopted && record.stamps) this.rowsOf(record).gone(name).set(this.unitOf(record), 0);
         return;
       case 'counted':
+        for (const [floor, min] of Object.entries(record.least ?? {}))
+          this.rowsOf(record).least(floor).set(this.unitOf(record), min);
         for (const [floor, found] of Object.entries(record.found))
           this.rowsOf(record)
             .found(floor)

@@ -1,3 +1,4 @@
+import { Flag } from '../journal/ledger.ts';
 import type { EndRecord, StartRecord, UnitAlias } from '../journal/records.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import { haveSameUpstream } from './identities.ts';
@@ -24,11 +25,12 @@ export function acceptEdits(
     const [first, memory] = [accepted.length, { definition: stage.definition }];
     for (const unitTask of graph.unitTasksOf(stage)) {
       const last = lastToSucceed(workflow, unitTask);
-      if (!last || !isChosen(unitTask)) {
+      // Accepting makes no success of a skip, nor the reverse.
+      if (!last || !isChosen(unitTask) || (stage.when && last.has(Flag.skipped) !== identities.skips(unitTask))) {
         identities.identityOf(unitTask);
         continue;
       }
-      const to = last.cell('identity') - (stage.replicas?.salts?.[last.replica] ?? 0);
+      const to = last.recordedIdentity;
       const from = editedIdentity(workflow, last, to, memory);
       if (from === null) continue;
       if (from === undefined) {

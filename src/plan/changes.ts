@@ -54,6 +54,10 @@ export function ownChanges(state: State, was: Basis, now: Basis, renewal: Genera
     const edits = before && after ? changedFacts(before, after) : [];
     changes.unshift(...(edits.length > 0 ? edits : [{ what: OTHER_DEFINITION }]));
   }
+  if (was.when !== now.when)
+    changes.push({
+      what: `its "when" ${now.when === 'error' ? 'cannot be evaluated' : `is now ${now.when ?? 'true'}`}`,
+    });
   if (renewal && was.generation !== now.generation) {
     changes.unshift({ what: RENEWALS[renewal.cause] + (renewal.detail ? `: ${renewal.detail}` : '') });
   }

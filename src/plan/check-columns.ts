@@ -2,6 +2,7 @@ import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Reference } from '../expression/index.ts';
 import { Problems } from '../recipe/diagnostics.ts';
 import type { Task, Text } from '../recipe/types.ts';
+import { instanceTextsOf } from '../recipe/upstream-reads.ts';
 import type { UnitTask } from './graph.ts';
 import { isAtOrBelow, type Kind, type ListedKind } from './kinds.ts';
 import type { Resolver } from './resolver.ts';
@@ -108,6 +109,8 @@ function columnRead(
   return undefined;
 }
 
-function textsOf({ setup, script, env, inputs, products, operator }: Task): Text[] {
-  return [...setup, ...script, ...env.values(), ...inputs, ...products.map(({ path }) => path), ...operator.texts];
+function textsOf(task: Task): Text[] {
+  const { setup, script, env, inputs, products, operator } = task;
+  const paths = [...inputs, ...products.map(({ path }) => path)];
+  return [...setup, ...script, ...env.values(), ...paths, ...operator.texts, ...instanceTextsOf(task)];
 }

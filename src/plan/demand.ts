@@ -93,6 +93,11 @@ export class Demand {
     return !this.restores.has(unitTask) && this.identities.isCurrent(unitTask);
   }
 
+  /** Whether it will need what it reads: it is to run, as far as is known. */
+  willRun(unitTask: UnitTask): boolean {
+    return !this.isOnlyTentative(unitTask) && !this.identities.skips(unitTask);
+  }
+
   /** On active units; each after those that it depends on. */
   outstanding(): UnitTask[] {
     const { graph } = this;
@@ -206,7 +211,7 @@ export class Demand {
             ? graph.related(kind, unit, link.to.of)
             : graph.awaited(link, graph.unitOf(unitTask), this.askingForLists(level, unitTask));
           for (const other of gained)
-            this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, !this.isOnlyTentative(unitTask));
+            this.needDependency(graph.unitTask(link.to, other), link, level, unitTask, this.willRun(unitTask));
         }
       }
     }
@@ -284,7 +289,7 @@ export class Demand {
     const { graph } = this;
     const level = this.levelOf(unitTask);
     const unit = graph.unitOf(unitTask);
-    const willRun = !this.isOnlyTentative(unitTask);
+    const willRun = this.willRun(unitTask);
     for (const link of graph.stageOf(unitTask).links) {
       const { from, to, toAll } = link;
       if (from.of === to.of && !toAll) this.needDependency(graph.unitTask(to, unit), link, level, unitTask, willRun);

@@ -106,7 +106,8 @@ export class FileHasher {
     return this.remember(path + UNREAD, stamp, isSame ? known.digest : digestOf(stamp).toString(16));
   }
 
-  private remember(path: string, stamp: string, digest: string): string {
+  /** Journals a digest, for `lastDigestOf`. */
+  remember(path: string, stamp: string, digest: string): string {
     const known = this.history.state.files.get(path);
     if (known?.stamp !== stamp || known.digest !== digest) this.history.record({ t: 'file', path, stamp, digest });
     return digest;

@@ -67,6 +67,20 @@ export class Instance implements InstanceId {
     return this.rows.gone(product).get(this.unit) !== 0;
   }
 
+  /** Whether its last success rightly left the product unmade. */
+  lacks(product: string): boolean {
+    return this.rows.lacks(this.unit, product);
+  }
+
+  /** The identity of its unit task at its last success. */
+  get recordedIdentity(): number {
+    return this.cell('identity') - (this.stage.replicas?.salts?.[this.replica] ?? 0);
+  }
+
+  minOf({ name, min, varies }: Stage['floors'][number]): number {
+    return varies ? this.rows.least(name).get(this.unit) : min;
+  }
+
   /** The product's size, if it was measured. */
   bytes(product: string): number | undefined {
     return counted(this.rows.bytes(product).get(this.unit));

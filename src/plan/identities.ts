@@ -1,14 +1,16 @@
 import { Cells } from '../common/cells.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { addDigests, fold, foldText } from '../common/digest.ts';
-import { Flag } from '../journal/ledger.ts';
+import { Decision, Flag } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
 import type { Basis, Cut, Waiver } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Kind, ListedKind } from './kinds.ts';
 import { editLabelsOf, revisionOf } from './named-files.ts';
-import { type Link, type Stage, suffixOf } from './stages.ts';
+import { type Link, type Stage, suffixOf, widthOfCut } from './stages.ts';
+
+const WHEN_GAVE: Readonly<Record<number, Basis['when']>> = { [Decision.skips]: 'false', [Decision.fails]: 'error' };
 
 /** Whether both stand on the same instances, whatever has become of their units' columns. */
 export function haveSameUpstream(a: Basis, b: Basis): boolean {
@@ -19,7 +21,8 @@ export function haveSameUpstream(a: Basis, b: Basis): boolean {
  * Each unit task's identity, and whether the journal holds a success under it.
  *
  * An identity is *tentative* while something it rests on may still change in this run: a list that is to be made,
- * inputs not yet read, or which dependencies of an `allow_failed` task will succeed.
+ * inputs not yet read, which dependencies of an `allow_failed` task will succeed, the results that its `when` reads, or
+ * whether a dependency with `early_cutoff` will make the same again.
  */
 export class Identities {
   private readonly identities = new Cells();
@@ -29,7 +32,13 @@ export class Identities {
   /** Instances that have succeeded in their group's present run on a host, and so still have what they left there. */
   private readonly onHost = new Map<UnitTask, Set<number>>();
 
-  constructor(readonly graph: Graph) {}
+  private readonly decisions = new Cells();
+
+  /** `runs` evaluates a `when`, and gives nothing if it cannot. Without it, each stays as the journal last saw it. */
+  constructor(
+    readonly graph: Graph,
+    private readonly runs?: (unitTask: UnitTask) => boolean | undefined,
+  ) {}
 
   identityOf(unitTask: UnitTask): number {
     return this.identities.get(unitTask) || this.work(unitTask);
@@ -61,8 +70,23 @@ export class Identities {
     return this.tentative.get(unitTask) !== 0;
   }
 
+  /** Whether its `when` is false, or its split has nothing to divide. While it is tentative, that is a guess. */
+  skips(unitTask: UnitTask): boolean {
+    const { when, replicas } = this.graph.stageOf(unitTask);
+    if (when && this.decisionOf(unitTask) === Decision.skips) return true;
+    return replicas?.split === true && this.cutOf(unitTask)?.total === 0;
+  }
+
+  /** Whether its own inputs have yet to be read. One that is skipped whatever they hold need not have any. */
+  awaitsInputs(unitTask: UnitTask): boolean {
+    const { unitInputs, ledger, when } = this.graph.stageOf(unitTask);
+    if (!unitInputs || ledger.inputs.has(this.graph.unitOf(unitTask))) return false;
+    return !when || when.isLate || this.decisionOf(unitTask) !== Decision.skips;
+  }
+
   /** Works the identity out for good, once the unit task's dependencies have ended. */
   settle(unitTask: UnitTask, counts?: (dependency: UnitTask, link: Link) => boolean): void {
+    if (this.graph.stageOf(unitTask).when?.isLate) this.decide(unitTask, true);
     this.identities.set(
       unitTask,
       this.aliased(unitTask, this.ownIdentity(unitTask, this.upstreamOf(unitTask, counts))),
@@ -79,6 +103,7 @@ export class Identities {
   forget(): void {
     this.isWorked = false;
     this.identities.clear();
+    this.decisions.clear();
     this.openLists.clear();
   }
 
@@ -93,7 +118,7 @@ export class Identities {
     const { replicas } = this.graph.stageOf(unitTask);
     if (!replicas) return 1;
     const cut = replicas.split ? this.cutOf(unitTask) : undefined;
-    return cut ? Math.min(cut.count, cut.total) : replicas.suffixes.length;
+    return cut ? widthOfCut(cut) : replicas.suffixes.length;
   }
 
   isInstanceCurrent(unitTask: UnitTask, replica: number): boolean {
@@ -123,9 +148,9 @@ export class Identities {
     const stage = this.graph.stageOf(unitTask);
     const { name, life } = stage.products[product]!;
     const { isOnHost, isCleared } = LIFE[life];
-    if (isOnHost) return this.onHost.get(unitTask)?.has(replica) === true;
     const rows = stage.rows(replica);
     const unit = this.graph.unitOf(unitTask);
+    if (isOnHost) return this.onHost.get(unitTask)?.has(replica) === true || rows.lacks(unit, name);
     if (rows.gone(name).get(unit) !== 0) return false;
     return !isCleared || !rows.has(unit, Flag.cleared);
   }
@@ -164,7 +189,7 @@ export class Identities {
   basisOf(unitTask: UnitTask): Basis {
     const generation = this.generationOf(unitTask);
     const unit = this.unitFactsOf(unitTask);
-    const { definition, of } = this.graph.stageOf(unitTask);
+    const { definition, of, when } = this.graph.stageOf(unitTask);
     const upstream = this.upstreamOf(unitTask);
     const { revision, edited } = revisionOf(this.graph, unitTask);
     const bare = of.parent ? upstream : this.upstreamOf(unitTask, undefined, true);
@@ -174,6 +199,7 @@ export class Identities {
       bareUpstream: bare === upstream ? undefined : bare,
       generation: generation || undefined,
       unit,
+      when: WHEN_GAVE[when ? this.decisionOf(unitTask) : Decision.runs],
       revision: revision || undefined,
       edited: edited.length > 0 ? editLabelsOf(edited) : undefined,
     };
@@ -214,17 +240,49 @@ export class Identities {
     return identity;
   }
 
+  /**
+   * What the dependents of a task with `early_cutoff` take for its identity: that of the first success which made what
+   * its last one did. Until it has run again, it is expected to make the same.
+   */
+  private standsFor(unitTask: UnitTask): number {
+    const instances = this.graph.instancesOf(unitTask, this);
+    if (instances.some((instance) => instance.cell('identity') === 0)) return this.identityOf(unitTask);
+    const each = instances.map((instance) => instance.cell('standsFor') || instance.recordedIdentity);
+    const [first = 0] = each;
+    return each.every((one) => one === first) ? first : each.reduce(fold);
+  }
+
+  private decisionOf(unitTask: UnitTask): number {
+    if (this.decisions.get(unitTask) === 0) {
+      const stage = this.graph.stageOf(unitTask);
+      this.decide(unitTask, !stage.when?.isLate || !this.awaitsOthers(unitTask, stage));
+    }
+    return this.decisions.get(unitTask);
+  }
+
+  private decide(unitTask: UnitTask, isKnowable: boolean): void {
+    if (!isKnowable || !this.runs) {
+      this.decisions.set(unitTask, this.graph.instance(unitTask).cell('decision') || Decision.runs);
+      return;
+    }
+    const runs = this.runs(unitTask);
+    this.decisions.set(unitTask, runs === undefined ? Decision.fails : runs ? Decision.runs : Decision.skips);
+  }
+
   private mayChange(unitTask: UnitTask, stage: Stage): boolean {
-    if (stage.unitInputs && !stage.ledger.inputs.has(this.graph.unitOf(unitTask))) return true;
-    if (stage.awaitsLists.some((kind) => this.hasOpenLists(kind))) return true;
+    return this.awaitsOthers(unitTask, stage) || (stage.allowFailed && !this.isCurrent(unitTask));
+  }
+
+  private awaitsOthers(unitTask: UnitTask, stage: Stage): boolean {
+    if (this.awaitsInputs(unitTask) || stage.awaitsLists.some((kind) => this.hasOpenLists(kind))) return true;
     if (stage.readsCellsOf.some((kind) => this.hasOpenLists(kind) && this.awaitsOwnList(unitTask, kind))) return true;
-    let may = stage.allowFailed && !this.isCurrent(unitTask);
+    let awaits = false;
     this.graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
-      if (may || orderOnly) return;
-      const mustBeCurrent = stage.allowFailed || to.lists.length > 0;
-      may = mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
+      if (awaits || orderOnly) return;
+      const mustBeCurrent = stage.allowFailed || stage.when?.isLate || to.lists.length > 0 || to.earlyCutoff;
+      awaits = mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
     });
-    return may;
+    return awaits;
   }
 
   private awaitsOwnList(unitTask: UnitTask, { lister, parent }: ListedKind): boolean {
@@ -260,6 +318,7 @@ export class Identities {
     const isEdited = this.graph.state.named.edits.size > 0;
     const revision = isEdited ? revisionOf(this.graph, unitTask).revision : stage.ledger.revisions.get(unit);
     if (revision !== 0) identity = fold(identity, revision);
+    if (stage.when && this.decisionOf(unitTask) !== Decision.runs) identity = fold(identity, this.decisionOf(unitTask));
     const generation = this.generationOf(unitTask);
     return fold(generation > 0 ? fold(identity, generation) : identity, upstream);
   }
@@ -287,7 +346,10 @@ export class Identities {
     this.graph.forEachDependency(unitTask, (dependency, link) => {
       if (link.orderOnly || (stage.allowFailed && !(counts ? counts(dependency, link) : this.isCurrent(dependency))))
         return;
-      const digest = fold(this.identityOf(dependency), link.to.replicaDigest);
+      const digest = fold(
+        link.to.earlyCutoff ? this.standsFor(dependency) : this.identityOf(dependency),
+        link.to.replicaDigest,
+      );
       upstream = addDigests(upstream, stage.of.parent || isBare ? digest : this.withListing(digest, dependency));
     });
     for (const { kind, fields } of stage.unitLists) {

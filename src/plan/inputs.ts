@@ -1,14 +1,17 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
+import { digestOf } from '../common/digest.ts';
 import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/files.ts';
 import { packageRoot } from '../common/package-root.ts';
+import type { Mapping } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import { imagePathOf } from '../recipe/operators.ts';
 import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
 import { FileHasher } from './file-hasher.ts';
 import type { UnitTask } from './graph.ts';
+import { type InputEntry, inputEntriesOf, pathsIn, prepareGlobs } from './input-paths.ts';
 import type { TaskInputs } from './outline.ts';
 import { reachedOf } from './read-facts.ts';
 import { isPerUnit, readingOf, type TaskReads } from './reading.ts';
@@ -30,6 +33,7 @@ export async function inputsByTask(
 ): Promise<InputsByTask> {
   const found = new Map<Task, TaskInputs & SharedInputs & ArtifactInputs>();
   const marked = new MarkedScopes(recipe, runDir);
+  await prepareGlobs(recipe);
   for (const task of recipe.tasks) {
     const reading = readingOf(recipe, task, scopes);
     found.set(task, {
@@ -61,11 +65,13 @@ export class Inputs {
     const digests: Record<string, string> = {};
     const missing: string[] = [];
     for (const text of resolver.taskOf(stage).inputs.filter(isPerUnit)) {
-      const paths = [...new Set(instances.flatMap((instance) => resolver.inputPath(text, instance) ?? []))];
-      const found = await Promise.all(paths.map((path) => hasher.digestOf(path)));
-      const label = `input ${text.source}`;
+      const entries = distinct(instances.flatMap((instance) => resolver.inputEntries(text, instance)));
+      const found = await Promise.all(entries.map((entry) => digestOfEntry(entry, hasher, resolver.recipe)));
+      const paths = entries.map(({ path }) => path);
       missing.push(...paths.filter((_, index) => found[index] === undefined));
-      digests[label] = paths.map((path, index) => found[index] ?? hasher.lastDigestOf(path) ?? 'missing').join(' ');
+      digests[`input ${text.source}`] = paths
+        .map((path, index) => found[index] ?? hasher.lastDigestOf(path) ?? 'missing')
+        .join(' ');
     }
     const changed = known ? JSON.stringify(known) !== JSON.stringify(digests) : missing.length === 0;
     if (changed) this.history.record({ t: 'inputs', ...graph.keyOf(unitTask), digests });
@@ -152,19 +158,21 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher
   const note = (label: string, text: string): void => {
     found.contents[label] = `${found.contents[label] ?? ''} ${text}`.trim();
   };
-  const take = async (label: string, what: string, path: string, at: Diagnostic['at']): Promise<void> => {
-    const digest = await hasher.digestOf(path);
+  const take = async (label: string, what: string, entry: InputEntry, at: Diagnostic['at']): Promise<void> => {
+    const { path } = entry;
+    const digest = await digestOfEntry(entry, hasher, recipe);
     if (digest === undefined) found.missing.push({ message: `the ${what} ${path} does not exist`, at });
     note(label, digest ?? hasher.lastDigestOf(path) ?? 'missing');
-    found.paths.push(path);
+    for (const one of pathsIn([entry])) found.paths.push(one);
   };
   for (const text of task.inputs.filter((input) => !isPerUnit(input))) {
-    for (const rendered of renderings(text, task, scopes)) {
-      const path = resolve(recipe.workspaceDir, rendered);
-      await take(`input ${text.source}`, 'input', path, text.at);
-      for (const name of task.followInputs ? await namesIn(path, task.followInputs) : []) {
-        found.implied.push(join(dirname(path), name));
-        note(`input ${name}`, (await hasher.digestOf(join(dirname(path), name))) ?? 'missing');
+    for (const entry of distinct(scopesFor(text, task, scopes).flatMap((one) => inputEntriesOf(recipe, text, one)))) {
+      await take(`input ${text.source}`, 'input', entry, text.at);
+      for (const path of pathsIn([entry])) {
+        for (const name of task.followInputs ? await namesIn(path, task.followInputs) : []) {
+          found.implied.push(join(dirname(path), name));
+          note(`input ${name}`, (await hasher.digestOf(join(dirname(path), name))) ?? 'missing');
+        }
       }
     }
   }
@@ -180,7 +188,7 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher
       if ((await statIfPresent(path))?.isDirectory())
         note('image', isWithin(path, recipe.workspaceDir) ? relative(recipe.workspaceDir, path) : image);
       else {
-        await take('image', 'container image', path, text.at);
+        await take('image', 'container image', { path }, text.at);
         found.implied.push(path);
       }
     }
@@ -189,11 +197,33 @@ async function sharedInputsOf(recipe: Recipe, task: Task, scopes: Scopes, hasher
 }
 
 /** A text that reads a swept variable names something else for each replica. */
-function renderings(text: Text, task: Task, scopes: Scopes): Set<string> {
+function scopesFor(text: Text, task: Task, scopes: Scopes): Mapping[] {
   const { replicas } = task;
   const isSwept = !text.constant && replicas && replicas.sweep(0).size > 0;
   const sweeps = isSwept ? replicas.suffixes.map((_, replica) => replicas.sweep(replica)) : [undefined];
-  return new Set(sweeps.map((sweep) => text.render(scopes.of(task, sweep))));
+  return sweeps.map((sweep) => scopes.of(task, sweep));
+}
+
+function renderings(text: Text, task: Task, scopes: Scopes): Set<string> {
+  return new Set(scopesFor(text, task, scopes).map((scope) => text.render(scope)));
+}
+
+function distinct(entries: readonly InputEntry[]): InputEntry[] {
+  return [...new Map(entries.map((entry) => [entry.path, entry])).values()];
+}
+
+/** A glob counts by the names and contents of its files. It is remembered like a file, for when all are purged. */
+async function digestOfEntry(
+  { path, matches }: InputEntry,
+  hasher: FileHasher,
+  { workspaceDir }: Recipe,
+): Promise<string | undefined> {
+  if (!matches) return hasher.digestOf(path);
+  const digests = new Map<string, string | undefined>();
+  await forEachConcurrently(matches, async (match) => void digests.set(match, await hasher.digestOf(match)));
+  const nameOf = (match: string): string => (isWithin(match, workspaceDir) ? relative(workspaceDir, match) : match);
+  const listing = JSON.stringify(matches.map((match) => [nameOf(match), digests.get(match)]));
+  return hasher.remember(path, '', digestOf(listing).toString(16));
 }
 
 /** For `follow_inputs`: what an input names, and what that names in turn, as paths from the input's folder. */

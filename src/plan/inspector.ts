@@ -1,6 +1,7 @@
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
+import { Flag } from '../journal/ledger.ts';
 import type { GenerationCause } from '../journal/records.ts';
 import { coversFloor } from '../journal/shortfalls.ts';
 import { LIFE } from '../products/lives.ts';
@@ -9,6 +10,7 @@ import { globOf, matchesOf } from './globs.ts';
 import { isTarget } from './goals.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
+import { type InstanceSettings, ifEvaluable } from './instance-settings.ts';
 import type { Outputs } from './outputs.ts';
 import type { Resolver } from './resolver.ts';
 import type { Stage } from './stages.ts';
@@ -28,15 +30,17 @@ export class Inspector {
   stopsAtForeign = false;
   private readonly trustedUntil = new Map<string, number>();
   private readonly graph: Graph;
+  private readonly identities: Identities;
 
   constructor(
     private readonly resolver: Resolver,
-    private readonly identities: Identities,
+    private readonly settings: InstanceSettings,
     private readonly history: History,
     private readonly outputs: Outputs,
     private readonly ownership: Ownership,
   ) {
     this.graph = resolver.graph;
+    this.identities = resolver.identities;
   }
 
   /** Identities must be forgotten before they are asked for again. */
@@ -71,13 +75,16 @@ export class Inspector {
     for (const stage of graph.stages) {
       // A split that was cut under a larger count has more replicas than the recipe.
       const width = stage.replicas ? Math.max(stage.ledger.rows.size, stage.replicas.suffixes.length) : 1;
-      for (const { name, min, warn } of stage.floors) {
+      for (const { name, min: common, warn, varies } of stage.floors) {
         for (const replica of range(width)) {
           await this.countUncounted(stage, replica, name);
           const counts = stage.rows(replica).found(name);
           for (const unit of graph.active(stage.of)) {
             const found = counts.get(unit) - 1;
-            if (found < 0 || found >= (warn ? Math.min(min, 1) : min)) continue;
+            if (found < 0) continue;
+            const min = varies ? this.minOf(graph.instance(graph.unitTask(stage, unit), replica), name) : common;
+            if (min === undefined) short.set(graph.unitTask(stage, unit), `floor ${name} cannot be evaluated`);
+            if (min === undefined || found >= (warn ? Math.min(min, 1) : min)) continue;
             const unitTask = graph.unitTask(stage, unit);
             if (
               identities.isInstanceCurrent(unitTask, replica) &&
@@ -144,6 +151,15 @@ export class Inspector {
     return isRenewed;
   }
 
+  /** A floor that differs by instance, as it is now. The journal is told, for the views that have no recipe. */
+  private minOf(instance: Instance, floor: string): number | undefined {
+    if (!this.identities.isSettled(instance.unitTask)) return 0;
+    const min = ifEvaluable(() => this.settings.floorsOf(instance))?.find(({ name }) => name === floor)?.min;
+    if (min !== undefined && min !== instance.rows.least(floor).get(instance.unit))
+      this.history.record({ t: 'counted', ...instance.key, found: {}, least: { [floor]: min } });
+    return min;
+  }
+
   /** `null` if this run took it away or made it again while it was looked at. */
   private async lossOf(instance: Instance, product: number): Promise<string | null | undefined> {
     const { life, checkpoint } = instance.stage.products[product]!;
@@ -152,6 +168,7 @@ export class Inspector {
     if (isOnHost) return undefined;
     const output = this.outputs.product(instance, product);
     const { rows, unit, name, path } = output;
+    if (instance.lacks(name) && (!isStamped || !(await statIfPresent(path)))) return undefined;
     if (!isStamped || rows.stampAt(name).get(unit) === 0) {
       const loss = (await statIfPresent(path)) ? await this.lossByFloors(instance, product) : `${path} is gone`;
       if (!isStamped || loss) return loss;
@@ -198,7 +215,7 @@ export class Inspector {
     const counts = rows.found(floor);
     const instances = graph
       .active(stage.of)
-      .filter((unit) => counts.get(unit) === 0 && rows.successAt.get(unit) !== 0)
+      .filter((unit) => counts.get(unit) === 0 && rows.successAt.get(unit) !== 0 && !rows.has(unit, Flag.skipped))
       .map((unit) => graph.instance(graph.unitTask(stage, unit), replica))
       .filter((instance) => this.isFinished(instance));
     if (!text || !instances[0]) return;

@@ -181,7 +181,11 @@ export class Lists {
   }
 
   private unitsOf(kind: Kind, entries: readonly ListEntry[], ifEmpty: string, at: Position): ListedUnit[] {
-    if (entries.length === 0) fail(`the list of ${kind.name} units is empty: ${ifEmpty}`, at);
+    if (entries.length === 0 && !this.resolver.declarationOf(kind).allowEmpty)
+      fail(
+        `the list of ${kind.name} units is empty: ${ifEmpty} If that can be right, give the kind "allow_empty: true".`,
+        at,
+      );
     return unitsOf(entries, this.resolver.declarationOf(kind), this.resolver.recipe.kinds);
   }
 

@@ -4,9 +4,11 @@ import { type Reference, toText } from '../expression/index.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
+import { ancestorsOf } from '../recipe/graph.ts';
 import { KindGraph } from '../recipe/kind-graph.ts';
 import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
 import { rulesOf } from '../recipe/unit-ids.ts';
+import { instanceTextsOf, type UpstreamRead, upstreamReadsIn } from '../recipe/upstream-reads.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
 import type { TaskReads } from './reading.ts';
@@ -52,20 +54,66 @@ export function outlineOf(
   };
 }
 
-/** By task, the others that name its products as `products.TASK.NAME`. Each is a reader, however far downstream. */
-type Namings = ReadonlyMap<string, { reader: string; product: string | undefined }[]>;
+/** What tasks read of each other in expressions. */
+interface Namings {
+  readonly readsOf: ReadonlyMap<Task, readonly UpstreamRead[]>;
+  /** By task, the others that name its products. Each is a reader, however far downstream. */
+  readonly readersOf: ReadonlyMap<string, readonly { reader: string; name: string | undefined }[]>;
+}
 
 function namingsOf(findings: ReadonlyMap<Task, TaskInputs>): Namings {
   const names = new Set([...findings.keys()].map(({ name }) => name));
-  const namings = new Map<string, { reader: string; product: string | undefined }[]>();
-  for (const [{ name: reader, products }, { reading }] of findings) {
-    for (const [root, task, product] of reading.references.map(({ path }) => path)) {
-      if (root !== 'products' || !task || task === reader || !names.has(task)) continue;
-      if (products.some(({ name }) => name === task)) continue;
-      getOrCreate(namings, task, () => []).push({ reader, product: product ?? undefined });
-    }
+  const readsOf = (task: Task, { references }: TaskReads): UpstreamRead[] => [
+    ...upstreamReadsIn(references, task, (name) => names.has(name)),
+    // Sizes are in the journal, so a setting needs the product's maker and not the product.
+    ...upstreamReadsIn(settingReferencesOf(task), task, (name) => names.has(name)).map(
+      (read): UpstreamRead => ({ ...read, what: 'results' }),
+    ),
+  ];
+  const reads = new Map([...findings].map(([task, { reading }]) => [task, readsOf(task, reading)]));
+  const readersOf = new Map<string, { reader: string; name: string | undefined }[]>();
+  for (const [{ name: reader }, all] of reads) {
+    for (const { task, name } of all.filter(({ what }) => what === 'products'))
+      getOrCreate(readersOf, task, () => []).push({ reader, name });
   }
-  return namings;
+  return { readsOf: reads, readersOf };
+}
+
+function settingReferencesOf(task: Task): Reference[] {
+  return instanceTextsOf(task).flatMap(({ references }) => references);
+}
+
+/**
+ * Adds the tasks that it reads without waiting for them directly. A change in one of those reaches it through the tasks
+ * between, unless they are on other units or may cut the change off. It then depends on that task itself.
+ */
+function dependenciesOf(recipe: Recipe, task: Task, reads: readonly UpstreamRead[]): TaskOutline['dependencies'] {
+  const links = new Map(task.dependencies.map(({ task: name, orderOnly }) => [name, orderOnly]));
+  const farther = reads.filter(({ task: name }) => links.get(name) !== false);
+  const tasks = new Map(farther.length > 0 ? recipe.tasks.map((other) => [other.name, other]) : []);
+  const cutoffs = [...ancestorsOf(task, tasks)]
+    .flatMap((name) => tasks.get(name) ?? [])
+    .filter((one) => one.earlyCutoff);
+  for (const { task: name, what } of farther) {
+    const { forEach = task.forEach } = tasks.get(name) ?? {};
+    if (
+      forEach !== task.forEach ||
+      cutoffs.some((cutoff) => cutoff.name === name || ancestorsOf(cutoff, tasks).has(name))
+    )
+      links.set(name, false);
+    else if (what === 'products') links.set(name, true);
+  }
+  return [...links].map(([name, orderOnly]) => ({ task: name, orderOnly }));
+}
+
+function whenOf(recipe: Recipe, task: Task): TaskOutline['when'] {
+  const { when } = task;
+  const isLate = when?.references.some(({ path }) =>
+    path.some(
+      (key, at) => key === 'products' || key === 'results' || (at === 0 && (key === 'units' || key === 'inputs')),
+    ),
+  );
+  return when && { source: shownFact('when', when.source, recipe, task), isLate: isLate === true };
 }
 
 function taskOutline(
@@ -79,18 +127,13 @@ function taskOutline(
   const written = { ...definitionFacts(recipe, task, reading), ...contents };
   const facts = sortedFacts(written);
   const added = sortedFacts({ ...artifacts, ...reached.facts }).filter(([label]) => !(label in written));
-  const farther = [...named]
-    .filter(
-      ([name, readers]) =>
-        readers.some(({ reader }) => reader === task.name) && !task.dependencies.some((link) => link.task === name),
-    )
-    .map(([name]) => name);
   const namers = (product: string): string[] =>
-    (named.get(task.name) ?? [])
-      .filter((naming) => (naming.product ?? product) === product)
+    (named.readersOf.get(task.name) ?? [])
+      .filter(({ name }) => (name ?? product) === product)
       .map(({ reader }) => reader);
   const shown = (label: string, text: string): string => shownFact(label, text, recipe, task);
-  const { unitFields, unitSets } = unitReads(recipe, task, reading.references);
+  const listsRead = settingReferencesOf(task).filter(({ path }) => path[0] === 'units');
+  const { unitFields, unitSets } = unitReads(recipe, task, [...reading.references, ...listsRead]);
   return {
     name: task.name,
     kind: task.forEach ?? WHOLE,
@@ -99,10 +142,9 @@ function taskOutline(
     unitFields,
     unitSets,
     unitInputs: task.inputs.some(isPerUnit),
-    dependencies: [
-      ...task.dependencies.map(({ task: name, orderOnly }) => ({ task: name, orderOnly })),
-      ...farther.map((name) => ({ task: name, orderOnly: true })),
-    ],
+    dependencies: dependenciesOf(recipe, task, named.readsOf.get(task) ?? []),
+    when: whenOf(recipe, task),
+    earlyCutoff: task.earlyCutoff || undefined,
     allowFailed: task.allowFailed,
     backfill: task.backfill ? undefined : false,
     service: task.readiness.length > 0,
@@ -120,9 +162,10 @@ function taskOutline(
       ...scratch,
     ],
     requires: task.completeness?.require.length ? task.completeness.require.map(({ name }) => name) : undefined,
-    floors: (task.completeness?.floors ?? []).map(({ name, min, warn, glob }) => ({
+    floors: (task.completeness?.floors ?? []).map(({ name, min, ownMin, warn, glob }) => ({
       name,
       min,
+      varies: ownMin && true,
       warn,
       glob: digestOf(glob.source),
     })),
@@ -172,6 +215,7 @@ function definitionFacts(recipe: Recipe, task: Task, reading: TaskReads): Facts 
   if (task.conda) facts['conda environment'] = task.conda.contents;
   if (task.operator.type === 'python') facts.language = 'python';
   for (const [name, { source }] of task.env) facts[`env ${name}`] = source;
+  for (const [name, source] of reading.inputs) facts[`inputs.${name}`] = source;
   for (const [name, value] of reading.variables) facts[`variable ${name}`] = value;
   for (const { name, uri, content, freeze } of reading.artifacts) {
     if (!freeze) facts[`artifact ${name}`] = content?.source ?? uri.source;

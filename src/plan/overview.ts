@@ -6,8 +6,8 @@ import type { Stage } from './stages.ts';
 
 export type InstanceState = 'done' | 'failed' | 'blocked' | 'running' | 'pending';
 
-/** `warned` is part of `done`, and so is work that is not needed because all that stands on it is done. */
-export type Counts = Record<'total' | 'warned' | InstanceState, number>;
+/** `warned` and `skipped`, which is there only if any are, are part of `done`. So is work that is not needed because all that stands on it is done. */
+export type Counts = Record<'total' | 'warned' | InstanceState, number> & { skipped?: number };
 
 /** Where every instance stands, by the journal. */
 export class Overview {
@@ -63,27 +63,38 @@ export class Overview {
   isWarned(unitTask: UnitTask, replica: number): boolean {
     const stage = this.graph.stageOf(unitTask);
     const [rows, unit] = [stage.rows(replica), this.graph.unitOf(unitTask)];
-    if (stage.requires && rows.unmetChecks.get(unit) > 0) return true;
+    if ((stage.requires && rows.unmetChecks.get(unit) > 0) || rows.hasNan.get(unit) > 0) return true;
     const hasWaiver = this.demand.identities.waiverOf(unitTask, replica) !== undefined;
-    return stage.floors.some(({ name, min, warn }) => {
+    return stage.floors.some((floor) => {
+      const { name, warn } = floor;
       const found = warn || hasWaiver ? rows.found(name).get(unit) - 1 : -1;
-      return found >= 0 && found < min;
+      return found >= 0 && found < this.graph.instance(unitTask, replica).minOf(floor);
     });
+  }
+
+  /** Of one that is done. */
+  isSkipped(unitTask: UnitTask): boolean {
+    return this.graph.instance(unitTask).has(Flag.skipped);
   }
 
   countsOf(stage: Stage): Counts {
     const counts: Counts = { total: 0, done: 0, warned: 0, failed: 0, blocked: 0, running: 0, pending: 0 };
-    const mayWarn = stage.requires || stage.ledger.waivers.size > 0 || stage.floors.some(({ warn }) => warn);
+    const mayHaveNan = [...stage.ledger.rows.values()].some(({ hasNan }) => hasNan.isUsed);
+    const maySkip = stage.when !== undefined || stage.replicas?.split === true;
+    const mayWarn =
+      stage.requires || mayHaveNan || stage.ledger.waivers.size > 0 || stage.floors.some(({ warn }) => warn);
     for (const unitTask of this.graph.unitTasksOf(stage)) {
       const width = this.demand.identities.widthOf(unitTask);
       counts.total += width;
       if (!mayWarn && !stage.service && !this.demand.isOutstanding(unitTask)) {
         counts.done += width;
+        if (maySkip && this.isSkipped(unitTask)) counts.skipped = (counts.skipped ?? 0) + width;
         continue;
       }
       for (const [replica, state] of this.statesOf(unitTask).entries()) {
         counts[state]++;
         if (state === 'done' && this.isWarned(unitTask, replica)) counts.warned++;
+        if (state === 'done' && maySkip && this.isSkipped(unitTask)) counts.skipped = (counts.skipped ?? 0) + 1;
       }
     }
     return counts;

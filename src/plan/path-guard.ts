@@ -10,6 +10,7 @@ import { LIFE } from '../products/lives.ts';
 import { fail, Problems } from '../recipe/diagnostics.ts';
 import type { Product } from '../recipe/types.ts';
 import { checkColumns } from './check-columns.ts';
+import { checkInputs } from './check-inputs.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import type { Kind } from './kinds.ts';
 import { isPerUnit } from './reading.ts';
@@ -79,6 +80,15 @@ export class PathGuard {
     );
     const sample = new PathGuard(this.resolver, []);
     for (const unitTask of unitTasks) problems.attempt(() => sample.index(unitTask));
+    problems.throwIfAny();
+    checkInputs(
+      this.resolver,
+      unitTasks.map((unitTask) => graph.instance(unitTask)),
+      unitTasks.flatMap((unitTask) => sample.claimsOf(unitTask, (replica) => replica < 2).filter(isOfProduct)),
+      // A file that is missing stops the run anyway, so it is worth a look at all the units.
+      (path) =>
+        (existsSync(path) ? sample.indexedClaimsOver(this.besideReal(path)) : this.claimsOver(path)).find(isOfProduct),
+    );
     for (const unitTask of unitTasks) {
       problems.attempt(() => {
         for (const claim of this.claimsOf(unitTask).filter(isOfProduct)) {
@@ -207,7 +217,7 @@ export class PathGuard {
       .flatMap((instance) => [
         ...task.products.map((product, index) => this.claimOf(instance, product, index)),
         ...inputs
-          .flatMap((text) => resolver.inputPath(text, instance) ?? [])
+          .flatMap((text) => resolver.inputPaths(text, instance))
           .map((path) => ({ instance, product: undefined, path, real: this.real(path) })),
       ]);
   }

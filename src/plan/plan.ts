@@ -160,6 +160,11 @@ function downstreamOf(stage: Stage): Stage[] {
 function essenceOf({ kinds, tasks }: Outline): string {
   return JSON.stringify([
     kinds.map(({ position: _, shared: __, ...kind }) => kind),
-    tasks.map(({ definition, replicas }) => [definition, replicas?.split || replicas?.suffixes]),
+    tasks.map(({ definition, replicas, when, earlyCutoff }) => [
+      definition,
+      replicas?.split || replicas?.suffixes,
+      when,
+      earlyCutoff,
+    ]),
   ]);
 }

@@ -6,6 +6,7 @@ import type { Facts } from '../journal/outline.ts';
 import { KindGraph } from '../recipe/kind-graph.ts';
 import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
 import type { Product, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import { upstreamReadsIn } from '../recipe/upstream-reads.ts';
 import { readingOf, type TaskReads } from './reading.ts';
 import { UNCOUNTED } from './script-words.ts';
 import { fieldReadBy } from './unit-fields.ts';
@@ -81,7 +82,10 @@ export function envDigest(name: string): string {
 }
 
 function productsRead(recipe: Recipe, task: Task, references: readonly Reference[]): [string, Task, Product][] {
-  return references.flatMap(({ path: [root, first, second] }) => {
+  const ofUnits = upstreamReadsIn(references, task, () => true).flatMap(({ what, task: maker, name, reference }) =>
+    reference.path[0] === what ? [] : [[what, maker, name]],
+  );
+  return [...references.map(({ path }) => path), ...ofUnits].flatMap(([root, first, second]) => {
     if (root !== 'products') return [];
     const isOwn = !first || task.products.some(({ name }) => name === first);
     const maker = isOwn ? task : recipe.tasks.find(({ name }) => name === first);

@@ -8,6 +8,8 @@ import type { Artifact, Recipe, Scopes, Task, Text, Variable } from '../recipe/t
 export interface TaskReads {
   /** Those whose values enter identity, with what stands for the value. */
   readonly variables: ReadonlyMap<string, string>;
+  /** The named inputs whose paths it reads, as written. */
+  readonly inputs: ReadonlyMap<string, string>;
   readonly artifacts: ReadonlySet<Artifact>;
   /** Among them, what is read of units, replicas, results and the other contexts. */
   readonly references: readonly Reference[];
@@ -39,6 +41,7 @@ export function shellNamesIn(source: string): string[] {
 
 class ReadsFinder implements TaskReads {
   readonly variables = new Map<string, string>();
+  readonly inputs = new Map<string, string>();
   readonly artifacts = new Set<Artifact>();
   readonly references: Reference[] = [];
   readonly texts: Text[] = [];
@@ -74,11 +77,21 @@ class ReadsFinder implements TaskReads {
     this.texts.push(text);
     for (const reference of references) {
       this.references.push(reference);
+      if (reference.path[0] === 'inputs') this.readInput(reference.path[1]);
       for (const target of namedBy(reference, this.recipe, viewpoint)) {
         this.read(target, viewpoint);
         if ('domain' in target && target.tracked && target.domain.length > 0 && READS_DOMAIN.test(source))
           this.variables.set(`${this.labelOf(target)}.domain`, toText(target.domain));
       }
+    }
+  }
+
+  /** The script is given the input's paths, so they count as well as its content. */
+  private readInput(wanted: string | null | undefined): void {
+    for (const [name, { texts }] of this.task.namedInputs ?? []) {
+      if ((wanted && wanted !== name) || this.inputs.has(name)) continue;
+      this.inputs.set(name, texts.map(({ source }) => source).join(' '));
+      for (const text of texts) this.readText(text, this.own);
     }
   }
 

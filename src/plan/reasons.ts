@@ -23,6 +23,7 @@ export interface RunReason {
 }
 
 const NEVER_RAN: RunReason = { summary: 'never ran', changes: [] };
+const TO_SKIP: RunReason = { summary: 'only to be noted as skipped', changes: [] };
 /** So many of a task's stale unit tasks are enough to tell what an edit was. */
 const SAMPLE = 3000;
 
@@ -30,6 +31,7 @@ const SAMPLE = 3000;
 export function reasonFor(plan: Planned, instance: Instance): RunReason {
   const { graph, identities } = plan.demand;
   const { unitTask, replica } = instance;
+  if (identities.skips(unitTask) && !identities.isTentative(unitTask)) return TO_SKIP;
   if (instance.cell('flags') === 0) {
     const was = renamesIn({ graph, history: plan.history }).find(({ to }) => to === instance.stage.name)?.from;
     return was

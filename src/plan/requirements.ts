@@ -3,8 +3,8 @@ import { digestOf, foldText } from '../common/digest.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { shortened } from '../common/words.ts';
 import {
+  isNan,
   isTruthy,
-  lazyMapping,
   Mapping,
   mappingOf,
   overlay,
@@ -13,6 +13,7 @@ import {
   type Value,
 } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
+import { Flag } from '../journal/ledger.ts';
 import type { CheckOutcome, EndRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
@@ -21,8 +22,9 @@ import type { Requirement } from '../recipe/types.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Resolver } from './resolver.ts';
-import { recordedResults, resultsOf } from './results.ts';
+import { resultsOf } from './results.ts';
 import type { Stage } from './stages.ts';
+import type { Values } from './values.ts';
 
 const PER_INSTANCE = new Set<unknown>(['result', 'results', 'unit', 'replica']);
 const MOST_CHARACTERS = 200;
@@ -37,24 +39,21 @@ export class Requirements {
     private readonly resolver: Resolver,
     private readonly identities: Identities,
     private readonly history: History,
+    private readonly values: Values,
   ) {}
 
   /** `verdict` holds the attempt's own results. */
   check(instance: Instance, verdict: Verdict | undefined): Checked {
-    const { resolver, history } = this;
     const { unitTask, stage } = instance;
     const requirements = this.of(stage);
-    if (requirements.length === 0) return {};
-    const results = lazyMapping(
-      () => [],
-      (task) => {
-        const other = resolver.neighbour(unitTask, task);
-        return other === undefined ? undefined : recordedResults(resolver, history, other);
-      },
-    );
-    const scope = overlay(mappingOf({ result: resultsOf(verdict), results }), resolver.scopeOf(instance));
+    const nans = this.resolver.recipe.settings.journalsResults ? nanWarningsOf(verdict) : undefined;
+    if (requirements.length === 0) return nans ? { checks: nans } : {};
+    const scope = overlay(mappingOf({ result: resultsOf(verdict) }), this.values.scopeOf(instance));
     return {
-      checks: Object.fromEntries(requirements.map((requirement) => [requirement.name, outcomeOf(requirement, scope)])),
+      checks: {
+        ...nans,
+        ...Object.fromEntries(requirements.map((requirement) => [requirement.name, outcomeOf(requirement, scope)])),
+      },
       checksKey: this.keyOf(unitTask),
     };
   }
@@ -70,6 +69,7 @@ export class Requirements {
         for (const instance of graph.instancesOf(unitTask, identities)) {
           const { replica } = instance;
           if (instance.cell('checksKey') === key || !identities.isInstanceCurrent(unitTask, replica)) continue;
+          if (instance.has(Flag.skipped)) continue;
           const checked = this.check(instance, history.recordAt<EndRecord>(instance.cell('successAt')));
           const [fault] = faultsOf(checked, identities.waiverOf(unitTask, replica));
           if (fault) failing.set(unitTask, fault);
@@ -101,6 +101,21 @@ export class Requirements {
     });
     return readsUnit ? foldText(key, graph.fieldOf(stage.of, graph.unitOf(unitTask), '*') ?? '') : key;
   }
+}
+
+/** A result that is nan is a warning in every view, so that it cannot be picked as the best unnoticed. */
+function nanWarningsOf({ results = {} }: Verdict = {}): Verdict['checks'] {
+  const names = Object.keys(results).filter((name) => isNan(results[name]));
+  const outcomeFor = (name: string): CheckOutcome => ({
+    met: false,
+    warn: true,
+    isNan: true,
+    check: `result.${name} is a number`,
+    values: { [`result.${name}`]: 'nan' },
+  });
+  return names.length > 0
+    ? Object.fromEntries(names.map((name) => [`${name} is not nan`, outcomeFor(name)]))
+    : undefined;
 }
 
 /** A check that cannot be evaluated is not met. */

@@ -9,15 +9,19 @@ import { LIFE } from '../products/lives.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Recipe, Scopes, Task, Text, UnitKind } from '../recipe/types.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
+import type { Identities } from './identities.ts';
+import { type InputEntry, inputEntriesOf, pathsIn } from './input-paths.ts';
 import type { Kind, ListedKind } from './kinds.ts';
-import { replicaCount, type Stage } from './stages.ts';
+import { replicaCount, type Stage, widthOfCut } from './stages.ts';
 import { fieldValue } from './unit-fields.ts';
+
+export type UnitEntries = (kind: Kind, unit: number, key: string) => Value | undefined;
 
 const NOTHING = mappingOf({});
 
 /** The closed range of one chunk. Sizes differ by at most one, and the larger come last. */
 function chunkOf({ total, count }: Pick<Cut, 'total' | 'count'>, index: number): { first: number; last: number } {
-  const chunks = Math.min(count, total);
+  const chunks = widthOfCut({ total, count });
   const size = Math.floor(total / chunks);
   const before = (at: number): number => at * size + Math.max(0, at - (chunks - (total % chunks)));
   return { first: before(index) + 1, last: before(index + 1) };
@@ -25,18 +29,20 @@ function chunkOf({ total, count }: Pick<Cut, 'total' | 'count'>, index: number):
 
 /** Where each unit and instance keeps its files, and the part of its context that is known without running anything. */
 export class Resolver {
+  readonly graph: Graph;
   private readonly tasks: Map<string, Task>;
   private readonly dirs = new Map<Kind, Map<number, string>>();
 
   constructor(
     readonly recipe: Recipe,
-    readonly graph: Graph,
+    readonly identities: Identities,
     readonly scopes: Scopes,
     /** The run folder of a plain recipe, or a campaign's state. */
     readonly runDir: string,
     /** The folder of each group that holds a host now, by `groupKey`. */
     readonly groupDirs = new Map<string, string>(),
   ) {
+    this.graph = identities.graph;
     this.tasks = new Map(recipe.tasks.map((task) => [task.name, task]));
   }
 
@@ -137,10 +143,12 @@ export class Resolver {
     return pathOf(text, this.scopeOf(instance), this.dirOf(instance));
   }
 
-  /** An empty cell names no input. */
-  inputPath(text: Text, instance: Instance): string | undefined {
-    const path = text.render(this.scopeOf(instance));
-    return path.trim() === '' ? undefined : resolve(this.recipe.workspaceDir, path);
+  inputEntries(text: Text, instance: Instance): InputEntry[] {
+    return inputEntriesOf(this.recipe, text, this.scopeOf(instance));
+  }
+
+  inputPaths(text: Text, instance: Instance): string[] {
+    return pathsIn(this.inputEntries(text, instance));
   }
 
   listPath({ parent: above }: ListedKind, parent: number, file: Text): string {
@@ -148,7 +156,7 @@ export class Resolver {
     return resolve(this.recipe.workspaceDir, file.render(overlay(mappingOf(own), this.scopes.of())));
   }
 
-  /** Adds `unit`, `replica` and `products` to the recipe's own contexts. */
+  /** Adds `unit`, `replica` and its own `products` to the recipe's own contexts. */
   scopeOf(instance: Instance, cut?: Cut): Mapping {
     const { stage, unit, unitTask, replica } = instance;
     const task = this.taskOf(stage);
@@ -165,7 +173,8 @@ export class Resolver {
     return overlay(own, this.scopes.of(task, sweep));
   }
 
-  unitValue(kind: Kind, unit: number): Mapping {
+  /** `more` gives what a unit has beside its fields. A column of that name hides it. */
+  unitValue(kind: Kind, unit: number, more?: UnitEntries): Mapping {
     const { units, cross } = kind;
     const members = cross?.factors.map(({ name }) => name) ?? [];
     return lazyMapping(
@@ -174,7 +183,8 @@ export class Resolver {
         if (key === 'id') return units.idOf(unit);
         if (key === 'dir') return this.unitDir(kind, unit);
         const other = this.graph.namedUnit(kind, unit, key);
-        return other ? this.unitValue(other.kind, other.unit) : fieldValue(this, kind, unit, key);
+        if (other) return this.unitValue(other.kind, other.unit, more);
+        return fieldValue(this, kind, unit, key) ?? more?.(kind, unit, key);
       },
     );
   }
@@ -183,7 +193,7 @@ export class Resolver {
   widthOf(unitTask: UnitTask): number {
     const { replicas, ledger } = this.graph.stageOf(unitTask);
     const cut = replicas?.split ? ledger.cuts.get(this.graph.unitOf(unitTask)) : undefined;
-    return cut ? Math.min(cut.count, cut.total) : replicaCount({ replicas });
+    return cut ? widthOfCut(cut) : replicaCount({ replicas });
   }
 
   /** The named task on the same unit or, if it has no units, as a whole. */
@@ -213,24 +223,14 @@ export class Resolver {
     // Until it is cut, a split is planned as one item a replica.
     const count = replicas.suffixes.length;
     const cut = given ?? ledger.cuts.get(unit) ?? { total: count, count };
-    return mappingOf({ index, number: index + 1, count: Math.min(cut.count, cut.total), ...chunkOf(cut, index) });
+    return mappingOf({ index, number: index + 1, count: widthOfCut(cut), ...chunkOf(cut, index) });
   }
 
-  private productsValue({ unitTask, replica }: Instance): Mapping {
-    const { graph } = this;
-    const namesOf = (of: UnitTask): string[] => graph.stageOf(of).products.map(({ name }) => name);
-    const pathTo = (of: UnitTask, index: number, name: string): string | undefined =>
-      namesOf(of).includes(name) ? this.productPath(graph.instance(of, index), namesOf(of).indexOf(name)) : undefined;
+  private productsValue(instance: Instance): Mapping {
+    const names = instance.stage.products.map(({ name }) => name);
     return lazyMapping(
-      () => namesOf(unitTask),
-      (name) => {
-        const other = namesOf(unitTask).includes(name) ? undefined : this.neighbour(unitTask, name);
-        if (other === undefined) return pathTo(unitTask, replica, name);
-        return lazyMapping(
-          () => namesOf(other),
-          (product) => this.perReplica(other, (index) => pathTo(other, index, product)),
-        );
-      },
+      () => names,
+      (name) => (names.includes(name) ? this.productPath(instance, names.indexOf(name)) : undefined),
     );
   }
 }

@@ -2,6 +2,7 @@ import { getOrCreate } from '../common/collections.ts';
 import { addDigests, digestOf, fold, foldText } from '../common/digest.ts';
 import type { Ledger, Rows } from '../journal/ledger.ts';
 import type { Outline, TaskOutline } from '../journal/outline.ts';
+import type { Cut } from '../journal/records.ts';
 import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
 import { areRelated, isAtOrBelow, isListed, type Kind, type ListedKind, mayGainAbove } from './kinds.ts';
@@ -148,10 +149,12 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
     }
     const lineages = links.map(({ to, orderOnly }) => (orderOnly ? 0 : fold(to.lineage, to.replicaDigest)));
     stage.lineage = fold(task.definition, lineages.reduce(addDigests, 0));
-    const isOpen = ({ to, orderOnly }: Link): boolean => !orderOnly && (to.mayBeTentative || to.lists.length > 0);
+    const isOpen = ({ to, orderOnly }: Link): boolean =>
+      !orderOnly && (to.mayBeTentative || to.lists.length > 0 || to.earlyCutoff === true);
     stage.mayBeTentative =
       task.unitInputs ||
       task.allowFailed ||
+      task.when?.isLate === true ||
       stage.awaitsLists.length + stage.readsCellsOf.length > 0 ||
       links.some(isOpen);
     if (running.size > 0) services.set(stage, [...running]);
@@ -187,6 +190,11 @@ function checkedProductsOf(task: TaskOutline): number[] {
 /** As the recipe has it today. A split that has been cut may have another number. */
 export function replicaCount({ replicas }: { readonly replicas?: { readonly suffixes: readonly string[] } }): number {
   return replicas?.suffixes.length ?? 1;
+}
+
+/** A split of nothing keeps one replica, which is skipped. */
+export function widthOfCut({ total, count }: Pick<Cut, 'total' | 'count'>): number {
+  return Math.max(1, Math.min(count, total));
 }
 
 /** A split that was cut under a larger `count` has replicas beyond today's. */

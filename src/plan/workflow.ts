@@ -7,6 +7,7 @@ import { Graph } from './graph.ts';
 import { Identities } from './identities.ts';
 import { Inputs, type InputsByTask, inputsByTask } from './inputs.ts';
 import { Inspector } from './inspector.ts';
+import { InstanceSettings, ifEvaluable } from './instance-settings.ts';
 import { Lists } from './lists.ts';
 import { FileSets } from './named-files.ts';
 import { outlineOf } from './outline.ts';
@@ -14,6 +15,7 @@ import { Outputs } from './outputs.ts';
 import { PathGuard } from './path-guard.ts';
 import { Requirements } from './requirements.ts';
 import { Resolver } from './resolver.ts';
+import { Values } from './values.ts';
 import { Versions } from './versions.ts';
 
 /** A recipe laid over a journal: the graph, where things are, and the means to compare both with the disk. */
@@ -22,6 +24,7 @@ export class Workflow {
   readonly identities: Identities;
   /** With artifacts at their sources and placeholder nodes. */
   readonly resolver: Resolver;
+  readonly settings: InstanceSettings;
   readonly inputs: Inputs;
   readonly outputs: Outputs;
   readonly ownership: Ownership;
@@ -54,10 +57,14 @@ export class Workflow {
       dataFolders: recipe.artifacts.filter(({ trackLocation }) => trackLocation).map((one) => scopes.locate(one).path),
       isProduct: (path) => this.guard.isProduct(path),
     });
-    this.identities = new Identities(this.graph);
-    this.resolver = new Resolver(recipe, this.graph, scopes, runDir);
+    this.identities = new Identities(this.graph, (unitTask) =>
+      ifEvaluable(() => this.settings.runs(this.graph.instance(unitTask))),
+    );
+    this.resolver = new Resolver(recipe, this.identities, scopes, runDir);
+    const values = new Values(this.resolver, history);
+    this.settings = new InstanceSettings(this.resolver, values);
     this.inputs = new Inputs(this.resolver, history, findings, hasher);
-    this.requirements = new Requirements(this.resolver, this.identities, history);
+    this.requirements = new Requirements(this.resolver, this.identities, history, values);
     this.lists = new Lists(this.resolver, history);
     this.rootLists = this.graph.listed.flatMap((kind) => {
       const { source } = this.resolver.declarationOf(kind);
@@ -70,7 +77,7 @@ export class Workflow {
     this.guard = new PathGuard(this.resolver, files);
     this.outputs = new Outputs(this.resolver, this.identities, this.guard, history);
     this.ownership = new Ownership(history);
-    this.inspector = new Inspector(this.resolver, this.identities, history, this.outputs, this.ownership);
+    this.inspector = new Inspector(this.resolver, this.settings, history, this.outputs, this.ownership);
     this.versions = new Versions(this.identities, history);
   }
 }

@@ -1,4 +1,5 @@
 import { range } from '../common/collections.ts';
+import { Flag } from '../journal/ledger.ts';
 import type { Demand } from './demand.ts';
 import type { UnitTask } from './graph.ts';
 import type { Kind } from './kinds.ts';
@@ -26,6 +27,8 @@ export class Workload {
   /** Each after those that it depends on. */
   readonly unitTasks: UnitTask[] = [];
   total = 0;
+  /** Instances that the run will only note as skipped. They are not among `total`. */
+  toSkip = 0;
   /** Current now, but bound to change with what runs before them. */
   private readonly changing = new Set<UnitTask>();
 
@@ -37,7 +40,9 @@ export class Workload {
         if (demand.isOutstanding(unitTask)) this.countDiscards(unitTask, work);
         if (demand.isWanted(unitTask) && demand.isOnlyTentative(unitTask) && this.willChange(unitTask))
           this.changing.add(unitTask);
-        const toRun = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;
+        const toDo = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;
+        const toRun = toDo > 0 && this.isSureToSkip(unitTask) ? 0 : toDo;
+        this.toSkip += toDo - toRun;
         work.total += toRun > 0 && this.startsOver(unitTask) ? toRun : identities.widthOf(unitTask);
         work.toRun += toRun;
         if (toRun > 0) this.unitTasks.push(unitTask);
@@ -80,6 +85,14 @@ export class Workload {
     });
   }
 
+  private isSureToSkip(unitTask: UnitTask): boolean {
+    const { identities, graph } = this.demand;
+    return (
+      identities.skips(unitTask) &&
+      (graph.stageOf(unitTask).when?.isLate === false || !identities.isTentative(unitTask))
+    );
+  }
+
   private willChange(unitTask: UnitTask): boolean {
     const { graph, identities } = this.demand;
     const { allowFailed } = graph.stageOf(unitTask);
@@ -97,6 +110,7 @@ export class Workload {
     const unit = graph.unitOf(unitTask);
     for (let replica = identities.widthOf(unitTask) - 1; replica >= 0; replica--) {
       if (stage.rows(replica).identity.get(unit) === 0 || identities.isInstanceCurrent(unitTask, replica)) continue;
+      if (stage.rows(replica).has(unit, Flag.skipped)) continue;
       work.discarded++;
       work.discardedSeconds += stage.rows(replica).coreSeconds.get(unit);
     }

@@ -3,6 +3,7 @@ import { isAbsent, messageOf } from '../common/errors.ts';
 import { refresh } from '../common/file-cache.ts';
 import { readInTurn } from '../common/open-files.ts';
 import { decodeText } from '../common/text-file.ts';
+import { isNan } from '../expression/index.ts';
 import type { ResultPattern } from '../recipe/types.ts';
 import { detached, everyMatch, excerpt, type LogRange, matchesIn, readLogLines } from './log-lines.ts';
 import { floatOf, JSON_TOKEN, Numeral, parseJson, withoutNumerals } from './numerals.ts';
@@ -32,9 +33,14 @@ export const MAX_MATCHES = 1000;
 const MAX_CAST_ERRORS = 10;
 const MAX_FILE_BYTES = 64 << 20;
 
-export async function collectResults(patterns: readonly ResultPattern[], log: LogRange): Promise<ParsedResults> {
+/** With `seesNan`, `nan` and `inf` are found wherever a pattern would find a number, and any nan makes an aggregate one. */
+export async function collectResults(
+  patterns: readonly ResultPattern[],
+  log: LogRange,
+  seesNan = false,
+): Promise<ParsedResults> {
   const source = { type: 'log', path: log.path } as const;
-  const collectors = patterns.map((pattern) => new Collector(pattern, log));
+  const collectors = patterns.map((pattern) => new Collector(pattern, log, seesNan));
   let number = 0;
   try {
     await readLogLines(log, (line) => {
@@ -66,6 +72,11 @@ interface Found {
   readonly text?: string;
 }
 
+const NON_FINITE = /^[-+]?(nan|inf(inity)?)$/i;
+const NON_FINITE_WORD = /-?\b(nan|inf(inity)?)\b/gi;
+/** Each takes such a word's place in a line, followed by the word's number: as a decimal, and as a whole number. */
+const STAND_INS = ['7.31415', '731415'];
+
 const NUMERIC_AGGREGATES = new Set(['min', 'max', 'avg', 'sum']);
 
 /** Folds the matches of one pattern as they come. */
@@ -78,22 +89,23 @@ class Collector {
   private sum = 0;
   private sawFloat = false;
   private chosen?: Found;
+  private nan?: Found;
   private readonly list: unknown[] = [];
 
   constructor(
     readonly pattern: ResultPattern,
     private readonly log: LogRange,
+    private readonly seesNan: boolean,
   ) {
     this.regex = everyMatch(pattern.regex);
   }
 
   take(line: string, number: number): void {
-    const { name, type, aggregate, group } = this.pattern;
-    for (const match of matchesIn(line, this.regex, this.log)) {
-      const captured = capture(match, group);
-      if (captured === undefined) continue;
+    const { name, type, aggregate } = this.pattern;
+    for (const captured of this.capturesIn(line)) {
       const text = detached(captured);
-      const value = cast(text, type);
+      // The journal, as JSON, could hold it only as null.
+      const value = this.seesNan && type !== 'string' && NON_FINITE.test(text.trim()) ? text.trim() : cast(text, type);
       if (value === undefined || (NUMERIC_AGGREGATES.has(aggregate) && !isNumeric(value))) {
         const wanted = value === undefined ? `of type ${type}` : `a number, which ${aggregate} needs`;
         if (++this.skipped > MAX_CAST_ERRORS) continue;
@@ -107,6 +119,7 @@ class Collector {
 
   result(): Found | undefined {
     if (this.count === 0) return undefined;
+    if (this.nan && NUMERIC_AGGREGATES.has(this.pattern.aggregate)) return this.nan;
     switch (this.pattern.aggregate) {
       case 'list':
         return { value: this.list };
@@ -126,8 +139,25 @@ class Collector {
     return more > 0 ? [...this.castErrors, `${this.pattern.name}: ${more} more matches were skipped`] : this.castErrors;
   }
 
+  /** A pattern such as `loss: ([\d.]+)` would pass over `loss: nan`, and leave an earlier epoch's loss standing. */
+  private capturesIn(line: string): string[] {
+    const inLine = (text: string): string[] =>
+      [...matchesIn(text, this.regex, this.log)].flatMap((match) => capture(match, this.pattern.group) ?? []);
+    const found = inLine(line);
+    if (!this.seesNan || this.pattern.type === 'string' || !/nan|inf/i.test(line)) return found;
+    for (const standIn of STAND_INS) {
+      const words: string[] = [];
+      const again = inLine(line.replace(NON_FINITE_WORD, (word) => `${standIn}${words.push(word) - 1}`));
+      const wordOf = (text: string): string | undefined =>
+        text.startsWith(standIn) ? words[Number(text.slice(standIn.length))] : undefined;
+      if (again.length > found.length && again.some(wordOf)) return again.map((text) => wordOf(text) ?? text);
+    }
+    return found;
+  }
+
   private fold(found: Found): void {
     const { aggregate } = this.pattern;
+    if (this.seesNan && isNan(found.value)) this.nan = found;
     if (aggregate === 'list') this.list.push(found.value);
     if (aggregate === 'sum' || aggregate === 'avg') this.sum += Number(found.value);
     this.sawFloat ||= !Number.isSafeInteger(found.value);
@@ -188,6 +218,11 @@ export async function readResultFile(path: string): Promise<ParsedResults> {
     errors: Array.isArray(content.errors) ? content.errors.map(String) : [],
     texts: scalarTexts(asWritten.values as Record<string, unknown>),
   };
+}
+
+/** A JSON file's NaN and Infinity are read as null, which would pass for the smallest of all. These keep their text. */
+export function nonFiniteIn({ texts }: ParsedResults): Record<string, string> {
+  return Object.fromEntries(Object.entries(texts).filter(([, text]) => NON_FINITE.test(text)));
 }
 
 function scalarTexts(values: Record<string, unknown>): Record<string, string> {

@@ -6,10 +6,12 @@ import { type Context, contextOf } from './contexts.ts';
 import type { Problems } from './diagnostics.ts';
 import { LaunchContexts } from './launch-contexts.ts';
 import type { LinkedTask } from './links.ts';
+import { isOneExpression } from './products.ts';
 import { reachedBy } from './reach.ts';
-import type { Reader } from './reader.ts';
+import { parseBoolean, type Reader } from './reader.ts';
 import { exposedData, spell } from './references.ts';
 import type { Product, Recipe, Task, Text, UnitKind } from './types.ts';
+import { upstreamReadsIn } from './upstream-reads.ts';
 
 type ReaderFor = (context: Context, task?: Task) => Reader;
 
@@ -41,7 +43,7 @@ export function checkTemplates(
   checkWatchedTasks(recipe, (name) => contexts.isTaskOrReplica(name), readerFor(contextOf(recipe)).problems);
 
   for (const task of tasks) {
-    const { launch, uploads, split, paths, checks, requirements } = contexts.of(task);
+    const { launch, uploads, split, settings, floors: mins, paths, checks, requirements } = contexts.of(task);
     const read = readerFor(launch, task);
     for (const line of [...task.setup, ...task.script]) checkShellLine(line, launch, read);
     for (const line of task.onAdopt) checkShellLine(line, checks, readerFor(checks, task));
@@ -57,7 +59,9 @@ export function checkTemplates(
     }
     for (const { from, to } of task.uploads)
       for (const text of [from, to]) if (text) readerFor(uploads, task).check(text);
-    readerFor(split, task).integer(task.spec.replicas?.split);
+    readerFor(split, task).integer(task.spec.replicas?.split, task.replicas?.allowEmpty ? 0 : 1);
+    checkSettings(task, recipe, readerFor(settings, task));
+    for (const { ownMin } of task.completeness?.floors ?? []) ownMin?.read(readerFor(mins, task));
 
     const readPaths = readerFor(paths, task);
     for (const input of task.inputs) readPath(input, readPaths);
@@ -74,10 +78,35 @@ export function checkTemplates(
   }
 }
 
+function checkSettings(task: Task, recipe: Recipe, read: Reader): void {
+  const { when, request, replicas, group } = task;
+  if (when && !isOneExpression(when.source) && parseBoolean(when.source) === undefined)
+    read.problems.error('"when" is one whole expression, as in when: ${{ unit.sex == \'m\' }}.', when.at);
+  else if (when) read.evaluate(when);
+  request?.read(read);
+  for (const text of [...(when ? [when] : []), ...(request?.texts ?? [])]) {
+    const swept = [...reachedBy([text], recipe, task).variables].find(({ name }) => replicas?.sweep(0).has(name));
+    if (swept)
+      read.problems.error(
+        `This is the same for all replicas, so it cannot read the swept ${swept.name}. Use a kind with "grid".`,
+        text.at,
+      );
+  }
+  const isMember = (name: string): boolean =>
+    recipe.tasks.some((other) => other.name === name && other.group === group);
+  for (const text of (group && request?.texts) || []) {
+    for (const { task: member, reference } of upstreamReadsIn(text.references, task, isMember))
+      read.problems.error(
+        `Group "${group}" gets its node before "${member}" has run, so a request cannot read that task.`,
+        text.locate(reference.offset),
+      );
+  }
+}
+
 function checkShellLine(line: Text, { shape }: Context, read: Reader): void {
   read.evaluate(line);
   for (const { path, offset } of exposedData(line, shape)) {
-    const message = `${spell(path)} holds text from a list or a log, which the script would run as code. Pass it through "env", or add "| quote".`;
+    const message = `${spell(path)} holds text from a list or a log, which the script would run as code. Pass it through "env", or add "| quote", or "| args" for a list.`;
     read.problems.error(message, line.locate(offset));
   }
 }

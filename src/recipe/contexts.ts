@@ -1,7 +1,17 @@
 import { ANYTHING, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 
 /** The names that only exist for one instance of a task, or one unit. */
-export const LAUNCH_NAMES = ['unit', 'parent', 'units', 'replica', 'results', 'products', 'task', 'group'] as const;
+export const LAUNCH_NAMES = [
+  'unit',
+  'parent',
+  'units',
+  'replica',
+  'results',
+  'products',
+  'task',
+  'group',
+  'inputs',
+] as const;
 export type LaunchShapes = Partial<Record<(typeof LAUNCH_NAMES)[number] | 'result', Shape | Refusal>>;
 
 /** The names that always exist. They hide a variable of the same bare name. */
@@ -43,6 +53,11 @@ export function contextOf(
   const elsewhere = (name: string): Refusal | undefined => {
     if (name === 'wildcards') return { refused: 'What a task repeats over is "unit": write unit.id, or unit.COLUMN.' };
     if (!(LAUNCH_NAMES as readonly string[]).includes(name)) return undefined;
+    if (name === 'inputs' && launch)
+      return {
+        refused:
+          'Only a script, "env", "when", "resources", "timeout" or a floor reads "inputs", and they need names: inputs: { NAME: PATH }.',
+      };
     if (name === 'parent')
       return {
         refused:

@@ -1,6 +1,8 @@
 import { type Context, contextOf, type LaunchShapes, NODES, positionContext, withRun } from './contexts.ts';
 import { ancestorsOf, replicaNames } from './graph.ts';
+import type { NamedInput } from './inputs.ts';
 import { howToRelate, KindGraph } from './kind-graph.ts';
+import type { LinkedTask } from './links.ts';
 import { ANYTHING, exposedData, leaves, type MapShape, type Refusal, record, type Shape } from './references.ts';
 import type { Product, Recipe, Task, Text, UnitKind } from './types.ts';
 
@@ -12,6 +14,9 @@ const PLACED = record({
 });
 const OWN_ATTRIBUTES = ['name', 'attempt', 'cpus', 'output_dir'];
 const UPLOAD_ATTRIBUTES = [...OWN_ATTRIBUTES, 'backend', 'operator', 'assigned_nodes'];
+
+/** The products and results of earlier tasks, as seen from a unit of this kind. */
+type YieldsOf = (kind: string) => Record<'products' | 'results', MapShape>;
 
 /** What expressions can read for one unit or one instance of a task. */
 export class LaunchContexts {
@@ -45,25 +50,27 @@ export class LaunchContexts {
     return contextOf(this.recipe, undefined, parent ? { parent: this.unit(parent) } : {});
   }
 
-  of(task: Task) {
+  of(task: LinkedTask) {
     const kind = this.kinds.get(task.forEach ?? '');
     const context = (shapes: LaunchShapes): Context => contextOf(this.recipe, task, shapes);
-    const unit = kind
-      ? this.unit(kind)
-      : { refused: `Task "${task.name}" has no "for_each", so it has no unit. Add "for_each: KIND".` };
     const replica = replicaOf(task);
     const group = task.group
       ? record(leaves('dir'))
       : { refused: `Task "${task.name}" has no "group", so it has no group.dir.` };
-    const units = this.units(task);
     let ancestors: ReadonlySet<string> | undefined;
     const isAncestor = (other: Task): boolean => {
       ancestors ??= ancestorsOf(task, this.tasks);
       return ancestors.has(other.name);
     };
-    const results = this.upstream(task, isAncestor, 'results', resultsOf);
+    const yieldsOf = (from: string | undefined) => ({
+      results: this.upstream(task, from, isAncestor, 'results', resultsOf),
+      products: this.upstream(task, from, isAncestor, 'products', (other) => this.products(other)),
+    });
+    const { results, products: others } = yieldsOf(task.forEach);
     const own = this.products(task);
-    const others = this.upstream(task, isAncestor, 'products', (other) => this.products(other));
+    const noUnit = { refused: `Task "${task.name}" has no "for_each", so it has no unit. Add "for_each: KIND".` };
+    const [bareUnit, unit] = kind ? [this.unit(kind), this.unit(kind, undefined, yieldsOf)] : [noUnit, noUnit];
+    const units = this.units(task, yieldsOf);
     const products: Shape = {
       entries: {
         noun: 'product or task',
@@ -79,15 +86,25 @@ export class LaunchContexts {
         },
       },
     };
+    const inputs = task.namedInputs && { inputs: inputsOf(task.namedInputs) };
+    const attributes = task.spec.resources?.memory && !this.tasks.has('memory') ? ['memory'] : [];
+    const placed = this.placedTasks([...OWN_ATTRIBUTES, ...attributes]);
+    const whole = {
+      refused: '"when", "resources" and "timeout" are the same for all replicas of one unit.',
+      always: true,
+    };
     return {
       /** Script, setup, env, operator and probes. */
-      launch: context({ unit, units, replica, results, products, group, task: this.placedTasks(OWN_ATTRIBUTES) }),
+      launch: context({ unit, units, replica, results, products, group, task: placed, ...inputs }),
       uploads: withRun(context({ unit, units, replica, results, products, task: this.placedTasks(UPLOAD_ATTRIBUTES) })),
       split: context({ unit, units, results }),
+      /** `when`, `resources` and `timeout`, which are known once the tasks before it have ended. */
+      settings: context({ unit, units, replica: whole, results, products: others, ...inputs }),
+      floors: context({ unit, units, replica, results, products: others, ...inputs }),
       /** Product paths and inputs, which are known before anything has run. */
-      paths: context({ unit, replica, group }),
+      paths: context({ unit: bareUnit, replica, group }),
       /** Floors, reason logs, the manifest and the result file. */
-      checks: context({ unit, replica, group, products: own }),
+      checks: context({ unit: bareUnit, replica, group, products: own }),
       requirements: context({ unit, replica, results, result: ownResultsOf(task) }),
     };
   }
@@ -98,7 +115,7 @@ export class LaunchContexts {
     return this.replicaNames.has(name);
   }
 
-  private unit(kind: UnitKind, dir: Shape | Refusal = { data: this.dirIsData(kind) }): Shape {
+  private unit(kind: UnitKind, dir: Shape | Refusal = { data: this.dirIsData(kind) }, yieldsOf?: YieldsOf): Shape {
     const { source, of, shared, factors } = kind;
     const hasRow = !factors && (!of || shared === false);
     const why = factors
@@ -117,21 +134,32 @@ export class LaunchContexts {
       if (!other) return fields.entries.get(key) ?? (hasColumns ? DATA : undefined);
       // A column that has the name of a kind above stays a column, unless it is a ref.
       const mayBeCell = (hasColumns || fields.entries.get(key)) && kind.refs?.[key] === undefined;
-      return { ...this.unit(other), ...(mayBeCell ? DATA : { notWhole: `a whole ${other.name}` }) };
+      return { ...this.otherUnit(other, yieldsOf), ...(mayBeCell ? DATA : { notWhole: `a whole ${other.name}` }) };
     };
     return { entries: { keys: () => [...fields.entries.keys(), ...named.keys()], get }, data: true };
+  }
+
+  /** A unit that is not the instance's own also has the `products` and `results` of tasks on it. */
+  private otherUnit(kind: UnitKind, yieldsOf: YieldsOf | undefined): Shape {
+    const shape = this.unit(kind, undefined, yieldsOf);
+    const { entries } = shape;
+    if (!yieldsOf || !entries) return shape;
+    // Taken whole, it can only be a column of that name.
+    const get = (key: string): Shape | Refusal | undefined =>
+      key === 'products' || key === 'results' ? { ...yieldsOf(kind.name)[key], data: true } : entries.get(key);
+    return { ...shape, entries: { ...entries, get } };
   }
 
   private dirIsData(kind: UnitKind): boolean {
     return readsData(kind.dir, this.ofDir(kind).shape);
   }
 
-  private units({ name: task, forEach }: Task): Shape {
+  private units({ name: task, forEach }: Task, yieldsOf: YieldsOf): Shape {
     const get = (name: string): Shape | Refusal | undefined => {
       const kind = this.kinds.get(name);
       if (!kind) return undefined;
       if (name === forEach) return { refused: `Task "${task}" runs for one ${name}: read it as "unit".` };
-      if (!forEach || this.kinds.meetings(name, forEach).length > 0) return { item: this.unit(kind) };
+      if (!forEach || this.kinds.meetings(name, forEach).length > 0) return { item: this.otherUnit(kind, yieldsOf) };
       return { refused: `Task "${task}" runs for each ${forEach}. ${howToRelate(forEach, name, this.kinds)}` };
     };
     return { entries: { noun: 'unit kind', keys: () => this.kinds.all.map(({ name }) => name), get } };
@@ -144,9 +172,10 @@ export class LaunchContexts {
     return record(Object.fromEntries(task.products.map((product) => [product.name, { data: isData(product) }])));
   }
 
-  /** `results` or `products` by task. Each value of a replicated task is a list, which a leaf admits. */
+  /** `results` or `products` by task. Each value of a replicated task, or of one on other units, is a list, which a leaf admits. */
   private upstream(
     task: Task,
+    from: string | undefined,
     isAncestor: (other: Task) => boolean,
     what: string,
     shapeOf: (other: Task) => Shape,
@@ -162,12 +191,8 @@ export class LaunchContexts {
             : "Read a task's own product as products.NAME.",
         );
       }
-      if (other.forEach !== undefined && other.forEach !== task.forEach) {
-        const instead = task.forEach === undefined ? '$SPFLOW_UPSTREAM_FILE' : `units.${other.forEach}`;
-        return refuse(
-          `Task "${name}" runs for each ${other.forEach}, so it has no single set of ${what} here. Use ${instead}.`,
-        );
-      }
+      if (from && other.forEach && this.kinds.meetings(other.forEach, from).length === 0)
+        return refuse(`Task "${name}" runs for each ${other.forEach}. ${howToRelate(from, other.forEach, this.kinds)}`);
       if (isAncestor(other)) return shapeOf(other);
       return refuse(`Task "${task.name}" reads the ${what} of "${name}", so it needs "${name}" in "depends_on".`);
     };
@@ -178,7 +203,10 @@ export class LaunchContexts {
     const get = (name: string): Shape | Refusal | undefined => {
       if (attributes.includes(name)) return ANYTHING;
       if (this.tasks.get(name)?.replicas) return { item: PLACED };
-      return this.isTaskOrReplica(name) ? PLACED : this.disabledTask(name);
+      if (this.isTaskOrReplica(name)) return PLACED;
+      if (name === 'memory')
+        return { refused: 'task.memory is what the task asked for: give it resources: { memory: SIZE }.' };
+      return this.disabledTask(name);
     };
     return { entries: { noun: 'task or task attribute', keys: () => [...attributes, ...this.tasks.keys()], get } };
   }
@@ -197,6 +225,12 @@ function readsData(text: Text, shape: Shape): boolean {
   // A quote inside a path does not make the whole path safe.
   const references = text.references.map((reference) => ({ ...reference, exposed: true }));
   return exposedData({ ...text, references }, shape).length > 0;
+}
+
+/** The names of files that a glob or a cell gives are data. */
+function inputsOf(inputs: ReadonlyMap<string, NamedInput>): Shape {
+  const isData = ({ source }: Text): boolean => /[*?[{]/.test(source);
+  return record(Object.fromEntries([...inputs].map(([name, { texts }]) => [name, { data: texts.some(isData) }])));
 }
 
 function replicaOf({ name, replicas }: Task): Shape | Refusal {

@@ -123,6 +123,7 @@ const variables = byName('variable', short('value', ['scalar', 'list']));
 const operator = short('name');
 const monitor = keys({ window: keys({ start: short('pattern'), end: short('pattern') }) });
 const task = keys({
+  script: (node) => (node.kind === 'scalar' ? { kind: 'list', items: [node], at: node.at } : node),
   monitor,
   variables,
   operator,

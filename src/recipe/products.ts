@@ -2,7 +2,7 @@ import { mappingOf, overlay } from '../expression/index.ts';
 import type { Position, Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { compileLogPattern, groupsOf } from './python-regex.ts';
-import type { Reader } from './reader.ts';
+import { deferTexts, isPerInstance, type Reader } from './reader.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, type Scalar } from './tree.ts';
 
@@ -16,6 +16,8 @@ export interface Product {
   readonly life: 'plain' | 'temporary' | 'final' | 'persistent' | 'local';
   /** It survives attempts under one identity, and a success need not leave it. */
   readonly checkpoint?: true;
+  /** A success need not leave it, and its readers then go without. */
+  readonly optional?: true;
   readonly size?: number;
   /** The tasks of `read_by`, or else the task's direct dependents. */
   readonly readers: readonly string[];
@@ -48,6 +50,7 @@ export function readProduct({ name, at, spec }: Named<Format.Product>, read: Rea
     at,
     life: readsGroup(path) ? 'local' : life,
     checkpoint,
+    optional: read.boolean(spec.optional) || undefined,
     path,
     size: read.size(spec.size),
     readBy: spec.read_by,
@@ -65,10 +68,13 @@ export function readCompleteness(spec: Format.Completeness, read: Reader) {
     floors: entriesOf(spec.floors).flatMap(({ name, at, spec: floor }) => {
       const glob = floor.glob ?? spec.glob;
       if (!glob) return read.problems.error(`Floor "${name}" needs "glob".`, at) ?? [];
+      const own = isPerInstance(floor.min) ? floor.min : undefined;
       return {
         name,
         glob: ofFloor(textOf(glob), name),
-        min: read.integer(floor.min) ?? 1,
+        min: own ? 0 : (read.integer(floor.min) ?? 1),
+        /** In place of `min`, where that differs by instance. */
+        ownMin: own && deferTexts([textOf(own)], (reader) => reader.integer(own, 0) ?? 1),
         warn: read.boolean(floor.warn) ?? false,
       };
     }),
@@ -86,10 +92,14 @@ export function readCompleteness(spec: Format.Completeness, read: Reader) {
 export type Requirement = ReturnType<typeof readRequirement>;
 
 function readRequirement({ name, spec }: Named<Format.Requirement>, read: Reader) {
-  // Anything else would give text, such as "3 > 5", whatever the values are.
-  if (!/^\s*\$\{\{(?!.*\$\{\{).*\}\}\s*$/s.test(spec.check.text))
+  if (!isOneExpression(spec.check.text))
     read.problems.error('A check is one whole expression, as in ${{ result.count > 0 }}.', spec.check.at);
   return { name, check: textOf(spec.check), warn: read.boolean(spec.warn) ?? false } as const;
+}
+
+/** Anything else would give text, such as "3 > 5", whatever the values are. */
+export function isOneExpression(source: string): boolean {
+  return /^\s*\$\{\{(?!.*\$\{\{).*\}\}\s*$/s.test(source);
 }
 
 /** The glob with `floor.name` filled in. */

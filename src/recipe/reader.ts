@@ -164,7 +164,15 @@ export interface Deferred<T> {
 }
 
 export function defer<T>(spec: object, read: (reader: Reader) => T): Deferred<T> {
-  const texts = scalarsIn(nodeOf(spec)).filter(isTemplate).map(textOf);
+  return deferTexts(scalarsIn(nodeOf(spec)).filter(isTemplate).map(textOf), read);
+}
+
+/** Whether a setting differs by instance, since it reads the unit, an input or another task. */
+export function isPerInstance(scalar: Scalar | undefined): scalar is Scalar {
+  return scalar !== undefined && isTemplate(scalar) && needsLaunch(textOf(scalar));
+}
+
+export function deferTexts<T>(texts: readonly Text[], read: (reader: Reader) => T): Deferred<T> {
   let constant: T | undefined;
   function resolve(scope: Mapping): T {
     const problems = new Problems();

@@ -28,6 +28,8 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
   if (swept.length > 0 && spec.split)
     read.problems.error('Replicas either sweep "variables" or "split" a range.', spec.split.at);
 
+  if (spec.allow_empty && !spec.split) read.problems.error('"allow_empty" needs "split".', spec.allow_empty.at);
+
   let length = swept.length > 0 ? combinations : (count ?? 1);
   if (length > MAX_REPLICAS) {
     const message = `${grouped(length)} replicas are over the limit of ${grouped(MAX_REPLICAS)} for a task.`;
@@ -42,6 +44,7 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
     axes.flatMap(({ stride, points }) => points[Math.floor(index / stride) % points.length] ?? []);
   const labelsOf = (index: number): string[] => pointsOf(index).map(({ label }) => label);
   return {
+    allowEmpty: read.boolean(spec.allow_empty),
     sequential: read.choice(spec.policy, ['parallel', 'sequential']) === 'sequential',
     suffixes:
       swept.length > 0 ? distinct(range(length).map((index) => labelsOf(index).join('_'))) : range(length).map(String),

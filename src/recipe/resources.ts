@@ -1,12 +1,38 @@
 import type { Position } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
-import type { Reader } from './reader.ts';
-import { positionOf } from './tree.ts';
+import { type Deferred, deferTexts, isPerInstance, type Reader } from './reader.ts';
+import { textOf } from './text.ts';
+import { positionOf, type Scalar } from './tree.ts';
 
 export type ReleaseAfter = NonNullable<NonNullable<Resources['nodes']>['releaseAfter']>;
 export type Resources = Partial<ReturnType<typeof readResources>> & { readonly at?: Position };
 
-export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, read: Reader) {
+/** What one instance asks for, where the recipe leaves that to each. */
+export interface Request {
+  readonly cpus?: number;
+  readonly memory?: number;
+  readonly timeout?: number;
+}
+
+/** Nothing if all of a task's instances ask for the same. */
+export function readRequest({ resources, timeout: limit }: Format.Task): Deferred<Request> | undefined {
+  const own = [resources?.cpus, resources?.memory, limit].map((scalar) => (isPerInstance(scalar) ? scalar : undefined));
+  const [cpus, memory, timeout] = own;
+  const texts = own.flatMap((scalar) => (scalar ? textOf(scalar) : []));
+  const request = (read: Reader): Request => ({
+    cpus: read.integer(cpus),
+    memory: read.size(memory) || undefined,
+    timeout: read.duration(timeout) || undefined,
+  });
+  return texts.length > 0 ? deferTexts(texts, request) : undefined;
+}
+
+/** The setting, unless it differs by instance. In a plain recipe none does. */
+export function ifFixed(scalar: Scalar | undefined, isCampaign: boolean): Scalar | undefined {
+  return isCampaign && isPerInstance(scalar) ? undefined : scalar;
+}
+
+export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, read: Reader, isCampaign = false) {
   const nonEmpty = (numbers: number[]): number[] | undefined => (numbers.length > 0 ? numbers : undefined);
   const gpuCount = read.integer(gpus?.count, 0) || undefined;
   const gpuIndices = nonEmpty(read.integers(gpus?.indices, 0));
@@ -15,8 +41,8 @@ export function readResources({ cpus, memory, nodes, gpus }: Format.Resources, r
     read.problems.error('A GPU index is listed twice.', positionOf(gpus, 'indices'));
   }
   return {
-    cpus: read.integer(cpus),
-    memory: read.size(memory) || undefined,
+    cpus: read.integer(ifFixed(cpus, isCampaign)),
+    memory: read.size(ifFixed(memory, isCampaign)) || undefined,
     nodes: nodes && {
       count: read.integer(nodes.count),
       /** These and `exclude` may count from the end, as negative numbers. */

@@ -5,6 +5,7 @@ import { readConda } from './conda.ts';
 import { kindOfTask } from './crosses.ts';
 import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
+import { readInputs } from './inputs.ts';
 import { readMonitor } from './monitor.ts';
 import type { Operators } from './operators.ts';
 import { MAX_PORT, readOutputs, readProbes, readResult } from './probes.ts';
@@ -12,7 +13,7 @@ import { type DraftProduct, readCompleteness, readProduct } from './products.ts'
 import { groupsOf } from './python-regex.ts';
 import type { Reader } from './reader.ts';
 import { readReplicas } from './replicas.ts';
-import { readResources } from './resources.ts';
+import { ifFixed, readRequest, readResources } from './resources.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
@@ -36,9 +37,8 @@ export interface TaskSetting {
   readonly storage: ReadonlyMap<string, StorageTarget>;
 }
 
-const CAMPAIGN_KEYS = 'for_each products inputs backfill reproducible on_adopt allow_failed group background'.split(
-  ' ',
-);
+const CAMPAIGN_KEYS =
+  'for_each when early_cutoff products inputs backfill reproducible on_adopt allow_failed group background'.split(' ');
 
 type Layer = Pick<Format.Workflow, 'env' | 'setup' | 'conda' | 'operator'>;
 
@@ -71,13 +71,18 @@ export function readTask(
     variables,
     failFast: read.boolean(spec.fail_fast) ?? isCampaign,
     background: read.choice(spec.background, ['wait', 'kill'] as const) ?? 'wait',
-    inputs: (spec.inputs ?? []).map(textOf),
+    ...readInputs(spec, read.problems),
+    when: spec.when && textOf(spec.when),
+    earlyCutoff: read.boolean(spec.early_cutoff) ?? false,
     followInputs: readFollowInputs(spec, read),
     reproducible: read.boolean(spec.reproducible) ?? false,
     backfill: read.boolean(spec.backfill) ?? true,
     onAdopt: (spec.on_adopt ?? []).map(textOf),
-    resources: spec.resources ? { at: positionOf(spec, 'resources'), ...readResources(spec.resources, read) } : {},
-    timeout: read.duration(spec.timeout) || undefined,
+    resources: spec.resources
+      ? { at: positionOf(spec, 'resources'), ...readResources(spec.resources, read, isCampaign) }
+      : {},
+    timeout: read.duration(ifFixed(spec.timeout, isCampaign)) || undefined,
+    request: isCampaign ? readRequest(spec) : undefined,
     retries: {
       count: read.integer(spec.retries?.count, 0) ?? 0,
       interval: read.duration(spec.retries?.interval) ?? 0,
@@ -150,8 +155,16 @@ function checkCombinations(spec: Format.Task, isCampaign: boolean, read: Reader)
       spec.allow_failed?.at,
     );
   }
+  if (replicas.split && read.boolean(spec.early_cutoff))
+    problems.error(
+      'A split is cut anew each time it runs. Give "early_cutoff" to the task that gathers it.',
+      spec.early_cutoff?.at,
+    );
   if ([probes.readiness ?? []].flat().length > 0)
-    refuse(['products'], (key) => `A task with a readiness probe is a service, and cannot have "${key}".`);
+    refuse(
+      ['products', 'when', 'early_cutoff'],
+      (key) => `A task with a readiness probe is a service, and cannot have "${key}".`,
+    );
 }
 
 function readFollowInputs({ follow_inputs: pattern, inputs }: Format.Task, read: Reader): RegExp | undefined {
@@ -186,7 +199,7 @@ export function capTimeouts<T extends Pick<Task, 'timeout' | 'group' | 'backend'
   const capped = ({ timeout = 0 }: T): number => Math.min(timeout, longest);
   return tasks.map((task) => {
     const { timeout, group, backend } = task;
-    if (timeout === undefined) return task;
+    if (timeout === undefined) return { ...task, maxTimeout: longest };
     const limit = group && backend.type === 'slurm' ? slurmSeconds(backend.time) : undefined;
     const total = limit ? sum(tasks.filter((other) => other.group === group).map(capped)) : 0;
     const fitted = limit && total > limit ? Math.max(1, Math.floor((capped(task) * limit) / total)) : capped(task);

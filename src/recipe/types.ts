@@ -2,12 +2,13 @@ import type { Mapping, Value } from '../expression/types.ts';
 import type { Backend } from './backends.ts';
 import type { Conda } from './conda.ts';
 import type { Diagnostic, Position, Text } from './diagnostics.ts';
+import type { NamedInput } from './inputs.ts';
 import type { Monitor } from './monitor.ts';
 import type { Operator } from './operators.ts';
 import type { OutputPattern, Probe, ResultSource } from './probes.ts';
 import type { Completeness, Product } from './products.ts';
 import type { Deferred } from './reader.ts';
-import type { Resources } from './resources.ts';
+import type { Request, Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
 import type { StorageTarget, Upload, UploadAll } from './storage.ts';
 
@@ -21,7 +22,7 @@ export type { ApptainerSettings, OperatorSettings, PythonSettings, SrunSettings,
 export type { OutputPattern, Probe, ProbeCheck, ResultPattern } from './probes.ts';
 export type { Completeness, Product, Requirement } from './products.ts';
 export type { RecipeRequest } from './request.ts';
-export type { ReleaseAfter } from './resources.ts';
+export type { ReleaseAfter, Request } from './resources.ts';
 export type { StorageTarget, Upload, UploadAll } from './storage.ts';
 
 /** Merged and checked. Paths are absolute, sizes are bytes and durations are seconds. */
@@ -121,6 +122,8 @@ export interface UnitKind {
   readonly position?: readonly [Text, Text];
   readonly axes?: readonly string[];
   readonly ignore: readonly string[];
+  /** A list may hold no unit. */
+  readonly allowEmpty?: boolean;
 }
 
 export interface Dependency {
@@ -151,6 +154,11 @@ export interface Task {
   /** Whether processes that outlast the script fail the attempt when they have to be killed. */
   readonly background: 'wait' | 'kill';
   readonly inputs: readonly Text[];
+  readonly namedInputs?: ReadonlyMap<string, NamedInput>;
+  /** An instance for which it is false is skipped. */
+  readonly when?: Text;
+  /** A rerun that makes the same leaves its dependents finished. */
+  readonly earlyCutoff: boolean;
   /** Its first group finds the names of further inputs in those that all units share. */
   readonly followInputs?: RegExp;
   readonly backfill: boolean;
@@ -159,6 +167,10 @@ export interface Task {
   readonly onAdopt: readonly Text[];
   readonly resources: Resources;
   readonly timeout?: number;
+  /** What differs by instance, and is therefore absent from `resources` and `timeout`. */
+  readonly request?: Deferred<Request>;
+  /** `workflow.max_timeout`, which `timeout` already keeps to. */
+  readonly maxTimeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };
   readonly maxParallel?: number;
   readonly group?: string;
@@ -183,6 +195,8 @@ export interface Replicas {
   sweep(index: number): ReadonlyMap<string, Value>;
   /** The N whose range 1..N the replicas share. */
   readonly split?: Text;
+  /** N may be 0, which skips the task. */
+  readonly allowEmpty?: boolean;
 }
 
 /** What bash runs on the driver, outside any task. */

@@ -13,7 +13,7 @@ import type { Workflow } from '../plan/workflow.ts';
 import type { LogRange } from '../probes/log-lines.ts';
 import { LIFE } from '../products/lives.ts';
 import { type Amender, type AmendOptions, amend, countByTask } from './amend.ts';
-import { checksOf, floorCounts } from './attempt/checks.ts';
+import { checksOf, floorCounts, unmadeOptionals } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
@@ -139,20 +139,23 @@ interface Found extends Judgement {
 
 /** Nothing when no product of it is there. Throws when what is there cannot be taken over. */
 async function examine(
-  { resolver, requirements, ownership, outputs, guard }: Workflow,
+  workflow: Workflow,
   judge: Judge,
   instance: Instance,
   wasFinished: boolean,
 ): Promise<Found | undefined> {
+  const { resolver, requirements, ownership, outputs, guard, identities, settings } = workflow;
   const { stage } = instance;
   const { products } = stage;
-  const { paths } = checksOf(resolver, instance);
+  if (identities.skips(instance.unitTask)) return undefined;
+  const { paths } = checksOf(workflow, instance);
   // Without products or floors, its first list has to speak for it.
   const present = await Promise.all(
     paths.slice(0, products.length || (stage.floors.length > 0 ? 0 : 1)).map((path) => statIfPresent(path)),
   );
   if (present.length > 0 && !present.some(Boolean)) return undefined;
-  const absent = products.filter((_, at) => !present[at]);
+  const unmade = unmadeOptionals(resolver.taskOf(stage), (at) => !present[at]);
+  const absent = products.filter(({ name }, at) => !present[at] && !unmade?.includes(name));
   const lacking =
     wasFinished || products.some(({ life }) => LIFE[life].isResult)
       ? absent.find(({ life }) => LIFE[life].isResult)
@@ -162,7 +165,7 @@ async function examine(
   let floors: Verdict['floors'];
   const { completeness } = resolver.taskOf(stage);
   if (completeness) {
-    const globs = completeness.floors.map((floor) => ({ floor, glob: globOf(resolver, floor.glob, instance) }));
+    const globs = settings.floorsOf(instance).map((floor) => ({ floor, glob: globOf(resolver, floor.glob, instance) }));
     const countable = globs.filter(({ glob }) => glob.product === undefined || present[glob.product]);
     const names = await Promise.all(
       countable.map(async ({ glob }) => (await matchesOf(glob)).map((path) => basename(path))),
@@ -184,7 +187,7 @@ async function examine(
   const made = await lookAt(ownership, outputs.toClear(instance));
   return {
     ...yielded,
-    verdict: { ...yielded.verdict, floors, ...checked },
+    verdict: { ...yielded.verdict, floors, ...checked, absent: unmade },
     lost: absent.filter(({ checkpoint }) => !checkpoint).map(({ name }) => name),
     made,
     links: await linksOf(guard, made),

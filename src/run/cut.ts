@@ -28,12 +28,15 @@ export async function cutSplit(
   const { graph, resolver, identities, outputs } = workflow;
   const first = graph.instance(unitTask);
   const { stage, unit } = first;
-  const { split } = resolver.taskOf(stage).replicas ?? {};
+  const { split, allowEmpty } = resolver.taskOf(stage).replicas ?? {};
   if (!split) return;
-  const text = toText(split.evaluate(context.scopeOf(first, { attempt: 1, cpus: 1 })));
-  const total = /^\d+$/.test(text.trim()) ? Number(text) : 0;
-  if (total < 1 || !Number.isSafeInteger(total))
-    fail(`A split needs a whole number of at least 1, and this is ${text}.`, split.at);
+  const isSkipped = identities.basisOf(unitTask).when === 'false';
+  const text = isSkipped ? '0' : toText(split.evaluate(context.scopeOf(first, { attempt: 1, cpus: 1 })));
+  const total = /^\d+$/.test(text.trim()) ? Number(text) : -1;
+  if (total < (isSkipped || allowEmpty ? 0 : 1) || !Number.isSafeInteger(total)) {
+    const hint = total === 0 ? ' If that is as it should be, add "allow_empty: true" beside "split".' : '';
+    fail(`A split needs a whole number of at least ${allowEmpty ? 0 : 1}, and this is ${text}.${hint}`, split.at);
+  }
   const count = replicaCount(stage);
   const cut: Cut = { identity: identities.identityOf(unitTask), total, count, reading: identities.readingOf(unitTask) };
 

@@ -4,6 +4,7 @@ import { backendNamed, pollIntervalOf } from '../backends/needs.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
+import { instanceName } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
@@ -16,7 +17,7 @@ import type { Artifact } from '../recipe/types.ts';
 import { endLeftoverProcesses } from '../runner/records.ts';
 import { runnersDir } from '../runner/runner.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
-import type { Action, Attempt, Ending, GroupGrant } from '../schedule/types.ts';
+import type { Action, Attempt, Ending, GroupGrant, Preparation } from '../schedule/types.ts';
 import { type AttemptTools, Execution } from './attempt/execution.ts';
 import { Judge } from './attempt/judge.ts';
 import { ResultFiles } from './attempt/result-files.ts';
@@ -31,6 +32,7 @@ import { type PolicyOptions, policyOf } from './policy.ts';
 import { InputWatch } from './reading/watch.ts';
 import { cancelEarlierJobs, type EarlierJobs } from './recovery/earlier-jobs.ts';
 import { recover } from './recovery/recover.ts';
+import { skip } from './skip.ts';
 import { longTimeout } from './timers.ts';
 import { Underway } from './underway.ts';
 
@@ -265,15 +267,19 @@ export class Driver {
     }
   }
 
-  private async prepare(what: 'read_inputs' | 'cut', unitTask: UnitTask): Promise<void> {
+  private async prepare(what: Preparation, unitTask: UnitTask): Promise<void> {
     const { workflow } = this;
     const { underway, verdicts, trash, tell } = this.tools;
     let succeeded = false;
     try {
       if (what === 'cut')
         await cutSplit(workflow, this.mover, trash, underway.context(), unitTask, this.settings.movesForeign);
+      for (const record of what === 'skip'
+        ? await skip(workflow, this.mover, trash, unitTask, this.settings.movesForeign)
+        : [])
+        tell({ type: 'ended', name: instanceName(record), record });
       const [missing] =
-        what === 'cut' ? [] : (await workflow.inputs.read(unitTask, underway.context().resolver)).missing;
+        what !== 'read_inputs' ? [] : (await workflow.inputs.read(unitTask, underway.context().resolver)).missing;
       if (missing) throw new UserError(`its input ${missing} does not exist`);
       succeeded = true;
     } catch (error) {

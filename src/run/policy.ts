@@ -1,6 +1,7 @@
 import { traitsOf } from '../backends/index.ts';
 import { allocationsOf, backendNamed, largestOn, needsOf } from '../backends/needs.ts';
 import { getOrCreate } from '../common/collections.ts';
+import { ifEvaluable } from '../plan/instance-settings.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Stage } from '../plan/stages.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -23,8 +24,19 @@ export function policyOf(workflow: Workflow, placement: Placement | undefined, o
     ...needsOf(task, placement, options.jobs),
     names: backendsNamedBy(workflow, task),
   });
+  const shared = (stage: Stage): Needs =>
+    needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(resolver.taskOf(stage)));
+  const own = new Map<number, Needs>();
+  const needsOn = (stage: Stage, unit: number): Needs => {
+    const instance = workflow.graph.instance(workflow.graph.unitTask(stage, unit));
+    return getOrCreate(own, workflow.identities.identityOf(instance.unitTask), () => ({
+      ...shared(stage),
+      ...ifEvaluable(() => workflow.settings.requestOf(instance)),
+    }));
+  };
   return {
-    needsOf: (stage) => needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(resolver.taskOf(stage))),
+    needsOf: (stage, unit) =>
+      unit === undefined || !resolver.taskOf(stage).request ? shared(stage) : needsOn(stage, unit),
     supplyOf: (name) => getOrCreate(supplies, name, () => supplyOf(recipe, backendNamed(recipe, name))),
     keepGoing: options.keepGoing === true || recipe.settings.keepGoing,
     clean: options.clean !== false && recipe.settings.clean,

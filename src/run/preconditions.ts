@@ -56,9 +56,8 @@ export async function unmetPreconditions(workflow: Workflow, workload: Workload)
     workload.unitTasks.filter((unitTask) => graph.stageOf(unitTask).unitInputs),
     async (unitTask) => {
       for (const text of resolver.taskOf(graph.stageOf(unitTask)).inputs.filter(isPerUnit)) {
-        const path = resolver.inputPath(text, graph.instance(unitTask));
-        if (path && !(await statIfPresent(path)))
-          unmet.push({ message: `the input ${path} does not exist`, at: text.at });
+        for (const path of resolver.inputPaths(text, graph.instance(unitTask)))
+          if (!(await statIfPresent(path))) unmet.push({ message: `the input ${path} does not exist`, at: text.at });
       }
     },
   );

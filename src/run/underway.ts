@@ -36,7 +36,7 @@ export class Underway {
 
   /** Values may name nodes, so they are worked out anew whenever an allocation comes or goes. */
   context(): LaunchContext {
-    const { recipe, graph, resolver, history } = this.workflow;
+    const { recipe, identities, resolver, history } = this.workflow;
     const { version } = this.executors;
     if (this.latest?.version === version) return this.latest.context;
     const scopes = createScopes(recipe, {
@@ -45,7 +45,7 @@ export class Underway {
       frozenPath: (artifact) => this.frozen.get(artifact),
     });
     writeInlineArtifacts(recipe, scopes, resolver.runDir);
-    const launchPlaces = new Resolver(recipe, graph, scopes, resolver.runDir, resolver.groupDirs);
+    const launchPlaces = new Resolver(recipe, identities, scopes, resolver.runDir, resolver.groupDirs);
     const context = new LaunchContext(launchPlaces, history, (instance) => this.whereIs(instance));
     this.latest = { context, version };
     return context;

@@ -191,7 +191,7 @@ export class Admission {
   private bytesOf(unitTask: UnitTask): number {
     const stage = this.graph.stageOf(unitTask);
     const each = this.store.estimate(stage);
-    if (each === 0) return 0;
+    if (each === 0 || this.demand.identities.skips(unitTask)) return 0;
     return each * (this.demand.needsCut(unitTask) ? replicaCount(stage) : this.demand.replicasToRun(unitTask).length);
   }
 

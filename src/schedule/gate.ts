@@ -32,16 +32,16 @@ export class Gate {
     const held = this.awaitDependencies(unitTask) ?? this.awaitAllAgain(unitTask);
     if (held) return held;
 
-    if (stage.unitInputs && !stage.ledger.inputs.has(unit)) {
+    if (identities.awaitsInputs(unitTask)) {
       progress.enter(unitTask, Phase.preparing);
       emit({ type: 'read_inputs', unitTask });
       return 'waits';
     }
     if (identities.isTentative(unitTask)) {
-      const wasOnlyTentative = demand.isOnlyTentative(unitTask);
+      const wasToRun = demand.willRun(unitTask);
       identities.settle(unitTask);
       // Nothing was restored for it while it might not have had to run.
-      const heldNow = wasOnlyTentative && !demand.isOnlyTentative(unitTask) && this.awaitAllAgain(unitTask);
+      const heldNow = !wasToRun && demand.willRun(unitTask) && this.awaitAllAgain(unitTask);
       if (heldNow) return heldNow;
     }
     if (stage.allowFailed) {
@@ -60,10 +60,11 @@ export class Gate {
       progress.park(unitTask, inTheWay);
       return 'waits';
     }
-    if (!demand.needsCut(unitTask)) return { replicas };
-    this.reclaimer.voidCut(unitTask);
+    const needsCut = demand.needsCut(unitTask);
+    if (!needsCut && !identities.skips(unitTask)) return { replicas };
+    this.reclaimer.discard(unitTask, needsCut ? 'recut' : 'skipped');
     progress.enter(unitTask, Phase.preparing);
-    emit({ type: 'cut', unitTask });
+    emit({ type: needsCut ? 'cut' : 'skip', unitTask });
     return 'waits';
   }
 

@@ -5,7 +5,7 @@ import { type Held, isJobs, type TimeNeeded } from './allocations.ts';
 import { GroupShape } from './group-shape.ts';
 import type { Parts } from './parts.ts';
 import { Pool } from './pool.ts';
-import type { Attempt, GroupGrant, Outcome, Room } from './types.ts';
+import type { Attempt, GroupGrant, Needs, Outcome, Room } from './types.ts';
 
 /** A job is asked for with time to spare, of which the gaps between its members may use this much. */
 const GRACE_SECONDS = 15;
@@ -58,7 +58,8 @@ export class Groups {
 
   timeNeededBy(unitTask: UnitTask): TimeNeeded {
     const shape = this.shapeOf(unitTask);
-    const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage).timeout);
+    const unit = this.parts.demand.graph.unitOf(unitTask);
+    const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage, unit).timeout);
     return { limit, measured: shape.seconds(this.longestOf) };
   }
 
@@ -103,7 +104,7 @@ export class Groups {
     if (!grant) return undefined;
     const { members } = graph.stageOf(unitTask);
     const unit = graph.unitOf(unitTask);
-    const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage).timeout, grant);
+    const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage, unit).timeout, grant);
     const groupGrant = { group, unit, grant, timeout: limit && limit * growth.time };
     const pool = new Pool({ hosts: [{ ...grant, gpus: grant.gpus.length }], scalesDown: true }, grant.gpus);
     const groupRun: GroupRun = {
@@ -185,7 +186,10 @@ export class Groups {
   }
 
   private shapeOf(unitTask: UnitTask): GroupShape<Stage> {
-    const { members } = this.parts.demand.graph.stageOf(unitTask);
-    return getOrCreate(this.shapes, members, () => new GroupShape(members, this.parts.policy.needsOf));
+    const { demand, policy } = this.parts;
+    const [{ members }, unit] = [demand.graph.stageOf(unitTask), demand.graph.unitOf(unitTask)];
+    const needsOf = (stage: Stage): Needs => policy.needsOf(stage, unit);
+    if (members.some((stage) => needsOf(stage) !== policy.needsOf(stage))) return new GroupShape(members, needsOf);
+    return getOrCreate(this.shapes, members, () => new GroupShape(members, policy.needsOf));
   }
 }

@@ -1,4 +1,5 @@
 import { getOrCreate, sum } from '../common/collections.ts';
+import type { ReclaimRecord } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Kind } from '../plan/kinds.ts';
 import type { Stage } from '../plan/stages.ts';
@@ -72,9 +73,9 @@ export class Reclaimer {
     for (const unitTask of unitTasks) this.review(unitTask);
   }
 
-  /** The chunks of a split's old cut must not be there when the new ones are gathered. */
-  voidCut(unitTask: UnitTask): void {
-    for (const item of this.parts.store.itemsOf(unitTask)) this.reclaim(item, 'recut');
+  /** The chunks of a split's old cut must not be there when the new ones are gathered, nor anything of what is skipped. */
+  discard(unitTask: UnitTask, why: 'recut' | 'skipped'): void {
+    for (const item of this.parts.store.itemsOf(unitTask)) this.reclaim(item, why);
   }
 
   reclaimed(action: Action, freed: boolean): void {
@@ -193,7 +194,7 @@ export class Reclaimer {
     return this.kindsDownstream.get(stage)?.some((kind) => this.parts.progress.isBeingListed(kind)) === true;
   }
 
-  private reclaim(item: Item, why: 'read' | 'room' | 'recut'): void {
+  private reclaim(item: Item, why: ReclaimRecord['why']): void {
     const { unitTask, replica, product } = item;
     const action: Action = { type: 'reclaim', unitTask, replica, product, why };
     this.parts.store.remove(item);

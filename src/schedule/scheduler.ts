@@ -278,7 +278,7 @@ export class Scheduler {
     this.dispatcher.queue.add({
       unitTask,
       stage: this.graph.stageOf(unitTask),
-      needs: this.policy.needsOf(this.graph.stageOf(unitTask)),
+      needs: this.policy.needsOf(this.graph.stageOf(unitTask), this.graph.unitOf(unitTask)),
       rank: this.admission.rankOf(unitTask),
       pending: [...replicas.filter((replica) => !isOpen(replica)).reverse(), ...replicas.filter(isOpen)],
       unsettled: 0,

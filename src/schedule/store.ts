@@ -1,5 +1,5 @@
 import { getOrCreate } from '../common/collections.ts';
-import { Flag } from '../journal/ledger.ts';
+import { Flag, type Rows } from '../journal/ledger.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
 import type { Link, Stage, TemporaryProduct } from '../plan/stages.ts';
@@ -8,6 +8,10 @@ import type { Stored } from './types.ts';
 
 export interface Item extends Stored {
   bytes: number;
+}
+
+function wasNotMade(rows: Rows, unit: number, { name }: TemporaryProduct): boolean {
+  return rows.lacks(unit, name) && !rows.has(unit, Flag.cleared);
 }
 
 /** The temporary products that are on disk, being made or being deleted, and who still has to read them. */
@@ -74,8 +78,12 @@ export class Store {
 
   /** Takes the instance's products at their measured size, or else their estimate. */
   update({ unitTask, replica, stage, unit }: Instance): void {
-    for (const product of stage.temporary)
-      this.put({ unitTask, replica, product: product.index }, this.measured(stage, replica, product, unit));
+    for (const product of stage.temporary) {
+      const stored = { unitTask, replica, product: product.index };
+      const isUnmade = wasNotMade(stage.rows(replica), unit, product);
+      this.put(stored, isUnmade ? 0 : this.measured(stage, replica, product, unit));
+      if (isUnmade) this.remove({ ...stored, bytes: 0 });
+    }
   }
 
   /** Its attempt is about to make them anew. */
@@ -163,7 +171,7 @@ export class Store {
     const rows = stage.rows(replica);
     const gone = rows.gone(product.name);
     for (const unit of this.graph.known(stage.of)) {
-      if (!rows.has(unit, Flag.known)) continue;
+      if (!rows.has(unit, Flag.known) || wasNotMade(rows, unit, product)) continue;
       const bytes = this.measured(stage, replica, product, unit);
       if (gone.get(unit) === 0)
         this.put({ unitTask: this.graph.unitTask(stage, unit), replica, product: product.index }, bytes);

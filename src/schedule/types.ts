@@ -39,7 +39,8 @@ export interface Supply {
 }
 
 export interface Policy {
-  needsOf(stage: Stage): Needs;
+  /** With `unit`, what the instances on that unit ask for, which is known once the tasks before them have ended. */
+  needsOf(stage: Stage, unit?: number): Needs;
   supplyOf(backend: string): Supply;
   readonly keepGoing: boolean;
   readonly clean: boolean;
@@ -117,13 +118,15 @@ export type Ending =
   | 'barren'
   | 'expired';
 
+export type Preparation = 'read_inputs' | 'cut' | 'skip';
+
 export type Action =
   /** Answered by `granted`, or by `halt` if it cannot be had. */
   | { readonly type: 'acquire'; readonly allocation: number; readonly backend: string; readonly nodes: number }
   /** Also withdraws a request that has not been granted. */
   | { readonly type: 'release'; readonly allocation: number }
-  /** Journal the unit task's inputs, or a new cut. Answered by `prepared`. */
-  | { readonly type: 'read_inputs' | 'cut'; readonly unitTask: UnitTask }
+  /** Journal the unit task's inputs, a new cut, or that it is skipped. Answered by `prepared`. */
+  | { readonly type: Preparation; readonly unitTask: UnitTask }
   /** Answered by `ended`; for a service, by `ready` before that. */
   | { readonly type: 'start'; readonly attempt: Attempt }
   | { readonly type: 'stop'; readonly attempt: Attempt }

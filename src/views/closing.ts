@@ -2,6 +2,7 @@ import { withoutSecrets } from '../common/secrets.ts';
 import { commandLine, quote } from '../common/shell.ts';
 import { indented, labelled, paragraphs } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
+import { isNan } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
@@ -77,10 +78,16 @@ async function unlike(view: View, failed: readonly Instance[]): Promise<Instance
 function warnings(view: View, counts: CountsByTask): string[] {
   const { overview } = view;
   const shortOf = (instance: Instance): string[] =>
-    instance.stage.floors.flatMap(({ name, min, warn }) => (warn && (instance.found(name) ?? min) < min ? name : []));
+    instance.stage.floors.flatMap((floor) =>
+      floor.warn && (instance.found(floor.name) ?? Number.POSITIVE_INFINITY) < instance.minOf(floor) ? floor.name : [],
+    );
   const unmetBy = (instance: Instance): string[] =>
-    Object.entries(verdictOf(view, instance, 'successAt')?.checks ?? {}).flatMap(([name, { met, warn }]) =>
-      warn && !met ? name : [],
+    Object.entries(verdictOf(view, instance, 'successAt')?.checks ?? {}).flatMap(([name, outcome]) =>
+      outcome.warn && !outcome.met && !outcome.isNan ? name : [],
+    );
+  const nansOf = (instance: Instance): string[] =>
+    Object.entries(verdictOf(view, instance, 'successAt')?.results ?? {}).flatMap(([name, value]) =>
+      isNan(value) ? name : [],
     );
   const lines = overview.graph.declared
     .filter(({ name }) => counts[name]?.warned)
@@ -90,6 +97,7 @@ function warnings(view: View, counts: CountsByTask): string[] {
       return [
         ...warningOf(stage, 'made fewer files than wanted by the floor', warned.map(shortOf)),
         ...warningOf(stage, 'did not meet the check', stage.requires ? warned.map(unmetBy) : []),
+        ...warningOf(stage, 'gave nan for the result', warned.filter((one) => one.cell('hasNan')).map(nansOf)),
       ];
     });
   return lines.slice(0, MOST_WARNINGS);

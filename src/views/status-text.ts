@@ -5,7 +5,7 @@ import { longTable, sparseTable } from '../common/table.ts';
 import { labelled, localTime, paragraphs, printable, timeSince } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { recordedSettings } from '../recipe/settings.ts';
-import { COUNTED, type CountsByTask, progressOf, totalOf } from './counts.ts';
+import { type CountsByTask, progressOf, SHOWN, totalOf } from './counts.ts';
 import type { RunningAttempt, Status, UnitCount } from './status.ts';
 import { waiverLines } from './waivers.ts';
 
@@ -121,7 +121,7 @@ export function countsTable(counts: CountsByTask): string[] {
   const isKept = (column: string): boolean => column === 'total' || column === 'done';
   const rows = Object.entries(counts).map(([task, row]) => [
     task,
-    ...COUNTED.map((column) => row[column] || (isKept(column) ? 0 : '')),
+    ...SHOWN.map((column) => row[column] || (isKept(column) ? 0 : '')),
   ]);
-  return sparseTable(['task', ...COUNTED], rows);
+  return sparseTable(['task', ...SHOWN], rows);
 }

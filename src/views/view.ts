@@ -126,5 +126,7 @@ export function verdictOf({ history }: View, instance: Instance, column: 'succes
   if (!verdict || verdict.failure) return verdict;
   // A success is judged by today's checks.
   const checked = history.recordAt<CheckedRecord>(instance.cell('checkedAt')) ?? verdict;
-  return { ...verdict, checks: instance.stage.requires && checked.checks };
+  const nans =
+    instance.cell('hasNan') > 0 ? Object.entries(verdict.checks ?? {}).filter(([, { isNan }]) => isNan) : undefined;
+  return { ...verdict, checks: instance.stage.requires ? checked.checks : nans && Object.fromEntries(nans) };
 }

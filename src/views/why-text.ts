@@ -12,6 +12,7 @@ const FEW = 5;
 const HEADLINES: Record<Explanation['state'], [one: string, many: string]> = {
   done: ['is done', 'are done'],
   failed: ['failed', 'failed'],
+  skipped: ['is skipped', 'are skipped'],
   blocked: ['is blocked', 'are blocked'],
   running: ['is running', 'are running'],
   pending: ['will run', 'will run'],
@@ -64,6 +65,7 @@ function explanationText(it: Explanation, most: number): string[] {
       it.blocked_by.map(({ instance, cause, message }) => `${instance} (${cause}): ${shortened(message, 80)}`),
       most,
     ),
+    because: it.skipped,
     'why it runs': reasonLines(it.will_run),
     'root cause': it.origin && [
       `${it.origin.instance}: ${it.origin.changes.map(describeChange).join('; ')}`,
@@ -126,6 +128,7 @@ function describeProduct(
     in_place: holders.length > 0 ? `held by ${withStates(holders, most)}` : free,
     reclaimed: `reclaimed ${at && localTime(at)} (${detail})`,
     lost: detail ?? 'gone or incomplete',
+    not_made: 'not made',
     unfinished: 'not finished',
   }[state];
   return `${name}${notes.length > 0 ? ` (${notes.join(', ')})` : ''}: ${where}`;

@@ -1,6 +1,6 @@
 import { isoTime, oneLine } from '../common/wording.ts';
 import { Flag } from '../journal/ledger.ts';
-import type { FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
+import type { EndRecord, FloorCount, JournalRecord, Reason, Verdict } from '../journal/records.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { InstanceState, Overview } from '../plan/overview.ts';
 import { type Change, originOf, type RunReason, reasonFor } from '../plan/reasons.ts';
@@ -22,8 +22,10 @@ import { type WaiverRow, waiveCommandFor, waiverRowOf } from './waivers.ts';
 
 export interface Explanation extends InstanceFields {
   /** `not_needed`: it has no success that stands, and nothing that is to run asks for one. `unlisted`: its unit is ignored or was dropped. */
-  readonly state: InstanceState | 'not_needed' | 'unlisted';
+  readonly state: InstanceState | 'skipped' | 'not_needed' | 'unlisted';
   readonly warned: boolean;
+  /** Why it is skipped. */
+  readonly skipped?: string;
   readonly will_run?: RunReason;
   /** Where a change upstream began. */
   readonly origin?: { readonly instance: string; readonly changes: readonly Change[] };
@@ -48,7 +50,7 @@ export interface Explanation extends InstanceFields {
 export interface ProductStatus {
   readonly name: string;
   readonly life: string;
-  readonly state: 'in_place' | 'reclaimed' | 'lost' | 'unfinished';
+  readonly state: 'in_place' | 'not_made' | 'reclaimed' | 'lost' | 'unfinished';
   readonly bytes?: number;
   readonly at?: string;
   readonly detail?: string;
@@ -58,7 +60,7 @@ export interface ProductStatus {
 
 export interface AttemptSummary {
   readonly started: string;
-  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'open' | FailureFields['cause'];
+  readonly outcome: 'succeeded' | 'restored' | 'adopted' | 'waived' | 'skipped' | 'open' | FailureFields['cause'];
   readonly message?: string;
   readonly exit_code?: number;
   readonly seconds?: number;
@@ -73,6 +75,7 @@ const RECLAIMS = {
   room: 'to make room under the disk budget',
   recut: 'its split was cut again',
   clean: 'by "spflow clean"',
+  skipped: 'it was to be skipped',
 } as const;
 
 /** Of too many, those in the worst states, in their order. */
@@ -114,10 +117,13 @@ async function explainOne(view: View, instance: Instance, past: Past): Promise<E
     ...name,
     state,
     warned: state === 'done' && overview.isWarned(unitTask, replica),
+    skipped: state === 'skipped' ? whySkipped(instance, verdict) : undefined,
     will_run: isWaiting ? reasonFor({ demand, history }, instance) : undefined,
     origin: origin && { instance: graph.nameOf(origin.unitTask), changes: origin.changes },
     ran:
-      !isWaiting && explained.length > 0 && !verdict?.adopted ? whyItRan(view, instance, past, explained) : undefined,
+      !isWaiting && explained.length > 0 && !verdict?.adopted && state !== 'skipped'
+        ? whyItRan(view, instance, past, explained)
+        : undefined,
     waits_for: state === 'pending' ? waitsOf(overview, instance) : [],
     blocked_by: state === 'blocked' ? blockersOf(view, unitTask) : [],
     failure: isFailed
@@ -147,7 +153,12 @@ function stateOf(overview: Overview, instance: Instance): Explanation['state'] {
   // The finished chunks of a split that is to be cut again will not be kept.
   if (demand.isOutstanding(unitTask) && demand.needsCut(unitTask) && !demand.isOnlyTentative(unitTask))
     return 'pending';
-  return isCurrent ? 'done' : 'not_needed';
+  if (!isCurrent) return 'not_needed';
+  return overview.isSkipped(unitTask) ? 'skipped' : 'done';
+}
+
+function whySkipped({ stage }: Instance, verdict: EndRecord | undefined): string {
+  return verdict?.skipped === 'when' ? `its "when" is false: ${stage.when?.source}` : 'its split has nothing to divide';
 }
 
 /** The worst state of its replicas. */
@@ -199,6 +210,7 @@ function productsOf({ overview, history }: View, instance: Instance): ProductSta
   if (!instance.has(Flag.known)) return [];
   return stage.products.map(({ name, life }, product) => {
     const known = { name, life, bytes: instance.bytes(name), held_by: [] };
+    if (instance.lacks(name) && !instance.has(Flag.cleared)) return { ...known, state: 'not_made' };
     const goneAt = rows.gone(name).get(unit);
     const record = history.recordAt<JournalRecord>(goneAt);
     if (record?.t === 'reclaim')
@@ -224,7 +236,7 @@ function summaryOf({ at, start, end }: PastAttempt): AttemptSummary {
   const success = end?.adopted ? 'adopted' : start?.takesOver ? 'waived' : start?.restore ? 'restored' : 'succeeded';
   return {
     started: isoTime(at),
-    outcome: end ? (end.failure?.cause ?? success) : 'open',
+    outcome: end ? (end.failure?.cause ?? (end.skipped ? 'skipped' : success)) : 'open',
     message: end?.failure && oneLine(end.failure.message),
     exit_code: end?.exitCode,
     seconds: end?.seconds,

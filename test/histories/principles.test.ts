@@ -5,6 +5,7 @@ import { describe, test } from 'node:test';
 import { diceOf } from './dice.ts';
 import { randomProject } from './project.ts';
 import { backUpState, change, editInMidRun, kill, putOwnFile, STEPS } from './steps.ts';
+import { addValues } from './values.ts';
 import { World } from './world.ts';
 
 const FIRST = Number(process.env.SPFLOW_TEST_FIRST_SEED ?? 1);
@@ -37,7 +38,7 @@ describe('a run that exits 0 equals a fresh one, and destroys nothing of the use
   for (let seed = FIRST; seed < FIRST + COUNT; seed++) {
     test(`history ${seed}`, async () => {
       const dice = diceOf(seed);
-      const world = new World(randomProject(dice), dice);
+      const world = new World(addValues(randomProject(dice), seed), dice);
       try {
         await live(world);
       } catch (error) {

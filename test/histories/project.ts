@@ -1,6 +1,7 @@
 // A random campaign as plain data, and the files that a user would write for it. Each product is a set of lines: what
 // its task read of the user's sources, and every line of the products that it read. So anything stale shows downstream.
 import { stringify } from 'yaml';
+import { withValues } from './values.ts';
 
 export const ITEMS = ['a', 'b', 'c'];
 export const PARTS = ['p', 'q', 'r'];
@@ -156,7 +157,9 @@ function recipeOf(project, name) {
       env: { MERGE },
       tasks: {
         ...(parts.isListedByTask && { find }),
-        ...Object.fromEntries(project.tasks.map((task) => [task.name, taskOf(project, task, name)])),
+        ...Object.fromEntries(
+          project.tasks.map((task) => [task.name, withValues(project, task, taskOf(project, task, name))]),
+        ),
       },
     },
   };
@@ -199,7 +202,7 @@ function taskOf(project, task, campaign) {
     script: [
       'gate',
       'out=${{ products.out }} from=()',
-      ...reads.map((other) => pathsOf(task, other, campaign)),
+      ...reads.map((other) => pathsOf(project, task, other, campaign)),
       `own=$(${own.join(' && ')})`,
       'text=$(awk "$MERGE" - "${from[@]}" <<< "$own")',
       ...write,
@@ -214,8 +217,10 @@ function fileOf({ name, life, isSplit }, campaign) {
   return `${name}${isSplit ? '-${{ replica.number }}' : life === 'persistent' ? `-${campaign}` : ''}.out`;
 }
 
-function pathsOf(task, other, campaign) {
+function pathsOf(project, task, other, campaign) {
   const files = other.isFolder ? '/*' : '';
+  if (project.hasValues)
+    return `for path in \${{ products.${other.name}.out | args }}; do from+=("$path"${files}); done`;
   if (other.kind === task.kind || other.kind === '') {
     const paths = `\${{ products.${other.name}.out${other.isSplit ? " | join(' ')" : ''} }}`;
     return `for path in ${paths}; do from+=("$path"${files}); done`;

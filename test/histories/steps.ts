@@ -1,6 +1,7 @@
 // What users and their machines do to a campaign. A change gives its words, or nothing if it does not apply.
 import * as fs from 'node:fs';
 import { BANDS, ITEMS, PARTS, somePathOf, targetsOf, taskOfPath, versionOf } from './project.ts';
+import { VALUE_EDITS } from './values.ts';
 import { filesOf } from './world.ts';
 
 const another = (dice, choices, now) => dice.pick(choices.filter((choice) => choice !== now));
@@ -20,6 +21,7 @@ function toggle(list, id) {
 }
 
 const EDITS = [
+  ...VALUE_EDITS,
   ({ project, dice }) => {
     const task = dice.pick(project.tasks);
     task.script = another(dice, [1, 2, 3], task.script);

@@ -141,8 +141,15 @@ export class World {
   /** Takes the run that has just ended, in a folder that held only the sources, as the fresh one. */
   rememberAsFresh(place, moment, campaign = 'first') {
     const isTarget = (path) => moment.targets.includes(taskOfPath(this.project, path)?.name);
-    const products = entriesOf(place.dir).filter(isTarget);
-    assert.ok(products.length > 0, 'a fresh run made nothing to compare with');
+    const entries = entriesOf(place.dir);
+    const products = entries.filter(isTarget);
+    assert.ok(products.length > 0 || this.project.hasValues, 'a fresh run made nothing to compare with');
+    // Where it skipped a target or left an optional product unmade, there must be nothing.
+    for (const { name, kind, isSplit } of this.project.tasks.filter(({ name }) => moment.targets.includes(name))) {
+      const dirs = kind ? entries.filter((path) => path.split('/').at(-2) === kind).map((dir) => `${dir}/`) : [''];
+      const paths = isSplit ? [] : dirs.map((dir) => `${dir}${name}.out`);
+      products.push(...paths.filter((path) => this.project.hasValues && !products.includes(path)));
+    }
     const contents = products.map((path) => [path, contentOf(place.path(path))]);
     assert.doesNotMatch(contents.join(), /two versions/);
     this.freshRuns.set(JSON.stringify([moment, campaign]), contents);

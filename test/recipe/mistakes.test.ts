@@ -127,7 +127,7 @@ const MISTAKES = {
     [reading('»replica.first', 'replicas: { count: 2 }'), /need "replicas.split"/],
     [reading('»results.find.n', 'for_each: tile, after: [find]'), /needs "find" in "depends_on"/],
     [reading('»results.find.m', 'for_each: tile, depends_on: [find]'), /results\.find has no "m"/],
-    [reading('»products.find.list', 'depends_on: [find]'), /SPFLOW_UPSTREAM_FILE/],
+    [reading('»products.find.lst', 'depends_on: [find]'), /products\.find has no "lst"/],
     [perTile('products: { p: "${{ »task.attempt }}" }'), /"task" cannot be read here/],
     [`campaign: { units: { k: { values: [1], dir: "\${{ »unit.dir }}" } } }\n${ONE_TASK}`, /cannot read unit\.dir/],
   ],
@@ -202,7 +202,7 @@ for (const [topic, cases] of Object.entries(MISTAKES)) {
 test('problems come all at once, each at the fragment that set the value', (t) => {
   const { message, exitCode } = failure(t, {
     'base.yaml': tasks('fit: { script: [x], timeout: 1h, retrys: {} }'),
-    'site.yaml': tasks('fit: { timeout: soon }', 'plot: { script: x, depends_on: [fitt] }'),
+    'site.yaml': tasks('fit: { timeout: soon }', 'plot: { setup: x, script: [x], depends_on: [fitt] }'),
   });
   assert.equal(exitCode, 2);
   assert.equal(
@@ -213,11 +213,11 @@ test('problems come all at once, each at the fragment that set the value', (t) =
 site.yaml:4:21: Expected a duration such as 90s, 30m, 2h or 1-12:00:00, not "soon".
         fit: { timeout: soon }
                         ^
-site.yaml:5:21: workflow.tasks.plot.script must be a list, not a single value. Begin each item with "- ", or write [ITEM].
-        plot: { script: x, depends_on: [fitt] }
-                        ^
-site.yaml:5:37: There is no task "fitt". Did you mean "fit"?
-        plot: { script: x, depends_on: [fitt] }
-                                        ^`,
+site.yaml:5:20: workflow.tasks.plot.setup must be a list, not a single value. Begin each item with "- ", or write [ITEM].
+        plot: { setup: x, script: [x], depends_on: [fitt] }
+                       ^
+site.yaml:5:49: There is no task "fitt". Did you mean "fit"?
+        plot: { setup: x, script: [x], depends_on: [fitt] }
+                                                    ^`,
   );
 });

@@ -105,6 +105,10 @@ const services = {
     otherwise: '/usr/bin/python3 cannot import jinja2',
   },
   python: { present: () => succeeds('python3', '-c', ''), otherwise: 'python3 is not on the PATH' },
+  aligners: {
+    present: () => succeeds('sh', '-c', 'command -v bwa && command -v samtools && command -v bcftools'),
+    otherwise: 'bwa, samtools or bcftools is not on the PATH',
+  },
   sqlite3: { present: () => succeeds('sqlite3', '-version'), otherwise: 'sqlite3 is not on the PATH' },
   tmux: { present: () => succeeds('tmux', '-V'), otherwise: 'tmux is not on the PATH' },
   strace: {

@@ -8,7 +8,7 @@ import { formatPercent } from '../formatting.ts';
 import { deeper, fail, spend, spendCharacters } from '../limits.ts';
 import { mappingOf } from '../mappings.ts';
 import { absolute, parseFloatText, parseIntegerText, roundHalfEven, toDouble, truncate } from '../numbers.ts';
-import { floatText, joinTexts, repeatText, substitute, toText } from '../text.ts';
+import { floatText, joinTexts, repeatText, substitute, toText, wordsOf } from '../text.ts';
 import { Float, Mapping, Tuple, type Value, Verbatim } from '../types.ts';
 import {
   asNumber,
@@ -27,6 +27,7 @@ import {
 } from '../values.ts';
 import { type Builtin, builtin, lookUp, REQUIRED, variadic } from './builtin.ts';
 import { listFilters, mapAttribute, sortedBy } from './list-filters.ts';
+import { megabytesOf } from './sizes.ts';
 import * as strings from './strings.ts';
 
 /** A filter that takes any value as the text it prints. */
@@ -108,6 +109,7 @@ export const filters: Record<string, Builtin> = {
     const number = expectNumber(value);
     return number instanceof Float ? new Float(Math.abs(number.value)) : integer(absolute(number));
   }),
+  args: builtin({}, (value) => joinTexts(wordsOf(value).map(shellWord), ' ')),
   basename: onText({}, (path) => posix.basename(path)),
   capitalize: onText({}, strings.capitalize),
   center: onText({ width: 80 }, (text, width) => strings.justify(text, width, ' ', '^')),
@@ -148,6 +150,7 @@ export const filters: Record<string, Builtin> = {
   round: builtin({ precision: 0, method: 'common' }, round),
   // Nothing is escaped for HTML, so there is nothing to switch off.
   safe: builtin({}, toText),
+  size_mb: builtin({}, (value) => megabytesOf(wordsOf(value))),
   string: builtin({}, toText),
   title: onText({}, (text) => substitute(text, /[^-\s({[<]+/g, strings.capitalize)),
   tojson: builtin({ indent: null }, jsonText),

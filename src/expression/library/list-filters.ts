@@ -3,8 +3,9 @@ import { arithmetic } from '../arithmetic.ts';
 import { compare, valuesEqual } from '../comparison.ts';
 import { fail, spend, spendCharacters, spendItems } from '../limits.ts';
 import { joinTexts, toText } from '../text.ts';
-import { Tuple, type Value } from '../types.ts';
+import { Float, Tuple, type Value } from '../types.ts';
 import {
+  asNumber,
   asText,
   expectInteger,
   expectMapping,
@@ -36,10 +37,19 @@ function keyOf(attribute: Value, caseSensitive: Value = true, fallback: Value = 
   };
 }
 
+/** Python would let a nan win wherever it came first. Here it loses in either direction. */
+function nanLast(a: Value, b: Value): number {
+  const rank = (value: Value): number => {
+    const number = asNumber(value);
+    return number instanceof Float && Number.isNaN(number.value) ? 1 : 0;
+  };
+  return rank(a) - rank(b);
+}
+
 export function sortedBy<Item>(items: readonly Item[], key: (item: Item) => Value, reverse = false): Item[] {
   return items
     .map((item) => ({ item, key: key(item) }))
-    .sort((a, b) => (reverse ? compare(b.key, a.key) : compare(a.key, b.key)))
+    .sort((a, b) => nanLast(a.key, b.key) || (reverse ? compare(b.key, a.key) : compare(a.key, b.key)))
     .map(({ item }) => item);
 }
 
@@ -51,7 +61,9 @@ function extreme(name: string, sign: number): Builtin {
     const key = keyOf(attribute, caseSensitive);
     if (items.length === 0) return nothingIn(name);
     const keyed = items.map((item) => ({ item, key: key(item) }));
-    return keyed.reduce((best, other) => (sign * compare(other.key, best.key) > 0 ? other : best)).item;
+    return keyed.reduce((best, other) =>
+      (nanLast(best.key, other.key) || sign * compare(other.key, best.key)) > 0 ? other : best,
+    ).item;
   });
 }
 

@@ -3,16 +3,16 @@ import type { FloorCount } from '../../journal/records.ts';
 import { withoutBraces } from '../../plan/braces.ts';
 import { globOf } from '../../plan/globs.ts';
 import type { Instance } from '../../plan/graph.ts';
-import type { Resolver } from '../../plan/resolver.ts';
-import type { Completeness } from '../../recipe/types.ts';
+import type { Workflow } from '../../plan/workflow.ts';
+import type { Completeness, Task } from '../../recipe/types.ts';
 import type { Checks } from '../../runner/protocol.ts';
 
 /** What must hold where an instance ran: its products in order, then the lists that it makes, and its floors. */
-export function checksOf(resolver: Resolver, instance: Instance): Checks {
+export function checksOf({ resolver, settings }: Workflow, instance: Instance): Checks {
   const { unitTask, stage } = instance;
   const products = stage.products.map((_, product) => resolver.productPath(instance, product));
   const lists = resolver.listPathsOf(unitTask);
-  const floors = (resolver.taskOf(stage).completeness?.floors ?? []).map(({ glob, min }) => {
+  const floors = settings.floorsOf(instance).map(({ glob, min }) => {
     const { base, pattern } = globOf(resolver, glob, instance);
     return { min, base, patterns: withoutBraces(pattern, glob.at) };
   });
@@ -22,6 +22,12 @@ export function checksOf(resolver: Resolver, instance: Instance): Checks {
       ? []
       : stage.temporary.flatMap(({ index }) => products[index] ?? []);
   return { paths: [...products, ...lists], weigh, floors };
+}
+
+/** For a verdict's `absent`. `isMissing` takes a product's index. */
+export function unmadeOptionals({ products }: Task, isMissing: (product: number) => boolean): string[] | undefined {
+  const names = products.filter(({ optional }, at) => optional && isMissing(at)).map(({ name }) => name);
+  return names.length > 0 ? names : undefined;
 }
 
 /** `names` are needed only when a floor is short. */
@@ -36,9 +42,12 @@ export function floorCounts(
     tally: tallyParts(names[at] ?? [], part),
   }));
   const tallies = tallied.map(({ tally }) => tally);
-  const entries = tallied.map(({ name, min, warn, found, tally }) => {
+  const entries = tallied.map(({ name, min, ownMin, warn, found, tally }) => {
     const missing = found < min ? missingParts(tally, tallies, min) : [];
-    return [name, { found, min, ...(warn && { warn }), ...(missing.length > 0 && { missing }) }];
+    return [
+      name,
+      { found, min, ...(warn && { warn }), ...(ownMin && { varies: true }), ...(missing.length > 0 && { missing }) },
+    ];
   });
   return Object.fromEntries(entries);
 }

@@ -202,7 +202,7 @@ export class Execution implements LiveAttempt {
     const sent = { launcher, start, task: { running, stop: running.stop } };
     this.state = { is: 'running', ...sent };
     await this.untilUp(launcher);
-    return this.follow(sent, checksOf(this.tools.workflow.resolver, this.attempt.instance));
+    return this.follow(sent, checksOf(this.tools.workflow, this.attempt.instance));
   }
 
   private async launch(launcher: Launcher): Promise<Judgement> {
@@ -211,7 +211,7 @@ export class Execution implements LiveAttempt {
     if (!(await this.untilUp(launcher)) || this.stoppedFor)
       return failed(this.stoppedFor ?? this.lossOf(slot, slot.runner.stderr));
     const { workflow, trash, starter, underway } = tools;
-    const checks = checksOf(workflow.resolver, attempt.instance);
+    const checks = checksOf(workflow, attempt.instance);
     await trash.pathsFreed(workflow.graph.keyOf(attempt.unitTask));
     const log = starter.makeFolders(attempt);
     const id = slot.runner.nextId();

@@ -14,11 +14,12 @@ import type { LogRange } from '../../probes/log-lines.ts';
 import { withoutNumerals } from '../../probes/numerals.ts';
 import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons } from '../../probes/reasons.ts';
-import { collectResults, type ParsedResults, readResultFile } from '../../probes/results.ts';
+import { collectResults, nonFiniteIn, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { LIFE } from '../../products/lives.ts';
+import { instanceTextsOf, upstreamReadsIn } from '../../recipe/upstream-reads.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
 import type { InputWatch } from '../reading/watch.ts';
-import { floorCounts } from './checks.ts';
+import { floorCounts, unmadeOptionals } from './checks.ts';
 import { untilVisible } from './stamping.ts';
 
 export interface Judgement {
@@ -39,14 +40,14 @@ export class Judge {
     private readonly workflow: Workflow,
     private readonly inputs?: Pick<InputWatch, 'after'>,
   ) {
-    for (const [{ completeness }, { reading }] of workflow.findings) {
-      const checked = completeness?.require.flatMap(({ check }) => check.references) ?? [];
-      for (const { path, optional } of [...reading.references, ...checked]) {
-        const [context, task] = path;
-        if (context !== 'results' || !task) continue;
-        const name = path[2] ?? path[3];
+    const names = new Set(workflow.recipe.tasks.map(({ name }) => name));
+    for (const [reader, { reading }] of workflow.findings) {
+      const texts = [...(reader.completeness?.require.map(({ check }) => check) ?? []), ...instanceTextsOf(reader)];
+      const references = [...reading.references, ...texts.flatMap((text) => text.references)];
+      for (const { what, task, name, reference } of upstreamReadsIn(references, reader, (one) => names.has(one))) {
+        if (what !== 'results') continue;
         getOrCreate(this.readResults, task, () => new Set()).add(name ?? '*');
-        if (name && !optional) getOrCreate(this.neededResults, task, () => new Set()).add(name);
+        if (name && !reference.optional) getOrCreate(this.neededResults, task, () => new Set()).add(name);
       }
     }
   }
@@ -66,7 +67,11 @@ export class Judge {
     const { unitTask, replica, stage } = instance;
     const { completeness } = resolver.taskOf(stage);
     const floors = completeness?.floors.length
-      ? floorCounts(completeness, completion.counts, completion.names)
+      ? floorCounts(
+          { ...completeness, floors: this.workflow.settings.floorsOf(instance) },
+          completion.counts,
+          completion.names,
+        )
       : undefined;
     const sizes = completion.bytes.map((size, at) => [stage.temporary[at]?.name, size]);
     let verdict: Verdict = {
@@ -74,9 +79,12 @@ export class Judge {
       seconds: completion.seconds,
       cpuSeconds: completion.cpuSeconds,
       floors,
+      absent: unmadeOptionals(resolver.taskOf(stage), (at) => completion.missing.includes(at)),
       bytes: sizes.length > 0 ? Object.fromEntries(sizes) : undefined,
     };
-    const missing = completion.missing.find((at) => !stage.products[at]?.checkpoint);
+    const missing = completion.missing.find(
+      (at) => !stage.products[at]?.checkpoint && !resolver.taskOf(stage).products[at]?.optional,
+    );
     const waiver = identities.waiverOf(unitTask, replica);
     const incomplete = (...faults: string[]): Verdict['failure'] => ({
       cause: 'incomplete',
@@ -147,10 +155,14 @@ export class Judge {
         parsed = { ...parsed, ok: false, values: {}, errors: [`${path} is outside the task's folder`] };
       }
     } else if (result) {
-      parsed = await collectResults(result.patterns, log);
+      parsed = await collectResults(result.patterns, log, recipe.settings.journalsResults);
     }
     const outputs = patterns.length > 0 ? await collectOutputs(patterns, log) : undefined;
-    const results = withoutNumerals({ ...(recipe.settings.journalsResults && outputs), ...parsed?.values });
+    const results = withoutNumerals({
+      ...(recipe.settings.journalsResults && outputs),
+      ...parsed?.values,
+      ...(recipe.settings.journalsResults && parsed && nonFiniteIn(parsed)),
+    });
     const lacking = [...(this.neededResults.get(stage.name) ?? [])].find((name) => !Object.hasOwn(results, name));
     if (lacking) throw new UserError(`result ${lacking} was not found in ${parsed?.source.path ?? log.path}`);
     if (recipe.settings.journalsResults && parsed?.ok === false)

@@ -5,7 +5,7 @@ import { hasEntry, isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { History } from '../../journal/history.ts';
 import type { Read, StartRecord } from '../../journal/records.ts';
-import type { UnitTask } from '../../plan/graph.ts';
+import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Link } from '../../plan/stages.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { clear, prepareClearing } from '../../products/clearing.ts';
@@ -73,6 +73,7 @@ export class Starter {
       await clear(clearing);
       // A product may be the unit's whole folder.
       if (outputs.some(({ path }) => isWithin(log, path))) this.makeFolders(attempt);
+      for (const folder of productFoldersOf(workflow, instance)) mkdirSync(folder, { recursive: true });
       journal.flush();
       return onHost;
     };
@@ -87,6 +88,14 @@ export class Starter {
     if (dirname(dirname(log)) !== dir) mkdirSync(dir, { recursive: true });
     return log;
   }
+}
+
+/** The folders that its products go into. One that is itself a product, or lies in one, is left to the script. */
+function productFoldersOf({ outputs, resolver }: Workflow, instance: Instance): string[] {
+  const paths = outputs.products(instance).map(({ path }) => path);
+  const isMade = (folder: string): boolean =>
+    folder !== resolver.dirOf(instance) && !paths.some((path) => isWithin(folder, path));
+  return paths.map((path) => dirname(path)).filter(isMade);
 }
 
 /** Identity knows only of the files that a success has named, and a checkpoint is mostly left by a failure. */

@@ -110,6 +110,7 @@ export class VerdictRecorder {
       Boolean(start.job || start.queued) &&
       LIFE[life].isStamped &&
       checkpointOf === undefined &&
+      !verdict.absent?.includes(name) &&
       stage.products.some((product) => product.name === name);
     await untilVisible(outputs.filter(isDue).map(({ path }) => path));
     const made = await lookAt(ownership, outputs, start.checkpointOf);
@@ -135,6 +136,9 @@ export class VerdictRecorder {
     for (const output of outputs.filter(isKept)) stamps[output.name] = ownership.stampFor(output) ?? null;
     const obsolete = stage.replicas?.split ? await this.unchangedObsolete(instance) : [];
 
+    const standsFor = difference
+      ? undefined
+      : cutoffOf(workflow, start, { instance, verdict, lists: listed(), stamps });
     for (const record of listed()) journal.record(record);
     let { identity } = start;
     if (difference) {
@@ -151,7 +155,12 @@ export class VerdictRecorder {
       { ...start, identity },
       {
         ...verdict,
-        ...(difference ? {} : versionAfter(workflow, start, instance, stamps, outputs.filter(isKept))),
+        ...(difference
+          ? {}
+          : standsFor && !start.restore
+            ? { sameAs: versionOf(instance) }
+            : versionAfter(workflow, start, instance, stamps, outputs.filter(isKept))),
+        standsFor,
         sites: sitesOf(outputs.filter(({ name, site }) => start.sites?.[name] !== site)),
         stamps: outputs.length > 0 ? stamps : undefined,
         links: links.length > 0 ? links : undefined,
@@ -246,6 +255,8 @@ function restoreDifference(
       !workflow.lists.isRecorded(list),
   );
   if (other) return `it listed other ${other.kind} units`;
+  const unmade = stage.products.find(({ name }) => instance.lacks(name) !== (verdict.absent?.includes(name) ?? false));
+  if (unmade) return `it made ${unmade.name} only one of the two times`;
   // Its readers would get the old final product beside new ones that do not go with it.
   const changed = changedProducts(workflow, instance, stamps);
   const final = changed.find(({ life }) => LIFE[life].isResult);
@@ -253,6 +264,30 @@ function restoreDifference(
   if (final && beside)
     return `${beside.name} and ${final.name} may differ; "reproducible: true" on the task says that they do not`;
   return judge.changedResult(stage.name, verdict.results && lastSuccessOf(workflow, instance), verdict);
+}
+
+/** Under `early_cutoff`, the identity that its dependents go on standing on, if it has made the same as its last success. */
+function cutoffOf(
+  workflow: Workflow,
+  start: StartRecord,
+  { instance, verdict, lists, stamps }: Restore,
+): number | undefined {
+  const { stage } = instance;
+  if (start.restore) return instance.cell('standsFor') || undefined;
+  const before = stage.earlyCutoff && instance.cell('identity') !== 0 ? lastSuccessOf(workflow, instance) : undefined;
+  if (!before || before.skipped) return undefined;
+  const isSame = ({ name }: { name: string }): boolean =>
+    verdict.absent?.includes(name) ? instance.lacks(name) : haveSameDigest(before.stamps?.[name], stamps[name]);
+  const resultsOf = ({ results, resultTexts }: Verdict): string => JSON.stringify([results, resultTexts]);
+  // An edit that moves a product changes what its dependents are told.
+  const sites = workflow.history.recordAt<StartRecord>(instance.cell('successStartAt'))?.sites ?? before.sites;
+  const isAllSame =
+    stage.products.every(isSame) &&
+    Object.keys(before.stamps ?? {}).length === Object.keys(stamps).length &&
+    JSON.stringify(sites) === JSON.stringify(start.sites) &&
+    resultsOf(before) === resultsOf(verdict) &&
+    lists.every((list) => workflow.lists.isRecorded(list));
+  return isAllSame ? instance.cell('standsFor') || instance.recordedIdentity : undefined;
 }
 
 /** Work that is made again after an edit was undone is like a restore to the finished readers that stand on it. */
@@ -288,7 +323,7 @@ function changedProducts(workflow: Workflow, instance: Instance, stamps: Stamps)
   if (workflow.resolver.taskOf(stage).reproducible) return [];
   const before = lastSuccessOf(workflow, instance)?.stamps;
   return stage.products.filter(({ name, life, readers }, at) => {
-    if (readers.length === 0 || !LIFE[life].isStamped) return false;
+    if (readers.length === 0 || !LIFE[life].isStamped || (instance.lacks(name) && !stamps[name])) return false;
     // Format 1 has no stamps, and its final products got theirs at first sight.
     const seen = !before && LIFE[life].isResult && workflow.ownership.stampFor(workflow.outputs.product(instance, at));
     return !haveSameDigest(seen || before?.[name], stamps[name]);

@@ -7,10 +7,9 @@ import type { History } from '../../journal/history.ts';
 import type { EndRecord } from '../../journal/records.ts';
 import { callersGpuMask, type Device } from '../../operators/gpu-mask.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
-import { areRelated } from '../../plan/kinds.ts';
 import type { Resolver } from '../../plan/resolver.ts';
-import { recordedResults } from '../../plan/results.ts';
 import { suffixOf } from '../../plan/stages.ts';
+import { Values } from '../../plan/values.ts';
 import { fail } from '../../recipe/diagnostics.ts';
 import { nodeValue } from '../../recipe/scopes.ts';
 import type { Backend, NodeAddress, Text } from '../../recipe/types.ts';
@@ -22,30 +21,28 @@ export interface HostsAndGpus {
 
 /** What expressions can read once an instance's dependencies are done. */
 export class LaunchContext {
+  private readonly values: Values;
+
   constructor(
     readonly resolver: Resolver,
     private readonly history: History,
     private readonly whereIs: (instance: Instance) => HostsAndGpus,
-  ) {}
+  ) {
+    this.values = new Values(resolver, history);
+  }
 
-  /** Adds `units`, `results` and `task` to the instance's own contexts. */
-  scopeOf(instance: Instance, own: { attempt: number; cpus: number }): Mapping {
-    const { resolver } = this;
-    const { unitTask } = instance;
-    const contexts: Record<string, () => Value> = {
-      units: () => this.unitsValue(instance),
-      results: () => this.byTask(unitTask, (other) => recordedResults(resolver, this.history, other)),
-      task: () =>
-        overlay(
-          mappingOf({ ...own, name: instance.stem, output_dir: resolver.dirOf(instance) }),
-          this.tasksValue(unitTask),
-        ),
-    };
+  /** Adds `task` to all that `Values` gives. `memory` is in megabytes. */
+  scopeOf(instance: Instance, own: { attempt: number; cpus: number; memory?: number }): Mapping {
+    const task = (): Mapping =>
+      overlay(
+        mappingOf({ ...own, name: instance.stem, output_dir: this.resolver.dirOf(instance) }),
+        this.tasksValue(instance.unitTask),
+      );
     const launch = lazyMapping(
-      () => Object.keys(contexts),
-      (key) => (Object.hasOwn(contexts, key) ? contexts[key]?.() : undefined),
+      () => ['task'],
+      (key) => (key === 'task' ? task() : undefined),
     );
-    return overlay(launch, resolver.scopeOf(instance));
+    return overlay(launch, this.values.scopeOf(instance));
   }
 
   /** For `from` and `to` of a task's uploads. */
@@ -75,21 +72,6 @@ export class LaunchContext {
       (name) => {
         const other = this.resolver.neighbour(unitTask, name);
         return other === undefined ? undefined : pick(other);
-      },
-    );
-  }
-
-  private unitsValue({ stage: { of }, unit: own }: Instance): Mapping {
-    const { graph } = this.resolver;
-    const kinds = graph.kinds.filter((kind) => kind.parent && areRelated(kind, of));
-    return lazyMapping(
-      () => kinds.map(({ name }) => name),
-      (name) => {
-        const kind = kinds.find((known) => known.name === name);
-        if (!kind) return undefined;
-        const { ids } = kind.units;
-        const units = graph.related(of, own, kind).toSorted((a, b) => (ids[a]! < ids[b]! ? -1 : 1));
-        return units.map((unit) => this.resolver.unitValue(kind, unit));
       },
     );
   }
@@ -135,12 +117,12 @@ export class LaunchContext {
 /** Whether a result is a number or text is only known now. Text must not reach a shell unquoted. */
 export function checkResultsAreInert(text: Text, scope: Mapping): void {
   for (const { path, exposed, offset } of text.references) {
-    if (!exposed || path[0] !== 'results') continue;
+    if (!exposed || !(path[0] === 'results' || path.slice(2, -1).includes('results'))) continue;
     const walk = (value: Value | undefined, keys: readonly (string | null)[]): void => {
       const [key, ...rest] = keys;
       if (Array.isArray(value)) for (const item of value) walk(item, key === null ? rest : keys);
       else if (value instanceof Mapping) for (const name of key ? [key] : value.keys()) walk(value.get(name), rest);
-      else if (value !== undefined && !/^[\w.+-]*$/.test(toText(value))) {
+      else if (value !== undefined && value !== null && !/^[\w.+-]*$/.test(toText(value))) {
         fail(
           `This result is the text ${JSON.stringify(toText(value))}. Pass it through env or "| quote".`,
           text.locate(offset),

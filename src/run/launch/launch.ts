@@ -7,8 +7,10 @@ import { wantsOwnStep } from '../../backends/needs.ts';
 import { containerCommand } from '../../backends/operators.ts';
 import type { Host } from '../../backends/types.ts';
 import { range } from '../../common/collections.ts';
+import { MEGABYTE } from '../../common/quantities.ts';
 import { activationOf, storedAt } from '../../conda/store.ts';
 import { type Mapping, toJson, toText } from '../../expression/index.ts';
+import { Flag } from '../../journal/ledger.ts';
 import { idInKey, parentInKey } from '../../journal/unit-keys.ts';
 import type { Device } from '../../operators/gpu-mask.ts';
 import { commandFor, needsOwnStep } from '../../operators/index.ts';
@@ -73,13 +75,17 @@ export function prepareLaunch(
   { shell, terminal, under, upstreamFile: upstreamAt }: ByHand = {},
 ): Prepared {
   const { resolver } = context;
-  const { recipe } = resolver;
+  const { recipe, graph } = resolver;
   const { instance, grant } = attempt;
   const { stage } = instance;
   const task = resolver.taskOf(stage);
   const hosts = grant.hosts.flatMap((index) => allocation.hosts[index] ?? []);
   const host = hosts[0]!;
-  const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus });
+  // The scheduler takes no notice of a `when` or a request that cannot be evaluated, so this is where that fails.
+  workflow.settings.runs(instance);
+  const request = workflow.settings.requestOf(instance);
+  const memory = graph.stageNamed('memory') ? undefined : Math.floor(grant.memory / MEGABYTE);
+  const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus, memory });
   const declared = task.operator.resolve(scope);
   const operator: OperatorSettings = shell !== undefined && declared.type === 'python' ? { type: 'bash' } : declared;
   const render = (texts: readonly Text[]): string[] => {
@@ -89,7 +95,7 @@ export function prepareLaunch(
 
   const { jobId } = allocation;
   const way = shell !== undefined && !needsOwnStep(operator) ? 'logged' : wayOf(resolver, instance, allocation);
-  const size = { cpus: task.resources.cpus && grant.cpus, memory: grant.memory || undefined };
+  const size = { cpus: (request.cpus ?? task.resources.cpus) && grant.cpus, memory: grant.memory || undefined };
   const fillsHosts = hosts.every(({ cpus }) => cpus <= grant.cpus);
   const step =
     jobId !== undefined && way === 'step'
@@ -182,7 +188,7 @@ function writeUpstreamFile(path: string, context: LaunchContext, identities: Ide
   const entries: { order: string; line: string }[] = [];
   graph.forEachDependency(unitTask, (other, link) => {
     const { to } = link;
-    if (link.implied || !identities.delivers(other, link)) return;
+    if (link.implied || !identities.delivers(other, link) || graph.instance(other).has(Flag.skipped)) return;
     const { unit, key } = graph.instance(other);
     const { result, outputs } = resolver.taskOf(to);
     const lists = to.lists.map((kind) => [
@@ -203,7 +209,11 @@ function writeUpstreamFile(path: string, context: LaunchContext, identities: Ide
         ...(to.replicas && { replica: index }),
         dir: resolver.dirOf(graph.instance(other, index)),
         products: Object.fromEntries(
-          to.products.map(({ name }, product) => [name, resolver.productPath(graph.instance(other, index), product)]),
+          to.products.flatMap(({ name }, product) =>
+            graph.instance(other, index).lacks(name)
+              ? []
+              : [[name, resolver.productPath(graph.instance(other, index), product)]],
+          ),
         ),
         results: ((result || outputs.length > 0) && context.verdictOf(graph.instance(other, index))?.results) || {},
         lists: Object.fromEntries(lists),

@@ -31,7 +31,7 @@ export function mountsOf(resolver: Resolver, instance: Instance, artifacts: read
   for (const kind of Object.keys(stage.unitSets).flatMap((name) => graph.kindNamed(name) ?? [])) {
     for (const unit of graph.related(stage.of, own, kind)) paths.add(resolver.unitDir(kind, unit));
   }
-  const inputs = resolver.taskOf(stage).inputs.flatMap((text) => resolver.inputPath(text, instance) ?? []);
+  const inputs = resolver.taskOf(stage).inputs.flatMap((text) => resolver.inputPaths(text, instance));
   const all = [
     ...fewerThan(MOST_FOLDERS, paths),
     ...shared,

@@ -10,7 +10,17 @@ import { MarkedScopes } from '../../plan/untracked.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import type { Artifact, Text } from '../../recipe/types.ts';
 
-const LAUNCH_CONTEXTS = new Set(['unit', 'units', 'replica', 'products', 'group', 'results', 'task', 'backends']);
+const LAUNCH_CONTEXTS = new Set([
+  'unit',
+  'units',
+  'replica',
+  'products',
+  'group',
+  'inputs',
+  'results',
+  'task',
+  'backends',
+]);
 
 export interface NamedFile {
   readonly label: string;

@@ -5,7 +5,7 @@ import { foldText } from '../../common/digest.ts';
 import { isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
-import type { Rows } from '../../journal/ledger.ts';
+import { Flag, type Rows } from '../../journal/ledger.ts';
 import type { Facts } from '../../journal/outline.ts';
 import { type EndRecord, instanceName, type Read, type StartRecord, type Verdict } from '../../journal/records.ts';
 import type { FileState } from '../../plan/file-hasher.ts';
@@ -160,7 +160,9 @@ export class InputWatch {
     const found: [Instance, NamedFile[], Facts][] = [];
     for (const stage of graph.stages) {
       const lacks = (unit: number, replica: number): boolean =>
-        stage.rows(replica).named.get(unit) === 0 && stage.rows(replica).identity.get(unit) !== 0;
+        stage.rows(replica).named.get(unit) === 0 &&
+        stage.rows(replica).identity.get(unit) !== 0 &&
+        !stage.rows(replica).has(unit, Flag.skipped);
       const instances = graph
         .known(stage.of)
         .filter((unit) => stage.replicas || lacks(unit, 0))
@@ -201,7 +203,7 @@ export class InputWatch {
     const task = resolver.taskOf(stage);
     const { artifactFiles = [], implied = [] } = this.workflow.findings.get(task) ?? {};
     const inputs = [
-      ...task.inputs.flatMap((text) => resolver.inputPath(text, instance) ?? []),
+      ...task.inputs.flatMap((text) => resolver.inputPaths(text, instance)),
       ...implied.filter((path) => !this.isFrozen(path)),
     ];
     const exact = inputs.filter((path) => !isWithin(path, resolver.runDir));

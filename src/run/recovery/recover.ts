@@ -12,6 +12,7 @@ import type { TaskOutline } from '../../journal/outline.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
 import type { State } from '../../journal/state.ts';
 import type { Instance } from '../../plan/graph.ts';
+import { ifEvaluable } from '../../plan/instance-settings.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { Trash } from '../../products/reclaiming.ts';
 import { endTrial } from '../../products/trial.ts';
@@ -246,7 +247,8 @@ async function judgeLate(
   completion: Completion,
 ): Promise<Judgement> {
   if (completion.stopped || start.streamed) return INTERRUPTED;
-  const checks = checksOf(workflow.resolver, instance);
+  const checks = ifEvaluable(() => checksOf(workflow, instance));
+  if (!checks) return INTERRUPTED;
   // With its finals now elsewhere, the old ones would be deleted for new ones that nothing will look at.
   if (start.finals?.some(({ path }) => !checks.paths.includes(path))) return INTERRUPTED;
   if (completion.emptyLog) rmSync(start.log, { force: true });

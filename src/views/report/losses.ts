@@ -78,7 +78,7 @@ export class LossTotals {
   /** Every success is counted, from the state and without reading its verdict. */
   countSuccess(instance: Instance): void {
     for (const floor of instance.stage.floors) {
-      const [{ min }, found] = [floor, instance.found(floor.name)];
+      const [min, found] = [instance.minOf(floor), instance.found(floor.name)];
       if (found === undefined) continue;
       const row = this.rowOf(instance.stage, floor.name);
       row.instances++;
@@ -98,7 +98,7 @@ export class LossTotals {
     for (const floor of stage.floors) {
       const count = floors[floor.name];
       // A success is judged by today's floor, and a failure by the one that it failed.
-      const min = failure ? (count?.min ?? 0) : floor.min;
+      const min = failure || floor.varies ? (count?.min ?? 0) : floor.min;
       if (!count || count.found >= min) continue;
       const missing = (count.missing ?? []).map(oneLine);
       this.shortfalls.push({ ...name, state, floor: floor.name, found: count.found, min, missing });

@@ -31,13 +31,14 @@ export const TABLES = {
   tasks: define({
     title: 'Tasks',
     rows: (totals: Totals) => totals.taskRows(),
-    columns: ['task', 'kind', ...COUNTED, 'reclaimed', 'core_seconds', 'waived'],
+    columns: ['task', 'kind', ...COUNTED, 'reclaimed', 'core_seconds', 'waived', 'skipped'],
     isUncut: true,
     cells: (row) => ({
       task: row.task,
       total: row.total,
       done: row.done,
       ...Object.fromEntries(COUNTED.slice(2).map((column) => [column, row[column] || ''])),
+      skipped: row.skipped ?? '',
       waived: row.waived || '',
       reclaimed: row.reclaimed || '',
       'core time reserved': row.core_seconds > 0 ? formatCoreTime(row.core_seconds) : '',

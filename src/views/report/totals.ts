@@ -109,12 +109,13 @@ export class Totals {
     if (shown === 'warned') this.warned.push(instance);
     if (state === 'done') {
       const reclaimed = Number(stage.temporary.some(({ name }) => instance.isGone(name)));
+      if (overview.isSkipped(unitTask)) task.skipped = (task.skipped ?? 0) + 1;
       own.done++;
       own.reclaimed += reclaimed;
       task.reclaimed += reclaimed;
       task.core_seconds += instance.cell('coreSeconds');
       this.losses.countSuccess(instance);
-      this.requests.countSuccess(instance);
+      if (!overview.isSkipped(unitTask)) this.requests.countSuccess(instance);
     }
     const waiver = stage.ledger.waivers.size > 0 ? waiverRowOf(this.view, instance) : undefined;
     if (waiver) task.waived++;
