@@ -84,7 +84,9 @@ const PURGES = [
   (world) => purge(world, world.products()),
   ({ place, dice, project }) => {
     const dir = dice.pick(['item', 'part', 'cell', `item/${dice.pick(project.items)}`].filter(place.exists));
-    return dir && (place.remove(dir) ?? `delete the folder ${dir}`);
+    // In one step, since the task of a killed driver may still be writing in it.
+    if (dir) fs.renameSync(place.path(dir), fs.mkdtempSync(place.path('../purged-')));
+    return dir && `delete the folder ${dir}`;
   },
 ];
 
