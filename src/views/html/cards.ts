@@ -1,9 +1,11 @@
 import { forEachConcurrently } from '../../common/collections.ts';
+import { quote } from '../../common/shell.ts';
 import { printable } from '../../common/wording.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { Overview } from '../../plan/overview.ts';
 import { MAX_REASONS } from '../../probes/reasons.ts';
 import { blockedBy } from '../blocked.ts';
+import { factorsOf } from '../factors.ts';
 import { describeReasons, describeShortfalls, failedInstances, failureOf, lastLines } from '../failures.ts';
 import { type ReasonRow, reasonKey, reasonsOf } from '../report/losses.ts';
 import { lastStart, named, type View, verdictOf } from '../view.ts';
@@ -68,6 +70,7 @@ async function cardOf(
     ...named(instance),
     state,
     unitTask: overview.graph.nameOf(instance.unitTask),
+    factors: factorsOf(overview.graph, instance).map(({ kind, unit }) => `${kind.name}=${kind.units.keyOf(unit)}`),
     at: verdict?.at,
     shortfalls: describeShortfalls(verdict ?? {}).map(redact),
     reasons: describeReasons(verdict ?? {}, MAX_REASONS).map(redact),
@@ -86,6 +89,7 @@ async function cardOf(
     ...failure,
     message: redact(failure.message),
     line: failure.line && { ...failure.line, command: redact(failure.line.command) },
+    rerunWith: failure.log && `spflow shell ${quote(instance.name)} --rerun`,
     waiveWith: waiveCommandFor(view, instance, verdict),
     blocks: blockedBy(overview, instance.unitTask),
   };

@@ -108,9 +108,12 @@ export interface CardData extends InstanceFields, Partial<FailureFields> {
   readonly message: string;
   /** Its name without its replica, which is how a blocked unit names it. */
   readonly unitTask: string;
+  /** Of a crossed unit, each of its parts as `KIND=ID`. */
+  readonly factors: readonly string[];
   readonly at?: number;
   readonly shortfalls: readonly string[];
   readonly waiveWith?: string;
+  readonly rerunWith?: string;
   readonly reasons: readonly string[];
   /** The places in `PageData.reasons` of the rows that count it. */
   readonly reasonRows: readonly number[];

@@ -4,10 +4,12 @@ import { csvText } from '../../common/csv.ts';
 import { oneLine } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
 import type { EndRecord } from '../../journal/records.ts';
+import type { UnitTable } from '../../journal/units.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { InstanceState } from '../../plan/overview.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { ShownState } from '../counts.ts';
+import { factorsOf } from '../factors.ts';
 import { named, shownStateOf, type View } from '../view.ts';
 import { type ResultRow, resultGrid } from './result-grid.ts';
 
@@ -42,16 +44,31 @@ export function resultRowsOf(view: View, instances: readonly Instance[]): Result
     if (last?.unitTask !== unitTask) last = { unitTask, states: overview.statesOf(unitTask) };
     const state = shownStateOf(overview, instance, last.states[replica]);
     const verdict = verdictAt(view, offsetOfResults(view, instance, state));
-    const { units } = stage.of;
-    const name = units.nameOf(unit);
     return Object.assign(named(instance), {
       state,
-      columns: name === units.idOf(unit) ? (units.columnsOf(unit) ?? {}) : { name, ...units.columnsOf(unit) },
+      columns: stage.of.cross ? crossedColumns(view, instance) : columnsOf(stage.of.units, unit),
       swept: stage.replicas?.sweeps?.[replica] ?? {},
       results: verdict?.results ?? {},
       result_texts: verdict?.resultTexts,
     });
   });
+}
+
+function columnsOf(units: UnitTable, unit: number): ResultRow['columns'] {
+  const name = units.nameOf(unit);
+  return name === units.idOf(unit) ? (units.columnsOf(unit) ?? {}) : { name, ...units.columnsOf(unit) };
+}
+
+/** `sample` for the id of each unit that was crossed, and `sample.sex` for its other columns. */
+function crossedColumns({ overview }: View, instance: Instance): ResultRow['columns'] {
+  const columns = factorsOf(overview.graph, instance).flatMap(({ kind: { name, units }, unit }) => {
+    const id = units.idOf(unit);
+    const others = Object.entries(columnsOf(units, unit)).filter(
+      ([column, value]) => value !== id || ![name, 'id'].includes(column),
+    );
+    return [[name, id], ...others.map(([column, value]) => [`${name}.${column}`, value])];
+  });
+  return Object.fromEntries(columns);
 }
 
 /** Never of work that is out of date. An instance that failed a check has the values that it failed by. */

@@ -129,6 +129,7 @@ test('a survey with failures and warnings', requires('chromium'), async (t) => {
   await t.test("a card has the failing line, its command and the task's script", async () => {
     await search.fill('psf[e1]');
     await shows(page, '.failure[open] dl', /Linesflow\.yaml:13Commandcase .* no header/);
+    await shows(page, '.failure[open] dd', "spflow shell 'psf[e1]' --rerun");
     await page.getByText('Its script').click();
     await shows(page, '.script[open]', 'touch ccd-0 ccd-1');
   });

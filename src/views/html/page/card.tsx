@@ -22,6 +22,7 @@ export function Card({ card, script, words, isOpen }: Props): JSX.Element {
     Short: shortfalls.join('\n'),
     Reasons: reasons.join('\n'),
     Blocks: blocks && describeBlocked(blocks, 30),
+    Rerun: card.rerunWith,
     Waive: card.waiveWith,
     Ended: [at && timeOf(at), attempt && `attempt ${attempt}`, host && `on ${host}`].filter(Boolean).join(', '),
     Log: log && `${log}${lines.length > 0 ? '' : ' (empty, or not found from here)'}`,
@@ -40,7 +41,9 @@ export function Card({ card, script, words, isOpen }: Props): JSX.Element {
             text && (
               <div key={label}>
                 <dt>{label}</dt>
-                <dd class={label === 'Command' || label === 'Waive' ? 'command' : undefined}>{marked(text, words)}</dd>
+                <dd class={['Command', 'Rerun', 'Waive'].includes(label) ? 'command' : undefined}>
+                  {marked(text, words)}
+                </dd>
               </div>
             ),
         )}

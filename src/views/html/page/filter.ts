@@ -79,7 +79,15 @@ function selectorsOf(card: CardData): string[] {
   const { instance, unitTask, task, kind, unit } = card;
   if (!kind) return blockedSelectors(card);
   const id = unit.slice(unit.lastIndexOf('/') + 1);
-  return [instance, unitTask, `${task}[${id}]`, `${kind}=${unit}`, `${kind}=${id}`, ...blockedSelectors(card)];
+  return [
+    instance,
+    unitTask,
+    `${task}[${id}]`,
+    `${kind}=${unit}`,
+    `${kind}=${id}`,
+    ...card.factors,
+    ...blockedSelectors(card),
+  ];
 }
 
 function blockedSelectors(card: CardData): string[] {
