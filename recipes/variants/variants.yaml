@@ -1,6 +1,9 @@
 # Calls variants with bwa, samtools and bcftools. In a copy of this folder:
 #
 #   python3 simulate.py && spflow run -f variants.yaml
+#
+# The first run builds the programs from Bioconda. To use those on your PATH instead, add:  --set ENVIRONMENT=
+variables: { ENVIRONMENT: "${{ recipe.dir }}/environment.yml" }
 campaign:
   units:
     sample: { file: sheet.csv, id_column: sample, distinct: true }
@@ -9,6 +12,7 @@ campaign:
     chrom: { values: [chr1, chr2] }
 workflow:
   name: variants
+  conda: ${{ ENVIRONMENT }}
   tasks:
     index:
       inputs: { genome: data/genome.fa }

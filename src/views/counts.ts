@@ -11,6 +11,9 @@ export const SHOWN = [...COUNTED, 'skipped'] as const;
 
 export type ShownState = InstanceState | 'warned';
 
+/** Where there is room to set skipped work apart from the rest that is done. */
+export type DrawnState = ShownState | 'skipped';
+
 /** A unit or a task is shown in the worst state of its instances. */
 export const SEVERITY = { done: 0, warned: 1, pending: 2, blocked: 3, running: 4, failed: 5 } as const;
 

@@ -7,7 +7,8 @@ import { test } from 'node:test';
 import { requires } from '../support/services.ts';
 import { repository, workspace } from '../support/workspace.ts';
 
-const RUN = ['run', '-f', 'variants.yaml'];
+// Debian's programs stand in for the recipe's environment, which comes from Bioconda.
+const RUN = ['run', '-f', 'variants.yaml', '--set', 'ENVIRONMENT='];
 
 /** `ran` gives the instances that a run starts. */
 function journaled(place, name) {
@@ -65,6 +66,14 @@ test(
     place.assertFound();
   },
 );
+
+test('would build its environment first, unless it is told to use the PATH', async (t) => {
+  const place = workspace(t);
+  cpSync(join(repository, 'recipes/variants'), place.dir, { recursive: true });
+  const toBuild = async (...args) => (await place.json(...args, '--dry-run')).conda_to_build;
+  assert.deepEqual(await toBuild('run', '-f', 'variants.yaml'), [place.path('environment.yml')]);
+  assert.deepEqual(await toBuild(...RUN), []);
+});
 
 for (const mode of ['allocation', 'jobs']) {
   test(`finds them on Slurm, in mode ${mode}`, requires('python', 'aligners', 'slurm'), async (t) => {

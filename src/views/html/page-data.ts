@@ -81,8 +81,12 @@ function kindsOf(graph: Graph, units: readonly UnitRow[], redact: Redact): KindD
     if (rows.length === 0) return [];
     const kind = graph.kindNamed(name);
     const map = position && kind && mapOf(position, graph, kind, rows, redact);
-    return [{ name, counts: countUnits(rows), map }];
+    return [{ name, counts: { ...countUnits(rows), skipped: rows.filter(isSkipped).length || undefined }, map }];
   });
+}
+
+function isSkipped({ skipped, total }: UnitRow): boolean {
+  return skipped === total;
 }
 
 function mapOf(position: PositionOutline, graph: Graph, kind: Kind, rows: readonly UnitRow[], redact: Redact): UnitMap {
@@ -91,7 +95,9 @@ function mapOf(position: PositionOutline, graph: Graph, kind: Kind, rows: readon
   const numbers = new Map<string, number>();
   const units: UnitMap['units'][number][] = [];
   const unplaced = new Map<string, { problem: string; count: number; ids: string[] }>();
-  for (const { unit: id, state, done, total, task, detail, blocked_by } of rows) {
+  for (const row of rows) {
+    const { unit: id, done, total, task, detail, blocked_by } = row;
+    const state = isSkipped(row) ? 'skipped' : row.state;
     const placed = place(kind.units.find(id)!);
     if ('problem' in placed) {
       const group = getOrCreate(unplaced, placed.problem.replace(/["'].*["']/s, ''), () => ({

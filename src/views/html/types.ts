@@ -1,5 +1,6 @@
 import type { Counts } from '../../plan/overview.ts';
 import type { Blocked } from '../blocked.ts';
+import type { DrawnState } from '../counts.ts';
 import type { FailureFields } from '../failures.ts';
 import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
 import type { RequestRow } from '../report/requests.ts';
@@ -58,7 +59,9 @@ export interface UnitMap {
   readonly unplaced: readonly { readonly problem: string; readonly count: number; readonly ids: readonly string[] }[];
 }
 
-export type UnitStatus = Pick<UnitRow, 'state' | 'done' | 'total' | 'task' | 'detail' | 'blocked_by'>;
+export type UnitStatus = Pick<UnitRow, 'done' | 'total' | 'task' | 'detail' | 'blocked_by'> & {
+  readonly state: DrawnState;
+};
 
 export interface TaskGraph {
   readonly width: number;

@@ -1,8 +1,8 @@
-import type { ShownState } from '../counts.ts';
+import type { DrawnState } from '../counts.ts';
 import type { InstanceFields } from '../view.ts';
 
 export interface ResultRow extends InstanceFields {
-  readonly state: ShownState;
+  readonly state: DrawnState;
   /** Its unit's, with its `name` if that is not the id. */
   readonly columns: Readonly<Record<string, string>>;
   readonly swept: Readonly<Record<string, string>>;

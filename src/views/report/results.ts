@@ -45,7 +45,7 @@ export function resultRowsOf(view: View, instances: readonly Instance[]): Result
     const state = shownStateOf(overview, instance, last.states[replica]);
     const verdict = verdictAt(view, offsetOfResults(view, instance, state));
     return Object.assign(named(instance), {
-      state,
+      state: state === 'done' && overview.isSkipped(unitTask) ? ('skipped' as const) : state,
       columns: stage.of.cross ? crossedColumns(view, instance) : columnsOf(stage.of.units, unit),
       swept: stage.replicas?.sweeps?.[replica] ?? {},
       results: verdict?.results ?? {},

@@ -33,6 +33,8 @@ export interface UnitRow {
   state: ShownState;
   total: number;
   done: number;
+  /** Among `done`, if there are any. */
+  skipped?: number;
   reclaimed: number;
   task: string;
   detail: string;
@@ -109,7 +111,7 @@ export class Totals {
     if (shown === 'warned') this.warned.push(instance);
     if (state === 'done') {
       const reclaimed = Number(stage.temporary.some(({ name }) => instance.isGone(name)));
-      if (overview.isSkipped(unitTask)) task.skipped = (task.skipped ?? 0) + 1;
+      for (const row of overview.isSkipped(unitTask) ? [task, own] : []) row.skipped = (row.skipped ?? 0) + 1;
       own.done++;
       own.reclaimed += reclaimed;
       task.reclaimed += reclaimed;

@@ -3,11 +3,11 @@ import { sum } from '../../../common/collections.ts';
 import { formatCoreTime, formatSize } from '../../../common/quantities.ts';
 import { counted, grouped } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
-import type { ShownState } from '../../counts.ts';
+import type { DrawnState } from '../../counts.ts';
 import type { PageData } from '../types.ts';
 import { Bar, Sign, StateCount, sharesOf, timeOf } from './parts.tsx';
 
-type Badge = readonly [state: ShownState, words: string];
+type Badge = readonly [state: DrawnState, words: string];
 
 const BADGES: Record<PageData['status']['state'], Badge> = {
   not_started: ['pending', 'not started'],

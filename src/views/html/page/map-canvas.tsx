@@ -2,7 +2,7 @@ import { type Selection, select } from 'd3-selection';
 import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity } from 'd3-zoom';
 import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
-import type { ShownState } from '../../counts.ts';
+import type { DrawnState } from '../../counts.ts';
 import { Geometry, MARGIN, type Unit } from './map-geometry.ts';
 import { SIGNS, STATES } from './parts.tsx';
 
@@ -133,7 +133,7 @@ const MOST_ENLARGED = 300;
 interface Drawing {
   readonly geometry: Geometry;
   readonly transform: ZoomTransform;
-  readonly layers: ReadonlyMap<ShownState, readonly Unit[]>;
+  readonly layers: ReadonlyMap<DrawnState, readonly Unit[]>;
 }
 
 /** Failed units come last, so that nothing covers them. Colours are the style sheet's. */

@@ -2,7 +2,7 @@ import { group } from 'd3-array';
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped } from '../../../common/words.ts';
-import type { ShownState } from '../../counts.ts';
+import type { DrawnState } from '../../counts.ts';
 import type { KindData, UnitMap } from '../types.ts';
 import { type Focus, onUnit, onWarnedUnit } from './filter.ts';
 import { MapCanvas } from './map-canvas.tsx';
@@ -22,7 +22,7 @@ export function Maps({ kinds, showFailures }: Props & { kinds: readonly KindData
 function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitMap }): JSX.Element {
   const { statuses, unplaced } = map;
   const [box, width] = useWidth();
-  const [hidden, setHidden] = useState<readonly ShownState[]>([]);
+  const [hidden, setHidden] = useState<readonly DrawnState[]>([]);
   const [picked, setPicked] = useState<Unit>();
   const [hovered, setHovered] = useState<Unit>();
   const [sought, setSought] = useState('');
@@ -31,7 +31,7 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
   const units = useMemo(() => STATES.flatMap((state) => byState.get(state) ?? []), [byState]);
   const layers = useMemo(() => new Map([...byState].filter(([state]) => !hidden.includes(state))), [byState, hidden]);
   const ordered = [...byState].sort(([a], [b]) => STATES.indexOf(a) - STATES.indexOf(b));
-  const toggle = (state: ShownState): void =>
+  const toggle = (state: DrawnState): void =>
     setHidden(hidden.includes(state) ? hidden.filter((other) => other !== state) : [...hidden, state]);
   const seek = (typed: string): void => {
     const text = typed.trim().replace(`${kind}=`, '');

@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { grouped, someOf } from '../../../common/words.ts';
 import type { Counts } from '../../../plan/overview.ts';
-import type { ShownState } from '../../counts.ts';
+import type { DrawnState } from '../../counts.ts';
 
 interface SectionProps {
   readonly id: string;
@@ -140,8 +140,9 @@ export const clockOf = (at: number): string => CLOCK.format(at);
 export const timeOf = (at: number): string => `${dayOf(at)} ${clockOf(at)}`;
 
 /** Each state has a sign as well as a colour: SVG path data, stroked in a square of side 10. */
-export const SIGNS: Readonly<Record<ShownState, string>> = {
+export const SIGNS: Readonly<Record<DrawnState, string>> = {
   done: 'M2.7 5.2 4.4 6.9 7.4 3.4',
+  skipped: 'M3 7 7 3',
   warned: 'M5 2.4V5.4M5 7.5V7.6',
   running: 'M3.8 3 7 5 3.8 7Z',
   pending: 'M5 4.95V5.05',
@@ -149,13 +150,13 @@ export const SIGNS: Readonly<Record<ShownState, string>> = {
   failed: 'M3 3 7 7M7 3 3 7',
 };
 
-export const STATES = Object.keys(SIGNS) as ShownState[];
+export const STATES = Object.keys(SIGNS) as DrawnState[];
 
-/** The states that something is in. Unlike in `Counts`, `warned` is no part of `done`. */
-export function sharesOf(counts: Counts): [ShownState, number][] {
-  return STATES.map((state): [ShownState, number] => [
+/** The states that something is in. Unlike in `Counts`, `warned` and `skipped` are no part of `done`. */
+export function sharesOf(counts: Counts): [DrawnState, number][] {
+  return STATES.map((state): [DrawnState, number] => [
     state,
-    counts[state] - (state === 'done' ? counts.warned : 0),
+    (counts[state] ?? 0) - (state === 'done' ? counts.warned + (counts.skipped ?? 0) : 0),
   ]).filter(([, count]) => count > 0);
 }
 
@@ -167,12 +168,13 @@ export function describe(counts: Counts): string {
   );
 }
 
-export function worst(counts: Counts): ShownState {
-  const order: ShownState[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done'];
-  return order.find((state) => counts[state] > 0) ?? 'pending';
+export function worst(counts: Counts): DrawnState {
+  const order: DrawnState[] = ['failed', 'running', 'blocked', 'pending', 'warned', 'done', 'skipped'];
+  const shares = new Map(sharesOf(counts));
+  return order.find((state) => shares.has(state)) ?? 'pending';
 }
 
-export function Sign({ state, x, y }: { state: ShownState; x?: number; y?: number }): JSX.Element {
+export function Sign({ state, x, y }: { state: DrawnState; x?: number; y?: number }): JSX.Element {
   return (
     <svg class={`sign ${state}`} x={x} y={y} width={13} height={13} viewBox="0 0 10 10" aria-hidden="true">
       <rect width={10} height={10} rx={2.5} />
@@ -181,7 +183,7 @@ export function Sign({ state, x, y }: { state: ShownState; x?: number; y?: numbe
   );
 }
 
-export function StateCount({ state, count }: { state: ShownState; count: number }): JSX.Element {
+export function StateCount({ state, count }: { state: DrawnState; count: number }): JSX.Element {
   return (
     <span class="tally">
       <Sign state={state} /> {grouped(count)} {state}

@@ -62,16 +62,16 @@ function Use({ row, what }: { row: RequestRow; what: keyof typeof FORMATS }): JS
 }
 
 export function Tasks({ tasks }: { tasks: readonly TaskRow[] }): JSX.Element {
-  const columns = (['total', ...STATES, 'reclaimed'] as const).filter((column) => tasks.some((row) => row[column] > 0));
+  const columns = (['total', ...STATES, 'reclaimed'] as const).filter((column) => tasks.some((row) => row[column]));
   const rows = tasks.map((row) => [
     <code key="task">{row.task}</code>,
     <Bar key="bar" counts={row} />,
-    ...columns.map((column) => row[column] > 0 && grouped(row[column])),
+    ...columns.map((column) => (row[column] ? grouped(row[column]) : '')),
     row.core_seconds > 0 && formatCoreTime(row.core_seconds),
   ]);
   const head = ['Task', 'Progress', ...columns.map((column) => `${column}#`), 'Core time reserved#'];
   return (
-    <Section id="tasks" title="Tasks" note="in instances; warned ones are counted in done too">
+    <Section id="tasks" title="Tasks" note="in instances; warned and skipped ones are counted in done too">
       <Table head={head} rows={rows} />
     </Section>
   );

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { grouped, inNaturalOrder } from '../../../common/words.ts';
-import type { ShownState } from '../../counts.ts';
+import type { DrawnState } from '../../counts.ts';
 import type { TaskResults } from '../types.ts';
 import { wordsOf } from './filter.ts';
 import { Section, Sign, Table, useMore } from './parts.tsx';
@@ -50,7 +50,7 @@ function OfTask({ head, rows, total }: TaskResults): JSX.Element {
   const cells = shown.map(([instance, state, ...values]) => [
     <code key="instance">{instance}</code>,
     <span key="state" class="tally">
-      <Sign state={state as ShownState} /> {state}
+      <Sign state={state as DrawnState} /> {state}
     </span>,
     ...values,
   ]);
