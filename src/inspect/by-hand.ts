@@ -2,6 +2,7 @@ import type { Executor } from '../backends/executor.ts';
 import { needsOf } from '../backends/needs.ts';
 import { range } from '../common/collections.ts';
 import type { Instance } from '../plan/graph.ts';
+import { ifEvaluable } from '../plan/instance-settings.ts';
 import { placeTasks } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -13,9 +14,13 @@ import type { Attempt, Grant } from '../schedule/types.ts';
 // An attempt that no scheduler has made.
 
 /** What the task asks for, on the first hosts of an allocation. Memory and GPUs are those of each host. */
-export function grantFor({ recipe, resolver }: Workflow, { stage, replica }: Instance): Grant {
+export function grantFor({ recipe, resolver, settings }: Workflow, instance: Instance): Grant {
+  const { stage, replica } = instance;
   const task = resolver.taskOf(stage);
-  const { cpus, memory, gpus, hostCount } = needsOf(task, undefined);
+  const { cpus, memory, gpus, hostCount } = {
+    ...needsOf(task, undefined),
+    ...ifEvaluable(() => settings.requestOf(instance)),
+  };
   const placed = recipe.settings.placesAhead ? placeTasks(recipe).of(task, replica) : undefined;
   return {
     hosts: range(placed?.nodes.length ?? hostCount),
@@ -58,4 +63,9 @@ export function contextByHand(
 /** A split is cut when its first chunk starts, so until then no chunk has a range. */
 export function isUncut({ identities }: Workflow, { stage, unitTask }: Instance): boolean {
   return stage.replicas?.split === true && !stage.ledger.cuts.has(identities.graph.unitOf(unitTask));
+}
+
+/** Whether a run would skip it, as far as can be told now. */
+export function isSkipped({ identities, settings }: Workflow, instance: Instance): boolean {
+  return identities.skips(instance.unitTask) || ifEvaluable(() => settings.runs(instance)) === false;
 }

@@ -17,7 +17,7 @@ import type { Question } from '../run/questions.ts';
 import { type Caller, carryOut } from '../run/run.ts';
 import { endLeftoverProcesses } from '../runner/records.ts';
 import { runDisplay } from '../views/run-display.ts';
-import { attemptByHand, contextByHand, grantFor, isUncut, placeholderAllocation } from './by-hand.ts';
+import { attemptByHand, contextByHand, grantFor, isSkipped, isUncut, placeholderAllocation } from './by-hand.ts';
 import { narrowedTo, type PlaceRequest } from './place.ts';
 import { Session } from './session.ts';
 import { chooseInstance, findAgain, groupMembersBefore, missingReads } from './subject.ts';
@@ -147,6 +147,8 @@ export async function withTrial<T>(
   host: Host,
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
+  if (isSkipped(entry.workflow, entry.instance))
+    throw new UserError(`A run skips ${entry.instance.name}, so it has no script to run. Name another instance.`);
   if (entry.missing.length > 0) throw new UserError(describeMissing(entry), ExitCode.needsUser);
   if (isUncut(entry.workflow, entry.instance))
     throw new UserError(`${entry.instance.name} has no range yet, since no run has cut its split. Run it first.`);

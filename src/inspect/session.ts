@@ -19,6 +19,7 @@ import type { Mover } from '../products/moving.ts';
 import { createScopes, placeholderNodes, plannedSurroundings } from '../recipe/scopes.ts';
 import { writeInlineArtifacts } from '../run/artifacts.ts';
 import { explainFailure, takeFailure } from '../run/attempt/diagnose.ts';
+import { productFoldersOf } from '../run/attempt/start.ts';
 import type { LaunchContext } from '../run/launch/context.ts';
 import { type ByHand, type Prepared, prepareLaunch } from '../run/launch/launch.ts';
 import { attemptFiles } from '../run/launch/script.ts';
@@ -118,7 +119,7 @@ export class Session {
 
   /** Those that an attempt finds made. */
   foldersOf(instance: Instance): string[] {
-    return [this.context.resolver.dirOf(instance)];
+    return [this.context.resolver.dirOf(instance), ...productFoldersOf(this.workflow, instance)];
   }
 
   prepare(instance: Instance, byHand: ByHand = {}, files?: Parameters<typeof prepareLaunch>[4]): Prepared {

@@ -13,7 +13,7 @@ import { conceal, HIDDEN } from '../recipe/concealed.ts';
 import { prepareLaunch } from '../run/launch/launch.ts';
 import { describeLine } from '../views/failures.ts';
 import { type InstanceFields, named } from '../views/view.ts';
-import { attemptByHand, contextByHand, grantFor, isUncut, placeholderAllocation } from './by-hand.ts';
+import { attemptByHand, contextByHand, grantFor, isSkipped, isUncut, placeholderAllocation } from './by-hand.ts';
 import { isSecretValue, maskedResolver } from './masking.ts';
 
 /** What an attempt of the instance would be started with now. */
@@ -61,7 +61,7 @@ export function showInstance(workflow: Workflow, instance: Instance): Shown {
       memory: grant.memory || undefined,
       gpus: grant.gpus.length * grant.hosts.length,
       nodes: grant.hosts.length,
-      timeout: task.timeout,
+      timeout: workflow.settings.requestOf(instance).timeout ?? task.timeout,
     },
     products: Object.fromEntries(
       task.products.map(({ name }, product) => [name, resolver.productPath(instance, product)]),
@@ -120,6 +120,7 @@ function notesOn(workflow: Workflow, instance: Instance): string[] {
   const edits = was ? ownChanges(history.state, was, identities.basisOf(instance.unitTask), undefined) : [];
   return [
     ...(edits.length > 0 ? [`Since its last attempt: ${edits.map(describeChange).join('; ')}.`] : []),
+    ...(isSkipped(workflow, instance) ? ['A run skips it, so this script does not run.'] : []),
     ...(isUncut(workflow, instance) ? ['Its split has not been cut yet, so its range is only a stand-in.'] : []),
   ];
 }

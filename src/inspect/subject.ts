@@ -11,7 +11,8 @@ import { LIFE } from '../products/lives.ts';
 /** The one instance that a command is about. Of several, it is the first that has failed, or else the first. */
 export function chooseInstance({ graph, identities }: Workflow, selector: string): Instance {
   const all = new Selector(selector, graph).instances(identities);
-  const chosen = all.find((instance) => instance.has(Flag.failed)) ?? all[0];
+  const chosen =
+    all.find((instance) => instance.has(Flag.failed)) ?? all.find((instance) => !instance.has(Flag.skipped)) ?? all[0];
   if (!chosen) throw new UserError(`No instance of ${selector} is known yet: its units have not been listed.`);
   if (all.length > 1) remark(`${selector} matches ${counted(all.length, 'instance')}. This is ${chosen.name}.`);
   return chosen;

@@ -1,4 +1,5 @@
 import { getOrCreate } from '../common/collections.ts';
+import { Flag } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { Link } from '../plan/stages.ts';
@@ -30,6 +31,7 @@ export function chainOf(workflow: Workflow, root: Instance): Success[] {
 
   const successBefore = (instance: Instance, offset: number): Success | undefined => {
     const last = lastSuccessOf(instance);
+    if (instance.has(Flag.skipped) && last.endAt <= offset) return undefined;
     let { endAt } = last;
     // A restore points to the success that it repeats, which spares a pass over the journal.
     while (endAt > offset) {

@@ -71,12 +71,12 @@ export class Makings {
     this.masked = maskedResolver(workflow);
   }
 
-  /** Nothing if a repair has lost its record. */
+  /** Nothing if it was skipped, or a repair has lost its record. */
   of(success: Success): Making | undefined {
     const { history, identities } = this.workflow;
     const { instance } = success;
     const end = history.recordAt<EndRecord>(success.endAt);
-    if (!end) return undefined;
+    if (!end || end.skipped) return undefined;
     const start = history.recordAt<StartRecord>(success.startAt);
     const [was, now] = [(start ?? end).basis, identities.basisOf(instance.unitTask)];
     const edited = was ? ownChanges(history.state, was, now, undefined).map(describeChange) : [];
@@ -164,7 +164,8 @@ export class Makings {
   private productsOf({ instance, endAt }: Success, end: EndRecord): MadeProduct[] {
     const { resolver, history, identities } = this.workflow;
     const isLast = endAt === instance.cell('successAt') || endAt === instance.cell('sameAs');
-    return resolver.taskOf(instance.stage).products.map(({ name, life }, product) => {
+    return resolver.taskOf(instance.stage).products.flatMap(({ name, life }, product) => {
+      if (isLast && instance.lacks(name)) return [];
       const gone = history.recordAt<JournalRecord>(instance.rows.gone(name).get(instance.unit));
       const isThere = identities.isInPlace(instance.unitTask, instance.replica, product);
       const absence = gone?.t === 'reclaim' || LIFE[life].isOnHost ? 'reclaimed' : 'lost';

@@ -40,6 +40,8 @@ export async function traceFile(workflow: Workflow, given: string): Promise<Trac
     throw new UserError(
       `${path} belongs to ${instance.name}, which has never succeeded. See: spflow why ${quote(instance.name)}`,
     );
+  if (instance.lacks(output.name))
+    throw new UserError(`${path} belongs to ${instance.name}, which was skipped or left it unmade.`);
   return {
     path,
     instance: instance.name,

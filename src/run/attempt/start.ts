@@ -91,7 +91,7 @@ export class Starter {
 }
 
 /** The folders that its products go into. One that is itself a product, or lies in one, is left to the script. */
-function productFoldersOf({ outputs, resolver }: Workflow, instance: Instance): string[] {
+export function productFoldersOf({ outputs, resolver }: Workflow, instance: Instance): string[] {
   const paths = outputs.products(instance).map(({ path }) => path);
   const isMade = (folder: string): boolean =>
     folder !== resolver.dirOf(instance) && !paths.some((path) => isWithin(folder, path));
