@@ -52,6 +52,11 @@ export class History implements Recorder {
     return this.extent.length > 0;
   }
 
+  /** Whether both have read or written just the same records. */
+  isLevelWith({ extent }: History): boolean {
+    return extent.length === this.extent.length && extent.checksum === this.extent.checksum;
+  }
+
   record(record: JournalRecord): void {
     // Any offset will do that is not 0 and holds no other record.
     this.state.apply(record, record.t === 'end' || record.t === 'checked' ? -1 - this.inMemory.push(record) : -1);

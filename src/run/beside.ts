@@ -26,6 +26,8 @@ export function withLease<T>(
   located: Required<Located>,
   hooks: Hooks,
   work: (workflow: Workflow, mover: Mover) => Promise<T>,
+  /** A reading that nothing has been laid over yet, which spares another if it is still up to date. */
+  earlier?: History,
 ): Promise<T> {
   return withJournal(located.stateDir, async (journal) => {
     await recover(
@@ -39,7 +41,7 @@ export function withLease<T>(
         ExitCode.conflict,
       );
     }
-    const workflow = await readWorkflow(located);
+    const workflow = await readWorkflow(located, earlier?.isLevelWith(journal) ? earlier : undefined);
     return work(workflow, { journal, ownership: workflow.ownership, notice: remark });
   });
 }

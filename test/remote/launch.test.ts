@@ -197,6 +197,17 @@ describe('launches', { concurrency: 3 }, () => {
     assert.equal(place.far.lines('starts.txt').length, 1);
   });
 
+  test('--force reaches a Slurm target', requires('ssh', 'slurm'), async (t) => {
+    const place = project(t, { kind: 'slurm' });
+    await place.grant();
+    for (const flags of [[], ['--force', 'work']]) {
+      await place.there(0, 'run', ...flags);
+      await place.finish();
+    }
+    assert.equal(place.far.lines('starts.txt').length, 2);
+    assert.equal(fs.readdirSync(place.far.path('.spflow', place.name, 'once')).length, 1);
+  });
+
   test('a plain recipe runs under a shepherd', requires('ssh', 'slurm'), async (t) => {
     const place = project(t, { kind: 'slurm' });
     place.write('sflow.yaml', {

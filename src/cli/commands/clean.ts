@@ -26,7 +26,7 @@ export async function main(selectors: string[], options: CleanOptions): Promise<
   const located = await withRecipe(found, history, options);
   if (options.dryRun || !history.exists)
     return clean(await readWorkflow(located, history), undefined, selectors, options);
-  return withLease(located, HOOKS, (workflow, mover) => clean(workflow, mover, selectors, options));
+  return withLease(located, HOOKS, (workflow, mover) => clean(workflow, mover, selectors, options), history);
 }
 
 /** Without `mover` it only lists. */
