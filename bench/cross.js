@@ -67,7 +67,7 @@ function forNinja(count) {
 
 /** The ratios are of CPU time. */
 export function cross() {
-  const ninja = measure(forNinja(SAMPLES), ['ninja', '-n']);
+  const ninja = measure(forNinja(SAMPLES), ['ninja', '-n'], { repeats: 2 });
   const [dir, largeDir] = [forSpflow(SAMPLES), forSpflow(SAMPLES * 10)];
   const ours = measure(dir, [...SPFLOW, 'run', '--dry-run']);
   row('`--dry-run`, 10,000 samples by 25', show(ours), `ninja ${show(ninja)}`, ours.cpuSeconds / ninja.cpuSeconds);

@@ -92,9 +92,14 @@ export function abandonedUnits(graph: Graph, kind: Kind): number[] {
   if (graph.active(kind).length === graph.known(kind).length) return [];
   const active = new Set(graph.active(kind));
   const last = lastStagesOf(kind);
+  const isIgnored = (unit: number): boolean =>
+    kind.above.some(
+      (above) =>
+        above.ignoresAny && graph.everRelated(kind, unit, above).some((one) => above.isIgnored(above.units.keyOf(one))),
+    );
   return graph
     .known(kind)
-    .filter((unit) => !active.has(unit) && !kind.isIgnored(kind.units.keyOf(unit)))
+    .filter((unit) => !active.has(unit) && !isIgnored(unit))
     .filter((unit) => kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known)))
     .filter((unit) => last.some((stage) => stage.rows(0).successAt.get(unit) === 0));
 }

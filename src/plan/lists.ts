@@ -13,6 +13,7 @@ import { checkCrossIds, checkIdColumn } from './id-column.ts';
 import { isAtOrBelow, type Kind, type ListedKind } from './kinds.ts';
 import { entriesOfTable, type ListEntry, unitDifference, unitsOf } from './list-entries.ts';
 import { LARGEST_LIST_BYTES, readEntries } from './list-file.ts';
+import { checkGlob, tableOfGlob } from './list-glob.ts';
 import { entriesOfRecipe } from './list-values.ts';
 import type { Resolver } from './resolver.ts';
 import { Sharing } from './sharing.ts';
@@ -64,7 +65,11 @@ export class Lists {
 
   /** Checks the recorded lists against each other. One that a task made counts while `isCurrent` says so. */
   checkAll(isCurrent: (lister: UnitTask) => boolean): void {
-    for (const kind of this.resolver.graph.listed) this.checkSharing(kind, isCurrent);
+    for (const kind of this.resolver.graph.listed) {
+      const { source } = this.resolver.declarationOf(kind);
+      if ('glob' in source) checkGlob(this.resolver, kind, source.glob);
+      this.checkSharing(kind, isCurrent);
+    }
     checkRefs(this.resolver, isCurrent);
   }
 
@@ -123,7 +128,6 @@ export class Lists {
     await forEachConcurrently(parents, async (parent) => {
       const known = graph.hasList(kind, parent) ? kind.units.stampOf(parent) : undefined;
       if ('glob' in source) {
-        const { tableOfGlob } = await import('./list-glob.ts');
         const pattern = this.resolver.listPath(kind, parent, source.glob);
         const table = await tableOfGlob(pattern, this.resolver.recipe.workspaceDir, source.glob.at);
         const stamp = `${rules}:${digestOf(JSON.stringify([table.header, table.rows]))}`;

@@ -51,12 +51,18 @@ function refuseDisagreement(
   lines: readonly number[],
 ): never {
   const { name } = kind;
-  const { idColumns } = resolver.declarationOf(kind);
+  const { idColumns, source } = resolver.declarationOf(kind);
   const [id = 'id'] = idColumns;
+  const list =
+    'file' in source
+      ? `file: "${source.file.source}"`
+      : 'glob' in source
+        ? `glob: "${source.glob.source}"`
+        : 'grid: ...';
   fail(
     `the rows of ${name} ${kind.units.keyOf(unit)} disagree in "${column}"${lines.length > 0 ? ` (lines ${lines.join(' and ')})` : ''}, ` +
       `so a ${name} has no one "${column}" to read. Make them agree, or read it in a task for each row, with a kind such as:\n` +
-      `    - { name: ${name}_row, file: THE_SAME, id_column: [${id}, COLUMN], refs: { ${id}: ${name} } }`,
+      `    - { name: ${name}_row, ${list}, id_column: [${id}, ${column}], refs: { ${id}: ${name} } }`,
     placeOfRow(resolver, kind, unit, lines.at(-1)),
   );
 }

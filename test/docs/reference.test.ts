@@ -54,7 +54,7 @@ operators:
   box: { type: docker_run, image: box }
   pod: { type: k8s, image: box }
   world: { type: k8s_mpi, image: box, mpi: {} }
-campaign: {}
+campaign: { units: { item: { file: items.csv } } }
 workflow:
   name: bare
   upload_all: { target: results }

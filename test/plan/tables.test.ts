@@ -12,7 +12,7 @@ const CROSS = ['sample', 'chrom'];
 const campaign = (t, units, tasks, files = {}, more = {}) =>
   items(t, tasks, { campaign: { units, ...more }, files: { 'sheet.csv': SHEET, ...files } });
 const filesOf = (kind, file) =>
-  `\${{ units['${kind}'] | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
+  `\${{ units.${kind} | map(attribute='dir') | map('quote') | join('/${file} ') }}/${file}`;
 const calls = (...samples) => samples.flatMap((id) => [`call[${id}+c1]`, `call[${id}+c2]`]);
 const JOINT = ['joint[c1]', 'joint[c2]'];
 
@@ -31,7 +31,7 @@ const VARIANTS = {
   joint: {
     for_each: 'chrom',
     depends_on: ['call'],
-    script: `cat ${filesOf('sample+chrom', 'vcf')} > vcf`,
+    script: 'cat ${{ products.call.vcf | args }} > vcf',
     products: { vcf: { path: 'vcf', final: true } },
   },
 };
@@ -82,7 +82,6 @@ for (const order of [CROSS, CROSS.toReversed()]) {
       ...VARIANTS,
       map: { ...VARIANTS.map, script: 'head -c 1048576 /dev/zero | tr "\\0" "\\n" > bam' },
       call: { ...VARIANTS.call, for_each: order },
-      joint: { ...VARIANTS.joint, script: 'touch vcf' },
     };
     const place = campaign(t, [SAMPLE, LANE, chrom], tasks, { 'sheet.csv': sheet }, { disk_budget: '2100K' });
     assert.equal((await place.ran('-j', '4')).length, 6 + 12 + 4);
@@ -95,7 +94,7 @@ test('a pair reads the units that its cells name, and is redone when they are sw
     compare: {
       for_each: 'pair',
       depends_on: ['prepare'],
-      script: 'cat ${{ unit.tumour.dir }}/bam ${{ unit.normal.dir }}/bam > out',
+      script: 'cat ${{ unit.tumour.products.prepare.bam | args }} ${{ unit.normal.dir }}/bam > out',
     },
   };
   const files = { 'sheet.csv': `${SHEET}WT rep1,L1,f,w1\n`, 'pairs.csv': 'id,tumour,normal\np,A,WT rep1\n' };
@@ -104,6 +103,26 @@ test('a pair reads the units that its cells name, and is redone when they are sw
   place.write('pairs.csv', 'id,tumour,normal\np,WT_rep1,A\n');
   assertRan(await place.ran(), 'compare[p]');
   assert.deepEqual(place.lines('pair/p/out'), ['WT_rep1', 'A']);
+});
+
+test('a group runs on each combination, and a failure blocks only what is related', async (t) => {
+  const member = (script, more) => ({ for_each: CROSS, group: 'both', script, ...more });
+  const place = campaign(t, [SAMPLE, LANE, CHROM], {
+    map: VARIANTS.map,
+    first: member('[[ ${{ unit.id }} != B+c2 || $(ls $HERE) == *mended* ]]; touch ${{ group.dir }}/x', {
+      depends_on: ['map'],
+    }),
+    second: member('test -e ${{ group.dir }}/x', { depends_on: ['first'] }),
+    joint: { for_each: 'chrom', depends_on: ['second'] },
+  });
+  assert.deepEqual(
+    (await place.ranExiting(1)).filter((name) => name.startsWith('joint')),
+    ['joint[c1]'],
+  );
+  assert.deepEqual(place.filesIn('lane'), ['B+L1/bam']);
+  place.write('mended', '');
+  assertRan(await place.ran(), 'first[B+c2]', 'second[B+c2]', 'joint[c2]');
+  assert.deepEqual(place.filesIn('lane'), []);
 });
 
 test('what names an ignored unit is left out with it', async (t) => {
@@ -357,6 +376,13 @@ for (const [mistake, units, tasks, files, ...messages] of [
     ONE,
     {},
     /the list of sample units is empty: nothing matches .*raw\/\{id\}.fits/,
+  ],
+  [
+    'a glob that matches a product',
+    [{ name: 'sample', glob: '{id}.csv' }],
+    { one: on('sample', 'true', { products: { out: '../../${{ unit.id }}.clean.csv' } }) },
+    {},
+    /This glob matches .*sheet.clean.csv, the product "out" of one\[sheet\]/,
   ],
   ['a glob without a capture', [{ name: 'sample', glob: '*.csv' }], ONE, {}, /needs a capture/],
   [
