@@ -33,6 +33,13 @@ export interface Purpose {
   readonly isGroup: boolean;
 }
 
+/** When attempts will be cut off, in milliseconds since the epoch. */
+export interface Deadlines {
+  readonly endsAt?: number;
+  /** The driver is then replaced, and the allocation goes on. */
+  readonly handsOverAt?: number;
+}
+
 /** Where attempts run: an allocation that is held, or a queue that takes a job for each. */
 export interface Executor {
   readonly allocation: Pick<
@@ -45,6 +52,8 @@ export interface Executor {
   streamedSlot(): Slot;
   /** Waits until no task of a runner that went away can still be running. */
   outlive(runner: Runner, host: string): Promise<void>;
+  /** Only for one that is held. A queue's jobs know their own. */
+  deadlines?(): Deadlines;
   /** Nothing for an executor that cannot change under us. */
   status?: Allocation['status'];
   close(): Promise<void>;

@@ -17,6 +17,8 @@ export function wantsOwnStep({ readiness, resources: { nodes }, operator }: Task
   return readiness.length > 0 || isWide || operator.hasStepOptions;
 }
 
+export const hasCheckpoint = ({ products }: Task): boolean => products.some(({ checkpoint }) => checkpoint);
+
 export function backendNamed({ backends }: Recipe, supply: string): Backend {
   const backend = backends.find(({ name }) => name === supply || name + STEPS_SUFFIX === supply)!;
   return (backend.name !== supply && traitsOf(backend).batch?.queue?.withAllocations()) || backend;
@@ -27,7 +29,8 @@ export function needsOf(task: Task, placement: Placement | undefined, jobs?: num
   const { timeout, retries, maxParallel } = task;
   const isService = task.readiness.length > 0;
   const backend = wantsOwnStep(task) || nodes ? allocationsOf(task.backend) : task.backend.name;
-  const shared = { backend, names: [], memory, timeout, retries, maxParallel };
+  const saveSeconds = hasCheckpoint(task) ? (task.timeWarning?.before ?? 0) : undefined;
+  const shared = { backend, names: [], memory, timeout, retries, maxParallel, saveSeconds };
   if (placement) {
     // As in sflow, everything that can run starts at once, unless -j is given.
     const share = jobs !== undefined && traitsOf(task.backend).isLocal && !isService ? 1 : 0;

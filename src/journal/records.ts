@@ -231,11 +231,18 @@ export type Cause =
   | 'upload'
   | 'disk_full'
   | 'lost'
+  | 'continued'
   | 'edited'
   | 'interrupted';
 
 /** These say nothing about the task itself, so the instance stays pending and pays no retry. */
-export const BLAMELESS: ReadonlySet<Cause | undefined> = new Set<Cause>(['disk_full', 'lost', 'edited', 'interrupted']);
+export const BLAMELESS: ReadonlySet<Cause | undefined> = new Set<Cause>([
+  'disk_full',
+  'lost',
+  'continued',
+  'edited',
+  'interrupted',
+]);
 
 /** Where a script failed, and the command as the recipe has it. */
 export interface FailedLine {

@@ -16,6 +16,7 @@ import { readReplicas } from './replicas.ts';
 import { ifFixed, readRequest, readResources } from './resources.ts';
 import { readUploads } from './storage.ts';
 import { textOf } from './text.ts';
+import { readTimeWarning } from './time-warning.ts';
 import { entriesOf, type Named, positionOf, type Scalar } from './tree.ts';
 import type { DriverLines, Position, StorageTarget, Task, Text, UnitKind, Variable } from './types.ts';
 
@@ -56,6 +57,8 @@ export function readTask(
   const kind = file.campaign && spec.for_each && kindOfTask(spec.for_each, setting.kinds, read);
   const layers: Layer[] = [file.workflow, file.campaign?.units?.[kind?.name ?? ''] ?? {}, spec];
   const backend = read.lookUp(spec.backend?.name, 'backend', backends.byName) ?? backends.fallback;
+  const operator = operators.choose(layers, backend, at, read);
+  const products = entriesOf(spec.products).map((product) => readProduct(product, read));
   return {
     name,
     at,
@@ -63,7 +66,7 @@ export function readTask(
     forEach: kind?.name,
     allowFailed: read.boolean(spec.allow_failed) ?? false,
     backend,
-    operator: operators.choose(layers, backend, at, read),
+    operator,
     setup: layers.flatMap(({ setup = [] }) => setup.map(textOf)),
     conda: readConda(layers, setting.workspaceDir, read),
     script: (spec.script ?? []).map(textOf),
@@ -98,7 +101,8 @@ export function readTask(
       port: read.integer(port.port, 1, MAX_PORT) ?? 0,
       name: read.word(port.name),
     })),
-    products: entriesOf(spec.products).map((product) => readProduct(product, read)),
+    products,
+    timeWarning: readTimeWarning(spec, products, operator.type, read),
     completeness: spec.probes?.completeness && readCompleteness(spec.probes.completeness, read),
     readiness: readProbes(spec.probes?.readiness),
     failure: readProbes(spec.probes?.failure),

@@ -11,6 +11,7 @@ import type { Deferred } from './reader.ts';
 import type { Request, Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
 import type { StorageTarget, Upload, UploadAll } from './storage.ts';
+import type { TimeWarning } from './time-warning.ts';
 
 // The parts of a recipe are defined by the functions that read them.
 
@@ -172,6 +173,7 @@ export interface Task {
   /** `workflow.max_timeout`, which `timeout` already keeps to. */
   readonly maxTimeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };
+  readonly timeWarning?: TimeWarning;
   readonly maxParallel?: number;
   readonly group?: string;
   readonly replicas?: Replicas;

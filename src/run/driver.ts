@@ -72,6 +72,7 @@ export class Driver {
   /** The first error that is no one task's, which ends the run. */
   private fatal: { error: unknown } | undefined;
   private finish: (ending: Ending) => void = () => {};
+  private wasShort = false;
   private isPumping = false;
   private listWatch: ListWatch | undefined;
 
@@ -120,6 +121,11 @@ export class Driver {
         this.pump();
       },
       onInputEdited: () => scheduler.halt('edited'),
+      onShortage: () => {
+        if (!this.wasShort)
+          notice('This machine is out of processes or open files, so some tasks wait. See "spflow doctor".');
+        this.wasShort = true;
+      },
       onForeign: (paths) => {
         for (const foreign of paths) this.foreign.set(foreign.path, foreign);
       },
@@ -311,7 +317,7 @@ export class Driver {
     if (said?.noMoreSteps) scheduler.observed(attempt.allocation, { full: true });
     if (said?.hostUnreachable && attempt.grant.hosts.length === 1)
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
-    if (outcome === 'lost')
+    if (outcome === 'lost' || outcome === 'continued')
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));
     const { instance } = attempt;
     const { resolver } = this.workflow;

@@ -1,5 +1,5 @@
 import { traitsOf } from '../backends/index.ts';
-import { groupShapesOf, needsOf, providerOf } from '../backends/needs.ts';
+import { groupShapesOf, hasCheckpoint, needsOf, providerOf } from '../backends/needs.ts';
 import { forEachConcurrently } from '../common/collections.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { isOnPath, statIfPresent } from '../common/files.ts';
@@ -84,7 +84,9 @@ export function oversized(recipe: Recipe): Diagnostic[] {
     if (!batch) return [];
     const { cpus, memory, hostCount } = needsOf(task, undefined);
     const isFirst = group !== undefined && recipe.tasks.find((other) => other.group === group) === task;
-    const seconds = (isFirst && groups.get(group)?.seconds(({ timeout }) => timeout)) || task.timeout;
+    const seconds =
+      (isFirst && groups.get(group)?.seconds(({ timeout }) => timeout)) ||
+      (hasCheckpoint(task) ? undefined : task.timeout);
     // sflow's recipes give timeouts that they never meant to reach, and inside a job the backend's time plays no part.
     const limit = recipe.settings.elastic && !providerOf(recipe, backend).enclosingJobId ? batch.seconds : undefined;
     const excess = [

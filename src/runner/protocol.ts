@@ -3,6 +3,7 @@ import { getOrCreate } from '../common/collections.ts';
 import { backgroundSettings } from '../operators/background.ts';
 import type { Background, Command } from '../operators/types.ts';
 import { aroundSecrets } from '../recipe/concealed.ts';
+import type { TimeWarning } from '../recipe/time-warning.ts';
 
 /** One task for a runner, and what to look at where it ran. */
 export interface TaskRequest {
@@ -20,13 +21,10 @@ export interface TaskRequest {
   /** Products in a group's folder, which only the runner can clear. */
   readonly clear: readonly string[];
   readonly checks: Checks;
-  readonly warning?: TimeWarning;
+  readonly warning?: AttemptWarning;
 }
 
-/** How a task wants to hear that its allocation or job is about to end. Times are seconds. */
-export interface TimeWarning {
-  readonly signal: NodeJS.Signals;
-  readonly before: number;
+export interface AttemptWarning extends TimeWarning {
   /** The attempt's own. If that comes first, there is nothing to warn of. */
   readonly timeout?: number;
 }

@@ -22,6 +22,8 @@ export const RUNNER_VARIABLE = 'SPFLOW_RUNNER';
 /** A runner that hears nothing for this long kills its tasks and exits. */
 export const SILENCE_SECONDS = 120;
 export const GRACE_SECONDS = 5;
+/** A sample takes a runner about a tenth of this, which bounds its share of a CPU. */
+const SAMPLE_MS = 10;
 const KEPT_STDERR = 4000;
 
 export function runnersDir(stateDir: string): string {
@@ -171,7 +173,11 @@ export class Runner {
     // Often enough for a short task, seldom enough to cost a long one nothing.
     const sample = (delay: number): void => {
       this.channel.send(frame('M', slot, String(Math.ceil(limit / 1024))));
-      timer = setTimeout(sample, delay, Math.min(delay * 2, isWatched ? 1000 : 60_000));
+      timer = setTimeout(
+        sample,
+        delay,
+        Math.min(delay * 2, isWatched ? Math.max(1000, this.tasks.size * SAMPLE_MS) : 60_000),
+      );
     };
     let timer = setTimeout(sample, 400, 500);
     running.ended.then(() => clearTimeout(timer));

@@ -8,6 +8,8 @@ import type { Capacity } from './types.ts';
 const MARGIN_SECONDS = 5;
 /** This long after it is granted, an allocation is as good as any other that could be had. */
 const FRESH_SECONDS = 10;
+/** Work with a checkpoint starts if it has this long, or half of the allocation. */
+const PART_SECONDS = 3600;
 /** How long one may stand idle. The last is kept longer, since the next may be hours in the queue. */
 export const IDLE_SECONDS = { spare: 20, last: 300 };
 
@@ -36,6 +38,8 @@ export const isJobs = ({ pool }: Held): boolean => pool?.capacity.mostJobs !== u
 export interface TimeNeeded {
   readonly limit: number | undefined;
   readonly measured: number | undefined;
+  /** See `Needs`. */
+  readonly saveSeconds?: number;
 }
 
 /** The allocations of every backend: when to ask for one, of what size, and when to give it back. */
@@ -72,14 +76,17 @@ export class Allocations {
   }
 
   /** Whether the work would end before the allocation does. */
-  hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured }: TimeNeeded): boolean {
+  hasTime({ pool, grantedAt, endsAt }: Held, { limit, measured, saveSeconds }: TimeNeeded): boolean {
     const isFresh = this.now - grantedAt <= FRESH_SECONDS && !pool?.capacity.isUsed;
     if (!this.parts.policy.elastic || isFresh) return true;
     // With no other allocation to wait for, a limit that may be far too generous is no reason to stand idle.
     const declared = pool?.capacity.renewable ? limit : undefined;
     const expected =
       measured === undefined ? (declared ?? 0) : Math.min(limit ?? Number.POSITIVE_INFINITY, measured * 1.25);
-    return this.now + expected + MARGIN_SECONDS <= endsAt;
+    if (saveSeconds === undefined) return this.now + expected + MARGIN_SECONDS <= endsAt;
+    // A part of the work will do, but not one that ends before it has anything to save.
+    const part = Math.max(Math.min(expected || PART_SECONDS, PART_SECONDS), 2 * saveSeconds);
+    return this.now + Math.min(part, (endsAt - grantedAt) / 2) + MARGIN_SECONDS <= endsAt;
   }
 
   /** Asks for an allocation, if the backend may have another and is not waiting for one. */

@@ -206,7 +206,8 @@ export class Dispatcher {
     const isOwnVerdict =
       outcome === 'succeeded' ||
       outcome === 'undelivered' ||
-      (outcome !== 'unread' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
+      outcome === 'continued' ||
+      (outcome !== 'unread' && outcome !== 'postponed' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
     if (isOwnVerdict) this.allocations.progressed(held.backend);
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);
@@ -245,7 +246,11 @@ export class Dispatcher {
     if (stage.group) return this.groups.timeNeededBy(unitTask);
     // What other instances took says nothing of one that has already run out of time.
     const hasTimedOut = this.tries.of(unitTask, nextReplica(task)).timeGrowth > 1;
-    return { limit: this.timeoutOf(task), measured: hasTimedOut ? undefined : this.longestOf(stage) };
+    return {
+      limit: this.timeoutOf(task),
+      measured: hasTimedOut ? undefined : this.longestOf(stage),
+      saveSeconds: task.needs.saveSeconds,
+    };
   }
 
   /** The longest that an instance of the stage has been seen to take. */

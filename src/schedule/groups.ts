@@ -126,7 +126,8 @@ export class Groups {
   /** A member's attempt has ended. One that was cut off or outgrew its group's share needs a new one. */
   ended(groupRun: GroupRun, outcome: Outcome, growth: { memoryGrowth: number; timeGrowth: number }): void {
     const isTimed = outcome === 'timeout' && isJobs(groupRun.held);
-    if (outcome !== 'lost' && outcome !== 'memory' && !isTimed) return;
+    const isCutOff = outcome === 'lost' || outcome === 'continued' || outcome === 'postponed';
+    if (!isCutOff && outcome !== 'memory' && !isTimed) return;
     groupRun.growth.memory = Math.max(groupRun.growth.memory, growth.memoryGrowth);
     groupRun.growth.time = Math.max(groupRun.growth.time, growth.timeGrowth);
     if (groupRun.state === 'open') groupRun.state = 'spent';

@@ -4,6 +4,7 @@ import type { Attempt, Needs, Outcome } from './types.ts';
 
 /** How often an instance may be lost, or find its inputs gone, before that counts as its own failure. */
 export const MOST_FREE_RETRIES = 8;
+const POSTPONED_SECONDS = 2;
 
 interface Tally {
   started: number;
@@ -30,6 +31,12 @@ export class Tries {
   /** The seconds to wait before the next attempt, or nothing if there is to be none. */
   afterFailure(attempt: Attempt, outcome: Outcome, { retries }: Needs): number | undefined {
     const tally = getOrCreate(this.tallies, `${attempt.unitTask}/${attempt.replica}`, () => ({ ...FRESH }));
+    if (outcome === 'postponed') return POSTPONED_SECONDS;
+    if (outcome === 'continued') {
+      tally.started++;
+      tally.freeRetries = 0;
+      return 0;
+    }
     if (outcome !== 'unread') tally.started++;
     if (outcome === 'lost' || outcome === 'unread' || outcome === 'edited')
       return tally.freeRetries++ < MOST_FREE_RETRIES ? 0 : undefined;

@@ -28,6 +28,8 @@ export interface Needs extends Room {
   readonly timeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };
   readonly maxParallel?: number;
+  /** Only if it can go on from a checkpoint: how long before the end of an allocation it saves one. */
+  readonly saveSeconds?: number;
 }
 
 /** How much of a backend may be asked for. */
@@ -100,9 +102,10 @@ export interface Attempt extends InstanceId {
 /**
  * `unread`: a product that it was about to read had gone, which is now in the journal, and it did not start.
  * `foreign`: something that is not ours lies where it was to read or write, and it did not start.
+ * `postponed`: the driver's host had no process or open file for it.
  * `undelivered`: it has finished, but the storage takes no upload, so its verdict is left to the next run.
  */
-export type Outcome = 'succeeded' | 'unread' | 'foreign' | 'undelivered' | Cause;
+export type Outcome = 'succeeded' | 'unread' | 'foreign' | 'undelivered' | 'postponed' | Cause;
 
 /** `edited`: something that the plan stands on has changed. `barren`: an allocation ended having finished nothing. `expired`: the only one there will be has ended, or is about to. */
 export type Ending =

@@ -52,7 +52,8 @@ export async function allocationOf(
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
     },
     shareOf: (shape) => shareOf(shape, shares.get(shape.host)!),
-    askToStop: (step) => ask('scancel', '--signal=TERM', `${job.id}.${step}`).catch(whenUnanswered(() => '')),
+    askToStop: (step, signal = 'SIGTERM') =>
+      ask('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`).catch(whenUnanswered(() => '')),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
     release: use.release,

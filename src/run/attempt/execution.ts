@@ -4,11 +4,12 @@ import type { Executor, Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
 import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/quantities.ts';
+import { isShortage, tellsOfShortage } from '../../common/shortage.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
-import type { Checks, Completion } from '../../runner/protocol.ts';
+import type { AttemptWarning, Checks, Completion } from '../../runner/protocol.ts';
 import { type Running, runnerOf } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
@@ -18,6 +19,7 @@ import { attemptFiles } from '../launch/script.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import { longTimeout } from '../timers.ts';
 import type { LiveAttempt, Underway } from '../underway.ts';
+import { hasSavedProgress, warnInTime } from './checkpoints.ts';
 import { checksOf } from './checks.ts';
 import { causeOfLoss, diagnoseFailure, explainFailure, type Failure, takeFailure } from './diagnose.ts';
 import { type Judge, type Judgement, logRangeOf } from './judge.ts';
@@ -48,6 +50,8 @@ export interface AttemptTools {
   onProgress(attempt: Attempt, event: 'ready' | 'vacated'): void;
   /** No attempt that reads the input could count, so the run has to end. */
   onInputEdited(): void;
+  /** An attempt has to wait, since this machine is out of processes or open files. */
+  onShortage(): void;
   onForeign(paths: readonly ForeignPath[]): void;
   /** The success is in the journal. `difference`: how a restore differed from the work that it was to repeat. */
   onSuccess(attempt: Attempt, difference: string | undefined): Promise<void>;
@@ -85,6 +89,8 @@ export class Execution implements LiveAttempt {
   private state: State = { is: 'waiting' };
   /** The first reason to end it, which later symptoms do not replace. */
   private stoppedFor: Failure | undefined;
+  /** What has ended it from outside: the end of its time or place, or this machine's want of processes or files. */
+  private endedBy: 'cut_off' | 'shortage' | undefined;
 
   constructor(
     private readonly tools: AttemptTools,
@@ -128,6 +134,7 @@ export class Execution implements LiveAttempt {
       }
       const launcher = await this.takeSlot();
       judgement = await (inherited ? this.adopt(launcher, inherited) : this.launch(launcher));
+      judgement = await this.unlessContinued(judgement);
       if (!judgement.verdict.failure) tools.results.write(attempt.instance, judgement);
       for (const hook of judgement.verdict.failure ? [] : tools.hooks) {
         const failure = await hook.succeeded?.(this);
@@ -141,11 +148,38 @@ export class Execution implements LiveAttempt {
         return 'foreign';
       }
       if (!isTheAttempts(error)) throw error;
-      judgement = failed({ cause: isDiskFull(error) ? 'disk_full' : 'launch', message: messageOf(error) });
+      if (isShortage(error)) this.endedBy = 'shortage';
+      const cause = isDiskFull(error) ? 'disk_full' : this.endedBy === 'shortage' ? 'lost' : 'launch';
+      judgement = failed({ cause, message: messageOf(error) });
     }
+    if (this.endedBy === 'shortage') return this.postpone(judgement);
     const outcome = this.leaveOpen(judgement.verdict, isUnsent) ?? (await this.conclude(judgement));
     this.releaseSlot();
     return outcome;
+  }
+
+  private async postpone(judgement: Judgement): Promise<Outcome> {
+    if (this.start) await this.conclude(judgement);
+    this.releaseSlot();
+    this.tools.onShortage();
+    return 'postponed';
+  }
+
+  /** An attempt that was cut off has not failed, if it has got further. */
+  private async unlessContinued(judgement: Judgement): Promise<Judgement> {
+    const { start } = this;
+    const { failure } = judgement.verdict;
+    if (!failure || failure.cause === 'memory' || this.endedBy !== 'cut_off' || start?.checkpointOf === undefined)
+      return judgement;
+    if (!(await hasSavedProgress(this.tools.workflow, this.attempt.instance, start))) return judgement;
+    const message = `${failure.message}, and will go on from its checkpoint`;
+    return { verdict: { ...judgement.verdict, failure: { cause: 'continued', message } } };
+  }
+
+  private get warning(): AttemptWarning | undefined {
+    const { instance, timeout } = this.attempt;
+    const { timeWarning } = this.tools.workflow.resolver.taskOf(instance.stage);
+    return timeWarning && { ...timeWarning, timeout };
   }
 
   private async takeSlot(): Promise<Launcher> {
@@ -243,7 +277,7 @@ export class Execution implements LiveAttempt {
     const linger = !tools.workflow.recipe.settings.endsBackground;
     const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
     const request = { id, command, dir, log: start.log, linger, background, clear, checks };
-    const task = launcher.send(request, start, prepared);
+    const task = launcher.send({ ...request, warning: this.warning }, start, prepared);
     tools.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
     for (const hook of tools.hooks) hook.started?.(this, start);
     const recordReady = (): Promise<void> | undefined => (this.stoppedFor ? undefined : this.recordReady(start));
@@ -258,7 +292,11 @@ export class Execution implements LiveAttempt {
   private async follow(sent: Sent, checks: Checks): Promise<Judgement> {
     const { launcher, start, task, prepared } = sent;
     if (this.stoppedFor) task.running.stop();
-    const completion = await this.untilEnded(task.running);
+    const { warning } = this;
+    const { deadlines } = this.executor;
+    const warn = task.warn ?? task.running.warn;
+    const callOff = warning && deadlines && warnInTime(warning, deadlines, () => warn(warning.signal));
+    const completion = await this.untilEnded(task.running).finally(callOff);
     const exited = completion && ({ ...sent, is: 'exited', completion, keepsSlot: completion.strays } as const);
     if (exited) this.state = exited;
     await task.drained;
@@ -299,6 +337,11 @@ export class Execution implements LiveAttempt {
     const last = probes && (await (this.stoppedFor ? probes.watch.stop() : probes.watch.lastCheck()));
     const told = takeFailure(prepared?.command.failureFile);
     if (completion.emptyLog) rmSync(start.log, { force: true });
+    const { stepOutput } = task;
+    if (!this.stoppedFor && !task.running.isOverMemory && (completion.wasWarned || stepOutput?.wasWarned))
+      return failed(this.afterWarning(slot, completion.status), { cpuSeconds: completion.cpuSeconds });
+    if (!this.stoppedFor && stepOutput && stepOutput.step === undefined && tellsOfShortage(stepOutput.complaints))
+      return failed(this.lossOf(slot, stepOutput.complaints));
     const evidence = {
       start,
       slot,
@@ -346,12 +389,22 @@ export class Execution implements LiveAttempt {
     return { cause: 'interrupted', message: `${batchSystem().name} has not confirmed its exit 0` };
   }
 
+  /** Even an exit 0 may only mean that it has saved its state. The time limit of a job of its own is the task's. */
+  private afterWarning({ runner }: Slot, status: number): Failure {
+    this.endedBy = 'cut_off';
+    const isOwnLimit = runner.channel.isQueued && !this.attempt.groupGrant && status !== 0;
+    const cause = this.mayBeExcused && !isOwnLimit ? 'lost' : 'timeout';
+    return { cause, message: 'it stopped when it was warned of the time limit' };
+  }
+
   private get mayBeExcused(): boolean {
     return this.attempt.hasFreeRetry && this.tools.workflow.recipe.settings.survivesOutages;
   }
 
   private lossOf({ runner }: Slot, words: string, wasAtLimit = false): Failure {
     this.complaints = words;
+    this.endedBy = tellsOfShortage(words) && !runner.channel.isQueued ? 'shortage' : 'cut_off';
+    if (this.endedBy === 'shortage') return { cause: 'lost', message: `it could not be started: ${words.trim()}` };
     return causeOfLoss(this.attempt, runner, this.sent?.task.running, { words, wasAtLimit }, this.mayBeExcused);
   }
 

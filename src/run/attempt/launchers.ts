@@ -19,6 +19,8 @@ export interface SentTask {
   /** What its ranks and srun said, if it is a step of its own. */
   readonly stepOutput?: StreamedOutput;
   stop(): void;
+  /** Only for such a step. Other tasks are warned through `running`. */
+  warn?(signal: NodeJS.Signals): void;
 }
 
 export interface LaunchSite {
@@ -114,7 +116,12 @@ function inOwnStep(site: LaunchSite): Launcher {
           setTimeout(running.stop, GRACE_SECONDS * 1000).unref();
         }
       };
-      return { running, drained, stepOutput: output, stop };
+      const warn = (signal: NodeJS.Signals): void => {
+        if (output.step === undefined || output.stepStatus !== undefined) return;
+        output.wasWarned = true;
+        allocation.askToStop?.(output.step, signal);
+      };
+      return { running, drained, stepOutput: output, warn, stop };
     },
   };
 }
@@ -140,6 +147,8 @@ export class StreamedOutput {
   step: string | undefined;
   /** We have told the step to stop, so what srun says of that is no news. */
   isStopping = false;
+  /** We have warned it of the end of its time. */
+  wasWarned = false;
   private readonly statuses = new Map<number, number>();
   private ranks: number | undefined;
 

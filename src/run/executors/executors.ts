@@ -270,9 +270,11 @@ async function takeAllocation(
   if (allocation.jobId) notice(`Running in ${batchSystem().name} job ${allocation.jobId} on ${allocation.nodeList}.`);
 
   const steps = new Steps(allocation, mostOpenSteps, options);
+  let { endsAt } = allocation;
   const status: Allocation['status'] = async () => {
     const now = await allocation.status();
     if (now.state !== 'live') return now;
+    endsAt = now.endsAt;
     for (const { name } of allocation.hosts) if (!now.hosts.includes(name)) steps.abandon(name);
     return now;
   };
@@ -282,6 +284,7 @@ async function takeAllocation(
     streamedSlot: () => steps.streamedSlot(),
     outlive: (runner, host) => outlive(runner, allocation, host, options.signal),
     status: allocation.jobId === undefined ? undefined : status,
+    deadlines: () => ({ endsAt, handsOverAt: provider.handsOverAt }),
     async close() {
       await steps.closeAll();
       let giveUpAt: number | undefined;

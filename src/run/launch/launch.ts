@@ -132,6 +132,7 @@ export function prepareLaunch(
   const rendered = {
     setup: render(task.setup),
     script: shell === undefined ? render(task.script) : [shell],
+    warnSignal: task.timeWarning?.signal,
     activation: task.conda && activationOf(task.conda),
   };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);

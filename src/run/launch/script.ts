@@ -39,6 +39,7 @@ interface Rendered {
   readonly script: readonly string[];
   /** A command to run between the two, in the script's container. */
   readonly activation?: string;
+  readonly warnSignal?: string;
 }
 
 /** The texts that an operator runs. What is added shares their first lines, so line numbers hold. */
@@ -56,7 +57,9 @@ export function shellTexts(
   const traps = (before: readonly number[]): string =>
     files ? failureTraps([...before, ...heights(rendered.script)], files.note) : '';
   const { activation = '' } = rendered;
-  const opening = `${activation && `${activation}; `}${isApart || !setup ? traps(none(rendered.setup)) : ''}${strictShell ? 'set -u; ' : ''}`;
+  // With its EXIT trap the shell seems to handle every signal, and would die of one that is meant for its program.
+  const outlasting = rendered.warnSignal?.includes('USR') ? `trap : ${rendered.warnSignal}; ` : '';
+  const opening = `${outlasting}${activation && `${activation}; `}${isApart || !setup ? traps(none(rendered.setup)) : ''}${strictShell ? 'set -u; ' : ''}`;
   const texts = {
     setup: lines(setup && traps(setupHeights) + setup, operator === 'python' ? activation : ''),
     script: operator === 'python' ? body : opening + body,

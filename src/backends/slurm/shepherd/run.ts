@@ -214,7 +214,7 @@ export class ShepherdJob {
     if (fd === undefined) return this.hasProgressed;
     this.readTo = forEachLine(fd, this.readTo, (line) => {
       const record = line.includes('"t":"end"') ? decodeLine<EndRecord>(line) : undefined;
-      this.hasProgressed = record?.t === 'end' && !record.failure;
+      this.hasProgressed = record?.t === 'end' && (!record.failure || record.failure.cause === 'continued');
       return !this.hasProgressed;
     });
     closeSync(fd);

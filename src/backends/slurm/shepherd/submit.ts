@@ -122,7 +122,8 @@ async function defaultSeconds(partition: string | undefined): Promise<number> {
 function warningsOf({ tasks }: Recipe, seconds: number): string[] {
   const local = tasks.find(({ backend }) => backend.type === 'local');
   const long = tasks.find(
-    ({ backend, timeout = 0 }) => seconds && timeout > seconds && (backend.type !== 'slurm' || backend.mode !== 'jobs'),
+    ({ backend, timeout = 0, timeWarning }) =>
+      !timeWarning && seconds && timeout > seconds && (backend.type !== 'slurm' || backend.mode !== 'jobs'),
   );
   return [
     local && `Task "${local.name}" is local, so it will run in the shepherd's own small job.`,
