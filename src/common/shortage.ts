@@ -1,3 +1,4 @@
+import { closeSync, openSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { errorCode } from './errors.ts';
 
@@ -7,11 +8,24 @@ const CODES = new Set<unknown>(['EAGAIN', 'EMFILE', 'ENFILE']);
 /** As Node, bash and the C library put it. */
 const WORDS = /\b(EAGAIN|EMFILE|ENFILE)\b|Resource temporarily unavailable|Too many open files/;
 
+/** Both ends of three pipes, and of the one by which a failed exec is told. */
+const DESCRIPTORS_TO_START = 8;
+
 export const isShortage = (error: unknown): boolean =>
   CODES.has(errorCode(error)) || (error instanceof Error && isShortage(error.cause));
 
 /** Whether a program that failed to start has given that as its reason. */
 export const tellsOfShortage = (words: string): boolean => WORDS.test(words);
+
+/** Call just before execa, which does not survive a start that fails for want of descriptors. Throws in its place. */
+export function checkDescriptors(): void {
+  const open: number[] = [];
+  try {
+    while (open.length < DESCRIPTORS_TO_START) open.push(openSync('/dev/null', 'r'));
+  } finally {
+    for (const fd of open) closeSync(fd);
+  }
+}
 
 /** Tries again for as long as it fails for want of processes or open files. It needs neither to wait. */
 export async function despiteShortage<T>(attempt: () => Promise<T>): Promise<T> {

@@ -169,6 +169,8 @@ export interface StartRecord extends InstanceKey {
   readonly restore?: true;
   /** With a checkpoint: a digest of its identity and of the versions that it reads. */
   readonly checkpointOf?: number;
+  /** A digest of the checkpoints that it begins with. */
+  readonly resumes?: number;
   /** Nothing is run: `waive` gives the failed attempt before it a second verdict. */
   readonly takesOver?: true;
   /** It has no retry left. */

@@ -26,6 +26,8 @@ export interface Held {
   hasServed: boolean;
   /** Attempts that have left it and wait for their verdicts, which giving it back would void. */
   awaited: number;
+  /** Attempts in it that may yet turn out to have saved a checkpoint. */
+  saving: number;
   /** It has lost a host, or can take no more steps. */
   isDegraded: boolean;
   closed: boolean;
@@ -99,7 +101,7 @@ export class Allocations {
     const id = ++this.ids;
     const times = { grantedAt: 0, endsAt: Number.POSITIVE_INFINITY, lastUsedAt: 0 };
     const flags = { hasProgressed: false, hasServed: false, isDegraded: false, closed: false };
-    this.held.set(id, { id, backend, nodes, awaited: 0, ...times, ...flags });
+    this.held.set(id, { id, backend, nodes, awaited: 0, saving: 0, ...times, ...flags });
     this.parts.emit({ type: 'acquire', allocation: id, backend, nodes });
     return true;
   }
@@ -131,7 +133,14 @@ export class Allocations {
     if (!this.held.has(held.id)) return;
     this.release(held);
     if (!held.pool?.capacity.renewable) this.parts.halt('expired');
-    else if (!held.hasProgressed) this.parts.halt('barren');
+    else if (!held.hasProgressed && held.saving === 0) this.parts.halt('barren');
+  }
+
+  /** An attempt with a checkpoint has its verdict, which may come after its allocation was seen to end. */
+  savingEnded(held: Held, hasSaved: boolean): void {
+    held.hasProgressed ||= hasSaved;
+    const isRetired = !this.held.has(held.id) && held.pool?.capacity.renewable;
+    if (--held.saving === 0 && isRetired && !held.hasProgressed) this.parts.halt('barren');
   }
 
   mayBeBettered(held: Held, lacksTime: (held: Held) => boolean): boolean {

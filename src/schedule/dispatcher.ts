@@ -209,6 +209,7 @@ export class Dispatcher {
       outcome === 'continued' ||
       (outcome !== 'unread' && outcome !== 'postponed' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
     if (isOwnVerdict) this.allocations.progressed(held.backend);
+    if (task.needs.saveSeconds !== undefined) this.allocations.savingEnded(held, isOwnVerdict);
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);
       const longest = this.longest.get(task.stage);
@@ -328,6 +329,7 @@ export class Dispatcher {
     this.live.set(attempt, { task, held, groupRun, ready: false, stopping: false });
     this.liveByStage.set(stage, (this.liveByStage.get(stage) ?? 0) + 1);
     this.working++;
+    if (needs.saveSeconds !== undefined) held.saving++;
     if (stage.service) this.startingServices++;
     admission.started(attempt.instance);
     store.expect(attempt.instance);

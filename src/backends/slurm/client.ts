@@ -1,6 +1,6 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
-import { despiteShortage, isShortage } from '../../common/shortage.ts';
+import { checkDescriptors, despiteShortage, isShortage } from '../../common/shortage.ts';
 import { Unanswered } from '../unanswered.ts';
 
 // Slurm's programs read their options from these, so an enclosing job or a shell profile would change our commands.
@@ -51,6 +51,7 @@ export async function call(
   const stdin = input === undefined ? {} : { stdin: 'pipe' as const, input };
   const options = { ...PROCESS_OPTIONS, ...stdin, env: { ...slurmEnvironment(), ...env }, timeout: 120_000 };
   return despiteShortage(async () => {
+    checkDescriptors();
     const result = await execa(program, args, options);
     if (isShortage(result)) throw result;
     return result;

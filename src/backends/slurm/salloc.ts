@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { errorCode } from '../../common/errors.ts';
-import { despiteShortage, isShortage } from '../../common/shortage.ts';
+import { checkDescriptors, despiteShortage, isShortage } from '../../common/shortage.ts';
 import { newToken } from '../executor.ts';
 import { guard } from '../guardian.ts';
 import { cancelJob, cancelScript } from './cancel.ts';
@@ -54,6 +54,7 @@ class Salloc implements SentRequest {
 
   static async start(argv: readonly string[]): Promise<Salloc> {
     const { execa } = await import('execa');
+    checkDescriptors();
     const subprocess = execa('salloc', argv.slice(1), { ...PROCESS_OPTIONS, env: slurmEnvironment(), all: true });
     if (subprocess.pid === undefined && isShortage(await subprocess)) throw await subprocess;
     const salloc = new Salloc(argv, subprocess.pid);

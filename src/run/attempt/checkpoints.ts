@@ -1,8 +1,7 @@
 import type { Deadlines } from '../../backends/executor.ts';
-import type { Stamp, StartRecord } from '../../journal/records.ts';
-import type { Instance } from '../../plan/graph.ts';
-import type { Workflow } from '../../plan/workflow.ts';
+import { foldText } from '../../common/digest.ts';
 import { contentsOf } from '../../products/contents.ts';
+import type { Output } from '../../products/ownership.ts';
 import { stampContents } from '../../products/stamp.ts';
 import type { AttemptWarning } from '../../runner/protocol.ts';
 
@@ -33,19 +32,14 @@ export function warnInTime(
   return () => clearTimeout(timer);
 }
 
-/** Whether an attempt that is over has left a checkpoint other than the one that it began with. */
-export async function hasSavedProgress(workflow: Workflow, instance: Instance, start: StartRecord): Promise<boolean> {
-  for (const output of workflow.outputs.claimedBy(start, instance)) {
-    const now = output.checkpointOf === undefined ? undefined : await contentsOf(output.path);
-    if (!now || now.entries.every(({ size }) => size === 0)) continue;
-    const before = workflow.ownership.stampFor(output);
-    if (!before || before.checkpointOf !== start.checkpointOf || differ(before, await stampContents(now))) return true;
+/** A digest of the checkpoints among the outputs, or nothing if they are empty. Small ones count by their bytes alone. */
+export async function progressOf(outputs: readonly Output[]): Promise<number | undefined> {
+  let progress: number | undefined;
+  for (const { checkpointOf, path } of outputs) {
+    const contents = checkpointOf === undefined ? undefined : await contentsOf(path);
+    if (!contents) continue;
+    const { digest, size, time, files } = await stampContents(contents);
+    if (size > 0) progress = foldText(progress ?? 0, String(digest ?? [size, time, files]));
   }
-  return false;
-}
-
-/** The same bytes written again are no progress, where a digest can tell. */
-function differ(a: Stamp, b: Stamp): boolean {
-  if (a.digest !== undefined && b.digest !== undefined) return a.digest !== b.digest;
-  return a.size !== b.size || a.time !== b.time || a.files !== b.files;
+  return progress;
 }

@@ -19,7 +19,7 @@ import { attemptFiles } from '../launch/script.ts';
 import type { InputWatch } from '../reading/watch.ts';
 import { longTimeout } from '../timers.ts';
 import type { LiveAttempt, Underway } from '../underway.ts';
-import { hasSavedProgress, warnInTime } from './checkpoints.ts';
+import { progressOf, warnInTime } from './checkpoints.ts';
 import { checksOf } from './checks.ts';
 import { causeOfLoss, diagnoseFailure, explainFailure, type Failure, takeFailure } from './diagnose.ts';
 import { type Judge, type Judgement, logRangeOf } from './judge.ts';
@@ -171,7 +171,8 @@ export class Execution implements LiveAttempt {
     const { failure } = judgement.verdict;
     if (!failure || failure.cause === 'memory' || this.endedBy !== 'cut_off' || start?.checkpointOf === undefined)
       return judgement;
-    if (!(await hasSavedProgress(this.tools.workflow, this.attempt.instance, start))) return judgement;
+    const progress = await progressOf(this.tools.workflow.outputs.claimedBy(start, this.attempt.instance));
+    if (progress === undefined || progress === start.resumes) return judgement;
     const message = `${failure.message}, and will go on from its checkpoint`;
     return { verdict: { ...judgement.verdict, failure: { cause: 'continued', message } } };
   }

@@ -14,6 +14,7 @@ import type { Mover } from '../../products/moving.ts';
 import type { Output } from '../../products/ownership.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { findsHostedProducts } from '../executors/group-runs.ts';
+import { progressOf } from './checkpoints.ts';
 
 /** What is done on the disk and in the journal before a task is sent. */
 export class Starter {
@@ -46,6 +47,7 @@ export class Starter {
     const clearing = await prepareClearing(mover, outputs, { movesForeign, resumes: !edited });
     if (edited) mover.notice(`${instance.name} starts without its checkpoint: its ${edited} has changed.`);
     const { stale, finals } = clearing;
+    const resumes = checkpoint && (await progressOf(outputs));
     const log = resolver.logOf(instance);
     const start: StartRecord = {
       t: 'start',
@@ -58,6 +60,7 @@ export class Starter {
       sites: workflow.outputs.sitesToClaim(instance, outputs),
       restore: attempt.restore || undefined,
       checkpointOf: outputs.find(({ checkpointOf }) => checkpointOf)?.checkpointOf,
+      resumes,
       lastTry: attempt.lastTry || undefined,
       log,
       logFrom: openSection(log, attempt, !workflow.recipe.settings.prefixesLogs),
