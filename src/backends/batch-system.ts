@@ -14,11 +14,17 @@ export interface BatchSystem {
   tracker(): JobTracker;
   /** Cancels the jobs and waits until none of their processes can be left. Rejects with `Unanswered` otherwise. */
   cancel(jobs: readonly JobRef[]): Promise<void>;
-  exitCheck(onSilence?: (why: string) => void): ExitCheck;
+  exitCheck(onSilence?: (why: string) => void, pace?: Pace): ExitCheck;
   /** What its programs meant by the lines that they wrote about a step or a job. */
   readComplaints(words: string): Complaints;
   /** Whether a line of a step's output is one of those, and not the task's. */
   isOwnLine(line: string): boolean;
+}
+
+/** The least time between two questions, until `signal` says that the run is stopping. */
+export interface Pace {
+  readonly seconds: number;
+  readonly signal: AbortSignal;
 }
 
 /** What a backend's settings in the recipe ask of its batch system. */

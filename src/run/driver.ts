@@ -109,7 +109,7 @@ export class Driver {
       inputs,
       starter: new Starter(workflow, this.mover, movesForeign),
       underway: new Underway(workflow, this.executors, placement, frozen),
-      checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why))),
+      checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why)), { seconds: pollIntervalOf(recipe), signal }),
       signal,
       judge,
       results: new ResultFiles(resolver),

@@ -1,5 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import type { ExitCheck, ExitFinding, JobExit } from '../batch-system.ts';
+import type { ExitCheck, ExitFinding, JobExit, Pace } from '../batch-system.ts';
 import { whenUnanswered } from '../unanswered.ts';
 import { ask } from './client.ts';
 import { FINAL_STATES } from './words.ts';
@@ -28,7 +28,10 @@ export class SignalCheck {
   private askedAt = 0;
   private isSilent = false;
 
-  constructor(private readonly onSilence: (why: string) => void = () => {}) {}
+  constructor(
+    private readonly onSilence: (why: string) => void = () => {},
+    private readonly pace?: Pace,
+  ) {}
 
   readonly check: ExitCheck = async (exit, givesUp) => {
     const finding = await this.askQueue(exit, givesUp);
@@ -54,6 +57,9 @@ export class SignalCheck {
   private nextListing(): Promise<Map<string, Row> | undefined> {
     if (this.next) return this.next;
     const listing = this.last.then(async () => {
+      const { seconds = 0, signal } = this.pace ?? {};
+      if (seconds > 0)
+        await pause(Math.max(0, this.askedAt + seconds * 1000 - Date.now()), undefined, { signal }).catch(() => {});
       const now = Date.now();
       const gap = this.isSilent ? 2 * QUERY_MS : SHORTEST_GAP_MS;
       await pause(Math.max(0, this.askedAt + gap - now, this.paidUntil - BURST * QUERY_MS - now));

@@ -33,7 +33,7 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
     enclosingJob,
     tracker: () => new SlurmTracker(),
     cancel: cancelJobs,
-    exitCheck: (onSilence) => new SignalCheck(onSilence).check,
+    exitCheck: (onSilence, pace) => new SignalCheck(onSilence, pace).check,
     readComplaints,
     isOwnLine,
   },

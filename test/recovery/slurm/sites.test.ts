@@ -118,6 +118,15 @@ test('what sites ask for', { ...requires('slurm'), concurrency: 5 }, async (t) =
       assert.deepEqual([job.cpus, job.memory], ['12', '22118M']);
     },
 
+    async 'poll_interval spaces the questions that confirm exits'(t) {
+      const tasks = { one: { for_each: null }, two: { for_each: null, depends_on: ['one'] } };
+      const place = await lab.items(t, { poll_interval: '4s' }, tasks);
+      place.wrap('squeue', '[[ $* != *PreemptTime* ]] || date +%s%3N >>"$here/polls"');
+      await place.completes();
+      const [first, second] = place.lines('polls');
+      assert.ok(second - first > 2000, place.read('polls'));
+    },
+
     ...inBothModes('poll_interval spaces the questions about a waiting job', async (t, mode) => {
       const place = await lab.items(t, { mode, poll_interval: '3s', extra_args: ['--hold'] }, ONE);
       place.wrap('squeue', 'date +%s%3N >>"$here/polls"');
