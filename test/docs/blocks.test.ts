@@ -56,7 +56,7 @@ function recipesOn(page, own) {
 async function checkRecipe(t, page, { text, file = 'excerpt.yaml' }) {
   const fragment = asFragment(text);
   const { workflow, include } = parse(fragment) ?? {};
-  const lists = { 'tiles.txt': '210.290\n', 'list.txt': 'cat\n' };
+  const lists = { 'tiles.txt': '210.290\n', 'list.txt': 'cat\n', 'reads/a.fa': '' };
   const place = workspace(t, { ...lists, ...filesOf(page), 'small.yaml': SMALL_BASE, [file]: fragment });
   for (const [, path] of text.matchAll(/fs:\/\/(\w[\w/]*)/g)) mkdirSync(place.path(path), { recursive: true });
 
