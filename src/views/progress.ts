@@ -113,7 +113,8 @@ export class ProgressDisplay {
       if (listsEvents) this.say(`done     ${name} in ${formatDuration(seconds)}`);
     } else {
       const attempt = start && !(start.lastTry && start.attempt === 1) ? ` (attempt ${start.attempt})` : '';
-      const tell = (what: string): void => this.say(`failed   ${name}${attempt}: ${what}`);
+      const tell = (what: string): void =>
+        this.say(`${failure?.cause === 'continued' ? 'paused' : 'failed'}   ${name}${attempt}: ${what}`);
       if (listsEvents) tell(shortened(oneLine(failure.message), 300));
       // The bars list the failures that stand, and not those that a retry may mend.
       else if (!(this.inline && start?.lastTry) && ++this.failures <= MOST_FAILURES_LISTED)
