@@ -156,7 +156,7 @@ export async function withTrial<T>(
     const instance = findAgain(workflow, entry.instance);
     const before = groupMembersBefore(workflow, instance);
     const tried = options.ofMembersOnly ? before : [...before, instance];
-    if (workflow.recipe.settings.usesUnitDirs) workflow.guard.checkSample();
+    checkNewPaths(workflow, tried);
     await ask(persistentQuestion(workflow, tried), options, host);
     const session = new Session(workflow, instance, mover);
     try {
@@ -176,6 +176,14 @@ export async function withTrial<T>(
       if (kept.length > 0) remark(`What was made by hand does not count, and is kept as ${someOf(kept)}.`);
     }
   });
+}
+
+/** No run has judged a path at which no attempt was made, and it may hold the workspace or an input. */
+function checkNewPaths({ outputs }: Workflow, instances: readonly Instance[]): void {
+  for (const output of instances.flatMap((instance) => outputs.products(instance))) {
+    const { rows, unit, site, life, path } = output;
+    if (LIFE[life].isStamped && hasEntry(path) && !rows.hasSite(unit, site)) output.checkPath();
+  }
 }
 
 /** Their products, and the manifests and lists that are not the user's. What lies in another of them goes with that. */

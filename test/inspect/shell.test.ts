@@ -121,6 +121,13 @@ describe('shell', { concurrency: 2 }, () => {
     assert.equal((await result).code, 0);
   });
 
+  test('a product that an edit has put over an input is not set aside', async (t) => {
+    const place = items(t, { fit: {} }, { files: { 'data/table': 'mine' } });
+    await place.ran();
+    place.define({ fit: { inputs: ['data/table'], products: { out: '../../data' } } });
+    assert.match((await place.exits(2, 'shell', 'fit[a]', '--rerun')).stderr, /holds the input/);
+  });
+
   test('a persistent product is asked about', async (t) => {
     const place = items(t, { add: { script: ['echo row >> db'], products: { db: { path: 'db', persistent: true } } } });
     await place.ran();
