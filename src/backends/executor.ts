@@ -54,6 +54,8 @@ export interface Executor {
   outlive(runner: Runner, host: string): Promise<void>;
   /** Only for one that is held. A queue's jobs know their own. */
   deadlines?(): Deadlines;
+  /** Ends a task's own step, and waits until none of its ranks can still be running. */
+  outliveStep?(step: string, hosts: readonly string[]): Promise<void>;
   /** Nothing for an executor that cannot change under us. */
   status?: Allocation['status'];
   close(): Promise<void>;

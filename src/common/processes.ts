@@ -79,3 +79,6 @@ function fromProc(read: () => string): string {
     return '';
   }
 }
+
+/** Between TERM and KILL, for a task that names no `grace`. */
+export const DEFAULT_GRACE_SECONDS = 5;

@@ -182,6 +182,8 @@ export interface StartRecord extends InstanceKey {
   readonly cpus: number;
   readonly memory?: number;
   readonly timeout?: number;
+  /** Seconds that it may take to end after TERM, unless that is the default. */
+  readonly grace?: number;
   /** The Slurm job that it runs in. */
   readonly job?: string;
   /** Its output passes through the driver, so no other driver can judge it. */

@@ -18,7 +18,7 @@ export function apptainerCommand(settings: ApptainerSettings, launch: Launch): C
   const { HOME: home, ...passed } = launch.env;
   const script = `${home === undefined ? '' : `export HOME=${quote(home)}; `}${scriptOf(launch)}`;
   // The image is unmounted when its first process ends.
-  const inner = withBackground(shell('SCRIPT', script, launch.name, launch.shellOptions), launch, 'WAIT');
+  const inner = withBackground(shell('SCRIPT', script, launch.name, launch.shellOptions), launch, false);
   const declared = settings.binds.map((text) => parseBind(text, launch));
   const argv = [
     'apptainer',

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2317
+# shellcheck shell=bash disable=SC2154,SC2317,SC2013,SC2015
 # Finds, waits for and ends what a script has left running. Needs bash 3.2.
 #
 # An attempt's processes are known by their group, _sp_pid, or by their limit on file locks, _sp_tag. Linux shows that
@@ -38,8 +38,8 @@ _sp_may_have_newer() {
 
 # Sets _sp_left to the attempt's processes, and fails if there is none.
 _sp_find_left() {
-  local file pid before round
-  for round in {1..10}; do
+  local file pid before
+  for _ in {1..10}; do
     _sp_left=() before=''
     read -r before </proc/sys/kernel/ns_last_pid
     for file in $(grep -lsE "^Max file locks +${_sp_tag:-none} |\) . [0-9]+ $_sp_pid " /proc/[0-9]*/limits /proc/[0-9]*/stat </dev/null); do
@@ -61,9 +61,9 @@ _sp_signal_left() {
   for pid in "${_sp_left[@]}"; do _sp_is_alive "$pid" && [[ $_sp_group != "$_sp_pid" ]] && kill "-$1" "$pid"; done
 }
 
-# Returns once all are dead. They get KILL a little before the grace is over, which is when Slurm may kill this shell.
+# Returns once all are dead. They get KILL when the grace is over.
 _sp_end_left() {
-  sleep "$((_sp_grace - 1)).7" &
+  sleep "$_sp_grace" &
   local timer=$!
   while _sp_find_left; do
     kill -0 "$timer" || _sp_signal_left KILL
@@ -108,7 +108,7 @@ _sp_settle() {
   # After a failure there is only time for a tee to finish the log.
   (($1 == 0)) || patience=1
   while ((!_sp_stopped)); do
-    if ((rounds++ < 20)); then sleep 0.02; else sleep 0.25; fi
+    if ((rounds++ < 20)); then sleep 0.02; else _sp_only_orphans=1; sleep 0.25; fi
     _sp_find_left || return 0
     (($1 == 0 && looked != SECONDS)) && looked=$SECONDS && _sp_is_writing && busy=$SECONDS
     ((SECONDS - busy <= patience)) || break
@@ -117,7 +117,7 @@ _sp_settle() {
     (($1)) || echo "waiting $_sp_names" >>"$_sp_note"
   done
   if ((_sp_stopped)); then
-    [[ $_sp_sent ]] || _sp_signal_left TERM
+    [[ $_sp_sent ]] || { _sp_sent=TERM; _sp_signal_left TERM; }
     _sp_end_left
     return 0
   fi

@@ -1,10 +1,9 @@
 import { quote } from '../common/shell.ts';
 import functions from './background.sh';
+import { withoutComments } from './library.ts';
+import sharedFiles from './shared-files.sh';
 import { lines, shell } from './shell.ts';
 import type { Background, Command, Launch } from './types.ts';
-
-/** Shorter than the runner's grace, so that a script's own shell is done first. */
-const GRACE_SECONDS = 4;
 
 /** The variables that background.sh reads. */
 export function backgroundSettings(
@@ -19,13 +18,14 @@ export function backgroundSettings(
 
 /**
  * Shell text that runs its arguments and stays until all that they started has ended. It is for where the runner cannot
- * see, or where the script's exit takes the rest with it: a container, another host, a rank of a step.
+ * see, or where the script's exit takes the rest with it: a container or another host. `syncs`: the runner's
+ * host may not be the one that writes the products.
  */
-export function waitingScript(background: Background): string {
+export function waitingScript(background: Background, grace: number, syncs = true): string {
   return lines(
     // Several ranks may share a host, so each draws its own tag.
-    `${backgroundSettings(background, quote)} _sp_grace=${GRACE_SECONDS} _sp_tag=2$RANDOM$RANDOM$RANDOM`,
-    functions,
+    `${backgroundSettings(background, quote)} _sp_grace=${grace} _sp_tag=2$RANDOM$RANDOM$RANDOM`,
+    withoutComments(functions + sharedFiles),
     `_sp_tell() { printf '%s\\n' "$1"; }`,
     "_sp_stopped=0 _sp_sent='' _sp_pid=none",
     // Whoever stops this shell signals the script as well.
@@ -33,13 +33,14 @@ export function waitingScript(background: Background): string {
     'exec 6>&2 2>/dev/null',
     '(_sp_take_tag; exec "$@" 2>&6 6>&-); _sp_status=$?',
     '_sp_settle "$_sp_status" || _sp_status=1',
+    syncs ? '_sp_writes=("${_sp_products[@]}"); ((_sp_status || _sp_stopped)) || _sp_sync || _sp_status=1' : '',
     'exit $((_sp_status ? _sp_status : _sp_stopped * 143))',
   );
 }
 
 /** `command`, lasting as long as its processes do. A plain recipe's is left as it is. */
-export function withBackground(command: Command, { background, name }: Launch, layer: 'WAIT' | 'RANK'): Command {
+export function withBackground(command: Command, { background, grace, name }: Launch, syncs = true): Command {
   if (!background) return command;
-  const { argv, env } = shell(layer, waitingScript(background), name, []);
+  const { argv, env } = shell('WAIT', waitingScript(background, grace, syncs), name, []);
   return { ...command, argv: [...argv, ...command.argv], env: { ...command.env, ...env } };
 }

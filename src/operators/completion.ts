@@ -1,6 +1,10 @@
 import { commandLine, quote } from '../common/shell.ts';
+import { backgroundSettings } from './background.ts';
+import { SHELL_LIBRARY, withoutComments } from './library.ts';
+import rank from './rank.sh';
+import { sharedFileSettings } from './shared-files.ts';
 import { lines, shell } from './shell.ts';
-import type { Command, Launch, RankEnd } from './types.ts';
+import type { Background, Command, Launch, RankEnd } from './types.ts';
 
 /** sflow's names for what Slurm tells each rank. */
 export const RANK_VARIABLES = {
@@ -12,10 +16,11 @@ export const RANK_VARIABLES = {
   SFLOW_TASK_NUM_PROCESSES: 'SLURM_NTASKS',
 } as const;
 
-/**
- * What each rank of a step runs: `command` as a child, so that it cannot skip the record by `exit` or `exec`, and then
- * the record. The record has stderr to itself, because Slurm cuts a busy stream anywhere, even inside the token.
- */
+/** A plain recipe's processes are only waited for when it has been told to stop. */
+const UNWATCHED: Background = { products: [], log: '', note: '/dev/null', patience: 1, isLenient: true };
+const RANK_SCRIPT = SHELL_LIBRARY + withoutComments(rank);
+
+/** `command` as a rank of a step: see rank.sh. */
 export function rankCommand(
   command: Command,
   launch: Launch,
@@ -25,22 +30,18 @@ export function rankCommand(
 ): Command {
   const devices = launch.env.CUDA_VISIBLE_DEVICES;
   const exported = Object.entries(RANK_VARIABLES).map(([ours, slurms]) => `${ours}="$${slurms}"`);
-  // Where the folder is missing, srun only warns and runs in /tmp.
-  const enter = cwd === undefined ? '' : `cd -- ${quote(cwd)} && `;
-  const finding = findGpusById(launch, slurmPicksGpus);
   const text = lines(
     `export ${exported.join(' ')}`,
     // Slurm overwrites it in a job that holds GPUs.
     devices === undefined ? '' : `given=$CUDA_VISIBLE_DEVICES; export CUDA_VISIBLE_DEVICES=${quote(devices)}`,
-    finding,
-    // Slurm signals the script too. One that exits 0 when it is told to stop has still not finished its work.
-    "stopped=0; trap 'stopped=143' TERM; trap 'stopped=130' INT; trap : USR1 USR2",
-    // Only by its id can a step be told to stop gently: srun answers TERM with KILL.
-    `((SLURM_PROCID)) || printf '%s step %s\\n' ${quote(token)} "$SLURM_STEP_ID" >&2`,
-    `{ ${finding && 'find_gpus && '}${enter}${commandLine(command.argv)}; } 2>&1`,
-    'status=$?; ((status)) || status=$stopped',
-    `printf '%s %d %d %d\\n' ${quote(token)} "$SLURM_PROCID" "$SLURM_NTASKS" "$status" >&2`,
-    'exit "$status"',
+    findGpusById(launch, slurmPicksGpus) || 'find_gpus() { :; }',
+    // An interactive shell has to stay in the terminal's foreground.
+    launch.terminal ? `find_gpus && cd -- ${quote(cwd ?? '.')} && exec ${commandLine(command.argv)}; exit` : '',
+    `_sp_token=${quote(token)} _sp_dir=${quote(cwd ?? '')} _sp_argv=(${commandLine(command.argv)})`,
+    `_sp_grace=${launch.grace} _sp_waits=${launch.background ? 1 : ''}`,
+    backgroundSettings(launch.background ?? UNWATCHED, quote),
+    sharedFileSettings(launch.sharedFiles, quote),
+    RANK_SCRIPT,
   );
   const { argv, env } = shell('STEP', text, launch.name, []);
   return { argv, env: { ...command.env, ...env } };
@@ -69,6 +70,11 @@ function findGpusById({ env, site: { hosts, gpus } }: Launch, slurmPicksGpus: bo
   done
   CUDA_VISIBLE_DEVICES=\${found#,}
 }`;
+}
+
+/** Sends TERM to a step's ranks, with no KILL to follow. */
+export function stepStopCommand(jobId: string, step: string): string[] {
+  return ['scancel', '--signal=TERM', `${jobId}.${step}`];
 }
 
 /** Parts a line of a step's output from the completion record that may end it. A bare rank label leaves no text. */

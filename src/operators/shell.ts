@@ -10,7 +10,7 @@ const MAX_VARIABLE_BYTES = 128 * 1024 - 64;
 const PIECE = /[\s\S]{1,30000}/gu;
 
 /** Each shell on the way to the script has variables of its own. */
-type Layer = 'SCRIPT' | 'SETUP' | 'STEP' | 'WAIT' | 'RANK';
+type Layer = 'SCRIPT' | 'SETUP' | 'STEP' | 'WAIT';
 
 /** Text as environment variables, in order. Unlike arguments, those are hidden from the machine's other users. */
 export function inVariables(layer: Layer, text: string): Record<string, string> {

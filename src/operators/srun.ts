@@ -2,7 +2,6 @@ import { posix } from 'node:path';
 import { UserError } from '../common/errors.ts';
 import { megabytes } from '../common/quantities.ts';
 import type { SrunSettings } from '../recipe/types.ts';
-import { withBackground } from './background.ts';
 import { rankCommand } from './completion.ts';
 import type { Command, Launch, OwnStep } from './types.ts';
 
@@ -33,9 +32,8 @@ export function srunCommand(settings: SrunSettings, launch: Launch, command: Com
   );
   // A container starts in a folder of its own choosing.
   const folder = posix.resolve(launch.cwd, given('--chdir', '-D') ?? String(fields.chdir ?? '.'));
-  // Slurm kills what is left of a rank when it ends.
   const rank = rankCommand(
-    withBackground(sharesCpus(settings, step) ? toldOfCpus(command, step) : command, launch, 'RANK'),
+    sharesCpus(settings, step) ? toldOfCpus(command, step) : command,
     launch,
     step.completionToken,
     hasContainer ? undefined : folder,

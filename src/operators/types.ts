@@ -13,6 +13,10 @@ export interface Launch {
   readonly scriptFile?: string;
   /** Absent for a plain recipe, whose script's end is its task's. */
   readonly background?: Background;
+  /** Seconds between TERM and KILL. */
+  readonly grace: number;
+  /** Given when it runs on a node of a cluster. */
+  readonly sharedFiles?: SharedFiles;
   /** Options for the script's shell: none, `-e`, or `-e -o pipefail`. */
   readonly shellOptions: readonly string[];
   /** What spflow adds to the caller's environment. */
@@ -50,6 +54,17 @@ export interface Background {
   readonly isLenient: boolean;
 }
 
+/** The paths on which a node's cache and the file server must agree. */
+export interface SharedFiles {
+  readonly reads: readonly string[];
+  /** What an earlier attempt wrote, and the driver has cleared since. */
+  readonly stale: readonly string[];
+  readonly writes: readonly string[];
+}
+
+/** What is allowed on top of a grace, for the TERM to reach a script elsewhere and for word of its end to come back. */
+export const RELAY_SECONDS = 2;
+
 /** Where an attempt was placed. */
 export interface Site {
   readonly backend: Backend;
@@ -81,6 +96,8 @@ export interface Command {
   readonly env: Readonly<Record<string, string>>;
   /** Before it exits non-zero, the command may write `{cause: 'launch' | 'memory' | 'lost', message}` here, as JSON. */
   readonly failureFile?: string;
+  /** The seconds that it needs after TERM, where that is more than its script's grace. */
+  readonly grace?: number;
 }
 
 /** How one rank's script ended. A step has succeeded when each of its `ranks` has said 0. */

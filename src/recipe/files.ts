@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { basename, delimiter, dirname, join, relative, resolve } from 'node:path';
 import { isAbsent, messageOf, UserError } from '../common/errors.ts';
+import { refreshSync } from '../common/file-cache.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { packageRoot } from '../common/package-root.ts';
 import { formatSize } from '../common/quantities.ts';
@@ -106,6 +107,7 @@ function readTree({ path, stats }: Found, name: string, problems: Problems, at?:
   let text: string;
   try {
     checkSize(stats.size);
+    refreshSync(path);
     const bytes = readFileSync(path);
     checkSize(bytes.length); // A pipe has no size until it is read.
     text = decodeText(bytes, name);

@@ -1,4 +1,5 @@
 import { sum } from '../common/collections.ts';
+import { DEFAULT_GRACE_SECONDS } from '../common/processes.ts';
 import { slurmSeconds } from '../common/quantities.ts';
 import type { Backends } from './backends.ts';
 import { readConda } from './conda.ts';
@@ -86,6 +87,9 @@ export function readTask(
       : {},
     timeout: read.duration(ifFixed(spec.timeout, isCampaign)) || undefined,
     request: isCampaign ? readRequest(spec) : undefined,
+    resources: spec.resources ? { at: positionOf(spec, 'resources'), ...readResources(spec.resources, read) } : {},
+    timeout: read.duration(spec.timeout) || undefined,
+    grace: Math.ceil(read.duration(spec.grace ?? file.workflow.grace) ?? DEFAULT_GRACE_SECONDS),
     retries: {
       count: read.integer(spec.retries?.count, 0) ?? 0,
       interval: read.duration(spec.retries?.interval) ?? 0,

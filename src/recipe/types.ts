@@ -174,6 +174,8 @@ export interface Task {
   readonly maxTimeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };
   readonly timeWarning?: TimeWarning;
+  /** Whole seconds between TERM and KILL. */
+  readonly grace: number;
   readonly maxParallel?: number;
   readonly group?: string;
   readonly replicas?: Replicas;

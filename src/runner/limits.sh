@@ -19,19 +19,6 @@ _sp_enforce() {
   kill -USR2 "${_sp_workers[$1]}"
 }
 
-# Sends signal $1 to those of the other arguments that catch it or wait for it. Any other process would die of it, and
-# take down the program that is saving its state. Apptainer would only pass it on, a second time.
-_sp_signal_handlers() {
-  local signal=$1 bit pid text masks='SigBlk:.[0-9a-f]{8}([0-9a-f]{8}).*SigCgt:.[0-9a-f]{8}([0-9a-f]{8})'
-  bit=$((1 << ($(kill -l "$signal") - 1)))
-  for pid in "${@:2}"; do
-    text=''
-    read -r -d '' text <"/proc/$pid/status"
-    [[ $text != Name:?starter* && $text =~ $masks ]] && (((16#${BASH_REMATCH[1]} | 16#${BASH_REMATCH[2]}) & bit)) &&
-      kill "-$signal" "$pid"
-  done
-} 2>/dev/null
-
 # SLOT SIGNAL: warns the task now. SLOT SIGNAL BEFORE TIMEOUT: so many seconds before this batch job ends, though not in
 # the first half of the time that is left, and not at all if the task's timeout comes first.
 _sp_plan_warning() {

@@ -1,7 +1,8 @@
 import { constants } from 'node:os';
 import { getOrCreate } from '../common/collections.ts';
 import { backgroundSettings } from '../operators/background.ts';
-import type { Background, Command } from '../operators/types.ts';
+import { sharedFileSettings } from '../operators/shared-files.ts';
+import type { Background, Command, SharedFiles } from '../operators/types.ts';
 import { aroundSecrets } from '../recipe/concealed.ts';
 import type { TimeWarning } from '../recipe/time-warning.ts';
 
@@ -21,6 +22,9 @@ export interface TaskRequest {
   /** Products in a group's folder, which only the runner can clear. */
   readonly clear: readonly string[];
   readonly checks: Checks;
+  /** Seconds between TERM and KILL. */
+  readonly grace: number;
+  readonly sharedFiles?: SharedFiles;
   readonly warning?: AttemptWarning;
 }
 
@@ -83,15 +87,19 @@ export type RunnerReply =
 
 const TICKS_PER_SECOND = 100;
 
-/** Run, TERM, KILL, sample Memory, Warn, make a Directory, Erase it, Quit, Beat. */
-export function frame(operation: 'R' | 'T' | 'K' | 'M' | 'W' | 'D' | 'E' | 'Q' | 'B', slot = 0, body = ''): string {
+/** Run, TERM, KILL, sample Memory, Warn, set a Parting command, make a Directory, Erase it, Quit, Beat. */
+export function frame(
+  operation: 'R' | 'T' | 'K' | 'M' | 'W' | 'P' | 'D' | 'E' | 'Q' | 'B',
+  slot = 0,
+  body = '',
+): string {
   // srun holds back whatever has no newline after it.
   const text = `${body}\n`;
   return `${operation}${String(slot).padStart(4, '0')}${String(text.length).padStart(8, '0')}${text}`;
 }
 
 export function requestText(
-  { id, command, dir, log, apart, linger, background, clear, checks, warning }: TaskRequest,
+  { id, command, dir, log, apart, linger, background, clear, checks, warning, grace, sharedFiles }: TaskRequest,
   isStored = false,
 ): string {
   const words = (texts: readonly string[]): string => texts.map(isStored ? wordWithoutSecrets : word).join(' ');
@@ -104,6 +112,7 @@ export function requestText(
     `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
     `_sp_tag=${background?.tag ?? ''} ${background ? backgroundSettings(background, word) : ''} ` +
     `_sp_warned_status=${warning ? 128 + constants.signals[warning.signal] : 0} ` +
+    `_sp_grace=${grace} ${sharedFileSettings(sharedFiles, word)} ` +
     // The task's own PATH need not lead to a bash.
     `_sp_env=(${words(env)}) _sp_argv=(${program === 'bash' ? '"$BASH"' : word(program)} ${words(args)}) ` +
     `_sp_clear=(${words(clear)}) _sp_paths=(${words(checks.paths)}) _sp_weigh=(${words(checks.weigh)}); _sp_floors(){ ${floors.join('') || ':;'} }`

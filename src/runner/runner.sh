@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2317
-# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2, and background.sh and limits.sh before it.
+# Runs tasks for a driver, on this machine or inside an srun step. Needs bash 4.2, and the parts that runner.ts puts before it.
 #
 # A frame on stdin is a letter, a 4-digit slot, an 8-digit length and that many ASCII characters; bash reads a known
 # length in one call but a line byte by byte. Each slot has a worker, which runs one task at a time, so that this shell
@@ -7,11 +7,11 @@
 #
 # Names begin with _sp_ because tasks inherit any variable that the caller exported.
 
-_sp_record=$1 _sp_silence=$2 _sp_grace=$3 _sp_mode=$4
+_sp_record=$1 _sp_silence=$2 _sp_mode=$3 _sp_tags=$SPFLOW_RUNNER_TAGS
 # The caller's shell settings are not meant for this script, and its own are not meant for tasks.
 set +efuC +o pipefail
 export -n SHELLOPTS BASHOPTS
-unset SPFLOW_RUNNER_SCRIPT TMOUT
+unset SPFLOW_RUNNER_SCRIPT SPFLOW_RUNNER_TAGS TMOUT
 exec 7>>"$_sp_record" || exit 3
 # Tasks may open /dev/stdout, which fails on the sockets that Node gives its children.
 if [[ $_sp_mode == streamed ]]; then exec 3> >(exec cat >&3) 4> >(exec cat >&4); fi
@@ -24,50 +24,15 @@ _sp_say() {
   printf '%s\n' "$*"
 }
 
-# Sets _sp_tree to all that descends from a process, whatever group or session it has moved to.
-_sp_descend() {
-  local at file children
-  _sp_tree=("$1")
-  for ((at = 0; at < ${#_sp_tree[@]}; at++)); do
-    for file in /proc/"${_sp_tree[at]}"/task/*/children; do
-      children=()
-      read -ra children <"$file"
-      _sp_tree+=("${children[@]}")
-    done
-  done
-} 2>/dev/null
-
-# In a trap, a bare "return" would give the status from before the trap.
-_sp_any_alive() {
-  local pid stat
-  for pid; do
-    read -r stat <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return 0
-  done
-  return 1
-} 2>/dev/null
-
-_sp_signal_task() {
-  _sp_stopped=1
-  [[ $_sp_pid && $1 != "$_sp_sent" ]] || return 1
-  _sp_sent=$1
-  _sp_descend "$_sp_pid"
-  _sp_doomed+=("${_sp_tree[@]}")
-  [[ ! $_sp_tag ]] || ! _sp_find_left || _sp_doomed+=("${_sp_left[@]}")
-  local pid
-  local -A once=()
-  for pid in "${_sp_doomed[@]}"; do once[$pid]=1; done
-  _sp_left=("${!once[@]}")
-  _sp_signal_left "$1"
-}
-
 # Sets _sp_found to what a floor's patterns match. Dangling links do not count.
 _sp_match() {
   local IFS='' pattern file
   local -A seen=()
   _sp_found=()
+  _sp_exists "$_sp_base"
   for pattern; do
     for file in "$_sp_base"/$pattern; do
-      [[ -e $file && ! ${seen[$file]} ]] && seen[$file]=1 && _sp_found+=("${file##*/}")
+      [[ ! ${seen[$file]} ]] && _sp_exists "$file" && seen[$file]=1 && _sp_found+=("${file##*/}")
     done
   done
 }
@@ -101,9 +66,10 @@ _sp_clock() {
 _sp_run() {
   local status at size stat began missing='' sizes='' empty=0 strays=0
   _sp_clock
-  began=$_sp_now _sp_stopped=0 _sp_sent='' _sp_doomed=() _sp_counts='' _sp_short='' _sp_floor=0
+  began=$_sp_now _sp_stopped=0 _sp_counts='' _sp_short='' _sp_floor=0
   [[ $_sp_mode != queued ]] || _sp_say begin "$_sp_id" "$(date +%s)"
   ((${#_sp_clear[@]} == 0)) || rm -rf -- "${_sp_clear[@]}"
+  _sp_refresh_all
   {
     exec </dev/null 7>&-
     if [[ $_sp_logged ]]; then exec >>"$_sp_logged" 2>&1 || exit 125; elif [[ $_sp_apart ]]; then exec >&3 2>&4; else exec >&3 2>&3; fi
@@ -114,9 +80,8 @@ _sp_run() {
     exec "${_sp_argv[@]}"
   } &
   _sp_pid=$!
-  # A signal ends a wait early, with a status that is not the task's.
-  while _sp_woken=0; wait "$_sp_pid"; status=$?; ((_sp_woken)) && kill -0 "$_sp_pid"; do :; done
-  while [[ $_sp_sent == TERM && ! $_sp_tag ]] && _sp_any_alive "${_sp_doomed[@]}"; do sleep 0.02; done
+  _sp_wait
+  status=$_sp_status
   if [[ $_sp_tag ]]; then
     _sp_clock
     # After a short task, pids cannot have gone round, and a look at the few new ones saves a search of them all.
@@ -127,13 +92,17 @@ _sp_run() {
   elif [[ $_sp_linger ]] && ((!_sp_stopped)); then
     kill -0 -- "-$_sp_pid" && strays=1 _sp_stray=$_sp_pid
   else
+    while ((_sp_stopped)) && { _sp_any_alive "${_sp_doomed[@]}" || { kill -0 -- "-$_sp_pid" && _sp_find_left; }; }; do
+      sleep 0.05
+    done
     kill -KILL -- "-$_sp_pid"
   fi
-  _sp_pid=''
+  _sp_end_grace
+  ((status || _sp_stopped)) || _sp_sync || status=1
   _sp_clock
 
   if [[ $_sp_logged ]]; then [[ -s $_sp_logged ]] || empty=1; else printf '\n%s\n' "$_sp_id" >&3; printf '\n%s\n' "$_sp_id" >&4; fi
-  for at in "${!_sp_paths[@]}"; do [[ -e ${_sp_paths[at]} ]] || missing+=,$at; done
+  for at in "${!_sp_paths[@]}"; do _sp_exists "${_sp_paths[at]}" || missing+=,$at; done
   for at in "${_sp_weigh[@]}"; do size=$(du -sk -- "$at"); sizes+=,${size%%[!0-9]*}; done
   _sp_floors _sp_count
   [[ ! $_sp_short ]] || _sp_floors _sp_list
@@ -146,17 +115,18 @@ _sp_run() {
 _sp_work() {
   local fd size request
   for fd in "${_sp_fds[@]}"; do exec {fd}>&-; done
+  _sp_close_pipes
   exec 2>/dev/null
   # Job control gives each task a process group of its own.
   set -m
   shopt -s nullglob
   shopt -s globstar
-  _sp_pid='' _sp_stray='' _sp_ticks=0 _sp_pids=0
+  _sp_stray='' _sp_ticks=0 _sp_pids=0
   read -r _sp_pids </proc/sys/kernel/pid_max
-  # Slurm sends TERM to every process of a step. A task that then exits 0 has not finished its work.
-  trap '_sp_woken=1; _sp_signal_task TERM' TERM
-  trap '_sp_woken=1; _sp_signal_task TERM' USR1
-  trap '_sp_woken=1; _sp_signal_task KILL' USR2
+  # A task that exits 0 after TERM has not finished its work. Slurm signals the runner last, which then sends USR1.
+  trap '_sp_begin_grace heard; [[ $_sp_witness ]] || _sp_stop' TERM
+  trap _sp_stop USR1
+  trap '_sp_woken=1; _sp_signal_task KILL' USR2 ALRM
   trap '_sp_woken=1' PIPE
   for (( ; ; )); do
     _sp_woken=0
@@ -191,26 +161,44 @@ _sp_sample() {
   _sp_say peak "${_sp_ids[$1]}" "$most"
 } 2>/dev/null
 
+_sp_await_workers() {
+  local until=$((SECONDS + $1))
+  while _sp_any_alive "${_sp_workers[@]}"; do
+    ((SECONDS <= until)) || return 1
+    sleep 0.05
+  done
+}
+
 _sp_leave() {
-  local fd pid farewell=bye until=$((SECONDS + _sp_grace + 1))
+  local fd pid farewell=bye
   trap '' TERM HUP INT
   exec 2>/dev/null
   # The task of a worker that was killed may live on, so then we cannot say that all is dead.
   for pid in "${_sp_workers[@]}"; do kill -0 "$pid" || farewell=orphans; done
   for fd in "${_sp_fds[@]}"; do exec {fd}>&-; done
+  if [[ $1 != orderly && ${_sp_parting[0]} ]]; then
+    # A dead driver's allocation is being cancelled, and its tasks should not get TERM twice.
+    _sp_await_workers 2 || { "${_sp_parting[@]:1}" </dev/null >&2; _sp_await_workers "${_sp_parting[0]}"; }
+  fi
   # An orderly end follows the last reply, so there is nothing to stop.
   [[ $1 == orderly ]] || for pid in "${_sp_workers[@]}"; do
     while kill -USR1 "$pid" && _sp_any_alive "$pid"; do
-      ((SECONDS < until)) || kill -USR2 "$pid"
       kill -USR1 "${_sp_workers[@]}"
-      sleep 0.02
+      # Slurm takes a job for over once its script is dead, and a retry may then begin.
+      [[ $_sp_mode != queued ]] || kill -0 "$PPID" || kill -USR2 "${_sp_workers[@]}"
+      sleep 0.05
     done
   done
   ((${#_sp_folders[@]} == 0)) || rm -rf -- "${!_sp_folders[@]}"
   _sp_say "$farewell"
+  [[ $farewell == orphans ]] || _sp_dismiss
   exit 0
 }
 
+if [[ $SLURM_JOB_ID ]]; then
+  _sp_start_witness HUP INT USR1 USR2
+  _sp_start_guard none "${_sp_tags}[0-9]{4}"
+fi
 trap '_sp_clock; _sp_say term "${_sp_now%[.,]*}"; _sp_leave' TERM
 trap _sp_leave HUP INT
 trap : PIPE USR1 USR2
@@ -238,6 +226,7 @@ while read -r -t "$_sp_silence" -N 13 _sp_header; do
       _sp_give_warnings
       ;;
     W*) eval "_sp_plan_warning $_sp_slot $_sp_body" ;;
+    P*) eval "_sp_parting=($_sp_body)" ;;
     D*)
       eval "_sp_body=$_sp_body"
       # A folder that is there already is either left from a runner that was killed, or somebody else's.
@@ -246,7 +235,7 @@ while read -r -t "$_sp_silence" -N 13 _sp_header; do
       ;;
     E*)
       eval "_sp_body=$_sp_body"
-      { rm -rf -- "$_sp_body"; _sp_say erased "$_sp_body"; } &
+      { _sp_close_pipes; rm -rf -- "$_sp_body"; _sp_say erased "$_sp_body"; } &
       unset '_sp_folders[$_sp_body]'
       ;;
     Q*) _sp_leave orderly ;;

@@ -2,7 +2,9 @@ import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
 import { type Deferred, deferred } from '../common/deferred.ts';
-import background from '../operators/background.sh';
+import { DEFAULT_GRACE_SECONDS } from '../common/processes.ts';
+import { SHELL_LIBRARY, withoutComments } from '../operators/library.ts';
+import { RELAY_SECONDS } from '../operators/types.ts';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
 import limits from './limits.sh';
 import {
@@ -21,10 +23,10 @@ import script from './runner.sh';
 export const RUNNER_VARIABLE = 'SPFLOW_RUNNER';
 /** A runner that hears nothing for this long kills its tasks and exits. */
 export const SILENCE_SECONDS = 120;
-export const GRACE_SECONDS = 5;
 /** A sample takes a runner about a tenth of this, which bounds its share of a CPU. */
 const SAMPLE_MS = 10;
 const KEPT_STDERR = 4000;
+const RUNNER_SCRIPT = SHELL_LIBRARY + withoutComments(limits + script);
 
 export function runnersDir(stateDir: string): string {
   return join(stateDir, 'runners');
@@ -55,7 +57,8 @@ export function queuedMark(name: string): string {
 
 export function runnerEnvironment(name: string): Record<string, string> {
   return {
-    SPFLOW_RUNNER_SCRIPT: `${background}\n${limits}\n${script}`,
+    SPFLOW_RUNNER_SCRIPT: RUNNER_SCRIPT,
+    SPFLOW_RUNNER_TAGS: tagPrefix(name),
     SPFLOW_NODE: process.execPath,
     [RUNNER_VARIABLE]: name,
   };
@@ -94,6 +97,8 @@ export class Runner {
   /** When it was sent TERM, by its host's clock. */
   terminatedAt: number | undefined;
   stderr = '';
+  /** The longest that any of its tasks may take to end. */
+  grace = 0;
   /** The tasks that were cut off together from outside. */
   readonly cutOff: Running[] = [];
   private readonly tagPrefix: string;
@@ -115,7 +120,7 @@ export class Runner {
     wrap: (argv: readonly string[]) => Invocation,
   ): Runner {
     const recordPath = recordPathOf(stateDir, name);
-    const settings = [recordPath, String(SILENCE_SECONDS), String(GRACE_SECONDS), streamed ? 'streamed' : 'logged'];
+    const settings = [recordPath, String(SILENCE_SECONDS), streamed ? 'streamed' : 'logged'];
     // Bash reads ~/.bashrc when its stdin is a socket, taking that for ssh.
     const { argv, env } = wrap(['bash', '--norc', '-c', 'eval "$SPFLOW_RUNNER_SCRIPT"', 'spflow-runner', ...settings]);
     const invocation = { argv, env: { ...env, ...runnerEnvironment(name) } };
@@ -161,7 +166,7 @@ export class Runner {
    * bytes, the runner kills it.
    */
   run(slot: number, request: TaskRequest, memory: number, isWatched: boolean, limit = 0): Running {
-    const running = this.follow(slot, request.id, memory);
+    const running = this.follow(slot, request.id, memory, request.grace);
     if (!this.isOpen) return running;
     const { isQueued } = this.channel;
     // A batch job may have no driver when the time comes, so it gives the warning by itself.
@@ -185,14 +190,20 @@ export class Runner {
   }
 
   /** Listens for the end of a task, which an earlier driver may have sent. */
-  follow(slot: number, id: string, memory: number): Running {
+  follow(slot: number, id: string, memory: number, grace = DEFAULT_GRACE_SECONDS): Running {
+    this.grace = Math.max(this.grace, grace);
     const [began, ended] = [deferred<number>(), deferred<Completion | undefined>()];
     let stopping: NodeJS.Timeout | undefined;
     const stop = (): void => {
       if (stopping || !this.tasks.has(id)) return;
-      const killAt = Date.now() + GRACE_SECONDS * 1000;
+      // The runner times the grace, from when the task really gets TERM.
+      const killAt = Date.now() + (grace + 2 * RELAY_SECONDS) * 1000;
       // Repeated, because a worker cannot heed it until it has started the task.
-      stopping = setInterval(() => this.channel.send(frame(Date.now() < killAt ? 'T' : 'K', slot)), 50);
+      const repeat = (delay: number): void => {
+        this.channel.send(frame(Date.now() < killAt ? 'T' : 'K', slot));
+        stopping = setTimeout(repeat, delay, Math.min(delay * 1.5, 1000));
+      };
+      stopping = setTimeout(repeat, 50, 50);
     };
     const warn = (signal: NodeJS.Signals): void => {
       if (!stopping && this.tasks.has(id)) this.channel.send(frame('W', slot, signal));
@@ -201,7 +212,7 @@ export class Runner {
     const running: Running = { began: began.promise, ended: ended.promise, ...use, warn, stop };
     const end = (completion?: Completion): void => {
       if (!stopping && (!completion || (completion.stopped && !running.isOverMemory))) this.cutOff.push(running);
-      clearInterval(stopping);
+      clearTimeout(stopping);
       this.tasks.delete(id);
       ended.resolve(completion);
     };
@@ -210,6 +221,11 @@ export class Runner {
     this.unclaimed.delete(id);
     if (!this.isOpen && this.tasks.has(id)) end();
     return running;
+  }
+
+  /** Should its driver go, the runner calls `argv` and gives its tasks `seconds` to end, before it signals them itself. */
+  partWith(argv: readonly string[], seconds: number): void {
+    this.channel.send(frame('P', 0, `${seconds} ${argv.map(word).join(' ')}`));
   }
 
   /** Makes an empty private folder on the runner's host, which it removes when it ends, however it is ended. */

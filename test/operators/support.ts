@@ -14,7 +14,7 @@ export function apptainer(settings = {}) {
 }
 
 export function launch(script, more = {}) {
-  const defaults = { name: 'psf[210.290]', setup: '', shellOptions: [], env: {}, cwd: '/', mounts: [] };
+  const defaults = { name: 'psf[210.290]', setup: '', grace: 5, shellOptions: [], env: {}, cwd: '/', mounts: [] };
   return { ...defaults, site: { hosts: [], gpus: [] }, usesGpus: false, script, ...more };
 }
 

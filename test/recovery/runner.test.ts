@@ -1,24 +1,30 @@
 // Races that a driver meets too seldom for a test, so the runner is driven by itself.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import '../support/text-modules.ts';
-import { repository, until, workspace } from '../support/workspace.ts';
+import { until, workspace } from '../support/workspace.ts';
 
 const { frame, requestText } = await import('../../src/runner/protocol.ts');
+const { runnerEnvironment } = await import('../../src/runner/runner.ts');
 
 function runnerOf(t, place, script) {
-  const parts = ['src/operators/background.sh', 'src/runner/runner.sh'];
-  const program = parts.map((part) => readFileSync(join(repository, part), 'utf8')).join('\n');
-  const args = ['--norc', '-c', program, 'runner', place.path('record'), '600', '1', 'plain'];
+  const program = runnerEnvironment('a-1').SPFLOW_RUNNER_SCRIPT;
+  const args = ['--norc', '-c', program, 'runner', place.path('record'), '600', 'plain'];
   const runner = spawn('bash', args);
   t.after(() => runner.kill());
   const command = { argv: ['bash', '-c', script], env: {} };
   const checks = { paths: [], weigh: [], floors: [] };
-  const request = requestText({ id: 'a', command, dir: place.dir, log: place.path('log'), clear: [], checks });
+  const request = requestText({
+    id: 'a',
+    command,
+    dir: place.dir,
+    log: place.path('log'),
+    clear: [],
+    checks,
+    grace: 1,
+  });
   runner.stdin.on('error', () => {}).write(frame('R', 0, request));
   return runner;
 }

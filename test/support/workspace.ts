@@ -21,10 +21,15 @@ export async function until(condition, what = String(condition)) {
 
 /**
  * A temporary folder in which to run the built CLI, removed after the test.
- * `files` maps paths to text, or to objects that are written as YAML.
+ * `files` maps paths to text, or to objects that are written as YAML. It is made `under` a folder, and `spflow` is the
+ * command that starts the CLI.
  */
-export function workspace(t, files = {}, { name = 'work', env = {} } = {}) {
-  const top = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), 'spflow-test-')));
+export function workspace(
+  t,
+  files = {},
+  { name = 'work', env = {}, under = tmpdir(), spflow = [process.execPath, bundle] } = {},
+) {
+  const top = fs.realpathSync(fs.mkdtempSync(join(under, 'spflow-test-')));
   const dir = join(top, name);
   const started = [];
   fs.mkdirSync(dir);
@@ -50,7 +55,7 @@ export function workspace(t, files = {}, { name = 'work', env = {} } = {}) {
     /** Starts spflow in a process group of its own. `output()` is what it has printed so far. */
     start(...args) {
       const options = { cwd: dir, env: place.env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] };
-      const child = spawn(process.execPath, [bundle, ...args], options);
+      const child = spawn(spflow[0], [...spflow.slice(1), ...args], options);
       const text = { stdout: '', stderr: '' };
       for (const stream of ['stdout', 'stderr']) {
         child[stream].setEncoding('utf8').on('data', (chunk) => {

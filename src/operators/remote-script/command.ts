@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { commandLine, quote } from '../../common/shell.ts';
 import { withBackground } from '../background.ts';
 import { inVariables, lines, scriptOf, shell } from '../shell.ts';
-import type { Command, Launch } from '../types.ts';
+import { type Command, type Launch, RELAY_SECONDS } from '../types.ts';
 import far from './far.sh';
 import near from './near.sh';
 
@@ -54,14 +54,14 @@ export function remoteScriptCommand(
   const names = [...Object.keys(setting), 'SPFLOW_MEMBER'];
   const opening = `eval "${names.map((name) => `$${name}`).join('')}"; unset ${names.join(' ')}; `;
   const script = opening + lines(launch.setup, scriptOf(launch, 'command -p cat <&7'));
-  const login = withBackground(shell('SCRIPT', script, launch.name, ['-l', ...launch.shellOptions]), launch, 'WAIT');
+  const login = withBackground(shell('SCRIPT', script, launch.name, ['-l', ...launch.shellOptions]), launch);
   const passed = { ...setting, ...login.env };
 
   const array = (name: string, itemOf: (end: FarEnd, rank: number) => string): string =>
     `${name}=(${commandLine(ends.map(itemOf))})`;
   const text = lines(
     `_sp_mark=${mark} _sp_linger=${linger ?? ''} _sp_failure_file=${quote(launch.failureFile)}`,
-    `_sp_program=${quote(lines(`_sp_argv=(${commandLine(login.argv)})`, far))}`,
+    `_sp_program=${quote(lines(`_sp_argv=(${commandLine(login.argv)}) _sp_grace=${launch.grace}`, far))}`,
     `_sp_script_file=${quote(launch.scriptFile ?? '')}`,
     `_sp_passed=(${Object.keys(passed).join(' ')})`,
     array('_sp_widths', ({ client }) => String(client.length)),
@@ -77,6 +77,7 @@ export function remoteScriptCommand(
     argv: [...holder.argv, ...ends.flatMap(({ client }) => client)],
     env: { ...passed, ...holder.env },
     failureFile: launch.failureFile,
+    grace: launch.grace + RELAY_SECONDS,
   };
 }
 

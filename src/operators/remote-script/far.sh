@@ -2,7 +2,7 @@
 # Runs one script in a container or on another machine, for only as long as spflow holds the other end of stdin.
 # Needs bash 3.2. Both of the script's streams go to stdout; stderr says when it began and how it ended.
 #
-# Set before this: _sp_mark, which names the attempt, _sp_argv, and perhaps _sp_instance, which all attempts of a task
+# Set before this: _sp_mark, which names the attempt, _sp_argv, _sp_grace, and perhaps _sp_instance, which all attempts of a task
 # share, and _sp_contained, if the cgroup is the script's own. Stdin holds the command's variables, each ended by a NUL,
 # then one more NUL, a long script or nothing, a NUL, and then an empty line every few seconds.
 
@@ -11,8 +11,6 @@ while IFS= read -r -d '' _sp_variable || exit 1; [[ $_sp_variable ]]; do _sp_env
 IFS= read -r -d '' _sp_long || exit 1
 exec 8<&0 9>&2 </dev/null 2>/dev/null
 _sp_silence=60
-# Shorter than the five seconds after which the near end is killed.
-_sp_grace=4
 
 _sp_say() { printf '%s %s\n' "$_sp_mark" "$*" >&9; }
 

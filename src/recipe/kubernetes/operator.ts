@@ -37,12 +37,12 @@ export function readK8sOperator(spec: Spec, read: Reader) {
     serviceAccountName: read.word(spec.service_account),
     runtimeClassName: read.word(spec.runtime_class),
     priorityClassName: read.word(spec.priority_class),
-    terminationGracePeriodSeconds: read.integer(spec.termination_grace_period),
     securityContext: readFields(spec.pod_security_context, read),
   };
   return {
     type: spec.type.text,
     image: image ?? '',
+    grace: read.integer(spec.termination_grace_period),
     imagePullPolicy: readPullPolicy(spec.image_pull_policy, read),
     passEnvs: read.boolean(spec.pass_envs) ?? true,
     hostNetwork: read.boolean(spec.host_network),

@@ -143,7 +143,8 @@ function usedTooMuch(running: Running, cutOff: readonly Running[]): boolean {
   return share(running) >= Math.min(1, Math.max(...cutOff.map(share)));
 }
 
-// An attempt's shells add lines to its note: `line HEIGHTS STATUS LINE CALLERS...`, `waiting NAMES` and `killed NAMES`.
+// An attempt's shells add lines to its note: `line HEIGHTS STATUS LINE CALLERS...`, `waiting NAMES`, `killed NAMES`
+// and `unsynced ERROR`.
 
 const UNSET = /: line (\d+): \$?(\w+)(?:\[.*\])?: unbound variable$/;
 const MOST_COMMAND = 200;
@@ -168,6 +169,8 @@ export async function explainFailure(
   if (failure.cause === 'timeout' && waiting)
     return amended({ message: `${failure.message}, waiting for ${waiting}, which the script had left running` });
   if (failure.cause !== 'exit') return judgement;
+  const [unsynced] = said('unsynced ');
+  if (unsynced) return amended({ message: `what it wrote did not reach the file server: ${unsynced}` }, 0);
   if (killed) {
     const message =
       `${killed} was still running ${PATIENCE_SECONDS.wait} s after the script ended, and was killed. ` +

@@ -3,6 +3,7 @@ import type { ExitCheck } from '../../backends/batch-system.ts';
 import type { Executor, Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
 import { ExitCode, errorCode, isDiskFull, messageOf, UserError } from '../../common/errors.ts';
+import { DEFAULT_GRACE_SECONDS } from '../../common/processes.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { isShortage, tellsOfShortage } from '../../common/shortage.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
@@ -26,6 +27,7 @@ import { type Judge, type Judgement, logRangeOf } from './judge.ts';
 import { type Launcher, launcherFor, type SentTask } from './launchers.ts';
 import { AttemptProbes } from './probes.ts';
 import type { ResultFiles } from './result-files.ts';
+import { sharedFilesOf } from './shared-files.ts';
 import type { Reads, Starter } from './start.ts';
 import { keepUnsent, Undelivered } from './unsent.ts';
 import type { VerdictRecorder } from './verdict-recorder.ts';
@@ -119,7 +121,7 @@ export class Execution implements LiveAttempt {
     this.sent?.task.stop();
     // A step or a job that is kept waiting has no runner to hear us yet.
     const { place, channel } = this.state.launcher.slot.runner;
-    if (!place && (channel.isQueued || this.executor.allocation.jobId)) channel.abandon();
+    if (!place && (channel.isQueued ? !this.sent : this.executor.allocation.jobId)) channel.abandon();
   }
 
   async run(): Promise<Outcome> {
@@ -233,7 +235,7 @@ export class Execution implements LiveAttempt {
     // Its group has moved to a new job, which would never speak of it.
     if (runnerOf(start.id) !== runner.name)
       return failed({ cause: 'lost', message: 'its job ended before this run could follow it' });
-    const running = runner.follow(start.slot ?? 0, start.id, this.attempt.grant.memory);
+    const running = runner.follow(start.slot ?? 0, start.id, this.attempt.grant.memory, start.grace);
     const sent = { launcher, start, task: { running, stop: running.stop } };
     this.state = { is: 'running', ...sent };
     await this.untilUp(launcher);
@@ -250,7 +252,9 @@ export class Execution implements LiveAttempt {
     await trash.pathsFreed(workflow.graph.keyOf(attempt.unitTask));
     const log = starter.makeFolders(attempt);
     const id = slot.runner.nextId();
-    const files = { ...attemptFiles(workflow.history.stateDir, id), log, products: checks.paths };
+    const isOnNode = this.executor.allocation.jobId !== undefined || slot.runner.channel.isQueued;
+    const sharedFiles = isOnNode ? sharedFilesOf(workflow, attempt.instance, log) : undefined;
+    const files = { ...attemptFiles(workflow.history.stateDir, id), log, products: checks.paths, sharedFiles };
     const prepared = prepareLaunch(workflow, underway.context(), this.executor.allocation, attempt, files);
     try {
       return await this.send(launcher, id, prepared, checks);
@@ -262,7 +266,7 @@ export class Execution implements LiveAttempt {
   private async send(launcher: Launcher, id: string, prepared: Prepared, checks: Checks): Promise<Judgement> {
     const { tools, attempt } = this;
     const { slot } = launcher;
-    const { command, cwd: dir, hosts, readiness, failure } = prepared;
+    const { command, cwd: dir, hosts, readiness, failure, grace } = prepared;
     const read = await tools.inputs.before(attempt.instance, tools.underway.context().resolver, prepared.scope);
     if (!read) {
       this.stoppedFor ??= { cause: 'edited', message: 'an input has changed since the plan' };
@@ -270,7 +274,8 @@ export class Execution implements LiveAttempt {
       return failed(this.stoppedFor);
     }
     const { host, job, ...marks } = launcher.placeOf(prepared);
-    const { start, clearProducts } = await tools.starter.record(attempt, { id, host, job, read, ...marks });
+    const placed = { id, host, job, read, grace: grace === DEFAULT_GRACE_SECONDS ? undefined : grace, ...marks };
+    const { start, clearProducts } = await tools.starter.record(attempt, placed);
     this.state = { is: 'journaled', launcher, start };
     const clear = await clearProducts();
     if (this.stoppedFor) return failed(this.stoppedFor);
@@ -278,7 +283,8 @@ export class Execution implements LiveAttempt {
     const linger = !tools.workflow.recipe.settings.endsBackground;
     const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
     const request = { id, command, dir, log: start.log, linger, background, clear, checks };
-    const task = launcher.send({ ...request, warning: this.warning }, start, prepared);
+    const { sharedFiles } = prepared.launch;
+    const task = launcher.send({ ...request, warning: this.warning, grace, sharedFiles }, start, prepared);
     tools.tell({ type: 'started', start, command, hosts: hosts.map(({ name }) => name), gpus: attempt.grant.gpus });
     for (const hook of tools.hooks) hook.started?.(this, start);
     const recordReady = (): Promise<void> | undefined => (this.stoppedFor ? undefined : this.recordReady(start));
@@ -301,6 +307,7 @@ export class Execution implements LiveAttempt {
     const exited = completion && ({ ...sent, is: 'exited', completion, keepsSlot: completion.strays } as const);
     if (exited) this.state = exited;
     await task.drained;
+    await task.outlived?.(this.executor);
     const bare = await (exited ? this.judge(exited, checks) : this.judgeLoss(sent));
     const judgement = bare.verdict.failure
       ? await explainFailure(this.tools.workflow, this.attempt.instance, start, bare)

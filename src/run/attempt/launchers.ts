@@ -4,10 +4,11 @@ import type { Executor, Slot } from '../../backends/executor.ts';
 import { batchSystem } from '../../backends/index.ts';
 import { cleanLine } from '../../common/wording.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import { stripCompletion } from '../../operators/index.ts';
+import { stepStopCommand, stripCompletion } from '../../operators/index.ts';
+import { RELAY_SECONDS } from '../../operators/types.ts';
 import { LineSplitter, sflowPrefix } from '../../probes/log-lines.ts';
 import type { Completion, TaskRequest } from '../../runner/protocol.ts';
-import { GRACE_SECONDS, type Running } from '../../runner/runner.ts';
+import type { Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import type { Prepared, Way } from '../launch/launch.ts';
 
@@ -18,6 +19,8 @@ export interface SentTask {
   readonly drained?: Promise<unknown>;
   /** What its ranks and srun said, if it is a step of its own. */
   readonly stepOutput?: StreamedOutput;
+  /** Waits for the ranks of such a step, which may go on when srun has ended. */
+  outlived?(executor: Executor): Promise<void>;
   stop(): void;
   /** Only for such a step. Other tasks are warned through `running`. */
   warn?(signal: NodeJS.Signals): void;
@@ -99,21 +102,25 @@ function streamed(site: LaunchSite): Launcher<SentTask & { readonly output: Stre
 
 /** As `streamed`, and the runner's command starts a step in the allocation. */
 function inOwnStep(site: LaunchSite): Launcher {
-  const { allocation } = site;
+  const { allocation, slot } = site;
   const base = streamed(site);
   return {
     ...base,
     placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId, streamed: true }),
     send(request, start, prepared) {
-      const { running, output, drained } = base.send({ ...request, apart: true, linger: false }, start, prepared);
+      const forSrun = { ...request, apart: true, linger: false, sharedFiles: undefined, grace: RELAY_SECONDS };
+      const { running, output, drained } = base.send(forSrun, start, prepared);
+      const patience = prepared.grace + RELAY_SECONDS;
+      output.onStep = (step) => slot.runner.partWith(stepStopCommand(allocation.jobId ?? '', step), patience);
       const stop = (): void => {
         if (output.stepStatus === 0) return;
         if (output.step === undefined) {
           running.stop();
         } else {
           output.isStopping = true;
-          allocation.askToStop?.(output.step);
-          setTimeout(running.stop, GRACE_SECONDS * 1000).unref();
+          // The ranks time the grace themselves.
+          const asked = allocation.askToStop?.(output.step);
+          asked?.then(() => setTimeout(running.stop, patience * 1000).unref());
         }
       };
       const warn = (signal: NodeJS.Signals): void => {
@@ -121,7 +128,15 @@ function inOwnStep(site: LaunchSite): Launcher {
         output.wasWarned = true;
         allocation.askToStop?.(output.step, signal);
       };
-      return { running, drained, stepOutput: output, warn, stop };
+      const outlived = async (executor: Executor): Promise<void> => {
+        const { step, hasHeardAllRanks } = output;
+        if (step === undefined || hasHeardAllRanks) return;
+        await executor.outliveStep?.(
+          step,
+          prepared.hosts.map(({ name }) => name),
+        );
+      };
+      return { running, drained, stepOutput: output, warn, stop, outlived };
     },
   };
 }
@@ -145,6 +160,7 @@ export class StreamedOutput {
   complaints = '';
   /** Slurm's id of the step, once it has begun. */
   step: string | undefined;
+  onStep: ((step: string) => void) | undefined;
   /** We have told the step to stop, so what srun says of that is no news. */
   isStopping = false;
   /** We have warned it of the end of its time. */
@@ -189,13 +205,18 @@ export class StreamedOutput {
   /** The worst status of a step's ranks, or nothing unless that is known: srun exits 0 when its node dies. */
   get stepStatus(): number | undefined {
     const failed = [...this.statuses.values()].find((status) => status !== 0);
-    return failed ?? (this.statuses.size === this.ranks ? 0 : undefined);
+    return failed ?? (this.hasHeardAllRanks ? 0 : undefined);
+  }
+
+  get hasHeardAllRanks(): boolean {
+    return this.statuses.size === this.ranks;
   }
 
   private withoutCompletion(line: string): string {
     const { completionToken } = this.options;
     if (completionToken === undefined) return line;
     const { text, completion, step } = stripCompletion(line, completionToken);
+    if (step !== undefined && this.step === undefined) this.onStep?.(step);
     this.step ??= step;
     if (completion) {
       this.statuses.set(completion.rank, completion.status);

@@ -31,7 +31,7 @@ export class Starter {
    */
   async record(
     attempt: Attempt,
-    placed: Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read'>,
+    placed: Pick<StartRecord, 'id' | 'host' | 'job' | 'streamed' | 'queued' | 'slot' | 'read' | 'grace'>,
   ): Promise<{ start: StartRecord; clearProducts(): Promise<string[]> }> {
     const { workflow, mover, movesForeign } = this;
     const { journal } = mover;

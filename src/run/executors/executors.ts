@@ -13,9 +13,10 @@ import { ExitCode, UserError } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { counted } from '../../common/words.ts';
 import type { AllocationRecord } from '../../journal/records.ts';
+import { RELAY_SECONDS } from '../../operators/types.ts';
 import type { Backend, Recipe } from '../../recipe/types.ts';
 import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts';
-import { GRACE_SECONDS, type Runner, runnersDir, SILENCE_SECONDS } from '../../runner/runner.ts';
+import { type Runner, runnersDir, SILENCE_SECONDS } from '../../runner/runner.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
 import type { Capacity } from '../../schedule/types.ts';
 import type { EarlierJob } from '../recovery/earlier-jobs.ts';
@@ -283,6 +284,7 @@ async function takeAllocation(
     slotFor: ({ shape }) => steps.slotFor(shape),
     streamedSlot: () => steps.streamedSlot(),
     outlive: (runner, host) => outlive(runner, allocation, host, options.signal),
+    outliveStep: (step, hosts) => untilStepEnded(allocation, step, hosts, options.signal),
     status: allocation.jobId === undefined ? undefined : status,
     deadlines: () => ({ endsAt, handsOverAt: provider.handsOverAt }),
     async close() {
@@ -304,12 +306,22 @@ async function outlive(runner: Runner, allocation: Allocation, host: string, sig
   await endLeftoverProcesses(`${runner.name}\0`, 0);
   const step = runner.place?.step;
   if (step === undefined || allocation.jobId === undefined) return;
-  const silentAt = Date.now() + (SILENCE_SECONDS + 2 * GRACE_SECONDS) * 1000;
+  const silentAt = Date.now() + (SILENCE_SECONDS + runner.grace + 2 * RELAY_SECONDS) * 1000;
+  const hasLeft = (): boolean => Date.now() >= silentAt || readRunnerRecord(runner.recordPath).saidBye;
+  await untilStepEnded(allocation, step, [host], signal, hasLeft);
+}
+
+async function untilStepEnded(
+  allocation: Allocation,
+  step: string,
+  hosts: readonly string[],
+  signal: AbortSignal,
+  isKnownDead = (): boolean => false,
+): Promise<void> {
   const delay = backoff(100, 10_000);
-  while (Date.now() < silentAt) {
-    if (readRunnerRecord(runner.recordPath).saidBye || (await allocation.endStep(step))) return;
+  while (!isKnownDead() && !(await allocation.endStep(step))) {
     const status = await allocation.status();
-    if (status.state === 'live' && !status.hosts.includes(host)) return;
+    if (status.state === 'live' && hosts.some((host) => !status.hosts.includes(host))) return;
     await pause(delay(), undefined, { signal });
   }
 }

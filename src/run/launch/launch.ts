@@ -41,6 +41,8 @@ export interface Prepared {
   readonly readiness: readonly Probe[];
   readonly failure: readonly Probe[];
   readonly background: Background | undefined;
+  /** The seconds that the command may take to end after TERM. */
+  readonly grace: number;
   /** To be removed once it has ended. */
   readonly temporaryFiles: readonly string[];
 }
@@ -71,7 +73,7 @@ export function prepareLaunch(
   allocation: Executor['allocation'],
   attempt: Attempt,
   /** Absent in a preview. */
-  files?: AttemptFiles & Pick<Background, 'products' | 'log'>,
+  files?: AttemptFiles & Pick<Background, 'products' | 'log'> & Pick<Launch, 'sharedFiles'>,
   { shell, terminal, under, upstreamFile: upstreamAt }: ByHand = {},
 ): Prepared {
   const { resolver } = context;
@@ -141,6 +143,8 @@ export function prepareLaunch(
     name: instance.name,
     ...texts,
     background,
+    grace: task.grace,
+    sharedFiles: files?.sharedFiles,
     terminal,
     under,
     shellOptions: !task.failFast || terminal ? [] : recipe.settings.strictShell ? ['-e', '-o', 'pipefail'] : ['-e'],
@@ -173,6 +177,7 @@ export function prepareLaunch(
     failure,
     background,
     temporaryFiles,
+    grace: command.grace ?? task.grace,
   };
 }
 

@@ -18,7 +18,7 @@ import { Trash } from '../../products/reclaiming.ts';
 import { endTrial } from '../../products/trial.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import { endLeftoverProcesses, type RunnerRecord, readRunnerRecord, recordReader } from '../../runner/records.ts';
-import { GRACE_SECONDS, recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
+import { recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
 import { checksOf } from '../attempt/checks.ts';
 import { explainFailure } from '../attempt/diagnose.ts';
 import { Judge, type Judgement } from '../attempt/judge.ts';
@@ -28,7 +28,7 @@ import { VerdictRecorder } from '../attempt/verdict-recorder.ts';
 import type { Hooks, LateHook } from '../hooks.ts';
 import { InputWatch } from '../reading/watch.ts';
 import { type EarlierJobs, readEarlierJob } from './earlier-jobs.ts';
-import { jobEndings } from './stopping.ts';
+import { jobEndings, longestGrace } from './stopping.ts';
 
 export function recoveryOf(workflow: Workflow, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
   const mover = { journal, ownership: workflow.ownership, notice };
@@ -55,7 +55,7 @@ export async function recover(
   const isClearHere =
     isUnfinished &&
     liveness(run.driver) !== 'elsewhere' &&
-    (await endLeftoverProcesses(`${run.id}-`, GRACE_SECONDS + 2));
+    (await endLeftoverProcesses(`${run.id}-`, longestGrace(state)));
   const ended = await endAllocations(journal, assumeDead, keepsAllocations);
   const live = await findLiveJobs(journal, assumeDead);
   if (state.trial) await endLeftTrial(recovery, state.trial.id, assumeDead);
@@ -70,7 +70,7 @@ export async function recover(
 
   const folder = runnersDir(stateDir);
   for (const name of ifPresent(folder, () => readdirSync(folder)) ?? []) {
-    if (!state.allocations.has(name) && !live.has(name.replace(/\.(in|out|\d+\.(note|script))$/, '')))
+    if (!state.allocations.has(name) && !live.has(name.replace(/\.(in|stop|out|\d+\.(note|script))$/, '')))
       rmSync(join(folder, name), { recursive: true, force: true });
   }
   if (!leavesUnsent) forgetUnsent(stateDir);

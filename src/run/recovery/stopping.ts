@@ -4,14 +4,15 @@ import { batchSystem, trackJobs } from '../../backends/index.ts';
 import { liveDriver, shepherdsOf, withdrawShepherds } from '../../backends/shepherds.ts';
 import { getOrCreate } from '../../common/collections.ts';
 import { ExitCode } from '../../common/errors.ts';
-import { liveness, signal } from '../../common/processes.ts';
+import { DEFAULT_GRACE_SECONDS, liveness, signal } from '../../common/processes.ts';
 import { someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
 import { Journal } from '../../journal/journal.ts';
 import { askToStop, currentHolder, type Holder, isAskedToStop, originalsHolder } from '../../journal/lease.ts';
 import { instanceName, type StartRecord } from '../../journal/records.ts';
+import type { State } from '../../journal/state.ts';
+import { RELAY_SECONDS } from '../../operators/types.ts';
 import { endLeftoverProcesses, recordReader } from '../../runner/records.ts';
-import { GRACE_SECONDS } from '../../runner/runner.ts';
 import { readUnsent } from '../attempt/unsent.ts';
 
 /** A live driver looks for a request every second. The rest is for a slow filesystem. */
@@ -103,7 +104,7 @@ export async function settleLeftovers(stateDir: string, { keepsJobs, keepsAlloca
     const outcome = await endSubmissions(doomed, ({ token }) => journal.record({ t: 'released', token }));
     if (!state.run) return outcome;
     const { id, driver, finished } = state.run;
-    const isClearHere = liveness(driver) !== 'elsewhere' && (await endLeftoverProcesses(`${id}-`, GRACE_SECONDS + 2));
+    const isClearHere = liveness(driver) !== 'elsewhere' && (await endLeftoverProcesses(`${id}-`, longestGrace(state)));
     const rest = [...state.open.values()].filter(
       ({ queued, job }) => !queued && (job ? !ownJobIds.has(job) : !isClearHere),
     );
@@ -120,6 +121,12 @@ export async function settleLeftovers(stateDir: string, { keepsJobs, keepsAlloca
   } finally {
     journal.close();
   }
+}
+
+/** The seconds for which a dead driver's runners may go on stopping their tasks. */
+export function longestGrace({ open }: State): number {
+  const graces = [...open.values()].map(({ grace = 0 }) => grace);
+  return graces.reduce((a, b) => Math.max(a, b), DEFAULT_GRACE_SECONDS) + 3 * RELAY_SECONDS;
 }
 
 /** Of attempts on another host, or in a job that the driver was started in, which is never spflow's to cancel. */

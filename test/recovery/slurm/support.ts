@@ -3,13 +3,15 @@ import { execFile, execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { items, survey } from '../../support/campaign.ts';
-import { repository, until } from '../../support/workspace.ts';
+import { bundle, repository, until } from '../../support/workspace.ts';
 
 export const MODES = ['allocation', 'jobs'];
+/** For `ownLab`: Slurm 22.05 with `proctrack/linuxproc`, no cache, and root as the user. */
+export const KIND = { LAB_SITE: 'kind', LAB_LIMITS: '' };
 const LAB = join(repository, 'test/lab/slurm-lab');
 const run = promisify(execFile);
 
@@ -18,20 +20,34 @@ export const eventually = (condition, what) => until(async () => (await conditio
 
 /**
  * A Slurm of this test's own, which it may crash. Its nodes are wide, so that subtests need not wait for each other,
- * and each has a scratch folder that the others do not use.
+ * and each has a scratch folder that the others do not use. It is the harshest site that the lab can be, but for the
+ * `LAB_` variables in `site`, and its campaigns are run by the limited user from behind the caching mount.
  */
-export async function ownLab(t, conf = '') {
+export async function ownLab(t, conf = '', site = {}) {
   const top = fs.mkdtempSync('/tmp/spflow-fault-');
+  fs.chmodSync(top, 0o755);
+  // The limited user may be unable to read the repository.
+  const copy = join(top, 'spflow');
+  for (const name of ['package.json', 'dist', 'recipes', 'fragments', 'schema'])
+    fs.cpSync(join(dirname(bundle), '..', name), join(copy, name), { recursive: true, verbatimSymlinks: true });
+  const sqlite = 'node_modules/node-sqlite3-wasm';
+  fs.cpSync(join(repository, sqlite), join(copy, sqlite), { recursive: true });
   const dir = join(top, 'lab');
   const prolog = join(top, 'prolog');
   const scratchOf = (node) => join(top, node);
   fs.writeFileSync(prolog, `#!/bin/sh\necho "export SLURM_TMPDIR=${top}/$SLURMD_NODENAME"\n`, { mode: 0o755 });
-  for (const node of ['n1', 'n2', 'n3', 'n4']) fs.mkdirSync(scratchOf(node));
+  for (const node of ['n1', 'n2', 'n3', 'n4']) {
+    fs.mkdirSync(scratchOf(node));
+    fs.chmodSync(scratchOf(node), 0o1777);
+  }
   const env = {
     ...process.env,
     SLURM_CONF: join(dir, 'slurm.conf'),
     LAB_NODE: 'CPUs=32 RealMemory=65536',
     LAB_CONF: `TaskProlog=${prolog}\n${conf}`,
+    LAB_SITE: 'harsh',
+    LAB_LIMITS: 'MaxSubmitJobsPerUser=1000',
+    ...site,
   };
   const slurm = async (program, ...args) => (await run(program, args, { env })).stdout.trim();
   const control = (...args) => slurm(LAB, ...args, dir);
@@ -39,10 +55,22 @@ export async function ownLab(t, conf = '') {
     await control('down');
     fs.rmSync(top, { recursive: true, force: true });
   });
-  await control('up');
+  env.PATH = await slurm('bash', '--norc', '-c', `${await control('up')}\necho "$PATH"`);
+  const login = join(dir, 'login');
+  const asUser = (...argv) => slurm(login, ...argv);
+  const where = {
+    under: join(dir, 'shared'),
+    spflow: [login, process.execPath, join(copy, 'dist', basename(bundle))],
+    env: { SLURM_CONF: env.SLURM_CONF, PATH: env.PATH },
+  };
   return {
     conf: env.SLURM_CONF,
+    /** Runs one of Slurm's programs as root. */
     slurm,
+    /** Runs a program on the login node, as the user who runs the campaigns. */
+    asUser,
+    /** Options for `workspace`. */
+    where,
     up: () => control('up'),
     crash: (name) => control('crash', name),
     /** Waits until the controller has saved all its jobs as they are now. */
@@ -60,24 +88,27 @@ export async function ownLab(t, conf = '') {
     scratch: (node) => fs.readdirSync(scratchOf(node)),
     /** survey.yaml on this lab. */
     survey: (t, settings, { overlay, ...options } = {}) =>
-      onLab(env.SLURM_CONF, slurm, settings, (backends) =>
-        survey(t, { tiles: [1], overlay: { backends, ...overlay }, ...options }),
+      onLab(slurm, asUser, settings, (backends) =>
+        survey(t, { tiles: [1], overlay: { backends, ...overlay }, ...where, ...options }),
       ),
     /** `items` on this lab. */
     items: (t, settings, tasks, options) =>
-      onLab(env.SLURM_CONF, slurm, settings, (backends) => items(t, tasks, { top: { backends }, ...options })),
+      onLab(slurm, asUser, settings, (backends) =>
+        items(t, tasks, { ...where, ...options, top: { backends, ...options?.top } }),
+      ),
   };
 }
 
 /** A campaign under a job name of its own, which a held job that is not spflow's has too. */
-async function onLab(conf, slurm, settings, make) {
+async function onLab(slurm, asUser, settings, make) {
   const name = `fault-${randomUUID().slice(0, 8)}`;
   const backend = { name: 'cluster', type: 'slurm', job_name: name, time: '10', cpus: 2, memory: '2G', ...settings };
   const place = make([backend]);
   fs.mkdirSync(place.path('bin'));
-  Object.assign(place.env, { SLURM_CONF: conf, PATH: `${place.path('bin')}:${place.env.PATH}` });
+  const { PATH } = place.env;
+  place.env.PATH = `${place.path('bin')}:${PATH}`;
   const foreign = ['--parsable', '--hold', `--job-name=${name}`, '--comment=spflow-0123456789abcdef', '--wrap=true'];
-  const decoy = await slurm('sbatch', ...foreign);
+  const decoy = await asUser('sbatch', ...foreign);
   const listing = async (...filter) => {
     const rows = await slurm('squeue', '--noheader', `--name=${name}`, ...filter, '--format=%i|%T|%D|%C|%m|%l');
     return rows
@@ -99,7 +130,10 @@ async function onLab(conf, slurm, settings, make) {
     causes: (task) => place.ends(task).map(({ failure }) => failure?.cause ?? 'done'),
     /** Puts a script in front of one of Slurm's programs. It has the real one in `$real`; `once` is true one time. */
     wrap(program, script) {
-      const real = execFileSync('bash', ['-c', `command -v ${program}`], { encoding: 'utf8' }).trim();
+      const real = execFileSync('bash', ['--norc', '-c', `command -v ${program}`], {
+        encoding: 'utf8',
+        env: { PATH },
+      }).trim();
       const head = `#!/bin/bash\nreal=${real} here=\${0%/*}/..\nonce() { mkdir "$0.once" 2>/dev/null; }`;
       fs.writeFileSync(place.path('bin', program), `${head}\n${script}\nexec "$real" "$@"\n`, { mode: 0o755 });
     },
@@ -119,18 +153,21 @@ async function onLab(conf, slurm, settings, make) {
 }
 
 /** Runs the cases side by side as subtests, since they mostly wait. */
-export function together(t, cases) {
+export function together(t, cases, timeout = 200_000) {
   const only = new RegExp(process.env.SPFLOW_TEST_CASE ?? '');
   const chosen = Object.entries(cases).filter(([name]) => only.test(name));
-  return Promise.all(chosen.map(([name, body]) => t.test(name, { timeout: 200_000 }, body)));
+  return Promise.all(chosen.map(([name, body]) => t.test(name, { timeout }, body)));
 }
 
 /** One case for each mode. */
 export const inBothModes = (name, body) =>
   Object.fromEntries(MODES.map((mode) => [`${name} (${mode})`, (t) => body(t, mode)]));
 
+/** A shell condition: the folder has this file. A listing is not answered from the lab's cache, as `[[ -e ]]` would be. */
+export const has = (folder, file) => `compgen -G "${folder}/[${file[0]}]${file.slice(1)}" >/dev/null`;
+
 /** A script line that waits until the workspace has this file. */
-export const waitFor = (file) => `until [[ -e $HERE/${file} ]]; do sleep 0.2; done`;
+export const waitFor = (file) => `until ${has('$HERE', file)}; do sleep 0.2; done`;
 
 /** survey.yaml with a tile's last three tasks in a group, and the stamps on the node. */
 export const GROUPED = {

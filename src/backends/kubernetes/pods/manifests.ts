@@ -8,9 +8,6 @@ import { outputsContainer } from './outputs.ts';
 import { hostPath, type Storage, storageOf, unlockingOf } from './storage.ts';
 import { gpusPerPod, type PodTask } from './task.ts';
 
-/** A supervisor that is told to stop has 5 seconds in which to see its pods go. */
-const GRACE_SECONDS = 3;
-
 export interface PodTemplate {
   readonly metadata: { readonly labels: Labels; readonly annotations: Labels };
   readonly spec: Fields;
@@ -94,7 +91,7 @@ export class Manifests {
     if (settings.mpi) items.push({ key: 'mpirun', path: 'bin/spflow-ssh' });
     const spec = {
       restartPolicy: 'Never',
-      terminationGracePeriodSeconds: GRACE_SECONDS,
+      terminationGracePeriodSeconds: this.task.grace,
       enableServiceLinks: false,
       initContainers: unlocking && [{ ...helper, ...unlocking }],
       containers: [container, ...(outputs ? [{ ...helper, ...outputs.container }] : [])],

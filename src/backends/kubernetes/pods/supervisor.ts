@@ -11,8 +11,8 @@ import { collectOutputs, OUTPUTS_CONTAINER } from './outputs.ts';
 import type { PodTask } from './task.ts';
 
 const STOPPED: Ending = { status: 143 };
-/** How long a script that is told to stop has, before its files are copied as they are. */
-const STOP_SECONDS = 1.5;
+/** So long before the end of its grace, the files of a script that still runs are copied as they are. */
+const COPY_SECONDS = 1.5;
 const LEAVING_SECONDS = 60;
 
 /** Runs the attempt that the environment describes as pods, and gives its exit status. */
@@ -138,7 +138,7 @@ class Supervisor {
     let trouble: string | undefined;
     if (ending === STOPPED) {
       await attempt.remove();
-      await watch.until(() => started.every(hasEnded), STOP_SECONDS);
+      await watch.until(() => started.every(hasEnded), Math.max(0, this.task.grace - COPY_SECONDS));
       await this.collect(made);
     } else {
       await Promise.all(started.filter(hasEnded).map(({ log }) => log));

@@ -1,7 +1,7 @@
 import { UserError } from '../../../common/errors.ts';
 import { waitingScript } from '../../../operators/background.ts';
 import { inVariables, lines } from '../../../operators/shell.ts';
-import type { Command, Launch, Site } from '../../../operators/types.ts';
+import { type Command, type Launch, RELAY_SECONDS, type Site } from '../../../operators/types.ts';
 import type { K8sSettings } from '../../../recipe/kubernetes/operator.ts';
 import type { KubernetesBackend } from '../../../recipe/types.ts';
 import type { Cluster } from '../client/objects.ts';
@@ -9,7 +9,7 @@ import type { Cluster } from '../client/objects.ts';
 /** All that the supervisor of one attempt is told. */
 export interface PodTask
   extends Pick<Site, 'hosts' | 'gpus' | 'asked'>,
-    Pick<Launch, 'name' | 'shellOptions' | 'env' | 'cwd' | 'mounts' | 'needsWholeLog' | 'failureFile'> {
+    Pick<Launch, 'name' | 'grace' | 'shellOptions' | 'env' | 'cwd' | 'mounts' | 'needsWholeLog' | 'failureFile'> {
   readonly backend: KubernetesBackend;
   readonly cluster: Cluster;
   readonly settings: K8sSettings;
@@ -34,23 +34,26 @@ export function k8sCommand(settings: K8sSettings, launch: Launch): Command {
   const script = lines(launch.setup, launch.script);
   if (Buffer.byteLength(script) > MOST_SCRIPT_BYTES)
     throw new UserError(`The script of ${name} is over the 960 KB that Kubernetes can give a pod. Put it in a file.`);
+  const grace = settings.grace ?? launch.grace;
   const task = {
     ...site,
     artifacts: launch.artifacts(),
     name,
+    grace,
     shellOptions,
     env,
     cwd,
     mounts,
     settings,
     script,
-    waiting: launch.background && waitingScript(launch.background),
+    waiting: launch.background && waitingScript(launch.background, grace),
     needsWholeLog,
     failureFile,
   };
   return {
     argv: [process.execPath, ...process.argv.slice(1, 2), 'k8s-task', '--', name],
     env: inVariables('SCRIPT', JSON.stringify(task)),
+    grace: grace + RELAY_SECONDS,
     failureFile,
   };
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # The end of a batch script: feeds a runner that has no driver on its stdin, so that the job outlives any driver.
-# Given before it: _sp_record, _sp_inbox, _sp_first (frames), _sp_asked (tasks among them), _sp_patience, _sp_grace.
+# Given before it: _sp_record, _sp_inbox, _sp_first (frames), _sp_asked (tasks among them), _sp_patience.
 
 set +efu
 # The driver removes the record when it gives a submission up for lost. Should the job turn up after all, it must not run.
@@ -10,6 +10,8 @@ set +efu
 
 _sp_feed() {
   local file idle_since=$SECONDS sampled=$SECONDS
+  # The runner must hear of a TERM from Slurm, and not first from the end of its input.
+  trap '' TERM
   printf '%s' "$_sp_first"
   for (( ; ; )); do
     for file in "$_sp_inbox"/[0-9]*; do
@@ -34,7 +36,7 @@ trap '_sp_woken=1; printf "term %(%s)T\n" -1 >>"$_sp_record"; kill -TERM $! 2>/d
 exec 8< <(_sp_feed)
 # A job that is started with & would ignore INT and QUIT, and hand that on to its tasks.
 set -m
-bash --norc -c 'eval "$SPFLOW_RUNNER_SCRIPT"' spflow-runner "$_sp_record" 86400 "$_sp_grace" queued <&8 8<&- >/dev/null &
+bash --norc -c 'eval "$SPFLOW_RUNNER_SCRIPT"' spflow-runner "$_sp_record" 86400 queued <&8 8<&- >/dev/null &
 set +m
 while _sp_woken=0; wait $!; _sp_status=$?; ((_sp_woken)) && kill -0 $! 2>/dev/null; do :; done
 (exit "$_sp_status")

@@ -6,7 +6,7 @@ import { quote } from '../../../common/shell.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
 import { frame } from '../../../runner/protocol.ts';
 import { parseRunnerRecord } from '../../../runner/records.ts';
-import { GRACE_SECONDS, queuedMark, runnerEnvironment } from '../../../runner/runner.ts';
+import { queuedMark, runnerEnvironment } from '../../../runner/runner.ts';
 import feeder from './job.sh';
 
 /** How long a group's job waits for its next task, which covers a driver being started again. */
@@ -20,7 +20,7 @@ interface JobHooks {
 
 /**
  * The channel to a runner in a batch job. It hears the runner through its record file. A single task travels in the
- * job's script; a group's tasks, which are only known one after another, go through a folder that the job empties.
+ * job's script; a stop, and a group's tasks, which are only known one after another, go through a folder that the job empties.
  */
 export class QueuedJob implements Channel {
   readonly isQueued = true;
@@ -69,20 +69,19 @@ export class QueuedJob implements Channel {
   }
 
   private get inbox(): string {
-    return `${this.recordPath}.in`;
+    return `${this.recordPath}.${this.isGroup ? 'in' : 'stop'}`;
   }
 
   /** Makes the files that the job will look for, and submits it. */
   launch(first: string): void {
     writeFileSync(this.recordPath, '');
-    if (this.isGroup) mkdirSync(this.inbox, { mode: 0o700 });
+    mkdirSync(this.inbox, { mode: 0o700 });
     const settings = {
       _sp_record: this.recordPath,
       _sp_inbox: this.inbox,
       _sp_first: first,
       _sp_asked: first === '' ? '0' : '1',
       _sp_patience: String(this.isGroup ? PATIENCE_SECONDS : 0),
-      _sp_grace: String(GRACE_SECONDS),
     };
     const assign = (values: Record<string, string>): string[] =>
       Object.entries(values).map(([name, value]) => `${name}=${quote(value)}`);
@@ -99,10 +98,12 @@ export class QueuedJob implements Channel {
   send(frames: string): void {
     if (this.hasExited) return;
     const isStop = /^[TK]/.test(frames);
+    if (isStop && !this.hasStarted) return void this.listen().then(() => this.hasStarted || this.abandon());
     if (!this.isGroup) {
-      if (isStop) this.abandon();
-      else if (frames.startsWith('R')) this.launch(frames);
-      return;
+      if (frames.startsWith('R')) this.launch(frames);
+      // Not before, since after scancel the task has only as long as the site allows.
+      else if (frames.startsWith('K')) this.abandon();
+      if (!isStop || this.isUnwanted) return;
     }
     if (isStop && this.lastStop.frames === frames && Date.now() - this.lastStop.at < 1000) return;
     if (isStop) this.lastStop = { frames, at: Date.now() };
