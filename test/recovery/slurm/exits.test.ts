@@ -27,7 +27,7 @@ test('exits on Slurm', { ...requires('slurm'), concurrency: 4 }, async (t) => {
     'the next tasks run while an exit waits for Slurm, and share a query': async (t) => {
       const files = { 'items.txt': 'a\nb\nc\nd\ne\nf\n' };
       const place = await lab.items(t, { cpus: 1 }, { work: {} }, { files });
-      const held = 'until (($(wc -l < $here/trace) == 6)); do sleep 0.1; done';
+      const held = 'until (($(wc -l < $here/trace) == 6)); do sleep 0.1; link / $here/trace 2>/dev/null; done';
       place.wrap('squeue', `if [[ $* == *PreemptTime* ]]; then echo asked >> $here/asked; ${held}; fi`);
       await place.completes();
       assert.ok(place.lines('asked').length <= 3);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { assertRan, fromFit, fromStamps, numbers, psfs, wholeTile } from '../../support/campaign.ts';
 import { requires } from '../../support/services.ts';
-import { bundle, until } from '../../support/workspace.ts';
+import { until } from '../../support/workspace.ts';
 import { assertNothingRedone, EXCLUSIVE, killAtRandom, seeded } from '../support.ts';
 import { eventually, GROUPED, inBothModes, ownLab, together, waitFor } from './support.ts';
 
@@ -145,7 +145,7 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
       place.write('driver.sh', '#!/bin/bash\nexec "$@"\n');
       const job = ['--wait', '--parsable', '-c2', '--mem-per-cpu=1G', `--chdir=${place.dir}`, '--output=driver.log'];
       const id = await lab
-        .slurm('sbatch', ...job, place.path('driver.sh'), process.execPath, bundle, 'run')
+        .asUser('sbatch', ...job, place.path('driver.sh'), ...lab.where.spflow.slice(1), 'run')
         .catch(() => assert.fail(place.read('driver.log')));
       place.assertCatalogues([1]);
       assert.deepEqual(

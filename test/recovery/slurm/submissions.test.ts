@@ -77,7 +77,7 @@ test('submissions are neither lost nor doubled', { ...requires('slurm'), concurr
       );
       const run = place.start('run');
       await place.untilRunning('work[a]');
-      await lab.slurm('sbatch', '--wait', ...place.lines('late.args'), place.path('late.sh'));
+      await lab.asUser('sbatch', '--wait', ...place.lines('late.args'), place.path('late.sh'));
       place.write('go', '');
       await place.finishes(run);
       assertRan(place.takeTrace(), 'work[a]');
@@ -88,7 +88,7 @@ test('submissions are neither lost nor doubled', { ...requires('slurm'), concurr
       place.wrap('salloc', `if once; then printf '%s\\n' "$@" > "$here/late.args"; ${TIMED_OUT}; fi`);
       const run = place.start('run');
       await place.untilRunning('work[a]');
-      await lab.slurm('salloc', ...place.lines('late.args'));
+      await lab.asUser('salloc', ...place.lines('late.args'));
       place.write('go', '');
       await place.finishes(run);
       assertRan(place.takeTrace(), 'work[a]');

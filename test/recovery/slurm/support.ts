@@ -135,7 +135,11 @@ async function onLab(slurm, asUser, settings, make) {
         env: { PATH },
       }).trim();
       const head = `#!/bin/bash\nreal=${real} here=\${0%/*}/..\nonce() { mkdir "$0.once" 2>/dev/null; }`;
-      fs.writeFileSync(place.path('bin', program), `${head}\n${script}\nexec "$real" "$@"\n`, { mode: 0o755 });
+      // The test's own flags must get past the cache, as they do after a failed link to their names.
+      const flags = [...new Set(script.match(/\$here\/[\w.]+/g))].map((path) => `link / "${path}" 2>/dev/null\n`);
+      fs.writeFileSync(place.path('bin', program), `${head}\n${flags.join('')}${script}\nexec "$real" "$@"\n`, {
+        mode: 0o755,
+      });
     },
     async assertQueueClean() {
       assert.deepEqual(await place.open(), []);
