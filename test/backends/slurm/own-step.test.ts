@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
-import { stripCompletion } from '../../../src/operators/completion.ts';
 import {
+  stripCompletion,
   apptainer,
   awkward,
   awkwardAsHex,
