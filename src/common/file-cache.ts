@@ -70,3 +70,10 @@ function* callsFor(path: string, links = 0): Generator<Call> {
   const target = orNothing(() => resolve(fs.realpathSync.native(folder), fs.readlinkSync(path)));
   if (target) yield* callsFor(target, links + 1);
 }
+
+/** Removes a file or folder of spflow's own, in which other hosts may have made what this one takes for absent. */
+export function removeAfresh(path: string): void {
+  refreshSync(path);
+  for (const name of (mayBeCached() && orNothing(() => fs.readdirSync(path))) || []) refreshSync(resolve(path, name));
+  fs.rmSync(path, { recursive: true, force: true });
+}

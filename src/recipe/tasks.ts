@@ -87,8 +87,6 @@ export function readTask(
       : {},
     timeout: read.duration(ifFixed(spec.timeout, isCampaign)) || undefined,
     request: isCampaign ? readRequest(spec) : undefined,
-    resources: spec.resources ? { at: positionOf(spec, 'resources'), ...readResources(spec.resources, read) } : {},
-    timeout: read.duration(spec.timeout) || undefined,
     grace: Math.ceil(read.duration(spec.grace ?? file.workflow.grace) ?? DEFAULT_GRACE_SECONDS),
     retries: {
       count: read.integer(spec.retries?.count, 0) ?? 0,

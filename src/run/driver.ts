@@ -1,7 +1,8 @@
-import { mkdirSync, rmSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { batchSystem, kindOf } from '../backends/index.ts';
 import { backendNamed, pollIntervalOf } from '../backends/needs.ts';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
+import { removeAfresh } from '../common/file-cache.ts';
 import { formatDuration } from '../common/quantities.ts';
 import type { Journal } from '../journal/journal.ts';
 import { instanceName } from '../journal/records.ts';
@@ -190,7 +191,7 @@ export class Driver {
       await recover({ ...this.tools, journal, notice, onLateSuccess }, false, { leavesUnsent: true });
     }
     journal.flush();
-    rmSync(runnersDir(journal.stateDir), { recursive: true, force: true });
+    removeAfresh(runnersDir(journal.stateDir));
   }
 
   private pump(): void {

@@ -73,7 +73,7 @@ export interface Running {
   /** The bytes that it was granted, and the most that samples have seen it use. */
   readonly memory: number;
   peakMemory: number;
-  /** Its runner has killed it for holding more than its limit. */
+  /** Its runner, or the kernel, has killed it for holding more than its limit. */
   isOverMemory: boolean;
   /** Sends a signal to those of its processes that handle it. */
   warn(signal: NodeJS.Signals): void;

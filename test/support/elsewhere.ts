@@ -92,6 +92,16 @@ export function testRunningElsewhere(options, { top = {}, workflow = {}, remains
     assert.deepEqual(remains(), []);
   });
 
+  test('a task has as long to save as its grace says', options, async (t) => {
+    const script = ["trap 'sleep 9; echo saved; exit' TERM", 'sleep 600 & echo asleep; wait'];
+    const w = recipe(t, { a: { script, grace: '1m' } });
+    const run = w.start('run');
+    await until(() => w.said('a').includes('asleep') || run.child.exitCode !== null);
+    process.kill(-run.child.pid, 'SIGINT');
+    assert.equal((await run.result).code, 130, run.output());
+    assert.deepEqual(w.said('a'), ['asleep', 'saved']);
+  });
+
   test('cancel after SIGKILL leaves nothing', options, async (t) => {
     const { script, alive, started } = sleepers();
     const w = recipe(t, { a: { script } });

@@ -39,8 +39,8 @@ export interface ExitEvidence {
 export async function diagnoseFailure(evidence: ExitEvidence, completion: Completion): Promise<Verdict | number> {
   const { slot, stepOutput, stoppedFor, probeFailure, told, lossOf } = evidence;
   const { status: exitCode, cpuSeconds } = completion;
-  if (completion.stopped && evidence.running.isOverMemory)
-    return { exitCode, cpuSeconds, failure: stoppedFor ?? outOfMemoryAt(slot.share?.memory) };
+  if ((completion.stopped || exitCode !== 0) && evidence.running.isOverMemory)
+    return { exitCode, cpuSeconds, failure: stoppedFor ?? outOfMemoryAt(slot.share?.memory ?? evidence.start.memory) };
   // A task that had ended by itself before it was told to stop keeps its success.
   if (completion.stopped || stepOutput?.isStopping)
     return { cpuSeconds, failure: stoppedFor ?? lossOf(await complaintsOf(slot, true)) };

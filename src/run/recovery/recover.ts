@@ -4,6 +4,7 @@ import type { ExitCheck } from '../../backends/batch-system.ts';
 import type { AdoptedJob } from '../../backends/executor.ts';
 import { batchSystem, kindOf, settleOrphan, trackJobs } from '../../backends/index.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
+import { removeAfresh } from '../../common/file-cache.ts';
 import { ifPresent } from '../../common/files.ts';
 import { liveness } from '../../common/processes.ts';
 import { counted, someOf } from '../../common/words.ts';
@@ -71,7 +72,7 @@ export async function recover(
   const folder = runnersDir(stateDir);
   for (const name of ifPresent(folder, () => readdirSync(folder)) ?? []) {
     if (!state.allocations.has(name) && !live.has(name.replace(/\.(in|stop|out|\d+\.(note|script))$/, '')))
-      rmSync(join(folder, name), { recursive: true, force: true });
+      removeAfresh(join(folder, name));
   }
   if (!leavesUnsent) forgetUnsent(stateDir);
   await trash.catchUp();

@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import {
-  stripCompletion,
   apptainer,
   awkward,
   awkwardAsHex,
@@ -11,6 +10,7 @@ import {
   printAwkward,
   srun,
   start,
+  stripCompletion,
 } from '../../operators/support.ts';
 import { requires } from '../../support/services.ts';
 import { until, workspace } from '../../support/workspace.ts';

@@ -4,7 +4,7 @@ import { assertRan, fromFit, fromStamps, numbers, psfs, wholeTile } from '../../
 import { requires } from '../../support/services.ts';
 import { until } from '../../support/workspace.ts';
 import { assertNothingRedone, EXCLUSIVE, killAtRandom, seeded } from '../support.ts';
-import { eventually, GROUPED, inBothModes, ownLab, together, waitFor } from './support.ts';
+import { eventually, GROUPED, inBothModes, KIND, ownLab, together, waitFor } from './support.ts';
 
 const ONE = { files: { 'items.txt': 'a\n' } };
 const HOG = 'held=$(head -c 150M /dev/zero | tr "\\0" x); sleep 600';
@@ -51,7 +51,7 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
     // A group whose job had to be given up makes its node-local products again.
     if (tasks.length === 0) assertNothingRedone(place);
   };
-  // The lab has no cgroups. With them, Slurm says this once the step or the job's script has ended.
+  // Where the runner cannot read the cgroup, Slurm says this once the step or the job's script has ended.
   const killedUnderCgroups = (death) => async (t, mode) => {
     const late = 'sleep 1; echo "slurmstepd: error: Detected 1 oom_kill event in StepId=1.0." >&2';
     const hog = { resources: { memory: '500M' }, retries, script: onFirstAttempt(death) };
@@ -235,7 +235,9 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
         calm: { script: ['touch "$HERE/${{ unit.id }}"', onFirstAttempt('sleep 600')] },
         hog: { for_each: null, retries, script: onFirstAttempt(`${waitFor('a')}; ${waitFor('b')}; ${HOG}`) },
       };
-      const place = await lab.items(t, { cpus: 3, memory: '160M', max_steps: 1 }, tasks);
+      // Slurm's polling kills the whole step, where the kernel would kill only the culprit.
+      const polling = await ownLab(t, '', KIND);
+      const place = await polling.items(t, { cpus: 3, memory: '160M', max_steps: 1 }, tasks);
       await place.completes();
       assert.deepEqual(place.causes('hog'), ['memory', 'done']);
       assert.deepEqual(place.causes('calm'), ['lost', 'lost', 'done', 'done']);

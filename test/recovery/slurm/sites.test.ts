@@ -28,7 +28,9 @@ test('what sites ask for', { ...requires('slurm'), concurrency: 5 }, async (t) =
       place.wrap('salloc', NO_SALLOC);
       await place.completes();
       const [job, ...others] = await place.submitted();
-      assert.deepEqual([job.nodes, others], [2, []]);
+      // By its end it may have given a node back.
+      assert.deepEqual(others, []);
+      assert.ok(place.records().some(({ note }) => /^running on n\[/.test(note)));
       assert.deepEqual(new Set(place.starts().map((start) => start.job)), new Set([job.id]));
     },
 

@@ -1,7 +1,7 @@
-import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { refresh, refreshSync } from '../../../common/file-cache.ts';
+import { refresh, refreshSync, removeAfresh } from '../../../common/file-cache.ts';
 import { quote } from '../../../common/shell.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
 import { frame } from '../../../runner/protocol.ts';
@@ -178,6 +178,6 @@ export class QueuedJob implements Channel {
 
   /** Without its record, a job that turns up late does nothing. */
   removeFiles(): void {
-    for (const path of [this.recordPath, this.outputPath, this.inbox]) rmSync(path, { recursive: true, force: true });
+    for (const path of [this.recordPath, this.outputPath, this.inbox]) removeAfresh(path);
   }
 }
