@@ -139,11 +139,13 @@ export function prepareLaunch(
   };
   const texts = shellTexts(rendered, operator.type, recipe.settings.strictShell, files);
   const background = recipe.settings.endsBackground && files ? backgroundOf(task, files) : undefined;
+  // A step's ranks cannot tell a warning by TERM from a stop.
+  const warnedFor = step && task.timeWarning?.signal === 'SIGTERM' ? Math.ceil(task.timeWarning.before) : 0;
   const launch: Launch = {
     name: instance.name,
     ...texts,
     background,
-    grace: task.grace,
+    grace: Math.max(task.grace, warnedFor),
     sharedFiles: files?.sharedFiles,
     terminal,
     under,
@@ -177,7 +179,7 @@ export function prepareLaunch(
     failure,
     background,
     temporaryFiles,
-    grace: command.grace ?? task.grace,
+    grace: command.grace ?? launch.grace,
   };
 }
 
