@@ -9,7 +9,7 @@ const SELECTORS = 'TASK, TASK[ID] or KIND=ID, with globs';
 export function addCampaignCommands(program: Command): void {
   addReadingCommands(program.commandsGroup('Reading a run:'));
   addInspectCommands(program);
-  addAmendingCommands(program.commandsGroup('Amending its state:'));
+  addAmendingCommands(program.commandsGroup('Changing the state:'));
 }
 
 function complete(command: Command, ...examples: string[]): void {
@@ -21,7 +21,7 @@ function addReadingCommands(program: Command): void {
   const status = program
     .command('status')
     .description('show how far a campaign or run has come')
-    .option('--all', 'cut no list short')
+    .option('--all', 'print every list in full')
     .option('-w, --watch', 'keep the view up to date; on a terminal, browse tasks, units, logs and reasons')
     .action(lazily(() => import('./commands/status.ts')));
   complete(
@@ -39,7 +39,7 @@ function addReadingCommands(program: Command): void {
     .addOption(
       new Option(
         '--format <format>',
-        'how to print (default: table); requests is a fragment of better requests',
+        'how to print (default: table); requests prints suggested resources as YAML',
       ).choices(['table', 'json', 'csv', 'requests']),
     )
     .addOption(
@@ -48,7 +48,7 @@ function addReadingCommands(program: Command): void {
         'results',
       ]),
     )
-    .option('--all', 'print every row, uncut')
+    .option('--all', 'print every row in full')
     .option('--html <file>', 'write one page with charts, a map and searchable failures, which works offline')
     .option('--crate <dir>', 'write how everything was made into this folder, as a Workflow Run RO-Crate')
     .action(lazily(() => import('./commands/report.ts')));
@@ -96,7 +96,7 @@ function addAmendingCommands(program: Command): void {
 
   const adopt = program
     .command('adopt')
-    .description('take over complete products that were made elsewhere')
+    .description('count complete products that were made elsewhere as done')
     .argument('[selectors...]', `only these: ${SELECTORS} (default: all)`)
     .option('--dry-run', 'show what would be adopted')
     .option('-y, --yes', 'answer yes to its questions')
@@ -109,7 +109,7 @@ function addAmendingCommands(program: Command): void {
 
   const waive = program
     .command('waive')
-    .description('let instances stand that only fall short of a floor or a check')
+    .description('count instances as done although they fall short of a floor or a check')
     .argument('<selectors...>', SELECTORS)
     .requiredOption('--reason <text>', 'why the shortfall is acceptable; every report shows it')
     .option('--dry-run', 'show what would be waived')

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import { slurmSeconds } from '../common/quantities.ts';
 import { lazily, withCampaignOptions, withExamples, withJsonOptions } from './options.ts';
 
-const ONE = 'TASK, TASK[ID] or KIND=ID; of several instances, the first that has failed, or else the first';
+const ONE = 'TASK, TASK[ID] or KIND=ID; if several match, the first that failed, or else the first';
 
 /** The commands that look into one instance. */
 export function addInspectCommands(program: Command): void {
@@ -32,7 +32,7 @@ export function addInspectCommands(program: Command): void {
 
   const audit = program
     .command('audit')
-    .description('rerun an instance under strace, and name the files that it uses undeclared')
+    .description('rerun an instance under strace, to find files that it uses but does not declare')
     .argument('<selector>', ONE)
     .action(lazily(() => import('./commands/audit.ts')));
   withJsonOptions(withCampaignOptions(withEnteringOptions(audit)));
@@ -41,7 +41,7 @@ export function addInspectCommands(program: Command): void {
 
 function withEnteringOptions(command: Command): Command {
   return command
-    .option('--restore', 'first make again what it reads, if that is gone')
+    .option('--restore', 'first remake any products that it reads and that are gone')
     .option('--allocate', "do it on a compute node, in an allocation with the task's resources")
     .option('--time <limit>', "with --allocate: such as 30 (minutes) or 2:00:00 (default: the backend's)", timeLimit)
     .option('-y, --yes', 'answer yes to its questions');

@@ -34,11 +34,11 @@ export const Heading = {
 export function withRecipeOptions(command: Command): Command {
   return command
     .optionsGroup(Heading.recipe)
-    .option('-f, --file <recipe>', 'a recipe or fragment; later ones are merged over earlier ones', collect)
+    .option('-f, --file <recipe>', 'a recipe; repeat it to merge later files over earlier ones', collect)
     .option('-s, --set <NAME=VALUE>', 'set a declared variable; a JSON list sets the values of a sweep', collect)
     .option('-a, --artifact <NAME=URI>', 'point a declared artifact elsewhere', collect)
-    .option('-M, --missable-tasks <glob>', 'tasks that may be absent although others name them', collect)
-    .option('--workspace-dir <dir>', 'what relative paths resolve against (default: this folder)')
+    .option('-M, --missable-tasks <glob>', 'let these tasks be absent, even where others name them', collect)
+    .option('--workspace-dir <dir>', 'the folder that relative paths start from (default: this one)')
     .option('--output-dir <dir>', "where a plain recipe's run folders go (default: sflow_output in the workspace)")
     .optionsGroup(Heading.own);
 }
@@ -55,7 +55,11 @@ export function withMonitorOptions(command: Command): Command {
   return command
     .optionsGroup(Heading.output)
     .option('--enable-workflow-monitor', 'sample the hardware of all nodes, unless the recipe does already')
-    .option('--enable-task-monitor <tasks>', 'sample it while these tasks run; commas or spaces between', collect)
+    .option(
+      '--enable-task-monitor <tasks>',
+      'sample the hardware while these tasks run, separated by commas or spaces',
+      collect,
+    )
     .addOption(new Option('--offload-task-logs').hideHelp())
     .addOption(new Option('--no-offload-task-logs').hideHelp())
     .optionsGroup(Heading.own);
@@ -72,7 +76,7 @@ export function withJsonOptions(command: Command): Command {
   return command
     .optionsGroup(Heading.output)
     .option('--json', 'print JSON and nothing else on stdout')
-    .option('--query <jsonata>', 'print what this JSONata expression makes of the JSON')
+    .option('--query <jsonata>', 'print only the result of this JSONata query on the JSON')
     .optionsGroup(Heading.own);
 }
 
@@ -87,7 +91,7 @@ export function withLogOptions(command: Command, verbose: string): Command {
 
 /** The files that may stand before those of `-f`. */
 export function withRecipeFiles(command: Command): Command {
-  return command.argument('[files...]', 'recipes, merged before those of -f (with neither: sflow.yaml)');
+  return command.argument('[files...]', 'recipes to merge before those of -f (default: sflow.yaml)');
 }
 
 export function withExamples(command: Command, ...examples: string[]): Command {

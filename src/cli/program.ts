@@ -60,7 +60,7 @@ export function addSetupCommands(program: Command): void {
   const shell = (): Argument => new Argument('<shell>', 'the shell').choices(SHELLS);
   const completion = program
     .command('completion')
-    .description('print the script with which a shell completes commands, recipes and tasks')
+    .description('print a script for tab completion in your shell')
     .addArgument(shell())
     .action(lazily(() => import('./commands/completion.ts')));
   withExamples(completion, 'spflow completion bash >> ~/.bashrc', 'spflow completion zsh >> ~/.zshrc');

@@ -84,9 +84,9 @@ function addBatchCommand(program: Command): void {
     .option('-r, --resolve', 'run a resolved copy of the recipe, which later edits do not reach')
     .option('--skip-artifact-check', 'only warn of a missing fs:// artifact')
     .option('-k, --keep-going', 'after a failure, carry on with all that does not depend on it')
-    .option('--no-clean', 'leave temporary products for a later run to reclaim')
+    .option('--no-clean', 'keep temporary products, for a later run to delete')
     .option('-y, --yes', 'answer yes to the questions of run, which cannot ask inside a job')
-    .option('--assume-dead', "take an earlier run's tasks to be over, where that cannot be proven")
+    .option('--assume-dead', "assume that an earlier run's tasks have ended, if spflow cannot check")
     .option('--state-dir <dir>', "keep a campaign's state here (default: campaign.state_dir)")
     .option('-j, --jobs <n>', "the CPUs that local tasks share (default: the backend's, or all)", positiveInteger)
     .option('--extra-docker-args <options>', 'more options of docker run', collect)
@@ -97,12 +97,20 @@ function addBatchCommand(program: Command): void {
     .option('-A, --account <name>', 'its account')
     .option('--time <limit>', "such as 30 (minutes), 2h or 1-12:00:00; a shepherd's default is up to 3 days")
     .option('-N, --nodes <n>', 'its nodes; not for a shepherd', positiveInteger)
-    .option('-G, --gpus-per-node <n>', 'only checks that the tasks fit, where the recipe does not say', wholeNumber)
+    .option(
+      '-G, --gpus-per-node <n>',
+      'check that the tasks fit this many, if the recipe does not say; -e asks for them',
+      wholeNumber,
+    )
     .option('-J, --job-name <name>', "its name; with --bulk-input the default is the row's")
     .option('-O, --sbatch-output <pattern>', 'its stdout (default: %j-sflow-submit.out in --output-dir)')
     .option('-E, --sbatch-error <pattern>', 'its stderr (default: %j-sflow-submit.err in --output-dir)')
     .option('-e, --sbatch-extra-args <options>', 'more options of sbatch; expressions work', collect)
-    .option('--extra-salloc-args <options>', "the same or, under a shepherd, for the campaign's own jobs", collect)
+    .option(
+      '--extra-salloc-args <options>',
+      "the same as -e; under a shepherd, options for the campaign's own jobs",
+      collect,
+    )
     .option('--extra-args <options>', 'the same as --extra-salloc-args', collect);
   withBulkOptions(withNodeOptions(batch))
     .optionsGroup(Heading.bulk)

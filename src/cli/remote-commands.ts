@@ -34,7 +34,7 @@ export function addRemoteCommands(program: Command): void {
           );
       });
   sent('run', 'sync, plan and start a detached run on this target', "the run's name (default: the workflow's)")
-    .option('--expect <hash>', 'exit 6 unless the plan is the one that --dry-run gave this hash', planHash)
+    .option('--expect <hash>', 'exit 6 unless the plan still has this hash, which --dry-run prints', planHash)
     .addOption(new Option('--run-dir <dir>').hideHelp())
     .addOption(new Option('--keep-foreign').hideHelp());
   for (const name of ['run', 'batch', 'compose']) withSshOptions(existing(name));
@@ -46,7 +46,7 @@ export function addRemoteCommands(program: Command): void {
   const sync = program
     .command('sync')
     .description('copy this folder, and spflow, to a target')
-    .requiredOption(TARGET, 'where to')
+    .requiredOption(TARGET, 'the target to copy to')
     .option('--delete', 'remove what an earlier sync sent and this folder no longer has')
     .option('--take-over', 'sync although another checkout did so last')
     .option('--overwrite', 'replace files that were made or edited on the target, or that a live run may be using')
@@ -60,7 +60,7 @@ export function addRemoteCommands(program: Command): void {
     .command('pull')
     .description('copy products or logs from a target')
     .argument('<paths...>', "files or folders, relative to the target's folder")
-    .requiredOption(TARGET, 'where from')
+    .requiredOption(TARGET, 'the target to copy from')
     .option('--to <dir>', 'put them under this folder', '.')
     .action(lazily(() => import('./commands/pull.ts')));
   withExamples(
@@ -73,7 +73,7 @@ export function addRemoteCommands(program: Command): void {
     .command('avail')
     .description('ask the targets for free CPUs and GPUs')
     .option(TARGET, 'only these (default: all)', collect)
-    .option('--timeout <seconds>', 'one deadline for all', positiveInteger, 20)
+    .option('--timeout <seconds>', 'how long to wait for all of them', positiveInteger, 20)
     .action(lazily(() => import('./commands/avail.ts')));
   withExamples(withJsonOptions(avail), 'spflow avail', 'spflow avail --target cluster --timeout 60');
 
@@ -84,9 +84,9 @@ export function addRemoteCommands(program: Command): void {
     .option(TARGET, 'only on these', collect)
     .option('--name <glob>', 'only these runs', collect)
     .option('--act', 'relaunch after a failure of the infrastructure, where a grant allows it')
-    .option('--interval <seconds>', 'between two looks', positiveInteger, 60)
-    .option('--for <duration>', 'the lease: exit 7 after this long', '12h')
-    .option('--once', 'look once')
+    .option('--interval <seconds>', 'the time between two checks', positiveInteger, 60)
+    .option('--for <duration>', 'stop with exit 7 after this long', '12h')
+    .option('--once', 'check once, and exit')
     .option('--json', 'print each event as a line of JSON')
     .action(lazily(() => import('./commands/watch.ts')));
   withExamples(watch, 'spflow watch --once', 'spflow watch --act --for 8h');
@@ -110,7 +110,7 @@ function withSshOptions(command: Command): void {
   const ssh = new Option('--ssh <connection>', "run it on this host, with any options of ssh, as in 'me@login -p 22'");
   const companions = [
     new Option('--ssh-remote-root <dir>', "with --ssh: where this project's folder goes there (default: ~/spflow)"),
-    new Option('--ssh-follow <how>', 'with --ssh: none returns once it is launched; the others show its state')
+    new Option('--ssh-follow <how>', 'with --ssh: what to show while it runs; none returns at once')
       .choices(['auto', 'logs', 'status', 'none'])
       .hideHelp(name !== 'run'),
     new Option('--ssh-fetch <what>', 'with --ssh: what to copy here at its end (default: logs)')
@@ -150,16 +150,16 @@ function addGrantCommands(grant: Command): void {
       .requiredOption('--action <action>', 'launch, relaunch or cancel; may be repeated', collect)
       .requiredOption(...QUOTE);
 
-  const add = scoped('add', 'record a standing permission', 'every target')
-    .requiredOption('--max-live <n>', 'runs at a time, or none')
-    .requiredOption('--max-launches <n>', 'launches and relaunches in all, or none')
+  const add = scoped('add', 'allow launches or cancels without asking each time', 'every target')
+    .requiredOption('--max-live <n>', 'the most runs at a time; none for no limit')
+    .requiredOption('--max-launches <n>', 'the most launches and relaunches in all; none for no limit')
     .requiredOption('--expires <when>', 'a duration such as 8h, an ISO time, or none')
     .option('--allow-warnings', 'also cover plans that need a yes');
   withExamples(
     withJsonOptions(add),
     "spflow grant add --target cluster --action launch --max-live 2 --max-launches 5 --expires 8h --quote 'Run up to five tonight'",
   );
-  const deny = scoped('deny', 'record a refusal, which wins over everything', 'every target, and this machine');
+  const deny = scoped('deny', 'forbid launches or cancels, whatever else is allowed', 'every target, and this machine');
   withExamples(
     withJsonOptions(deny),
     "spflow grant deny --name 'survey*' --action launch --quote 'Leave the survey alone'",
@@ -168,7 +168,10 @@ function addGrantCommands(grant: Command): void {
     .argument('<hash>', 'as "run --target T --dry-run" prints it', planHash)
     .requiredOption(...QUOTE);
   withExamples(withJsonOptions(approve), "spflow grant approve HASH --quote 'Yes, run it'");
-  const list = verb('list', 'show the records and their use').option('--all', 'also the revoked, expired and used up');
+  const list = verb('list', 'show the records and their use').option(
+    '--all',
+    'also those that are revoked, expired or used up',
+  );
   withExamples(withJsonOptions(list), 'spflow grant list --all');
   const revoke = verb('revoke', 'end a grant, a deny or an approval').argument('<id>', 'as "grant list" prints it');
   withExamples(withJsonOptions(revoke), 'spflow grant revoke ID');

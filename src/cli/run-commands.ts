@@ -23,9 +23,9 @@ export function addRunCommands(program: Command): void {
     .option('--forecast', 'with --dry-run: forecast time, core-hours and disk')
     .option('--detach', 'once the run has started, leave it going in the background')
     .option('-k, --keep-going', 'after a failure, carry on with all that does not depend on it, as a campaign does')
-    .option('--no-clean', 'leave temporary products for a later run to reclaim')
+    .option('--no-clean', 'keep temporary products, for a later run to delete')
     .option('-y, --yes', 'answer yes to its questions; this does not authorise a launch on a target')
-    .option('--assume-dead', "take an earlier run's tasks to be over, where that cannot be proven")
+    .option('--assume-dead', "assume that an earlier run's tasks have ended, if spflow cannot check")
     .option('--state-dir <dir>', "keep a campaign's state here (default: campaign.state_dir)")
     .action(lazily(() => import('./commands/run.ts')));
   withRecipeOptions(run)
@@ -45,7 +45,7 @@ export function addRunCommands(program: Command): void {
     .optionsGroup(Heading.place)
     .option(
       '-e, --extra-args <options>',
-      'more options of whichever the recipe uses: Slurm, docker run, kubectl',
+      'more options for Slurm, docker run or kubectl, whichever the recipe uses',
       collect,
     )
     .option('--extra-salloc-args <options>', "more options of salloc, and of a campaign's sbatch", collect)
@@ -56,9 +56,9 @@ export function addRunCommands(program: Command): void {
     )
     .optionsGroup(Heading.output)
     .option('--tui', 'browse tasks, units, logs and reasons while it runs')
-    .option('--tui-refresh <rate>', 'with --tui: look for news this many times a second (default: 2)', positiveInteger)
+    .option('--tui-refresh <rate>', 'with --tui: refresh this many times a second (default: 2)', positiveInteger)
     .addOption(new Option('--stream-task-logs').hideHelp());
-  withLogOptions(run, 'name every instance as it runs or, with --dry-run, why it would');
+  withLogOptions(run, 'list each instance as it runs; with --dry-run, say why it would run');
   withKubeOptions(withJsonOptions(withMonitorOptions(run)));
   withExamples(
     run,
@@ -78,9 +78,9 @@ export function withWorkOptions(command: Command): Command {
     .option('-t, --task <selector>', 'the same as --only', collect)
     .option('--skip-dependencies', 'with --task, in a plain recipe: run nothing upstream')
     .option('--until <task>', 'run only this task and those upstream of it', collect)
-    .option('--force <selector>', 'run these again, and all that stands on them', collect)
+    .option('--force <selector>', 'run these again, with everything downstream', collect)
     .option('--resume', "continue a plain recipe's last run; a campaign always continues")
-    .option('--watch', "take up units that are added to a campaign's lists while it runs")
+    .option('--watch', "also run units that are added to a campaign's lists while it runs")
     .optionsGroup(Heading.own);
 }
 
@@ -94,7 +94,9 @@ export function addUnattendedCommands(program: Command): void {
   withJsonOptions(withCampaignOptions(cancel)).action(lazily(() => import('./commands/cancel.ts')));
   withExamples(cancel, 'spflow cancel', 'spflow cancel --state-dir products/.spflow');
 
-  const doctor = program.command('doctor').description('check this machine, the cluster and the state, with remedies');
+  const doctor = program
+    .command('doctor')
+    .description('check this machine, the cluster and the state, and suggest remedies');
   withJsonOptions(withCampaignOptions(doctor)).action(lazily(() => import('./commands/doctor.ts')));
   withExamples(doctor, 'spflow doctor', 'spflow doctor -f base.yaml -f nibi.yaml');
 
@@ -107,8 +109,8 @@ export function withKubeOptions(command: Command): Command {
   return command
     .optionsGroup(Heading.kubernetes)
     .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')
-    .option('--kube-context <name>', 'its context (default: the current one)')
-    .option('--kube-namespace <name>', "the namespace, over the recipe's")
+    .option('--kube-context <name>', 'the context in it (default: the current one)')
+    .option('--kube-namespace <name>', "the namespace, in place of the recipe's")
     .option('--kube-node-selector <KEY=VALUE>', 'a label that the nodes must have', collect)
     .option('--kube-compute-domain-channel <name>', "a ComputeDomain's channel to join, auto or disable")
     .option('--kube-compute-domain-create', 'make a ComputeDomain when none is joined')

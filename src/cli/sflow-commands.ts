@@ -30,7 +30,7 @@ export function addSflowCommands(program: Command): void {
     .option('-g, --global', 'with --target: in your home folder, not in this project')
     .option('-o, --output <dir>', 'without --target: put it in this folder', 'skills')
     .option('-f, --force', 'replace files that exist')
-    .option('-l, --list', 'only name it')
+    .option('-l, --list', 'only print its name')
     .addOption(new Option('-y, --yes').hideHelp())
     .action(lazily(() => import('./commands/skill.ts')));
   withExamples(skill, 'spflow skill', 'spflow skill --target claude');

@@ -139,7 +139,7 @@ export class Inspector {
     let isRenewed = false;
     for (const { unitTask, source, canBeRestored } of all) {
       if (!identities.isCurrent(unitTask)) continue;
-      const detail = `it stands on an earlier version of what ${graph.nameOf(source)} makes`;
+      const detail = `it used an earlier version of what ${graph.nameOf(source)} makes`;
       for (const instance of canBeRestored ? graph.instancesOf(unitTask, identities) : [])
         for (const product of instance.stage.products.keys())
           if (this.isInPlace(instance, product)) this.recordLoss(instance, product, detail);

@@ -223,7 +223,7 @@ function explainEnding(ending: Ending, workflow: Workflow, { scheduler, foreign,
     ];
   if (ending === 'edited')
     return [
-      'Work that stands on the earlier content is out of date. Run again to redo it or, if the edit cannot change a product, first run: spflow accept',
+      'Work that used the earlier content is out of date. Run again to redo it or, if the edit cannot change a product, first run: spflow accept',
       'If a task writes to that file, keep it out of "inputs", and name it through a variable or an artifact with "tracked: false".',
     ];
   if (ending === 'barren')
