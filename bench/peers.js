@@ -7,6 +7,8 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { env, finish, folder, isInstalled, measure, repository, row, SPFLOW, show } from './measure.js';
 import { jobsOf, makeSurvey, WRITERS, write } from './survey.js';
 
+export { cross } from './cross.js';
+
 const TILES = 7300;
 
 function prepared(tool, tiles, name = `${tool}-${tiles}`) {

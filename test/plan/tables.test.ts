@@ -105,6 +105,15 @@ test('a pair reads the units that its cells name, and is redone when they are sw
   assert.deepEqual(place.lines('pair/p/out'), ['WT_rep1', 'A']);
 });
 
+test('under --watch, a row that is added in mid-run is called and joined', async (t) => {
+  const append = '[[ ${{ unit.id }} != B+L1 ]] || echo C,L1,f,c1 >> "$HERE/$(echo sheet).csv"';
+  const map = { ...VARIANTS.map, script: [append, VARIANTS.map.script] };
+  const place = campaign(t, [SAMPLE, LANE, CHROM], { ...VARIANTS, map });
+  await place.ran('--watch');
+  assert.deepEqual(place.lines('chrom/c2/vcf'), ['A m c2 a1 a2', 'B f c2 b1', 'C f c2 c1']);
+  assertRan(await place.ran());
+});
+
 test('a group runs on each combination, and a failure blocks only what is related', async (t) => {
   const member = (script, more) => ({ for_each: CROSS, group: 'both', script, ...more });
   const place = campaign(t, [SAMPLE, LANE, CHROM], {
