@@ -72,12 +72,21 @@ workflow:
       outputs: [{ pattern: "loss {loss:f}" }]
       result: { patterns: [{ name: n, regex: "(.)" }] }
       uploads: [{ target: results, from: out }]
+    chunks: { script: [x], replicas: { split: 2 } }
+    resumable: { script: [x], warn_signal: USR1, products: { saved: { path: saved, checkpoint: true } } }
     snake: { script: [x], operator: snake }
     image: { script: [x], operator: image }
     box: { script: [x], operator: box }
     pod: { script: [x], operator: pod, backend: plugin }
     world: { script: [x], operator: world, backend: claims }
 `;
+
+/** Keys that are refused where they could have no effect, each with a test of the mapping that would hold it. */
+const APPLIES = {
+  warn_before: (task) => 'warn_signal' in task,
+  early_cutoff: (task) => !task.probes?.readiness,
+  allow_empty: (owner) => 'split' in owner || 'file' in owner,
+};
 
 /** The value with every literal default written out. Their parts are added to `spelt`. */
 function withDefaults(value, part, spelt) {
@@ -89,7 +98,7 @@ function withDefaults(value, part, spelt) {
   }
   if (Array.isArray(value)) return value.map((item) => withDefaults(item, whole.items, spelt));
   const defaults = Object.entries(whole.properties ?? {}).filter(
-    ([key, spec]) => literalDefault(spec) && !(key in value),
+    ([key, spec]) => literalDefault(spec) && !(key in value) && (APPLIES[key]?.(value) ?? true),
   );
   for (const [, spec] of defaults) spelt.add(spec);
   const partOf = (key) => whole.properties?.[key] ?? whole.additionalProperties;
