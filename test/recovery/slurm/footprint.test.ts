@@ -56,7 +56,7 @@ test('many tasks on few steps', { ...requires('slurm'), concurrency: 4 }, async 
     },
 
     ...Object.fromEntries(
-      Object.entries({ nofile: 1024 }).map(([limit, usual]) => [
+      Object.entries({ nproc: 512, nofile: 1024 }).map(([limit, usual]) => [
         `with ${limit} used up, tasks wait and use no retry`,
         async (t) => {
           const later = {
@@ -71,7 +71,7 @@ test('many tasks on few steps', { ...requires('slurm'), concurrency: 4 }, async 
           };
           const place = await lab.items(t, { cpus: 4 }, tasks);
           const run = place.start('run');
-          const allow = (most) => lab.slurm('prlimit', `--pid=${run.child.pid}`, `--${limit}=${most}:`);
+          const allow = (most) => lab.asUser('prlimit', `--pid=${run.child.pid}`, `--${limit}=${most}:`);
           await until(() => place.lines('trace').length === 2);
           await allow(3);
           place.write('go', '');
@@ -108,8 +108,8 @@ test('many tasks on few steps', { ...requires('slurm'), concurrency: 4 }, async 
     async "doctor holds the user's limits against the backend"(t) {
       const findings = async (settings) =>
         (await (await lab.items(t, settings, { work: {} })).spflow('doctor', '-f', 'sflow.yaml')).stdout;
-      assert.match(await findings({ max_steps: 9 }), /ok +limits .*open files.*\n.*up to 9 steps/);
-      assert.match(await findings({ nodes: 4, max_allocations: 9000 }), /warning +limits .*each of 4 nodes/);
+      assert.match(await findings({}), /ok +limits .*512 processes.*1024 open files.*\n.*up to 38 steps/);
+      assert.match(await findings({ nodes: 4, max_allocations: 10 }), /warning +limits .*each of 4 nodes/);
     },
 
     async 'in a shared step, a task that outgrows its memory fails alone'(t) {

@@ -13,8 +13,7 @@ const NO_SALLOC = 'echo "salloc: error: Interactive jobs are limited to 3 hours"
 const CONF = 'PartitionName=pair Nodes=n[3-4] MaxNodes=2\nPartitionName=capped Nodes=n[1-4] MaxCPUsPerNode=12';
 
 test('what sites ask for', { ...requires('slurm'), concurrency: 5 }, async (t) => {
-  process.env.LAB_GPUS = 'a100 a100 h100 h100';
-  const lab = await ownLab(t, CONF);
+  const lab = await ownLab(t, CONF, { LAB_GPUS: 'a100 a100 h100 h100' });
   await together(t, {
     async 'where salloc is refused, run and doctor name sbatch, and that holds the nodes'(t) {
       const refused = await lab.items(t, {}, ONE);
