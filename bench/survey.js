@@ -63,6 +63,21 @@ export function makeSurvey(tiles) {
   return new Map(lists);
 }
 
+/** What the recipe wants to find before it plans. */
+const NEEDED = [
+  'shapepipe/src/main.py',
+  'shapepipe/workflow/scripts/star_cats.py',
+  'shapepipe/workflow/config/cfis/README',
+  'inputs/tiles/README',
+  'inputs/exposures/README',
+];
+
+/** A workspace in which ShapePipe's recipe can be planned. */
+export function writeShapePipe(dir, tiles) {
+  write(join(dir, 'tiles.txt'), `${[...makeSurvey(tiles).keys()].join('\n')}\n`);
+  for (const path of NEEDED) write(join(dir, path), '');
+}
+
 function relationsOf(survey) {
   const tilesOf = new Map();
   for (const [tile, exposures] of survey) {

@@ -2,7 +2,7 @@
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { finish, folder, measure, repository, SPFLOW } from './measure.js';
-import { makeSurvey, write } from './survey.js';
+import { write, writeShapePipe } from './survey.js';
 
 function table(heads, columns) {
   console.log(`\n| seconds | ${heads.join(' | ')} |\n|---|${heads.map(() => '---|').join('')}`);
@@ -35,21 +35,11 @@ function timeCommands(dir, files, { edit, one, append }) {
   return { ...times, '`--dry-run`, one unit added': time('run', ...recipe, ...edit, '--dry-run') };
 }
 
-/** What the recipe wants to find before it plans. */
-const NEEDED = [
-  'shapepipe/src/main.py',
-  'shapepipe/workflow/scripts/star_cats.py',
-  'shapepipe/workflow/config/cfis/README',
-  'inputs/tiles/README',
-  'inputs/exposures/README',
-];
-
 const BASE = join(repository, 'recipes/base.yaml');
 
 function shapepipe(name, tiles) {
   const dir = folder(name);
-  write(join(dir, 'tiles.txt'), `${[...makeSurvey(tiles).keys()].join('\n')}\n`);
-  for (const path of NEEDED) write(join(dir, path), '');
+  writeShapePipe(dir, tiles);
   return dir;
 }
 

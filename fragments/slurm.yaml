@@ -11,9 +11,12 @@ variables:
   NODE_MEMORY: { description: Memory to take on each node, value: auto, tracked: false }
   ALLOCATE_WITH: { description: salloc or sbatch, value: "", type: string, tracked: false }
   TIME: { description: Length of one allocation, value: "24:00:00", type: string, tracked: false }
+  FIT_REQUESTS:
+    { description: Give each stage only what it was seen to use, value: true, type: boolean, tracked: false }
 
-  # No stage's timeout exceeds half an allocation, so a short TIME needs no other change.
-  MAX_MINUTES: { value: "${{ TIME_MINUTES / 2 or 720 }}", tracked: false }
+  # No stage's timeout exceeds half an allocation, so a short TIME needs no other change. But an ngmix chunk takes
+  # about 100 minutes, so from three hours up the cap is at least 150.
+  MAX_MINUTES: { value: "${{ 150 if 180 <= TIME_MINUTES < 300 else TIME_MINUTES / 2 or 720 }}", tracked: false }
   TIME_MINUTES: { value: "${{ TIME | minutes }}", tracked: false }
 
 backends:

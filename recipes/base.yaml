@@ -32,7 +32,10 @@ variables:
   STAR_STORE: { description: Absolute path of the star store, value: "${{ PRODUCTS_ROOT }}/star_cats", tracked: false }
   CHUNKS: { description: ngmix chunks a tile, value: 8, type: integer, tracked: false }
   RETRY_SECONDS: { value: 30, type: integer, tracked: false }
+  FIT_REQUESTS: { value: false, type: boolean, tracked: false } # slurm.yaml turns it on
   MAX_MINUTES: { description: Cap on each stage's timeout, value: 720, tracked: false }
+
+campaign: { fit_requests: "${{ FIT_REQUESTS }}" }
 
 workflow:
   name: shapepipe
@@ -180,7 +183,7 @@ workflow:
       script:
         - ${{ SHAPEPIPE_RUN }} -c "$SP_CONFIG"/${{ CONFIG }} -b ${{ task.cpus }}
         - ${{ COUNT_OBJECTS }} ${{ RUN }}/sextractor_runner/output/sexcat"$SP_UNIT_NUM".fits
-      on_adopt: ["${{ COUNT_OBJECTS }} ${{ RUN }}/sextractor_runner/output/sexcat-*.fits"]
+      on_adopt: ["ONLY_COUNT=1 ${{ COUNT_OBJECTS }} ${{ RUN }}/sextractor_runner/output/sexcat-*.fits"]
       result: { objects: '^objects: (\d+)' }
       resources: { cpus: 1, memory: 7000M }
       timeout: 20m
@@ -207,7 +210,10 @@ workflow:
     - name: tile_ngmix
       extends: [tile_stage, reads_vignets, retried]
       depends_on: [tile_merge_headers, tile_detect, tile_vignets]
-      replicas: { count: "${{ CHUNKS }}", split: "${{ results.tile_detect.objects }}" }
+      replicas:
+        count: ${{ CHUNKS }}
+        split: ${{ results.tile_detect.objects }}
+        weights: ${{ products.tile_detect.run }}/object_weights.txt # by epochs; COUNT_OBJECTS writes it
       variables: { CONFIG: config_tile_Ng_template.ini, RUN: output/run_sp_tile_ngmix_Ng }
       env:
         SP_NGMIX_CHUNK: ${{ replica.number }}

@@ -58,6 +58,8 @@ export interface Executor {
   outliveStep?(step: string, hosts: readonly string[]): Promise<void>;
   /** Nothing for an executor that cannot change under us. */
   status?: Allocation['status'];
+  /** Gives back some of its hosts, on which nothing runs. Returns those of them that it has had to keep. */
+  shrink?(hosts: readonly number[]): Promise<number[]>;
   close(): Promise<void>;
 }
 

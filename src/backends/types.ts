@@ -95,6 +95,10 @@ export interface Allocation {
   /** Kills a step whose srun has gone. False when it could not be shown to be over. */
   endStep(step: string): Promise<boolean>;
   status(): Promise<AllocationStatus>;
+  /** Asks to give up all other hosts. Only `status` tells whether it has. */
+  shrinkTo?(hosts: readonly string[]): Promise<unknown>;
+  /** It had given up hosts before it came to us. */
+  readonly hasShrunk?: boolean;
   /** Gives it back, unless spflow was started inside it. Rejects when it could not be shown to be gone. */
   release(): Promise<void>;
 }

@@ -46,6 +46,10 @@ export function formatDuration(seconds: number): string {
   return prettyMilliseconds(Math.round(seconds * 1000), { secondsDecimalDigits: seconds < 60 ? 1 : 0 });
 }
 
+export function formatHours(hours: number): string {
+  return hours.toLocaleString('en-US', hours < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
+}
+
 /** Allocations are granted in core-hours, so those are not turned into days. */
 export function formatCoreTime(seconds: number): string {
   return seconds < 36_000 ? formatDuration(seconds) : `${grouped(Math.round(seconds / 3600))}h`;

@@ -1,19 +1,13 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { traitsOf } from '../backends/index.ts';
 import { backendNamed, largestOn } from '../backends/needs.ts';
-import { getOrCreate, sum } from '../common/collections.ts';
+import { getOrCreate } from '../common/collections.ts';
 import type { Recipe } from '../recipe/types.ts';
-import type { Attempt } from '../schedule/types.ts';
+import type { AllocationSize, Attempt } from '../schedule/types.ts';
 import type { Scenario } from './simulation.ts';
 
 /** What spflow and an idle Slurm add, in seconds: to get an allocation, and around each task or batch job. */
 const OVERHEAD = { allocation: 0.5, local: 0.01, step: 0.05, job: 0.8 };
-
-interface Holding {
-  readonly supply: string;
-  readonly cpus: number;
-  readonly from: number;
-}
 
 /** A cluster that grants at once what the recipe asks for, and keeps count. */
 export class IdleCluster {
@@ -21,8 +15,8 @@ export class IdleCluster {
   jobs = 0;
   /** Slurm backends that give no `cpus`, whose nodes are taken to hold just the largest task. */
   readonly unsized = new Set<string>();
-  private heldSeconds = 0;
-  private readonly holdings = new Map<number, Holding>();
+  /** By allocation. */
+  private readonly supplies = new Map<number, string>();
   private readonly nextSubmission = new Map<string, number>();
   private readonly submitted = new WeakMap<object, number>();
 
@@ -31,21 +25,16 @@ export class IdleCluster {
     private readonly localCpus: number | undefined,
   ) {}
 
-  /** CPUs times seconds, over all Slurm allocations. */
-  coreSecondsHeld(now: number): number {
-    return this.heldSeconds + sum([...this.holdings.values()].map(({ cpus, from }) => cpus * (now - from)));
-  }
-
   /** The time limit of one allocation or job. */
   limitOf(supply: string): number | undefined {
     return traitsOf(backendNamed(this.recipe, supply)).batch?.seconds;
   }
 
-  allocate(id: number, supply: string, nodes: number, now: number): ReturnType<Scenario['allocate']> {
-    const backend = backendNamed(this.recipe, supply);
+  allocate(id: number, supply: string, size: AllocationSize): ReturnType<Scenario['allocate']> {
+    const backend = { ...backendNamed(this.recipe, supply), ...size };
     const hostsOf = (cpus: number, memory: number, gpus = backend.gpusPerNode) =>
-      Array(nodes).fill({ cpus, memory, gpus });
-    this.holdings.set(id, { supply, cpus: 0, from: now });
+      Array(size.nodes).fill({ cpus, memory, gpus });
+    this.supplies.set(id, supply);
     const { batch } = traitsOf(backend);
     if (!batch) {
       const hosts = hostsOf(this.localCpus ?? backend.cpus ?? availableParallelism(), backend.memory ?? totalmem());
@@ -65,20 +54,13 @@ export class IdleCluster {
     );
     if (backend.cpus === undefined && this.recipe.settings.elastic) this.unsized.add(backend.name);
     this.allocations++;
-    this.holdings.set(id, { supply, cpus: cpus * nodes, from: now });
-    const capacity = { hosts, renewable: this.recipe.settings.elastic };
+    const capacity = { hosts, isBilled: true, renewable: this.recipe.settings.elastic };
     return { capacity, wait: OVERHEAD.allocation, seconds: this.limitOf(supply) };
-  }
-
-  release(id: number, now: number): void {
-    const held = this.holdings.get(id);
-    if (held) this.heldSeconds += held.cpus * (now - held.from);
-    this.holdings.delete(id);
   }
 
   /** How long after the decision the attempt starts. Batch jobs go out one at a time, and a group has one job. */
   delayOf(attempt: Attempt, now: number): number {
-    const { supply } = this.holdings.get(attempt.allocation)!;
+    const supply = this.supplies.get(attempt.allocation)!;
     const { batch } = traitsOf(backendNamed(this.recipe, supply));
     if (!batch?.queue) return batch ? OVERHEAD.step : OVERHEAD.local;
     const { submitInterval } = batch.queue;

@@ -6,7 +6,7 @@ import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
 import { replicaCount, type Stage } from '../plan/stages.ts';
 import { type PolicyOptions, policyOf } from '../run/policy.ts';
-import type { Action, Attempt, Ending, Policy } from '../schedule/types.ts';
+import type { Action, AllocationSize, Attempt, Ending, Policy } from '../schedule/types.ts';
 import { IdleCluster } from './cluster.ts';
 import { ListGuesser, Measures } from './estimates.ts';
 import { type AttemptResult, type Scenario, Simulation } from './simulation.ts';
@@ -101,7 +101,7 @@ class ExpectedScenario implements Scenario {
       instances: sum(rows.map(([, { row }]) => row.instances)),
       repeats: this.repeats,
       core_hours: rounded(coreHours),
-      allocated_core_hours: rounded(cluster.coreSecondsHeld(simulation.now) / 3600),
+      allocated_core_hours: rounded((simulation.scheduler.coreSeconds?.held ?? 0) / 3600),
       wall_seconds: rounded(simulation.now),
       allocations: cluster.allocations,
       jobs: cluster.jobs,
@@ -122,23 +122,23 @@ class ExpectedScenario implements Scenario {
 
   acting(action: Action): void {
     if (action.type === 'acquire') this.requested = action.allocation;
-    else if (action.type === 'release') this.cluster.release(action.allocation, this.simulation.now);
   }
 
-  allocate(backend: string, nodes: number): ReturnType<Scenario['allocate']> {
-    return this.cluster.allocate(this.requested, backend, nodes, this.simulation.now);
+  allocate(backend: string, size: AllocationSize): ReturnType<Scenario['allocate']> {
+    return this.cluster.allocate(this.requested, backend, size);
   }
 
   resultOf(attempt: Attempt): AttemptResult {
     const { unitTask, instance, grant } = attempt;
     const { stage } = instance;
     const { measures, row } = this.stages.get(stage)!;
-    const seconds = measures.secondsOf(instance, this.plan.demand.identities.widthOf(unitTask)) ?? this.limitOf(stage);
+    const sample = measures.sampleFor(instance, this.plan.demand.identities.widthOf(unitTask));
+    const seconds = sample?.seconds ?? this.limitOf(stage);
     row.instances++;
     row.core_hours += ((grant.cpus || 1) * grant.hosts.length * seconds) / 3600;
     if (instance.cell('startAt') > FIRST_OFFSET) this.repeats++;
     this.peakDisk = Math.max(this.peakDisk, this.simulation.scheduler.store.bytes);
-    return { seconds, delay: this.cluster.delayOf(attempt, this.simulation.now), bytes: measures.bytes };
+    return { ...sample, seconds, delay: this.cluster.delayOf(attempt, this.simulation.now), bytes: measures.bytes };
   }
 
   listOf(kind: Kind, parent: number): ReturnType<Scenario['listOf']> {
@@ -148,6 +148,13 @@ class ExpectedScenario implements Scenario {
   totalOf(unitTask: UnitTask): number {
     const { stage, unit } = this.graph.instance(unitTask);
     return stage.ledger.cuts.get(unit)?.total ?? this.stages.get(stage)?.measures.total ?? replicaCount(stage);
+  }
+
+  weightsOf(unitTask: UnitTask, chunks: number): number[] | undefined {
+    const { stage, unit } = this.graph.instance(unitTask);
+    const isWeighted = this.plan.workflow.resolver.taskOf(stage).replicas?.weights;
+    const weight = isWeighted && this.stages.get(stage)?.measures.weightFor(stage, unit);
+    return weight ? Array(chunks).fill(weight / chunks) : undefined;
   }
 
   housekeepingSeconds(): number {

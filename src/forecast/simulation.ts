@@ -1,7 +1,7 @@
 import TinyQueue from 'tinyqueue';
 import { getOrCreate } from '../common/collections.ts';
 import { NO_FILES } from '../journal/named-files.ts';
-import type { Cause, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
+import type { Cause, Cut, ListedUnit, Recorder, StartRecord, Verdict } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import { isAtOrBelow, type Kind, type ListedKind } from '../plan/kinds.ts';
@@ -9,15 +9,23 @@ import { skipRecordsOf } from '../plan/skips.ts';
 import { replicaCount } from '../plan/stages.ts';
 import { IDLE_SECONDS } from '../schedule/allocations.ts';
 import { Scheduler } from '../schedule/scheduler.ts';
-import type { Action, Attempt, Capacity, Ending, Outcome, Policy, Preparation } from '../schedule/types.ts';
+import type {
+  Action,
+  AllocationSize,
+  Attempt,
+  Capacity,
+  Ending,
+  Outcome,
+  Policy,
+  Preparation,
+} from '../schedule/types.ts';
 
 /** How an attempt goes. A service is ready after `seconds`, and then runs until it is stopped. */
-export interface AttemptResult {
+export interface AttemptResult extends Pick<Verdict, 'bytes' | 'cpuSeconds' | 'peakMemory'> {
   /** From the decision to start it to its start. */
   readonly delay?: number;
   readonly seconds: number;
   readonly failure?: Cause | undefined;
-  readonly bytes?: Verdict['bytes'];
 }
 
 /** What a real run would learn from the cluster and the disk. */
@@ -25,13 +33,15 @@ export interface Scenario extends Recorder {
   /** `seconds` is its time limit. */
   allocate(
     backend: string,
-    nodes: number,
+    size: AllocationSize,
   ): { readonly capacity: Capacity; readonly wait: number; readonly seconds?: number };
   /** `unread` when something that it reads has gone, which the scenario has then recorded. */
   resultOf(attempt: Attempt): AttemptResult | 'unread';
   listOf(kind: Kind, parent: number): readonly ListedUnit[];
   /** The number that a split divides. */
   totalOf(unitTask: UnitTask): number;
+  /** Those of its chunks, if it is cut by weights. */
+  weightsOf?(unitTask: UnitTask, chunks: number): Cut['weights'];
   /** How long cutting, deleting or leaving a host takes. */
   housekeepingSeconds(): number;
   /** Told of each action before it is carried out. */
@@ -59,6 +69,7 @@ export class Simulation {
   private readonly graph: Graph;
   private readonly events = new TinyQueue<Event>([], (a, b) => a.at - b.at || a.order - b.order);
   private order = 0;
+  private wakesUntil = 0;
   private readonly allocations = new Map<number, HeldAllocation>();
   private ending: Ending | undefined;
 
@@ -108,6 +119,7 @@ export class Simulation {
     if (action.type === 'start') this.start(action.attempt);
     else if (action.type === 'reclaim') this.reclaim(action);
     else if (action.type === 'acquire') this.acquire(action);
+    else if (action.type === 'shrink') this.after(0, () => scheduler.shrunk(action, []));
     else if (action.type === 'release') this.heldAs(action.allocation).isHeld = false;
     else if (action.type === 'stop')
       this.after(0, () => this.end(action.attempt, { seconds: 0, failure: 'interrupted' }));
@@ -118,8 +130,8 @@ export class Simulation {
     else this.after(scenario.housekeepingSeconds(), () => this.prepare(action.type, action.unitTask));
   }
 
-  private acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): void {
-    const { capacity, wait, seconds } = this.scenario.allocate(backend, nodes);
+  private acquire({ type, allocation, backend, ...size }: Action & { type: 'acquire' }): void {
+    const { capacity, wait, seconds } = this.scenario.allocate(backend, size);
     this.heldAs(allocation).isHeld = true;
     this.after(wait, () => {
       this.scheduler.granted(allocation, { ...capacity, endsAt: seconds && this.now + seconds });
@@ -135,6 +147,13 @@ export class Simulation {
   /** The driver tells the time every second. Only these moments can make a difference. */
   private wakeWhenIdle(): void {
     for (const seconds of Object.values(IDLE_SECONDS)) this.after(seconds + 1, () => {});
+  }
+
+  /** Covers every attempt that ends in the next `IDLE_SECONDS.spare`, each of which may leave a host empty. */
+  private wakeForEmptyHosts(): void {
+    const { spare } = IDLE_SECONDS;
+    this.wakesUntil = this.now + spare;
+    for (const seconds of [spare + 1, 2 * spare + 2]) this.after(seconds, () => {});
   }
 
   private start(attempt: Attempt): void {
@@ -170,7 +189,7 @@ export class Simulation {
   }
 
   /** The first end of an attempt counts. */
-  private end(attempt: Attempt, { seconds, failure: cause, bytes }: AttemptResult): void {
+  private end(attempt: Attempt, { failure: cause, delay, ...use }: AttemptResult): void {
     const { scenario, scheduler } = this;
     const { attempts } = this.heldAs(attempt.allocation);
     if (!attempts.has(attempt)) return;
@@ -180,7 +199,7 @@ export class Simulation {
     if (start) {
       const { task, kind, unit, replica, identity } = start;
       const failure = cause && { cause, message: cause };
-      scenario.record({ t: 'end', task, kind, unit, replica, at: this.now * 1000, identity, seconds, bytes, failure });
+      scenario.record({ t: 'end', task, kind, unit, replica, at: this.now * 1000, identity, failure, ...use });
     }
     if (service && !cause) {
       attempts.set(attempt, undefined);
@@ -190,6 +209,7 @@ export class Simulation {
     }
     attempts.delete(attempt);
     if (attempts.size === 0) this.wakeWhenIdle();
+    else if (this.now >= this.wakesUntil) this.wakeForEmptyHosts();
     scenario.ended?.(attempt, cause ?? 'succeeded');
     scheduler.ended(attempt, cause ?? 'succeeded');
   }
@@ -211,7 +231,8 @@ export class Simulation {
     if (what === 'cut') {
       const count = replicaCount(graph.stageOf(unitTask));
       const [identity, reading] = [identities.identityOf(unitTask), identities.readingOf(unitTask)];
-      const cut = { identity, total: scenario.totalOf(unitTask), count, reading };
+      const total = scenario.totalOf(unitTask);
+      const cut = { identity, total, count, reading, weights: scenario.weightsOf?.(unitTask, Math.min(count, total)) };
       scenario.record({ t: 'cut', ...graph.keyOf(unitTask), cut });
     } else if (what === 'skip') {
       for (const record of skipRecordsOf(identities, unitTask, this.now * 1000)) scenario.record(record);

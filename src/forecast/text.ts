@@ -1,4 +1,4 @@
-import { formatDuration, formatSize } from '../common/quantities.ts';
+import { formatDuration, formatHours, formatSize } from '../common/quantities.ts';
 import { indented, labelled } from '../common/wording.ts';
 import { counted, someOf } from '../common/words.ts';
 import type { Ending } from '../schedule/types.ts';
@@ -16,7 +16,7 @@ export function forecastText(forecast: Forecast): string[] {
   const isUntimed = instances > 0 && Object.values(forecast.tasks).every(({ time_from }) => time_from === 'unknown');
   const figures = {
     Instances: `${instances.toLocaleString('en-US')}${repeats > 0 ? `, ${repeats.toLocaleString('en-US')} of them repeats` : ''}`,
-    'Core-hours': `${hours(forecast.core_hours)}${allocations > 0 ? `, of ${hours(forecast.allocated_core_hours)} allocated` : ''}`,
+    'Core-hours': `${formatHours(forecast.core_hours)}${allocations > 0 ? `, of ${formatHours(forecast.allocated_core_hours)} allocated` : ''}`,
     'Wall time': formatDuration(
       forecast.wall_seconds < 3600 ? forecast.wall_seconds : Math.round(forecast.wall_seconds / 60) * 60,
     ),
@@ -65,8 +65,4 @@ function caveatsOf(forecast: Forecast): string[] {
       ? ['Waits in the Slurm queue cannot be known, and are not counted.']
       : []),
   ];
-}
-
-function hours(value: number): string {
-  return value.toLocaleString('en-US', value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
 }

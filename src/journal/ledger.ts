@@ -53,6 +53,9 @@ export class Rows {
   readonly seconds = this.column('seconds');
   readonly cpuSeconds = this.column('cpuSeconds');
   readonly peakMemory = this.column('peakMemory');
+  /** Of the last failure. */
+  readonly failedSeconds = this.column('failedSeconds');
+  readonly failedCpuSeconds = this.column('failedCpuSeconds');
   /** Of the last success: the digest of its checks, how many it did not meet, and the offset of a later judgement. */
   readonly checksKey = this.column('checksKey');
   readonly unmetChecks = this.column('unmetChecks');
@@ -165,6 +168,8 @@ export class Rows {
     if (record.basis) this.decide(unit, record.basis);
     for (const [name, bytes] of Object.entries(record.bytes ?? {})) this.bytes(name).set(unit, bytes + 1);
     if (record.failure) {
+      this.failedSeconds.set(unit, record.seconds ?? 0);
+      this.failedCpuSeconds.set(unit, record.cpuSeconds ?? 0);
       if (!BLAMELESS.has(record.failure.cause)) this.flags.set(unit, this.flags.get(unit) | Flag.failed);
       return;
     }
@@ -305,8 +310,8 @@ export class Ledger {
 
   /** A new cut voids every chunk of the old one, and their waivers unless the ranges stay the same. */
   recut(unit: number, cut: Cut): void {
-    const { total, count } = this.cuts.get(unit) ?? cut;
-    if (total !== cut.total || count !== cut.count) this.waivers.delete(unit);
+    const { total, count, ends } = this.cuts.get(unit) ?? cut;
+    if (total !== cut.total || count !== cut.count || String(ends) !== String(cut.ends)) this.waivers.delete(unit);
     this.cuts.set(unit, cut);
     for (const rows of this.rows.values()) {
       rows.identity.set(unit, 0);

@@ -148,6 +148,9 @@ export interface Cut {
   readonly total: number;
   /** The `count` asked for. There are `min(count, total)` replicas. */
   readonly count: number;
+  /** Of a cut by weights: the last item of each replica, and what each weighs. Otherwise their sizes are equal. */
+  readonly ends?: readonly number[];
+  readonly weights?: readonly number[];
   /** Changes when anything that the split reads is made again. */
   readonly reading: number;
   /** Final products of an earlier cut that this one does not replace; they go once it is complete. */
@@ -184,6 +187,8 @@ export interface StartRecord extends InstanceKey {
   readonly timeout?: number;
   /** Seconds that it may take to end after TERM, unless that is the default. */
   readonly grace?: number;
+  /** It was given less than the recipe asks for, so its failure is not yet its own. */
+  readonly fitted?: true;
   /** The Slurm job that it runs in. */
   readonly job?: string;
   /** Its output passes through the driver, so no other driver can judge it. */
@@ -390,11 +395,20 @@ export function phaseOf({ phase, note, runner }: AllocationRecord): NonNullable<
   return phase ?? (note.startsWith('running on') ? 'running' : note.startsWith('unknown') ? 'unknown' : 'waiting');
 }
 
+/** Of one run on a batch system: held in its allocations and jobs, reserved there by tasks, and used by them. */
+export interface CoreSeconds {
+  readonly held: number;
+  readonly reserved: number;
+  readonly used: number;
+  /** How much less the tasks would have taken under `fit_requests`. */
+  readonly savable: number;
+}
+
 export type JournalRecord =
   | { readonly t: 'journal'; readonly format: number }
   | { readonly t: 'plan'; readonly outline: Outline }
   | RunRecord
-  | { readonly t: 'finish'; readonly at: number; readonly exitCode: number }
+  | { readonly t: 'finish'; readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds }
   | MoveRecord
   | ListRecord
   | { readonly t: 'file'; readonly path: string; readonly stamp: string; readonly digest: string }

@@ -8,6 +8,7 @@ import { NamedFiles, type NamedFilesData } from './named-files.ts';
 import { type Facts, type Outline, WHOLE } from './outline.ts';
 import {
   type AllocationRecord,
+  type CoreSeconds,
   type InstanceKey,
   instanceName,
   type JournalRecord,
@@ -48,7 +49,7 @@ export interface PackedState {
 export interface LastRun extends RunRecord {
   /** Records beyond this offset are this run's. */
   readonly offset: number;
-  readonly finished?: { readonly at: number; readonly exitCode: number };
+  readonly finished?: { readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds };
 }
 
 interface FileDigest {
@@ -123,9 +124,11 @@ export class State {
       case 'run':
         this.run = { ...record, offset };
         return;
-      case 'finish':
-        if (this.run) this.run = { ...this.run, finished: { at: record.at, exitCode: record.exitCode } };
+      case 'finish': {
+        const { at, exitCode, coreSeconds } = record;
+        if (this.run) this.run = { ...this.run, finished: { at, exitCode, coreSeconds } };
         return;
+      }
       case 'move':
         this.move(record);
         return;

@@ -19,8 +19,12 @@ export type UnitEntries = (kind: Kind, unit: number, key: string) => Value | und
 
 const NOTHING = mappingOf({});
 
-/** The closed range of one chunk. Sizes differ by at most one, and the larger come last. */
-function chunkOf({ total, count }: Pick<Cut, 'total' | 'count'>, index: number): { first: number; last: number } {
+/** The closed range of one chunk. Without weights, sizes differ by at most one, and the larger come last. */
+function chunkOf(
+  { total, count, ends }: Pick<Cut, 'total' | 'count' | 'ends'>,
+  index: number,
+): { first: number; last: number } {
+  if (ends) return { first: (ends[index - 1] ?? 0) + 1, last: ends[index] ?? total };
   const chunks = widthOfCut({ total, count });
   const size = Math.floor(total / chunks);
   const before = (at: number): number => at * size + Math.max(0, at - (chunks - (total % chunks)));

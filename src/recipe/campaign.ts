@@ -43,7 +43,14 @@ export function readCampaign(
   checkWithin(ordered, read);
   const stateDir = resolve(recipe.workspaceDir, read.word(spec.state_dir) ?? `.spflow/${recipe.name}`);
   const keepGoing = read.boolean(spec.keep_going) ?? CAMPAIGN.keepGoing;
-  const settings = { ...CAMPAIGN, stateDir, diskBudget, keepGoing, clean };
+  const settings = {
+    ...CAMPAIGN,
+    stateDir,
+    diskBudget,
+    keepGoing,
+    clean,
+    fitsRequests: read.boolean(spec.fit_requests),
+  };
   return { isCampaign: true, settings, kinds: ordered };
 }
 

@@ -43,7 +43,7 @@ export function checkTemplates(
   checkWatchedTasks(recipe, (name) => contexts.isTaskOrReplica(name), readerFor(contextOf(recipe)).problems);
 
   for (const task of tasks) {
-    const { launch, uploads, split, settings, floors: mins, paths, checks, requirements } = contexts.of(task);
+    const { launch, uploads, split, weights, settings, floors: mins, paths, checks, requirements } = contexts.of(task);
     const read = readerFor(launch, task);
     for (const line of [...task.setup, ...task.script]) checkShellLine(line, launch, read);
     for (const line of task.onAdopt) checkShellLine(line, checks, readerFor(checks, task));
@@ -60,6 +60,7 @@ export function checkTemplates(
     for (const { from, to } of task.uploads)
       for (const text of [from, to]) if (text) readerFor(uploads, task).check(text);
     readerFor(split, task).integer(task.spec.replicas?.split, task.replicas?.allowEmpty ? 0 : 1);
+    if (task.replicas?.weights) readPath(task.replicas.weights, readerFor(weights, task));
     checkSettings(task, recipe, readerFor(settings, task));
     for (const { ownMin } of task.completeness?.floors ?? []) ownMin?.read(readerFor(mins, task));
 

@@ -101,6 +101,7 @@ export class LaunchContexts {
       /** `when`, `resources` and `timeout`, which are known once the tasks before it have ended. */
       settings: context({ unit, units, replica: whole, results, products: others, ...inputs }),
       floors: context({ unit, units, replica, results, products: others, ...inputs }),
+      weights: context({ unit, units, results, products: others, ...inputs }),
       /** Product paths and inputs, which are known before anything has run. */
       paths: context({ unit: bareUnit, replica, group }),
       /** Floors, reason logs, the manifest and the result file. */

@@ -27,6 +27,8 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
   }
   if (swept.length > 0 && spec.split)
     read.problems.error('Replicas either sweep "variables" or "split" a range.', spec.split.at);
+  if (spec.weights && !spec.split)
+    read.problems.error('"weights" needs "split", the number of items that they weigh.', spec.weights.at);
 
   if (spec.allow_empty && !spec.split) read.problems.error('"allow_empty" needs "split".', spec.allow_empty.at);
 
@@ -50,6 +52,7 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
       swept.length > 0 ? distinct(range(length).map((index) => labelsOf(index).join('_'))) : range(length).map(String),
     sweep: (index) => (swept.length > 0 ? new Map(pointsOf(index).map(({ name, value }) => [name, value])) : NO_SWEEP),
     split: spec.split && textOf(spec.split),
+    weights: spec.weights && textOf(spec.weights),
   };
 }
 

@@ -35,6 +35,8 @@ export type Settings = { readonly [Name in keyof typeof SWITCHES]: boolean } & {
   readonly stateDir?: string;
   /** The most bytes that temporary products may take. */
   readonly diskBudget?: number;
+  /** Instances get what earlier ones of their task have used, in place of what the recipe asks for. */
+  readonly fitsRequests?: boolean;
 };
 
 function settingsOf(kind: 'plain' | 'campaign'): Settings {
@@ -43,7 +45,7 @@ function settingsOf(kind: 'plain' | 'campaign'): Settings {
 }
 
 export const PLAIN = settingsOf('plain');
-/** The `campaign` block adds the state's folder and the disk budget, and may turn off the first two. */
+/** The `campaign` block adds the state's folder, the disk budget and fitting, and may turn off the first two. */
 export const CAMPAIGN = settingsOf('campaign');
 
 interface RecordedSettings extends Pick<Settings, 'prefixesLogs' | 'usesUnitDirs'> {

@@ -40,7 +40,9 @@ export interface TaskSetting {
 }
 
 const CAMPAIGN_KEYS =
-  'for_each when early_cutoff products inputs backfill reproducible on_adopt allow_failed group background'.split(' ');
+  'for_each when early_cutoff products inputs backfill fit_requests reproducible on_adopt allow_failed group background'.split(
+    ' ',
+  );
 
 type Layer = Pick<Format.Workflow, 'env' | 'setup' | 'conda' | 'operator'>;
 
@@ -80,6 +82,7 @@ export function readTask(
     earlyCutoff: read.boolean(spec.early_cutoff) ?? false,
     followInputs: readFollowInputs(spec, read),
     reproducible: read.boolean(spec.reproducible) ?? false,
+    fitsRequests: read.boolean(spec.fit_requests) ?? true,
     backfill: read.boolean(spec.backfill) ?? true,
     onAdopt: (spec.on_adopt ?? []).map(textOf),
     resources: spec.resources

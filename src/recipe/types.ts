@@ -163,6 +163,8 @@ export interface Task {
   /** Its first group finds the names of further inputs in those that all units share. */
   readonly followInputs?: RegExp;
   readonly backfill: boolean;
+  /** False keeps its requests as they are, whatever the campaign says. */
+  readonly fitsRequests: boolean;
   /** Its restores are as good as the same. */
   readonly reproducible: boolean;
   readonly onAdopt: readonly Text[];
@@ -201,6 +203,8 @@ export interface Replicas {
   readonly split?: Text;
   /** N may be 0, which skips the task. */
   readonly allowEmpty?: boolean;
+  /** The file that gives each of those items a weight. */
+  readonly weights?: Text;
 }
 
 /** What bash runs on the driver, outside any task. */

@@ -215,6 +215,7 @@ export class Driver {
   private perform(action: Action): void {
     const { scheduler, tools } = this;
     if (action.type === 'acquire') this.track(this.acquire(action));
+    else if (action.type === 'shrink') this.track(this.shrink(action));
     else if (action.type === 'release') this.track(this.executors.release(action.allocation));
     else if (action.type === 'start') this.track(this.execute(action.attempt));
     else if (action.type === 'stop')
@@ -238,8 +239,8 @@ export class Driver {
     }
   }
 
-  private async acquire({ allocation, backend, nodes }: Action & { type: 'acquire' }): Promise<void> {
-    const capacity = await this.executors.acquire(allocation, backend, nodes);
+  private async acquire({ type, allocation, backend, ...size }: Action & { type: 'acquire' }): Promise<void> {
+    const capacity = await this.executors.acquire(allocation, backend, size);
     const held = this.executors.get(allocation)?.allocation;
     if (held && backendNamed(this.workflow.recipe, backend).prefetchesImages) {
       const { plannedPulls, prefetch } = await import('./prefetch.ts');
@@ -250,6 +251,11 @@ export class Driver {
     }
     this.scheduler.tick(Date.now() / 1000);
     if (capacity) this.scheduler.granted(allocation, capacity);
+  }
+
+  private async shrink(action: Action & { type: 'shrink' }): Promise<void> {
+    const kept = await this.executors.get(action.allocation)?.shrink?.(action.hosts);
+    this.scheduler.shrunk(action, kept ?? action.hosts);
   }
 
   private async reclaim(action: Action & { type: 'reclaim' }): Promise<void> {

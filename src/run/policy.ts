@@ -1,5 +1,5 @@
 import { traitsOf } from '../backends/index.ts';
-import { allocationsOf, backendNamed, largestOn, needsOf } from '../backends/needs.ts';
+import { allocationsOf, backendNamed, largestOn, needsOf, wantsOwnStep } from '../backends/needs.ts';
 import { getOrCreate } from '../common/collections.ts';
 import { ifEvaluable } from '../plan/instance-settings.ts';
 import type { Placement } from '../plan/placement/index.ts';
@@ -8,6 +8,7 @@ import type { Workflow } from '../plan/workflow.ts';
 import { reachedBy } from '../recipe/reach.ts';
 import type { Backend, Recipe, Task } from '../recipe/types.ts';
 import type { Needs, Policy, Supply } from '../schedule/types.ts';
+import { fittableOf, measuredOf } from './fittable.ts';
 
 export interface PolicyOptions {
   readonly jobs?: number;
@@ -23,6 +24,8 @@ export function policyOf(workflow: Workflow, placement: Placement | undefined, o
   const needsOfStage = (task: Task): Needs => ({
     ...needsOf(task, placement, options.jobs),
     names: backendsNamedBy(workflow, task),
+    fittable: fittableOf(workflow, task),
+    varies: task.request !== undefined,
   });
   const shared = (stage: Stage): Needs =>
     needs.get(stage) ?? getOrCreate(needs, stage, () => needsOfStage(resolver.taskOf(stage)));
@@ -42,6 +45,8 @@ export function policyOf(workflow: Workflow, placement: Placement | undefined, o
     clean: options.clean !== false && recipe.settings.clean,
     diskBudget: recipe.settings.diskBudget,
     elastic: recipe.settings.elastic,
+    fitsRequests: recipe.settings.fitsRequests,
+    measuredOf: (stage) => measuredOf(workflow, stage),
   };
 }
 
@@ -54,7 +59,16 @@ function supplyOf(recipe: Recipe, backend: Backend): Supply {
     cpus: backend.cpus ?? largest.cpus,
     memory: backend.memory ?? (largest.memory || Number.POSITIVE_INFINITY),
   };
-  return { nodes: backend.nodes, mostAllocations: batch.mostAllocations, node: isFixed ? undefined : node };
+  const supply = { nodes: backend.nodes, mostAllocations: batch.mostAllocations };
+  if (isFixed) return supply;
+  const tasks = recipe.tasks.filter((task) => task.backend.name === backend.name);
+  // Memory grows with each retry, up to what a node has.
+  const mostTries = 1 + Math.max(0, ...tasks.map(({ retries }) => retries.count));
+  const isKnown = largest.gpus === 0 && !tasks.some(({ request }) => request);
+  const mayTakePart = recipe.settings.fitsRequests && backend.cpus && backend.memory && isKnown;
+  const leastNode = mayTakePart ? { cpus: largest.cpus, memory: largest.memory * mostTries } : undefined;
+  const mayShrink = largest.gpus === 0 && !tasks.some((task) => wantsOwnStep(task) || task.resources.nodes);
+  return { ...supply, node, leastNode, mayShrink };
 }
 
 /** The backends whose nodes a task names, itself or as those of another task. */

@@ -163,7 +163,7 @@ async function drive(
   }
   const finish = (exitCode: ExitCode): void => {
     display.finish(exitCode, signalled !== undefined);
-    journal.record({ t: 'finish', at: Date.now(), exitCode });
+    journal.record({ t: 'finish', at: Date.now(), exitCode, coreSeconds: driver.scheduler.coreSeconds });
     journal.flush();
   };
   const ending = await driver

@@ -19,25 +19,6 @@ _sp_enforce() {
   kill -USR2 "${_sp_workers[$1]}"
 }
 
-# Sets _sp_oom_file to where the kernel counts its kills for memory in this step's cgroup, if Slurm has made one.
-_sp_find_oom_file() {
-  local kinds path file
-  _sp_oom_file=''
-  while IFS=: read -r _ kinds path; do
-    file=/sys/fs/cgroup$path/memory.events
-    [[ $kinds != memory ]] || file=/sys/fs/cgroup/memory$path/memory.oom_control
-    [[ $path == */step_* && -r $file ]] && _sp_oom_file=$file
-  done </proc/self/cgroup
-} 2>/dev/null
-
-# Whether that count has risen since the last call. Slurm itself says so only when the step ends.
-_sp_has_oom_kill() {
-  local text='' before=$_sp_oom_kills
-  [[ $_sp_oom_file ]] || return 1
-  read -r -d '' text <"$_sp_oom_file"
-  [[ $text =~ oom_kill\ ([0-9]+) ]] && _sp_oom_kills=${BASH_REMATCH[1]} && ((_sp_oom_kills > before))
-}
-
 # SLOT SIGNAL: warns the task now. SLOT SIGNAL BEFORE TIMEOUT: so many seconds before this batch job ends, though not in
 # the first half of the time that is left, and not at all if the task's timeout comes first.
 _sp_plan_warning() {

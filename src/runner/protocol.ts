@@ -62,6 +62,14 @@ export interface Completion {
   readonly names: readonly (readonly string[] | undefined)[];
 }
 
+/** See cgroup.sh. `peakMemory` is 0 if it cannot be told. */
+export interface Counted {
+  readonly peakMemory: number;
+  readonly cpuSeconds: number;
+  /** Processes that the kernel killed for want of memory. */
+  readonly kills: number;
+}
+
 /** Where a runner has come up. */
 export interface Place {
   readonly host: string;
@@ -76,6 +84,7 @@ export type RunnerReply =
   | { readonly is: 'hello'; readonly place: Place }
   /** A queued runner has taken a task up. */
   | { readonly is: 'begin'; readonly id: string; readonly at: number }
+  | ({ readonly is: 'counted'; readonly id: string } & Counted)
   | { readonly is: 'peak'; readonly id: string; readonly bytes: number }
   /** It is being killed for holding more memory than its limit. */
   | { readonly is: 'over'; readonly id: string }
@@ -130,6 +139,10 @@ export class ReplyReader {
     const [id = '', ...fields] = words;
     if (is === 'end') return fields.length === 9 ? { is, id, completion: this.completionOf(id, fields) } : undefined;
     if (is === 'begin') return { is, id, at: Number(fields[0]) * 1000 };
+    if (is === 'counted') {
+      const [peakMemory = 0, microseconds = 0, kills = 0] = fields.map(Number);
+      return { is, id, peakMemory, cpuSeconds: microseconds / 1e6, kills };
+    }
     if (is === 'peak') return { is, id, bytes: Number(fields[0]) * 1024 };
     if (is === 'over') return { is, id };
     if (is === 'warned') this.warned.add(id);

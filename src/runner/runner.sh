@@ -70,7 +70,7 @@ _sp_run() {
   [[ $_sp_mode != queued ]] || _sp_say begin "$_sp_id" "$(date +%s)"
   ((${#_sp_clear[@]} == 0)) || rm -rf -- "${_sp_clear[@]}"
   _sp_refresh_all
-  _sp_has_oom_kill
+  _sp_begin_count
   {
     exec </dev/null 7>&-
     if [[ $_sp_logged ]]; then exec >>"$_sp_logged" 2>&1 || exit 125; elif [[ $_sp_apart ]]; then exec >&3 2>&4; else exec >&3 2>&3; fi
@@ -99,7 +99,7 @@ _sp_run() {
     kill -KILL -- "-$_sp_pid"
   fi
   _sp_end_grace
-  ((status && !_sp_stopped)) && _sp_has_oom_kill && _sp_say over "$_sp_id"
+  _sp_end_count && ((status && !_sp_stopped)) && _sp_say over "$_sp_id"
   ((status || _sp_stopped)) || _sp_sync || status=1
   _sp_clock
 
@@ -198,7 +198,6 @@ _sp_leave() {
 }
 
 if [[ $SLURM_JOB_ID ]]; then
-  _sp_find_oom_file
   _sp_start_witness HUP INT USR1 USR2
   _sp_start_guard none "${_sp_tags}[0-9]{4}"
 fi

@@ -5,10 +5,12 @@ import { type Deferred, deferred } from '../common/deferred.ts';
 import { DEFAULT_GRACE_SECONDS } from '../common/processes.ts';
 import { SHELL_LIBRARY, withoutComments } from '../operators/library.ts';
 import { RELAY_SECONDS } from '../operators/types.ts';
+import cgroup from './cgroup.sh';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
 import limits from './limits.sh';
 import {
   type Completion,
+  type Counted,
   frame,
   type Place,
   ReplyReader,
@@ -26,7 +28,7 @@ export const SILENCE_SECONDS = 120;
 /** A sample takes a runner about a tenth of this, which bounds its share of a CPU. */
 const SAMPLE_MS = 10;
 const KEPT_STDERR = 4000;
-const RUNNER_SCRIPT = SHELL_LIBRARY + withoutComments(limits + script);
+const RUNNER_SCRIPT = SHELL_LIBRARY + withoutComments(limits + cgroup + script);
 
 export function runnersDir(stateDir: string): string {
   return join(stateDir, 'runners');
@@ -73,6 +75,8 @@ export interface Running {
   /** The bytes that it was granted, and the most that samples have seen it use. */
   readonly memory: number;
   peakMemory: number;
+  /** What the cgroup of its whole step counted while it ran. */
+  counted?: Counted;
   /** Its runner, or the kernel, has killed it for holding more than its limit. */
   isOverMemory: boolean;
   /** Sends a signal to those of its processes that handle it. */
@@ -266,6 +270,7 @@ export class Runner {
     } else if (reply.is === 'end') task.end(reply.completion);
     else if (reply.is === 'begin') task.began.resolve(reply.at);
     else if (reply.is === 'over') task.running.isOverMemory = true;
+    else if (reply.is === 'counted') task.running.counted = reply;
     else if (reply.is === 'peak') task.running.peakMemory = reply.bytes;
   }
 }

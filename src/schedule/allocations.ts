@@ -1,8 +1,9 @@
-import { getOrCreate, sum } from '../common/collections.ts';
-import { replicaCount, type Stage } from '../plan/stages.ts';
+import { sum } from '../common/collections.ts';
+import type { Backlog } from './backlog.ts';
+import type { Bill } from './bill.ts';
 import type { Parts } from './parts.ts';
-import { howManyFit, Pool } from './pool.ts';
-import type { Capacity } from './types.ts';
+import { Pool } from './pool.ts';
+import type { AllocationSize, Capacity } from './types.ts';
 
 /** Kept clear before an allocation's end, for a task's checks and record. */
 const MARGIN_SECONDS = 5;
@@ -12,11 +13,18 @@ const FRESH_SECONDS = 10;
 const PART_SECONDS = 3600;
 /** How long one may stand idle. The last is kept longer, since the next may be hours in the queue. */
 export const IDLE_SECONDS = { spare: 20, last: 300 };
+/** Before a batch system that has kept some hosts is asked again. */
+const SHRINK_AGAIN_SECONDS = 120;
 
 export interface Held {
   readonly id: number;
   readonly backend: string;
-  readonly nodes: number;
+  /** It was asked for with less than the backend allows, or has given hosts back. */
+  isSmall: boolean;
+  /** The hosts that it has given back or is giving back, and since when each of the others has been empty. */
+  readonly givenBack: Set<number>;
+  readonly emptySince: Map<number, number>;
+  mayShrinkAt: number;
   pool?: Pool;
   grantedAt: number;
   endsAt: number;
@@ -36,7 +44,10 @@ export interface Held {
 /** It is a queue, which makes a job with a time limit of its own for each instance or group. */
 export const isJobs = ({ pool }: Held): boolean => pool?.capacity.mostJobs !== undefined;
 
-/** How long some work may take: by its declared limit, and by what has been measured, if anything has. */
+/** It comes from a batch system, and not from this machine or from a service that only starts containers. */
+export const isBilled = ({ pool }: Held): boolean => pool?.capacity.isBilled === true;
+
+/** How long some work may take: by its declared limit, and by what has been measured, with headroom. */
 export interface TimeNeeded {
   readonly limit: number | undefined;
   readonly measured: number | undefined;
@@ -47,14 +58,23 @@ export interface TimeNeeded {
 /** The allocations of every backend: when to ask for one, of what size, and when to give it back. */
 export class Allocations {
   now = 0;
+  /** How many have been granted. */
+  grants = 0;
   private readonly held = new Map<number, Held>();
-  private readonly coming = new Map<string, Map<Stage, number>>();
   private readonly begun = new Set<string>();
   private ids = 0;
   /** Backends whose last request was too small for what came. */
   private readonly needsFull = new Set<string>();
 
-  constructor(private readonly parts: Parts) {}
+  constructor(
+    private readonly parts: Parts,
+    private readonly bill: Bill,
+    private readonly backlog: Backlog,
+  ) {}
+
+  get all(): Held[] {
+    return [...this.held.values()];
+  }
 
   get isAcquiring(): boolean {
     for (const { pool } of this.held.values()) if (!pool) return true;
@@ -83,8 +103,7 @@ export class Allocations {
     if (!this.parts.policy.elastic || isFresh) return true;
     // With no other allocation to wait for, a limit that may be far too generous is no reason to stand idle.
     const declared = pool?.capacity.renewable ? limit : undefined;
-    const expected =
-      measured === undefined ? (declared ?? 0) : Math.min(limit ?? Number.POSITIVE_INFINITY, measured * 1.25);
+    const expected = measured === undefined ? (declared ?? 0) : Math.min(limit ?? Number.POSITIVE_INFINITY, measured);
     if (saveSeconds === undefined) return this.now + expected + MARGIN_SECONDS <= endsAt;
     // A part of the work will do, but not one that ends before it has anything to save.
     const part = Math.max(Math.min(expected || PART_SECONDS, PART_SECONDS), 2 * saveSeconds);
@@ -96,13 +115,23 @@ export class Allocations {
     const all = this.of(backend);
     const isOnlyOne = all.some(({ pool }) => !pool?.capacity.renewable);
     if (isOnlyOne || all.length >= this.parts.policy.supplyOf(backend).mostAllocations) return false;
-    const nodes = this.nodesFor(backend, all);
-
+    const size = this.sizeFor(backend, all);
+    const isSmall = size.nodes < this.parts.policy.supplyOf(backend).nodes || size.cpus !== undefined;
     const id = ++this.ids;
-    const times = { grantedAt: 0, endsAt: Number.POSITIVE_INFINITY, lastUsedAt: 0 };
+    const times = { grantedAt: 0, endsAt: Number.POSITIVE_INFINITY, lastUsedAt: 0, mayShrinkAt: 0 };
     const flags = { hasProgressed: false, hasServed: false, isDegraded: false, closed: false };
-    this.held.set(id, { id, backend, nodes, awaited: 0, saving: 0, ...times, ...flags });
-    this.parts.emit({ type: 'acquire', allocation: id, backend, nodes });
+    this.held.set(id, {
+      id,
+      backend,
+      isSmall,
+      awaited: 0,
+      saving: 0,
+      givenBack: new Set(),
+      emptySince: new Map(),
+      ...times,
+      ...flags,
+    });
+    this.parts.emit({ type: 'acquire', allocation: id, backend, ...size });
     return true;
   }
 
@@ -113,6 +142,25 @@ export class Allocations {
     held.grantedAt = held.lastUsedAt = this.now;
     held.endsAt = capacity.endsAt ?? held.endsAt;
     held.hasProgressed ||= capacity.isUsed === true;
+    this.grants++;
+    this.recount(held);
+  }
+
+  lose(held: Held, host: number): void {
+    held.pool?.lose(host);
+    this.recount(held);
+  }
+
+  shrunk(id: number, hosts: readonly number[], kept: readonly number[]): void {
+    const held = this.held.get(id);
+    if (!held) return;
+    for (const host of kept) {
+      held.givenBack.delete(host);
+      held.pool?.lose(host, false);
+    }
+    held.isSmall ||= kept.length < hosts.length;
+    held.mayShrinkAt = this.now + (kept.length > 0 ? SHRINK_AGAIN_SECONDS : 0);
+    this.recount(held);
   }
 
   /** A failure counts too: it settles an instance or uses a retry, so renewals cannot go on for ever. */
@@ -144,8 +192,7 @@ export class Allocations {
   }
 
   mayBeBettered(held: Held, lacksTime: (held: Held) => boolean): boolean {
-    const isSmall = held.nodes < this.parts.policy.supplyOf(held.backend).nodes;
-    return held.pool?.capacity.renewable === true && (held.isDegraded || isSmall || lacksTime(held));
+    return held.pool?.capacity.renewable === true && (held.isDegraded || held.isSmall || lacksTime(held));
   }
 
   /** Gives back an empty allocation in which some work has found no place, if a new one might do better. */
@@ -163,59 +210,72 @@ export class Allocations {
     return false;
   }
 
-  /** Counts a stage's unit task in (+1) or out (-1) of the work to come. */
-  count(stage: Stage, change: number): void {
-    const { backend, names } = this.parts.policy.needsOf(stage);
-    for (const name of names.length > 0 ? new Set([backend, ...names]) : [backend]) {
-      const stages = getOrCreate(this.coming, name, () => new Map<Stage, number>());
-      const count = (stages.get(stage) ?? 0) + change;
-      if (count > 0) stages.set(stage, count);
-      else stages.delete(stage);
-    }
-  }
-
-  /** Gives back what has stood idle, or has no work left. */
-  review(): void {
+  /** Gives back what has stood idle, or has no work left. `isEnding`: work waits for which there is no time left in it. */
+  review(isEnding: (held: Held) => boolean): void {
     if (!this.parts.policy.elastic) return;
     for (const held of this.held.values()) {
       const { backend, pool } = held;
       if (pool && pool.taken > 0) held.lastUsedAt = this.now;
+      if (pool?.capacity.renewable) this.shrink(held, pool, isEnding);
       if (pool && (pool.taken + held.awaited > 0 || !pool.capacity.renewable)) continue;
-      const stages = [...(this.coming.get(backend)?.keys() ?? [])];
+      const stages = this.backlog.stagesOf(backend);
       const isNamed = stages.some((stage) => this.parts.policy.needsOf(stage).names.includes(backend));
       const isSpare = this.of(backend).some((other) => other !== held && other.pool && !other.closed);
       const isIdle = pool && !isNamed && this.now - held.lastUsedAt > IDLE_SECONDS[isSpare ? 'spare' : 'last'];
-      if (isIdle || (stages.length === 0 && !this.isListing())) this.release(held);
+      if (isIdle || (stages.length === 0 && !this.backlog.isListing)) this.release(held);
     }
   }
 
   private release(held: Held): void {
     this.held.delete(held.id);
+    this.bill.hold(held, 0, this.now);
     this.parts.emit({ type: 'release', allocation: held.id });
   }
 
-  private isListing(): boolean {
-    return this.parts.demand.graph.kinds.some((kind) => this.parts.progress.isBeingListed(kind));
+  /** Gives back the empty hosts that the work which is left, or the time which is left, could not fill. */
+  private shrink(held: Held, pool: Pool, isEnding: (held: Held) => boolean): void {
+    const { emptySince, backend } = held;
+    if (this.now < held.mayShrinkAt || !this.parts.policy.supplyOf(backend).mayShrink) return;
+    held.mayShrinkAt = this.now + 1;
+    // A job cannot give up its first node.
+    const [, ...others] = pool.hosts;
+    const idle = others.filter((host) => {
+      if (!pool.isEmpty(host)) emptySince.delete(host);
+      else if (!emptySince.has(host)) emptySince.set(host, this.now);
+      return this.now - (emptySince.get(host) ?? this.now) > IDLE_SECONDS.spare;
+    });
+    if (idle.length === 0 || held.awaited > 0) return;
+    const wanted = held.closed || isEnding(held) ? 0 : Math.ceil(this.backlog.nodesWanted(backend, pool.largest));
+    const hosts = idle.toReversed().slice(0, Math.max(0, others.length + 1 - wanted));
+    if (hosts.length === 0) return;
+    for (const host of hosts) {
+      held.givenBack.add(host);
+      pool.lose(host);
+    }
+    held.mayShrinkAt = Number.POSITIVE_INFINITY;
+    this.parts.emit({ type: 'shrink', allocation: held.id, hosts });
   }
 
-  /** No more than would hold all the work that is left at once. A campaign's first request is as the recipe has it. */
-  private nodesFor(backend: string, others: readonly Held[]): number {
+  private recount(held: Held): void {
+    const { pool } = held;
+    if (pool && isBilled(held) && !isJobs(held))
+      this.bill.hold(held, sum(pool.hosts.map((host) => pool.capacity.hosts[host]?.cpus ?? 0)), this.now);
+  }
+
+  /** No more than the work that is left could fill. A campaign's first request is as the recipe has it. */
+  private sizeFor(backend: string, others: readonly Held[]): AllocationSize {
     const { policy, demand } = this.parts;
-    const { nodes, node } = policy.supplyOf(backend);
+    const { nodes: most, node, leastNode } = policy.supplyOf(backend);
     const hasBegun =
       this.begun.has(backend) ||
       others.length > 0 ||
       demand.graph.stages.some((stage) => stage.rows(0).successAt.get(0) !== 0);
-    if (!node || !hasBegun || this.needsFull.delete(backend) || this.isListing()) return nodes;
-    let wanted = 0;
-    let widest = 1;
-    for (const [stage, count] of this.coming.get(backend) ?? []) {
-      const { cpus, memory, gpus, hostCount, allowedHosts, names } = policy.needsOf(stage);
-      if (allowedHosts || names.length > 0) return nodes;
-      const perNode = gpus > 0 ? 1 : howManyFit({ cpus, memory }, node);
-      wanted += (count * replicaCount(stage) * hostCount) / Math.max(1, perNode);
-      widest = Math.max(widest, hostCount);
-    }
-    return Math.min(nodes, Math.max(widest, Math.ceil(wanted)));
+    if (!node || !hasBegun || this.needsFull.delete(backend)) return { nodes: most };
+    const wanted = this.backlog.nodesWanted(backend, node);
+    const nodes = Math.min(most, Math.max(1, Math.ceil(wanted)));
+    if (!leastNode || wanted >= nodes) return { nodes };
+    const cpus = Math.max(leastNode.cpus, Math.ceil((node.cpus * wanted) / nodes));
+    const memory = Math.max(leastNode.memory, Math.ceil((node.memory * cpus) / node.cpus));
+    return cpus < node.cpus && memory <= node.memory ? { nodes, cpus, memory } : { nodes };
   }
 }

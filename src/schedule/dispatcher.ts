@@ -1,15 +1,20 @@
-import { getOrCreate } from '../common/collections.ts';
-import { BLAMELESS } from '../journal/records.ts';
+import { Flag } from '../journal/ledger.ts';
+import { BLAMELESS, type CoreSeconds } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Stage } from '../plan/stages.ts';
-import { Allocations, type Held, isJobs, type TimeNeeded } from './allocations.ts';
+import { Allocations, type Held, isBilled, isJobs, type TimeNeeded } from './allocations.ts';
+import { Backlog } from './backlog.ts';
+import { Bill } from './bill.ts';
+import { Durations } from './durations.ts';
+import { Fitter } from './fitter.ts';
 import { type GroupRun, Groups } from './groups.ts';
 import type { Parts } from './parts.ts';
 import { Phase } from './progress.ts';
 import { nextReplica, type QueuedTask, TaskQueue } from './queue.ts';
 import type { Reclaimer } from './reclaimer.ts';
+import { Tail } from './tail.ts';
 import { MOST_FREE_RETRIES, Tries } from './tries.ts';
-import type { Attempt, Grant, GroupGrant, Outcome, Size } from './types.ts';
+import type { Attempt, Grant, GroupGrant, Needs, Outcome, Size } from './types.ts';
 
 /** Smaller work may overtake a task this often; then capacity is left to gather for it. */
 const MOST_OVERTAKES = 32;
@@ -18,6 +23,9 @@ export interface Live {
   readonly task: QueuedTask;
   readonly held: Held;
   readonly groupRun: GroupRun | undefined;
+  /** The task's needs, or less. */
+  readonly given: Needs;
+  readonly startedAt: number;
   /** A service that has passed its probes. */
   ready: boolean;
   stopping: boolean;
@@ -28,6 +36,7 @@ export interface Live {
 interface Place {
   readonly held: Held;
   readonly groupRun?: GroupRun;
+  readonly given: Needs;
   readonly grant: Grant;
 }
 
@@ -39,25 +48,39 @@ export interface Obstacles {
 
 /** Gives queued tasks their hosts, and keeps track of the attempts that hold them. */
 export class Dispatcher {
-  readonly queue = new TaskQueue((unitTask) => this.groups.of(unitTask) !== undefined);
+  readonly queue = new TaskQueue(
+    (unitTask) => this.groups.of(unitTask) !== undefined,
+    (task) => this.tail.urgencyOf(task),
+  );
   readonly tries = new Tries();
   readonly live = new Map<Attempt, Live>();
   readonly allocations: Allocations;
   readonly groups: Groups;
+  readonly backlog: Backlog;
   /** Live attempts that will end by themselves, unlike a ready service. */
   working = 0;
+  private readonly fitter: Fitter;
+  private readonly bill = new Bill();
   private startingServices = 0;
   /** Each may stop the services of later units once, so that two cannot take turns for ever. */
   private readonly displacers = new Set<UnitTask>();
-  private readonly longest = new Map<Stage, number>();
+  private readonly durations = new Durations();
+  private readonly tail: Tail;
   private readonly liveByStage = new Map<Stage, number>();
 
   constructor(
     private readonly parts: Parts,
     private readonly reclaimer: Reclaimer,
   ) {
-    this.allocations = new Allocations(parts);
-    this.groups = new Groups(parts, (stage) => this.longestOf(stage));
+    this.fitter = new Fitter(parts.policy);
+    this.backlog = new Backlog(parts, this.fitter, this.durations);
+    this.allocations = new Allocations(parts, this.bill, this.backlog);
+    this.tail = new Tail(parts, this.allocations, this.backlog, this.durations);
+    this.groups = new Groups(parts, this.fitter, (stage) => this.durations.boundOf(stage));
+  }
+
+  get coreSeconds(): CoreSeconds | undefined {
+    return this.bill.total(this.allocations.now, this.parts.policy.fitsRequests ? undefined : this.fitter);
   }
 
   /** Starts one attempt or asks for an allocation, or else says what stands in the way. `isStillReady` may take a task off the queue instead. */
@@ -72,8 +95,12 @@ export class Dispatcher {
       const { needs, stage } = task;
       const { backend, names } = needs;
       const groupRun = stage.group ? this.groups.of(task.unitTask) : undefined;
-      if (!groupRun && tooLarge.size > 0 && isAtLeast(needs, tooLarge.get(backend))) continue;
-      if (groupRun && this.groups.outrun(groupRun, this.timeoutOf(task) ?? 0, this.allocations.now)) return undefined;
+      if (!groupRun && tooLarge.size > 0 && isAtLeast(this.givenTo(task), tooLarge.get(backend))) continue;
+      if (
+        groupRun &&
+        this.groups.outrun(groupRun, this.timeoutOf(task, this.givenTo(task, groupRun)) ?? 0, this.allocations.now)
+      )
+        return undefined;
       if ((this.liveByStage.get(stage) ?? 0) >= this.mostAtOnce(task)) {
         if (groupRun?.pool.taken === 0) groupRun.isDelayed = true;
         continue;
@@ -112,8 +139,23 @@ export class Dispatcher {
     return obstacles;
   }
 
+  isInTail(): boolean {
+    if (this.tail.review(this.live)) this.queue.reorder();
+    return this.tail.hasBegun;
+  }
+
+  /** Nothing more can be started for now. */
+  review(): void {
+    const lacksTime = (held: Held, task: QueuedTask): boolean =>
+      task.needs.backend === held.backend && !this.groups.of(task.unitTask) && !this.hasTime(held, task);
+    this.allocations.review((held) => this.queue.heads.some((task) => lacksTime(held, task)));
+  }
+
   groupReleased(groupGrant: GroupGrant): void {
-    this.queue.groupRunChanged(this.groups.groupReleased(groupGrant));
+    const { now } = this.allocations;
+    const { members, held, beganAt = now } = this.groups.groupReleased(groupGrant);
+    if (isJobs(held)) this.bill.charge(groupGrant.grant.cpus * (now - beganAt));
+    this.queue.groupRunChanged(members);
   }
 
   /** Whether no allocation that is held lasts long enough for the task. */
@@ -185,7 +227,8 @@ export class Dispatcher {
     live.held.awaited++;
   }
 
-  private giveBack({ grant }: Attempt, { task, held, groupRun }: Live): void {
+  private giveBack({ grant }: Attempt, { task, held, groupRun, given }: Live): void {
+    if (!groupRun) this.fitter.count(task.stage, task.needs, given, -1);
     this.liveByStage.set(task.stage, (this.liveByStage.get(task.stage) ?? 0) - 1);
     (groupRun ?? held).pool?.giveBack(task.needs, groupRun ? { ...grant, hosts: [0] } : grant);
   }
@@ -210,13 +253,45 @@ export class Dispatcher {
       (outcome !== 'unread' && outcome !== 'postponed' && outcome !== 'foreign' && !BLAMELESS.has(outcome));
     if (isOwnVerdict) this.allocations.progressed(held.backend);
     if (task.needs.saveSeconds !== undefined) this.allocations.savingEnded(held, isOwnVerdict);
+    this.measure(attempt, live, outcome);
     if (outcome === 'succeeded') {
       this.tries.succeeded(attempt);
-      const longest = this.longest.get(task.stage);
-      if (longest !== undefined) this.longest.set(task.stage, Math.max(longest, attempt.instance.cell('seconds')));
+      this.durations.succeeded(attempt.instance);
+      this.backlog.succeeded(attempt.unitTask, task.stage);
       if (groupRun) this.parts.demand.identities.arriveOnHost(attempt.unitTask, attempt.replica);
     }
     return live;
+  }
+
+  private measure(attempt: Attempt, { task: { stage, needs }, held, groupRun, given }: Live, outcome: Outcome): void {
+    const { instance, fittedFrom, grant } = attempt;
+    if (outcome === 'unread' || outcome === 'foreign' || outcome === 'undelivered' || outcome === 'postponed') return;
+    const hasSucceeded = outcome === 'succeeded';
+    if (hasSucceeded) {
+      // It failed with less for no stated reason, and has now succeeded with all that it asks for.
+      const { unfittedBy } = this.tries.of(attempt.unitTask, attempt.replica);
+      if (unfittedBy === 'exit' || unfittedBy === 'incomplete')
+        this.fitter.outgrown(stage, 'memory', needs, this.fitter.fit(stage, needs));
+      this.fitter.succeeded(instance, needs, given);
+    } else if (fittedFrom && (outcome === 'memory' || outcome === 'timeout')) {
+      this.fitter.outgrown(stage, outcome, needs, given);
+    }
+    if (!held.pool || !isBilled(held)) return;
+    const seconds = instance.cell(hasSucceeded ? 'seconds' : 'failedSeconds');
+    const cpuSeconds = instance.cell(hasSucceeded ? 'cpuSeconds' : 'failedCpuSeconds');
+    this.bill.ran(attempt, needs, held.pool.largest, { seconds, cpuSeconds });
+    if (isJobs(held) && !groupRun) this.bill.charge(Math.max(1, grant.cpus) * seconds);
+  }
+
+  /** What the task's next instance gets. One whose last attempt has failed, in any run, gets all that it asks for. */
+  private givenTo(task: QueuedTask, groupRun?: GroupRun): Needs {
+    const { unitTask, stage, needs } = task;
+    const { policy, demand } = this.parts;
+    if (!policy.fitsRequests) return needs;
+    if (groupRun) return groupRun.fitted?.get(stage) ?? needs;
+    const replica = nextReplica(task);
+    const hasFailed = stage.rows(replica).has(demand.graph.unitOf(unitTask), Flag.failed);
+    return hasFailed || this.tries.of(unitTask, replica).unfittedBy ? needs : this.fitter.fit(stage, needs);
   }
 
   /** What else cannot start on its backend, or must not, now that the task has found no place. */
@@ -227,10 +302,11 @@ export class Dispatcher {
     if (lacksOtherBackend || this.working === 0) return undefined;
     const all = this.allocations.of(needs.backend);
     if (all.every(({ pool }) => !pool || pool.isFull)) return { cpus: 1, memory: 0, gpus: 0 };
-    const isPlain = !stage.group && !needs.pinned && !needs.allowedHosts && needs.hostCount === 1;
+    const isPlain =
+      !stage.group && !needs.pinned && !needs.allowedHosts && needs.hostCount === 1 && !this.tail.isEmptyingHosts;
     const lacksOnlyRoom =
       this.tries.of(unitTask, nextReplica(task)).memoryGrowth === 1 && all.every((held) => this.hasTime(held, task));
-    return isPlain && lacksOnlyRoom ? needs : undefined;
+    return isPlain && lacksOnlyRoom ? this.givenTo(task) : undefined;
   }
 
   private seekCapacity(task: QueuedTask): boolean {
@@ -247,25 +323,15 @@ export class Dispatcher {
     if (stage.group) return this.groups.timeNeededBy(unitTask);
     // What other instances took says nothing of one that has already run out of time.
     const hasTimedOut = this.tries.of(unitTask, nextReplica(task)).timeGrowth > 1;
+    const measured = this.durations.boundFor(this.parts.demand.graph.instance(unitTask, nextReplica(task)));
     return {
       limit: this.timeoutOf(task),
-      measured: hasTimedOut ? undefined : this.longestOf(stage),
+      measured: hasTimedOut ? undefined : measured,
       saveSeconds: task.needs.saveSeconds,
     };
   }
 
-  /** The longest that an instance of the stage has been seen to take. */
-  private longestOf(stage: Stage): number | undefined {
-    const scan = (): number =>
-      [...stage.ledger.rows.values()].reduce(
-        (most, { seconds }) => seconds.used.reduce((a, b) => Math.max(a, b), most),
-        0,
-      );
-    return getOrCreate(this.longest, stage, scan) || undefined;
-  }
-
-  private timeoutOf(task: QueuedTask): number | undefined {
-    const { timeout } = task.needs;
+  private timeoutOf(task: QueuedTask, { timeout } = task.needs): number | undefined {
     return timeout && timeout * this.tries.of(task.unitTask, nextReplica(task)).timeGrowth;
   }
 
@@ -280,13 +346,17 @@ export class Dispatcher {
     const { unitTask, stage, needs } = task;
     const replica = nextReplica(task);
     const onHosts = (held: Held): Place | undefined => {
-      const grant = held.pool?.take(needs, replica, growth);
-      return grant && { held, grant };
+      const given = this.givenTo(task);
+      const hosts = this.tail.hostsFor(task, held);
+      const grant = held.pool?.take(hosts ? { ...given, allowedHosts: () => hosts } : given, replica, growth);
+      return grant && { held, given, grant };
     };
     const within = (groupRun: GroupRun | undefined): Place | undefined => {
       if (groupRun?.state !== 'open') return undefined;
-      const grant = groupRun.pool.take(needs, replica, growth);
-      return grant && { held: groupRun.held, groupRun, grant: { ...grant, hosts: groupRun.groupGrant.grant.hosts } };
+      const given = this.givenTo(task, groupRun);
+      const grant = groupRun.pool.take(given, replica, growth);
+      const { held, groupGrant } = groupRun;
+      return grant && { held, groupRun, given, grant: { ...grant, hosts: groupGrant.grant.hosts } };
     };
     if (hosted) return within(hosted);
     for (const held of this.allocations.of(needs.backend)) {
@@ -307,26 +377,41 @@ export class Dispatcher {
     const placed = this.place(task, hosted, tries.memoryGrowth);
     if (!placed) return false;
 
-    const { held, groupRun, grant } = placed;
+    const { held, groupRun, given, grant } = placed;
+    const instance = demand.graph.instance(unitTask, replica);
+    // An earlier driver's job runs with what that driver gave it.
+    const isFitted = instance.isOpenIn(demand.graph.state)
+      ? demand.graph.state.open.get(instance.name)?.fitted
+      : given !== needs || groupRun?.fitted;
     const attempt: Attempt = {
       unitTask,
       replica,
-      instance: demand.graph.instance(unitTask, replica),
+      instance,
       number: tries.started + 1,
       restore: demand.identities.isInstanceCurrent(unitTask, replica),
       hasFreeRetry: tries.freeRetries < MOST_FREE_RETRIES,
-      lastTry: tries.retries >= needs.retries.count,
+      lastTry: !isFitted && tries.retries >= needs.retries.count,
       allocation: held.id,
       groupGrant: groupRun?.groupGrant,
       grant,
       isDelayed: groupRun?.isDelayed,
-      timeout: this.timeoutOf(task),
+      timeout: this.timeoutOf(task, given),
+      fittedFrom: isFitted ? { cpus: Math.min(needs.cpus, held.pool?.largest.cpus ?? needs.cpus) } : undefined,
     };
+    if (!groupRun) this.fitter.count(stage, needs, given, 1);
     pending.pop();
     task.unsettled++;
     if (pending.length === 0 || stage.replicas?.sequential) this.queue.remove(task);
     if (groupRun && !hosted) this.queue.groupRunChanged(groupRun.members);
-    this.live.set(attempt, { task, held, groupRun, ready: false, stopping: false });
+    this.live.set(attempt, {
+      task,
+      held,
+      groupRun,
+      given,
+      startedAt: this.allocations.now,
+      ready: false,
+      stopping: false,
+    });
     this.liveByStage.set(stage, (this.liveByStage.get(stage) ?? 0) + 1);
     this.working++;
     if (needs.saveSeconds !== undefined) held.saving++;

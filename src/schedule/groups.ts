@@ -2,9 +2,11 @@ import { getOrCreate } from '../common/collections.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import { replicaCount, type Stage } from '../plan/stages.ts';
 import { type Held, isJobs, type TimeNeeded } from './allocations.ts';
+import type { Fitter } from './fitter.ts';
 import { GroupShape } from './group-shape.ts';
 import type { Parts } from './parts.ts';
 import { Pool } from './pool.ts';
+import { mayBeTheFits } from './tries.ts';
 import type { Attempt, GroupGrant, Needs, Outcome, Room } from './types.ts';
 
 /** A job is asked for with time to spare, of which the gaps between its members may use this much. */
@@ -14,6 +16,8 @@ const GRACE_SECONDS = 15;
 interface Growth {
   memory: number;
   time: number;
+  /** A member has failed in a share that was fitted. */
+  isUnfitted?: boolean;
 }
 
 export interface GroupRun {
@@ -21,6 +25,8 @@ export interface GroupRun {
   readonly members: readonly UnitTask[];
   readonly growth: Growth;
   readonly room: Room;
+  /** What its members get, if that is less than the recipe asks for any of them. */
+  readonly fitted: ReadonlyMap<Stage, Needs> | undefined;
   readonly held: Held;
   /** What the members share. */
   readonly pool: Pool;
@@ -45,7 +51,8 @@ export class Groups {
 
   constructor(
     private readonly parts: Parts,
-    private readonly longestOf: (stage: Stage) => number | undefined,
+    private readonly fitter: Fitter,
+    private readonly boundOf: (stage: Stage) => number | undefined,
   ) {}
 
   get size(): number {
@@ -60,7 +67,7 @@ export class Groups {
     const shape = this.shapeOf(unitTask);
     const unit = this.parts.demand.graph.unitOf(unitTask);
     const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage, unit).timeout);
-    return { limit, measured: shape.seconds(this.longestOf) };
+    return { limit, measured: shape.seconds(this.boundOf) };
   }
 
   /** Whether one more job of the unit task's group would only wait, on its own time, for a member's `max_parallel`. */
@@ -71,7 +78,7 @@ export class Groups {
       const { maxParallel, timeout } = policy.needsOf(stage);
       if (maxParallel === undefined) return false;
       const { limit, measured } = this.timeNeededBy(unitTask);
-      const [own = 1, whole = own] = measured === undefined ? [timeout, limit] : [this.longestOf(stage), measured];
+      const [own = 1, whole = own] = measured === undefined ? [timeout, limit] : [this.boundOf(stage), measured];
       const turnsHeld = (own * replicaCount(stage)) / whole;
       return (this.counts.get(members) ?? 0) >= Math.max(1, Math.floor(maxParallel / turnsHeld));
     });
@@ -98,13 +105,15 @@ export class Groups {
 
   open(unitTask: UnitTask, group: string, held: Held, now: number): GroupRun | undefined {
     const { graph } = this.parts.demand;
-    const shape = this.shapeOf(unitTask);
-    const growth = getOrCreate(this.growths, this.keyOf(unitTask), () => ({ memory: 1, time: 1 }));
-    const grant = held.pool?.take(shape.room, 0, growth.memory);
-    if (!grant) return undefined;
     const { members } = graph.stageOf(unitTask);
     const unit = graph.unitOf(unitTask);
-    const limit = shape.seconds((stage) => this.parts.policy.needsOf(stage, unit).timeout, grant);
+    const growth = getOrCreate(this.growths, this.keyOf(unitTask), (): Growth => ({ memory: 1, time: 1 }));
+    const fitted = growth.isUnfitted ? undefined : this.fit(members, unit);
+    const needsOf = (stage: Stage): Needs => fitted?.get(stage) ?? this.parts.policy.needsOf(stage, unit);
+    const shape = fitted ? new GroupShape(members, needsOf) : this.shapeOf(unitTask);
+    const grant = held.pool?.take(shape.room, 0, growth.memory);
+    if (!grant) return undefined;
+    const limit = shape.seconds((stage) => needsOf(stage).timeout, grant);
     const groupGrant = { group, unit, grant, timeout: limit && limit * growth.time };
     const pool = new Pool({ hosts: [{ ...grant, gpus: grant.gpus.length }], scalesDown: true }, grant.gpus);
     const groupRun: GroupRun = {
@@ -112,6 +121,7 @@ export class Groups {
       members: members.map((stage) => graph.unitTask(stage, unit)),
       growth,
       room: shape.room,
+      fitted,
       held,
       pool,
       state: 'open',
@@ -119,6 +129,7 @@ export class Groups {
       isDelayed: false,
     };
     this.count(unitTask, 1);
+    this.countFits(groupRun, 1);
     this.groupRuns.set(this.keyOf(unitTask), groupRun);
     return groupRun;
   }
@@ -127,7 +138,9 @@ export class Groups {
   ended(groupRun: GroupRun, outcome: Outcome, growth: { memoryGrowth: number; timeGrowth: number }): void {
     const isTimed = outcome === 'timeout' && isJobs(groupRun.held);
     const isCutOff = outcome === 'lost' || outcome === 'continued' || outcome === 'postponed';
-    if (!isCutOff && outcome !== 'memory' && !isTimed) return;
+    const isUnfitted = groupRun.fitted !== undefined && mayBeTheFits(outcome);
+    if (!isCutOff && outcome !== 'memory' && !isTimed && !isUnfitted) return;
+    groupRun.growth.isUnfitted ||= isUnfitted;
     groupRun.growth.memory = Math.max(groupRun.growth.memory, growth.memoryGrowth);
     groupRun.growth.time = Math.max(groupRun.growth.time, growth.timeGrowth);
     if (groupRun.state === 'open') groupRun.state = 'spent';
@@ -156,13 +169,31 @@ export class Groups {
     this.closeAll(isThere);
   }
 
-  /** Gives the members. */
-  groupReleased(groupGrant: GroupGrant): readonly UnitTask[] {
-    const { members, held, room } = this.closing.get(groupGrant)!;
+  groupReleased(groupGrant: GroupGrant): GroupRun {
+    const groupRun = this.closing.get(groupGrant)!;
+    const { members, held, room } = groupRun;
     for (const member of members) if (this.groupRuns.delete(member)) this.count(member, -1);
+    this.countFits(groupRun, -1);
     this.closing.delete(groupGrant);
     held.pool?.giveBack(room, groupGrant.grant);
-    return members;
+    return groupRun;
+  }
+
+  private fit(members: readonly Stage[], unit: number): Map<Stage, Needs> | undefined {
+    const lowered = members.flatMap((stage) => {
+      const needs = this.parts.policy.needsOf(stage, unit);
+      const fitted = this.fitter.fit(stage, needs);
+      return fitted === needs ? [] : [[stage, fitted] as const];
+    });
+    return lowered.length > 0 ? new Map(lowered) : undefined;
+  }
+
+  private countFits({ members, fitted, groupGrant }: GroupRun, change: number): void {
+    for (const member of members) {
+      const stage = this.parts.demand.graph.stageOf(member);
+      const needs = this.parts.policy.needsOf(stage, groupGrant.unit);
+      this.fitter.count(stage, needs, fitted?.get(stage) ?? needs, change);
+    }
   }
 
   private close(groupRun: GroupRun): boolean {

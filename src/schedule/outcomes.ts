@@ -174,7 +174,7 @@ export class Outcomes {
   }
 
   count(unitTask: UnitTask, change: number): void {
-    this.dispatcher.allocations.count(this.graph.stageOf(unitTask), change);
+    this.dispatcher.backlog.count(unitTask, change);
     this.progress.countLister(unitTask, change);
   }
 }

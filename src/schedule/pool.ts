@@ -5,6 +5,10 @@ interface Free {
   cpus: number;
   memory: number;
   gpus: number[];
+  /** The grants that are out on it. */
+  taken: number;
+  /** It has left the allocation, or is about to. */
+  isOut: boolean;
 }
 
 /** What is free on each host of one allocation, of a group's share of a host, or of a queue of jobs. */
@@ -13,7 +17,7 @@ export class Pool {
   taken = 0;
   private readonly free: Free[];
   private readonly everyHost: number[];
-  private readonly largest: Size;
+  readonly largest: Size;
 
   constructor(
     readonly capacity: Capacity,
@@ -23,6 +27,8 @@ export class Pool {
       cpus,
       memory,
       gpus: [...(gpuIndices ?? range(gpus))],
+      taken: 0,
+      isOut: false,
     }));
     this.everyHost = range(this.free.length);
     this.largest = this.largestOf(this.everyHost);
@@ -30,7 +36,7 @@ export class Pool {
 
   get isFull(): boolean {
     const { mostJobs } = this.capacity;
-    return mostJobs === undefined ? this.free.every(({ cpus }) => cpus <= 0) : this.taken >= mostJobs;
+    return mostJobs === undefined ? this.free.every(({ cpus, isOut }) => isOut || cpus <= 0) : this.taken >= mostJobs;
   }
 
   /** Takes the first hosts that fit, which leaves the largest gaps. `growth` multiplies memory, up to a whole host. */
@@ -58,7 +64,7 @@ export class Pool {
     let gpus = pinned?.gpus;
     for (const host of candidates) {
       const free = this.free[host];
-      if (!free || free.cpus < size.cpus || free.memory < size.memory) continue;
+      if (!free || free.isOut || free.cpus < size.cpus || free.memory < size.memory) continue;
       if (!pinned) {
         // A task sees the same GPU indices on all its hosts.
         if (gpus ? !gpus.every((gpu) => free.gpus.includes(gpu)) : free.gpus.length < gpuCount) continue;
@@ -69,6 +75,7 @@ export class Pool {
     }
     if (hosts.length < wanted) return undefined;
     for (const free of chosen) {
+      free.taken++;
       free.cpus -= size.cpus;
       free.memory -= size.memory;
       if (room.gpus > 0) free.gpus = free.gpus.filter((gpu) => !gpus?.includes(gpu));
@@ -82,16 +89,26 @@ export class Pool {
     for (const host of this.capacity.mostJobs === undefined ? grant.hosts : []) {
       const free = this.free[host];
       if (!free) continue;
+      free.taken--;
       free.cpus += grant.cpus;
       free.memory += grant.memory;
       if (room.gpus > 0) free.gpus = [...free.gpus, ...grant.gpus].sort((a, b) => a - b);
     }
   }
 
+  /** The hosts that the allocation still has. */
+  get hosts(): number[] {
+    return this.everyHost.filter((host) => !this.free[host]?.isOut);
+  }
+
+  isEmpty(host: number): boolean {
+    return this.free[host]?.taken === 0;
+  }
+
   /** No more is placed on a host that has left the allocation. */
-  lose(host: number): void {
+  lose(host: number, isOut = true): void {
     const free = this.free[host];
-    if (free) free.cpus = Number.NEGATIVE_INFINITY;
+    if (free) free.isOut = isOut;
   }
 
   private largestOf(hosts: readonly number[]): Size {

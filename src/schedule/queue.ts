@@ -10,6 +10,8 @@ export interface QueuedTask {
   readonly stage: Stage;
   readonly needs: Needs;
   readonly rank: number;
+  /** Goes before `rank`, and is 0 outside the tail of a run. NaN until it is first queued. */
+  urgency: number;
   /** Replicas to start, the next one last. */
   readonly pending: number[];
   /** Attempts that have started or wait for a retry, and have neither ended nor become ready. */
@@ -41,10 +43,15 @@ export class TaskQueue {
   private readonly lines = new Map<Stage, { readonly heap: TinyQueue<QueuedTask>; head?: QueuedTask }>();
   private readonly grouped = new Map<UnitTask, QueuedTask>();
 
-  constructor(private readonly hasHost: (unitTask: UnitTask) => boolean) {}
+  constructor(
+    private readonly hasHost: (unitTask: UnitTask) => boolean,
+    private readonly urgencyOf: (task: QueuedTask) => number,
+  ) {}
 
   add(task: QueuedTask): void {
     if (this.queued.has(task)) return;
+    // A task that was here before may still lie in its line's heap, whose order must not change under it.
+    if (Number.isNaN(task.urgency)) task.urgency = this.urgencyOf(task);
     this.queued.add(task);
     if (task.stage.group) this.grouped.set(task.unitTask, task);
     this.line(task);
@@ -55,6 +62,14 @@ export class TaskQueue {
     this.grouped.delete(task.unitTask);
     this.skip(task);
     this.advance(task.stage);
+  }
+
+  /** Asks for every urgency again. */
+  reorder(): void {
+    this.heads.length = 0;
+    this.lines.clear();
+    for (const task of this.queued) task.urgency = this.urgencyOf(task);
+    for (const task of this.queued) this.line(task);
   }
 
   /** The task is not tried until its group's share of a host changes. */
@@ -109,5 +124,5 @@ export class TaskQueue {
 
 /** Earlier units first; within a unit, the stage nearest its end. */
 function inOrder(a: QueuedTask, b: QueuedTask): number {
-  return a.rank - b.rank || b.stage.depth - a.stage.depth || a.unitTask - b.unitTask;
+  return b.urgency - a.urgency || a.rank - b.rank || b.stage.depth - a.stage.depth || a.unitTask - b.unitTask;
 }

@@ -1,3 +1,4 @@
+import type { CoreSeconds } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { Graph, UnitTask } from '../plan/graph.ts';
 import { Admission, type Batch, FIRST_WORK_RANK } from './admission.ts';
@@ -80,6 +81,10 @@ export class Scheduler {
     this.reclaimer.reviewAll();
   }
 
+  get coreSeconds(): CoreSeconds | undefined {
+    return this.dispatcher.coreSeconds;
+  }
+
   next(): Action | undefined {
     while (this.sent === this.outbox.length) {
       this.sent = this.outbox.length = 0;
@@ -107,14 +112,20 @@ export class Scheduler {
     if (!held?.pool) return;
     held.endsAt = news.endsAt ?? held.endsAt;
     held.closed ||= news.full === true;
-    held.isDegraded ||= held.closed || (news.lostHosts ?? []).length > 0;
-    for (const host of news.lostHosts ?? []) {
-      held.pool.lose(host);
+    const lostHosts = news.lostHosts?.filter((host) => !held.givenBack.has(host)) ?? [];
+    held.isDegraded ||= held.closed || lostHosts.length > 0;
+    for (const host of lostHosts) {
+      allocations.lose(held, host);
       groups.spendOn(held, host);
     }
     if (!news.ended || this.mode !== 'going') return;
     groups.spendOn(held);
     allocations.retire(held);
+  }
+
+  /** `kept` are those of the hosts that the allocation still has. */
+  shrunk({ allocation, hosts }: Action & { type: 'shrink' }, kept: readonly number[]): void {
+    this.dispatcher.allocations.shrunk(allocation, hosts, kept);
   }
 
   groupReleased(groupGrant: GroupGrant): void {
@@ -182,6 +193,7 @@ export class Scheduler {
     const isIdle = this.isIdle();
     const isDiscovering = (this.dispatcher.queue.heads[0]?.rank ?? FIRST_WORK_RANK) < FIRST_WORK_RANK;
     if (!isDiscovering && this.admit(this.admission.nextDiscovery(), false)) return true;
+    if (this.dispatcher.isInTail() && this.admit(this.admission.nextWork(), false)) return true;
     if (this.outbox.length > 0) return true;
     const obstacles = this.dispatcher.dispatch(isIdle, (task) => this.isStillReady(task));
     if (!obstacles) return true;
@@ -204,7 +216,7 @@ export class Scheduler {
   /** Nothing more can be started for now. */
   private rest(): boolean {
     const before = this.outbox.length;
-    this.dispatcher.allocations.review();
+    this.dispatcher.review();
     return this.outbox.length > before;
   }
 
@@ -275,11 +287,15 @@ export class Scheduler {
       replicas.length > 1 && open.size > 0 && open.has(this.graph.nameOf(unitTask, replica));
     this.admission.passed(unitTask);
     this.progress.enter(unitTask, Phase.queued);
+    const stage = this.graph.stageOf(unitTask);
+    const needs = this.policy.needsOf(stage, this.graph.unitOf(unitTask));
+    this.dispatcher.backlog.queued(stage, needs);
     this.dispatcher.queue.add({
       unitTask,
-      stage: this.graph.stageOf(unitTask),
-      needs: this.policy.needsOf(this.graph.stageOf(unitTask), this.graph.unitOf(unitTask)),
+      stage,
+      needs,
       rank: this.admission.rankOf(unitTask),
+      urgency: Number.NaN,
       pending: [...replicas.filter((replica) => !isOpen(replica)).reverse(), ...replicas.filter(isOpen)],
       unsettled: 0,
       failed: false,

@@ -12,9 +12,15 @@ interface Tally {
   freeRetries: number;
   memoryGrowth: number;
   timeGrowth: number;
+  /** How an attempt with a fitted request failed. The next ones get what the recipe asks for. */
+  unfittedBy?: Outcome;
 }
 
 const FRESH: Readonly<Tally> = { started: 0, retries: 0, freeRetries: 0, memoryGrowth: 1, timeGrowth: 1 };
+
+export function mayBeTheFits(outcome: Outcome): boolean {
+  return ['exit', 'incomplete', 'timeout', 'memory', 'probe', 'launch', 'lost'].includes(outcome);
+}
 
 /** What each instance's attempts have cost so far in this run, and what that means for the next. */
 export class Tries {
@@ -32,6 +38,11 @@ export class Tries {
   afterFailure(attempt: Attempt, outcome: Outcome, { retries }: Needs): number | undefined {
     const tally = getOrCreate(this.tallies, `${attempt.unitTask}/${attempt.replica}`, () => ({ ...FRESH }));
     if (outcome === 'postponed') return POSTPONED_SECONDS;
+    // Too little memory can look like any failure. The attempt is not even counted, since scripts can read its number.
+    if (attempt.fittedFrom && mayBeTheFits(outcome) && !tally.unfittedBy) {
+      tally.unfittedBy = outcome;
+      return 0;
+    }
     if (outcome === 'continued') {
       tally.started++;
       tally.freeRetries = 0;

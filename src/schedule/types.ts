@@ -20,6 +20,11 @@ export interface Room extends Size {
   readonly pinned?: (replica: number) => { readonly nodes: readonly number[]; readonly gpus: readonly number[] };
 }
 
+/** The parts of what an instance asks for that `fit_requests` may lower. */
+export interface Request extends Pick<Size, 'cpus' | 'memory'> {
+  readonly timeout?: number;
+}
+
 /** What one instance of a stage asks for. */
 export interface Needs extends Room {
   readonly backend: string;
@@ -30,6 +35,10 @@ export interface Needs extends Room {
   readonly maxParallel?: number;
   /** Only if it can go on from a checkpoint: how long before the end of an allocation it saves one. */
   readonly saveSeconds?: number;
+  /** Its size depends on the unit, and is known only for a unit whose turn has come. */
+  readonly varies?: boolean;
+  /** Which of them can be lowered without changing what it makes. */
+  readonly fittable?: Readonly<Record<keyof Request, boolean>>;
 }
 
 /** How much of a backend may be asked for. */
@@ -38,6 +47,15 @@ export interface Supply {
   readonly mostAllocations: number;
   /** What one node will have, if a request for the tail of the work may be for fewer. */
   readonly node?: Pick<Size, 'cpus' | 'memory'>;
+  /** If such a request may also be for a part of each node: the least that will hold any task's last retry. */
+  readonly leastNode?: Pick<Size, 'cpus' | 'memory'>;
+  /** No task counts on an allocation's nodes staying as they are. */
+  readonly mayShrink?: boolean;
+}
+
+/** Without `cpus` and `memory`, each node has the backend's. */
+export interface AllocationSize extends Partial<Pick<Size, 'cpus' | 'memory'>> {
+  readonly nodes: number;
 }
 
 export interface Policy {
@@ -49,6 +67,9 @@ export interface Policy {
   readonly diskBudget?: number;
   /** Give back an allocation, and stop a service, once nothing needs it, instead of at the end. */
   readonly elastic: boolean;
+  readonly fitsRequests?: boolean;
+  /** The successes of earlier runs that tell what the stage uses, oldest first. */
+  measuredOf?(stage: Stage): readonly Instance[];
 }
 
 /** Times are seconds on the clock that `tick` is given. */
@@ -56,6 +77,8 @@ export interface Capacity {
   readonly hosts: readonly { readonly cpus: number; readonly memory: number; readonly gpus?: number }[];
   /** A request larger than a host is scaled down to it, instead of being impossible. */
   readonly scalesDown?: boolean;
+  /** Its CPUs are paid for as long as they are held. */
+  readonly isBilled?: boolean;
   /** Another like it can be had when it ends. */
   readonly renewable?: boolean;
   /** An earlier run has had part of its time, so it is neither as good as a new one, nor to blame if it yields nothing. */
@@ -97,6 +120,8 @@ export interface Attempt extends InstanceId {
   readonly isDelayed?: boolean;
   readonly grant: Grant;
   readonly timeout?: number;
+  /** It, or its group, was given less than the recipe asks for. These are the CPUs that it would have had. */
+  readonly fittedFrom?: { readonly cpus: number };
 }
 
 /**
@@ -125,7 +150,9 @@ export type Preparation = 'read_inputs' | 'cut' | 'skip';
 
 export type Action =
   /** Answered by `granted`, or by `halt` if it cannot be had. */
-  | { readonly type: 'acquire'; readonly allocation: number; readonly backend: string; readonly nodes: number }
+  | ({ readonly type: 'acquire'; readonly allocation: number; readonly backend: string } & AllocationSize)
+  /** Give back these hosts, on which nothing runs. Answered by `shrunk`. */
+  | { readonly type: 'shrink'; readonly allocation: number; readonly hosts: readonly number[] }
   /** Also withdraws a request that has not been granted. */
   | { readonly type: 'release'; readonly allocation: number }
   /** Journal the unit task's inputs, a new cut, or that it is skipped. Answered by `prepared`. */

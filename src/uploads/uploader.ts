@@ -203,10 +203,10 @@ export async function uploadHook(
   await uploader.sendOwed();
   for (const [task, upload] of added) await uploader.sendFinished(task, upload);
   return {
-    async succeeded({ attempt: { instance, number, grant } }) {
+    async succeeded({ attempt: { instance, number, grant, fittedFrom } }) {
       if (workflow.resolver.taskOf(instance.stage).uploads.length === 0) return undefined;
       const context = underway.context();
-      const scope = context.uploadScopeOf(instance, { attempt: number, cpus: grant.cpus });
+      const scope = context.uploadScopeOf(instance, { attempt: number, cpus: (fittedFrom ?? grant).cpus });
       return uploader.sendFilesOf(instance, context, scope);
     },
   };

@@ -1,9 +1,11 @@
+import { formatHours } from '../common/quantities.ts';
 import { withoutSecrets } from '../common/secrets.ts';
 import { commandLine, quote } from '../common/shell.ts';
 import { indented, labelled, paragraphs } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import { isNan } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
+import type { CoreSeconds } from '../journal/records.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Counts, Overview } from '../plan/overview.ts';
 import type { Stage } from '../plan/stages.ts';
@@ -25,6 +27,7 @@ import { waiveCommandFor, waiverLines, waiverRowsOf } from './waivers.ts';
 const MOST_FAILURES = 3;
 const MOST_WARNINGS = 5;
 const TAIL_LINES = 5;
+const WORTH_SAVING = 0.1;
 
 /** The short report that ends a run. `argv` is what followed `spflow` on its command line. */
 export async function closingReport(
@@ -41,6 +44,7 @@ export async function closingReport(
   return paragraphs(
     countsTable(counts),
     warnings(view, counts),
+    costLines(history.state.run?.finished?.coreSeconds),
     labelled({ 'Waived:': waiverLines(waiverRowsOf(view)) }),
     ...(await Promise.all(shown.map((instance) => failureLines(view, instance)))),
     names.length > 0 ? [`Also failed: ${someOf(names)}`] : [],
@@ -49,6 +53,19 @@ export async function closingReport(
       ...labelled({ 'Next:': nextSteps(view, total, shown[0], argv) }),
     ],
   );
+}
+
+function costLines(cost: CoreSeconds | undefined): string[] {
+  if (!cost) return [];
+  const { held, reserved, used, savable } = cost;
+  const hours = (seconds: number): string => formatHours(seconds / 3600);
+  const advice = `With "fit_requests: true" under "campaign", the tasks could take up to ${hours(savable)} fewer.`;
+  return labelled({
+    'Core-hours:': [
+      `${hours(held)} held, ${hours(reserved)} reserved by tasks, ${hours(used)} used.`,
+      ...(savable >= reserved * WORTH_SAVING && savable > 0 ? [advice] : []),
+    ],
+  });
 }
 
 /** A hundred failures of one task should not hide the one of another. */

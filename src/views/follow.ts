@@ -146,6 +146,7 @@ class Follower {
       if (state === 'done') return !overview.demand.serving.has(instance.unitTask);
       const cause = state === 'failed' ? verdictOf(this.view, instance, 'endAt')?.failure?.cause : undefined;
       if (cause === undefined || BLAMELESS.has(cause)) return false;
+      if (cause !== 'upload' && lastStart(this.view, instance)?.fitted) return false;
       return ['launch', 'upload', 'probe'].includes(cause) || lastStart(this.view, instance)?.lastTry === true;
     };
     return !this.isWaitingForLists && this.instances.every(hasEnded);

@@ -113,8 +113,9 @@ export class ProgressDisplay {
       if (listsEvents) this.say(`done     ${name} in ${formatDuration(seconds)}`);
     } else {
       const attempt = start && !(start.lastTry && start.attempt === 1) ? ` (attempt ${start.attempt})` : '';
-      const tell = (what: string): void =>
-        this.say(`${failure?.cause === 'continued' ? 'paused' : 'failed'}   ${name}${attempt}: ${what}`);
+      const isPaused = failure.cause === 'continued';
+      const again = start?.fitted && !isPaused ? ' with a fitted request, so it runs again with its own' : attempt;
+      const tell = (what: string): void => this.say(`${isPaused ? 'paused' : 'failed'}   ${name}${again}: ${what}`);
       if (listsEvents) tell(shortened(oneLine(failure.message), 300));
       // The bars list the failures that stand, and not those that a retry may mend.
       else if (!(this.inline && start?.lastTry) && ++this.failures <= MOST_FAILURES_LISTED)

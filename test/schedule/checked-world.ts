@@ -90,6 +90,10 @@ export class CheckedWorld {
       this.asked = action.allocation;
     }
     if (action.type === 'release') this.#allocations.delete(action.allocation);
+    for (const { allocation, grant } of action.type === 'shrink' ? this.#running.keys() : []) {
+      const isGivenBack = allocation === action.allocation && grant.hosts.some((host) => action.hosts.includes(host));
+      assert.ok(!isGivenBack, 'a host is given back while it is in use');
+    }
   }
 
   resultOf(attempt) {
@@ -120,7 +124,7 @@ export class CheckedWorld {
     const causes = ['exit', 'exit', 'memory', 'timeout', 'lost'];
     const failure = random() < this.failures ? causes[Math.floor(random() * causes.length)] : undefined;
     if (failure) this.hasFailures = true;
-    return { seconds: 1 + random() * 15, failure };
+    return { seconds: 1 + random() * 15, failure, cpuSeconds: 0.1, peakMemory: 1 };
   }
 
   ended(attempt, outcome) {
@@ -236,10 +240,10 @@ export class CheckedWorld {
       if (this.model.keyOf(file.unitTask) === this.model.keyOf(unitTask)) this.#checkUnread(path);
   }
 
-  #checkCapacity({ allocation, grant }, { task }) {
+  #checkCapacity({ allocation, grant, fittedFrom }, { task }) {
     const capacity = this.#allocations.get(allocation);
     assert.ok(capacity, 'it starts in an allocation that was given back');
-    assert.ok(grant.cpus >= task.cpus && grant.memory >= task.memory, 'it gets less than it asks for');
+    assert.ok(fittedFrom || (grant.cpus >= task.cpus && grant.memory >= task.memory), 'it gets less than it asks for');
     const attempts = [...this.#running.keys()].filter((attempt) => attempt.allocation === allocation);
     const mine = [...this.#running.values()].filter(({ unitTask }) => unitTask.task === task);
     assert.ok(mine.length <= (task.maxParallel ?? Infinity), `too many of ${task.name} at once`);

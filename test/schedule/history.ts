@@ -49,11 +49,12 @@ class History {
     const demand = demandOf(outlineOf(model.kinds, model.tasks), journal.state, goalsOf);
     this.room = Math.max(this.room, model.roomForOneUnit());
     const diskBudget = budget && Math.ceil(budget * this.room);
-    const unitTask = { cpus: cluster.cpus, memory: cluster.cpus };
+    const node = { cpus: cluster.cpus, memory: cluster.cpus };
     const policy = policyOf(model.tasks, {
       ...cluster,
       nodes: cluster.hosts,
-      unitTask,
+      node,
+      fitsRequests: this.scenario.seed % 2 === 0,
       diskBudget,
       clean: clean || !!budget,
     });

@@ -55,7 +55,7 @@ export function demandOf(outline, state, goalsOf = (_graph) => undefined) {
   return demand;
 }
 
-export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, unitTask = undefined, ...rest } = {}) {
+export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, node = undefined, ...rest } = {}) {
   const needs = new Map(
     tasks.map(({ name, cpus = 1, memory = 0, timeout, retries = 0, maxParallel, service }) => [
       name,
@@ -68,13 +68,14 @@ export function policyOf(tasks, { mode = 'local', nodes = 1, allocations = 1, un
         hostCount: 1,
         timeout,
         maxParallel,
+        fittable: service ? undefined : { cpus: true, memory: true, timeout: mode === 'jobs' },
         retries: { count: retries, interval: retries - 1, backoff: 2 },
       },
     ]),
   );
   return {
     needsOf: (stage) => needs.get(stage.name),
-    supplyOf: () => ({ nodes, mostAllocations: allocations, unitTask }),
+    supplyOf: () => ({ nodes, mostAllocations: allocations, node, mayShrink: !tasks.some(({ service }) => service) }),
     keepGoing: true,
     clean: true,
     elastic: true,

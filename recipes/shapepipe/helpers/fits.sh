@@ -27,20 +27,26 @@ read_header() {
   return 1
 }
 
-# find_table FILE [EXTNAME]: sets `header`, `card` and `data_block` for that table, or for the first.
+# read_hdu FILE BLOCK: as read_header, and sets `data_block` and `next_block` to where its data begin and end.
+read_hdu() {
+  local axis elements bytes
+  read_header "$1" "$2" || return 1
+  for axis in "${!card[@]}"; do
+    [[ $axis != @(BITPIX|NAXIS*|PCOUNT|GCOUNT|TFIELDS) || ${card[$axis]} =~ ^-?[0-9]+$ ]] || fits_error "bad $axis in $1"
+  done
+  data_block=$(($2 + ${#header} / FITS_BLOCK))
+  elements=$((card[NAXIS] > 0))
+  for ((axis = 1; axis <= card[NAXIS]; axis++)); do elements=$((elements * ${card[NAXIS$axis]})); done
+  bytes=$(((elements + ${card[PCOUNT]-0}) * ${card[BITPIX]#-} / 8))
+  next_block=$((data_block + (bytes + FITS_BLOCK - 1) / FITS_BLOCK))
+}
+
+# find_table FILE [EXTNAME]: as read_hdu, for that table or for the first.
 find_table() {
-  local block=0 axis elements bytes
   [[ -r $1 ]] || fits_error "cannot read $1"
-  while read_header "$1" $block; do
-    for axis in "${!card[@]}"; do
-      [[ $axis != @(BITPIX|NAXIS*|PCOUNT|GCOUNT) || ${card[$axis]} =~ ^-?[0-9]+$ ]] || fits_error "bad $axis in $1"
-    done
-    data_block=$((block + ${#header} / FITS_BLOCK))
+  next_block=0
+  while read_hdu "$1" $next_block; do
     [[ ${card[XTENSION]-} == *TABLE && (-z ${2-} || ${card[EXTNAME]-} == "${2-}") ]] && return
-    elements=$((card[NAXIS] > 0))
-    for ((axis = 1; axis <= card[NAXIS]; axis++)); do elements=$((elements * ${card[NAXIS$axis]})); done
-    bytes=$(((elements + ${card[PCOUNT]-0}) * ${card[BITPIX]#-} / 8))
-    block=$((data_block + (bytes + FITS_BLOCK - 1) / FITS_BLOCK))
   done
   fits_error "no ${2:-FITS} table in $1"
 }

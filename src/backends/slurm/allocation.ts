@@ -56,6 +56,9 @@ export async function allocationOf(
       ask('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`).catch(whenUnanswered(() => '')),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
+    shrinkTo: (hosts) =>
+      ask('scontrol', 'update', `JobId=${job.id}`, `NodeList=${hosts}`).catch(whenUnanswered(() => '')),
+    hasShrunk: all.some(({ isResized }) => isResized),
     release: use.release,
   };
 }
@@ -115,6 +118,7 @@ interface Share extends Host {
   readonly gpus: number;
   /** Its GPUs are the node's first, from 0 up. */
   readonly hasFirstGpus: boolean;
+  readonly isResized: boolean;
   /** Above 1 where hyperthreads count as CPUs. Slurm gives a step whole cores. */
   readonly cpusPerCore: number;
 }
@@ -149,6 +153,7 @@ async function readShares(jobId: string, nodeList: string): Promise<Share[]> {
         cpusPerCore,
         memory: Number(memory) * MEGABYTE || Number.POSITIVE_INFINITY,
         gpus: countGpus(gres),
+        isResized: /\bResizeTime=/.test(record),
         hasFirstGpus: [...gres.matchAll(/\bgpu[^(,]*\(IDX:([^)]*)/g)].every(([, ids = '']) => /^0(-\d+)?$/.test(ids)),
       });
     }

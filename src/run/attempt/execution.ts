@@ -316,7 +316,7 @@ export class Execution implements LiveAttempt {
     // A command that reports its own failures is a client of docker, ssh or kubectl, whose use is not the task's.
     const use = prepared?.command.failureFile
       ? { cpuSeconds: undefined }
-      : { peakMemory: task.running.peakMemory || undefined };
+      : useOf(task.running, completion, launcher.slot);
     return { ...judgement, verdict: { ...judgement.verdict, seconds, ...use, ...where } };
   }
 
@@ -362,6 +362,9 @@ export class Execution implements LiveAttempt {
     };
     const status = await diagnoseFailure(evidence, completion);
     if (typeof status !== 'number') return { verdict: status };
+    // The script may have gone on without that process, and made less than it would with all its memory.
+    if (this.attempt.fittedFrom && task.running.counted?.kills)
+      return failed({ cause: 'memory', message: 'a process was killed for want of memory' }, { exitCode: status });
     if (status === 0 && !probes?.readiness) {
       if (prepared?.readiness.length && !last?.ready)
         return failed({ cause: 'probe', message: 'it exited before it was ready' }, { exitCode: 0 });
@@ -461,6 +464,15 @@ export class Execution implements LiveAttempt {
     if (!record.failure) await this.tools.onSuccess(this.attempt, difference);
     return record;
   }
+}
+
+/** The cgroup's figures are the task's own only if it had its step to itself. */
+function useOf({ peakMemory, counted }: Running, completion: Completion | undefined, { isShared }: Slot): Verdict {
+  if (!counted || !completion || isShared) return { peakMemory: peakMemory || undefined };
+  return {
+    peakMemory: Math.max(peakMemory, counted.peakMemory) || undefined,
+    cpuSeconds: Math.max(completion.cpuSeconds, Math.round(counted.cpuSeconds * 100) / 100),
+  };
 }
 
 function failed(failure: Failure, rest: Verdict = {}): Judgement {

@@ -67,6 +67,7 @@ export class Starter {
       cpus: grant.cpus,
       memory: grant.memory || undefined,
       timeout: attempt.timeout,
+      fitted: attempt.fittedFrom && true,
       finals: finals.length > 0 ? finals : undefined,
     };
     journal.record(start);

@@ -18,7 +18,7 @@ import type { Backend, Recipe } from '../../recipe/types.ts';
 import { endLeftoverProcesses, readRunnerRecord } from '../../runner/records.ts';
 import { type Runner, runnersDir, SILENCE_SECONDS } from '../../runner/runner.ts';
 import type { Scheduler } from '../../schedule/scheduler.ts';
-import type { Capacity } from '../../schedule/types.ts';
+import type { AllocationSize, Capacity } from '../../schedule/types.ts';
 import type { EarlierJob } from '../recovery/earlier-jobs.ts';
 import { readHostLimits, stepsPerAllocation } from './footprint.ts';
 import { Steps } from './steps.ts';
@@ -35,9 +35,9 @@ interface Entry {
 /** What the scheduler is told of an executor. Its clock is seconds since the epoch. */
 function capacityOf(backend: Backend, provider: Provider, { hosts, endsAt }: Executor['allocation']): Capacity {
   const { batch, isLocal = false } = traitsOf(backend);
-  if (batch?.queue) return { hosts, mostJobs: batch.queue.mostJobs };
+  if (batch?.queue) return { hosts, isBilled: true, mostJobs: batch.queue.mostJobs };
   const renewable = batch !== undefined && provider.enclosingJobId === undefined;
-  return { hosts, scalesDown: isLocal, renewable, endsAt: endsAt && endsAt / 1000 };
+  return { hosts, scalesDown: isLocal, isBilled: batch !== undefined, renewable, endsAt: endsAt && endsAt / 1000 };
 }
 
 /** The executors of one run, by the scheduler's number for each. */
@@ -78,8 +78,8 @@ export class Executors {
   }
 
   /** Nothing if the request was withdrawn meanwhile. */
-  async acquire(id: number, supply: string, nodes: number): Promise<Capacity | undefined> {
-    const backend = { ...backendNamed(this.recipe, supply), nodes };
+  async acquire(id: number, supply: string, size: AllocationSize): Promise<Capacity | undefined> {
+    const backend = { ...backendNamed(this.recipe, supply), ...size };
     const provider = providerOf(this.recipe, backend, this.jobs);
     const withdrawal = new AbortController();
     const open = (): Promise<Executor> =>
@@ -287,6 +287,22 @@ async function takeAllocation(
     outliveStep: (step, hosts) => untilStepEnded(allocation, step, hosts, options.signal),
     status: allocation.jobId === undefined ? undefined : status,
     deadlines: () => ({ endsAt, handsOverAt: provider.handsOverAt }),
+    async shrink(hosts) {
+      const nameOf = (host: number): string => allocation.hosts[host]?.name ?? '';
+      const leaving = hosts.map(nameOf);
+      const before = await status();
+      if (before.state !== 'live' || !allocation.shrinkTo) return [...hosts];
+      await steps.leave(leaving);
+      await allocation.shrinkTo(before.hosts.filter((name) => !leaving.includes(name)));
+      const now = await status();
+      // Hosts that may be gone are not used again.
+      if (now.state !== 'live') return [];
+      const kept = hosts.filter((host) => now.hosts.includes(nameOf(host)));
+      if (kept.length === hosts.length) return kept;
+      if (!signal.aborted) record(`running on ${now.hosts}`, 'running');
+      notice(`Gave back ${counted(hosts.length - kept.length, 'node')} of job ${job}, for want of work to fill them.`);
+      return kept;
+    },
     async close() {
       await steps.closeAll();
       let giveUpAt: number | undefined;

@@ -25,6 +25,8 @@ export class Steps {
   /** The steps that cannot be done without: shared ones on each host, and one for each GPU that Slurm assigns. */
   private readonly keptBack: number;
   private everOpened = 0;
+  /** Slurm 22.05 never frees the CPUs of a step that was running when its job shrank. Only shared steps still start. */
+  private hasShrunk: boolean;
 
   constructor(
     private readonly allocation: Allocation,
@@ -32,6 +34,7 @@ export class Steps {
     private maxSteps: number,
     private readonly options: QueueOptions,
   ) {
+    this.hasShrunk = allocation.hasShrunk === true;
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
     const needed = ({ cpus, gpus = 0 }: Host): number =>
       Math.ceil(cpus / MOST_SLOTS) + (allocation.assignsGpus ? gpus : 0);
@@ -40,7 +43,7 @@ export class Steps {
 
   /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
-    if (this.maxSteps === 0) return this.sharedSlot(shape);
+    if (this.maxSteps === 0 || this.hasShrunk) return this.sharedSlot(shape);
     const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
     const needsGpus = this.needsGpus(shape);
@@ -80,11 +83,18 @@ export class Steps {
     for (const { runner } of this.stepsOn(host)) runner.channel.abandon();
   }
 
-  async closeAll(): Promise<void> {
-    const runners = [
-      ...this.streaming,
-      ...[...this.byHost.values()].flatMap((steps) => [...steps].map(({ runner }) => runner)),
-    ];
+  /** Before these hosts are given back. */
+  leave(hosts: readonly string[]): Promise<void> {
+    this.hasShrunk = true;
+    return this.close(hosts, []);
+  }
+
+  closeAll(): Promise<void> {
+    return this.close([...this.byHost.keys()], [...this.streaming]);
+  }
+
+  private async close(hosts: readonly string[], others: readonly Runner[]): Promise<void> {
+    const runners = [...others, ...hosts.flatMap((host) => [...this.stepsOn(host)].map(({ runner }) => runner))];
     // A step on a dead node would never hear that it is to end.
     const impatience = setTimeout(() => runners.map(({ channel }) => channel.abandon()), 3000);
     await Promise.all(runners.map((runner) => runner.close()));

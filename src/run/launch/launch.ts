@@ -87,7 +87,8 @@ export function prepareLaunch(
   workflow.settings.runs(instance);
   const request = workflow.settings.requestOf(instance);
   const memory = graph.stageNamed('memory') ? undefined : Math.floor(grant.memory / MEGABYTE);
-  const scope = context.scopeOf(instance, { attempt: attempt.number, cpus: grant.cpus || host.cpus, memory });
+  const cpus = (attempt.fittedFrom ?? grant).cpus || host.cpus;
+  const scope = context.scopeOf(instance, { attempt: attempt.number, cpus, memory });
   const declared = task.operator.resolve(scope);
   const operator: OperatorSettings = shell !== undefined && declared.type === 'python' ? { type: 'bash' } : declared;
   const render = (texts: readonly Text[]): string[] => {

@@ -1,8 +1,10 @@
 import { getOrCreate } from '../../common/collections.ts';
+import { MEGABYTE } from '../../common/quantities.ts';
 import type { History } from '../../journal/history.ts';
 import type { StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Stage } from '../../plan/stages.ts';
+import { enoughCpus, enoughMemory, enoughSeconds, HEADROOM } from '../../schedule/fit.ts';
 
 /** What a task asked for, the most that one of its finished instances used, and what it might ask for instead. */
 export interface RequestRow {
@@ -25,10 +27,6 @@ export interface RequestRow {
 const NO_USAGE = { instances: 0, sampled: 0, cpus: 0, memory: 0, seconds: 0, startAt: 0 };
 type Usage = typeof NO_USAGE;
 
-const MEGABYTE = 2 ** 20;
-/** Memory is sampled, so a short peak can be missed. Fewer CPUs make a task slower. */
-const HEADROOM = { memory: 1.5, time: 2, timeOnFewerCpus: 3 };
-const LEAST = { memory: 256 * MEGABYTE, seconds: 300 };
 /** A request is lowered only by a quarter or more, and raised only when nearly all of it was used. */
 const WORTH = { lowering: 0.75, raising: 0.8 };
 
@@ -65,12 +63,10 @@ function rowOf(task: string, used: Usage, asked: StartRecord | undefined, causes
     const isLower = (!now || suggestion <= now * WORTH.lowering) && !causes.has(cause);
     return isSampled && (isLower || (now && most > now * WORTH.raising)) ? suggestion : null;
   };
-  // A tenth of a CPU is left to the shell and the system.
-  const enough = Math.max(1, Math.ceil(used.cpus - 0.1));
-  const cpus = asked?.cpus ? better(asked.cpus, 0, enough, 'timeout') : null;
-  const memory = Math.max(LEAST.memory, roundedUp((used.memory * HEADROOM.memory) / MEGABYTE) * MEGABYTE);
-  const minutes = (used.seconds * (cpus ? HEADROOM.timeOnFewerCpus : HEADROOM.time)) / 60;
-  const seconds = Math.max(LEAST.seconds, roundedUp(minutes) * 60);
+  const cpus = asked?.cpus ? better(asked.cpus, 0, enoughCpus(used.cpus), 'timeout') : null;
+  // A request that is written down has no free retry to fall back on, and fewer CPUs make a task slower.
+  const memory = enoughMemory(used.memory, HEADROOM.few);
+  const seconds = enoughSeconds(used.seconds, cpus ? HEADROOM.few : HEADROOM.many);
   return {
     task,
     instances: used.instances,
@@ -85,12 +81,6 @@ function rowOf(task: string, used: Usage, asked: StartRecord | undefined, causes
     seconds_used: used.seconds,
     seconds_suggested: better(asked?.timeout, used.seconds, seconds, 'timeout'),
   };
-}
-
-/** To a whole number with two significant digits. */
-function roundedUp(value: number): number {
-  const step = 10 ** Math.max(0, Math.floor(Math.log10(value)) - 1);
-  return Math.ceil(value / step) * step;
 }
 
 /** YAML to pass with `-f` after the recipe. Nothing if there is nothing to suggest. */

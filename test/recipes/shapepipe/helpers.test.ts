@@ -46,6 +46,25 @@ test('count-objects finds LDAC_OBJECTS past an image and a table that holds head
   }
 });
 
+test('count-objects weighs each object by the exposures on whose CCDs it lies', (t) => {
+  const epoch = (number, ccds) => {
+    const rows = ccds.map((ccd) =>
+      Buffer.concat([Buffer.alloc(11, 255), Buffer.from(Int32Array.of(ccd).buffer).reverse()]),
+    );
+    const size = { NAXIS: 2, NAXIS1: 15, NAXIS2: ccds.length, PCOUNT: 0, GCOUNT: 1, TFIELDS: 3 };
+    const columns = { TTYPE1: 'NUMBER', TFORM1: 'J', TTYPE2: 'EXP_NAME', TFORM2: '7A', TTYPE3: 'CCD_N', TFORM3: 'J' };
+    return hdu(
+      { XTENSION: 'BINTABLE', BITPIX: 8, ...size, ...columns, EXTNAME: `EPOCH_${number}` },
+      Buffer.concat(rows),
+    );
+  };
+  const tables = [table('LDAC_OBJECTS', 1, bytes(3, 1)), epoch(0, [0, -1, -1]), epoch(1, [39, -1, 7])];
+  const file = 'run/sextractor_runner/output/sexcat.fits';
+  const place = workspace(t, { [file]: Buffer.concat([primary, ...tables]) });
+  assert.equal(helper(place, 'count-objects', file).stdout, 'objects: 3\n');
+  assert.deepEqual(place.lines('run/object_weights.txt'), ['2184', '184', '1184']);
+});
+
 test('merge-catalogues joins binary tables byte for byte, and refuses unlike or cut ones', (t) => {
   const catalogue = (columns, data) => Buffer.concat([primary, table('RESULTS', columns, data)]);
   const [first, second] = [bytes(50 * 70, 3), bytes(50 * 9, 7)];
