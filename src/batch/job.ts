@@ -29,7 +29,7 @@ import { plannedScopes } from '../recipe/compose/resolve.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import { splitWords } from '../recipe/extra-args.ts';
 import { showDiagnostics } from '../recipe/request.ts';
-import { bringsSecret, withoutDeclaredSecrets } from '../recipe/request-secrets.ts';
+import { bringsSecret, withoutDeclaredSecrets } from '../recipe/secret-variables.ts';
 import type { Backend, Recipe, RecipeRequest } from '../recipe/types.ts';
 import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../remote/policy.ts';

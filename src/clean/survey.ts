@@ -1,13 +1,12 @@
 import { dirname } from 'node:path';
 import { forEachConcurrently, sum } from '../common/collections.ts';
-import { messageOf, UserError } from '../common/errors.ts';
+import { ifKnown, messageOf, UserError } from '../common/errors.ts';
 import { isWithin } from '../common/files.ts';
 import { counted } from '../common/words.ts';
 import { Flag } from '../journal/ledger.ts';
 import { NOBODY } from '../plan/demand.ts';
 import { Graph, type Instance } from '../plan/graph.ts';
 import { makersOf, realFolderOf } from '../plan/makers.ts';
-import { ifRendered } from '../plan/read-facts.ts';
 import { Selector } from '../plan/selector.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { contentsOf } from '../products/contents.ts';
@@ -111,7 +110,7 @@ function chosenIn(
 function productsOnDisk({ outputs }: Workflow, instance: Instance): Output[] {
   return instance.stage.products.flatMap(({ name, life }, product) => {
     const isReclaimed = LIFE[life].isReclaimed && instance.isGone(name);
-    return (!LIFE[life].isOnHost && !isReclaimed && ifRendered(() => outputs.product(instance, product))) || [];
+    return (!LIFE[life].isOnHost && !isReclaimed && ifKnown(() => outputs.product(instance, product))) || [];
   });
 }
 

@@ -1,6 +1,8 @@
 import { confirm } from '../common/confirm.ts';
 import { remark } from '../common/print.ts';
+import type { Host } from '../inspect/entering.ts';
 import type { Recipe } from '../recipe/types.ts';
+import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import type { Amender, AmendOptions } from '../run/amend.ts';
 import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
 import { UploadBacklog } from '../uploads/backlog.ts';
@@ -52,3 +54,11 @@ export function amenderFor({ dryRun, yes }: AmendOptions): Amender {
     },
   };
 }
+
+/** For `shell` and `audit`, which are held to the same site policy and denies as a run. */
+export const HOST: Host = {
+  hooks: HOOKS,
+  sitePolicyOn,
+  confirm,
+  checkLaunch: (name) => checkDenies('launch', () => name),
+};

@@ -31,6 +31,6 @@ async function dataHere(selectors: readonly string[], options: PageOptions): Pro
 }
 
 async function dataThere(target: string, selectors: readonly string[], options: PageOptions): Promise<PageData> {
-  const { outputThere } = await import('../remote/client/read.ts');
-  return JSON.parse(await outputThere(target, 'report', [selectors], { ...options, dataOnly: true } as PageOptions));
+  const { reportThere } = await import('../remote/client/read.ts');
+  return JSON.parse(await reportThere(target, selectors, { ...options, dataOnly: true } as PageOptions));
 }

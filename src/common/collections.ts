@@ -31,3 +31,8 @@ export async function forEachConcurrently<T>(items: readonly T[], visit: (item: 
   };
   await Promise.all(range(Math.min(64, items.length)).map(work));
 }
+
+/** Nothing for a name that every object inherits, such as `constructor`. */
+export function ownEntry<T>(entries: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
+  return entries && Object.hasOwn(entries, key) ? entries[key] : undefined;
+}

@@ -48,3 +48,13 @@ export function messageOf(error: unknown): string {
 
 /** The signals that ask a command to stop, and its exit code then. */
 export const STOPPING_SIGNALS = { SIGINT: ExitCode.interrupted, SIGTERM: ExitCode.terminated } as const;
+
+/** Nothing where working it out meets a foreseen failure. */
+export function ifKnown<T>(workOut: () => T): T | undefined {
+  try {
+    return workOut();
+  } catch (error) {
+    if (error instanceof UserError) return undefined;
+    throw error;
+  }
+}

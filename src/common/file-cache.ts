@@ -4,7 +4,7 @@
 import * as fs from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { getOrCreate } from './collections.ts';
-import { openInTurn } from './open-files.ts';
+import { openInTurn } from './shortage.ts';
 import { orNothing } from './system-errors.ts';
 
 /** By what `statfs` calls the type. NFS asks its server at an open, and FUSE before it would create a name. */

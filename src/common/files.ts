@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import {
   accessSync,
   constants,
+  linkSync,
   lstatSync,
   mkdirSync,
   promises,
@@ -15,10 +16,9 @@ import {
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { homedir, tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { ExitCode, isAbsent, messageOf, UserError } from './errors.ts';
+import { ExitCode, errorCode, isAbsent, messageOf, UserError } from './errors.ts';
 import { mayBeCached, refresh, refreshSync } from './file-cache.ts';
-import { readInTurn } from './open-files.ts';
-import { isShortage } from './shortage.ts';
+import { isShortage, readInTurn } from './shortage.ts';
 
 const SLOW_MS = 0.1;
 let pace = 0;
@@ -112,6 +112,29 @@ export function writeWhole(path: string, content: string | Uint8Array, writing: 
   } catch (error) {
     rmSync(draft, { force: true });
     throw error;
+  }
+}
+
+/** As `writeWhole`, but a file that exists already is left alone, which gives false. */
+export function writeOnce(path: string, content: string | Uint8Array, writing: Writing): boolean {
+  const draft = draftOf(path);
+  writeWhole(draft, content, writing);
+  try {
+    return linkIfAbsent(draft, path);
+  } finally {
+    rmSync(draft);
+  }
+}
+
+/** Of two callers at once only one succeeds, on NFS too. */
+export function linkIfAbsent(draft: string, path: string): boolean {
+  try {
+    linkSync(draft, path);
+    return true;
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw error;
+    // NFS reports a link that it made as a failure when its first reply was lost.
+    return statSync(draft).nlink > 1 && statSync(draft).ino === ifPresent(path, () => statSync(path).ino);
   }
 }
 

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { errorCode } from './errors.ts';
+import { orNothing } from './system-errors.ts';
 
 /** Enough to recognise a process later, from any host, even if its pid has been reused. */
 export interface ProcessMark {
@@ -73,11 +74,7 @@ function statusOf(pid: number): ReturnType<typeof parseStat> {
 
 /** A process may end at any moment, and only Linux has /proc. */
 function fromProc(read: () => string): string {
-  try {
-    return read();
-  } catch {
-    return '';
-  }
+  return orNothing(read) ?? '';
 }
 
 /** Between TERM and KILL, for a task that names no `grace`. */

@@ -18,8 +18,18 @@ export function oneLine(text: string): string {
   return printable(text.trim().replace(/\s*[\n\t]\s*/g, ' '));
 }
 
-export function indented(lines: readonly string[], by = '  '): string[] {
-  return lines.flatMap((line) => line.split('\n')).map((line) => line && by + line);
+export function indented(lines: readonly string[]): string[] {
+  return lines.flatMap((line) => line.split('\n')).map((line) => line && `  ${line}`);
+}
+
+/** A title above its lines, or nothing if there are none. */
+export function titled(title: string, lines: readonly string[]): string[] {
+  return lines.length > 0 ? [title, ...indented(lines)] : [];
+}
+
+/** The first lines, and how many more there are. `hint` follows that number. */
+export function firstLines(lines: readonly string[], most: number, hint = ''): readonly string[] {
+  return lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more${hint}`] : lines;
 }
 
 /** Values behind their labels, in one column. A label with no lines is left out. */
@@ -50,4 +60,9 @@ export function timeSince(iso: string): string {
 
 export function cleanLine(line: string): string {
   return (line.includes('\x1b') ? stripVTControlCharacters(line) : line).trimEnd();
+}
+
+/** For the text of an SVG or HTML element. Not for an attribute. */
+export function escaped(text: string): string {
+  return text.replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }

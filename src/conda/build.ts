@@ -6,16 +6,16 @@ import { rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, messageOf, UserError } from '../common/errors.ts';
-import { hasEntry, isOnPath, writeWhole } from '../common/files.ts';
+import { hasEntry, ifPresent, isOnPath, writeWhole } from '../common/files.ts';
 import { remark } from '../common/print.ts';
 import { formatDuration } from '../common/quantities.ts';
+import { quote } from '../common/shell.ts';
 import { cleanLine } from '../common/wording.ts';
 import { currentHolder, Lease } from '../journal/lease.ts';
 import { conceal } from '../recipe/concealed.ts';
 import { type Conda, readCondaFile } from '../recipe/conda.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
 import type { Recipe } from '../recipe/types.ts';
-import { activationScript } from './activation.ts';
 import { environmentsOf, isBuilt, storedAt } from './store.ts';
 
 const POLL_MS = 500;
@@ -129,4 +129,26 @@ function refusal({ at }: Conda, message: string, output: readonly string[] = [])
     ...output.map((text) => ({ message: `  ${text}` })),
     { message: 'Nothing was started.' },
   ]);
+}
+
+/** Does what `conda activate` does, for nodes and containers that have no conda. `own` are the file's variables. */
+function activationScript(prefix: string, own: Readonly<Record<string, string>>): string {
+  const filesIn = (folder: string, ending: string): string[] => {
+    const path = join(prefix, 'etc/conda', folder);
+    const names = ifPresent(path, () => readdirSync(path)) ?? [];
+    return names.flatMap((name) => (name.endsWith(ending) ? join(path, name) : [])).sort();
+  };
+  const ofPackages = filesIn('env_vars.d', '.json').map((path) => JSON.parse(readFileSync(path, 'utf8')));
+  // Without the first, what "pip install --user" left in the home folder would go before the environment's packages.
+  const variables = Object.assign({ PYTHONNOUSERSITE: '1', CONDA_PREFIX: prefix }, ...ofPackages, own);
+  return [
+    `[ -d ${quote(join(prefix, 'conda-meta'))} ] || return 1`,
+    `export PATH=${quote(join(prefix, 'bin'))}:"$PATH"`,
+    ...Object.entries(variables).map(([name, value]) => `export ${quote(`${name}=${value}`)}`),
+    // Packages write these for a shell without -e or -u.
+    '_sp_options=$-; set +u',
+    ...filesIn('activate.d', '.sh').map((path) => `. ${quote(path)} || :`),
+    'case $_sp_options in *u*) set -u ;; esac',
+    '',
+  ].join('\n');
 }

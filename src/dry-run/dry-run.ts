@@ -3,7 +3,7 @@ import { range, sum } from '../common/collections.ts';
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { commandLine } from '../common/shell.ts';
 import { sparseTable } from '../common/table.ts';
-import { indented, paragraphs } from '../common/wording.ts';
+import { firstLines, indented, paragraphs, titled } from '../common/wording.ts';
 import { counted, grouped, someOf } from '../common/words.ts';
 import { environmentsOf, isBuilt } from '../conda/store.ts';
 import type { Forecast } from '../forecast/forecast.ts';
@@ -75,13 +75,8 @@ export async function dryRunText(proposal: Proposal, options: DryRunOptions): Pr
   const verbose = options.verbose === true;
   const { plan, workload, unmet, questions } = proposal;
   const { recipe } = plan.workflow;
-  const section = (title: string, lines: readonly string[]): string[] => {
-    const more =
-      !verbose && lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--verbose lists them)`] : [];
-    return lines.length > 0
-      ? [title, ...indented(more.length > 0 ? [...lines.slice(0, MOST_LISTED), ...more] : lines)]
-      : [];
-  };
+  const section = (title: string, lines: readonly string[]): string[] =>
+    titled(title, verbose ? lines : firstLines(lines, MOST_LISTED, ' (--verbose lists them)'));
   const placed = ({ message, at }: Diagnostic): string => (at ? `${message} (${formatPosition(at)})` : message);
   const unlisted = workload.unlisted().map(({ kind, parents, estimate }) => {
     const who = kind.parent?.parent ? counted(parents, kind.parent.name) : kind.lister?.name;

@@ -1,3 +1,4 @@
+import { ownEntry } from '../common/collections.ts';
 import { Mapping, type Value } from './types.ts';
 
 class LazyMapping extends Mapping {
@@ -43,7 +44,7 @@ export function mappingOf(entries: Record<string, Value | undefined> | ReadonlyM
   const record = entries as Record<string, Value | undefined>;
   return new LazyMapping(
     () => Object.keys(record).filter((key) => record[key] !== undefined),
-    (key) => (Object.hasOwn(record, key) ? record[key] : undefined),
+    (key) => ownEntry(record, key),
   );
 }
 

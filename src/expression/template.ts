@@ -1,7 +1,8 @@
 // Turns a template's statements into closures.
+
+import { ownEntry } from '../common/collections.ts';
 import { concatenate } from './arithmetic.ts';
 import { compileExpression, type Evaluator } from './evaluate.ts';
-import { ownEntry } from './library/builtin.ts';
 import { Cycler } from './library/methods.ts';
 import { at, deeper, fail, metered, spend, spendCharacters } from './limits.ts';
 import { referencesOf } from './references.ts';

@@ -1,7 +1,7 @@
 import { dirname, relative } from 'node:path';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { isOnPath, isWithin, statIfPresent } from '../common/files.ts';
-import { indented, paragraphs, printable } from '../common/wording.ts';
+import { firstLines, paragraphs, printable, titled } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
 import type { FailedLine } from '../journal/records.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
@@ -134,10 +134,8 @@ function adviceOn(
 
 export function auditText(found: Audit): string[] {
   const { instance, undeclared_reads: reads, undeclared_products: products, undeclared_writes: writes } = found;
-  const listed = (title: string, lines: readonly string[]): string[] => {
-    const more = lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--json lists them)`] : [];
-    return lines.length > 0 ? [title, ...indented([...lines.slice(0, MOST_LISTED), ...more])] : [];
-  };
+  const listed = (title: string, lines: readonly string[]): string[] =>
+    titled(title, firstLines(lines, MOST_LISTED, ' (--json lists them)'));
   const isClean = reads.length + products.length + writes.length === 0;
   return paragraphs(
     listed(`${instance} read ${counted(reads.length, 'undeclared file')}, whose edits would rerun nothing:`, reads),

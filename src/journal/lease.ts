@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import {
-  linkSync,
   mkdirSync,
   readdirSync,
   readFileSync,
@@ -12,8 +11,8 @@ import {
 } from 'node:fs';
 import { readdir, unlink } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { ExitCode, errorCode, isAbsent, UserError } from '../common/errors.ts';
-import { hasEntry, ifPresent } from '../common/files.ts';
+import { ExitCode, isAbsent, UserError } from '../common/errors.ts';
+import { hasEntry, ifPresent, linkIfAbsent } from '../common/files.ts';
 import { liveness, markOfThisProcess, type ProcessMark } from '../common/processes.ts';
 import { decodeLine, encodeLine } from './lines.ts';
 
@@ -66,7 +65,7 @@ export class Lease {
         const holder = holderOf(stateDir, last);
         if (holder) throw conflict(stateDir, holder);
         const path = join(stateDir, `lease.${last + 1}`);
-        if (!linked(draft, path)) continue;
+        if (!linkIfAbsent(draft, path)) continue;
         const numbers = leaseNumbers(stateDir);
         if (Math.max(...numbers) > last + 1) continue;
         for (const older of numbers) if (older <= last) removeLease(join(stateDir, `lease.${older}`));
@@ -199,17 +198,6 @@ function holderOf(stateDir: string, number: number): Holder | undefined {
 function leaseNumbers(stateDir: string): number[] {
   const names = ifPresent(stateDir, () => readdirSync(stateDir)) ?? [];
   return names.filter((name) => /^lease\.\d+$/.test(name)).map((name) => Number(name.slice('lease.'.length)));
-}
-
-function linked(draft: string, path: string): boolean {
-  try {
-    linkSync(draft, path);
-    return true;
-  } catch (error) {
-    if (errorCode(error) !== 'EEXIST') throw error;
-    // NFS reports a link that it made as a failure when its first reply was lost.
-    return statSync(draft).nlink > 1 && statSync(draft).ino === ifPresent(path, () => statSync(path).ino);
-  }
 }
 
 function conflict(stateDir: string, holder: Holder): UserError {

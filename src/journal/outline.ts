@@ -1,3 +1,4 @@
+import type { KindLinks } from '../recipe/kind-graph.ts';
 import type { Product } from '../recipe/types.ts';
 
 /** The kind of tasks without `for_each`, and the parent of kinds without `of`. Its one unit has this id too. */
@@ -16,14 +17,10 @@ export interface Outline {
   readonly tasks: readonly TaskOutline[];
 }
 
-export interface KindOutline {
-  readonly name: string;
+export interface KindOutline extends KindLinks {
   readonly of: string;
   /** Present only when false. */
   readonly shared?: false;
-  readonly within?: string;
-  readonly refs?: Readonly<Record<string, string>>;
-  readonly factors?: readonly string[];
   readonly listedBy?: string;
   readonly ignore: readonly string[];
   readonly position?: PositionOutline;

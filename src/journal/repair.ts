@@ -12,8 +12,7 @@ import { State } from './state.ts';
 export interface Repair {
   /** Where the damaged journal is kept. */
   readonly keptAt: string;
-  /** Damaged bytes whose effect the snapshot still knew, and those that nothing did. */
-  readonly recoveredBytes: number;
+  /** Damaged bytes whose effect the snapshot no longer knew. */
   readonly lostBytes: number;
 }
 
@@ -44,13 +43,12 @@ export function repairJournal(stateDir: string): Repair | undefined {
 function mend(fd: number, stateDir: string): Omit<Repair, 'keptAt'> | undefined {
   const snapshot = readSnapshot(stateDir);
   const covered = snapshot?.length ?? 0;
-  const agrees = !snapshot || checksumOf(fd, 0, covered) === snapshot.checksum;
   const state = new State(snapshot?.state);
-  let recoveredBytes = 0;
+  let isDamaged = snapshot !== undefined && checksumOf(fd, 0, covered) !== snapshot.checksum;
   let lostBytes = 0;
   const blank = (from: number, to: number): void => {
     fs.writeSync(fd, `${' '.repeat(Math.max(to - from - 1, 0))}\n`, from);
-    recoveredBytes += Math.max(0, Math.min(to, covered) - from);
+    isDamaged = true;
     lostBytes += Math.max(0, to - Math.max(from, covered));
     if (to > covered) state.voidCuts();
   };
@@ -70,7 +68,7 @@ function mend(fd: number, stateDir: string): Omit<Repair, 'keptAt'> | undefined 
     blank(end, covered);
     end = covered;
   }
-  if (agrees && recoveredBytes + lostBytes === 0) return undefined;
+  if (!isDamaged) return undefined;
   fs.ftruncateSync(fd, end);
   const { data, columns } = state.pack();
   fs.writeSync(
@@ -78,5 +76,5 @@ function mend(fd: number, stateDir: string): Omit<Repair, 'keptAt'> | undefined 
     encodeLine({ t: 'restate', data, numbers: Buffer.concat(columns.map(bytesOf)).toString('base64') }),
     end,
   );
-  return { recoveredBytes, lostBytes };
+  return { lostBytes };
 }

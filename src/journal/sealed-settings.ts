@@ -1,10 +1,12 @@
 // Nothing tells a token from any other value, so the journal holds settings only under a key that stays in the user's home.
+
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
-import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { draftOf } from '../common/files.ts';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { writeOnce } from '../common/files.ts';
 import { configDir } from '../common/package-root.ts';
 import { splitSetting } from '../common/secrets.ts';
+import { orNothing } from '../common/system-errors.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
 import type { RunRecord } from './records.ts';
 
@@ -32,21 +34,16 @@ export function seal(settings: Settings): NonNullable<RunRecord['sealed']> {
 
 /** A run's request as far as this user can read it, and the names of the settings that it lacks. */
 export function requestOfRun({ request, sealed, withheld }: RunRecord): { request: RecipeRequest; lacking: string[] } {
-  const settings = sealed?.data === undefined ? undefined : unseal(sealed.data);
+  const { data } = sealed ?? {};
+  const settings = data === undefined ? undefined : orNothing(() => unseal(data));
   return { request: { ...request, ...settings }, lacking: [...withheld, ...((!settings && sealed?.names) || [])] };
 }
 
-function unseal(data: string): Settings | undefined {
-  try {
-    const bytes = Buffer.from(data, 'base64');
-    const cipher = createDecipheriv(CIPHER, readFileSync(keyPath()), bytes.subarray(0, NONCE_BYTES));
-    cipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
-    return JSON.parse(
-      Buffer.concat([cipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), cipher.final()]).toString(),
-    );
-  } catch {
-    return undefined;
-  }
+function unseal(data: string): Settings {
+  const bytes = Buffer.from(data, 'base64');
+  const cipher = createDecipheriv(CIPHER, readFileSync(keyPath()), bytes.subarray(0, NONCE_BYTES));
+  cipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+  return JSON.parse(Buffer.concat([cipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), cipher.final()]).toString());
 }
 
 function keyPath(): string {
@@ -55,15 +52,6 @@ function keyPath(): string {
 
 function keyOrNew(): Buffer {
   const path = keyPath();
-  if (!existsSync(path)) {
-    const draft = draftOf(path);
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(draft, randomBytes(32), { mode: 0o600, flush: true });
-    try {
-      // Unlike a rename, a link leaves alone the key of a run that came first.
-      linkSync(draft, path);
-    } catch {}
-    rmSync(draft);
-  }
+  if (!existsSync(path)) writeOnce(path, randomBytes(32), { mode: 0o600, flush: true });
   return readFileSync(path);
 }

@@ -1,4 +1,4 @@
-import { getOrCreate } from '../common/collections.ts';
+import { getOrCreate, ownEntry } from '../common/collections.ts';
 import { WHOLE } from './outline.ts';
 import type { ListedUnit } from './records.ts';
 import { idInKey } from './unit-keys.ts';
@@ -207,10 +207,6 @@ export class UnitTable {
     while (parents.length < this.data.ids.length) parents.push([]);
     for (const unit of list) parents[unit]!.push(parent);
   }
-}
-
-function ownEntry<T>(entries: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
-  return entries && Object.hasOwn(entries, key) ? entries[key] : undefined;
 }
 
 /** An array with holes would turn into a slow dictionary. */

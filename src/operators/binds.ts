@@ -1,6 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { posix } from 'node:path';
 import { isWithin } from '../common/files.ts';
+import { orNothing } from '../common/system-errors.ts';
 import type { Launch } from './types.ts';
 
 export interface Bind {
@@ -33,12 +34,8 @@ export function bindFlags({ source, target, readOnly }: Bind): string[] {
 
 /** A link inside a mounted folder stays a link in the container, so what it leads to is needed as well. */
 function withLinkTarget(path: string): string[] {
-  try {
-    return [path, realpathSync.native(path)];
-  } catch {
-    // It may exist only on the node that runs the task.
-    return [path];
-  }
+  // It may exist only on the node that runs the task.
+  return orNothing(() => [path, realpathSync.native(path)]) ?? [path];
 }
 
 const byDepth = (a: Bind, b: Bind): number => a.target.length - b.target.length;

@@ -1,11 +1,11 @@
 import { relative, resolve } from 'node:path';
+import { ifKnown } from '../common/errors.ts';
 import { isWithin } from '../common/files.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Position, Text } from '../recipe/types.ts';
 import { matchesOf } from './globs.ts';
 import type { ListedKind } from './kinds.ts';
 import type { Table } from './list-entries.ts';
-import { ifRendered } from './read-facts.ts';
 import type { Resolver } from './resolver.ts';
 
 /** A capture, or a wildcard. All else in a kind's `glob` stands for itself. */
@@ -39,7 +39,7 @@ export function checkGlob(resolver: Resolver, kind: ListedKind, glob: Text): voi
     if (unit === undefined) continue;
     const instance = graph.instance(graph.unitTask(stage, unit));
     for (const [index, { name }] of stage.products.entries()) {
-      const path = ifRendered(() => resolver.productPath(instance, index));
+      const path = ifKnown(() => resolver.productPath(instance, index));
       if (path === undefined || !matcher.test(shown(path, recipe.workspaceDir))) continue;
       fail(
         `This glob matches ${path}, the product "${name}" of ${instance.name}, so the next run would find other units. ` +

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { digestOf } from '../common/digest.ts';
-import { UserError } from '../common/errors.ts';
+import { ifKnown } from '../common/errors.ts';
 import { lazyMapping, type Mapping, mappingOf, overlay, type Reference } from '../expression/index.ts';
 import type { Facts } from '../journal/outline.ts';
 import { KindGraph } from '../recipe/kind-graph.ts';
@@ -72,7 +72,7 @@ export function computedEnvNames(texts: readonly Text[], scope: Mapping): string
     },
   );
   for (const text of texts.filter(({ references }) => references.some(({ path }) => path[0] === 'env' && !path[1])))
-    ifRendered(() => text.render(overlay(mappingOf({ env }), scope)));
+    ifKnown(() => text.render(overlay(mappingOf({ env }), scope)));
   return names;
 }
 
@@ -103,7 +103,7 @@ function productsRead(recipe: Recipe, task: Task, references: readonly Reference
 
 /** Nothing when only the template can stand for it. */
 function fileNameOf(maker: Task, { path }: Product, marked: MarkedScopes): string | undefined {
-  const name = ifRendered(() => basename(path.render(standInScope(maker, marked))));
+  const name = ifKnown(() => basename(path.render(standInScope(maker, marked))));
   return name?.includes(UNCOUNTED) ? undefined : name;
 }
 
@@ -117,13 +117,4 @@ function standInScope(task: Task, scopes: Pick<Scopes, 'of'> | MarkedScopes): Re
   const swept = new Map([...(task.replicas?.sweep(0).keys() ?? [])].map((name) => [name, `{${name}}`]));
   const own = Object.fromEntries(['unit', 'replica', 'group', 'products', 'task'].map((root) => [root, fields(root)]));
   return overlay(mappingOf(own), scopes.of(task, swept));
-}
-
-export function ifRendered<T>(render: () => T): T | undefined {
-  try {
-    return render();
-  } catch (error) {
-    if (error instanceof UserError) return undefined;
-    throw error;
-  }
 }

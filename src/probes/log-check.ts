@@ -1,5 +1,4 @@
 import type { ProbeCheck } from '../recipe/types.ts';
-import type { Check, Outcome } from './check.ts';
 import {
   chunksOf,
   everyMatch,
@@ -10,6 +9,7 @@ import {
   MAX_LINE_LENGTH,
   matchesIn,
 } from './log-lines.ts';
+import type { Check, CheckResult } from './watch.ts';
 
 type LogWatch = Extract<ProbeCheck, { type: 'log_watch' }>;
 
@@ -25,7 +25,7 @@ export class LogCheck implements Check {
     this.label = `log_watch /${watch.pattern.source}/${watch.logger ? ` in the log of ${watch.logger}` : ''}`;
   }
 
-  async run(signal: AbortSignal, exited: boolean): Promise<Outcome> {
+  async run(signal: AbortSignal, exited: boolean): Promise<CheckResult> {
     const { matchCount, logger } = this.watch;
     this.followCurrentLogs();
     let found = 0;

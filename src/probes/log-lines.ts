@@ -2,7 +2,7 @@ import { constants, type FileHandle } from 'node:fs/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { isAbsent } from '../common/errors.ts';
 import { refresh } from '../common/file-cache.ts';
-import { openInTurn } from '../common/open-files.ts';
+import { openInTurn } from '../common/shortage.ts';
 import { cleanLine } from '../common/wording.ts';
 import { localIso, shortened } from '../common/words.ts';
 

@@ -3,7 +3,7 @@ import { connect, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { errorCode, messageOf } from '../common/errors.ts';
 import type { NodeAddress, ProbeCheck } from '../recipe/types.ts';
-import type { Check, Outcome } from './check.ts';
+import type { Check, CheckResult } from './watch.ts';
 
 type TcpPort = Extract<ProbeCheck, { type: 'tcp_port' }>;
 type Http = Extract<ProbeCheck, { type: 'http_get' | 'http_post' }>;
@@ -18,7 +18,7 @@ interface Request {
   readonly body?: string;
 }
 
-const OPEN: Outcome = { passed: true, detail: 'the port is open' };
+const OPEN: CheckResult = { passed: true, detail: 'the port is open' };
 const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
@@ -34,7 +34,7 @@ export function tcpCheck({ port, host, onNode }: TcpPort, nodes: readonly NodeAd
   };
 }
 
-async function knock(host: string, port: number, signal: AbortSignal, dial?: Dial): Promise<Outcome> {
+async function knock(host: string, port: number, signal: AbortSignal, dial?: Dial): Promise<CheckResult> {
   if (dial) {
     (await dial(host, port, signal)).destroy();
     return OPEN;

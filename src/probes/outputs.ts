@@ -3,8 +3,7 @@ import { UserError } from '../common/errors.ts';
 import { escapeRegex } from '../recipe/python-regex.ts';
 import type { OutputPattern } from '../recipe/types.ts';
 import { detached, type LogRange, readLogLines, withoutRank } from './log-lines.ts';
-import { floatOf, integerOf } from './numerals.ts';
-import { cast } from './result-cast.ts';
+import { cast, floatOf, integerOf } from './numerals.ts';
 
 /** A field found once is a scalar and one found more often a list. A log with no output gives undefined. */
 export async function collectOutputs(

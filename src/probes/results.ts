@@ -1,13 +1,12 @@
 import { stat } from 'node:fs/promises';
 import { isAbsent, messageOf } from '../common/errors.ts';
 import { refresh } from '../common/file-cache.ts';
-import { readInTurn } from '../common/open-files.ts';
+import { readInTurn } from '../common/shortage.ts';
 import { decodeText } from '../common/text-file.ts';
 import { isNan } from '../expression/index.ts';
 import type { ResultPattern } from '../recipe/types.ts';
 import { detached, everyMatch, excerpt, type LogRange, matchesIn, readLogLines } from './log-lines.ts';
-import { floatOf, JSON_TOKEN, Numeral, parseJson, withoutNumerals } from './numerals.ts';
-import { cast } from './result-cast.ts';
+import { cast, floatOf, JSON_TOKEN, Numeral, parseJson, withoutNumerals } from './numerals.ts';
 
 /** What a task's result.json says of its results, and `texts`. Its numbers may be `Numeral`s. */
 export interface ParsedResults {

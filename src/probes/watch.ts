@@ -1,10 +1,22 @@
 import { setMaxListeners } from 'node:events';
 import { errorCode, messageOf } from '../common/errors.ts';
 import type { NodeAddress, Probe } from '../recipe/types.ts';
-import type { Check, Outcome } from './check.ts';
 import { LogCheck } from './log-check.ts';
 import type { LogRange } from './log-lines.ts';
 import { type Dial, httpCheck, tcpCheck } from './network-checks.ts';
+
+export interface CheckResult {
+  readonly passed: boolean;
+  /** What was seen, for the trace and for the reason of a failure. */
+  readonly detail: string;
+}
+
+/** What a probe looks at. */
+export interface Check {
+  readonly label: string;
+  /** Rejecting counts as not passing. `exited` says that the task will print no more. */
+  run(signal: AbortSignal, exited: boolean): Promise<CheckResult>;
+}
 
 export interface WatchOptions {
   readonly readiness: readonly Probe[];
@@ -162,7 +174,7 @@ class Poller {
     }
   }
 
-  private look(exited: boolean): Promise<Outcome & { malformed?: boolean }> {
+  private look(exited: boolean): Promise<CheckResult & { malformed?: boolean }> {
     const controller = new AbortController();
     setMaxListeners(0, controller.signal);
     // A log read that is cut short resumes at the next check, but the last look has no next.
@@ -180,7 +192,7 @@ class Poller {
     return outcome;
   }
 
-  private note({ detail }: Outcome): void {
+  private note({ detail }: CheckResult): void {
     if (detail === this.detail) return;
     this.detail = detail;
     this.events.onTrace(this.finding);

@@ -1,4 +1,3 @@
-import { getOrCreate } from '../common/collections.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
@@ -65,10 +64,4 @@ export function chainOf(workflow: Workflow, root: Instance): Success[] {
     });
   }
   return chain;
-}
-
-export function byTask(chain: readonly Success[]): Success[][] {
-  const tasks = new Map<string, Success[]>();
-  for (const success of chain) getOrCreate(tasks, success.instance.stage.name, () => []).push(success);
-  return [...tasks.values()];
 }

@@ -1,4 +1,5 @@
 // A Workflow Run RO-Crate, to version 0.5 of the profile: https://w3id.org/ro/wfrun/workflow/0.5
+
 import {
   closeSync,
   mkdirSync,
@@ -15,15 +16,15 @@ import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { version } from '../../package.json';
 import { getOrCreate } from '../common/collections.ts';
-import { UserError } from '../common/errors.ts';
+import { ifKnown, UserError } from '../common/errors.ts';
 import { draftOf, ifPresent, writeWhole } from '../common/files.ts';
+import { orNothing } from '../common/system-errors.ts';
 import { isoTime } from '../common/wording.ts';
 import { maskedResolver } from '../inspect/masking.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { isTarget } from '../plan/goals.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
-import { ifRendered } from '../plan/read-facts.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { concealIn } from '../recipe/concealed.ts';
 import type { RecipeRequest } from '../recipe/types.ts';
@@ -146,7 +147,8 @@ class Crate {
     for (const [id, name, release] of PROFILES) yield { '@id': id, '@type': 'CreativeWork', name, version: release };
     yield { '@id': README, '@type': 'File', name: README, about: to('./'), encodingFormat: 'text/markdown' };
     yield { '@id': '#spflow', '@type': 'ComputerLanguage', name: 'spflow', version };
-    yield { '@id': '#user', '@type': 'Person', name: userName() };
+    // A container may know no name for its user.
+    yield { '@id': '#user', '@type': 'Person', name: orNothing(userInfo)?.username ?? `user ${process.getuid?.()}` };
     for (const unitTask of unitTasks)
       for (const instance of graph.instancesOf(unitTask, resolver)) yield* this.actionOf(instance);
     yield* this.workflowAndRun();
@@ -243,7 +245,7 @@ class Crate {
     const { resolver } = this.workflow;
     const { operator } = resolver.taskOf(instance.stage);
     const [text] = operator.image;
-    const image = text && ifRendered(() => this.redact(text.render(resolver.scopeOf(instance))));
+    const image = text && ifKnown(() => this.redact(text.render(resolver.scopeOf(instance))));
     if (!image) return undefined;
     const id = local('image', image);
     const kind = /\.sif$/.test(image) ? 'SIFImage' : 'DockerImage';
@@ -259,7 +261,7 @@ class Crate {
     const { scopes } = maskedResolver(this.workflow);
     const variables = [...recipe.variables.keys()];
     for (const name of variables) {
-      const text = this.redact(ifRendered(() => scopes.variableText(name)) ?? '');
+      const text = this.redact(ifKnown(() => scopes.variableText(name)) ?? '');
       const additionalType = /^-?\d+$/.test(text) ? 'Integer' : /^(true|false)$/i.test(text) ? 'Boolean' : 'Text';
       yield { '@id': local('variable', name), '@type': 'FormalParameter', name, additionalType };
       yield {
@@ -330,14 +332,5 @@ class Crate {
       hasPart: [WORKFLOW, README, ...this.files].map(to),
       mentions: [run, ...this.actions].map(to),
     };
-  }
-}
-
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may know no name for its user.
-    return `user ${process.getuid?.()}`;
   }
 }

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
+import { ifKnown } from '../common/errors.ts';
 import { isoTime } from '../common/wording.ts';
 import { contextByHand, placeholderAllocation } from '../inspect/by-hand.ts';
 import { inputPathsOf } from '../inspect/declared.ts';
@@ -10,7 +11,6 @@ import type { EndRecord, JournalRecord, Stamp, StartRecord } from '../journal/re
 import { describeChange, ownChanges } from '../plan/changes.ts';
 import type { Instance } from '../plan/graph.ts';
 import { haveSameUpstream } from '../plan/identities.ts';
-import { ifRendered } from '../plan/read-facts.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { LIFE } from '../products/lives.ts';
@@ -106,7 +106,7 @@ export class Makings {
     const task = this.masked.taskOf(instance.stage);
     const context = contextByHand(this.workflow, this.masked, placeholderAllocation(task));
     const scope = context.scopeOf(instance, { attempt: start?.attempt ?? 1, cpus: start?.cpus || 1 });
-    return ifRendered(() => conceal(task.script.map((text) => text.render(scope)).join('\n')));
+    return ifKnown(() => conceal(task.script.map((text) => text.render(scope)).join('\n')));
   }
 
   private inputsOf({ instance, endAt }: Success, start: StartRecord | undefined, isEdited: boolean): InputFile[] {
@@ -125,7 +125,7 @@ export class Makings {
     }
     // Not every attempt has recorded its paths, and then the recipe has to say.
     if (files.size === 0 && !(isEdited && start?.read))
-      for (const path of ifRendered(() => inputPathsOf(workflow, instance)) ?? []) add(path, 'input', digestOf(path));
+      for (const path of ifKnown(() => inputPathsOf(workflow, instance)) ?? []) add(path, 'input', digestOf(path));
     for (const artifact of findings.get(resolver.taskOf(instance.stage))?.reading.artifacts ?? []) {
       const { path } = this.masked.scopes.locate(artifact);
       if (!artifact.content) add(concealIn(path), 'artifact', digestOf(path));

@@ -1,5 +1,6 @@
 import { realpathSync, statSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
+import { groups } from 'd3-array';
 import { UserError } from '../common/errors.ts';
 import { hasEntry, ifPresent, isWithin } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
@@ -11,7 +12,7 @@ import { inWorkspace, type Maker, makersOf, realFolderOf } from '../plan/makers.
 import type { Workflow } from '../plan/workflow.ts';
 import { contentsOf } from '../products/contents.ts';
 import { LIFE } from '../products/lives.ts';
-import { byTask, carriesData, chainOf } from './chain.ts';
+import { carriesData, chainOf } from './chain.ts';
 import { type InputFile, type MadeProduct, type Making, Makings, type Success } from './makings.ts';
 
 /** Without `--all`, the text has the inputs of so many instances of each task, and so many lines of a script. */
@@ -116,7 +117,7 @@ export function tracedText(
   const makings = new Makings(workflow);
   const shown = (one: string): string => (isWithin(one, process.cwd()) ? relative('.', one) || '.' : one);
   const most = (limit: number): number => (all ? Number.POSITIVE_INFINITY : limit);
-  const tasks = byTask(successes).map((ofTask) => ({
+  const tasks = groups(successes, ({ instance }) => instance.stage.name).map(([, ofTask]) => ({
     count: ofTask.length,
     read: ofTask.slice(0, most(MOST.instances)).flatMap((success) => makings.of(success) ?? []),
   }));

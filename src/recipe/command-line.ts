@@ -1,6 +1,7 @@
 import picomatch from 'picomatch';
 import { alternativesTo } from '../common/nearest.ts';
 import { couldBeToken, isTokenLike, splitSetting } from '../common/secrets.ts';
+import { orNothing } from '../common/system-errors.ts';
 import { keepUnrecorded } from './concealed.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { TASKS } from './extends.ts';
@@ -97,12 +98,7 @@ function isSwept(tree: MapNode, name: string): boolean {
 
 /** A JSON list or object as a tree, with its numbers as typed. Anything else stays one scalar. */
 function structured(value: Scalar, problems: Problems): Node {
-  if (!/^\s*[[{]/.test(value.text)) return value;
-  try {
-    JSON.parse(value.text);
-  } catch {
-    return value;
-  }
+  if (!/^\s*[[{]/.test(value.text) || !orNothing(() => JSON.parse(value.text))) return value;
   return parseYaml({ name: value.at.file, dir: value.dir, text: value.text.trim() }, problems);
 }
 

@@ -1,7 +1,7 @@
 import { alternativesTo } from '../common/nearest.ts';
 import { grouped } from '../common/words.ts';
 import { fail, Problems } from './diagnostics.ts';
-import type { Merger } from './merger.ts';
+import type { Merger } from './merge.ts';
 import { childOf, type MapNode, mapEntries, type Scalar, scalarsIn, withChild } from './tree.ts';
 import { valuesIn } from './yaml-file.ts';
 

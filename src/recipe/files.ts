@@ -5,6 +5,7 @@ import { refreshSync } from '../common/file-cache.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { packageRoot } from '../common/package-root.ts';
 import { formatSize } from '../common/quantities.ts';
+import { orNothing } from '../common/system-errors.ts';
 import { decodeText } from '../common/text-file.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { childOf, type MapNode, withChild } from './tree.ts';
@@ -84,17 +85,11 @@ function find(name: string, folders: readonly string[], at?: Position): Found {
     }
   }
   const searched = candidates.map(dirname);
-  const hint = didYouMean(basename(name), searched.flatMap(recipesIn));
+  const names = searched.flatMap((place) => orNothing(() => readdirSync(place)) ?? []);
+  const recipes = names.filter((other) => /\.ya?ml$/i.test(other));
+  const hint = didYouMean(basename(name), recipes);
   const advice = at ? '' : '\nName a recipe with -f FILE, or copy one to start from: "spflow sample" lists them.';
   fail(`${folder ?? `Recipe file "${name}" was not found in ${searched.join(', ')}.${hint}`}${advice}`, at);
-}
-
-function recipesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).filter((name) => /\.ya?ml$/i.test(name));
-  } catch {
-    return []; // Only a hint is lost.
-  }
 }
 
 function readTree({ path, stats }: Found, name: string, problems: Problems, at?: Position): MapNode {

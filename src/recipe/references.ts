@@ -1,3 +1,4 @@
+import { ownEntry } from '../common/collections.ts';
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Reference } from '../expression/types.ts';
 import type { Diagnostic, Text } from './diagnostics.ts';
@@ -35,7 +36,7 @@ export const ANYTHING: Shape = {};
 
 export function record(fields: Readonly<Record<string, Shape | Refusal>>): MapShape {
   const keys = (): string[] => Object.entries(fields).flatMap(([key, field]) => ('refused' in field ? [] : key));
-  return { entries: { keys, get: (key) => (Object.hasOwn(fields, key) ? fields[key] : undefined) } };
+  return { entries: { keys, get: (key) => ownEntry(fields, key) } };
 }
 
 export function leaves(...names: readonly string[]): Record<string, Shape> {

@@ -123,3 +123,14 @@ export function entriesOf<T>(collection: { readonly [name: string]: T } | undefi
     return spec ? [{ name, at: keyAt, spec }] : [];
   });
 }
+
+/** A copy with each scalar passed through `change`. The items of a list share its path. */
+export function mapScalars(
+  node: Node,
+  change: (scalar: Scalar, path: readonly string[]) => Node,
+  path: readonly string[] = [],
+): Node {
+  if (node.kind === 'map') return mapEntries(node, (value, key) => mapScalars(value, change, [...path, key]));
+  if (node.kind === 'list') return { ...node, items: node.items.map((item) => mapScalars(item, change, path)) };
+  return node.kind === 'scalar' ? change(node, path) : node;
+}

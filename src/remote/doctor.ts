@@ -8,7 +8,7 @@ import { GrantLog } from './grants/log.ts';
 import { policyFiles } from './paths.ts';
 import { policyShape } from './policy.ts';
 import { readSettings } from './settings-file.ts';
-import { loadTarget, type Target, targetNames } from './targets.ts';
+import { KINDS, loadTarget, type Target, targetNames } from './targets.ts';
 
 /** Every target's file is read, but only the one named is contacted. */
 export function remoteChecks(contacted: string | undefined): Record<string, Check> {
@@ -37,7 +37,7 @@ async function* checkTargets(contacted: string | undefined): AsyncIterable<Obser
 }
 
 async function contact(target: Target): Promise<Observation> {
-  const programs = ['rsync', ...(target.kind === 'slurm' ? ['sbatch', 'salloc', 'squeue'] : [])].filter(
+  const programs = ['rsync', ...KINDS[target.kind].programs].filter(
     (program) => program !== 'rsync' || target.transferHost === target.host,
   );
   const lacking = programs.map((program) => `command -v ${program} >/dev/null || echo ${program}`);

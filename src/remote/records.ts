@@ -1,7 +1,7 @@
-import { linkSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { ExitCode, errorCode, UserError } from '../common/errors.ts';
-import { draftOf, ifPresent, writeWhole } from '../common/files.ts';
+import { ExitCode, UserError } from '../common/errors.ts';
+import { ifPresent, writeOnce, writeWhole } from '../common/files.ts';
 import { retry } from '../common/retry.ts';
 import { Lease } from '../journal/lease.ts';
 
@@ -22,23 +22,15 @@ export function readRecord<T extends object>(path: string): T | undefined {
   });
 }
 
+const lineOf = (record: object): string => `${JSON.stringify({ format: RECORD_FORMAT, ...record })}\n`;
+
 export function writeRecord(path: string, record: object): void {
-  writeWhole(path, `${JSON.stringify({ format: RECORD_FORMAT, ...record })}\n`, { flush: true });
+  writeWhole(path, lineOf(record), { flush: true });
 }
 
 /** False when the file exists already. Of two writers at once only one succeeds, on NFS too. */
 export function writeRecordOnce(path: string, record: object): boolean {
-  const draft = draftOf(path);
-  writeRecord(draft, record);
-  try {
-    linkSync(draft, path);
-    return true;
-  } catch (error) {
-    if (errorCode(error) !== 'EEXIST') throw error;
-    return statSync(draft).nlink > 1;
-  } finally {
-    rmSync(draft);
-  }
+  return writeOnce(path, lineOf(record), { flush: true });
 }
 
 const PATIENCE_MS = 60_000;

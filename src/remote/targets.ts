@@ -7,9 +7,15 @@ import { namesIn, packDirs } from './paths.ts';
 import { policyShape, type SitePolicy } from './policy.ts';
 import { fields, listOf, readSettings, scalar, text } from './settings-file.ts';
 
+/** What sets the kinds of target apart. */
+export const KINDS = {
+  slurm: { hasShepherd: true, programs: ['sbatch', 'salloc', 'squeue'] },
+  workstation: { hasShepherd: false, programs: [] },
+};
+
 export interface Target {
   readonly name: string;
-  readonly kind: 'slurm' | 'workstation';
+  readonly kind: keyof typeof KINDS;
   readonly host: string;
   readonly transferHost: string;
   readonly sshConfig: string | undefined;

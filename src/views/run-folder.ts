@@ -5,7 +5,8 @@ import { writeWhole } from '../common/files.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { commandLine } from '../common/shell.ts';
-import { indented, isoTime, labelled, localTime, oneLine, paragraphs } from '../common/wording.ts';
+import { orNothing } from '../common/system-errors.ts';
+import { indented, isoTime, labelled, localTime, oneLine, paragraphs, titled } from '../common/wording.ts';
 import { instanceName } from '../journal/records.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Resolver } from '../plan/resolver.ts';
@@ -24,7 +25,10 @@ interface Entry {
 const BAR_WIDTH = 40;
 const KEPT_TRACES = 20;
 
-/** Keeps the logs of a plain recipe's run folder, under sflow's names: sflow.log, the summary and the commands. */
+/**
+ * Keeps the logs of a plain recipe's run folder, under sflow's names: sflow.log, the summary and the commands. A write
+ * may fail in silence: they only retell the journal, which reports a full disk itself.
+ */
 export class RunFolder {
   private readonly began = Date.now();
   private readonly entries = new Map<string, Entry>();
@@ -118,12 +122,11 @@ export class RunFolder {
     const now = Date.now();
     const entries = [...this.entries];
     const width = entries.reduce((widest, [name]) => Math.max(widest, name.length), 0);
-    const section = (title: string, lineOf: (entry: Entry) => string | undefined): string[] => {
-      const lines = entries.flatMap(([name, entry]) =>
-        lineOf(entry) ? [`${name.padEnd(width)}  ${lineOf(entry)}`] : [],
+    const section = (title: string, lineOf: (entry: Entry) => string | undefined): string[] =>
+      titled(
+        title,
+        entries.flatMap(([name, entry]) => (lineOf(entry) ? `${name.padEnd(width)}  ${lineOf(entry)}` : [])),
       );
-      return lines.length > 0 ? [title, ...indented(lines)] : [];
-    };
     const bar = ({ state, from, to = now }: Entry): string => {
       const column = (at: number): number =>
         Math.min(BAR_WIDTH - 1, Math.floor(((at - this.began) / (now - this.began + 1)) * BAR_WIDTH));
@@ -150,7 +153,7 @@ export class RunFolder {
       section('Dependencies', ({ upstream }) => upstream),
       section('Failures', ({ failure, log }) => failure && `${failure}; see ${log}`),
     );
-    unlessUnwritable(() => writeWhole(join(runDir, 'sflow_summary.log'), `${lines.join('\n')}\n`));
+    orNothing(() => writeWhole(join(runDir, 'sflow_summary.log'), `${lines.join('\n')}\n`));
   }
 
   private note(message: string): void {
@@ -158,17 +161,10 @@ export class RunFolder {
   }
 
   private append(file: string, line: string): void {
-    unlessUnwritable(() => appendFileSync(join(this.resolver.runDir, file), `${line}\n`));
+    orNothing(() => appendFileSync(join(this.resolver.runDir, file), `${line}\n`));
   }
 }
 
 function stamp(): string {
   return localTime(isoTime(Date.now()));
-}
-
-/** These files only retell the journal, which reports a full disk itself. */
-function unlessUnwritable(write: () => void): void {
-  try {
-    write();
-  } catch {}
 }

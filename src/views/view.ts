@@ -6,6 +6,7 @@ import type { CheckedRecord, EndRecord, StartRecord } from '../journal/records.t
 import { Demand } from '../plan/demand.ts';
 import { Graph, type Instance, type InstanceId, type UnitTask } from '../plan/graph.ts';
 import { Identities } from '../plan/identities.ts';
+import type { Kind } from '../plan/kinds.ts';
 import { type InstanceState, Overview } from '../plan/overview.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Recipe } from '../recipe/types.ts';
@@ -129,4 +130,9 @@ export function verdictOf({ history }: View, instance: Instance, column: 'succes
   const nans =
     instance.cell('hasNan') > 0 ? Object.entries(verdict.checks ?? {}).filter(([, { isNan }]) => isNan) : undefined;
   return { ...verdict, checks: instance.stage.requires ? checked.checks : nans && Object.fromEntries(nans) };
+}
+
+/** The units that an instance's unit is a cross of, as `A` and `chr1` for `A+chr1`. None for any other unit. */
+export function factorsOf(graph: Graph, { stage: { of }, unit }: Instance): { kind: Kind; unit: number }[] {
+  return of.cross ? of.steps.flatMap(({ name }) => graph.namedUnit(of, unit, name) ?? []) : [];
 }

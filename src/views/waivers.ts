@@ -1,6 +1,5 @@
-import { range } from '../common/collections.ts';
 import { commandLine } from '../common/shell.ts';
-import { isoTime, oneLine } from '../common/wording.ts';
+import { firstLines, isoTime, oneLine } from '../common/wording.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { faultsOf, isWaivable, underFloors } from '../journal/shortfalls.ts';
 import type { Instance } from '../plan/graph.ts';
@@ -34,23 +33,17 @@ export function waiverRowsOf(view: View): WaiverRow[] {
     [...stage.ledger.waivers.keys()]
       .filter((unit) => graph.isActive(stage.of, unit))
       .map((unit) => graph.unitTask(stage, unit))
-      .flatMap((unitTask) =>
-        range(demand.identities.widthOf(unitTask)).flatMap(
-          (replica) => waiverRowOf(view, graph.instance(unitTask, replica)) ?? [],
-        ),
-      ),
+      .flatMap((unitTask) => graph.instancesOf(unitTask, demand.identities))
+      .flatMap((instance) => waiverRowOf(view, instance) ?? []),
   );
 }
 
 /** `psf[a]: floor models has 39 of 40 files; reason: one CCD has no stars` */
-export function waiverLines(rows: readonly WaiverRow[], all = false): string[] {
-  const shown = all ? rows : rows.slice(0, MOST_LINES);
-  return [
-    ...shown.map(({ instance, shortfall, reason }) => `${instance}: ${shortfall && `${shortfall}; `}reason: ${reason}`),
-    ...(rows.length > shown.length
-      ? [`and ${rows.length - shown.length} more; see "spflow report --table waivers"`]
-      : []),
-  ];
+export function waiverLines(rows: readonly WaiverRow[], all = false): readonly string[] {
+  const lines = rows.map(
+    ({ instance, shortfall, reason }) => `${instance}: ${shortfall && `${shortfall}; `}reason: ${reason}`,
+  );
+  return all ? lines : firstLines(lines, MOST_LINES, '; see "spflow report --table waivers"');
 }
 
 /** The command that would let this failure stand, if there is one. */

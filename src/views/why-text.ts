@@ -1,6 +1,6 @@
 import { formatDuration, formatSize } from '../common/quantities.ts';
 import { longTable } from '../common/table.ts';
-import { indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
+import { firstLines, indented, labelled, localTime, printable, timeSince } from '../common/wording.ts';
 import { counted, shortened, someOf } from '../common/words.ts';
 import { hasLongValues } from '../plan/changes.ts';
 import { type Change, describeChange, type RunReason } from '../plan/reasons.ts';
@@ -61,7 +61,7 @@ function explanationText(it: Explanation, most: number): string[] {
   const isFree = it.state === 'pending' && it.waits_for.length === 0;
   const isSilent = it.failure?.last_lines?.length === 0;
   const facts = labelled({
-    'blocked by': cut(
+    'blocked by': firstLines(
       it.blocked_by.map(({ instance, cause, message }) => `${instance} (${cause}): ${shortened(message, 80)}`),
       most,
     ),
@@ -150,8 +150,4 @@ function attemptLines(attempts: readonly AttemptSummary[], most: number): string
   ]);
   const earlier = attempts.length - shown.length;
   return [...(earlier > 0 ? [`${earlier} earlier (--all shows them)`] : []), ...longTable([], rows)];
-}
-
-function cut(lines: readonly string[], most: number): string[] {
-  return [...lines.slice(0, most), ...(lines.length > most ? [`and ${lines.length - most} more`] : [])];
 }

@@ -1,7 +1,6 @@
 import { sum } from '../../common/collections.ts';
 import { counted, inNaturalOrder } from '../../common/words.ts';
-import { parseQuantity } from '../../recipe/kubernetes/quantity.ts';
-import type { Labels } from '../../recipe/kubernetes/values.ts';
+import { type Labels, parseQuantity } from '../../recipe/kubernetes/values.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
 import type { Host, ProviderNeeds } from '../types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';

@@ -8,7 +8,7 @@ import { readSlurmTime } from '../../recipe/backends.ts';
 import { Problems } from '../../recipe/diagnostics.ts';
 import { mergeArguments, splitWords } from '../../recipe/extra-args.ts';
 import { Reader } from '../../recipe/reader.ts';
-import { withSecretsApart } from '../../recipe/request-secrets.ts';
+import { withSecretsApart } from '../../recipe/secret-variables.ts';
 import { type Scalar, scalarAt } from '../../recipe/tree.ts';
 import type { Backend, Recipe, RecipeRequest, SlurmBackend } from '../../recipe/types.ts';
 import { largestOn } from '../needs.ts';

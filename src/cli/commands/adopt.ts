@@ -1,7 +1,7 @@
 import { sum } from '../../common/collections.ts';
 import { printResult } from '../../common/print.ts';
 import { longTable } from '../../common/table.ts';
-import { indented, oneLine, paragraphs } from '../../common/wording.ts';
+import { firstLines, oneLine, paragraphs, titled } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
 import { adopt } from '../../run/adopt.ts';
 import type { AmendOptions } from '../../run/amend.ts';
@@ -11,11 +11,10 @@ const MOST_REFUSALS = 20;
 
 export async function main(selectors: string[], options: AmendOptions): Promise<void> {
   const { adopted, refused, toRun } = await adopt(selectors, options, amenderFor(options));
-  const refusals = refused.slice(0, MOST_REFUSALS).map(({ name, why }) => `${name}: ${oneLine(why)}`);
-  if (refused.length > MOST_REFUSALS) refusals.push(`and ${refused.length - MOST_REFUSALS} more (--json lists them)`);
+  const refusals = refused.map(({ name, why }) => `${name}: ${oneLine(why)}`);
   const lines = paragraphs(
     longTable(['task', 'adopted'], Object.entries(adopted)),
-    refusals.length > 0 ? ['Not adopted, and made again if needed:', ...indented(refusals)] : [],
+    titled('Not adopted, and made again if needed:', firstLines(refusals, MOST_REFUSALS, ' (--json lists them)')),
     [
       `${options.dryRun ? 'Would adopt' : 'Adopted'} ${counted(sum(Object.values(adopted)), 'instance')}; ${counted(toRun, 'instance')} left to run.`,
     ],

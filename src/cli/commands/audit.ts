@@ -2,7 +2,7 @@ import { ExitCode } from '../../common/errors.ts';
 import { type JsonOptions, printResult } from '../../common/print.ts';
 import { audit, auditText } from '../../inspect/audit.ts';
 import type { EnterOptions } from '../../inspect/entering.ts';
-import { HOST } from '../inspect-host.ts';
+import { HOST } from '../hooks.ts';
 
 export async function main(selector: string, options: EnterOptions & JsonOptions): Promise<ExitCode> {
   const found = await audit(selector, options, HOST);

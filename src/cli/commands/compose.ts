@@ -7,7 +7,7 @@ import { composeTree, originsOf, toData, toYaml } from '../../recipe/compose/ind
 import { formatDiagnostic } from '../../recipe/diagnostics.ts';
 import { loadRecipe } from '../../recipe/load.ts';
 import { requestOf, showDiagnostics } from '../../recipe/request.ts';
-import { bringsSecret } from '../../recipe/request-secrets.ts';
+import { bringsSecret } from '../../recipe/secret-variables.ts';
 import type { RecipeRequest } from '../../recipe/types.ts';
 
 interface Options extends BulkOptions, JsonOptions, LogOptions {

@@ -1,6 +1,6 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { print, printJson, wantsJson } from '../../common/print.ts';
-import { indented, oneLine, paragraphs } from '../../common/wording.ts';
+import { firstLines, oneLine, paragraphs, titled } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
 import type { AmendOptions } from '../../run/amend.ts';
 import { waive } from '../../run/waive.ts';
@@ -41,7 +41,6 @@ export async function main(selectors: string[], options: AmendOptions & { reason
 }
 
 function listed(title: string, lines: readonly string[]): string[] {
-  const more = lines.length > MOST_LISTED ? [`and ${lines.length - MOST_LISTED} more (--json lists them)`] : [];
-  const shown = lines.slice(0, MOST_LISTED).map((line) => shortened(oneLine(line), 300));
-  return lines.length > 0 ? [title, ...indented([...shown, ...more])] : [];
+  const shown = lines.map((line) => shortened(oneLine(line), 300));
+  return titled(title, firstLines(shown, MOST_LISTED, ' (--json lists them)'));
 }

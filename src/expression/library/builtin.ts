@@ -1,3 +1,4 @@
+import { ownEntry } from '../../common/collections.ts';
 import { didYouMean } from '../../common/nearest.ts';
 import { fail } from '../limits.ts';
 import type { Value } from '../types.ts';
@@ -43,11 +44,6 @@ export function builtin<Subject = Value>(
 /** One that takes any arguments. */
 export function variadic<Subject = Value>(call: Builtin<Subject>['call']): Builtin<Subject> {
   return { check() {}, call };
-}
-
-/** Nothing for a name that every object inherits, such as `constructor`. */
-export function ownEntry<Entry>(table: Record<string, Entry>, name: string): Entry | undefined {
-  return Object.hasOwn(table, name) ? table[name] : undefined;
 }
 
 export function lookUp<Entry>(table: Record<string, Entry>, kind: string, name: string): Entry {

@@ -1,4 +1,6 @@
 // The methods of Python's str, dict and list that change nothing.
+
+import { ownEntry } from '../../common/collections.ts';
 import { sliceOf } from '../access.ts';
 import { valuesEqual } from '../comparison.ts';
 import { formatBraces, pad } from '../formatting.ts';
@@ -19,7 +21,7 @@ import {
   type Missing,
   pairsOf,
 } from '../values.ts';
-import { type Builtin, builtin, type Keywords, lookUp, ownEntry, REQUIRED, variadic } from './builtin.ts';
+import { type Builtin, builtin, type Keywords, lookUp, REQUIRED, variadic } from './builtin.ts';
 import * as strings from './strings.ts';
 
 type TextMethod = Builtin<string>;

@@ -1,7 +1,6 @@
 import { nice, range, sum, ticks } from 'd3-array';
-import { escaped } from '../../common/markup.ts';
 import { formatDuration } from '../../common/quantities.ts';
-import { isoTime, localTime, printable } from '../../common/wording.ts';
+import { escaped, isoTime, localTime, printable } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
 import type { TimeSpan } from '../recording.ts';
 import {

@@ -4,7 +4,7 @@ import { getOrCreate, range } from '../../common/collections.ts';
 import { csvText } from '../../common/csv.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { longTable } from '../../common/table.ts';
-import { cleanLine, indented, isoTime, localTime, oneLine, paragraphs } from '../../common/wording.ts';
+import { cleanLine, indented, isoTime, localTime, oneLine, paragraphs, titled } from '../../common/wording.ts';
 import { someOf } from '../../common/words.ts';
 import { chunksOf, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
 import type { Monitor } from '../../recipe/types.ts';
@@ -155,10 +155,9 @@ const SPARK_WIDTH = 40;
 
 /** The text of sflow_monitor.log. */
 function overviewOf(selections: readonly Selection[], warnings: Iterable<string>): string {
-  const problems = [...warnings].map(oneLine);
   const lines = paragraphs(
     [`Each timeline spans its section's time, from 0 (${LEVELS[0]}) to 100% or the metric's peak (${LEVELS.at(-1)}).`],
-    problems.length > 0 ? ['Warnings', ...indented(problems)] : [],
+    titled('Warnings', [...warnings].map(oneLine)),
     ...selections.map(section),
   );
   return `${lines.join('\n')}\n`;

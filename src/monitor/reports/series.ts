@@ -1,4 +1,4 @@
-import { bisector, max, min } from 'd3-array';
+import { bisector, group, max, min } from 'd3-array';
 import { getOrCreate } from '../../common/collections.ts';
 import type { Monitor } from '../../recipe/types.ts';
 import { gpuFieldsOf } from '../readings.ts';
@@ -90,11 +90,7 @@ export class Selection {
 
   /** The series of each metric, GPUs first. */
   get metrics(): Metric[] {
-    const metrics = new Map<string, Metric>();
-    for (const series of this.series.values()) {
-      const key = `${series.first.scope} ${series.first.metric}`;
-      if (!metrics.get(key)?.push(series)) metrics.set(key, [series]);
-    }
+    const metrics = group(this.series.values(), ({ first }) => `${first.scope} ${first.metric}`) as Map<string, Metric>;
     const rank = ([series]: Metric): number => ORDER.findIndex((start) => metricName(series).startsWith(start));
     return [...metrics.values()].sort((a, b) => rank(a) - rank(b));
   }

@@ -2,9 +2,9 @@ import { Document, Pair, YAMLMap, YAMLSeq, Scalar as YamlScalar } from 'yaml';
 import { inferScalar } from '../../expression/index.ts';
 import { mergeFiles } from '../merge.ts';
 import { withSecretsFromEnvironment } from '../secret-variables.ts';
-import { type MapNode, mapEntries, type Node, scalarAt } from '../tree.ts';
+import { type MapNode, mapEntries, mapScalars, type Node, scalarAt } from '../tree.ts';
 import type { Position, Recipe, RecipeRequest } from '../types.ts';
-import { mapScalars, resolveTree, withRecipeDir } from './resolve.ts';
+import { resolveTree, withRecipeDir } from './resolve.ts';
 
 /** The collections that sflow reads only as lists. */
 const LISTED = ['artifacts', 'backends', 'operators', 'workflow.tasks', 'campaign.units'];

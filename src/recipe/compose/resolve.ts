@@ -6,7 +6,7 @@ import { RecipeError } from '../diagnostics.ts';
 import { reachedBy } from '../reach.ts';
 import { createScopes, plannedSurroundings } from '../scopes.ts';
 import { isTemplate, textOf } from '../text.ts';
-import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from '../tree.ts';
+import { childOf, type MapNode, mapScalars, type Node, type Scalar, scalarAt, scalarsIn, withChild } from '../tree.ts';
 import type { Recipe, Scopes, Task, Text } from '../types.ts';
 
 /** The contexts whose values depend on where or when the recipe runs. */
@@ -159,15 +159,4 @@ export function withRecipeDir(scalar: Scalar): Scalar {
     inlined.text,
   );
   return { ...inlined, text };
-}
-
-/** A copy with each scalar passed through `change`. The items of a list share its path. */
-export function mapScalars(
-  node: Node,
-  change: (scalar: Scalar, path: readonly string[]) => Node,
-  path: readonly string[] = [],
-): Node {
-  if (node.kind === 'map') return mapEntries(node, (value, key) => mapScalars(value, change, [...path, key]));
-  if (node.kind === 'list') return { ...node, items: node.items.map((item) => mapScalars(item, change, path)) };
-  return node.kind === 'scalar' ? change(node, path) : node;
 }

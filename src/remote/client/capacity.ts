@@ -41,7 +41,7 @@ export function capacityOfTargets(
 /** It needs neither Node nor a synced folder there. */
 async function capacityOf(target: Target, seconds: number): Promise<Capacity[]> {
   const { stdout } = await runScript(target, [...hookLines(target), ...framed(QUERIES[target.kind])], seconds);
-  const found = target.kind === 'slurm' ? partitionsIn(stdout) : machineIn(stdout);
+  const found = { slurm: partitionsIn, workstation: machineIn }[target.kind](stdout);
   if (found.length === 0) throw new Unobservable(target, `its answer cannot be read: ${stdout.slice(0, 200)}`);
   const listed = target.policy?.partitions;
   return found.filter(({ partition }) => !partition || !listed || Object.hasOwn(listed, partition));

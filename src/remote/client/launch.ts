@@ -4,7 +4,7 @@ import { print, printJson, printResult, remark } from '../../common/print.ts';
 import { looksSecret } from '../../common/secrets.ts';
 import { commandLine } from '../../common/shell.ts';
 import { requestOf } from '../../recipe/request.ts';
-import { bringsSecret } from '../../recipe/request-secrets.ts';
+import { bringsSecret } from '../../recipe/secret-variables.ts';
 import { type RunOptions, runRequestOf } from '../../run/options.ts';
 import { changedParts, checkExpected } from '../../run/plan-hash.ts';
 import { asksToMove } from '../../run/questions.ts';

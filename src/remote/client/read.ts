@@ -37,15 +37,10 @@ export async function readThere(
   return relay(target, await askThere(target, ledgerIfWhole(), command, args, options));
 }
 
-/** What the command prints there, for this end to make something of. */
-export async function outputThere(
-  name: string,
-  command: ReadCommand,
-  args: readonly unknown[],
-  options: Options,
-): Promise<string> {
+/** What `report` prints there, for this end to make something of. */
+export async function reportThere(name: string, selectors: readonly string[], options: Options): Promise<string> {
   const target = loadTarget(name);
-  const output = await askThere(target, ledgerIfWhole(), command, args, options);
+  const output = await askThere(target, ledgerIfWhole(), 'report', [selectors], options);
   relay(target, { ...output, stdout: '' });
   return output.stdout;
 }

@@ -13,8 +13,7 @@ import { labelled, paragraphs } from '../../common/wording.ts';
 import { dryRunJson, dryRunText } from '../../dry-run/dry-run.ts';
 import { plannedScopes } from '../../recipe/compose/resolve.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
-import { withoutDeclaredSecrets } from '../../recipe/request-secrets.ts';
-import { setsSecret } from '../../recipe/secret-variables.ts';
+import { setsSecret, withoutDeclaredSecrets } from '../../recipe/secret-variables.ts';
 import { startDetached } from '../../run/detach.ts';
 import { type Folders, rememberRun } from '../../run/folders.ts';
 import { gpusWanted } from '../../run/gpu-wait.ts';
@@ -27,6 +26,7 @@ import { REMOTE_DIR } from '../paths.ts';
 import { enforcePolicies, shepherdWithinPolicy } from '../policy.ts';
 import type { ApprovedRun, Fragment, Launched, RemotePlan, RemoteRun } from '../protocol.ts';
 import { withLock } from '../records.ts';
+import { KINDS } from '../targets.ts';
 import {
   claim,
   isActive,
@@ -63,8 +63,9 @@ async function prepare({ target, fragments, options: given }: RemoteRun) {
 
   const { includeNodes, excludeNodes } = request;
   const job = { sbatchExtraArgs: target.shepherdArgs, includeNodes, excludeNodes };
-  const { sbatch, warnings = [] } =
-    target.kind === 'slurm' ? await shepherdWithinPolicy(recipe, job, plannedScopes(recipe).of()) : {};
+  const { sbatch, warnings = [] } = KINDS[target.kind].hasShepherd
+    ? await shepherdWithinPolicy(recipe, job, plannedScopes(recipe).of())
+    : {};
   const cautions = sbatch ? enforcePolicies([{ who: 'The shepherd', command: ['sbatch', ...sbatch.flat()] }]) : [];
   const name = options.name ?? recipe.name;
   const { stamp, digest } = await sourcesHere();

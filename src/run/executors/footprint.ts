@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { orNothing } from '../../common/system-errors.ts';
 
 // What the steps of a run cost the driver's host, which is often a login node that many people share.
 
@@ -51,9 +52,5 @@ function cgroupLimits(): number[] {
 const numberOrInfinity = (text: string | undefined): number => Number(text) || Number.POSITIVE_INFINITY;
 
 function textOf(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return '';
-  }
+  return orNothing(() => readFileSync(path, 'utf8')) ?? '';
 }

@@ -1,10 +1,11 @@
 import { realpathSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
+import { ifKnown } from '../../common/errors.ts';
 import { isWithin } from '../../common/files.ts';
+import { orNothing } from '../../common/system-errors.ts';
 import { lazyMapping, type Mapping, overlay, toText } from '../../expression/index.ts';
 import type { Instance } from '../../plan/graph.ts';
 import { isGlob, matchesOf, PRESENCE, presenceOf, statOfWord } from '../../plan/new-files.ts';
-import { ifRendered } from '../../plan/read-facts.ts';
 import { ScriptWords, UNCOUNTED } from '../../plan/script-words.ts';
 import { MarkedScopes } from '../../plan/untracked.ts';
 import type { Workflow } from '../../plan/workflow.ts';
@@ -111,7 +112,7 @@ export class NameFinder {
       marked,
     );
     const render = (text: Text): string =>
-      ifRendered(() => text.render(scope)) ?? ifRendered(() => text.render(launch)) ?? UNCOUNTED;
+      ifKnown(() => text.render(scope)) ?? ifKnown(() => text.render(launch)) ?? UNCOUNTED;
     const env = new Map([...task.env].map(([name, text]) => [name, render(text)]));
     const dir = resolver.dirOf(instance);
     const given = (name: string): string | undefined => {
@@ -121,7 +122,7 @@ export class NameFinder {
       const valueIn = (from: Mapping) =>
         (from.get('variables') as Mapping).get(name) ??
         ((from.get('artifacts') as Mapping).get(name) as Mapping | undefined)?.get('path');
-      const value = ifRendered(() => valueIn(marked)) ?? valueIn(launch);
+      const value = ifKnown(() => valueIn(marked)) ?? valueIn(launch);
       return value === undefined ? undefined : toText(value);
     };
     const words = new ScriptWords(recipe.settings.usesUnitDirs ? dir : process.cwd(), given, process.env);
@@ -152,9 +153,5 @@ function isUnder(path: string, folders: ReadonlySet<string>): boolean {
 }
 
 function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
+  return orNothing(() => realpathSync.native(path)) ?? path;
 }

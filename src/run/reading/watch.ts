@@ -2,6 +2,7 @@ import { relative, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { forEachConcurrently, getOrCreate, range } from '../../common/collections.ts';
 import { foldText } from '../../common/digest.ts';
+import { ifKnown } from '../../common/errors.ts';
 import { isWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
@@ -12,7 +13,7 @@ import type { FileState } from '../../plan/file-hasher.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import { ENV } from '../../plan/named-files.ts';
 import { PRESENCE } from '../../plan/new-files.ts';
-import { computedEnvNames, envDigest, ifRendered } from '../../plan/read-facts.ts';
+import { computedEnvNames, envDigest } from '../../plan/read-facts.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { RecipeError } from '../../recipe/diagnostics.ts';
@@ -178,7 +179,7 @@ export class InputWatch {
         );
       await forEachConcurrently(instances, async (instance) => {
         const scope = context.scopeOf(instance, { attempt: 1, cpus: 1 });
-        const declared = ifRendered(() => this.declaredOf(instance, resolver)) ?? new Map();
+        const declared = ifKnown(() => this.declaredOf(instance, resolver)) ?? new Map();
         const names = await finder.namesOf(instance, scope, [...declared.keys()]).catch((error: unknown) => {
           if (error instanceof RecipeError) return undefined;
           throw error;

@@ -3,9 +3,8 @@ import { createReadStream, realpathSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { messageOf, UserError } from '../../common/errors.ts';
 import { statIfPresent, unreadable, writeWhole } from '../../common/files.ts';
-import { escaped } from '../../common/markup.ts';
 import { print } from '../../common/print.ts';
-import { oneLine } from '../../common/wording.ts';
+import { escaped, oneLine } from '../../common/wording.ts';
 import type { PageData } from './types.ts';
 
 /** How every report begins, by which an earlier one is known. */

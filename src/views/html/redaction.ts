@@ -1,4 +1,4 @@
-import { UserError } from '../../common/errors.ts';
+import { ifKnown } from '../../common/errors.ts';
 import { remark } from '../../common/print.ts';
 import { looksSecret, splitSetting } from '../../common/secrets.ts';
 import type { RunRecord } from '../../journal/records.ts';
@@ -72,13 +72,4 @@ async function settingsOf(
       ...[...task.env].map(([name, text]) => setting(name, () => text.render(scopes.of(task)))),
     ]),
   ];
-}
-
-function ifKnown<T>(workOut: () => T): T | undefined {
-  try {
-    return workOut();
-  } catch (error) {
-    if (error instanceof UserError) return undefined;
-    throw error;
-  }
 }

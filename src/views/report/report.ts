@@ -1,6 +1,6 @@
 import { csvText } from '../../common/csv.ts';
 import { sparseTable } from '../../common/table.ts';
-import { indented, paragraphs } from '../../common/wording.ts';
+import { indented, paragraphs, titled } from '../../common/wording.ts';
 import { counted, shortened, someOf } from '../../common/words.ts';
 import type { Instance } from '../../plan/graph.ts';
 import { type CountsByTask, countUnits, pickCounts, progressOf, totalOf } from '../counts.ts';
@@ -45,9 +45,7 @@ export function reportText(report: Report, { table, all }: { table?: TableName; 
   return paragraphs(
     [`${report.workflow}: ${progressOf(totalOf(report.counts))}.`, ...unitSummary(report)],
     ...TABLE_NAMES.map((name) => tableText(report, name, all, false)),
-    fragment.length > 0
-      ? ['Better requests (save them with --table requests, and pass the file with -f)', ...indented(fragment)]
-      : [],
+    titled('Better requests (save them with --table requests, and pass the file with -f)', fragment),
   );
 }
 

@@ -1,5 +1,5 @@
+import { group } from 'd3-array';
 import stringWidth from 'string-width';
-import { getOrCreate } from '../../common/collections.ts';
 import { csvText } from '../../common/csv.ts';
 import { oneLine } from '../../common/wording.ts';
 import { counted, shortened } from '../../common/words.ts';
@@ -9,8 +9,7 @@ import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { InstanceState } from '../../plan/overview.ts';
 import type { Stage } from '../../plan/stages.ts';
 import type { ShownState } from '../counts.ts';
-import { factorsOf } from '../factors.ts';
-import { named, shownStateOf, type View } from '../view.ts';
+import { factorsOf, named, shownStateOf, type View } from '../view.ts';
 import { type ResultRow, resultGrid } from './result-grid.ts';
 
 // Each row costs a read of the journal, so this table is no part of the whole report, and is read only as far as shown.
@@ -21,8 +20,7 @@ const LONGEST_CELL = 80;
 /** By task, every instance of those that have results, so that one which is missing shows. */
 export function instancesWithResults(view: View, selection: readonly Instance[] | undefined): Map<Stage, Instance[]> {
   const { graph, demand } = view.overview;
-  const chosen = new Map<Stage, Instance[]>();
-  for (const instance of selection ?? []) getOrCreate(chosen, instance.stage, () => []).push(instance);
+  const chosen = group(selection ?? [], ({ stage }) => stage);
   const all = (stage: Stage): Instance[] =>
     graph.unitTasksOf(stage).flatMap((unitTask) => graph.instancesOf(unitTask, demand.identities));
   // A state of format 1 does not say which tasks declare results, so there a verdict must.

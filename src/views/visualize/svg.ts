@@ -1,6 +1,6 @@
 import type { Point } from '@dagrejs/dagre';
 import { UserError } from '../../common/errors.ts';
-import { escaped } from '../../common/markup.ts';
+import { escaped } from '../../common/wording.ts';
 import type { Arrow, Box, Diagram } from './diagram.ts';
 import { type Frame, layOut, MAX_PARTS, MAX_ROWS_CROSSED, pixelWidthOf, type Route } from './layout.ts';
 

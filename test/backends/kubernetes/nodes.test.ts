@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Kubectl } from '../../../src/backends/kubernetes/client/kubectl.ts';
 import { roomOn } from '../../../src/backends/kubernetes/nodes.ts';
-import { parseQuantity } from '../../../src/recipe/kubernetes/quantity.ts';
+import { parseQuantity } from '../../../src/recipe/kubernetes/values.ts';
 import { requires } from '../../support/services.ts';
 import { HOLD, image, kubectl, object, onCluster, printed, release } from './support.ts';
 

@@ -1,6 +1,5 @@
 import { TASK_CONTAINER } from '../../../recipe/kubernetes/operator.ts';
-import { parseQuantity } from '../../../recipe/kubernetes/quantity.ts';
-import type { Fields, Labels } from '../../../recipe/kubernetes/values.ts';
+import { type Fields, type Labels, parseQuantity } from '../../../recipe/kubernetes/values.ts';
 import type { NodeAddress } from '../../../recipe/types.ts';
 import { gpuClaimTemplate, Label, type Manifest, MODEST, type Rdma } from '../client/objects.ts';
 import { containerFilesOf, variablesOf } from './contents.ts';
