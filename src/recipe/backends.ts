@@ -83,7 +83,7 @@ function readBackend(
     gpusPerNode: read.integer(spec.gpus_per_node, 0),
     cpus: read.integer(ifNumber(spec.cpus)),
     memory: read.size(ifNumber(spec.memory)),
-    prefetchesImages: read.boolean(spec.prefetch_images),
+    prefetchesImages: read.boolean(spec.prefetch_images) ?? false,
   };
   const [included, excluded] = [read.strings(spec.include_nodes), read.strings(spec.exclude_nodes)];
   if (spec.type.text === 'local') {

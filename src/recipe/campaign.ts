@@ -91,7 +91,7 @@ function readKind(
     dir: textOf(spec.dir ?? scalarAt(usualDir, at, workspaceDir)),
     position: x && y && [textOf(x), textOf(y)],
     axes: spec.axes?.map((axis) => read.string(axis) ?? ''),
-    allowEmpty: read.boolean(spec.allow_empty),
+    allowEmpty: read.boolean(spec.allow_empty) ?? false,
     ignore: read.strings(spec.ignore).map((text) => (spec.cross ? text : keyMeantBy({ shared, within }, text))),
   };
 }

@@ -46,7 +46,7 @@ export function readReplicas(spec: Format.Replicas, variables: ReadonlyMap<strin
     axes.flatMap(({ stride, points }) => points[Math.floor(index / stride) % points.length] ?? []);
   const labelsOf = (index: number): string[] => pointsOf(index).map(({ label }) => label);
   return {
-    allowEmpty: read.boolean(spec.allow_empty),
+    allowEmpty: read.boolean(spec.allow_empty) ?? false,
     sequential: read.choice(spec.policy, ['parallel', 'sequential']) === 'sequential',
     suffixes:
       swept.length > 0 ? distinct(range(length).map((index) => labelsOf(index).join('_'))) : range(length).map(String),
