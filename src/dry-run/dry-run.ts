@@ -160,12 +160,13 @@ function taskTable(proposal: Proposal): string[] {
   const rows = workloadOf(proposal).map(([stage, { total, toRun }]) => {
     const task = plan.workflow.resolver.taskOf(stage);
     const { cpus, memory, timeout, retries } = needsOf(task, placement);
+    const varying = task.request?.keys ?? [];
     const counts = total === 0 && stage.of.above.some(({ lister }) => lister) ? ['?', '?'] : [total, toRun];
     const resources = [
-      cpus || '',
-      memory ? formatSize(memory) : '',
+      varying.includes('cpus') ? 'varies' : cpus || '',
+      varying.includes('memory') ? 'varies' : memory ? formatSize(memory) : '',
       (task.resources.gpus?.count ?? task.resources.gpus?.indices?.length) || '',
-      timeout ? formatDuration(timeout) : '',
+      varying.includes('timeout') ? 'varies' : timeout ? formatDuration(timeout) : '',
       retries.count || '',
     ];
     return [stage.name, stage.kind, ...counts, ...resources, task.backend.name, task.operator.type];

@@ -2,7 +2,6 @@ import type { Executor } from '../backends/executor.ts';
 import { needsOf } from '../backends/needs.ts';
 import { range } from '../common/collections.ts';
 import type { Instance } from '../plan/graph.ts';
-import { ifEvaluable } from '../plan/instance-settings.ts';
 import { placeTasks } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -17,10 +16,7 @@ import type { Attempt, Grant } from '../schedule/types.ts';
 export function grantFor({ recipe, resolver, settings }: Workflow, instance: Instance): Grant {
   const { stage, replica } = instance;
   const task = resolver.taskOf(stage);
-  const { cpus, memory, gpus, hostCount } = {
-    ...needsOf(task, undefined),
-    ...ifEvaluable(() => settings.requestOf(instance)),
-  };
+  const { cpus, memory, gpus, hostCount } = { ...needsOf(task, undefined), ...settings.knownRequestOf(instance) };
   const placed = recipe.settings.placesAhead ? placeTasks(recipe).of(task, replica) : undefined;
   return {
     hosts: range(placed?.nodes.length ?? hostCount),

@@ -33,6 +33,11 @@ export class InstanceSettings {
     return Object.fromEntries(Object.entries({ ...asked, timeout }).filter(([, value]) => value !== undefined));
   }
 
+  /** Empty while what it reads is not known, as in a forecast. */
+  knownRequestOf(instance: Instance): Request {
+    return ifEvaluable(() => this.requestOf(instance)) ?? {};
+  }
+
   /** Its floors, each with its own `min`. */
   floorsOf(instance: Instance): Completeness['floors'] {
     const { floors = [] } = this.resolver.taskOf(instance.stage).completeness ?? {};

@@ -166,7 +166,7 @@ class Crate {
     };
     const isCurrent = identities.isInstanceCurrent(unitTask, replica);
     if (!isCurrent && isTarget(stage)) this.unfinished++;
-    const making = this.makings.of(lastSuccessOf(instance));
+    const making = instance.has(Flag.skipped) ? undefined : this.makings.of(lastSuccessOf(instance));
     const failed =
       !making && instance.has(Flag.failed) ? history.recordAt<EndRecord>(instance.cell('endAt')) : undefined;
     if (making || failed) this.actions.push(common['@id']);

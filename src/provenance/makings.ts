@@ -164,8 +164,8 @@ export class Makings {
   private productsOf({ instance, endAt }: Success, end: EndRecord): MadeProduct[] {
     const { resolver, history, identities } = this.workflow;
     const isLast = endAt === instance.cell('successAt') || endAt === instance.cell('sameAs');
-    return resolver.taskOf(instance.stage).products.flatMap(({ name, life }, product) => {
-      if (isLast && instance.lacks(name)) return [];
+    return resolver.taskOf(instance.stage).products.flatMap(({ name, life }, product): MadeProduct | [] => {
+      if (end.skipped || end.absent?.includes(name)) return [];
       const gone = history.recordAt<JournalRecord>(instance.rows.gone(name).get(instance.unit));
       const isThere = identities.isInPlace(instance.unitTask, instance.replica, product);
       const absence = gone?.t === 'reclaim' || LIFE[life].isOnHost ? 'reclaimed' : 'lost';

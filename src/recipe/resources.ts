@@ -14,8 +14,13 @@ export interface Request {
   readonly timeout?: number;
 }
 
+export interface OwnRequest extends Deferred<Request> {
+  /** Those that it gives. */
+  readonly keys: readonly (keyof Request)[];
+}
+
 /** Nothing if all of a task's instances ask for the same. */
-export function readRequest({ resources, timeout: limit }: Format.Task): Deferred<Request> | undefined {
+export function readRequest({ resources, timeout: limit }: Format.Task): OwnRequest | undefined {
   const own = [resources?.cpus, resources?.memory, limit].map((scalar) => (isPerInstance(scalar) ? scalar : undefined));
   const [cpus, memory, timeout] = own;
   const texts = own.flatMap((scalar) => (scalar ? textOf(scalar) : []));
@@ -24,7 +29,8 @@ export function readRequest({ resources, timeout: limit }: Format.Task): Deferre
     memory: read.size(memory) || undefined,
     timeout: read.duration(timeout) || undefined,
   });
-  return texts.length > 0 ? deferTexts(texts, request) : undefined;
+  const keys = (['cpus', 'memory', 'timeout'] as const).filter((_, at) => own[at]);
+  return keys.length > 0 ? { ...deferTexts(texts, request), keys } : undefined;
 }
 
 /** The setting, unless it differs by instance. In a plain recipe none does. */

@@ -1,7 +1,6 @@
 import { traitsOf } from '../backends/index.ts';
 import { allocationsOf, backendNamed, largestOn, needsOf, wantsOwnStep } from '../backends/needs.ts';
 import { getOrCreate } from '../common/collections.ts';
-import { ifEvaluable } from '../plan/instance-settings.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Stage } from '../plan/stages.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -34,7 +33,7 @@ export function policyOf(workflow: Workflow, placement: Placement | undefined, o
     const instance = workflow.graph.instance(workflow.graph.unitTask(stage, unit));
     return getOrCreate(own, workflow.identities.identityOf(instance.unitTask), () => ({
       ...shared(stage),
-      ...ifEvaluable(() => workflow.settings.requestOf(instance)),
+      ...workflow.settings.knownRequestOf(instance),
     }));
   };
   return {

@@ -238,7 +238,10 @@ function explainEnding(ending: Ending, workflow: Workflow, { scheduler, foreign,
   if (unitTask === undefined) return [];
   const stage = graph.stageOf(unitTask);
   if (ending === 'unplaceable') {
-    const { cpus, memory, gpus, hostCount, backend } = needsOf(resolver.taskOf(stage), undefined);
+    const { cpus, memory, gpus, hostCount, backend } = {
+      ...needsOf(resolver.taskOf(stage), undefined),
+      ...workflow.settings.knownRequestOf(graph.instance(unitTask)),
+    };
     const each = [
       cpus > 0 && counted(cpus, 'CPU'),
       memory > 0 && formatSize(memory),

@@ -33,7 +33,7 @@ export function nextReplica({ pending }: QueuedTask): number {
 }
 
 /**
- * Tasks with a replica to start. Those of one stage ask for the same, so only the first of each need be tried. The
+ * Tasks with a replica to start. Those of one stage go in order, so only the first of each need be tried. The
  * exception is a task whose group holds a host, which has that to itself.
  */
 export class TaskQueue {

@@ -76,7 +76,9 @@ export class Uploader {
     const stage = graph.stageNamed(task.name);
     const finished = (stage ? graph.unitTasksOf(stage) : [])
       .flatMap((unitTask) => graph.instancesOf(unitTask, identities))
-      .filter(({ unitTask, replica }) => identities.isInstanceCurrent(unitTask, replica));
+      .filter(
+        ({ unitTask, replica }) => identities.isInstanceCurrent(unitTask, replica) && !identities.skips(unitTask),
+      );
     const errors: unknown[] = [];
     await pLimit(OBJECTS_AT_ONCE).map(finished, async (instance) => {
       const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: 1 });

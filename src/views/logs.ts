@@ -124,11 +124,17 @@ export class LogPrinter {
 export function remarkOnSilence(instances: readonly Instance[], readers: readonly LogReader[]): void {
   const byName = new Map(readers.map((reader) => [reader.instance, reader]));
   const none = (): string[] => [];
-  const groups = { 'Printed nothing': none(), 'Adopted, so not run by spflow': none(), 'Not started': none() };
+  const groups = {
+    'Printed nothing': none(),
+    'Adopted, so not run by spflow': none(),
+    Skipped: none(),
+    'Not started': none(),
+  };
   for (const instance of instances) {
     const { name } = instance;
     const reader = byName.get(name);
-    if (!reader) groups[instance.has(Flag.adopted) ? 'Adopted, so not run by spflow' : 'Not started'].push(name);
+    if (!reader && instance.has(Flag.skipped)) groups.Skipped.push(name);
+    else if (!reader) groups[instance.has(Flag.adopted) ? 'Adopted, so not run by spflow' : 'Not started'].push(name);
     else if (reader.hasPrinted) continue;
     else if (instances.length > 1) groups['Printed nothing'].push(name);
     else remark(printable(`${name} printed nothing to ${reader.path} (an empty log is removed).`));

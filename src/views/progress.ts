@@ -110,7 +110,7 @@ export class ProgressDisplay {
     if (!record || failure?.cause === 'interrupted') {
       if (listsEvents) this.say(`stopped  ${name}`);
     } else if (!failure) {
-      if (listsEvents) this.say(`done     ${name} in ${formatDuration(seconds)}`);
+      if (listsEvents) this.say(record.skipped ? `skipped  ${name}` : `done     ${name} in ${formatDuration(seconds)}`);
     } else {
       const attempt = start && !(start.lastTry && start.attempt === 1) ? ` (attempt ${start.attempt})` : '';
       const isPaused = failure.cause === 'continued';

@@ -32,6 +32,9 @@ test('a false when skips the instance, in every view, and its dependents go on',
   assert.equal((await place.json('status')).counts.call.skipped, 2);
   assert.equal((await place.json('report')).tasks[0].skipped, 2);
   assert.match((await place.ok('why', 'call[b]')).output, /call\[b\] is skipped.*"when" is false: .*unit\.wanted/s);
+  assert.match((await place.ok('logs', 'call[b]')).output, /Skipped: call\[b\]/);
+  await place.ok('report', '--crate', 'crate');
+  assert.doesNotMatch(place.read('crate/ro-crate-metadata.json'), /call\[b\]|run\/b\//);
   assertRan(await place.ran());
 });
 
@@ -201,4 +204,20 @@ test('allow_empty lets a list hold nothing, and a split divide 0', async (t) => 
   assert.deepEqual([place.read('run/a/n'), place.read('run/b/n')], ['1 1\n', '0 0\n']);
   assert.match((await place.ok('why', 'fit[b]')).output, /is skipped.*nothing to divide/s);
   assertRan(await place.ran());
+});
+
+test('a skip stands for nothing once an attempt has been killed, so turning when back clears what that left', async (t) => {
+  const tasks = (when) => ({
+    call: call({ when, script: ['echo half > calls/out', 'echo begun >> "$HERE/trace"', 'sleep 60'] }) });
+  const place = items(t, tasks(false), { files: { 'items.txt': 'a' } });
+  await place.ran();
+  place.define(tasks(true));
+  const { child, result } = place.start('run');
+  await place.untilRunning('begun');
+  process.kill(-child.pid, 'SIGKILL');
+  await result;
+  place.takeTrace();
+  place.define(tasks(false));
+  assertRan(await place.ran());
+  assert.ok(!place.exists('run/a/calls/out'));
 });

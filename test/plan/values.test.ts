@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { assertRan, items } from '../support/campaign.ts';
+import { requires } from '../support/services.ts';
 
 const SHEET = { campaign: { units: [{ name: 'item', file: 'items.csv', dir: 'run/${{ unit.id }}' }] } };
 
@@ -72,7 +73,9 @@ test('resources, timeout and floors read the unit, results and sizes, and are no
     },
   });
   const place = items(t, tasks(10), { files, ...SHEET });
+  assert.match((await place.ok('run', '--dry-run')).output, /work .* varies +varies +varies/);
   await place.ran('-j', '2');
+  assert.match((await place.ok('show', 'work[b]')).output, /2 CPUs, 16M/);
   assert.deepEqual([place.read('run/a/got'), place.read('run/b/got')], ['1 12\n', '2 16\n']);
   assert.equal(place.records().find(({ t, task }) => t === 'start' && task === 'work').timeout, 420);
   place.define(tasks(20));
@@ -189,3 +192,16 @@ test('mistakes in the new keys are told at once', async (t) => {
   ])
     assert.match(output, message);
 });
+
+test(
+  'on Slurm each job asks for its own size, and one that no node could hold fails alone',
+  requires('slurm'),
+  async (t) => {
+    const work = { resources: { memory: '${{ unit.mb }}M' }, script: 'echo $SLURM_MEM_PER_NODE > got' };
+    const top = { backends: { cluster: { type: 'slurm', mode: 'jobs', time: 5, memory: '1G' } } };
+    const place = items(t, { work }, { files: { 'items.csv': 'id,mb\na,100\nb,9000\nc,200\n' }, top, ...SHEET });
+    assertRan(await place.ranExiting(1), 'work[a]', 'work[c]');
+    assert.deepEqual([place.read('run/a/got'), place.read('run/c/got')], ['100\n', '200\n']);
+    assert.match(place.output, /8\.8G, where a node has 1G/);
+  },
+);

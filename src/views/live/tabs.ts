@@ -210,6 +210,7 @@ function detailOf({ instance, state }: InstanceRow, view: LiveView, now: number)
       ].join('; ');
     }
     case 'done': {
+      if (overview.isSkipped(instance.unitTask)) return 'skipped';
       const seconds = instance.cell('seconds');
       return seconds > 0 ? `in ${roughly(seconds)}` : '';
     }
