@@ -1,12 +1,12 @@
 import { getOrCreate, sum } from '../common/collections.ts';
 import type { JournalRecord } from '../journal/records.ts';
-import type { Graph, UnitTask } from '../plan/graph.ts';
+import type { Graph, Instance, UnitTask } from '../plan/graph.ts';
 import type { Kind } from '../plan/kinds.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Plan } from '../plan/plan.ts';
 import { replicaCount, type Stage } from '../plan/stages.ts';
 import { type PolicyOptions, policyOf } from '../run/policy.ts';
-import type { Action, AllocationSize, Attempt, Ending, Policy } from '../schedule/types.ts';
+import type { Action, AllocationSize, Attempt, Ending, Needs, Policy } from '../schedule/types.ts';
 import { IdleCluster } from './cluster.ts';
 import { ListGuesser, Measures } from './estimates.ts';
 import { type AttemptResult, type Scenario, Simulation } from './simulation.ts';
@@ -56,7 +56,7 @@ class ExpectedScenario implements Scenario {
   private readonly simulation: Simulation;
   private readonly stages = new Map<Stage, { readonly measures: Measures; readonly row: TaskForecast }>();
   private readonly guessers = new Map<Kind, ListGuesser>();
-  private readonly limits = new Map<Stage, number>();
+  private readonly limits = new Map<Needs, number>();
   private readonly declared: string[] = [];
   private readonly unsized: string[] = [];
   private offset = FIRST_OFFSET;
@@ -74,7 +74,11 @@ class ExpectedScenario implements Scenario {
     for (const stage of graph.declared) {
       const measures = new Measures(graph, stage);
       const source =
-        measures.count > 0 ? 'measured' : policy.needsOf(stage).timeout && !stage.service ? 'timeout' : 'unknown';
+        measures.count > 0
+          ? 'measured'
+          : policy.needsOf(stage, graph.active(stage.of)[0]).timeout && !stage.service
+            ? 'timeout'
+            : 'unknown';
       this.stages.set(stage, {
         measures,
         row: { instances: 0, core_hours: 0, time_from: source, measured: measures.count },
@@ -133,7 +137,7 @@ class ExpectedScenario implements Scenario {
     const { stage } = instance;
     const { measures, row } = this.stages.get(stage)!;
     const sample = measures.sampleFor(instance, this.plan.demand.identities.widthOf(unitTask));
-    const seconds = sample?.seconds ?? this.limitOf(stage);
+    const seconds = sample?.seconds ?? this.limitOf(instance);
     row.instances++;
     row.core_hours += ((grant.cpus || 1) * grant.hosts.length * seconds) / 3600;
     if (instance.cell('startAt') > FIRST_OFFSET) this.repeats++;
@@ -147,7 +151,7 @@ class ExpectedScenario implements Scenario {
 
   totalOf(unitTask: UnitTask): number {
     const { stage, unit } = this.graph.instance(unitTask);
-    return stage.ledger.cuts.get(unit)?.total ?? this.stages.get(stage)?.measures.total ?? replicaCount(stage);
+    return stage.ledger.cuts.get(unit)?.total || this.stages.get(stage)?.measures.total || replicaCount(stage);
   }
 
   weightsOf(unitTask: UnitTask, chunks: number): number[] | undefined {
@@ -162,9 +166,10 @@ class ExpectedScenario implements Scenario {
   }
 
   /** A service's timeout says nothing of how soon it is ready. */
-  private limitOf(stage: Stage): number {
-    return getOrCreate(this.limits, stage, () => {
-      const { timeout = 0, backend } = this.policy.needsOf(stage);
+  private limitOf({ stage, unit }: Instance): number {
+    const needs = this.policy.needsOf(stage, unit);
+    return getOrCreate(this.limits, needs, () => {
+      const { timeout = 0, backend } = needs;
       const most = (this.cluster.limitOf(backend) ?? Number.POSITIVE_INFINITY) - SLACK_SECONDS;
       return stage.service ? 0 : Math.min(timeout, most);
     });

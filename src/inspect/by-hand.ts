@@ -2,6 +2,7 @@ import type { Executor } from '../backends/executor.ts';
 import { needsOf } from '../backends/needs.ts';
 import { range } from '../common/collections.ts';
 import type { Instance } from '../plan/graph.ts';
+import { ifEvaluable } from '../plan/instance-settings.ts';
 import { placeTasks } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';

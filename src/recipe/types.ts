@@ -8,7 +8,7 @@ import type { Operator } from './operators.ts';
 import type { OutputPattern, Probe, ResultSource } from './probes.ts';
 import type { Completeness, Product } from './products.ts';
 import type { Deferred } from './reader.ts';
-import type { Request, Resources } from './resources.ts';
+import type { OwnRequest, Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
 import type { StorageTarget, Upload, UploadAll } from './storage.ts';
 import type { TimeWarning } from './time-warning.ts';
@@ -171,7 +171,7 @@ export interface Task {
   readonly resources: Resources;
   readonly timeout?: number;
   /** What differs by instance, and is therefore absent from `resources` and `timeout`. */
-  readonly request?: Deferred<Request>;
+  readonly request?: OwnRequest;
   /** `workflow.max_timeout`, which `timeout` already keeps to. */
   readonly maxTimeout?: number;
   readonly retries: { readonly count: number; readonly interval: number; readonly backoff: number };

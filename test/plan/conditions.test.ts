@@ -208,7 +208,8 @@ test('allow_empty lets a list hold nothing, and a split divide 0', async (t) => 
 
 test('a skip stands for nothing once an attempt has been killed, so turning when back clears what that left', async (t) => {
   const tasks = (when) => ({
-    call: call({ when, script: ['echo half > calls/out', 'echo begun >> "$HERE/trace"', 'sleep 60'] }) });
+    call: call({ when, script: ['echo half > calls/out', 'echo begun >> "$HERE/trace"', 'sleep 60'] }),
+  });
   const place = items(t, tasks(false), { files: { 'items.txt': 'a' } });
   await place.ran();
   place.define(tasks(true));

@@ -1,7 +1,7 @@
-// recipes/variants with real bwa, samtools and bcftools.
+// recipes/variants with real bwa, samtools and bcftools, and the parameter study of docs/snakemake.md.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { cpSync } from 'node:fs';
+import { chmodSync, cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { requires } from '../support/services.ts';
@@ -84,3 +84,29 @@ for (const mode of ['allocation', 'jobs']) {
     place.assertFound();
   });
 }
+
+test('the study redoes only a new rate, and its last step only for a new winner', async (t) => {
+  const [, study] = /`study.yaml`:\n\n```yaml\n(.*?)```/s.exec(
+    readFileSync(join(repository, 'docs/snakemake.md'), 'utf8'),
+  );
+  assert.ok(study.trimEnd().split('\n').length <= 30);
+  const loss =
+    'BEGIN { if (rate == 1) print "loss: 0\\nloss: " (seed == 3 ? "nan" : 0); else print "loss:", (rate - 0.02) ^ 2 + 1 / size + seed }';
+  const place = workspace(t, {
+    'study.yaml': study,
+    'bin/train': `#!/bin/sh\nawk -v rate=$1 -v size=$2 -v seed=$3 '${loss}'\n`,
+    'bin/evaluate': '#!/bin/sh\necho $1 > best\n',
+  });
+  for (const program of ['train', 'evaluate']) chmodSync(place.path('bin', program), 0o755);
+  place.env.PATH = `${place.path('bin')}:${place.env.PATH}`;
+  const ran = journaled(place, 'study');
+  const countsWith = async (...rates) => {
+    place.write('study.yaml', study.replace('[0.1, ', `[${[...rates, 0.1].join(', ')}, `));
+    const tasks = (await ran('run', '-f', 'study.yaml')).map((name) => name.split('[')[0]);
+    return ['train', 'mean', 'pick', 'last'].map((task) => tasks.filter((name) => name === task).length);
+  };
+  assert.deepEqual([await countsWith(), place.read('best')], [[60, 12, 1, 1], '0.01+128\n']);
+  assert.deepEqual([await countsWith(1), place.read('best')], [[20, 4, 1, 0], '0.01+128\n']);
+  assert.match(place.output, /4 instances of train gave nan for the result loss/);
+  assert.deepEqual([await countsWith(1, 0.02), place.read('best')], [[20, 4, 1, 1], '0.02+128\n']);
+});
