@@ -108,6 +108,9 @@ async function endStep(jobId: string, step: string): Promise<boolean> {
 async function statusOf(jobId: string): Promise<AllocationStatus> {
   const job = await findJob({ job: jobId });
   if (job === undefined) return { state: 'ended', why: `Slurm no longer lists job ${jobId}` };
+  // It goes on running for the site's GraceTime, but nothing that ends in it any more can count.
+  if (job.phase === 'running' && /\bPreemptTime=\d/.test(await ask('scontrol', 'show', 'job', jobId)))
+    return { state: 'ended', why: `Slurm job ${jobId} is being preempted` };
   if (job.phase === 'running') return { state: 'live', hosts: await expandHosts(job.nodeList), endsAt: job.endsAt };
   // A job that is pending again was requeued, and has lost its nodes. A suspended one may yet go on.
   return { state: hasEnded(job) || job.phase === 'pending' ? 'ended' : 'unknown', why: describeJob(job) };

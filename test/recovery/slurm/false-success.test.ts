@@ -45,6 +45,8 @@ describe('an exit 0 in answer to TERM is no success', { concurrency: true }, () 
   for (const [tracker, site] of Object.entries(trackers)) {
     test(`under proctrack/${tracker}`, { ...requires('slurm'), concurrency: TASKS > 4 ? 3 : true }, async (t) => {
       const lab = await ownLab(t, '', { ...site, LAB_NODE: 'CPUs=128 RealMemory=262144' });
+      // With a grace time, steps get TERM at once and the job goes on running.
+      if (tracker === 'cgroup') await lab.slurm('scontrol', 'update', 'PartitionName=main', 'GraceTime=15');
       // Preemption takes a whole node, which the modes have in turn.
       let turn = Promise.resolve();
       const round = async (t, mode, how) => {
