@@ -1,10 +1,12 @@
 // Journals a campaign as finished without running it, for sizes at which a real run would take an hour.
 // usage: tsx bench/finish.ts [--fail TASK] [--seed N] [--pilot UNITS] RECIPE...
-// Only final products and the logs of failures are written. --seed draws uneven times and uses, and --pilot finishes
+// Only checked products and the logs of failures are written. --seed draws uneven times and uses, and --pilot finishes
 // only the lists and so many of the first units.
+
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 import { NO_FILES } from '../src/journal/named-files.ts';
+import { isTarget } from '../src/plan/goals.ts';
 import { observe } from '../src/plan/plan.ts';
 import { Workflow } from '../src/plan/workflow.ts';
 import { contentsOf } from '../src/products/contents.ts';
@@ -113,9 +115,12 @@ await withJournal(stateDir, async (journal) => {
       return;
     }
     const outputs = workflow.outputs.products(graph.instance(unitTask, replica));
+    const stage = graph.stageOf(unitTask);
+    const checked = isTarget(stage) ? stage.checked.map((product) => stage.products[product].name) : [];
+    const written = outputs.filter(({ name }) => checked.includes(name) || !stage.of.parent);
     const stamps = {};
-    for (const { name, life, path } of outputs) {
-      const isChecked = life === 'final' || !graph.stageOf(unitTask).of.parent;
+    for (const { name, path } of outputs) {
+      const isChecked = written.some((output) => output.name === name);
       const isFolder = outputs.some((other) => other.path.startsWith(`${path}/`));
       if (isChecked) write(isFolder ? `${path}/file` : path, '');
       // The others are not made, and get a stamp of the usual length.
@@ -133,7 +138,7 @@ await withJournal(stateDir, async (journal) => {
       ...uses?.of(task, task.resources, weight),
       floors: counts,
       checksKey: workflow.requirements.check(graph.instance(unitTask, replica), {}).checksKey,
-      sites: sitesOf(outputs.filter(({ life }) => life === 'final' || !graph.stageOf(unitTask).of.parent)),
+      sites: sitesOf(written),
       stamps,
     });
     for (const [product, { name, life }] of products.entries()) {

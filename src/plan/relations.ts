@@ -110,6 +110,12 @@ export class Relations {
     return found;
   }
 
+  /** Of a unit of a cross, the key of each member by its kind. */
+  membersOf({ cross }: Kind, unit: number): Record<string, string> | undefined {
+    const keyIn = (factor: Kind): string => factor.units.keyOf(cross?.memberOf(unit, factor) ?? 0);
+    return cross && Object.fromEntries(cross.factors.map((factor) => [factor.name, keyIn(factor)]));
+  }
+
   /** What a field adds to an identity: one of `UnitTable.fieldOf`, a named unit, or `NAME.FIELD` of one. */
   fieldOf(kind: Kind, unit: number, field: string): string | undefined {
     const { units, named } = kind;

@@ -71,8 +71,9 @@ export class Resolver {
         : shared === false
           ? !parent
           : key.includes('/');
-      // It was listed before `shared` or `of` was edited, and today's `dir` could name a present unit's folder.
-      if (isStray) return join(workspaceDir, kind.name, key);
+      // It was listed before `shared`, `of` or `cross` was edited, and today's `dir` could name a present unit's folder.
+      if (isStray || kind.cross?.factors.some((factor) => kind.cross?.memberOf(unit, factor) === undefined))
+        return join(workspaceDir, kind.name, key);
       const own = mappingOf({ unit: this.unitValue(kind, unit), ...(parent && { parent }) });
       return pathOf(dir, overlay(own, this.scopes.of()), workspaceDir);
     });

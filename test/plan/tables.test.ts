@@ -114,6 +114,13 @@ test('under --watch, a row that is added in mid-run is called and joined', async
   assertRan(await place.ran());
 });
 
+test('the upstream file names the members of a cross', async (t) => {
+  const all = { for_each: '', depends_on: ['call'], script: 'cp "$SPFLOW_UPSTREAM_FILE" upstream' };
+  const place = campaign(t, [SAMPLE, CHROM], { call: { for_each: CROSS }, all });
+  await place.ran();
+  assert.deepEqual(JSON.parse(place.lines('upstream')[1]).members, { sample: 'A', chrom: 'c2' });
+});
+
 test('a group runs on each combination, and a failure blocks only what is related', async (t) => {
   const member = (script, more) => ({ for_each: CROSS, group: 'both', script, ...more });
   const place = campaign(t, [SAMPLE, LANE, CHROM], {

@@ -214,6 +214,7 @@ function writeUpstreamFile(path: string, context: LaunchContext, identities: Ide
           parent: parentInKey(key.unit),
           unit_name: to.of.units.nameOf(unit),
           columns: to.of.units.columnsOf(unit),
+          members: graph.membersOf(to.of, unit),
         }),
         ...(to.replicas && { replica: index }),
         dir: resolver.dirOf(graph.instance(other, index)),
