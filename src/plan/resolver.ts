@@ -12,6 +12,7 @@ import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { type InputEntry, inputEntriesOf, pathsIn } from './input-paths.ts';
 import type { Kind, ListedKind } from './kinds.ts';
+import { sharesFolder } from './shared-folders.ts';
 import { replicaCount, type Stage, widthOfCut } from './stages.ts';
 import { fieldValue } from './unit-fields.ts';
 
@@ -98,7 +99,10 @@ export class Resolver {
   logOf(instance: Instance): string {
     const file = `${instance.stem}.log`;
     if (!this.recipe.settings.usesUnitDirs) return join(this.dirOf(instance), file);
-    return join(instance.stage.of.parent ? this.dirOf(instance) : this.runDir, 'logs', file);
+    const { of: kind } = instance.stage;
+    if (!kind.parent) return join(this.runDir, 'logs', file);
+    const isShared = sharesFolder(kind, this.declarationOf(kind), instance.unit, (unit) => this.unitDir(kind, unit));
+    return join(this.dirOf(instance), 'logs', isShared ? `${instance.stem}.${flatKey(instance.key.unit)}.log` : file);
   }
 
   productPath(instance: Instance, product: number, cut?: Cut): string {

@@ -54,6 +54,7 @@ operators:
   box: { type: docker_run, image: box }
   pod: { type: k8s, image: box }
   world: { type: k8s_mpi, image: box, mpi: {} }
+  bound: { type: k8s_mpi, image: box, mpi: { cpu_bind: core } }
 campaign: { units: { item: { file: items.csv } } }
 workflow:
   name: bare
@@ -79,10 +80,13 @@ workflow:
     box: { script: [x], operator: box }
     pod: { script: [x], operator: pod, backend: plugin }
     world: { script: [x], operator: world, backend: claims }
+    bound: { script: [x], operator: bound, backend: claims }
 `;
 
-/** Keys that are refused where they could have no effect, each with a test of the mapping that would hold it. */
+/** Keys whose default holds only beside others, each with a test of the mapping that would hold it. */
 const APPLIES = {
+  // Giving it at all asks for binding.
+  cpu_bind_cores_per_rank: (mpi) => 'cpu_bind' in mpi,
   warn_before: (task) => 'warn_signal' in task,
   early_cutoff: (task) => !task.probes?.readiness,
   allow_empty: (owner) => 'split' in owner || 'file' in owner,
