@@ -47,6 +47,9 @@ export async function allocationOf(
     assignsGpus: gpus > 0 && !overlapsGpus,
     step(shape, argv) {
       const flags = stepFlags(shape, shares.get(shape.host)!, use.insideStep, overlapsGpus);
+      // Slurm 24.11 may put a step on an idle node of the job, in place of the one in --nodelist.
+      const others = [...shares.keys()].filter((name) => name !== shape.host);
+      if (others.length > 0) flags.push(`--exclude=${others}`);
       // Since Slurm 24.11 a site may have a whole step killed when the kernel kills one of its processes for memory.
       const own = shape.shared ? { ...env, SLURM_OOM_KILL_STEP: '0' } : env;
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
