@@ -54,10 +54,7 @@ function firstUnitTasks({ graph, identities }: Workflow): UnitTask[] {
       .known(stage.of)
       .map((unit) => graph.unitTask(stage, unit))
       .filter((unitTask) => {
-        let isFirst = true;
-        graph.forEachDependency(unitTask, (_, { orderOnly }) => {
-          isFirst &&= orderOnly;
-        });
+        const isFirst = !graph.someDependency(unitTask, (_, { orderOnly }) => !orderOnly);
         return isFirst || stage.allowFailed || identities.isTiedByLineage(unitTask);
       }),
   );

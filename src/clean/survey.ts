@@ -8,6 +8,7 @@ import { NOBODY } from '../plan/demand.ts';
 import { Graph, type Instance } from '../plan/graph.ts';
 import { makersOf, realFolderOf } from '../plan/makers.ts';
 import { Selector } from '../plan/selector.ts';
+import { mostReplicas } from '../plan/stages.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { contentsOf } from '../products/contents.ts';
 import { examineCopy } from '../products/copies.ts';
@@ -93,7 +94,7 @@ function chosenIn(
   for (const stage of graph.stages) {
     const listed = new Set(unignored.active(unignored.kindNamed(stage.of.name) ?? unignored.whole));
     const isNamed = all || selectors.some((text) => new Selector(text, graph).stages.includes(stage));
-    const width = stage.replicas ? Math.max(stage.ledger.rows.size, stage.replicas.suffixes.length) : 1;
+    const width = mostReplicas(stage);
     for (const unit of graph.known(stage.of)) {
       const isListed = listed.has(unit);
       for (let replica = 0; replica < width && (isNamed || !isListed); replica++) {

@@ -1,7 +1,8 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import {
   accessSync,
   constants,
+  createReadStream,
   linkSync,
   lstatSync,
   mkdirSync,
@@ -15,7 +16,8 @@ import {
 } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { homedir, tmpdir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
+import { delimiter, dirname, join, relative, resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import { ExitCode, errorCode, isAbsent, messageOf, UserError } from './errors.ts';
 import { mayBeCached, refresh, refreshSync } from './file-cache.ts';
 import { isShortage, readInTurn } from './shortage.ts';
@@ -148,6 +150,11 @@ export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder === '/' ? '/' : `${folder}/`);
 }
 
+/** The path as seen from the folder, if it lies there. */
+export function relativeIfWithin(path: string, folder: string): string {
+  return isWithin(path, folder) ? relative(folder, path) : path;
+}
+
 /** Changes whenever the content may have. */
 export function stampOf(stats: Stats): string {
   return `${stats.size}:${stats.mtimeMs}:${stats.ctimeMs}`;
@@ -184,4 +191,10 @@ export async function withPrivateFile<T>(
   } finally {
     await rm(folder, { recursive: true });
   }
+}
+
+export async function sha256OfFile(path: string): Promise<string> {
+  const digest = createHash('sha256');
+  await pipeline(createReadStream(path), digest);
+  return digest.digest('hex');
 }

@@ -1,6 +1,6 @@
-import { dirname, relative } from 'node:path';
+import { dirname } from 'node:path';
 import { ExitCode, UserError } from '../common/errors.ts';
-import { isOnPath, isWithin, statIfPresent } from '../common/files.ts';
+import { isOnPath, isWithin, relativeIfWithin, statIfPresent } from '../common/files.ts';
 import { firstLines, paragraphs, printable, titled } from '../common/wording.ts';
 import { counted } from '../common/words.ts';
 import type { FailedLine } from '../journal/records.ts';
@@ -96,8 +96,7 @@ async function undeclared(
     [...upstream].flatMap((unitTask) => resolver.sideFilesOf(workflow.graph.instance(unitTask))),
   );
   const reads = read.filter((path) => !makers.has(path) && !isKnown(path) && !sideFiles.has(path) && isNear(path));
-  const shown = (path: string): string =>
-    isWithin(path, recipe.workspaceDir) ? relative(recipe.workspaceDir, path) : path;
+  const shown = (path: string): string => relativeIfWithin(path, recipe.workspaceDir);
   return {
     undeclared_reads: reads.map(shown),
     undeclared_products: [...makers].flatMap(([path, maker]) => {

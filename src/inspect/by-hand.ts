@@ -2,14 +2,12 @@ import type { Executor } from '../backends/executor.ts';
 import { needsOf } from '../backends/needs.ts';
 import { range } from '../common/collections.ts';
 import type { Instance } from '../plan/graph.ts';
-import { ifEvaluable } from '../plan/instance-settings.ts';
 import { placeTasks } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
-import { placeholderNodes } from '../recipe/scopes.ts';
-import type { Task } from '../recipe/types.ts';
+import { ifEvaluable } from '../recipe/diagnostics.ts';
 import { LaunchContext } from '../run/launch/context.ts';
-import type { Attempt, Grant } from '../schedule/types.ts';
+import type { Grant } from '../schedule/types.ts';
 
 // An attempt that no scheduler has made.
 
@@ -25,27 +23,6 @@ export function grantFor({ recipe, resolver, settings }: Workflow, instance: Ins
     memory,
     gpus: range(placed?.gpus.length ?? gpus),
   };
-}
-
-export function attemptByHand(instance: Instance, grant: Grant): Attempt {
-  const { unitTask, replica } = instance;
-  return {
-    unitTask,
-    replica,
-    instance,
-    grant,
-    number: 1,
-    restore: false,
-    hasFreeRetry: false,
-    lastTry: true,
-    allocation: 0,
-  };
-}
-
-/** The nodes that stand for a backend's until it is allocated. */
-export function placeholderAllocation({ backend }: Task): Executor['allocation'] {
-  const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
-  return { hosts, nodeList: hosts.map(({ name }) => name).join(','), assignsGpus: false };
 }
 
 /** Every task counts as being on the first host, since no other is running. */

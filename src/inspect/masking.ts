@@ -4,7 +4,7 @@ import { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { HIDDEN, keepSecret } from '../recipe/concealed.ts';
 import { reachedBy } from '../recipe/reach.ts';
-import { plannedSurroundings, RecipeScopes } from '../recipe/scopes.ts';
+import { Scopes } from '../recipe/scopes.ts';
 
 /** A number is no secret, and a path only says where one is kept. */
 export function isSecretValue(name: string, text: string): boolean {
@@ -12,8 +12,8 @@ export function isSecretValue(name: string, text: string): boolean {
 }
 
 /** A secret is hidden before any expression reads it, so that no filter or quoting can let it through. */
-class MaskedScopes extends RecipeScopes {
-  override evaluate(...args: Parameters<RecipeScopes['evaluate']>): Value {
+class MaskedScopes extends Scopes {
+  override evaluate(...args: Parameters<Scopes['evaluate']>): Value {
     const [{ name, secret }] = args;
     const value = secret ? HIDDEN : super.evaluate(...args);
     return typeof value === 'string' && isSecretValue(name, toText(value)) ? HIDDEN : value;
@@ -29,5 +29,5 @@ export function maskedResolver({ recipe, identities, resolver: { runDir } }: Wor
       if (name && value && isSecretValue(name, value)) keepSecret(name, value);
     }
   }
-  return new Resolver(recipe, identities, new MaskedScopes(recipe, plannedSurroundings(runDir)), runDir);
+  return new Resolver(recipe, identities, new MaskedScopes(recipe, { runDir }), runDir);
 }

@@ -16,16 +16,17 @@ import type { Instance } from '../plan/graph.ts';
 import { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { Mover } from '../products/moving.ts';
-import { createScopes, placeholderNodes, plannedSurroundings } from '../recipe/scopes.ts';
+import { placeholderNodes, Scopes } from '../recipe/scopes.ts';
 import { writeInlineArtifacts } from '../run/artifacts.ts';
 import { explainFailure, takeFailure } from '../run/attempt/diagnose.ts';
 import { productFoldersOf } from '../run/attempt/start.ts';
 import type { LaunchContext } from '../run/launch/context.ts';
 import { type ByHand, type Prepared, prepareLaunch } from '../run/launch/launch.ts';
+import { attemptByHand } from '../run/launch/preview.ts';
 import { attemptFiles } from '../run/launch/script.ts';
 import { RUNNER_VARIABLE, runnersDir } from '../runner/runner.ts';
 import type { Grant } from '../schedule/types.ts';
-import { attemptByHand, contextByHand, grantFor } from './by-hand.ts';
+import { contextByHand, grantFor } from './by-hand.ts';
 import { type Place, type PlaceRequest, takePlace } from './place.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -86,8 +87,8 @@ export class Session {
     for (const signal of SIGNALS) process.on(signal, () => this.meet(signal));
     const { signal } = this.stopping;
     const place = await takePlace(recipe, task, this.grant, { ...request, signal, journal: this.mover?.journal });
-    const scopes = createScopes(recipe, {
-      ...plannedSurroundings(resolver.runDir),
+    const scopes = new Scopes(recipe, {
+      runDir: resolver.runDir,
       nodesOf: (backend) => (backend.name === task.backend.name ? place.hosts : placeholderNodes(backend)),
     });
     const placed = new Resolver(recipe, identities, scopes, resolver.runDir);

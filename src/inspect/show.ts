@@ -11,9 +11,10 @@ import type { Instance } from '../plan/graph.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { conceal, HIDDEN } from '../recipe/concealed.ts';
 import { prepareLaunch } from '../run/launch/launch.ts';
+import { attemptByHand, placeholderAllocation } from '../run/launch/preview.ts';
 import { describeLine } from '../views/failures.ts';
 import { type InstanceFields, named } from '../views/view.ts';
-import { attemptByHand, contextByHand, grantFor, isSkipped, isUncut, placeholderAllocation } from './by-hand.ts';
+import { contextByHand, grantFor, isSkipped, isUncut } from './by-hand.ts';
 import { isSecretValue, maskedResolver } from './masking.ts';
 
 /** What an attempt of the instance would be started with now. */

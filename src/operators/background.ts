@@ -1,9 +1,18 @@
 import { quote } from '../common/shell.ts';
 import functions from './background.sh';
-import { withoutComments } from './library.ts';
+import background from './background.sh';
 import sharedFiles from './shared-files.sh';
 import { lines, shell } from './shell.ts';
-import type { Background, Command, Launch } from './types.ts';
+import stopping from './stopping.sh';
+import type { Background, Command, Launch, SharedFiles } from './types.ts';
+
+/** A shell's text travels in the environment of every step and job. */
+export function withoutComments(text: string): string {
+  return text.replace(/^ *#.*\n/gm, '');
+}
+
+/** The functions with which a runner, or a rank of a step, looks after a script. */
+export const SHELL_LIBRARY = withoutComments(background + stopping + sharedFiles);
 
 /** The variables that background.sh reads. */
 export function backgroundSettings(
@@ -43,4 +52,13 @@ export function withBackground(command: Command, { background, grace, name }: La
   if (!background) return command;
   const { argv, env } = shell('WAIT', waitingScript(background, grace, syncs), name, []);
   return { ...command, argv: [...argv, ...command.argv], env: { ...command.env, ...env } };
+}
+
+const NONE: SharedFiles = { reads: [], stale: [], writes: [] };
+
+/** The variables that shared-files.sh reads. */
+export function sharedFileSettings(files: SharedFiles | undefined, word: (text: string) => string): string {
+  return Object.entries(files ?? NONE)
+    .map(([name, paths]) => `_sp_${name}=(${paths.map(word).join(' ')})`)
+    .join(' ');
 }

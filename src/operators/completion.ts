@@ -1,8 +1,6 @@
 import { commandLine, quote } from '../common/shell.ts';
-import { backgroundSettings } from './background.ts';
-import { SHELL_LIBRARY, withoutComments } from './library.ts';
+import { backgroundSettings, SHELL_LIBRARY, sharedFileSettings, withoutComments } from './background.ts';
 import rank from './rank.sh';
-import { sharedFileSettings } from './shared-files.ts';
 import { lines, shell } from './shell.ts';
 import type { Background, Command, Launch, RankEnd } from './types.ts';
 

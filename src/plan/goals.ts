@@ -73,11 +73,7 @@ export function needsBackfill(identities: Identities, unitTask: UnitTask): boole
   const { graph } = identities;
   const stage = graph.stageOf(unitTask);
   if (stage.backfill !== false || graph.instance(unitTask).has(Flag.known)) return false;
-  let lacksInput = false;
-  graph.forEachDependency(unitTask, (dependency, link) => {
-    if (!identities.delivers(dependency, link)) lacksInput = true;
-  });
-  return lacksInput;
+  return graph.someDependency(unitTask, (dependency, link) => !identities.delivers(dependency, link));
 }
 
 /** The last stages of a kind: those that no task of the same kind depends on, or that make something final. */

@@ -191,6 +191,14 @@ export class Graph extends Relations {
     }
   }
 
+  someDependency(unitTask: UnitTask, matches: (dependency: UnitTask, link: Link) => boolean): boolean {
+    let isFound = false;
+    this.forEachDependency(unitTask, (dependency, link) => {
+      isFound ||= matches(dependency, link);
+    });
+    return isFound;
+  }
+
   /** Units that were dropped from their list are searched too. */
   findDependent(unitTask: UnitTask, matches: (dependent: UnitTask, link: Link) => boolean): UnitTask | undefined {
     for (const link of this.stageOf(unitTask).dependents) {

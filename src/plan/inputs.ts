@@ -2,13 +2,14 @@ import { realpathSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { digestOf } from '../common/digest.ts';
-import { ifPresent, isWithin, readIfPresent, statIfPresent } from '../common/files.ts';
+import { ifPresent, isWithin, readIfPresent, relativeIfWithin, statIfPresent } from '../common/files.ts';
 import { packageRoot } from '../common/package-root.ts';
 import type { Mapping } from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import type { Facts } from '../journal/outline.ts';
 import { imagePathOf } from '../recipe/operators.ts';
-import type { Diagnostic, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import type { Scopes } from '../recipe/scopes.ts';
+import type { Diagnostic, Recipe, Task, Text } from '../recipe/types.ts';
 import { FileHasher } from './file-hasher.ts';
 import type { UnitTask } from './graph.ts';
 import { type InputEntry, inputEntriesOf, pathsIn, prepareGlobs } from './input-paths.ts';
@@ -221,8 +222,8 @@ async function digestOfEntry(
   if (!matches) return hasher.digestOf(path);
   const digests = new Map<string, string | undefined>();
   await forEachConcurrently(matches, async (match) => void digests.set(match, await hasher.digestOf(match)));
-  const nameOf = (match: string): string => (isWithin(match, workspaceDir) ? relative(workspaceDir, match) : match);
-  const listing = JSON.stringify(matches.map((match) => [nameOf(match), digests.get(match)]));
+
+  const listing = JSON.stringify(matches.map((match) => [relativeIfWithin(match, workspaceDir), digests.get(match)]));
   return hasher.remember(path, '', digestOf(listing).toString(16));
 }
 

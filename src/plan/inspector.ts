@@ -6,14 +6,15 @@ import type { GenerationCause } from '../journal/records.ts';
 import { coversFloor } from '../journal/shortfalls.ts';
 import { LIFE } from '../products/lives.ts';
 import { type ForeignPath, ForeignPathsError, type Ownership, outermost } from '../products/ownership.ts';
+import { ifEvaluable } from '../recipe/diagnostics.ts';
 import { globOf, matchesOf } from './globs.ts';
 import { isTarget } from './goals.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
-import { type InstanceSettings, ifEvaluable } from './instance-settings.ts';
+import type { InstanceSettings } from './instance-settings.ts';
 import type { Outputs } from './outputs.ts';
 import type { Resolver } from './resolver.ts';
-import type { Stage } from './stages.ts';
+import { mostReplicas, type Stage } from './stages.ts';
 import type { Outdated } from './versions.ts';
 
 /** `final`: a final product is among what has gone, so identities have changed. */
@@ -73,8 +74,7 @@ export class Inspector {
     const { graph, identities } = this;
     const short = new Map<UnitTask, string>();
     for (const stage of graph.stages) {
-      // A split that was cut under a larger count has more replicas than the recipe.
-      const width = stage.replicas ? Math.max(stage.ledger.rows.size, stage.replicas.suffixes.length) : 1;
+      const width = mostReplicas(stage);
       for (const { name, min: common, warn, varies } of stage.floors) {
         for (const replica of range(width)) {
           await this.countUncounted(stage, replica, name);

@@ -1,6 +1,6 @@
 import { formatDuration, formatSize, slurmSeconds } from '../common/quantities.ts';
 import { isTruthy, type Value } from '../expression/index.ts';
-import { fail, RecipeError } from '../recipe/diagnostics.ts';
+import { fail, ifEvaluable } from '../recipe/diagnostics.ts';
 import { parseBoolean } from '../recipe/reader.ts';
 import type { Completeness, Request, Task } from '../recipe/types.ts';
 import type { Instance } from './graph.ts';
@@ -45,16 +45,6 @@ export class InstanceSettings {
       const { ownMin } = floor;
       return ownMin ? { ...floor, min: this.values.evaluate(instance, (scope) => ownMin.resolve(scope)) } : floor;
     });
-  }
-}
-
-/** Nothing if it cannot be evaluated. The instance then fails when it is launched, with the reason. */
-export function ifEvaluable<T>(evaluate: () => T): T | undefined {
-  try {
-    return evaluate();
-  } catch (error) {
-    if (error instanceof RecipeError) return undefined;
-    throw error;
   }
 }
 

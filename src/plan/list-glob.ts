@@ -1,6 +1,6 @@
-import { relative, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { ifKnown } from '../common/errors.ts';
-import { isWithin } from '../common/files.ts';
+import { relativeIfWithin } from '../common/files.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import type { Position, Text } from '../recipe/types.ts';
 import { matchesOf } from './globs.ts';
@@ -18,7 +18,7 @@ export async function tableOfGlob(written: string, workspaceDir: string, at: Pos
   const base = pattern.startsWith('/') ? '/' : workspaceDir;
   const found = await matchesOf({ base, pattern: pattern.replace(/^\//, '') });
   const rows = found
-    .map((path) => shown(path, workspaceDir))
+    .map((path) => relativeIfWithin(path, workspaceDir))
     .sort()
     .flatMap((path) => {
       const groups = matcher.exec(path)?.groups;
@@ -40,7 +40,7 @@ export function checkGlob(resolver: Resolver, kind: ListedKind, glob: Text): voi
     const instance = graph.instance(graph.unitTask(stage, unit));
     for (const [index, { name }] of stage.products.entries()) {
       const path = ifKnown(() => resolver.productPath(instance, index));
-      if (path === undefined || !matcher.test(shown(path, recipe.workspaceDir))) continue;
+      if (path === undefined || !matcher.test(relativeIfWithin(path, recipe.workspaceDir))) continue;
       fail(
         `This glob matches ${path}, the product "${name}" of ${instance.name}, so the next run would find other units. ` +
           'Narrow it, or move the product. For units that a task finds, use "listed_by" and a "file".',
@@ -50,17 +50,12 @@ export function checkGlob(resolver: Resolver, kind: ListedKind, glob: Text): voi
   }
 }
 
-/** A workspace may be moved whole, so paths inside it count from there. */
-function shown(path: string, workspaceDir: string): string {
-  return isWithin(path, workspaceDir) ? relative(workspaceDir, path) : path;
-}
-
 function compile(
   written: string,
   workspaceDir: string,
   at: Position,
 ): { pattern: string; matcher: RegExp; captures: string[] } {
-  const pieces = shown(resolve(workspaceDir, written), workspaceDir).split(SPECIAL);
+  const pieces = relativeIfWithin(resolve(workspaceDir, written), workspaceDir).split(SPECIAL);
   const captures: string[] = [];
   let [pattern, regex] = ['', ''];
   for (const [index, piece] of pieces.entries()) {

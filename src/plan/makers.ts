@@ -5,6 +5,7 @@ import { Flag } from '../journal/ledger.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Output } from '../products/ownership.ts';
 import type { Instance } from './graph.ts';
+import { mostReplicas } from './stages.ts';
 import type { Workflow } from './workflow.ts';
 
 export interface Maker {
@@ -21,7 +22,7 @@ export function makersOf({ graph, resolver, outputs }: Workflow, paths: readonly
   for (const path of paths) for (let at = path; at !== '/'; at = dirname(at)) sites.add(resolver.siteOf(at));
   const byPath = new Map<string, Maker>();
   for (const stage of paths.length > 0 ? graph.stages : []) {
-    const width = stage.replicas ? Math.max(stage.ledger.rows.size, stage.replicas.suffixes.length) : 1;
+    const width = mostReplicas(stage);
     for (const [product, { name, life }] of stage.products.entries()) {
       for (let replica = 0; replica < width && !LIFE[life].isOnHost; replica++) {
         const rows = stage.rows(replica);

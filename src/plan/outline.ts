@@ -6,13 +6,13 @@ import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
 import { ancestorsOf } from '../recipe/graph.ts';
 import { KindGraph } from '../recipe/kind-graph.ts';
-import type { Recipe, Replicas, Scopes, Task } from '../recipe/types.ts';
+import type { Scopes } from '../recipe/scopes.ts';
+import type { Recipe, Replicas, Task } from '../recipe/types.ts';
 import { rulesOf } from '../recipe/unit-ids.ts';
 import { instanceTextsOf, type UpstreamRead, upstreamReadsIn } from '../recipe/upstream-reads.ts';
 import { positionOutline } from './positions.ts';
 import type { Reached } from './read-facts.ts';
-import type { TaskReads } from './reading.ts';
-import { isPerUnit } from './reading.ts';
+import { isPerUnit, type TaskReads } from './reading.ts';
 import { shownFact } from './shown-facts.ts';
 import { fieldReadBy } from './unit-fields.ts';
 

@@ -16,8 +16,9 @@ import type { PositionOutline } from '../journal/outline.ts';
 import { parseCoordinate } from '../recipe/campaign.ts';
 import { fail } from '../recipe/diagnostics.ts';
 import { reachedBy } from '../recipe/reach.ts';
+import type { Scopes } from '../recipe/scopes.ts';
 import { holdsSecret } from '../recipe/secret-variables.ts';
-import type { Recipe, Scopes, Text } from '../recipe/types.ts';
+import type { Recipe, Text } from '../recipe/types.ts';
 import type { Kind } from './kinds.ts';
 import type { Relations } from './relations.ts';
 

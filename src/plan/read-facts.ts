@@ -4,8 +4,8 @@ import { ifKnown } from '../common/errors.ts';
 import { lazyMapping, type Mapping, mappingOf, overlay, type Reference } from '../expression/index.ts';
 import type { Facts } from '../journal/outline.ts';
 import { KindGraph } from '../recipe/kind-graph.ts';
-import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
-import type { Product, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import { Scopes } from '../recipe/scopes.ts';
+import type { Product, Recipe, Task, Text } from '../recipe/types.ts';
 import { upstreamReadsIn } from '../recipe/upstream-reads.ts';
 import { readingOf, type TaskReads } from './reading.ts';
 import { UNCOUNTED } from './script-words.ts';
@@ -58,7 +58,7 @@ function environmentNames(recipe: Recipe, task: Task, { references, texts }: Tas
   const keys = references.filter(({ path }) => path[0] === 'env').map(({ path }) => path[1]);
   const names = keys.flatMap((key) => key ?? []);
   if (names.length === keys.length) return names;
-  const scopes = createScopes(recipe, { runDir: '/', nodesOf: placeholderNodes, frozenPath: () => undefined });
+  const scopes = new Scopes(recipe, { runDir: '/' });
   return [...names, ...computedEnvNames(texts, standInScope(task, scopes))];
 }
 

@@ -2,7 +2,8 @@ import { getOrCreate } from '../common/collections.ts';
 import { looksSecret } from '../common/secrets.ts';
 import { type Reference, toText } from '../expression/index.ts';
 import { namedBy, textsOf, type Viewpoint, variableNamed } from '../recipe/reach.ts';
-import type { Artifact, Recipe, Scopes, Task, Text, Variable } from '../recipe/types.ts';
+import type { Scopes } from '../recipe/scopes.ts';
+import type { Artifact, Recipe, Task, Text, Variable } from '../recipe/types.ts';
 
 /** All that one task's scripts and environment read, however indirectly. */
 export interface TaskReads {

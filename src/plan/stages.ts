@@ -209,3 +209,8 @@ function replicaDigestOf({ replicas }: TaskOutline): number {
     .map((suffix, index) => fold(foldText(seed, suffix), replicas.salts?.[index] ?? 0))
     .reduce(addDigests, 0);
 }
+
+/** A split that was cut under a larger count has more replicas than the recipe. */
+export function mostReplicas({ replicas, ledger }: Stage): number {
+  return replicas ? Math.max(ledger.rows.size, replicas.suffixes.length) : 1;
+}

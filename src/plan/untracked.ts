@@ -1,7 +1,7 @@
 import { isWithin } from '../common/files.ts';
 import type { Value } from '../expression/index.ts';
-import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
-import type { Artifact, Recipe, Scopes, Task, Variable } from '../recipe/types.ts';
+import { Scopes } from '../recipe/scopes.ts';
+import type { Artifact, Recipe, Task, Variable } from '../recipe/types.ts';
 import { UNCOUNTED } from './script-words.ts';
 
 /** A frozen folder that holds the campaign's own output would never be the same twice, so it cannot count whole. */
@@ -16,11 +16,11 @@ export class MarkedScopes {
 
   /** `frozen` has the copies of frozen artifacts, once they are made. */
   constructor(recipe: Recipe, runDir: string, frozen?: ReadonlyMap<Artifact, string>) {
-    this.scopes = createScopes(
+    this.scopes = new Scopes(
       { ...recipe, variables: marked(recipe.variables) },
       {
         runDir,
-        nodesOf: placeholderNodes,
+
         frozenPath: (artifact) => {
           const { path } = this.scopes.locate(artifact);
           const countsWhole = artifact.freeze && !holdsOutput(path, recipe, runDir);

@@ -1,13 +1,14 @@
 import type { History } from '../journal/history.ts';
 import { Ownership } from '../products/ownership.ts';
-import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
-import type { Recipe, Scopes } from '../recipe/types.ts';
+import { ifEvaluable } from '../recipe/diagnostics.ts';
+import { Scopes } from '../recipe/scopes.ts';
+import type { Recipe } from '../recipe/types.ts';
 import { FileHasher } from './file-hasher.ts';
 import { Graph } from './graph.ts';
 import { Identities } from './identities.ts';
 import { Inputs, type InputsByTask, inputsByTask } from './inputs.ts';
 import { Inspector } from './inspector.ts';
-import { InstanceSettings, ifEvaluable } from './instance-settings.ts';
+import { InstanceSettings } from './instance-settings.ts';
 import { Lists } from './lists.ts';
 import { FileSets } from './named-files.ts';
 import { outlineOf } from './outline.ts';
@@ -38,7 +39,7 @@ export class Workflow {
   readonly rootLists: string[];
 
   static async of(recipe: Recipe, history: History, runDir: string): Promise<Workflow> {
-    const scopes = createScopes(recipe, plannedSurroundings(runDir));
+    const scopes = new Scopes(recipe, { runDir });
     const hasher = new FileHasher(history);
     const findings = await inputsByTask(recipe, scopes, runDir, hasher);
     return new Workflow(recipe, history, findings, hasher, scopes, runDir);

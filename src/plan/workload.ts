@@ -66,12 +66,11 @@ export class Workload {
   startsOver(unitTask: UnitTask): boolean {
     const { demand } = this;
     if (!demand.graph.stageOf(unitTask).replicas?.split) return false;
-    let isRemade = demand.needsCut(unitTask);
-    if (isRemade) return true;
-    demand.graph.forEachDependency(unitTask, (dependency, { reads }) => {
-      if (reads.length > 0 && demand.isRestore(dependency)) isRemade = true;
-    });
-    return isRemade;
+    if (demand.needsCut(unitTask)) return true;
+    return demand.graph.someDependency(
+      unitTask,
+      (dependency, { reads }) => reads.length > 0 && demand.isRestore(dependency),
+    );
   }
 
   unlisted(): Unlisted[] {
@@ -96,12 +95,11 @@ export class Workload {
   private willChange(unitTask: UnitTask): boolean {
     const { graph, identities } = this.demand;
     const { allowFailed } = graph.stageOf(unitTask);
-    let willChange = false;
-    graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
-      if (!orderOnly && (this.changing.has(dependency) || (allowFailed && !identities.isCurrent(dependency))))
-        willChange = true;
-    });
-    return willChange;
+    return graph.someDependency(
+      unitTask,
+      (dependency, { orderOnly }) =>
+        !orderOnly && (this.changing.has(dependency) || (allowFailed && !identities.isCurrent(dependency))),
+    );
   }
 
   private countDiscards(unitTask: UnitTask, work: StageWork): void {

@@ -8,8 +8,8 @@ import { hasEntry } from '../common/files.ts';
 import { despiteShortage } from '../common/shortage.ts';
 import type { Finals } from './clearing.ts';
 import { type Contents, contentsOf } from './contents.ts';
+import { examineCopy } from './copies.ts';
 import { keep, type Mover, remove } from './moving.ts';
-import { compareWithStamp } from './stamp.ts';
 
 /** However many attempts end together, syncing holds this many descriptors. */
 const oneOfFew = pLimit(16);
@@ -43,11 +43,8 @@ export async function discardNew(finals: Finals): Promise<void> {
 /** Deletes what a failed attempt made of this final product, unless someone has worked on it since. */
 export async function dropFailed({ journal }: Mover, final: string): Promise<void> {
   const path = failedNameFor(final);
-  const stamp = journal.state.aside.get(path);
-  if (!stamp) return;
-  const now = await contentsOf(path);
-  const comparison = now && (await compareWithStamp(stamp, now, false));
-  if (comparison && (comparison.is === 'changed' || comparison.gained.length > 0)) {
+  if (!journal.state.aside.get(path)) return;
+  if ((await examineCopy(journal, path)).is === 'kept') {
     journal.record({ t: 'aside', path });
     return;
   }

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
 import { ifKnown } from '../common/errors.ts';
 import { isoTime } from '../common/wording.ts';
-import { contextByHand, placeholderAllocation } from '../inspect/by-hand.ts';
+import { contextByHand } from '../inspect/by-hand.ts';
 import { inputPathsOf } from '../inspect/declared.ts';
 import { maskedResolver } from '../inspect/masking.ts';
 import { moved } from '../journal/moves.ts';
@@ -15,6 +15,7 @@ import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import { LIFE } from '../products/lives.ts';
 import { conceal, concealIn } from '../recipe/concealed.ts';
+import { placeholderAllocation } from '../run/launch/preview.ts';
 import { type InstanceFields, named } from '../views/view.ts';
 
 /** One success of an instance, by the offsets of its records. An adoption has no start. */

@@ -122,3 +122,13 @@ export class Problems {
     this.seen.add(key);
   }
 }
+
+/** Nothing if it cannot be evaluated. The instance then fails when it is launched, with the reason. */
+export function ifEvaluable<T>(evaluate: () => T): T | undefined {
+  try {
+    return evaluate();
+  } catch (error) {
+    if (error instanceof RecipeError) return undefined;
+    throw error;
+  }
+}

@@ -4,14 +4,14 @@ import { needsCampaign, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import type { TaskVariables } from './reach.ts';
 import { Reader } from './reader.ts';
-import { RecipeScopes } from './scopes.ts';
+import { Scopes } from './scopes.ts';
 import type { Artifact, Recipe, Surroundings, Variable } from './types.ts';
 
 export type Declared = Pick<Recipe, 'name' | 'workspaceDir' | 'outputDir' | 'variables' | 'artifacts' | 'backends'>;
 
 /** Evaluates a recipe while it loads, before there is an allocation or a run folder. */
 export class Evaluator {
-  private readonly scopes: RecipeScopes;
+  private readonly scopes: Scopes;
 
   constructor(
     readonly recipe: Declared,
@@ -20,7 +20,7 @@ export class Evaluator {
     nodesOf: Surroundings['nodesOf'],
   ) {
     const runDir = join(recipe.outputDir, '_dry_run', recipe.name);
-    this.scopes = new RecipeScopes(recipe, { nodesOf, runDir, frozenPath: () => undefined });
+    this.scopes = new Scopes(recipe, { nodesOf, runDir });
   }
 
   reader(context: Context, task?: TaskVariables): Reader {

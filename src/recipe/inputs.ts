@@ -2,6 +2,7 @@ import type { Problems, Text } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { textOf } from './text.ts';
 import { entriesOf, type Scalar } from './tree.ts';
+import type { Task } from './types.ts';
 
 export interface NamedInput {
   readonly texts: readonly Text[];
@@ -9,14 +10,7 @@ export interface NamedInput {
   readonly isList: boolean;
 }
 
-interface TaskInputs {
-  /** Named or not. */
-  readonly inputs: readonly Text[];
-  /** What `inputs.NAME` reads, where `inputs` is a mapping. */
-  readonly namedInputs?: ReadonlyMap<string, NamedInput>;
-}
-
-export function readInputs({ inputs: spec }: Format.Task, problems: Problems): TaskInputs {
+export function readInputs({ inputs: spec }: Format.Task, problems: Problems): Pick<Task, 'inputs' | 'namedInputs'> {
   if (Array.isArray(spec)) return { inputs: (spec as Scalar[]).map(textOf) };
   const named = entriesOf(spec).map(({ name, at, spec: paths }): [string, NamedInput] => {
     if (!/^[A-Za-z_][\w-]*$/.test(name)) problems.error(`"${name}" cannot name an input. Write NAME: PATH.`, at);

@@ -5,6 +5,7 @@ import { getOrCreate } from '../common/collections.ts';
 export interface KindLinks {
   readonly name: string;
   readonly of?: string;
+  /** Whether an id that two parents list is one unit. Left out when the recipe does not say. */
   readonly shared?: boolean;
   /** From `shared: KIND`: its ids are shared only under one unit of that kind. */
   readonly within?: string;

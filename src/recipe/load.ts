@@ -28,8 +28,6 @@ import { childOf, entriesOf, type Named, positionOf, scalarsIn, specOf } from '.
 import type { Artifact, Recipe, RecipeRequest } from './types.ts';
 import { readVariables } from './variables.ts';
 
-export { type MergedFiles, mergeFiles } from './merge.ts';
-
 /** Reads, merges and checks the files of a request. Throws one `RecipeError` that holds every problem found. */
 export function loadRecipe(request: RecipeRequest): Recipe {
   const problems = new Problems();

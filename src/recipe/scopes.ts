@@ -1,20 +1,11 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { join, resolve } from 'node:path';
 import { expandHome } from '../common/files.ts';
 import { lazyMapping, mappingOf, overlay, toText } from '../expression/index.ts';
 import type { Mapping, Value } from '../expression/types.ts';
 import { fail, RecipeError } from './diagnostics.ts';
 import { type TaskVariables, type Viewpoint, variableNamed, variableNames } from './reach.ts';
-import type {
-  Artifact,
-  ArtifactLocation,
-  Backend,
-  NodeAddress,
-  Recipe,
-  Scopes,
-  Surroundings,
-  Variable,
-} from './types.ts';
+import type { Artifact, ArtifactLocation, Backend, NodeAddress, Recipe, Surroundings, Variable } from './types.ts';
 
 const MAX_CHAIN = 200;
 
@@ -22,10 +13,6 @@ type Declared = Pick<Recipe, 'name' | 'workspaceDir' | 'variables' | 'artifacts'
 
 type Sweep = ReadonlyMap<string, Value>;
 type Outcomes<Key, T> = Map<Key, { readonly value: T } | { readonly error: RecipeError }>;
-
-export function createScopes(recipe: Recipe, surroundings: Surroundings): Scopes {
-  return new RecipeScopes(recipe, surroundings);
-}
 
 /** The nodes that stand for a backend's until it is allocated. */
 export function placeholderNodes(backend: Backend): NodeAddress[] {
@@ -46,7 +33,8 @@ interface Frame {
   scope?: Mapping;
 }
 
-export class RecipeScopes implements Scopes {
+/** Evaluates variables and artifacts on first use, and remembers them. */
+export class Scopes {
   private readonly shared: Frame = { values: new Map() };
   private readonly frames = new WeakMap<object, WeakMap<object, Frame>>();
   private readonly locations: Outcomes<Artifact, ArtifactLocation> = new Map();
@@ -57,16 +45,17 @@ export class RecipeScopes implements Scopes {
     private readonly recipe: Declared,
     private readonly surroundings: Surroundings,
   ) {
+    const { nodesOf = placeholderNodes, frozenPath } = surroundings;
     this.contexts = {
       artifacts: byName(recipe.artifacts, (artifact) => {
         const { uri, path } = this.locate(artifact);
-        return mappingOf({ uri, path: surroundings.frozenPath(artifact) ?? path });
+        return mappingOf({ uri, path: frozenPath?.(artifact) ?? path });
       }),
       backends: byName(recipe.backends, (backend) =>
         lazyMapping(
           () => ['name', 'nodes'],
           (key) => {
-            if (key === 'nodes') return surroundings.nodesOf(backend).map(nodeValue);
+            if (key === 'nodes') return nodesOf(backend).map(nodeValue);
             return key === 'name' ? backend.name : undefined;
           },
         ),
@@ -77,6 +66,7 @@ export class RecipeScopes implements Scopes {
     };
   }
 
+  /** `variables`, their bare names, `artifacts`, `backends`, `workflow`, `workspace` and `env`. */
   of(task?: TaskVariables, sweep?: Sweep): Mapping {
     const frame = this.frame(task, sweep);
     frame.scope ??= this.scope({ level: 'task', task: frame.task }, frame);
@@ -88,6 +78,7 @@ export class RecipeScopes implements Scopes {
     return this.scope({ level: 'top' }, this.shared);
   }
 
+  /** A variable as a script's environment and the identity see it. */
   variableText(name: string, task?: TaskVariables, sweep?: Sweep): string {
     const value = (this.of(task, sweep).get('variables') as Mapping).get(name);
     return value === undefined ? fail(`There is no variable "${name}".`) : toText(value);
@@ -115,7 +106,7 @@ export class RecipeScopes implements Scopes {
         };
       }
       if (scheme !== 'http' && scheme !== 'https') return { scheme, uri, path: uri };
-      const digest = createHash('sha256').update(uri).digest('hex').slice(0, 16);
+      const digest = hash('sha256', uri).slice(0, 16);
       return { scheme, uri, path: join(workspaceDir, '.sflow_cache', 'artifacts', `http_${digest}`) };
     });
   }
@@ -185,8 +176,4 @@ function byName<T extends { readonly name: string }>(members: readonly T[], conv
 
 export function nodeValue({ name, address, gpus }: NodeAddress, index: number): Value {
   return mappingOf({ name, ip_address: address, index, num_gpus: gpus ?? null });
-}
-
-export function plannedSurroundings(runDir: string): Surroundings {
-  return { runDir, nodesOf: placeholderNodes, frozenPath: () => undefined };
 }

@@ -4,9 +4,10 @@ import { keepSecret, secretVariableOf } from './concealed.ts';
 import type { Problems } from './diagnostics.ts';
 import { reachedBy } from './reach.ts';
 import { parseBoolean } from './reader.ts';
+import type { Scopes } from './scopes.ts';
 import { isTemplate, textOf } from './text.ts';
 import { childOf, type MapNode, type Node, scalarsIn, withChild } from './tree.ts';
-import type { Recipe, RecipeRequest, Scopes, Task, Text, Variable } from './types.ts';
+import type { Recipe, RecipeRequest, Task, Text, Variable } from './types.ts';
 
 /** Whether a variable looks like a secret, or is made from one. */
 export function holdsSecret(variable: Variable, recipe: Recipe, scopes: Scopes): boolean {

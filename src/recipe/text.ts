@@ -1,3 +1,4 @@
+import { getOrCreate } from '../common/collections.ts';
 import { compileTemplate, mappingOf, overlay } from '../expression/index.ts';
 import { ExpressionError, type Mapping, type Template } from '../expression/types.ts';
 import { type Problems, type Text, TextError } from './diagnostics.ts';
@@ -22,12 +23,7 @@ export function doubtBareBraces({ text, locate }: Scalar, problems: Problems): v
 
 /** The scalar as a template, compiled once. A syntax error is thrown each time it is evaluated. */
 export function textOf(scalar: Scalar): Text {
-  let text = compiled.get(scalar);
-  if (!text) {
-    text = compile(scalar);
-    compiled.set(scalar, text);
-  }
-  return text;
+  return getOrCreate(compiled, scalar, () => compile(scalar));
 }
 
 function compile({ text: source, at, dir, locate }: Scalar): Text {

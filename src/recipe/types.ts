@@ -3,6 +3,7 @@ import type { Backend } from './backends.ts';
 import type { Conda } from './conda.ts';
 import type { Diagnostic, Position, Text } from './diagnostics.ts';
 import type { NamedInput } from './inputs.ts';
+import type { KindLinks } from './kind-graph.ts';
 import type { Monitor } from './monitor.ts';
 import type { Operator } from './operators.ts';
 import type { OutputPattern, Probe, ResultSource } from './probes.ts';
@@ -90,20 +91,11 @@ export interface Artifact {
   readonly tracked: boolean;
 }
 
-export interface UnitKind {
-  readonly name: string;
+export interface UnitKind extends KindLinks {
   readonly at: Position;
-  readonly of?: string;
-  /** Whether an id that two parents list is one unit. Left out when the recipe does not say. */
-  readonly shared?: boolean;
-  /** From `shared: KIND`: an id is one unit only under one unit of that kind. */
-  readonly within?: string;
   /** A task of the parent kind or, for a kind without `of`, a task without `for_each`. */
   readonly listedBy?: string;
-  /** The kind whose units each of these columns names. */
-  readonly refs?: Readonly<Record<string, string>>;
-  /** Of a cross, the kinds that it combines. */
-  readonly factors?: readonly string[];
+
   /** `values`, and those of a `grid`, are as typed. */
   readonly source:
     | { readonly file: Text }
@@ -154,7 +146,9 @@ export interface Task {
   readonly failFast: boolean;
   /** Whether processes that outlast the script fail the attempt when they have to be killed. */
   readonly background: 'wait' | 'kill';
+  /** Named or not. */
   readonly inputs: readonly Text[];
+  /** What `inputs.NAME` reads, where `inputs` is a mapping. */
   readonly namedInputs?: ReadonlyMap<string, NamedInput>;
   /** An instance for which it is false is skipped. */
   readonly when?: Text;
@@ -216,12 +210,12 @@ export interface DriverLines {
 
 /** What an expression can read beyond the recipe itself. */
 export interface Surroundings {
-  /** The nodes of each backend: placeholders in a plan, real ones once allocated. */
-  nodesOf(backend: Backend): readonly NodeAddress[];
+  /** The nodes of each backend, once it is allocated. Placeholders stand for them otherwise. */
+  nodesOf?(backend: Backend): readonly NodeAddress[];
   /** Relative `file://` artifacts with content are written here. */
   readonly runDir: string;
   /** Where a frozen artifact is used from. */
-  frozenPath(artifact: Artifact): string | undefined;
+  frozenPath?(artifact: Artifact): string | undefined;
 }
 
 export interface NodeAddress {
@@ -236,13 +230,4 @@ export interface ArtifactLocation {
   readonly uri: string;
   /** Absolute for `fs`, `file` and `http(s)` (the download cache), otherwise the URI. Never the frozen copy. */
   readonly path: string;
-}
-
-/** Evaluates variables and artifacts on first use, and remembers them. */
-export interface Scopes {
-  /** `variables`, their bare names, `artifacts`, `backends`, `workflow`, `workspace` and `env`. */
-  of(task?: Task, sweep?: ReadonlyMap<string, Value>): Mapping;
-  /** A variable as a script's environment and the identity see it. */
-  variableText(name: string, task?: Task, sweep?: ReadonlyMap<string, Value>): string;
-  locate(artifact: Artifact): ArtifactLocation;
 }

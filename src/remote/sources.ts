@@ -1,13 +1,12 @@
-import { createHash, hash } from 'node:crypto';
-import { createReadStream, lstatSync, readFileSync, readlinkSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import { lstatSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { execa } from 'execa';
 import fastGlob from 'fast-glob';
 import picomatch from 'picomatch';
 import { getOrCreate } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
-import { hasEntry, ifPresent } from '../common/files.ts';
+import { hasEntry, ifPresent, sha256OfFile } from '../common/files.ts';
 import { decodeText } from '../common/text-file.ts';
 import { grouped } from '../common/words.ts';
 import { journalPath } from '../journal/history.ts';
@@ -48,9 +47,7 @@ export async function contentDigest(path: string): Promise<string> {
   if (!stats.isFile()) return stats.isSymbolicLink() ? `-> ${readlinkSync(path)}` : 'not a file';
   const mode = stats.mode & 0o100 ? '+x' : '';
   if (stats.size < 1 << 20) return hash('sha256', readFileSync(path)) + mode;
-  const digest = createHash('sha256');
-  await pipeline(createReadStream(path), digest);
-  return digest.digest('hex') + mode;
+  return (await sha256OfFile(path)) + mode;
 }
 
 /** The files of this folder that a target gets, unless only some are named. */

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { execa } from 'execa';
-import { forEachConcurrently, range } from '../common/collections.ts';
+import { forEachConcurrently } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
 import { hasEntry, statIfPresent, withPrivateFile } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
@@ -63,8 +63,7 @@ async function adoptProducts(workflow: Workflow, isChosen: (unitTask: UnitTask) 
     ({ products, floors, lists }) => products.length + floors.length + lists.length > 0,
   )) {
     await forEachConcurrently(graph.unitTasksOf(stage).filter(isChosen), async (unitTask) => {
-      for (const replica of range(identities.widthOf(unitTask))) {
-        const instance = graph.instance(unitTask, replica);
+      for (const instance of graph.instancesOf(unitTask, identities)) {
         try {
           if (await adoptOne(workflow, judge, instance, adoption)) adoption.adopted.push(instance);
         } catch (error) {

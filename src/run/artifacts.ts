@@ -5,7 +5,8 @@ import { messageOf } from '../common/errors.ts';
 import { hasEntry, ifPresent, isWithin, statIfPresent, writeWhole } from '../common/files.ts';
 import { remove } from '../products/moving.ts';
 import { fail } from '../recipe/diagnostics.ts';
-import type { Artifact, Recipe, Scopes } from '../recipe/types.ts';
+import type { Scopes } from '../recipe/scopes.ts';
+import type { Artifact, Recipe } from '../recipe/types.ts';
 import { download } from './downloads.ts';
 
 /** Downloads what is not in the cache, and copies what is to be frozen. Gives the frozen paths. `isInUse`: adopted jobs still read an earlier copy. */

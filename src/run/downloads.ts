@@ -1,16 +1,15 @@
-import { createHash } from 'node:crypto';
-import { createReadStream, createWriteStream, mkdirSync, renameSync } from 'node:fs';
+import { createWriteStream, mkdirSync, renameSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { messageOf } from '../common/errors.ts';
-import { draftOf, hasEntry, readIfPresent, stampOf, statIfPresent, writeWhole } from '../common/files.ts';
+import { draftOf, hasEntry, readIfPresent, sha256OfFile, stampOf, statIfPresent, writeWhole } from '../common/files.ts';
 import { remove } from '../products/moving.ts';
-import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
+import { Scopes } from '../recipe/scopes.ts';
 import type { Recipe } from '../recipe/types.ts';
 
 /** Brings the cache up to date before a plan counts its content. What cannot be had at all is an error only once work needs it. */
 export async function refreshDownloads(recipe: Recipe, runDir: string, notice: (text: string) => void): Promise<void> {
-  const scopes = createScopes(recipe, plannedSurroundings(runDir));
+  const scopes = new Scopes(recipe, { runDir });
   for (const artifact of recipe.artifacts.filter(({ content, tracked }) => tracked && !content)) {
     const { scheme, uri, path } = scopes.locate(artifact);
     const trouble = scheme.startsWith('http') ? await download(uri, path) : undefined;
@@ -37,7 +36,7 @@ export async function download(uri: string, path: string): Promise<string | unde
     }
     mkdirSync(dirname(path), { recursive: true });
     await pipeline(response.body, createWriteStream(draft));
-    if (!hasEntry(path) || (await hashOf(path)) !== (await hashOf(draft))) renameSync(draft, path);
+    if (!hasEntry(path) || (await sha256OfFile(path)) !== (await sha256OfFile(draft))) renameSync(draft, path);
     if (version) writeWhole(`${path}.version`, await note());
     return undefined;
   } catch (error) {
@@ -52,10 +51,4 @@ function versionOf(headers: Headers): string | undefined {
   const [tag, modified, length] = ['etag', 'last-modified', 'content-length'].map((name) => headers.get(name));
   const isTelling = modified ? Date.parse(modified) < Date.parse(headers.get('date') ?? '') : Boolean(tag);
   return isTelling ? JSON.stringify([tag, modified, length]) : undefined;
-}
-
-async function hashOf(path: string): Promise<string> {
-  const hash = createHash('sha256');
-  await pipeline(createReadStream(path), hash);
-  return (hash.read() as Buffer).toString('hex');
 }

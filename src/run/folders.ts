@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { join, relative, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { batchSystem } from '../backends/index.ts';
-import { ifPresent, isWithin, writeWhole } from '../common/files.ts';
+import { ifPresent, relativeIfWithin, writeWhole } from '../common/files.ts';
 import { localStamp } from '../common/words.ts';
 import { journalPath } from '../journal/history.ts';
 import type { Recipe } from '../recipe/types.ts';
@@ -56,7 +56,7 @@ const LAST_RUN = join('.spflow', '.last-run');
 export function rememberRun(cwd: string, stateDir: string): void {
   try {
     // Relative, so that a copy of this folder means its own state.
-    writeWhole(join(cwd, LAST_RUN), isWithin(stateDir, cwd) ? relative(cwd, stateDir) || '.' : stateDir);
+    writeWhole(join(cwd, LAST_RUN), relativeIfWithin(stateDir, cwd) || '.');
   } catch {}
 }
 

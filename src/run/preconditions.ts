@@ -15,15 +15,15 @@ import { usesOtherFiles } from '../recipe/docker.ts';
 import { isOnlyInCluster } from '../recipe/kubernetes/tasks.ts';
 import { loadRecipe } from '../recipe/load.ts';
 import type { OperatorSettings } from '../recipe/operators.ts';
-import { createScopes, plannedSurroundings } from '../recipe/scopes.ts';
-import type { Diagnostic, Recipe, RecipeRequest, Scopes, Task } from '../recipe/types.ts';
+import { Scopes } from '../recipe/scopes.ts';
+import type { Diagnostic, Recipe, RecipeRequest, Task } from '../recipe/types.ts';
 import { dryRunFolders } from './folders.ts';
 import { gpuShortage } from './launch/context.ts';
 import type { RunOptions } from './options.ts';
 
 /** Scopes as a dry-run has them, before any node is known. */
 export function dryRunScopes(recipe: Recipe): Scopes {
-  return createScopes(recipe, plannedSurroundings(dryRunFolders(recipe).runDir));
+  return new Scopes(recipe, { runDir: dryRunFolders(recipe).runDir });
 }
 
 /** Artifacts that should exist already. sflow insists on those of `fs://`, and only warns of those of `file://`. */

@@ -9,7 +9,8 @@ import { type Mapping, toText } from '../expression/index.ts';
 import { shellNamesIn } from '../plan/reading.ts';
 import { LAUNCH_NAMES } from '../recipe/contexts.ts';
 import { RecipeError } from '../recipe/diagnostics.ts';
-import type { DriverLines, Recipe, Scopes, Task, Text } from '../recipe/types.ts';
+import type { Scopes } from '../recipe/scopes.ts';
+import type { DriverLines, Recipe, Task, Text } from '../recipe/types.ts';
 
 const MOST_SECONDS = 600;
 const MOST_LINES = 50;

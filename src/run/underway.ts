@@ -4,7 +4,7 @@ import type { Instance } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
-import { createScopes, placeholderNodes } from '../recipe/scopes.ts';
+import { placeholderNodes, Scopes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
 import { writeInlineArtifacts } from './artifacts.ts';
@@ -39,7 +39,7 @@ export class Underway {
     const { recipe, identities, resolver, history } = this.workflow;
     const { version } = this.executors;
     if (this.latest?.version === version) return this.latest.context;
-    const scopes = createScopes(recipe, {
+    const scopes = new Scopes(recipe, {
       runDir: resolver.runDir,
       nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
       frozenPath: (artifact) => this.frozen.get(artifact),

@@ -1,4 +1,3 @@
-import { range } from '../common/collections.ts';
 import { messageOf, UserError } from '../common/errors.ts';
 import { statIfPresent } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
@@ -144,8 +143,7 @@ async function takeOverAttempt(
 
 function checkUpstream({ graph, identities }: Workflow, { unitTask }: Instance, startAt: number): void {
   graph.forEachDependency(unitTask, (dependency, { reads }) => {
-    const isRemade = (replica: number): boolean => graph.instance(dependency, replica).cell('startAt') > startAt;
-    if (reads.length > 0 && range(identities.widthOf(dependency)).some(isRemade))
+    if (reads.length > 0 && graph.instancesOf(dependency, identities).some((one) => one.cell('startAt') > startAt))
       throw new UserError(`${graph.nameOf(dependency)} has been made again since it failed`);
   });
 }

@@ -1,7 +1,6 @@
 import { constants } from 'node:os';
 import { getOrCreate } from '../common/collections.ts';
-import { backgroundSettings } from '../operators/background.ts';
-import { sharedFileSettings } from '../operators/shared-files.ts';
+import { backgroundSettings, sharedFileSettings } from '../operators/background.ts';
 import type { Background, Command, SharedFiles } from '../operators/types.ts';
 import { aroundSecrets } from '../recipe/concealed.ts';
 import type { TimeWarning } from '../recipe/time-warning.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
 import { type Deferred, deferred } from '../common/deferred.ts';
 import { DEFAULT_GRACE_SECONDS } from '../common/processes.ts';
-import { SHELL_LIBRARY, withoutComments } from '../operators/library.ts';
+import { SHELL_LIBRARY, withoutComments } from '../operators/background.ts';
 import { RELAY_SECONDS } from '../operators/types.ts';
 import cgroup from './cgroup.sh';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';

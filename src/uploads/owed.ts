@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ifPresent, writeWhole } from '../common/files.ts';
@@ -46,5 +46,5 @@ export class OwedUploads {
 }
 
 function nameOf(target: string, key: string): string {
-  return `${createHash('sha256').update(`${target}\0${key}`).digest('hex').slice(0, 32)}.json`;
+  return `${hash('sha256', `${target}\0${key}`).slice(0, 32)}.json`;
 }

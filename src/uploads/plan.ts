@@ -1,5 +1,4 @@
 import { basename, posix, resolve } from 'node:path';
-import { range } from '../common/collections.ts';
 import { UserError } from '../common/errors.ts';
 import type { Mapping } from '../expression/index.ts';
 import { flatKey } from '../journal/unit-keys.ts';
@@ -79,8 +78,7 @@ export function listUploads(
       };
       if (unit === undefined) return [unresolved];
       const unitTask = graph.unitTask(stage, unit);
-      return range(resolver.widthOf(unitTask)).map((replica) => {
-        const instance = graph.instance(unitTask, replica);
+      return graph.instancesOf(unitTask, resolver).map((instance) => {
         const task = instance.name;
         try {
           const scope = context.uploadScopeOf(instance, { attempt: 1, cpus: resources.cpus ?? 1 });

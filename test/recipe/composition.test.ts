@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { basename } from 'node:path';
 import { test } from 'node:test';
-import { mergeFiles } from '../../src/recipe/load.ts';
+import { mergeFiles } from '../../src/recipe/merge.ts';
 import { childOf, toPlain } from '../../src/recipe/tree.ts';
 import { workspace } from '../support/workspace.ts';
 import { assertRefused, campaign, failure, load, ONE_TASK, requestFor, tasks } from './support.ts';

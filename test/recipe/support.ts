@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { RecipeError } from '../../src/recipe/diagnostics.ts';
 import { loadRecipe } from '../../src/recipe/load.ts';
-import { createScopes, placeholderNodes } from '../../src/recipe/scopes.ts';
+import { placeholderNodes, Scopes } from '../../src/recipe/scopes.ts';
 import { workspace } from '../support/workspace.ts';
 
 /** Writes the files to a new folder and requests them in order. A single text is recipe.yaml. */
@@ -12,7 +12,7 @@ export function requestFor(t, content, flags = {}) {
 
 export function load(t, content, flags = {}) {
   const recipe = loadRecipe(requestFor(t, content, flags));
-  const scopes = createScopes(recipe, { nodesOf: placeholderNodes, runDir: '/run', frozenPath: () => undefined });
+  const scopes = new Scopes(recipe, { nodesOf: placeholderNodes, runDir: '/run', frozenPath: () => undefined });
   const task = (name) => recipe.tasks.find((candidate) => candidate.name === name);
   const script = (name, sweep) => task(name).script.map((line) => line.render(scopes.of(task(name), sweep)));
   const edges = (name) => task(name).dependencies.map((edge) => (edge.orderOnly ? `after ${edge.task}` : edge.task));

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { reachedBy } from '../../src/recipe/reach.ts';
-import { createScopes } from '../../src/recipe/scopes.ts';
+import { Scopes } from '../../src/recipe/scopes.ts';
 import { failure, load, ONE_TASK, tasks } from './support.ts';
 
 const printing = (expression) => tasks(`a: { script: ["\${{ ${expression} }}"] }`);
@@ -51,7 +51,7 @@ test('a variable that reads a backend sees the real nodes once there are some', 
     t,
     `variables: { HEAD: "\${{ backends.c.nodes[0].ip_address }}" }\nbackends: { c: { type: slurm } }\n${ONE_TASK}`,
   );
-  const real = createScopes(recipe, {
+  const real = new Scopes(recipe, {
     nodesOf: () => [{ name: 'n1', address: '10.0.0.7' }],
     runDir: '/run',
     frozenPath() {},

@@ -2,12 +2,12 @@ import { inferScalar, mappingOf, toText } from '../../expression/index.ts';
 import { parseTemplate } from '../../expression/statements.ts';
 import { Mapping, Tuple, type Value } from '../../expression/types.ts';
 import { LAUNCH_NAMES, RECIPE_NAMES } from '../contexts.ts';
-import { RecipeError } from '../diagnostics.ts';
+import { ifEvaluable } from '../diagnostics.ts';
 import { reachedBy } from '../reach.ts';
-import { createScopes, plannedSurroundings } from '../scopes.ts';
+import { Scopes } from '../scopes.ts';
 import { isTemplate, textOf } from '../text.ts';
 import { childOf, type MapNode, mapScalars, type Node, type Scalar, scalarAt, scalarsIn, withChild } from '../tree.ts';
-import type { Recipe, Scopes, Task, Text } from '../types.ts';
+import type { Recipe, Task, Text } from '../types.ts';
 
 /** The contexts whose values depend on where or when the recipe runs. */
 const LATER = new Set<unknown>(
@@ -16,7 +16,7 @@ const LATER = new Set<unknown>(
 
 /** Values as they stand before anything is allocated. */
 export function plannedScopes(recipe: Recipe): Scopes {
-  return createScopes(recipe, plannedSurroundings(recipe.outputDir));
+  return new Scopes(recipe, { runDir: recipe.outputDir });
 }
 
 /** The tree with every value that is already known written out, and without the variables that this used up. */
@@ -91,12 +91,7 @@ export type Knowing = (text: Text) => Value | undefined;
 const OPENER = /\$\{\{|\{%/;
 
 export function valueIn(scope: Mapping, text: Text): Value | undefined {
-  try {
-    return text.evaluate(scope);
-  } catch (error) {
-    if (error instanceof RecipeError) return undefined;
-    throw error;
-  }
+  return ifEvaluable(() => text.evaluate(scope));
 }
 
 /** A template with each known expression replaced by its value. Only where `anyValue` may that be a list or null. */

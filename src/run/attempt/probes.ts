@@ -1,4 +1,3 @@
-import { range } from '../../common/collections.ts';
 import { messageOf } from '../../common/errors.ts';
 import type { StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
@@ -57,9 +56,7 @@ function loggersOf({ graph, resolver }: Workflow, own: Instance, logger: string 
   if (!stage) return [own];
   const unitTask = resolver.neighbour(own.unitTask, stage.name);
   if (unitTask === undefined) return [];
-  return range(resolver.widthOf(unitTask))
-    .filter((replica) => logger === stage.name || logger === graph.instance(unitTask, replica).stem)
-    .map((replica) => graph.instance(unitTask, replica));
+  return graph.instancesOf(unitTask, resolver).filter(({ stem }) => logger === stage.name || logger === stem);
 }
 
 function startOfSuccess({ identities, history }: Workflow, instance: Instance): StartRecord | undefined {

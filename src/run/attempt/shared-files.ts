@@ -17,10 +17,8 @@ export function sharedFilesOf({ graph, identities, resolver }: Workflow, instanc
   const upstream: { maker: Instance; reads: readonly number[]; place: number }[] = [];
   graph.forEachDependency(instance.unitTask, (dependency, link) => {
     if (link.reads.length === 0 || !identities.delivers(dependency, link)) return;
-    for (const replica of range(identities.widthOf(dependency))) {
-      const maker = graph.instance(dependency, replica);
+    for (const maker of graph.instancesOf(dependency, identities))
       upstream.push({ maker, reads: link.reads, place: maker.cell('successAt') });
-    }
   });
   const newest = upstream.sort((a, b) => b.place - a.place).slice(0, MOST_UPSTREAM);
   const writes = pathsOf(instance, range(instance.stage.products.length));

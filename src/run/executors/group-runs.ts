@@ -35,16 +35,13 @@ export function findsHostedProducts(
   { graph, resolver, identities }: Workflow,
   { unitTask, groupGrant }: Attempt,
 ): boolean {
-  let isAllThere = true;
-  if (!groupGrant) return isAllThere;
-  graph.forEachDependency(unitTask, (dependency, { to, reads }) => {
+  if (!groupGrant) return true;
+  return !graph.someDependency(unitTask, (dependency, { to, reads }) => {
     const product = reads.find((index) => to.products.some(({ life }, at) => at === index && LIFE[life].isOnHost));
-    if (product === undefined || (graph.stageOf(unitTask).allowFailed && !identities.isCurrent(dependency))) return;
-    isAllThere &&= range(resolver.widthOf(dependency)).every((replica) =>
-      identities.isInPlace(dependency, replica, product),
-    );
+    if (product === undefined || (graph.stageOf(unitTask).allowFailed && !identities.isCurrent(dependency)))
+      return false;
+    return range(resolver.widthOf(dependency)).some((replica) => !identities.isInPlace(dependency, replica, product));
   });
-  return isAllThere;
 }
 
 /** The runner and the node-local folder of each group that holds a host. */

@@ -1,11 +1,12 @@
 import type { Executor } from '../../backends/executor.ts';
 import { traitsOf } from '../../backends/index.ts';
+import type { Instance } from '../../plan/graph.ts';
 import type { Placement } from '../../plan/placement/index.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { Problems } from '../../recipe/diagnostics.ts';
 import { placeholderNodes } from '../../recipe/scopes.ts';
 import type { Task } from '../../recipe/types.ts';
-import type { Attempt } from '../../schedule/types.ts';
+import type { Attempt, Grant } from '../../schedule/types.ts';
 import { LaunchContext } from './context.ts';
 import { prepareLaunch } from './launch.ts';
 
@@ -15,15 +16,10 @@ import { prepareLaunch } from './launch.ts';
  */
 export function previewLaunches(workflow: Workflow, placement: Placement): Map<Task, readonly string[]> {
   const { graph, resolver, history } = workflow;
-  const allocationOf = ({ backend }: Task): Executor['allocation'] => {
-    const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
-    return {
-      hosts,
-      nodeList: hosts.map(({ name }) => name).join(','),
-      jobId: traitsOf(backend).batch ? '0' : undefined,
-      assignsGpus: false,
-    };
-  };
+  const allocationOf = (task: Task): Executor['allocation'] => ({
+    ...placeholderAllocation(task),
+    jobId: traitsOf(task.backend).batch ? '0' : undefined,
+  });
   const context = new LaunchContext(resolver, history, ({ stage, replica }) => {
     const task = resolver.taskOf(stage);
     const { nodes, gpus } = placement.of(task, replica);
@@ -38,21 +34,33 @@ export function previewLaunches(workflow: Workflow, placement: Placement): Map<T
     if (workflow.findings.get(task)?.reading.references.some(({ path }) => path[0] === 'results')) continue;
     const { nodes: hosts, gpus } = placement.of(task, 0);
     const grant = { hosts, gpus, cpus: task.resources.cpus ?? 0, memory: task.resources.memory ?? 0 };
-    const attempt: Attempt = {
-      unitTask: graph.unitTask(stage, 0),
-      replica: 0,
-      instance: graph.instance(graph.unitTask(stage, 0)),
-      number: 1,
-      restore: false,
-      hasFreeRetry: false,
-      lastTry: true,
-      allocation: 0,
-      grant,
-    };
+    const attempt = attemptByHand(graph.instance(graph.unitTask(stage, 0)), grant);
     problems.attempt(() =>
       commands.set(task, prepareLaunch(workflow, context, allocationOf(task), attempt).command.argv),
     );
   }
   problems.throwIfAny();
   return commands;
+}
+
+/** An attempt that no scheduler has made. */
+export function attemptByHand(instance: Instance, grant: Grant): Attempt {
+  const { unitTask, replica } = instance;
+  return {
+    unitTask,
+    replica,
+    instance,
+    grant,
+    number: 1,
+    restore: false,
+    hasFreeRetry: false,
+    lastTry: true,
+    allocation: 0,
+  };
+}
+
+/** The nodes that stand for a backend's until it is allocated. */
+export function placeholderAllocation({ backend }: Task): Executor['allocation'] {
+  const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
+  return { hosts, nodeList: hosts.map(({ name }) => name).join(','), assignsGpus: false };
 }

@@ -1,9 +1,9 @@
-import { relative, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { forEachConcurrently, getOrCreate, range } from '../../common/collections.ts';
 import { foldText } from '../../common/digest.ts';
 import { ifKnown } from '../../common/errors.ts';
-import { isWithin } from '../../common/files.ts';
+import { isWithin, relativeIfWithin } from '../../common/files.ts';
 import { someOf } from '../../common/words.ts';
 import type { Mapping } from '../../expression/index.ts';
 import { Flag, type Rows } from '../../journal/ledger.ts';
@@ -344,8 +344,7 @@ export class InputWatch {
   }
 
   private shown(path: string): string {
-    const { workspaceDir } = this.workflow.recipe;
-    return isWithin(path, workspaceDir) ? relative(workspaceDir, path) || '.' : path;
+    return relativeIfWithin(path, this.workflow.recipe.workspaceDir) || '.';
   }
 
   private tell(label: string): void {

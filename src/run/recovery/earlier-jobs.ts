@@ -110,10 +110,7 @@ function adoptable(
       holderOf(unitTask, start) !== holds
     )
       return false;
-    let isReady = true;
-    graph.forEachDependency(unitTask, (dependency) => {
-      if (work.includes(dependency)) isReady = false;
-    });
+    const isReady = !graph.someDependency(unitTask, (dependency) => work.includes(dependency));
     const isThis = (replica: number): boolean =>
       graph.keyOf(unitTask, replica).replica === start.replica &&
       demand.identities.instanceIdentity(unitTask, replica) === start.identity;

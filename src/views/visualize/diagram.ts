@@ -1,6 +1,7 @@
 import { counted, someOf } from '../../common/words.ts';
+import type { Scopes } from '../../recipe/scopes.ts';
 import { holdsSecret } from '../../recipe/secret-variables.ts';
-import type { Recipe, Scopes, Task } from '../../recipe/types.ts';
+import type { Recipe, Task } from '../../recipe/types.ts';
 
 /** What every format draws. Ids are spflow's own, so that users' text only ever stands in labels. */
 export interface Diagram {
