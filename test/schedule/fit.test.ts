@@ -15,7 +15,12 @@ function campaign(t, tasks, { count = 4, fit_requests = true } = {}) {
     name,
     { resources: { cpus: 4, memory: '2G' }, max_parallel: 1, ...task, script: [BE_SAMPLED, ...script] },
   ]);
-  const top = { backends: [{ name: 'here', type: 'local', default: true, cpus: 32, memory: '32G' }] };
+  const top = {
+    backends: [
+      { name: 'here', type: 'local', default: true, cpus: 32, memory: '32G' },
+      { name: 'wide', type: 'local', cpus: 1, memory: '400G' },
+    ],
+  };
   const files = { 'items.txt': `${numbers(count).join('\n')}\n` };
   const place = items(t, Object.fromEntries(full), { campaign: { fit_requests }, top, files });
   place.starts = (name) => place.records().filter(({ t, task }) => t === 'start' && task === name);
@@ -26,6 +31,8 @@ function campaign(t, tasks, { count = 4, fit_requests = true } = {}) {
 test('later instances get what earlier ones used, unless a script could tell', async (t) => {
   const place = campaign(t, {
     plain: { script: ['echo ${{ task.cpus }} > told'], products: { told: 'told' } },
+    reads: { script: ['echo ${{ task.memory }} > memory'], products: { memory: 'memory' } },
+    sized: { resources: { memory: '${{ 40000 if unit.id == "4" else 400 }}M' }, backend: 'wide' },
     exempt: { fit_requests: false },
     looks: { script: ['echo "$(nproc) ${SLURM_MEM_PER_NODE-}"'] },
   });
@@ -34,6 +41,11 @@ test('later instances get what earlier ones used, unless a script could tell', a
   const last = place.starts('plain').at(-1);
   assert.ok(last.cpus < 4 && last.fitted);
   assert.equal(place.read('run/4/told'), '4\n');
+  assert.equal(place.read('run/4/memory'), '2048\n');
+  // It asks for a hundred times as much as those before it, and so gets over a hundred times what they used.
+  const used = place.records().find(({ t, task }) => t === 'end' && task === 'sized').peakMemory;
+  const given = place.starts('sized').at(-1).memory;
+  assert.ok(given > 100 * used && given < 10_000 * MEGABYTE, `${given} after ${used}`);
   for (const name of ['exempt', 'looks']) assert.ok(place.starts(name).every(({ fitted }) => !fitted));
 });
 
