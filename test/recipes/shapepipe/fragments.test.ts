@@ -31,7 +31,8 @@ test('every fragment plans with nibi.yaml, and data.yaml is the plan without one
   const place = away(t);
   const plan = (...names) => place.json('run', ...files('base.yaml', ...names, 'nibi.yaml'), '--dry-run');
   for (const name of fs.readdirSync(join(repository, 'fragments')).filter((file) => file.endsWith('.yaml'))) {
-    assert.equal((await plan(name)).counts.tile_make_cat.to_run, 2, name);
+    const branches = name === 'shear_branches.yaml' ? 5 : 1;
+    assert.equal((await plan(name)).counts.tile_make_cat.to_run, 2 * branches, name);
   }
   assert.deepEqual((await plan('data.yaml')).counts, (await plan()).counts);
 });
