@@ -49,7 +49,7 @@ export function readCampaign(
     diskBudget,
     keepGoing,
     clean,
-    fitsRequests: read.boolean(spec.fit_requests),
+    fitsRequests: read.boolean(spec.fit_requests) ?? false,
   };
   return { isCampaign: true, settings, kinds: ordered };
 }
