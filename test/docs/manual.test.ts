@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { cliReference } from '../../scripts/cli-reference.ts';
 import { repository } from '../support/workspace.ts';
-import { guides, pages, proseOf, read } from './pages.ts';
+import { filesIn, guides, pages, proseOf, read } from './pages.ts';
 
 /** As GitHub makes them. */
 const anchorsOf = (page) =>
@@ -32,7 +32,7 @@ test('a release is named by the present version', () => {
 });
 
 test('every link between pages leads to a file, and to a heading if it names one', () => {
-  for (const page of pages) {
+  for (const page of [...pages, 'CHANGELOG.md', 'CLI.md', ...filesIn('src', '.md'), ...filesIn('recipes', '.md')]) {
     for (const [link, file, anchor] of proseOf(page).matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)/g)) {
       const target = file ? join(dirname(page), file) : page;
       assert.ok(existsSync(join(repository, target)), `${page}: ${link}`);
