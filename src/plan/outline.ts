@@ -85,7 +85,7 @@ function settingReferencesOf(task: Task): Reference[] {
 
 /**
  * Adds the tasks that it reads without waiting for them directly. A change in one of those reaches it through the tasks
- * between, unless they are on other units or may cut the change off. It then depends on that task itself.
+ * between, unless it is on other units, or they may cut the change off or have no instance. It then depends on that task itself.
  */
 function dependenciesOf(recipe: Recipe, task: Task, reads: readonly UpstreamRead[]): TaskOutline['dependencies'] {
   const links = new Map(task.dependencies.map(({ task: name, orderOnly }) => [name, orderOnly]));
@@ -93,7 +93,7 @@ function dependenciesOf(recipe: Recipe, task: Task, reads: readonly UpstreamRead
   const tasks = new Map(farther.length > 0 ? recipe.tasks.map((other) => [other.name, other]) : []);
   const cutoffs = [...ancestorsOf(task, tasks)]
     .flatMap((name) => tasks.get(name) ?? [])
-    .filter((one) => one.earlyCutoff);
+    .filter((one) => one.earlyCutoff || mayHaveNoneFor(recipe, one, task));
   for (const { task: name, what } of farther) {
     const { forEach = task.forEach } = tasks.get(name) ?? {};
     if (
@@ -104,6 +104,23 @@ function dependenciesOf(recipe: Recipe, task: Task, reads: readonly UpstreamRead
     else if (what === 'products') links.set(name, true);
   }
   return [...links].map(([name, orderOnly]) => ({ task: name, orderOnly }));
+}
+
+/** Whether a unit of `viewer` may be related to no instance of `task`, as a sample that is in no pair. */
+function mayHaveNoneFor(recipe: Recipe, task: Task, viewer: Task): boolean {
+  if (!task.forEach || task.forEach === viewer.forEach) return false;
+  const kinds = new KindGraph(recipe.kinds);
+  const own = viewer.forEach ? kinds.above(viewer.forEach) : [];
+  return kinds
+    .above(task.forEach)
+    .flatMap((name) => (own.includes(name) ? [] : (kinds.get(name) ?? [])))
+    .some(
+      ({ refs, factors, allowEmpty, listedBy }) =>
+        Object.keys(refs ?? {}).length > 0 ||
+        allowEmpty ||
+        factors?.some((one) => factors.some((other) => one !== other && kinds.meetings(one, other).length > 0)) ||
+        recipe.tasks.some(({ name, when }) => name === listedBy && when),
+    );
 }
 
 function whenOf(recipe: Recipe, task: Task): TaskOutline['when'] {

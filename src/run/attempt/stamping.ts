@@ -48,6 +48,11 @@ export function sitesOf(outputs: readonly Output[]): Sites | undefined {
   return outputs.length > 0 ? Object.fromEntries(outputs.map(({ name, site }) => [name, site])) : undefined;
 }
 
+export function linksOutside({ output, contents }: LeftOutput): boolean {
+  const entries = contents?.entries ?? [];
+  return entries.some(({ path, link }) => link && !isWithin(resolve(dirname(path), link.target), output.path));
+}
+
 /** The temporary products that these link into. Throws for a final product, which would be lost with them. */
 export async function linksOf(guard: PathGuard, made: readonly LeftOutput[]): Promise<LinkInto[]> {
   const links = new Map<string, LinkInto>();

@@ -22,7 +22,17 @@ import type { Output } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
 import { haveSameDigest } from '../../products/stamp.ts';
 import type { Judge, Judgement } from './judge.ts';
-import { type Ended, linksOf, lookAt, sitesOf, stampsOf, untilVisible, writtenAfter } from './stamping.ts';
+import {
+  type Ended,
+  type LeftOutput,
+  linksOf,
+  linksOutside,
+  lookAt,
+  sitesOf,
+  stampsOf,
+  untilVisible,
+  writtenAfter,
+} from './stamping.ts';
 
 export interface Conclusion {
   readonly record: EndRecord;
@@ -138,7 +148,7 @@ export class VerdictRecorder {
 
     const standsFor = difference
       ? undefined
-      : cutoffOf(workflow, start, { instance, verdict, lists: listed(), stamps });
+      : cutoffOf(workflow, start, { instance, verdict, lists: listed(), stamps }, made);
     for (const record of listed()) journal.record(record);
     let { identity } = start;
     if (difference) {
@@ -271,11 +281,13 @@ function cutoffOf(
   workflow: Workflow,
   start: StartRecord,
   { instance, verdict, lists, stamps }: Restore,
+  made: readonly LeftOutput[],
 ): number | undefined {
   const { stage } = instance;
   if (start.restore) return instance.cell('standsFor') || undefined;
   const before = stage.earlyCutoff && instance.cell('identity') !== 0 ? lastSuccessOf(workflow, instance) : undefined;
-  if (!before || before.skipped) return undefined;
+  // A link's digest is of where it leads, and says nothing of what is there.
+  if (!before || before.skipped || made.some(linksOutside)) return undefined;
   const isSame = ({ name }: { name: string }): boolean =>
     verdict.absent?.includes(name) ? instance.lacks(name) : haveSameDigest(before.stamps?.[name], stamps[name]);
   const resultsOf = ({ results, resultTexts }: Verdict): string => JSON.stringify([results, resultTexts]);
