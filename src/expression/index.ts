@@ -1,5 +1,6 @@
 export { valuesEqual } from './comparison.ts';
 export { fromJson, toJson } from './json.ts';
+export { quotedDuring } from './library/filters.ts';
 export { withKnownSizes } from './library/sizes.ts';
 export { lazyMapping, mappingOf, overlay } from './mappings.ts';
 export { inferScalar, isNan, nonFiniteOf } from './numbers.ts';

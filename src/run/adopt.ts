@@ -17,6 +17,7 @@ import { checksOf, floorCounts, unmadeOptionals } from './attempt/checks.ts';
 import { Judge, type Judgement } from './attempt/judge.ts';
 import { type LeftOutput, linksOf, lookAt, sitesOf, stampsOf } from './attempt/stamping.ts';
 import { rememberedRun } from './folders.ts';
+import { renderShellLines } from './launch/quoting.ts';
 import { touchedQuestion, uncheckedQuestion } from './questions.ts';
 
 interface Adoption {
@@ -243,7 +244,7 @@ async function withAdoptionLog<T>(
   const { onAdopt } = resolver.taskOf(stage);
   if (onAdopt.length === 0) return read({ path: resolver.logOf(instance), from: 0, prefixed: false });
   const scope = resolver.scopeOf(instance);
-  const script = onAdopt.map((line) => line.render(scope)).join('\n');
+  const script = renderShellLines(onAdopt, scope).join('\n');
   const { failed, all, shortMessage } = await execa('bash', ['-euo', 'pipefail', '-c', script], {
     cwd: resolver.dirOf(instance),
     stdin: 'ignore',

@@ -39,9 +39,24 @@ function onText(parameters: Parameters<typeof builtin>[0], run: (text: string, .
   });
 }
 
+let quotedWords: string[] | undefined;
+
+/** With the words that `quote` and `args` had to put in quotes meanwhile. */
+export function quotedDuring<T>(evaluate: () => T): { value: T; quoted: readonly string[] } {
+  const [outer, quoted] = [quotedWords, [] as string[]];
+  quotedWords = quoted;
+  try {
+    return { value: evaluate(), quoted };
+  } finally {
+    quotedWords = outer;
+  }
+}
+
 export function shellWord(text: string): string {
   if (text.includes("'")) spend(2 * strings.splitOn(text, "'", -1).length);
-  return quote(text);
+  const word = quote(text);
+  if (word !== text && text !== '') quotedWords?.push(word);
+  return word;
 }
 
 /** An absolute part starts the path anew, and an empty one adds nothing. */

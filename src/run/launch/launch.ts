@@ -23,6 +23,7 @@ import type { OperatorSettings, Probe, Text } from '../../recipe/types.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { checkResultsAreInert, devicesOf, type LaunchContext } from './context.ts';
 import { mountsOf } from './mounts.ts';
+import { renderShellLines } from './quoting.ts';
 import { type AttemptFiles, backgroundOf, shellTexts } from './script.ts';
 
 /** An attempt with every expression resolved. */
@@ -91,9 +92,9 @@ export function prepareLaunch(
   const scope = context.scopeOf(instance, { attempt: attempt.number, cpus, memory });
   const declared = task.operator.resolve(scope);
   const operator: OperatorSettings = shell !== undefined && declared.type === 'python' ? { type: 'bash' } : declared;
-  const render = (texts: readonly Text[]): string[] => {
+  const render = (texts: readonly Text[], isBash = true): string[] => {
     for (const text of texts) checkResultsAreInert(text, scope);
-    return texts.map((text) => text.render(scope));
+    return isBash ? renderShellLines(texts, scope) : texts.map((text) => text.render(scope));
   };
 
   const { jobId } = allocation;
@@ -134,7 +135,7 @@ export function prepareLaunch(
   const condaFolders = task.conda ? [storedAt(task.conda).dir, ...task.conda.folders] : [];
   const rendered = {
     setup: render(task.setup),
-    script: shell === undefined ? render(task.script) : [shell],
+    script: shell === undefined ? render(task.script, declared.type !== 'python') : [shell],
     warnSignal: task.timeWarning?.signal,
     activation: task.conda && activationOf(task.conda),
   };
