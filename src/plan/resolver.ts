@@ -2,11 +2,12 @@ import { join, resolve } from 'node:path';
 import { getOrCreate } from '../common/collections.ts';
 import { digestOf, foldText } from '../common/digest.ts';
 import { isWithin } from '../common/files.ts';
-import { lazyMapping, type Mapping, mappingOf, overlay, type Value } from '../expression/index.ts';
+import { lazyMapping, Mapping, mappingOf, overlay, type Value } from '../expression/index.ts';
 import type { Cut, Sites } from '../journal/records.ts';
 import { flatKey, parentInKey } from '../journal/unit-keys.ts';
 import { LIFE } from '../products/lives.ts';
 import { fail } from '../recipe/diagnostics.ts';
+import { spell } from '../recipe/references.ts';
 import type { Scopes } from '../recipe/scopes.ts';
 import type { Recipe, Task, Text, UnitKind } from '../recipe/types.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
@@ -253,12 +254,14 @@ export function sideFileName(index: number): string {
 function pathOf(text: Text, scope: Mapping, base: string, path = text.render(scope)): string {
   if (!text.constant && /(^|\/)\.\.(\/|$)/.test(path)) {
     for (const { path: keys, offset } of text.references) {
-      const [root, field] = keys;
-      const unit = root === 'unit' || root === 'parent' ? (scope.get(root) as Mapping | undefined) : undefined;
-      const data = field && field !== 'dir' ? unit?.get(field) : undefined;
-      if (typeof data === 'string' && data.includes('..')) {
-        fail(`${root}.${field} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
-      }
+      if ((keys[0] !== 'unit' && keys[0] !== 'parent') || keys.at(-1) === 'dir') continue;
+      // A ref or a cross leads on to another unit, whose cells are data too.
+      const data = keys.reduce<Value | undefined>(
+        (value, key) => (value instanceof Mapping && key !== null ? value.get(key) : value),
+        scope,
+      );
+      if (typeof data === 'string' && data.includes('..'))
+        fail(`${spell(keys)} is "${data}", and data in a path may not hold ".."`, text.locate(offset));
     }
   }
   // Most paths are plain, and `resolve` would be the larger part of what they cost.

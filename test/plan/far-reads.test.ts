@@ -36,3 +36,13 @@ test('early_cutoff does not take a link for the same because it leads to the sam
   assertRan(await place.ran(), 'stage[a]', 'copy[a]');
   assert.equal(place.read('run/a/copy'), 'another');
 });
+
+test('a cell that is read through a cross cannot lead a product out of its folder', async (t) => {
+  const units = { item: { file: 'items.csv' }, side: { values: ['x'] } };
+  const make = { for_each: ['item', 'side'], script: 'true', products: { out: '${{ unit.item.label }}.txt' } };
+  const place = items(t, { make }, { files: { 'items.csv': 'id,label\na,../../out\n' }, campaign: { units } });
+  assert.match(
+    (await place.exits(2, 'run')).output,
+    /unit\.item\.label is "\.\.\/\.\.\/out", and data in a path may not/,
+  );
+});
