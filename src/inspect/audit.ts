@@ -139,6 +139,7 @@ export function auditText(found: Audit): string[] {
   return paragraphs(
     listed(`${instance} read ${counted(reads.length, 'undeclared file')}, whose edits would rerun nothing:`, reads),
     listed('Give the task this line:', found.inputs ? [found.inputs] : []),
+    found.inputs ? ['A file that another task writes belongs under that task\'s "products" instead.'] : [],
     listed(
       `${instance} read products that a run does not keep in place for it:`,
       products.map(({ path, made_by: maker, advice }) => `${path}, of ${maker}: ${advice}`),

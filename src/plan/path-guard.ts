@@ -15,6 +15,7 @@ import type { Instance, UnitTask } from './graph.ts';
 import type { Kind } from './kinds.ts';
 import { isPerUnit } from './reading.ts';
 import type { Resolver } from './resolver.ts';
+import { SideFileClaims } from './side-files.ts';
 
 interface Claim {
   readonly instance: Instance;
@@ -31,6 +32,7 @@ interface ProductClaim extends Claim {
 
 /** Says no to deleting or moving any path that is not provably one instance's own. */
 export class PathGuard {
+  readonly sideFiles: SideFileClaims;
   private readonly precious = new Map<string, string>();
   /** For each claimed path and each folder above one, by digest: up to two unit tasks that have a claim there. */
   private readonly claimants = new Map<number, UnitTask | readonly [UnitTask, UnitTask]>();
@@ -46,6 +48,7 @@ export class PathGuard {
     inputs: readonly string[],
   ) {
     this.realState = realPath(resolver.runDir);
+    this.sideFiles = new SideFileClaims(resolver, (path, { unitTask }) => this.isAnothers(path, unitTask));
     const { recipe, scopes } = resolver;
     const artifacts = (recipe.settings.tracksFiles ? recipe.artifacts : []).flatMap((artifact): [string, string][] => {
       const { scheme, path } = scopes.locate(artifact);
@@ -99,6 +102,18 @@ export class PathGuard {
       });
     }
     problems.throwIfAny();
+    this.checkSideFilesOf(unitTasks);
+  }
+
+  /** A task with `when` may be skipped, so it claims its files only when it starts. */
+  private checkSideFilesOf(unitTasks: readonly UnitTask[]): void {
+    const { resolver } = this;
+    const claims = new SideFileClaims(resolver, (path, { unitTask }) => this.isAnothers(path, unitTask));
+    for (const unitTask of unitTasks) {
+      if (resolver.taskOf(resolver.graph.stageOf(unitTask)).when) continue;
+      for (const replica of range(Math.min(2, resolver.widthOf(unitTask))))
+        claims.claim(resolver.graph.instance(unitTask, replica));
+    }
   }
 
   /** Throws unless this product's path may be deleted or moved. */

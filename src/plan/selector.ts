@@ -35,7 +35,8 @@ export class Selector {
     const named = graph.declared.filter((stage) => (this.kind ? isOn(stage, this.kind) : isNamed(stage)));
     if (named.length === 0 && !this.kind) {
       const names = graph.stages.map((stage) => stage.name);
-      throw new UserError(`There is no task "${name}".${alternativesTo(name, names)}`);
+      const advice = name.includes('/') ? ' A file is chosen by the instance that makes it, as TASK[ID].' : '';
+      throw new UserError(`There is no task "${name}".${advice}${alternativesTo(name, names)}`);
     }
     this.stages = named.filter((stage) => this.id === undefined || stage.of.parent);
     if (named.length > this.stages.length && this.stages.length === 0) {

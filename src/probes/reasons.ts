@@ -60,6 +60,15 @@ export async function tailOf(log: LogRange, lines: number): Promise<string[]> {
   return end.slice(-lines).map(excerpt);
 }
 
+/** Bash 5.2 says this, with a line number, when `set -e` ends it in a `source` or an `eval` within a function. */
+export const UNWOUND = /: line (\d+): pop_var_context: /;
+
+/** The last lines that may tell why a script failed. */
+export async function lastWordsOf(log: LogRange, lines: number): Promise<string[]> {
+  if (lines <= 0) return [];
+  return (await tailOf(log, lines + 10)).filter((text) => !UNWOUND.test(text)).slice(-lines);
+}
+
 async function bothEnds(path: string): Promise<string[]> {
   const log = { path, from: 0, prefixed: true };
   let long = false;

@@ -1,6 +1,7 @@
 import { normalize } from 'node:path';
 import { didYouMean } from '../common/nearest.ts';
 import { toText } from '../expression/index.ts';
+import { warnOfBareLists } from './bare-lists.ts';
 import { parseCoordinate } from './campaign.ts';
 import { type Context, contextOf } from './contexts.ts';
 import type { Problems } from './diagnostics.ts';
@@ -45,7 +46,10 @@ export function checkTemplates(
   for (const task of tasks) {
     const { launch, uploads, split, weights, settings, floors: mins, paths, checks, requirements } = contexts.of(task);
     const read = readerFor(launch, task);
-    for (const line of [...task.setup, ...task.script]) checkShellLine(line, launch, read);
+    for (const line of [...task.setup, ...task.script]) {
+      checkShellLine(line, launch, read);
+      warnOfBareLists(recipe, task, line, read.problems);
+    }
     for (const line of task.onAdopt) checkShellLine(line, checks, readerFor(checks, task));
     for (const value of task.env.values()) read.evaluate(value);
     task.operator.read(read);

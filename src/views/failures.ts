@@ -4,7 +4,7 @@ import type { Cause, EndRecord, FailedLine, StartRecord, Verdict } from '../jour
 import { describeCheck, type Findings } from '../journal/shortfalls.ts';
 import type { Instance } from '../plan/graph.ts';
 import type { Overview } from '../plan/overview.ts';
-import { tailOf } from '../probes/reasons.ts';
+import { lastWordsOf } from '../probes/reasons.ts';
 import { recordedSettings } from '../recipe/settings.ts';
 import { instancesIn, lastStart, type View, verdictOf } from './view.ts';
 
@@ -44,7 +44,7 @@ export function describeLine(at: FailedLine | undefined): string | undefined {
 export async function lastLines(view: View, instance: Instance, lines: number): Promise<string[]> {
   const start = lastStart(view, instance);
   const prefixed = recordedSettings(view.overview.graph.outline).prefixesLogs;
-  return start ? (await tailOf({ path: start.log, from: start.logFrom, prefixed }, lines)).map(printable) : [];
+  return start ? (await lastWordsOf({ path: start.log, from: start.logFrom, prefixed }, lines)).map(printable) : [];
 }
 
 /** One line for each floor that fell short, and each check that was not met. */
@@ -75,7 +75,7 @@ export async function summariseFailure(
 ): Promise<string> {
   const { failure, reasons } = end ?? {};
   const log = start && failure?.cause === 'exit' && { path: start.log, from: start.logFrom, prefixed };
-  const words = reasons?.[0]?.text ?? (log ? (await tailOf(log, 1))[0] : undefined);
+  const words = reasons?.[0]?.text ?? (log ? (await lastWordsOf(log, 1))[0] : undefined);
   const message = failure?.message ?? LOST_RECORD;
   return oneLine(shortened(words ? `${message}: ${words}` : message, 300));
 }

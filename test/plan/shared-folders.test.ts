@@ -32,3 +32,42 @@ for (const [dir, log] of [
     assert.doesNotMatch((await place.ok('logs', 'print[2]')).stdout, /n 1/);
   });
 }
+
+const writer = (more = {}, file = 'result.json') => ({
+  script: `echo '{"n": 1}' > ${file}`,
+  result: { file },
+  ...more,
+});
+const sharing = (t, tasks, items = 'id,batch\n1,b\n2,b\n') =>
+  workspace(t, {
+    'items.csv': items,
+    'sflow.yaml': {
+      campaign: { units: { item: { file: 'items.csv', dir: '${{ unit.batch }}' } } },
+      workflow: { name: 'shared', tasks },
+    },
+  });
+
+test('instances that may run at once cannot share a result file or a manifest', async (t) => {
+  const probes = { completeness: { floors: { any: { glob: '*', min: 1 } }, manifest: 'made.json' } };
+  for (const [tasks, message] of [
+    [{ a: writer({ for_each: 'item' }) }, /a\[1\] and a\[2\] may run at once, .* same result file, .*unit\.id/],
+    [{ a: writer({ replicas: { count: 2 } }) }, /a_0 and a_1 may run at once, .*replica\.number/],
+    [{ a: writer(), b: writer() }, /a and b may run at once, .*Give each task its own/],
+    [{ a: { for_each: 'item', script: 'true', probes } }, /same manifest/],
+  ])
+    assert.match((await sharing(t, tasks).exits(2, 'run')).output, message);
+});
+
+test('a result file that only later units share fails the second to start', async (t) => {
+  const place = sharing(t, { a: writer({ for_each: 'item' }) }, 'id,batch\n1,x\n2,y\n3,z\n4,z\n');
+  assert.match((await place.exits(1, 'run', '-j', '4')).output, /a\[3\] and a\[4\] may run at once/);
+});
+
+test('a result file may be shared by instances that take turns, or that are skipped', async (t) => {
+  for (const tasks of [
+    { a: writer({ for_each: 'item' }, '${{ unit.id }}.json') },
+    { a: writer(), b: writer({ when: false }) },
+    { a: writer({ for_each: 'item', max_parallel: 1, products: { kept: { path: 'result.json', persistent: true } } }) },
+  ])
+    await sharing(t, tasks).ok('run');
+});

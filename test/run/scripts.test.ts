@@ -93,3 +93,32 @@ test("another machine's full disk in a log stops nothing", async (t) => {
   assert.deepEqual(await place.ranExiting(1, '-j', '1'), ['copy[a]', 'copy[b]']);
   assert.deepEqual(place.filesIn('run'), []);
 });
+
+test('a failure in a file that a function sources names the line of the call', async (t) => {
+  const script = ['load() { source ./lib.sh; }', 'echo first', 'load now', 'echo never'];
+  const place = workspace(t, {
+    'sflow.yaml': { campaign: {}, workflow: { name: 'w', tasks: { a: { script } } } },
+    'lib.sh': 'echo no such genome\nfalse\necho never\n',
+  });
+  const { output } = await place.exits(1, 'run');
+  assert.match(output, /sflow\.yaml:\d+: load now$/m);
+  assert.match(output, /exit code 1: no such genome$/m);
+  assert.doesNotMatch(output, /pop_var_context/);
+});
+
+test('a list of files that reaches a script without "args" is warned of', async (t) => {
+  const tasks = {
+    make: { for_each: 'item', script: 'touch out', products: { out: 'out' } },
+    own: { for_each: 'item', depends_on: ['make'], script: 'cat ${{ products.make.out }}' },
+    all: {
+      depends_on: ['make'],
+      inputs: { refs: ['ref'] },
+      script: ['ls ${{ products.make.out }} ${{ inputs.refs }}', 'ls ${{ products.make.out | args }}'],
+    },
+  };
+  const campaign = { units: { item: { values: ['a', 'b'] } } };
+  const place = workspace(t, { 'sflow.yaml': { campaign, workflow: { name: 'w', tasks } }, ref: '' });
+  const { output } = await place.ok('run', '--dry-run');
+  assert.deepEqual(output.match(/\S+(?= is a list, .*Add "\| args")/g), ['products.make.out', 'inputs.refs']);
+  assert.match((await place.exits(2, 'run', '--only', 'item/a/out')).output, /chosen by the instance that makes it/);
+});

@@ -8,7 +8,7 @@ import { looksSecret } from '../../common/secrets.ts';
 import { type FailedLine, instanceName, type StartRecord, type Verdict } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
-import { tailOf } from '../../probes/reasons.ts';
+import { tailOf, UNWOUND } from '../../probes/reasons.ts';
 import { HIDDEN } from '../../recipe/concealed.ts';
 import type { Task, Text } from '../../recipe/types.ts';
 import type { Completion } from '../../runner/protocol.ts';
@@ -183,9 +183,9 @@ export async function explainFailure(
   const reports = said('line ').map((text) => text.trim().split(/ +/));
   const heights = reports[0]?.[0]?.split(',').map(Number);
   const tail = await tailOf(logRangeOf({ recipe }, start), 5);
-  const unset =
-    recipe.settings.strictShell &&
-    UNSET.exec(tail.findLast((text) => text.includes(`${instanceName(start)}: `) && UNSET.test(text)) ?? '');
+  const fromBash = (pattern: RegExp): RegExpExecArray | null =>
+    pattern.exec(tail.findLast((text) => text.includes(`${instanceName(start)}: `) && pattern.test(text)) ?? '');
+  const unset = recipe.settings.strictShell && fromBash(UNSET);
   if (unset) {
     const [, number, name] = unset;
     const message =
@@ -196,7 +196,8 @@ export async function explainFailure(
   }
   // The outermost caller is the line of the recipe, where a function or a sourced file has failed.
   const numbers = reports.filter(([, status]) => status === String(exitCode)).map((report) => Number(report.at(-1)));
-  const number = numbers.find((found) => found > 0);
+  // Bash forgets the callers of a function that fails in a `source` or an `eval`, but its complaint has the line.
+  const number = numbers.find((found) => found > 0) ?? Number(fromBash(UNWOUND)?.[1]);
   const failed = heights && number ? lineAt(items, heights, number) : undefined;
   return amended({ line: (task.failFast && failed) || exitLine(task, exitCode, failed) });
 }

@@ -41,6 +41,7 @@ export class Starter {
     const onHost = instance.stage.products
       .flatMap(({ life }, product) => (LIFE[life].isOnHost ? resolver.productPath(instance, product) : []))
       .filter((path) => path.startsWith(`${resolver.groupDir(unitTask)}/`));
+    workflow.guard.sideFiles.claim(instance);
     const outputs = workflow.outputs.toClear(instance);
     const checkpoint = outputs.find(({ checkpointOf, path }) => checkpointOf !== undefined && hasEntry(path));
     const edited = checkpoint && editedSinceLastStart(journal, checkpoint, placed.read);
