@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ifPresent } from '../common/files.ts';
+import { ifPresent, textIfPresent } from '../common/files.ts';
 import { liveness } from '../common/processes.ts';
 import { currentHolder, endLease, type Holder, isCopiedFrom } from '../journal/lease.ts';
 import type { JobTracker, TrackedJob } from './batch-system.ts';
@@ -50,7 +50,7 @@ export function shepherdsOf(stateDir: string): Shepherd[] {
   const tokens = names.flatMap((name) => /^(.+)\.sent$/.exec(name)?.[1] ?? []);
   const shepherds = tokens.flatMap((token) => {
     const [sent, job, driver, withdrawn, home] = FACTS.map((fact) => pathOf(stateDir, token, fact)).map((path) =>
-      ifPresent(path, () => readFileSync(path, 'utf8')),
+      textIfPresent(path),
     );
     const sentAt = statSync(pathOf(stateDir, token, 'sent'), { throwIfNoEntry: false })?.mtimeMs;
     if (sentAt === undefined || isCopiedFrom(home, stateDir, pathOf('', token, 'home'))) return [];

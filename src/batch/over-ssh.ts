@@ -1,8 +1,7 @@
 import { ExitCode, UserError } from '../common/errors.ts';
 import { remark } from '../common/print.ts';
 import { quote } from '../common/shell.ts';
-import { launchWithReceipt, type SshOptions } from '../remote/client/over-ssh.ts';
-import { targetOver } from '../remote/client/ssh-target.ts';
+import { launchWithReceipt, type SshOptions, targetOver } from '../remote/client/over-ssh.ts';
 import type { BatchOptions } from './job.ts';
 
 /** A shepherd drives the run, so what would shape sflow's one job shapes the allocation of the tasks. */

@@ -5,7 +5,7 @@ import type { Recipe } from '../recipe/types.ts';
 import { checkDenies, sitePolicyOn } from '../remote/guards.ts';
 import type { Amender, AmendOptions } from '../run/amend.ts';
 import type { Hook, Hooks, LateHook } from '../run/hooks.ts';
-import { UploadBacklog } from '../uploads/backlog.ts';
+import { UploadBacklog } from '../uploads/owed.ts';
 
 const loadUploads = () => import('../uploads/uploader.ts');
 

@@ -198,3 +198,7 @@ export async function sha256OfFile(path: string): Promise<string> {
   await pipeline(createReadStream(path), digest);
   return digest.digest('hex');
 }
+
+export function textIfPresent(path: string): string | undefined {
+  return ifPresent(path, () => readFileSync(path, 'utf8'));
+}

@@ -1,6 +1,5 @@
 import { quote } from '../common/shell.ts';
 import functions from './background.sh';
-import background from './background.sh';
 import sharedFiles from './shared-files.sh';
 import { lines, shell } from './shell.ts';
 import stopping from './stopping.sh';
@@ -12,7 +11,7 @@ export function withoutComments(text: string): string {
 }
 
 /** The functions with which a runner, or a rank of a step, looks after a script. */
-export const SHELL_LIBRARY = withoutComments(background + stopping + sharedFiles);
+export const SHELL_LIBRARY = withoutComments(functions + stopping + sharedFiles);
 
 /** The variables that background.sh reads. */
 export function backgroundSettings(

@@ -1,4 +1,5 @@
 import picomatch from 'picomatch';
+import { LIFE } from '../products/lives.ts';
 import { Problems } from '../recipe/diagnostics.ts';
 import type { Diagnostic, Product, Text } from '../recipe/types.ts';
 import type { Instance } from './graph.ts';
@@ -35,7 +36,7 @@ export function checkInputs(
       for (const { path, matches } of new Problems().attempt(() => resolver.inputEntries(text, reader)) ?? []) {
         const isMatch = path.includes('*') ? picomatch(path, { noextglob: true }) : undefined;
         const maker = makerOf(matches?.[0] ?? path) ?? (isMatch && made.find((one) => isMatch(one.path)));
-        if (!maker || maker.product.life === 'persistent' || told.has(text)) continue;
+        if (!maker || !LIFE[maker.product.life].isStamped || told.has(text)) continue;
         const { message, at } = madeInput(text, reader.stage.name, maker);
         problems.error(message, at);
         told.add(text);

@@ -276,13 +276,11 @@ export class Identities {
   private awaitsOthers(unitTask: UnitTask, stage: Stage): boolean {
     if (this.awaitsInputs(unitTask) || stage.awaitsLists.some((kind) => this.hasOpenLists(kind))) return true;
     if (stage.readsCellsOf.some((kind) => this.hasOpenLists(kind) && this.awaitsOwnList(unitTask, kind))) return true;
-    let awaits = false;
-    this.graph.forEachDependency(unitTask, (dependency, { to, orderOnly }) => {
-      if (awaits || orderOnly) return;
+    return this.graph.someDependency(unitTask, (dependency, { to, orderOnly }) => {
+      if (orderOnly) return false;
       const mustBeCurrent = stage.allowFailed || stage.when?.isLate || to.lists.length > 0 || to.earlyCutoff;
-      awaits = mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
+      return mustBeCurrent ? !this.isSettled(dependency) : this.isTentative(dependency);
     });
-    return awaits;
   }
 
   private awaitsOwnList(unitTask: UnitTask, { lister, parent }: ListedKind): boolean {

@@ -2,7 +2,7 @@ import { formatDuration, formatSize, slurmSeconds } from '../common/quantities.t
 import { isTruthy, type Value } from '../expression/index.ts';
 import { fail, ifEvaluable } from '../recipe/diagnostics.ts';
 import { parseBoolean } from '../recipe/reader.ts';
-import type { Completeness, Request, Task } from '../recipe/types.ts';
+import type { Backend, Completeness, Request, Task } from '../recipe/types.ts';
 import type { Instance } from './graph.ts';
 import type { Resolver } from './resolver.ts';
 import type { Values } from './values.ts';
@@ -58,11 +58,17 @@ function checkFits({ cpus = 0, memory = 0, timeout = 0 }: Request, { backend, re
   if (!('time' in backend)) return;
   const limit = slurmSeconds(backend.time);
   const excess = [
-    backend.cpus && cpus > backend.cpus && `${cpus} CPUs, where a node has ${backend.cpus}`,
-    backend.memory &&
-      memory > backend.memory &&
-      `${formatSize(memory)}, where a node has ${formatSize(backend.memory)}`,
+    ...beyondNode({ cpus, memory }, backend),
     limit && timeout > limit && `${formatDuration(timeout)}, where its time is ${formatDuration(limit)}`,
   ].filter(Boolean);
   if (excess.length > 0) fail(`It asks backend "${backend.name}" for ${excess.join('; ')}.`, resources.at ?? at);
+}
+
+/** What is asked for that no node of the backend has, in words. */
+export function beyondNode({ cpus, memory }: { cpus: number; memory: number }, node: Backend): string[] {
+  const excess: string[] = [];
+  if (node.cpus && cpus > node.cpus) excess.push(`${cpus} CPUs, where a node has ${node.cpus}`);
+  if (node.memory && memory > node.memory)
+    excess.push(`${formatSize(memory)}, where a node has ${formatSize(node.memory)}`);
+  return excess;
 }

@@ -1,5 +1,6 @@
 import { findColumn } from '../common/columns.ts';
 import { didYouMean } from '../common/nearest.ts';
+import { grouped } from '../common/words.ts';
 import type { ListedUnit } from '../journal/records.ts';
 import { idInKey } from '../journal/unit-keys.ts';
 import { fail, RecipeError } from '../recipe/diagnostics.ts';
@@ -153,4 +154,26 @@ function clashOf(first: ListEntry, entry: ListEntry, id: string, kind: UnitKind)
     `    id_column: [${[...Object.keys(first.parts ?? {}), column].join(', ')}]   # each row is a unit\n` +
     `    distinct: true   # the rows of one id are one ${kind.name}`
   );
+}
+
+const MOST_GRID_POINTS = 1_000_000;
+
+/** The units that the recipe spells out, as `values` or as a `grid` whose last column changes fastest. */
+export function entriesOfRecipe(kind: UnitKind): ListEntry[] {
+  const { source } = kind;
+  if ('values' in source) return source.values.map((name) => ({ name, at: () => source.at }));
+  if (!('grid' in source)) return [];
+  const columns = [...source.grid.values()];
+  const size = columns.reduce((product, { length }) => product * length, 1);
+  if (size > MOST_GRID_POINTS) {
+    const limit = `This grid has ${grouped(size)} points, over the limit of ${grouped(MOST_GRID_POINTS)}.`;
+    fail(`${limit} Make two kinds of it, and cross them with "for_each: [a, b]".`, source.at);
+  }
+  const points = columns.reduce<string[][]>(
+    (rows, values) => rows.flatMap((row) => values.map((value) => [...row, value])),
+    [[]],
+  );
+  const header = [...source.grid.keys()];
+  const rows = points.map((cells) => ({ cells, at: () => source.at }));
+  return entriesOfTable(kind, { place: 'the grid', header, usualIds: header, rows });
 }

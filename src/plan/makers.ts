@@ -1,6 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { ifPresent, isWithin } from '../common/files.ts';
+import { orNothing } from '../common/system-errors.ts';
 import { Flag } from '../journal/ledger.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Output } from '../products/ownership.ts';
@@ -54,9 +55,5 @@ export function inWorkspace({ recipe: { workspaceDir } }: Workflow, path: string
 export function realFolderOf(path: string): string {
   const folder = dirname(path);
   if (folder === path) return path;
-  try {
-    return join(realpathSync(folder), basename(path));
-  } catch {
-    return join(realFolderOf(folder), basename(path));
-  }
+  return join(orNothing(() => realpathSync(folder)) ?? realFolderOf(folder), basename(path));
 }

@@ -1,23 +1,13 @@
 // A Workflow Run RO-Crate, to version 0.5 of the profile: https://w3id.org/ro/wfrun/workflow/0.5
 
-import {
-  closeSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { closeSync, mkdirSync, openSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { version } from '../../package.json';
 import { getOrCreate } from '../common/collections.ts';
 import { ifKnown, UserError } from '../common/errors.ts';
-import { draftOf, ifPresent, writeWhole } from '../common/files.ts';
+import { draftOf, ifPresent, textIfPresent, writeWhole } from '../common/files.ts';
 import { orNothing } from '../common/system-errors.ts';
 import { isoTime } from '../common/wording.ts';
 import { maskedResolver } from '../inspect/masking.ts';
@@ -87,7 +77,7 @@ function checkIsFree(dir: string): void {
     [METADATA, WORKFLOW, README].includes(name),
   );
   const readme = join(dir, README);
-  if (taken.length > 0 && !ifPresent(readme, () => readFileSync(readme, 'utf8'))?.includes(README_MARK))
+  if (taken.length > 0 && !textIfPresent(readme)?.includes(README_MARK))
     throw new UserError(`${dir} holds a ${taken[0]} that spflow did not write. Name a new folder.`);
 }
 

@@ -79,8 +79,8 @@ export class Scopes {
   }
 
   /** A variable as a script's environment and the identity see it. */
-  variableText(name: string, task?: TaskVariables, sweep?: Sweep): string {
-    const value = (this.of(task, sweep).get('variables') as Mapping).get(name);
+  variableText(name: string, task?: TaskVariables): string {
+    const value = (this.of(task).get('variables') as Mapping).get(name);
     return value === undefined ? fail(`There is no variable "${name}".`) : toText(value);
   }
 

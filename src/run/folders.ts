@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { batchSystem } from '../backends/index.ts';
-import { ifPresent, relativeIfWithin, writeWhole } from '../common/files.ts';
+import { ifPresent, relativeIfWithin, textIfPresent, writeWhole } from '../common/files.ts';
 import { localStamp } from '../common/words.ts';
 import { journalPath } from '../journal/history.ts';
 import type { Recipe } from '../recipe/types.ts';
@@ -62,5 +62,5 @@ export function rememberRun(cwd: string, stateDir: string): void {
 
 export function rememberedRun(cwd: string): string | undefined {
   const path = join(cwd, LAST_RUN);
-  return ifPresent(path, () => readFileSync(path, 'utf8')) || undefined;
+  return textIfPresent(path) || undefined;
 }

@@ -3,8 +3,9 @@ import { groupShapesOf, hasCheckpoint, needsOf, providerOf } from '../backends/n
 import { forEachConcurrently } from '../common/collections.ts';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { isOnPath, statIfPresent } from '../common/files.ts';
-import { formatDuration, formatSize } from '../common/quantities.ts';
+import { formatDuration } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
+import { beyondNode } from '../plan/instance-settings.ts';
 import { type Placement, placeTasks } from '../plan/placement/index.ts';
 import { isPerUnit } from '../plan/reading.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -90,10 +91,7 @@ export function oversized(recipe: Recipe): Diagnostic[] {
     // sflow's recipes give timeouts that they never meant to reach, and inside a job the backend's time plays no part.
     const limit = recipe.settings.elastic && !providerOf(recipe, backend).enclosingJobId ? batch.seconds : undefined;
     const excess = [
-      backend.cpus && cpus > backend.cpus && `${cpus} CPUs, where a node has ${backend.cpus}`,
-      backend.memory &&
-        memory > backend.memory &&
-        `${formatSize(memory)}, where a node has ${formatSize(backend.memory)}`,
+      ...beyondNode({ cpus, memory }, backend),
       !recipe.settings.placesAhead && hostCount > backend.nodes && `${hostCount} nodes, where it has ${backend.nodes}`,
       limit &&
         seconds &&

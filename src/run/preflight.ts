@@ -8,7 +8,7 @@ import { counted } from '../common/words.ts';
 import { type Mapping, toText } from '../expression/index.ts';
 import { shellNamesIn } from '../plan/reading.ts';
 import { LAUNCH_NAMES } from '../recipe/contexts.ts';
-import { RecipeError } from '../recipe/diagnostics.ts';
+import { ifEvaluable, RecipeError } from '../recipe/diagnostics.ts';
 import type { Scopes } from '../recipe/scopes.ts';
 import type { DriverLines, Recipe, Task, Text } from '../recipe/types.ts';
 
@@ -71,12 +71,9 @@ export function environmentOf(recipe: Recipe, { lines, env }: DriverLines, scope
     else if (path !== undefined) values[name] = toText(path);
   }
   for (const [name, text] of env) {
-    try {
-      values[name] = text.render(scope);
-    } catch (error) {
-      // It reads what only a task has, such as its unit.
-      if (!(error instanceof RecipeError)) throw error;
-    }
+    // It may read what only a task has, such as its unit.
+    const value = ifEvaluable(() => text.render(scope));
+    if (value !== undefined) values[name] = value;
   }
   return values;
 }

@@ -1,7 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { getOrCreate } from '../common/collections.ts';
-import { ifPresent } from '../common/files.ts';
+import { textIfPresent } from '../common/files.ts';
 import { processesCarrying, signal } from '../common/processes.ts';
 import { backoff } from '../common/retry.ts';
 import { type Completion, ReplyReader } from './protocol.ts';
@@ -20,7 +19,7 @@ export interface RunnerRecord {
 }
 
 export function readRunnerRecord(path: string): RunnerRecord {
-  return parseRunnerRecord((ifPresent(path, () => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1));
+  return parseRunnerRecord((textIfPresent(path) ?? '').split('\n').slice(0, -1));
 }
 
 export function parseRunnerRecord(lines: readonly string[]): RunnerRecord {

@@ -110,7 +110,7 @@ export class Admission {
   }
 
   /** Finds new work that no unit's turn will bring in, as when the list that it was offered under has dropped it. */
-  takeStragglers(): boolean {
+  takeUnoffered(): boolean {
     const before = this.listers.length;
     for (const unitTask of this.demand.outstanding())
       if (this.isOutside(unitTask) && !this.demand.isRestore(unitTask)) this.listers.push(unitTask);

@@ -72,12 +72,10 @@ export class Gate {
   isStillOpen(unitTask: UnitTask): boolean {
     const { graph, identities, serving } = this.parts.demand;
     const chosen = this.choices.get(unitTask);
-    let isOpen = true;
-    graph.forEachDependency(unitTask, (dependency, link) => {
-      if (chosen && !chosen.has(dependency)) return;
-      isOpen &&= link.to.service ? serving.has(dependency) : identities.allInPlace(dependency, link.reads);
+    return !graph.someDependency(unitTask, (dependency, link) => {
+      if (chosen && !chosen.has(dependency)) return false;
+      return link.to.service ? !serving.has(dependency) : !identities.allInPlace(dependency, link.reads);
     });
-    return isOpen;
   }
 
   forgetChoices(): void {

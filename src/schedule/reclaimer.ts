@@ -21,7 +21,7 @@ export class Reclaimer {
   private readonly awaitingLists = new Set<UnitTask>();
   private readonly linkedBy = new Map<UnitTask, Set<UnitTask>>();
   private readonly kindsDownstream = new Map<Stage, readonly Kind[]>();
-  private readonly queueJumpers = new Set<string>();
+  private readonly tookFromEarlier = new Set<string>();
   /** How often each product has given way since work last got further. */
   private readonly evictions = new Map<string, number>();
   private readonly budget: number;
@@ -133,8 +133,8 @@ export class Reclaimer {
     };
     if (takeAllBut((reader) => admission.rankOf(reader) > 0 && admission.rankOf(reader) <= rank)) return true;
     const instance = `${unitTask}/${replica}`;
-    if (!this.queueJumpers.has(instance)) {
-      this.queueJumpers.add(instance);
+    if (!this.tookFromEarlier.has(instance)) {
+      this.tookFromEarlier.add(instance);
       if (takeAllBut((reader) => [rank, WHOLE_RANK].includes(admission.rankOf(reader)))) return true;
     }
     const first = this.firstReaderOf(unitTask);

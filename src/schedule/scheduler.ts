@@ -205,7 +205,7 @@ export class Scheduler {
     if (batches.some((next) => this.admit(next(), false))) return true;
     if (!this.isIdle()) return this.rest();
     if (batches.reverse().some((next) => this.admit(next(), true) || this.reclaimer.isBusy)) return true;
-    if (this.progress.hasDue || (this.takenUp > 0 && this.admission.takeStragglers())) return true;
+    if (this.progress.hasDue || (this.takenUp > 0 && this.admission.takeUnoffered())) return true;
     // A unit that has left its list is no longer among the inputs of the readers that held its products.
     if (this.takenUp > 0) this.reclaimer.reviewAll();
     this.ranOutAt = this.takenUp;

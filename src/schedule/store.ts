@@ -30,7 +30,7 @@ export class Store {
       const { replicas, ledger, temporary } = stage;
       const width = replicas ? Math.max(replicas.suffixes.length, replicas.salts ? 0 : ledger.rows.size) : 1;
       for (let replica = 0; replica < width; replica++) {
-        for (const product of temporary) this.takeStock(stage, replica, product);
+        for (const product of temporary) this.addOnDisk(stage, replica, product);
       }
     }
   }
@@ -167,7 +167,7 @@ export class Store {
     );
   }
 
-  private takeStock(stage: Stage, replica: number, product: TemporaryProduct): void {
+  private addOnDisk(stage: Stage, replica: number, product: TemporaryProduct): void {
     const rows = stage.rows(replica);
     const gone = rows.gone(product.name);
     for (const unit of this.graph.known(stage.of)) {

@@ -6,9 +6,9 @@ import type { Instance } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import type { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
-import { placeholderNodes } from '../recipe/scopes.ts';
 import type { StorageTarget, Text, Upload, UploadAll } from '../recipe/types.ts';
-import { LaunchContext } from '../run/launch/context.ts';
+import type { LaunchContext } from '../run/launch/context.ts';
+import { plannedContext } from '../run/launch/preview.ts';
 
 /** An upload of one instance, with its expressions resolved. */
 export interface PlannedUpload {
@@ -54,16 +54,9 @@ interface ListedUpload {
 }
 
 /** Of a campaign's task, its first unit stands for all. */
-export function listUploads(
-  { recipe, graph, resolver, history }: Workflow,
-  placement: Placement | undefined,
-): ListedUpload[] {
-  const context = new LaunchContext(resolver, history, ({ stage, replica }) => {
-    const task = resolver.taskOf(stage);
-    const { nodes = [0], gpus = [] } = placement?.of(task, replica) ?? {};
-    const hosts = placeholderNodes(task.backend);
-    return { hosts: nodes.flatMap((at) => hosts[at] ?? []), gpus };
-  });
+export function listUploads(workflow: Workflow, placement: Placement | undefined): ListedUpload[] {
+  const { recipe, graph, resolver } = workflow;
+  const context = plannedContext(workflow, placement);
   const asWritten = ({ target, to }: UploadAll): string =>
     addressOf(target, [target.prefix.replace(/\/$/, ''), to?.source ?? ''].join(target.prefix && '/'));
   const listed = graph.declared.flatMap((stage) => {

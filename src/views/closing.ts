@@ -29,12 +29,8 @@ const MOST_WARNINGS = 5;
 const TAIL_LINES = 5;
 const WORTH_SAVING = 0.1;
 
-/** The short report that ends a run. `argv` is what followed `spflow` on its command line. */
-export async function closingReport(
-  history: History,
-  overview: Overview,
-  argv = process.argv.slice(2),
-): Promise<string[]> {
+/** The short report that ends a run. */
+export async function closingReport(history: History, overview: Overview): Promise<string[]> {
   const view = { history, overview };
   const counts = overview.counts();
   const total = totalOf(counts);
@@ -50,7 +46,7 @@ export async function closingReport(
     names.length > 0 ? [`Also failed: ${someOf(names)}`] : [],
     [
       `${overview.graph.outline.name}: ${progressOf(total)}.`,
-      ...labelled({ 'Next:': nextSteps(view, total, shown[0], argv) }),
+      ...labelled({ 'Next:': nextSteps(view, total, shown[0]) }),
     ],
   );
 }
@@ -150,12 +146,12 @@ async function failureLines(view: View, instance: Instance): Promise<string[]> {
   ];
 }
 
-function nextSteps(view: View, total: Counts, failure: Instance | undefined, argv: readonly string[]): string[] {
+function nextSteps(view: View, total: Counts, failure: Instance | undefined): string[] {
   const steps: [string, string][] = [];
   if (failure) steps.push([`spflow why ${quote(failure.name)}`, 'more on this failure'], ...stepsInto(view, failure));
   if (total.failed > 1 || total.warned > 0) steps.push(['spflow report', 'every failure and loss']);
   if (total.done < total.total) {
-    steps.push([runAgain(view, argv), failure ? 'try again; finished work is kept' : 'carry on']);
+    steps.push([runAgain(view), failure ? 'try again; finished work is kept' : 'carry on']);
   }
   if (steps.length === 0) steps.push(['spflow report', 'what ran, and what it cost']);
   const width = Math.min(50, Math.max(...steps.map(([command]) => command.length)));
@@ -175,7 +171,8 @@ function stepsInto(view: View, failure: Instance): [string, string][] {
 }
 
 /** The command that was typed, less what would redo finished work or stop short of the rest. */
-function runAgain({ history, overview }: View, argv: readonly string[]): string {
+function runAgain({ history, overview }: View): string {
+  const argv = process.argv.slice(2);
   const { withheld = [] } = history.state.run ?? {};
   const isSelectionDone = overview.demand.outstanding().every((unitTask) => !overview.demand.isWanted(unitTask));
   const dropped = ['--force', ...(isSelectionDone ? ['--only', '--until', '--task', '-t'] : [])];

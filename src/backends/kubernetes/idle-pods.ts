@@ -3,7 +3,8 @@ import type { Fields, Labels } from '../../recipe/kubernetes/values.ts';
 import type { KubernetesBackend } from '../../recipe/types.ts';
 import { type Kubectl, KubectlError } from './client/kubectl.ts';
 import { gpuClaimTemplate, Label, type Manifest, MODEST, type Pod } from './client/objects.ts';
-import { PendingPods, PodWatch } from './client/pod-watch.ts';
+import { PendingPods } from './client/pending-pods.ts';
+import { PodWatch } from './client/pod-watch.ts';
 import type { ClusterNode } from './nodes.ts';
 
 const IDLE = ['sh', '-c', 'trap "exit 0" TERM; while :; do sleep 86400 & wait; done'];

@@ -3,7 +3,7 @@ import { MEGABYTE, megabytes } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Allocation, AllocationStatus, Host, StepShape, StepShare } from '../types.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
-import { ask, expandHosts, slurmEnvironment } from './client.ts';
+import { ask, expandHosts, slurmEnvironment, tryAsking, whenSaid } from './client.ts';
 import { describeJob, findJob, hasEnded, type Job } from './tracker.ts';
 import { HIDDEN } from './words.ts';
 
@@ -28,7 +28,7 @@ export async function allocationOf(
 ): Promise<Allocation> {
   const shares = new Map((await readShares(job.id, job.nodeList)).map((share) => [share.name, share]));
   const env = slurmEnvironment();
-  const config = await ask('scontrol', 'show', 'config').catch(whenUnanswered(() => ''));
+  const config = await tryAsking('scontrol', 'show', 'config');
   const all = [...shares.values()];
   const gpus = sum(all.map((share) => share.gpus));
   // A task in a shared step is given GPUs by their numbers, which must mean the same to Slurm's step as to us.
@@ -56,11 +56,10 @@ export async function allocationOf(
     },
     shareOf: (shape) => shareOf(shape, shares.get(shape.host)!),
     askToStop: (step, signal = 'SIGTERM') =>
-      ask('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`).catch(whenUnanswered(() => '')),
+      tryAsking('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
-    shrinkTo: (hosts) =>
-      ask('scontrol', 'update', `JobId=${job.id}`, `NodeList=${hosts}`).catch(whenUnanswered(() => '')),
+    shrinkTo: (hosts) => tryAsking('scontrol', 'update', `JobId=${job.id}`, `NodeList=${hosts}`),
     hasShrunk: all.some(({ isResized }) => isResized),
     release: use.release,
   };
@@ -177,13 +176,8 @@ function withinTotal(shares: Share[], granted: number): Share[] {
 
 async function readHardware(nodeList: string): Promise<Map<string, Hardware>> {
   const args = ['--noheader', '--all', '--Node', `--nodes=${nodeList}`, '--format=%N %o %c %X %Y %Z'];
-  const rows = await ask('sinfo', ...args).catch(
-    whenUnanswered((why) => {
-      // The nodes' names then serve as addresses.
-      if (HIDDEN.test(why)) return '';
-      throw new Unanswered(why);
-    }),
-  );
+  // Where a site hides its nodes, their names serve as addresses.
+  const rows = await ask('sinfo', ...args).catch(whenSaid(HIDDEN, ''));
   const hardware = new Map<string, Hardware>();
   for (const [, name = '', address = '', cpus, sockets, cores, threads] of rows.matchAll(
     /^(\S+) (\S+) (\d+) (\d+) (\d+) (\d+)/gm,

@@ -1,7 +1,7 @@
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { backoff } from '../../common/retry.ts';
 import { checkDescriptors, despiteShortage, isShortage } from '../../common/shortage.ts';
-import { Unanswered } from '../unanswered.ts';
+import { Unanswered, whenUnanswered } from '../unanswered.ts';
 
 // Slurm's programs read their options from these, so an enclosing job or a shell profile would change our commands.
 // Most SALLOC_* and SBATCH_* stay: they are how a user or a site sets a default account, and our own flags override them.
@@ -63,6 +63,19 @@ export async function ask(program: string, ...args: string[]): Promise<string> {
   const result = await call(program, args, { env: { SLURM_TIME_FORMAT: '%s' } });
   if (result.failed) throw new Unanswered(result.stderr || result.shortMessage || `${program} failed`);
   return result.stdout;
+}
+
+/** Gives no output when Slurm does not answer. */
+export function tryAsking(program: string, ...args: string[]): Promise<string> {
+  return ask(program, ...args).catch(whenUnanswered(() => ''));
+}
+
+/** For `catch`: one kind of complaint stands for an answer. */
+export function whenSaid<T>(complaint: RegExp, answer: T): (error: unknown) => T {
+  return whenUnanswered((why) => {
+    if (complaint.test(why)) return answer;
+    throw new Unanswered(why);
+  });
 }
 
 export async function expandHosts(nodeList: string): Promise<string[]> {

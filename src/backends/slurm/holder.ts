@@ -7,7 +7,7 @@ import { quote } from '../../common/shell.ts';
 import type { Orphan } from '../types.ts';
 import { whenUnanswered } from '../unanswered.ts';
 import { cancelJob } from './cancel.ts';
-import { ask } from './client.ts';
+import { ask, tryAsking } from './client.ts';
 import { type GrantOptions, type SentRequest, waitForGrant, wasSearchedFor } from './grant.ts';
 import script from './holder.sh';
 import { send } from './sbatch.ts';
@@ -92,7 +92,7 @@ export async function emptyAllocation({ token, job }: Orphan): Promise<boolean> 
     // The batch and extern steps have names in place of numbers.
     const steps = listed?.split(/\s+/).filter((step) => /^\d+\.\d+$/.test(step));
     if (steps?.length === 0) return true;
-    if (steps) await ask('scancel', ...steps).catch(whenUnanswered(() => ''));
+    if (steps) await tryAsking('scancel', ...steps);
     await pause(delay());
   }
   return false;

@@ -2,8 +2,8 @@ import { sum } from '../../common/collections.ts';
 import { MEGABYTE, slurmSeconds } from '../../common/quantities.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { ProviderNeeds } from '../types.ts';
-import { Unanswered, whenUnanswered } from '../unanswered.ts';
-import { ask } from './client.ts';
+import { whenUnanswered } from '../unanswered.ts';
+import { ask, whenSaid } from './client.ts';
 import { leavesCpusOpen, leavesMemoryOpen, partitionOf } from './request.ts';
 import { isImpossible, type Job } from './tracker.ts';
 import { HIDDEN } from './words.ts';
@@ -56,12 +56,7 @@ export async function withNodeShare(backend: SlurmBackend, { largest }: Provider
   const choosesCpus = backend.autoCpus && leavesCpusOpen(backend);
   const choosesMemory = backend.autoMemory && leavesMemoryOpen(backend);
   if (!choosesCpus && !choosesMemory) return backend;
-  const classes = await readNodeClasses().catch(
-    whenUnanswered((why) => {
-      if (HIDDEN.test(why)) return [];
-      throw new Unanswered(why);
-    }),
-  );
+  const classes = await readNodeClasses().catch(whenSaid<NodeClass[]>(HIDDEN, []));
   // A site that does not count memory often declares 1 MB a node.
   const countsMemory = ({ memory }: NodeClass): boolean => memory > MEGABYTE;
   const least = { cpus: backend.cpus ?? largest.cpus, memory: backend.memory ?? largest.memory };

@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { JobRef, JobTracker, ListedJob, TrackedJob } from '../batch-system.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
-import { ask } from './client.ts';
+import { ask, whenSaid } from './client.ts';
 import { ENDED_BY, HOPELESS, NO_SUCH_JOB, phaseOfState } from './words.ts';
 
 /** Between two listings that are to prove a job gone. */
@@ -52,8 +52,7 @@ export class SlurmTracker implements JobTracker<Job> {
 
 /** The same for one job, of which Slurm need list no other. */
 export async function trackJob(ref: JobRef): Promise<TrackedJob<Job>> {
-  const first = await Listing.of(filtersFor([ref]));
-  return first.judge(ref) ?? (await first.again([ref], SECOND_LOOK_MS)).judge(ref) ?? { is: 'ended' };
+  return (await new SlurmTracker({ isNarrow: true }).track([ref])).get(ref) ?? { is: 'ended' };
 }
 
 /** Nothing when it has left the queue. Throws `Unanswered` when that is unknown. */
@@ -128,10 +127,7 @@ async function listJobs(filter: string): Promise<Job[]> {
   // `--json` ignores filters before 24.05 and changes shape between versions. The comment goes last: it is free text.
   const format = '--format=%A|%T|%r|%e|%U|%P|%N|%k';
   const rows = await ask('squeue', '--noheader', '--all', '--states=all', filter, format).catch(
-    whenUnanswered((why) => {
-      if (NO_SUCH_JOB.test(why)) return '';
-      throw new Unanswered(why);
-    }),
+    whenSaid(NO_SUCH_JOB, ''),
   );
   return rows.split('\n').flatMap((row): Job[] => {
     const [id = '', state = '', reason = '', end = '', owner, partitions = '', nodeList = '', ...comment] =

@@ -3,8 +3,13 @@ import { type JsonOptions, print, printJson, wantsJson } from '../../common/prin
 import type { CampaignOptions } from '../../run/locate.ts';
 import { reportCsv, reportOf, reportText } from '../../views/report/report.ts';
 import { requestsFragment } from '../../views/report/requests.ts';
-import type { ResultRow } from '../../views/report/result-grid.ts';
-import { instancesWithResults, resultRowsOf, resultsCsv, resultsText } from '../../views/report/results.ts';
+import {
+  instancesWithResults,
+  type ResultRow,
+  resultRowsOf,
+  resultsCsv,
+  resultsText,
+} from '../../views/report/results.ts';
 import type { TableName } from '../../views/report/tables.ts';
 import { select } from '../../views/view.ts';
 import { openView } from '../reading.ts';

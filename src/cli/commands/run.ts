@@ -8,8 +8,7 @@ import type { RecipeRequest } from '../../recipe/types.ts';
 import type { SshOptions } from '../../remote/client/over-ssh.ts';
 import { checkDenies, sitePolicyOn } from '../../remote/guards.ts';
 import type { Folders } from '../../run/folders.ts';
-import { onlyOnce } from '../../run/once.ts';
-import { checkOptions, foldersFor, type RunOptions, runRequestOf } from '../../run/options.ts';
+import { checkOptions, foldersFor, onlyOnce, type RunOptions, runRequestOf } from '../../run/options.ts';
 import { checkedFor } from '../../run/preconditions.ts';
 import { planOnly } from '../../run/propose.ts';
 

@@ -8,9 +8,8 @@ import { cleanLine, indented, isoTime, localTime, oneLine, paragraphs, titled } 
 import { someOf } from '../../common/words.ts';
 import { chunksOf, everyMatch, LineSplitter, type LogRange, matchesIn } from '../../probes/log-lines.ts';
 import type { Monitor } from '../../recipe/types.ts';
-import { rounded } from '../readings.ts';
+import { type NodeSample, readSamples, rounded, SAMPLE_HEADER, sampleRows } from '../readings.ts';
 import type { Consumer, Coverage, Recording, TimeSpan } from '../recording.ts';
-import { type NodeSample, readSamples, SAMPLE_HEADER, sampleRows } from '../samples.ts';
 import { chartOf } from './chart.ts';
 import { ceilingOf, deviceName, metricName, Selection, type Series } from './series.ts';
 

@@ -1,9 +1,8 @@
 import { bisector, group, max, min } from 'd3-array';
 import { getOrCreate } from '../../common/collections.ts';
 import type { Monitor } from '../../recipe/types.ts';
-import { gpuFieldsOf } from '../readings.ts';
+import { gpuFieldsOf, type NodeSample } from '../readings.ts';
 import type { Coverage, TimeSpan } from '../recording.ts';
-import type { NodeSample } from '../samples.ts';
 
 /** However long the run, a series keeps this many points to draw. */
 const BUCKETS = 240;

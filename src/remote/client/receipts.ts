@@ -1,8 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { ifPresent } from '../../common/files.ts';
+import { textIfPresent } from '../../common/files.ts';
 import { remark } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
 import { counted, someOf } from '../../common/words.ts';
@@ -29,7 +28,7 @@ interface Receipt {
 export const writeReceipt: (path: string, receipt: Receipt) => void = writeRecord;
 
 function readReceipt(path: string): Receipt {
-  const isJson = ifPresent(path, () => readFileSync(path, 'utf8'))?.startsWith('{');
+  const isJson = textIfPresent(path)?.startsWith('{');
   const found = isJson ? readRecord<Partial<Receipt>>(path) : undefined;
   if ([found?.target, found?.name, found?.nonce].every((value) => typeof value === 'string')) return found as Receipt;
   throw new UserError(`${path} is not a receipt of spflow. "spflow run --ssh" writes one, and prints its path.`);

@@ -1,7 +1,7 @@
-import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { ExitCode, UserError } from '../../common/errors.ts';
-import { hasEntry, ifPresent } from '../../common/files.ts';
+import { hasEntry, textIfPresent } from '../../common/files.ts';
 import type { ProcessMark } from '../../common/processes.ts';
 import { decodeLine, encodeLine } from '../../journal/lines.ts';
 import { LEDGER_DIR } from '../paths.ts';
@@ -71,7 +71,7 @@ export class GrantLog {
   /** Any damage stops everything: the damaged line may have been a deny. */
   constructor() {
     const wasWritten = hasEntry(LOCK);
-    const log = ifPresent(AUDIT_LOG, () => readFileSync(AUDIT_LOG, 'utf8'));
+    const log = textIfPresent(AUDIT_LOG);
     if (log === undefined && wasWritten) throw damage('is missing');
     const lines = (log ?? '').split('\n');
     if (lines.pop() !== '') throw damage(`is cut short in line ${lines.length + 1}`);

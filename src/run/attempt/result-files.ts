@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { ifPresent, writeWhole } from '../../common/files.ts';
+import { textIfPresent, writeWhole } from '../../common/files.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Resolver } from '../../plan/resolver.ts';
 import { jsonText, parseJson } from '../../probes/numerals.ts';
@@ -46,7 +45,7 @@ export class ResultFiles {
 }
 
 function readEntries(path: string): Map<string, string> {
-  const { tasks = {} } = parseJson(ifPresent(path, () => readFileSync(path, 'utf8')) ?? '{}') as { tasks?: object };
+  const { tasks = {} } = parseJson(textIfPresent(path) ?? '{}') as { tasks?: object };
   return new Map(Object.entries(tasks).map(([task, entry]) => [task, entryText(task, entry)]));
 }
 

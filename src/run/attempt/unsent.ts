@@ -1,6 +1,6 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { ifPresent, writeWhole } from '../../common/files.ts';
+import { textIfPresent, writeWhole } from '../../common/files.ts';
 import type { Completion } from '../../runner/protocol.ts';
 import type { Failure } from './diagnose.ts';
 
@@ -24,7 +24,7 @@ export function keepUnsent(stateDir: string, attemptId: string, completion: Comp
 
 export function readUnsent(stateDir: string, attemptId: string): Completion | undefined {
   const path = pathOf(stateDir, attemptId);
-  const text = ifPresent(path, () => readFileSync(path, 'utf8'));
+  const text = textIfPresent(path);
   return text ? (JSON.parse(text, (_, value) => value ?? undefined) as Completion) : undefined;
 }
 

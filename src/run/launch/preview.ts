@@ -15,17 +15,12 @@ import { prepareLaunch } from './launch.ts';
  * anything is allocated. Gives their command lines.
  */
 export function previewLaunches(workflow: Workflow, placement: Placement): Map<Task, readonly string[]> {
-  const { graph, resolver, history } = workflow;
+  const { graph, resolver } = workflow;
   const allocationOf = (task: Task): Executor['allocation'] => ({
     ...placeholderAllocation(task),
     jobId: traitsOf(task.backend).batch ? '0' : undefined,
   });
-  const context = new LaunchContext(resolver, history, ({ stage, replica }) => {
-    const task = resolver.taskOf(stage);
-    const { nodes, gpus } = placement.of(task, replica);
-    const { hosts } = allocationOf(task);
-    return { hosts: nodes.flatMap((index) => hosts[index] ?? []), gpus };
-  });
+  const context = plannedContext(workflow, placement);
   const problems = new Problems();
   const commands = new Map<Task, readonly string[]>();
   for (const stage of graph.declared) {
@@ -63,4 +58,14 @@ export function attemptByHand(instance: Instance, grant: Grant): Attempt {
 export function placeholderAllocation({ backend }: Task): Executor['allocation'] {
   const hosts = placeholderNodes(backend).map((node) => ({ ...node, cpus: 1, memory: 0 }));
   return { hosts, nodeList: hosts.map(({ name }) => name).join(','), assignsGpus: false };
+}
+
+/** Each task counts as being where it is planned to be, or else on its backend's first node. */
+export function plannedContext({ resolver, history }: Workflow, placement: Placement | undefined): LaunchContext {
+  return new LaunchContext(resolver, history, ({ stage, replica }) => {
+    const task = resolver.taskOf(stage);
+    const { nodes = [0], gpus = [] } = placement?.of(task, replica) ?? {};
+    const hosts = placeholderNodes(task.backend);
+    return { hosts: nodes.flatMap((at) => hosts[at] ?? []), gpus };
+  });
 }

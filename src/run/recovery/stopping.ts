@@ -5,6 +5,7 @@ import { liveDriver, shepherdsOf, withdrawShepherds } from '../../backends/sheph
 import { getOrCreate } from '../../common/collections.ts';
 import { ExitCode } from '../../common/errors.ts';
 import { DEFAULT_GRACE_SECONDS, liveness, signal } from '../../common/processes.ts';
+import { orNothing } from '../../common/system-errors.ts';
 import { someOf } from '../../common/words.ts';
 import { History } from '../../journal/history.ts';
 import { Journal } from '../../journal/journal.ts';
@@ -57,11 +58,8 @@ export async function cancelRun(
 
 /** Only for the report: a damaged journal must not keep its driver from being stopped. */
 function heldBy(stateDir: string): string[] {
-  try {
-    return [...new History(stateDir).state.allocations.values()].flatMap(({ job }) => job ?? []);
-  } catch {
-    return [];
-  }
+  const held = orNothing(() => new History(stateDir).state.allocations.values()) ?? [];
+  return [...held].flatMap(({ job }) => job ?? []);
 }
 
 async function stopDriver(stateDir: string, holder: Holder, waitSeconds: number): Promise<void> {
@@ -96,12 +94,12 @@ export async function settleLeftovers(stateDir: string, { keepsJobs, keepsAlloca
   const journal = Journal.open(stateDir);
   try {
     const { state } = journal;
-    const doomed = [...state.allocations.values()].filter(
+    const toCancel = [...state.allocations.values()].filter(
       ({ runner, handover }) => !(keepsJobs && runner) && !(keepsAllocations && handover),
     );
     // The next driver empties an allocation that is kept.
     const ownJobIds = new Set([...state.allocations.values()].map(({ job }) => job));
-    const outcome = await endSubmissions(doomed, ({ token }) => journal.record({ t: 'released', token }));
+    const outcome = await endSubmissions(toCancel, ({ token }) => journal.record({ t: 'released', token }));
     if (!state.run) return outcome;
     const { id, driver, finished } = state.run;
     const isClearHere = liveness(driver) !== 'elsewhere' && (await endLeftoverProcesses(`${id}-`, longestGrace(state)));

@@ -2,6 +2,7 @@ import { Cells } from '../../common/cells.ts';
 import { getOrCreate, sum } from '../../common/collections.ts';
 import type { Skimmed } from '../../journal/skim.ts';
 import type { Stage } from '../../plan/stages.ts';
+import { LIFE } from '../../products/lives.ts';
 import type { Lane, RunData, TimelineData } from './types.ts';
 
 const BINS = 240;
@@ -157,7 +158,7 @@ export class DiskUse {
   private productsOf(stage: Stage): readonly Product[] {
     return getOrCreate(this.products, stage, () =>
       stage.products.flatMap(({ name, life, size = 0 }) =>
-        life === 'temporary' ? { name, estimate: size, held: new Map() } : [],
+        LIFE[life].isReclaimed ? { name, estimate: size, held: new Map() } : [],
       ),
     );
   }

@@ -1,4 +1,5 @@
-import { getOrCreate } from '../../common/collections.ts';
+import { getOrCreate, sum } from '../../common/collections.ts';
+import { looksSecret } from '../../common/secrets.ts';
 import { oneLine } from '../../common/wording.ts';
 import { grouped, shortened } from '../../common/words.ts';
 import type { PositionOutline } from '../../journal/outline.ts';
@@ -6,18 +7,19 @@ import type { Graph, Instance } from '../../plan/graph.ts';
 import type { Kind } from '../../plan/kinds.ts';
 import { placerOf } from '../../plan/positions.ts';
 import type { Stage } from '../../plan/stages.ts';
+import { HIDDEN } from '../../recipe/concealed.ts';
 import { countUnits, totalOf } from '../counts.ts';
 import { reportFrom } from '../report/report.ts';
 import { requestsFragment } from '../report/requests.ts';
+import { instancesWithResults, resultGrid, resultRowsOf } from '../report/results.ts';
 import { type TaskRow, Totals, type UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { View } from '../view.ts';
 import { layOut, MAX_PARTS, pixelWidthOf } from '../visualize/layout.ts';
 import { cardsOf } from './cards.ts';
 import type { Redact } from './redaction.ts';
-import { taskResultsOf } from './results.ts';
 import { timelineOf } from './timeline.ts';
-import type { KindData, PageData, TaskGraph, UnitMap, UnitStatus } from './types.ts';
+import type { KindData, PageData, TaskGraph, TaskResults, UnitMap, UnitStatus } from './types.ts';
 
 const MOST = {
   failures: 10_000,
@@ -169,5 +171,29 @@ function directWaits(stages: readonly Stage[]): Wait[] {
     return [...sources].flatMap(([from, dashed]) =>
       indirect & bitOf(from) ? [] : { from: idOf(from), to: idOf(to), dashed },
     );
+  });
+}
+
+const OWN = ['instance', 'state'] as const;
+const LONGEST_CELL = 200;
+
+/** A table for each task, since each has columns of its own. The tasks share `most` rows equally. */
+function taskResultsOf(
+  view: View,
+  selection: readonly Instance[] | undefined,
+  most: number,
+  redact: Redact,
+): TaskResults[] {
+  const byTask = instancesWithResults(view, selection);
+  const each = sum([...byTask.values()].map(({ length }) => length)) <= most ? most : Math.ceil(most / byTask.size);
+  return [...byTask].map(([{ name: task }, own]) => {
+    const { head, rows } = resultGrid(resultRowsOf(view, own.slice(0, each)), OWN);
+    const isSecret = head.map((name) => looksSecret(name, ''));
+    const shown = (cell: string, column: number): string => {
+      if (column < OWN.length || cell === '') return cell;
+      if (isSecret[column]) return HIDDEN;
+      return Number.isFinite(Number(cell)) ? cell : shortened(redact(oneLine(cell)), LONGEST_CELL);
+    };
+    return { task, total: own.length, head: head.map(oneLine), rows: rows.map((row) => row.map(shown)) };
   });
 }

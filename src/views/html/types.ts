@@ -4,7 +4,7 @@ import type { DrawnState } from '../counts.ts';
 import type { FailureFields } from '../failures.ts';
 import type { CheckRow, LossRow, PartRow, ReasonRow } from '../report/losses.ts';
 import type { RequestRow } from '../report/requests.ts';
-import type { Grid } from '../report/result-grid.ts';
+import type { Grid } from '../report/results.ts';
 import type { TaskRow, UnitRow } from '../report/totals.ts';
 import type { Status } from '../status.ts';
 import type { InstanceFields } from '../view.ts';

@@ -8,9 +8,8 @@ import type { UnitTable } from '../../journal/units.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import type { InstanceState } from '../../plan/overview.ts';
 import type { Stage } from '../../plan/stages.ts';
-import type { ShownState } from '../counts.ts';
-import { factorsOf, named, shownStateOf, type View } from '../view.ts';
-import { type ResultRow, resultGrid } from './result-grid.ts';
+import type { DrawnState, ShownState } from '../counts.ts';
+import { factorsOf, type InstanceFields, named, shownStateOf, type View } from '../view.ts';
 
 // Each row costs a read of the journal, so this table is no part of the whole report, and is read only as far as shown.
 
@@ -107,4 +106,47 @@ function plainTable(rows: readonly (readonly string[])[]): string[] {
   for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
   const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - widthOf(cell));
   return rows.map((row) => row.map(padded).join('  ').trimEnd());
+}
+
+export interface ResultRow extends InstanceFields {
+  readonly state: DrawnState;
+  /** Its unit's, with its `name` if that is not the id. */
+  readonly columns: Readonly<Record<string, string>>;
+  readonly swept: Readonly<Record<string, string>>;
+  readonly results: Readonly<Record<string, unknown>>;
+  /** The results that a number would not print as they were matched, such as `210.290`. */
+  readonly result_texts?: Readonly<Record<string, string>>;
+}
+
+export interface Grid {
+  readonly head: readonly string[];
+  readonly rows: readonly (readonly string[])[];
+}
+
+const GROUPS = { columns: 'unit', swept: 'sweep', results: 'result' } as const;
+
+/** One column for each name. A name that would stand twice gets its source before it, as in `result.state`. */
+export function resultGrid(rows: readonly ResultRow[], own: readonly ('state' | keyof InstanceFields)[]): Grid {
+  const columns = (['columns', 'swept', 'results'] as const).flatMap((group) => {
+    const names = new Set<string>();
+    for (const row of rows) for (const name in row[group]) names.add(name);
+    return [...names].map((name) => ({ group, name }));
+  });
+  const uses = new Map<string, number>();
+  for (const name of [...own, ...columns.map((column) => column.name)]) uses.set(name, (uses.get(name) ?? 0) + 1);
+  return {
+    head: [...own, ...columns.map(({ group, name }) => (uses.get(name) === 1 ? name : `${GROUPS[group]}.${name}`))],
+    rows: rows.map((row) => [
+      ...own.map((field) => row[field]),
+      ...columns.map(({ group, name }) => {
+        const texts = group === 'results' ? row.result_texts : undefined;
+        const values = texts && Object.hasOwn(texts, name) ? texts : row[group];
+        return Object.hasOwn(values, name) ? textOf(values[name]) : '';
+      }),
+    ]),
+  };
+}
+
+function textOf(value: unknown): string {
+  return value === null ? '' : typeof value === 'object' ? JSON.stringify(value) : String(value);
 }

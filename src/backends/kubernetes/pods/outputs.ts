@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { hasEntry, ifPresent, isWithin, stampOf } from '../../../common/files.ts';
+import { hasEntry, isWithin, stampOf, textIfPresent } from '../../../common/files.ts';
 import { formatSize } from '../../../common/quantities.ts';
 import { someOf } from '../../../common/words.ts';
 import type { Fields } from '../../../recipe/kubernetes/values.ts';
@@ -75,7 +75,7 @@ export async function collectOutputs(kubectl: Kubectl, task: PodTask, collection
     const artifacts = new Set(Object.values(task.artifacts).map(({ path }) => path));
     const log = join(taskDir, `${basename(taskDir)}.log`);
     const receipts = join(taskDir, RECEIPTS);
-    const ours = new Set(ifPresent(receipts, () => readFileSync(receipts, 'utf8'))?.split('\n'));
+    const ours = new Set(textIfPresent(receipts)?.split('\n'));
     const receiptOf = (path: string): string => JSON.stringify([relative(top, path), stampOf(lstatSync(path))]);
     // The pod began with an empty folder, so what it wrote outside its own cannot take another task's place.
     const mayReplace = (path: string): boolean =>
@@ -140,7 +140,7 @@ function filesUnder(folder: string): string[] {
 /** Nobody reads the log of a task that succeeded, so the run itself says which files went with its pods. */
 export function takeLosses(taskDir: string): string[] {
   const file = join(taskDir, LEFT_IN_PODS);
-  const notes = ifPresent(file, () => readFileSync(file, 'utf8'));
+  const notes = textIfPresent(file);
   if (notes === undefined) return [];
   rmSync(file);
   return [...new Set(notes.trim().split('\n'))];

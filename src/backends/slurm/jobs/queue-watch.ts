@@ -1,8 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { forEachConcurrently, getOrCreate } from '../../../common/collections.ts';
 import type { JobRef, TrackedJob } from '../../batch-system.ts';
-import { whenUnanswered } from '../../unanswered.ts';
-import { ask, pollDelays } from '../client.ts';
+import { pollDelays, tryAsking } from '../client.ts';
 import { canNeverStart } from '../partitions.ts';
 import { describeJob, hasEnded, isImpossible, isOurs, type Job, pollJobs } from '../tracker.ts';
 import type { QueuedJob } from './queued-job.ts';
@@ -105,7 +104,7 @@ export class QueueWatch {
 
   private async heed(tracked: Map<Asked, TrackedJob<Job>>): Promise<void> {
     const hopeless = new Map<string, Promise<boolean>>();
-    const doomed: string[] = [];
+    const toCancel: string[] = [];
     let silence: string | undefined;
     for (const [{ queued: job }, found] of tracked) {
       if (found.job && job.id === undefined) {
@@ -123,14 +122,14 @@ export class QueueWatch {
           if (await getOrCreate(hopeless, row.reason, () => canNeverStart(row))) this.refuse(job, row);
           else this.events.pending(job, row.reason);
         }
-        if (job.isUnwanted && !hasEnded(row) && isOurs(row, job.token)) doomed.push(row.id);
+        if (job.isUnwanted && !hasEnded(row) && isOurs(row, job.token)) toCancel.push(row.id);
       } else if (found.because === 'silent') {
         silence = found.why;
       }
     }
     if (silence !== undefined && this.silence === undefined) this.events.silent(silence);
     this.silence = silence;
-    if (doomed.length > 0) await ask('scancel', ...doomed).catch(whenUnanswered(() => ''));
+    if (toCancel.length > 0) await tryAsking('scancel', ...toCancel);
   }
 
   private refuse(job: QueuedJob, { reason }: Job): void {

@@ -1,8 +1,10 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { refresh, refreshSync, removeAfresh } from '../../../common/file-cache.ts';
+import { refresh, removeAfresh } from '../../../common/file-cache.ts';
+import { textIfPresent } from '../../../common/files.ts';
 import { quote } from '../../../common/shell.ts';
+import { orNothing } from '../../../common/system-errors.ts';
 import type { Channel, Listener } from '../../../runner/channel.ts';
 import { frame } from '../../../runner/protocol.ts';
 import { parseRunnerRecord } from '../../../runner/records.ts';
@@ -167,11 +169,7 @@ export class QueuedJob implements Channel {
   exit(words: string): void {
     if (this.hasExited) return;
     this.hasExited = true;
-    let output = '';
-    try {
-      refreshSync(this.outputPath);
-      output = readFileSync(this.outputPath, 'utf8');
-    } catch {}
+    const output = orNothing(() => textIfPresent(this.outputPath)) ?? '';
     this.listener.complaint([output.trim(), words].filter(Boolean).join('\n'));
     this.listener.exit();
   }

@@ -21,8 +21,8 @@ import {
   trackShepherds,
   withdrawShepherds,
 } from '../../shepherds.ts';
-import { Unanswered, whenUnanswered } from '../../unanswered.ts';
-import { ask, SHEPHERD_VARIABLE, slurmEnvironment } from '../client.ts';
+import { Unanswered } from '../../unanswered.ts';
+import { SHEPHERD_VARIABLE, slurmEnvironment, tryAsking } from '../client.ts';
 import { SlurmTracker, trackJob } from '../tracker.ts';
 import { type ShepherdScript, sendShepherd, warningSecondsOf } from './submit.ts';
 
@@ -240,7 +240,7 @@ export class ShepherdJob {
 
   /** TERM also comes from scancel, after which nothing may go on. */
   private async isEndedBySlurm(): Promise<boolean> {
-    const details = await ask('scontrol', 'show', 'job', this.options.job).catch(whenUnanswered(() => ''));
+    const details = await tryAsking('scontrol', 'show', 'job', this.options.job);
     return /\b(JobState=(TIMEOUT|PREEMPTED)|Reason=TimeLimit|PreemptTime=\d)/.test(details);
   }
 

@@ -103,3 +103,7 @@ function textOf(card: CardData, rows: readonly ReasonRow[]): string {
     .join('\n')
     .toLowerCase();
 }
+
+export interface LinksToFailures {
+  showFailures(focus: Focus): void;
+}

@@ -3,18 +3,13 @@ import { sum } from '../../../common/collections.ts';
 import { grouped } from '../../../common/words.ts';
 import type { TaskRow } from '../../report/totals.ts';
 import type { PageData, TaskGraph } from '../types.ts';
-import { type Focus, onTask } from './filter.ts';
+import { type LinksToFailures, onTask } from './filter.ts';
 import { describe, Section, Sign, sharesOf, worst } from './parts.tsx';
 
 const PADDING = 9;
 const LEAST_SHARE = 3;
 
-interface Props {
-  readonly data: PageData;
-  showFailures(focus: Focus): void;
-}
-
-export function Graph({ data: { graph, tasks }, showFailures }: Props): JSX.Element {
+export function Graph({ data: { graph, tasks }, showFailures }: LinksToFailures & { data: PageData }): JSX.Element {
   if (!graph) {
     const note =
       tasks.length > 0 ? 'It is too large to draw. The last table lists every task.' : 'No plan has been recorded yet.';

@@ -3,17 +3,16 @@ import { useState } from 'preact/hooks';
 import { counted, grouped, inNaturalOrder, percent } from '../../../common/words.ts';
 import type { LossRow } from '../../report/losses.ts';
 import type { PageData } from '../types.ts';
-import { type Focus, onLoss } from './filter.ts';
+import { type LinksToFailures, onLoss } from './filter.ts';
 import { Section, Table, timeOf } from './parts.tsx';
 
 const MOST_PARTS = 60;
 const UNITS_AT_FIRST = 4;
 
-interface Props {
-  showFailures(focus: Focus): void;
-}
-
-export function Losses({ data: { losses, parts }, showFailures }: Props & { data: PageData }): JSX.Element | null {
+export function Losses({
+  data: { losses, parts },
+  showFailures,
+}: LinksToFailures & { data: PageData }): JSX.Element | null {
   if (losses.length === 0) return null;
   const short = losses.filter(({ lost }) => lost > 0);
   const note =
@@ -46,7 +45,11 @@ export function Losses({ data: { losses, parts }, showFailures }: Props & { data
 }
 
 /** `parts` come with the most often lost first. */
-function Parts({ loss, parts, showFailures }: Props & { loss: LossRow; parts: PageData['parts'] }): JSX.Element | null {
+function Parts({
+  loss,
+  parts,
+  showFailures,
+}: LinksToFailures & { loss: LossRow; parts: PageData['parts'] }): JSX.Element | null {
   const [worst] = parts;
   if (!worst) return null;
   const shown = parts.slice(0, MOST_PARTS).sort((a, b) => inNaturalOrder(a.part, b.part));
@@ -75,7 +78,7 @@ function Parts({ loss, parts, showFailures }: Props & { loss: LossRow; parts: Pa
 }
 
 /** Those that lost the part, each a link to its card. */
-function Units({ row, showFailures }: Props & { row: PageData['parts'][number] }): JSX.Element {
+function Units({ row, showFailures }: LinksToFailures & { row: PageData['parts'][number] }): JSX.Element {
   const [most, setMost] = useState(UNITS_AT_FIRST);
   const { units, unitCount } = row;
   const shown = units.slice(0, most);

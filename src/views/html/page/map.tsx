@@ -4,22 +4,18 @@ import { useMemo, useState } from 'preact/hooks';
 import { counted, grouped } from '../../../common/words.ts';
 import type { DrawnState } from '../../counts.ts';
 import type { KindData, UnitMap } from '../types.ts';
-import { type Focus, onUnit, onWarnedUnit } from './filter.ts';
+import { type Focus, type LinksToFailures, onUnit, onWarnedUnit } from './filter.ts';
 import { MapCanvas } from './map-canvas.tsx';
 import type { Unit } from './map-geometry.ts';
 import { Section, Sign, STATES, StateCount, useWidth } from './parts.tsx';
 
-interface Props {
-  showFailures(focus: Focus): void;
-}
-
-export function Maps({ kinds, showFailures }: Props & { kinds: readonly KindData[] }): JSX.Element {
+export function Maps({ kinds, showFailures }: LinksToFailures & { kinds: readonly KindData[] }): JSX.Element {
   return (
     <>{kinds.map(({ name, map }) => map && <KindMap key={name} kind={name} map={map} showFailures={showFailures} />)}</>
   );
 }
 
-function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitMap }): JSX.Element {
+function KindMap({ kind, map, showFailures }: LinksToFailures & { kind: string; map: UnitMap }): JSX.Element {
   const { statuses, unplaced } = map;
   const [box, width] = useWidth();
   const [hidden, setHidden] = useState<readonly DrawnState[]>([]);
@@ -100,7 +96,12 @@ function KindMap({ kind, map, showFailures }: Props & { kind: string; map: UnitM
   );
 }
 
-function Reading({ kind, map, unit, showFailures }: Props & { kind: string; map: UnitMap; unit: Unit }): JSX.Element {
+function Reading({
+  kind,
+  map,
+  unit,
+  showFailures,
+}: LinksToFailures & { kind: string; map: UnitMap; unit: Unit }): JSX.Element {
   const [id, x, y, status] = unit;
   const { state, done, total, task, detail, blocked_by } = map.statuses[status]!;
   const words = `${state}${task && ` at ${task}`}${detail && (state === 'blocked' ? ` ${detail}` : `: ${detail}`)}`;
