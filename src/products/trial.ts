@@ -1,5 +1,6 @@
 // A trial is a script run by hand, by `shell --rerun` or `audit`. It counts for nothing, and leaves each product as it was.
 import { renameSync } from 'node:fs';
+import { refresh } from '../common/file-cache.ts';
 import { hasEntry } from '../common/files.ts';
 import { commandLine } from '../common/shell.ts';
 import { contentsFrom, contentsOf } from './contents.ts';
@@ -31,9 +32,11 @@ export async function endTrial(mover: Mover, made: 'keep' | 'discard'): Promise<
   for (const { path, aside } of trial.paths) {
     // It was never moved, or is back already.
     if (aside && !hasEntry(aside)) continue;
+    // The script may have run on another host.
+    await refresh(path);
     const contents = await contentsOf(path).catch(() => 'unreadable' as const);
     const isEmpty = contents !== 'unreadable' && contents?.entries.length === 0;
-    if (made === 'discard' || isEmpty) await remove(path);
+    if (contents && (made === 'discard' || isEmpty)) await remove(path);
     else if (contents) kept.push(keep(mover, path));
     if (!aside) continue;
     renameSync(aside, path);

@@ -7,6 +7,17 @@ import { requires } from '../support/services.ts';
 import { copiesIn, pipeline } from './support.ts';
 
 describe('audit', { ...requires('strace'), concurrency: 2 }, () => {
+  test("one product's path that cannot be used keeps no other from being put back", async (t) => {
+    const make = { script: 'echo 1 | tee deep/one > two', products: { one: 'deep/one', two: 'two' } };
+    const place = items(t, { make });
+    await place.ran();
+    place.remove('run/a/deep');
+    place.write('run/a/deep', 'a file');
+    place.write('run/a/two', 'mine');
+    await assert.rejects(place.ok('audit', 'make[a]'), /where a folder is needed/);
+    assert.equal(place.read('run/a/two'), 'mine');
+  });
+
   test('it names a module that a script imports, and its inputs line makes an edit count', async (t) => {
     const files = {
       'code/fit.py': 'import json, helper, sys\nprint(helper.VALUE, open(sys.argv[1] + ".txt").read())\n',
