@@ -65,6 +65,7 @@ function namingsOf(findings: ReadonlyMap<Task, TaskInputs>): Namings {
   const names = new Set([...findings.keys()].map(({ name }) => name));
   const readsOf = (task: Task, { references }: TaskReads): UpstreamRead[] => [
     ...upstreamReadsIn(references, task, (name) => names.has(name)),
+    ...upstreamReadsIn(task.replicas?.weights?.references ?? [], task, (name) => names.has(name)),
     // Sizes are in the journal, so a setting needs the product's maker and not the product.
     ...upstreamReadsIn(settingReferencesOf(task), task, (name) => names.has(name)).map(
       (read): UpstreamRead => ({ ...read, what: 'results' }),

@@ -46,3 +46,24 @@ test('a cell that is read through a cross cannot lead a product out of its folde
     /unit\.item\.label is "\.\.\/\.\.\/out", and data in a path may not/,
   );
 });
+
+test('a temporary product that holds the weights of a split is there when it is cut', async (t) => {
+  const tasks = {
+    weigh: {
+      script: "printf '9\\n1\\n1\\n1\\n' > weights",
+      products: { weights: { path: 'weights', temporary: true } },
+    },
+    between: { depends_on: ['weigh'], script: 'true' },
+    work: {
+      depends_on: ['between'],
+      replicas: { count: 2, split: 4, weights: '${{ products.weigh.weights }}' },
+      script: 'echo ${{ replica.last }} > ${{ products.last | args }}',
+      products: { last: 'last${{ replica.index }}' },
+    },
+  };
+  const place = items(t, tasks, { files: { 'items.txt': 'a' } });
+  await place.ran();
+  await place.ran('--force', 'work');
+  assert.doesNotMatch(place.output, /Without its weights/);
+  assert.equal(place.read('run/a/last0'), '1\n');
+});
