@@ -38,6 +38,8 @@ const MISTAKES = [
   [typed('sflow.yaml'), '"spflow --help" shows'],
   [typed('run -n'), '"spflow run --help" shows'],
   [typed('run --cores 4'), 'that is -j'],
+  [typed('run count'), 'use --until TASK'],
+  [typed('run books.txt'), 'use --until TASK'],
   [inTask('output: n.txt'), 'are its "products"'],
   [edited('echo 1', 'echo ${{ wildcards.book }}'), 'is "unit"'],
   [edited('file: books.txt', 'file: books.txt\n      position: ["${{ unit.x }}", 0]'), 'has no "x"'],

@@ -1,5 +1,5 @@
 import { confirm } from '../../common/confirm.ts';
-import { ExitCode } from '../../common/errors.ts';
+import { ExitCode, UserError } from '../../common/errors.ts';
 import { print, printJson, printResult, wantsJson, warn } from '../../common/print.ts';
 import { commandLine } from '../../common/shell.ts';
 import { describeRename, renamesIn } from '../../plan/renames.ts';
@@ -17,7 +17,7 @@ export async function main(files: string[], given: RunOptions & SshOptions): Pro
   if (given.target) return (await import('../../remote/client/launch.ts')).launchThere(given.target, files, given);
   const request = await runRequestOf(files, given);
   const options = { ...given, file: [...request.files] };
-  const checked = await checkedFor(request, options);
+  const checked = await checkedFor(request, options).catch((error: unknown) => withTargetAdvice(error, files));
   checkOptions(checked.recipe, options);
   showDiagnostics(checked.recipe, { logLevel: options.logLevel });
   if (!options.dryRun) await checkDenies('launch', () => checked.recipe.name);
@@ -39,6 +39,14 @@ export async function main(files: string[], given: RunOptions & SshOptions): Pro
   if (wantsJson(options)) await printJson(await dryRunJson(proposal, options), options.query);
   else print((await dryRunText(proposal, options)).join('\n'));
   return ExitCode.done;
+}
+
+/** Snakemake and make take a rule or a file to make where `run` takes a recipe. */
+function withTargetAdvice(error: unknown, files: readonly string[]): never {
+  const target = files.find((file) => !/\.(ya?ml|json)$|^\/(dev|proc)\//i.test(file));
+  if (target === undefined || !(error instanceof UserError)) throw error;
+  const advice = `"${target}" was taken for a recipe. To run a part of the work, use --until TASK or --only 'TASK[ID]'.`;
+  throw new UserError(`${error.message}\n${advice}`, error.exitCode);
 }
 
 async function detach(request: RecipeRequest, options: RunOptions, folders: Folders): Promise<ExitCode> {
