@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { despiteShortage } from '../common/shortage.ts';
 
-export interface Guardian {
+interface Guardian {
   dismiss(): void;
 }
 

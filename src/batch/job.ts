@@ -57,14 +57,14 @@ export interface BatchOptions
   readonly offloadTaskLogs?: boolean;
 }
 
-export interface Destination {
+interface Destination {
   /** Without it, the script is only returned. */
   readonly script?: string;
   /** Where the merged recipe goes. */
   readonly copy?: string;
 }
 
-export interface Batched {
+interface Batched {
   readonly script: string;
   readonly path?: string;
   readonly jobId?: string;

@@ -56,7 +56,7 @@ function equivalentOf(message: string): string {
 }
 
 /** The commands that fit spflow into a shell and an editor. */
-export function addSetupCommands(program: Command): void {
+function addSetupCommands(program: Command): void {
   const shell = (): Argument => new Argument('<shell>', 'the shell').choices(SHELLS);
   const completion = program
     .command('completion')

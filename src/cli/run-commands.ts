@@ -105,7 +105,7 @@ export function addUnattendedCommands(program: Command): void {
   program.command('shepherd <words...>', { hidden: true }).action(lazily(() => import('./commands/shepherd.ts')));
 }
 
-export function withKubeOptions(command: Command): Command {
+function withKubeOptions(command: Command): Command {
   return command
     .optionsGroup(Heading.kubernetes)
     .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')

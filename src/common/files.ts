@@ -95,7 +95,7 @@ export function unreadable(path: string, error: unknown): UserError {
   return new UserError(`Cannot read ${path}, so what it holds is unknown: ${messageOf(error)}`, ExitCode.unknown);
 }
 
-export interface Writing {
+interface Writing {
   /** On the disk before it has its name, so that a crash of the machine cannot leave it empty. */
   readonly flush?: boolean;
   readonly mode?: number;

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { messageOf, UserError } from './errors.ts';
 import { ifPresent } from './files.ts';
 
-export interface OutputOptions {
+interface OutputOptions {
   /** The files that it was made from, none of which it may replace. */
   readonly sources?: readonly string[];
   /** Only its owner may read it. */

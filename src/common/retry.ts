@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 
-export interface Retrying {
+interface Retrying {
   readonly firstMs: number;
   readonly mostMs: number;
   /** Ends a wait, with its reason. A try is always made and its answer kept, since it may be the id of a new job. */

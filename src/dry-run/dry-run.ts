@@ -29,7 +29,7 @@ interface PlannedInstance {
   readonly reason?: string;
 }
 
-export interface DryRunOptions extends PolicyOptions {
+interface DryRunOptions extends PolicyOptions {
   readonly verbose?: boolean;
   readonly forecast?: boolean;
 }

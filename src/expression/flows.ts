@@ -138,7 +138,7 @@ function attributeFlows(items: Flows, { name, args, keywords }: Call): Flows {
 
 // What is known, without evaluating, about where a value's content comes from.
 
-export interface Flow extends Omit<Reference, 'exposed'> {
+interface Flow extends Omit<Reference, 'exposed'> {
   /**
    * - `exact`: the very thing at `path`, so reading into it lengthens the path.
    * - `quoted`: text in which it appears only as whole shell words.

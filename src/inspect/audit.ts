@@ -20,7 +20,7 @@ const MOST_LISTED = 30;
 const BYTECODE = /\/__pycache__\/([^/.]+)\.[^/]*pyc$/;
 
 /** Paths count from the workspace. */
-export interface Audit {
+interface Audit {
   readonly instance: string;
   readonly exit_code: number;
   readonly line?: FailedLine;

@@ -16,7 +16,7 @@ import type { Instance } from '../plan/graph.ts';
 import { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { Mover } from '../products/moving.ts';
-import { placeholderNodes, Scopes } from '../recipe/scopes.ts';
+import { Scopes } from '../recipe/scopes.ts';
 import { writeInlineArtifacts } from '../run/artifacts.ts';
 import { explainFailure, takeFailure } from '../run/attempt/diagnose.ts';
 import { productFoldersOf } from '../run/attempt/start.ts';
@@ -89,7 +89,7 @@ export class Session {
     const place = await takePlace(recipe, task, this.grant, { ...request, signal, journal: this.mover?.journal });
     const scopes = new Scopes(recipe, {
       runDir: resolver.runDir,
-      nodesOf: (backend) => (backend.name === task.backend.name ? place.hosts : placeholderNodes(backend)),
+      nodesOf: (backend) => (backend.name === task.backend.name ? place.hosts : undefined),
     });
     const placed = new Resolver(recipe, identities, scopes, resolver.runDir);
     this.site = { place, context: contextByHand(this.workflow, placed, place) };

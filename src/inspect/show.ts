@@ -18,7 +18,7 @@ import { contextByHand, grantFor, isSkipped, isUncut } from './by-hand.ts';
 import { isSecretValue, maskedResolver } from './masking.ts';
 
 /** What an attempt of the instance would be started with now. */
-export interface Shown extends InstanceFields {
+interface Shown extends InstanceFields {
   readonly dir: string;
   readonly setup: string;
   readonly script: string;

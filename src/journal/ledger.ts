@@ -254,7 +254,7 @@ export interface LedgerData {
 }
 
 /** An instance whose product `by` links into `product`, for as long as its last success is the one at `since`. */
-export interface Linker extends InstanceKey {
+interface Linker extends InstanceKey {
   readonly by: string;
   readonly product: string;
   readonly since: number;

@@ -17,7 +17,7 @@ export interface Outline {
   readonly tasks: readonly TaskOutline[];
 }
 
-export interface KindOutline extends KindLinks {
+interface KindOutline extends KindLinks {
   readonly of: string;
   /** Present only when false. */
   readonly shared?: false;

@@ -9,7 +9,7 @@ import type { JournalRecord } from './records.ts';
 import { readSnapshot, snapshotPath } from './snapshot.ts';
 import { State } from './state.ts';
 
-export interface Repair {
+interface Repair {
   /** Where the damaged journal is kept. */
   readonly keptAt: string;
   /** Damaged bytes whose effect the snapshot no longer knew. */

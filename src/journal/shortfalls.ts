@@ -3,7 +3,7 @@ import type { TaskOutline } from './outline.ts';
 import type { CheckOutcome, FloorCount, Verdict, Waiver } from './records.ts';
 
 export type Findings = Pick<Verdict, 'floors' | 'checks'>;
-export type Allowance = Pick<Waiver, 'floors' | 'checks'>;
+type Allowance = Pick<Waiver, 'floors' | 'checks'>;
 
 /** One phrase for each floor and check that fails the attempt. */
 export function faultsOf(findings: Findings, waiver?: Allowance): string[] {

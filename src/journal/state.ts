@@ -46,7 +46,7 @@ export interface PackedState {
   readonly numbers: Float64Array;
 }
 
-export interface LastRun extends RunRecord {
+interface LastRun extends RunRecord {
   /** Records beyond this offset are this run's. */
   readonly offset: number;
   readonly finished?: { readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds };

@@ -18,7 +18,7 @@ export interface Subscription {
 }
 
 /** One way to the node. */
-export interface NodeAccess {
+interface NodeAccess {
   readonly onNode: OnNode;
   /** While it is, a collector has no reason to end. */
   isHeld(): boolean;

@@ -1,7 +1,7 @@
 /** A GPU's number on its machine, or its UUID. */
 export type Device = number | string;
 
-export interface GpuMask {
+interface GpuMask {
   /** As `NAME=value`, for messages. */
   readonly setting: string;
   readonly devices: readonly Device[];

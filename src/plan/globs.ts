@@ -8,7 +8,7 @@ import type { Instance } from './graph.ts';
 import type { Resolver } from './resolver.ts';
 
 /** A glob, split so that the folders which spflow chose are never taken for a pattern. */
-export interface Glob {
+interface Glob {
   readonly base: string;
   readonly pattern: string;
   /** The product that it looks into, by index. */

@@ -131,10 +131,6 @@ export class Graph extends Relations {
     return new Instance(unitTask, replica, this.stageOf(unitTask), this.unitOf(unitTask));
   }
 
-  instanceOf({ unitTask, replica }: InstanceId): Instance {
-    return this.instance(unitTask, replica);
-  }
-
   /** `widths` says how many replicas there are. */
   instancesOf(unitTask: UnitTask, widths: Widths): Instance[] {
     return range(widths.widthOf(unitTask)).map((replica) => this.instance(unitTask, replica));

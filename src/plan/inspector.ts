@@ -18,7 +18,7 @@ import { mostReplicas, type Stage } from './stages.ts';
 import type { Outdated } from './versions.ts';
 
 /** `final`: a final product is among what has gone, so identities have changed. */
-export type ProductCheck = 'intact' | 'gone' | 'final';
+type ProductCheck = 'intact' | 'gone' | 'final';
 
 /** A folder of more files than this is not walked for every reader, but for a fiftieth of the time at most. */
 const LARGE_FOLDER = { files: 1000, rest: 50 };

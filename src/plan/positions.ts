@@ -24,7 +24,7 @@ import type { Relations } from './relations.ts';
 
 // A plan journals a kind's `position` as written, with the variables that it reads. Only a map evaluates it.
 
-export type Coordinates = { readonly x: number; readonly y: number } | { readonly problem: string };
+type Coordinates = { readonly x: number; readonly y: number } | { readonly problem: string };
 
 export function positionOutline([x, y]: readonly [Text, Text], recipe: Recipe, scopes: Scopes): PositionOutline {
   const values = scopes.of().get('variables') as Mapping;

@@ -108,8 +108,8 @@ function fileNameOf(maker: Task, { path }: Product, marked: MarkedScopes): strin
 }
 
 /** The same for every unit and replica. */
-function standInScope(task: Task, scopes: Pick<Scopes, 'of'> | MarkedScopes): ReturnType<Scopes['of']> {
-  const fields = (root: string): ReturnType<typeof lazyMapping> =>
+function standInScope(task: Task, scopes: Pick<Scopes, 'of'> | MarkedScopes): Mapping {
+  const fields = (root: string): Mapping =>
     lazyMapping(
       () => [],
       (key) => `{${root}.${key}}`,

@@ -11,7 +11,7 @@ import { replicaCount, type Stage } from './stages.ts';
 
 export { type Change, describeChange };
 
-export interface Planned {
+interface Planned {
   readonly demand: Demand;
   readonly history: History;
 }

@@ -1,4 +1,4 @@
-import { sum } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import { counted } from '../common/words.ts';
 import type { History } from '../journal/history.ts';
 import type { Ledger } from '../journal/ledger.ts';
@@ -27,9 +27,7 @@ const found = new WeakMap<Graph, Rename[]>();
  * only in the names of tasks. Where two could be meant, neither is.
  */
 export function renamesIn({ graph, history }: { graph: Graph; history: History }): Rename[] {
-  const renames = found.get(graph) ?? search(graph, history);
-  found.set(graph, renames);
-  return renames;
+  return getOrCreate(found, graph, () => search(graph, history));
 }
 
 export function describeRename({ from, to, instances }: Rename): string {

@@ -16,15 +16,14 @@ import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
 import type { CheckOutcome, EndRecord, Verdict } from '../journal/records.ts';
 import { faultsOf } from '../journal/shortfalls.ts';
-import { RecipeError } from '../recipe/diagnostics.ts';
+import { ifEvaluable, RecipeError } from '../recipe/diagnostics.ts';
 import { parseBoolean } from '../recipe/reader.ts';
 import type { Requirement } from '../recipe/types.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { Resolver } from './resolver.ts';
-import { resultsOf } from './results.ts';
 import type { Stage } from './stages.ts';
-import type { Values } from './values.ts';
+import { resultsOf, type Values } from './values.ts';
 
 const PER_INSTANCE = new Set<unknown>(['result', 'results', 'unit', 'replica']);
 const MOST_CHARACTERS = 200;
@@ -143,16 +142,14 @@ function outcomeOf({ check, warn }: Requirement, scope: Mapping): CheckOutcome {
 /** The name and the text of what a reference reads, as far as its path leads through mappings. */
 function readingAt(scope: Mapping, path: Reference['path']): [name: string, text: string | undefined] {
   const keys: string[] = [];
-  let value: Value | undefined = scope;
-  try {
+  const text = ifEvaluable(() => {
+    let value: Value | undefined = scope;
     for (const key of path) {
       if (key === null || !(value instanceof Mapping)) break;
       keys.push(key);
       value = value.get(key);
     }
-    return [keys.join('.'), value === undefined ? undefined : toText(value)];
-  } catch (error) {
-    if (!(error instanceof RecipeError)) throw error;
-    return [keys.join('.'), undefined];
-  }
+    return value === undefined ? undefined : toText(value);
+  });
+  return [keys.join('.'), text];
 }

@@ -10,7 +10,7 @@ import { replicaCount } from './stages.ts';
 export const MOST_INSTANCES = 10_000_000;
 
 /** A list that is about to be recorded. `stands` says which other parents' lists still count. */
-export interface NewList {
+interface NewList {
   readonly kind: Kind;
   readonly units: readonly ListedUnit[];
   stands(parent: number): boolean;

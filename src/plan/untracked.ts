@@ -1,5 +1,5 @@
 import { isWithin } from '../common/files.ts';
-import type { Value } from '../expression/index.ts';
+import type { Mapping, Value } from '../expression/index.ts';
 import { Scopes } from '../recipe/scopes.ts';
 import type { Artifact, Recipe, Task, Variable } from '../recipe/types.ts';
 import { UNCOUNTED } from './script-words.ts';
@@ -33,7 +33,7 @@ export class MarkedScopes {
     for (const task of recipe.tasks) this.tasks.set(task, { ...task, variables: marked(task.variables) });
   }
 
-  of(task: Task, sweep?: ReadonlyMap<string, Value>): ReturnType<Scopes['of']> {
+  of(task: Task, sweep?: ReadonlyMap<string, Value>): Mapping {
     return this.scopes.of(this.tasks.get(task), sweep);
   }
 }

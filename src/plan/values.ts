@@ -1,14 +1,22 @@
 import { getOrCreate } from '../common/collections.ts';
 import { hasEntry } from '../common/files.ts';
-import { lazyMapping, type Mapping, overlay, type Value, withKnownSizes } from '../expression/index.ts';
+import {
+  fromJson,
+  inferScalar,
+  lazyMapping,
+  type Mapping,
+  nonFiniteOf,
+  overlay,
+  type Value,
+  withKnownSizes,
+} from '../expression/index.ts';
 import type { History } from '../journal/history.ts';
 import { Flag } from '../journal/ledger.ts';
-import type { EndRecord } from '../journal/records.ts';
+import type { EndRecord, Verdict } from '../journal/records.ts';
 import type { Instance } from './graph.ts';
 import { inputEntriesOf, pathsIn } from './input-paths.ts';
 import { areRelated, type Kind } from './kinds.ts';
 import type { Resolver, UnitEntries } from './resolver.ts';
-import { resultsOf } from './results.ts';
 import type { Stage } from './stages.ts';
 
 /** What one instance has under a name: `null` if it made no such thing, and nothing if the name is unknown. */
@@ -186,4 +194,17 @@ export class Values {
   private verdictOf(instance: Instance): EndRecord | undefined {
     return this.history.recordAt<EndRecord>(instance.cell('successAt'));
   }
+}
+
+/** One attempt's results, as expressions read them. */
+export function resultsOf({ results = {}, resultTexts = {} }: Verdict = {}): Mapping {
+  const resultOf = (name: string): Value | undefined => {
+    if (!Object.hasOwn(results, name)) return undefined;
+    const found = results[name];
+    const typed =
+      (typeof found === 'string' && nonFiniteOf(found)) ||
+      inferScalar(Object.hasOwn(resultTexts, name) ? String(resultTexts[name]) : '');
+    return typeof typed === 'string' ? fromJson(results[name]) : typed;
+  };
+  return lazyMapping(() => Object.keys(results), resultOf);
 }

@@ -5,7 +5,7 @@ import type { UnitTask } from './graph.ts';
 import type { Kind } from './kinds.ts';
 import { replicaCount, type Stage } from './stages.ts';
 
-export interface StageWork {
+interface StageWork {
   total: number;
   toRun: number;
   /** Finished instances that are to be made anew under another identity, and the core-seconds that they took. */
@@ -13,7 +13,7 @@ export interface StageWork {
   discardedSeconds: number;
 }
 
-export interface Unlisted {
+interface Unlisted {
   readonly kind: Kind;
   /** How many parents have yet to list theirs. */
   readonly parents: number;

@@ -45,7 +45,7 @@ function firstMatch(parsers: readonly LineParser[], line: string | undefined): R
 }
 
 /** The named fields of a line that matches as a whole. */
-export type LineParser = (line: string) => [name: string, value: unknown][] | undefined;
+type LineParser = (line: string) => [name: string, value: unknown][] | undefined;
 
 interface FieldType {
   /** `run` repeats a digit or letter as far as the field's width allows. */

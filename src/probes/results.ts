@@ -20,7 +20,7 @@ export interface ParsedResults {
   texts: Record<string, string>;
 }
 
-export interface Match {
+interface Match {
   /** From 1, at the attempt's first line. */
   line: number;
   value: unknown;

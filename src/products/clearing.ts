@@ -8,7 +8,7 @@ import { type ForeignPath, ForeignPathsError, type Output, outermost, type PathS
 export type Finals = NonNullable<StartRecord['finals']>;
 
 /** What of ours is in an attempt's way. */
-export interface Clearing {
+interface Clearing {
   readonly stale: readonly string[];
   readonly finals: Finals;
 }

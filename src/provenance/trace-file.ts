@@ -18,7 +18,7 @@ import { type InputFile, type MadeProduct, type Making, Makings, type Success } 
 /** Without `--all`, the text has the inputs of so many instances of each task, and so many lines of a script. */
 const MOST = { instances: 50, lines: 12, files: 40 };
 
-export interface TracedFile {
+interface TracedFile {
   readonly path: string;
   readonly instance: string;
   readonly product: string;

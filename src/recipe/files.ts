@@ -15,7 +15,7 @@ import { parseYaml } from './yaml-file.ts';
 const MAX_FILE_SIZE = 4 * 1024 * 1024;
 const MAX_INCLUDE_DEPTH = 100;
 
-export interface RecipeSource {
+interface RecipeSource {
   readonly path: string;
   /** Without its `include`. */
   readonly tree: MapNode;

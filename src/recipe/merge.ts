@@ -8,7 +8,7 @@ import { keepWrittenSecrets } from './secret-variables.ts';
 import { childOf, type Entry, type MapNode, mapEntries, type Node, toPlain, withChild } from './tree.ts';
 import type { Diagnostic, RecipeRequest } from './types.ts';
 
-export interface MergedFiles {
+interface MergedFiles {
   /** In the long form: variables, artifacts, backends, operators, units, tasks, products and floors are mappings. */
   readonly tree: MapNode;
   /** Absolute, in the order merged. */

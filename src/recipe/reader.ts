@@ -22,7 +22,7 @@ export function parseInteger(text: string): number | undefined {
 }
 
 /** How references are checked while the recipe loads. */
-export interface Checking {
+interface Checking {
   readonly context: Context;
   /** sflow only minds a name once it is evaluated, so in a plain recipe one under a condition only warns. */
   readonly strict: boolean;

@@ -43,7 +43,7 @@ export function leaves(...names: readonly string[]): Record<string, Shape> {
   return Object.fromEntries(names.map((name) => [name, ANYTHING]));
 }
 
-export interface BadReference extends Diagnostic {
+interface BadReference extends Diagnostic {
   /** It stands in a condition or one of its branches, so it may never be evaluated. */
   readonly conditional: boolean;
 }

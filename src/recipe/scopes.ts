@@ -45,7 +45,7 @@ export class Scopes {
     private readonly recipe: Declared,
     private readonly surroundings: Surroundings,
   ) {
-    const { nodesOf = placeholderNodes, frozenPath } = surroundings;
+    const { nodesOf, frozenPath } = surroundings;
     this.contexts = {
       artifacts: byName(recipe.artifacts, (artifact) => {
         const { uri, path } = this.locate(artifact);
@@ -55,7 +55,7 @@ export class Scopes {
         lazyMapping(
           () => ['name', 'nodes'],
           (key) => {
-            if (key === 'nodes') return nodesOf(backend).map(nodeValue);
+            if (key === 'nodes') return (nodesOf?.(backend) ?? placeholderNodes(backend)).map(nodeValue);
             return key === 'name' ? backend.name : undefined;
           },
         ),

@@ -15,7 +15,7 @@ export interface Scalar<T extends string = string> {
   locate(offset: number): Position;
 }
 
-export interface ListNode {
+interface ListNode {
   readonly kind: 'list';
   readonly items: readonly Node[];
   readonly at: Position;
@@ -34,7 +34,7 @@ export interface Entry {
   readonly value: Node;
 }
 
-export interface NullNode {
+interface NullNode {
   readonly kind: 'null';
   /** Nothing at all was written. */
   readonly isBlank?: boolean;

@@ -211,7 +211,7 @@ export interface DriverLines {
 /** What an expression can read beyond the recipe itself. */
 export interface Surroundings {
   /** The nodes of each backend, once it is allocated. Placeholders stand for them otherwise. */
-  nodesOf?(backend: Backend): readonly NodeAddress[];
+  nodesOf?(backend: Backend): readonly NodeAddress[] | undefined;
   /** Relative `file://` artifacts with content are written here. */
   readonly runDir: string;
   /** Where a frozen artifact is used from. */

@@ -8,7 +8,7 @@ import { hasEntry } from '../common/files.ts';
 import { launcherStem, packageRoot } from '../common/package-root.ts';
 
 /** This very spflow, as it is put on a target. */
-export interface Installation {
+interface Installation {
   /** Its version and a digest of its files. Each has a folder of its own, so an upgrade never reaches a live run. */
   readonly id: string;
   /** The launcher's place, without `.cjs`. */

@@ -31,7 +31,7 @@ export const policyShape = fields({
 export type SitePolicy = ReturnType<typeof policyShape>;
 type Limits = ReturnType<typeof partitionShape>;
 
-export interface SlurmRequest {
+interface SlurmRequest {
   /** Such as `Backend "cluster"`. */
   readonly who: string;
   readonly command: readonly string[];

@@ -8,7 +8,7 @@ const MOST_BYTES = 1024 * 1024;
 
 type Path = readonly (string | number)[];
 /** Reads one value of a target or a policy. Every scalar arrives as the text that was typed. */
-export type SettingShape<T> = (value: unknown, path: Path) => T;
+type SettingShape<T> = (value: unknown, path: Path) => T;
 
 class Misfit extends Error {
   constructor(

@@ -9,6 +9,7 @@ import { faultsOf } from '../journal/shortfalls.ts';
 import { globOf, matchesOf } from '../plan/globs.ts';
 import type { Instance, UnitTask } from '../plan/graph.ts';
 import type { Resolver } from '../plan/resolver.ts';
+import type { Link } from '../plan/stages.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { LogRange } from '../probes/log-lines.ts';
 import { LIFE } from '../products/lives.ts';
@@ -200,12 +201,11 @@ function recordsOf(
   { verdict, lists = [], lost, made, links }: Found,
 ): JournalRecord[] {
   const identity = identities.work(unitTask);
-  let hasKnownUpstream = !identities.isTentative(unitTask);
-  if (!stage.of.parent && (!hasKnownUpstream || stage.allowFailed))
-    throw new UserError('nothing says which units it covers');
-  graph.forEachDependency(unitTask, (dependency, { orderOnly }) => {
-    if (stage.of.parent && !orderOnly && !identities.isCurrent(dependency)) hasKnownUpstream = false;
-  });
+  const isTentative = identities.isTentative(unitTask);
+  if (!stage.of.parent && (isTentative || stage.allowFailed)) throw new UserError('nothing says which units it covers');
+  const isUnfinished = (dependency: UnitTask, { orderOnly }: Link): boolean =>
+    !orderOnly && !identities.isCurrent(dependency);
+  const hasKnownUpstream = !isTentative && !(stage.of.parent && graph.someDependency(unitTask, isUnfinished));
   const at = Date.now();
   const alias = {
     t: 'alias',

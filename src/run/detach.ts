@@ -22,7 +22,7 @@ export interface DetachedRun {
 
 export type DriverMessage = { readonly questions: readonly Question[] } | 'started';
 
-export interface Detached {
+interface Detached {
   readonly pid: number;
   readonly stateDir: string;
   readonly log: string;

@@ -41,7 +41,7 @@ const CHECKPOINT_MS = 1000;
 /** How often Slurm is asked about an allocation that shows no sign of trouble: its end can be moved, or it can go. */
 const INSPECTION_MS = 60_000;
 
-export interface DriverSettings extends PolicyOptions {
+interface DriverSettings extends PolicyOptions {
   readonly id: string;
   /** The user has agreed that what is not ours may be moved aside. */
   readonly movesForeign: boolean;

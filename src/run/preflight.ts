@@ -18,7 +18,7 @@ const MOST_CHARACTERS = 32_000;
 /** The script comes on stdin, since a command line is open to every user. */
 export const BASH = ['--norc', '-euo', 'pipefail', '-c', 'eval "$(cat)"'];
 
-export interface PreflightFailure {
+interface PreflightFailure {
   readonly line: Text;
   /** How it ended: `exit code 1`. */
   readonly ending: string;

@@ -7,7 +7,7 @@ import { Pool } from '../schedule/pool.ts';
 import type { Size } from '../schedule/types.ts';
 
 /** One command by which a run asks for capacity. */
-export interface CapacityRequest {
+interface CapacityRequest {
   readonly backend: string;
   readonly command: readonly string[];
   /** The tasks that run in what it is granted. */

@@ -4,7 +4,7 @@ import type { Instance } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
 import { Resolver } from '../plan/resolver.ts';
 import type { Workflow } from '../plan/workflow.ts';
-import { placeholderNodes, Scopes } from '../recipe/scopes.ts';
+import { Scopes } from '../recipe/scopes.ts';
 import type { Artifact } from '../recipe/types.ts';
 import type { Attempt } from '../schedule/types.ts';
 import { writeInlineArtifacts } from './artifacts.ts';
@@ -41,7 +41,7 @@ export class Underway {
     if (this.latest?.version === version) return this.latest.context;
     const scopes = new Scopes(recipe, {
       runDir: resolver.runDir,
-      nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts ?? placeholderNodes(backend),
+      nodesOf: (backend) => this.executors.firstOf(backend.name)?.allocation.hosts,
       frozenPath: (artifact) => this.frozen.get(artifact),
     });
     writeInlineArtifacts(recipe, scopes, resolver.runDir);

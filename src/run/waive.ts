@@ -19,7 +19,7 @@ export interface Waived {
   readonly runs_again: string | null;
 }
 
-export interface Waiving {
+interface Waiving {
   readonly waived: Waived[];
   /** Failed instances that have another fault. */
   readonly refused: { readonly instance: string; readonly why: string }[];
@@ -36,9 +36,7 @@ export async function waive(
     if (!recipe.settings.usesUnitDirs)
       throw new UserError('Only a campaign has floors and checks to waive. Name one with -f.');
     identities.workAll();
-    const chosen = selectors
-      .flatMap((text) => new Selector(text, graph).instances(identities))
-      .map((id) => graph.instanceOf(id));
+    const chosen = selectors.flatMap((text) => new Selector(text, graph).instances(identities));
     const waiving: Waiving = { waived: [], refused: [] };
     for (const [name, instance] of new Map(chosen.map((one) => [one.name, one]))) {
       try {

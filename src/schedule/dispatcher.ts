@@ -19,7 +19,7 @@ import type { Attempt, Grant, GroupGrant, Needs, Outcome, Size } from './types.t
 /** Smaller work may overtake a task this often; then capacity is left to gather for it. */
 const MOST_OVERTAKES = 32;
 
-export interface Live {
+interface Live {
   readonly task: QueuedTask;
   readonly held: Held;
   readonly groupRun: GroupRun | undefined;

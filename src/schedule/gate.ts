@@ -6,7 +6,7 @@ import { Phase } from './progress.ts';
 import type { Reclaimer } from './reclaimer.ts';
 
 /** `waits`: it is parked or being prepared, and will be due again. */
-export type GateResult = 'waits' | 'blocked' | 'satisfied' | { readonly replicas: number[] };
+type GateResult = 'waits' | 'blocked' | 'satisfied' | { readonly replicas: number[] };
 
 /** The checks between a unit task being let in and its running. Any of them may have to be passed more than once. */
 export class Gate {

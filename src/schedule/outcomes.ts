@@ -7,7 +7,7 @@ import type { QueuedTask } from './queue.ts';
 import type { Reclaimer } from './reclaimer.ts';
 import type { Attempt, Outcome } from './types.ts';
 
-export interface OutcomeListener {
+interface OutcomeListener {
   failed(): void;
   /** Work has been done that was not a restore. */
   gotFurther(): void;

@@ -3,7 +3,7 @@ import { parseKnownFiles } from './libraries.ts';
 const SECRET_VARIABLES = ['AWS_ACCESS_KEY_ID', 'AWS_SECRET_ACCESS_KEY', 'AWS_SESSION_TOKEN'];
 const PROFILE_SOURCES = ['aws_access_key_id', 'role_arn', 'credential_process', 'sso_session', 'sso_start_url'];
 
-export interface CredentialSource {
+interface CredentialSource {
   readonly found: boolean;
   readonly description: string;
 }

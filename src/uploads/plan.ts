@@ -11,7 +11,7 @@ import type { LaunchContext } from '../run/launch/context.ts';
 import { plannedContext } from '../run/launch/preview.ts';
 
 /** An upload of one instance, with its expressions resolved. */
-export interface PlannedUpload {
+interface PlannedUpload {
   readonly from: string;
   readonly to: string;
   /** The whole key, made this instance's own, of what would otherwise be called `name` under the prefix. */

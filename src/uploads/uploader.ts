@@ -23,7 +23,7 @@ import { type FileSource, fileSource, type ObjectSource, sourcesOf, zipOf } from
 const OBJECTS_AT_ONCE = 8;
 
 /** Sends a run's files to its storage targets, from the driver's machine. */
-export class Uploader {
+class Uploader {
   private readonly buckets = new Map<StorageTarget, Bucket>();
   private readonly limit = pLimit(OBJECTS_AT_ONCE);
   /** Who has written each object in this run. */

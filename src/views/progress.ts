@@ -15,7 +15,7 @@ import { type Tally, tallyOf, waitsOf } from './live/tally.ts';
 import { BrowserProcess, canBrowse, isInBackground, isTerminal, TerminalWriter } from './live/terminal.ts';
 import { LineTimer, Throttle } from './live/timing.ts';
 
-export interface ProgressOptions {
+interface ProgressOptions {
   readonly prefixesLogs: boolean;
   /** Each start and end, as opposed to a summary now and then. */
   readonly listsEvents: boolean;
@@ -26,7 +26,7 @@ export interface ProgressOptions {
   readonly tui?: { readonly refresh?: number };
 }
 
-export interface Progressing {
+interface Progressing {
   readonly history: History;
   readonly demand: Demand;
   readonly store: { readonly bytes: number };

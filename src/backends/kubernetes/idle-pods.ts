@@ -9,7 +9,7 @@ import type { ClusterNode } from './nodes.ts';
 
 const IDLE = ['sh', '-c', 'trap "exit 0" TERM; while :; do sleep 86400 & wait; done'];
 
-export interface IdlePod {
+interface IdlePod {
   readonly metadata: Manifest['metadata'];
   readonly image: string;
   readonly resources?: { readonly limits?: Fields; readonly claims?: readonly Fields[] };

@@ -14,7 +14,7 @@ const LEAST_SHARE_CPUS = 32;
 const USABLE_MEMORY = 0.9;
 
 /** The nodes of a partition that are alike. */
-export interface NodeClass {
+interface NodeClass {
   readonly partition: string;
   readonly isDefault: boolean;
   /** The partition's time limit. */

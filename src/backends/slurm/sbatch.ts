@@ -8,7 +8,7 @@ import { NO_ANSWER, UNREACHABLE } from './words.ts';
 const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/;
 
 /** What sbatch said to one submission. It has no `jobId` unless that was all it said. */
-export interface Reply {
+interface Reply {
   readonly jobId?: string;
   readonly words: string;
   /** Whether a job that the queue does not list was refused, and cannot turn up later. */

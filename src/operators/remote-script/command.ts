@@ -26,7 +26,7 @@ export interface FarEnd {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-export interface RemoteScript {
+interface RemoteScript {
   readonly mark: string;
   readonly ends: readonly FarEnd[];
   readonly env: Readonly<Record<string, string>>;

@@ -3,7 +3,7 @@ import type { Task } from '../../recipe/types.ts';
 import { replicaCount } from '../stages.ts';
 
 /** The replicas `first` to `end - 1` of a task, which become runnable together. */
-export interface Turn {
+interface Turn {
   readonly task: Task;
   readonly first: number;
   readonly end: number;

@@ -1,7 +1,7 @@
 import type { ReleaseAfter, Task } from '../../recipe/types.ts';
 import { type Ancestry, replicaName } from './order.ts';
 
-export interface Hold {
+interface Hold {
   readonly task: Task;
   readonly replica: number;
   /** As written in the recipe, if it is. */

@@ -58,7 +58,7 @@ export function newFolder(name: string, { outputDir, workspaceDir = '' }: Recipe
 }
 
 /** One job for each recipe that `--bulk-submit` finds, with the files of `-f` before it. */
-export function findRecipes(base: RecipeRequest, places: readonly string[]): Bulk {
+function findRecipes(base: RecipeRequest, places: readonly string[]): Bulk {
   const files = [...new Set(places.flatMap((place) => recipesAt(place, base.cwd)))];
   if (files.length === 0)
     throw new UserError(`--bulk-submit found no YAML file with a workflow in ${places.join(', ')}.`);

@@ -86,7 +86,7 @@ function namesReadIn(node: Node | undefined, recipe: Recipe): Set<string> {
 }
 
 /** The value of a template, or nothing if it has to stay one. */
-export type Knowing = (text: Text) => Value | undefined;
+type Knowing = (text: Text) => Value | undefined;
 
 const OPENER = /\$\{\{|\{%/;
 

@@ -61,7 +61,7 @@ export async function followReceipt(path: string, { interval, once, tell }: Foll
   }
 }
 
-export interface Fetching {
+interface Fetching {
   readonly all?: boolean;
   readonly outputDir?: string;
   /** A campaign is then no error. */

@@ -44,7 +44,7 @@ export function installedAt(): string {
   return `${REMOTE_DIR}/spflow/${installation().id}`;
 }
 
-export interface ScriptOutput {
+interface ScriptOutput {
   /** What was printed between `begin` and `end`. */
   readonly stdout: string;
   readonly stderr: string;

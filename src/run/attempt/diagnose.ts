@@ -20,7 +20,7 @@ import type { StreamedOutput } from './launchers.ts';
 
 export type Failure = NonNullable<Verdict['failure']>;
 
-export interface ExitEvidence {
+interface ExitEvidence {
   readonly start: StartRecord;
   readonly slot: Slot;
   readonly running: Running;

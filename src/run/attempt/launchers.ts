@@ -26,7 +26,7 @@ export interface SentTask {
   warn?(signal: NodeJS.Signals): void;
 }
 
-export interface LaunchSite {
+interface LaunchSite {
   readonly attempt: Attempt;
   readonly allocation: Executor['allocation'];
   readonly slot: Slot;

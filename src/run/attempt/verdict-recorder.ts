@@ -34,7 +34,7 @@ import {
   writtenAfter,
 } from './stamping.ts';
 
-export interface Conclusion {
+interface Conclusion {
   readonly record: EndRecord;
   /** How a restore differed from the work that it was to repeat. Identities have then changed. */
   readonly difference?: string;

@@ -14,7 +14,7 @@ const DRIVER = { threads: 24, files: 32 };
 export const LEAST_LIMITS: HostLimits = { threads: 64, files: 128 };
 
 /** Each is infinite where there is no limit, or none can be read. */
-export interface HostLimits {
+interface HostLimits {
   /** Linux counts every thread of every process of the user. */
   readonly threads: number;
   readonly files: number;

@@ -19,7 +19,7 @@ import { readUnsent } from '../attempt/unsent.ts';
 /** A live driver looks for a request every second. The rest is for a slow filesystem. */
 const UNHEARD_MS = 30_000;
 
-export interface Cancellation extends Cleanup {
+interface Cancellation extends Cleanup {
   readonly driver: { readonly host: string; readonly pid: number; readonly stopped: boolean } | null;
   readonly shepherds: string[];
 }

@@ -31,7 +31,7 @@ const MOST = {
   results: 10_000,
 };
 
-export interface PageRequest {
+interface PageRequest {
   readonly status: Status;
   readonly selectors: readonly string[];
   readonly selection: readonly Instance[] | undefined;

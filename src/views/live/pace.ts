@@ -18,7 +18,7 @@ export interface TimeLeft {
 }
 
 /** What the successes of a task took, in this run or an earlier one. */
-export interface Timing {
+interface Timing {
   readonly seconds: number;
   readonly coreSeconds: number;
   readonly longest: number;

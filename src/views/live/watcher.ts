@@ -23,7 +23,7 @@ export interface LiveView extends View {
 }
 
 /** What only a batch system can tell. */
-export interface JobLookups {
+interface JobLookups {
   liveDriver(stateDir: string): Promise<Holder | undefined>;
   submissionsOf(stateDir: string, state: State, driver: undefined): Promise<Submissions>;
 }

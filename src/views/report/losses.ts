@@ -24,7 +24,7 @@ export interface PartRow extends Pick<LossRow, 'task' | 'floor' | 'instances' | 
   readonly units: readonly string[];
 }
 
-export interface ShortfallRow extends InstanceFields {
+interface ShortfallRow extends InstanceFields {
   readonly state: 'warned' | 'failed';
   readonly floor: string;
   readonly found: number;

@@ -11,7 +11,7 @@ import { Totals } from './totals.ts';
 
 type Rows = { readonly [Name in TableName]: ReturnType<(typeof TABLES)[Name]['rows']> };
 
-export interface Report extends Rows {
+interface Report extends Rows {
   readonly workflow: string;
   readonly counts: CountsByTask;
 }

@@ -21,7 +21,7 @@ export interface TaskRow extends Counts {
   waived: number;
 }
 
-export interface BlockedRow extends Omit<InstanceFields, 'instance'> {
+interface BlockedRow extends Omit<InstanceFields, 'instance'> {
   readonly blocked_kind: string;
   readonly blocked_units: readonly string[];
 }

@@ -25,7 +25,7 @@ export async function draw(diagram: Diagram, format: Format): Promise<string | U
   return result.stdout;
 }
 
-export function toMermaid({ boxes, arrows }: Diagram): string {
+function toMermaid({ boxes, arrows }: Diagram): string {
   const escaped = (text: string): string => text.replace(/["#$%&*:<>\\`|]/g, (sign) => `#${sign.charCodeAt(0)};`);
   return [
     'graph TD',
@@ -41,7 +41,7 @@ export function toMermaid({ boxes, arrows }: Diagram): string {
   ].join('\n');
 }
 
-export function toDot({ title, boxes, arrows }: Diagram): string {
+function toDot({ title, boxes, arrows }: Diagram): string {
   const escaped = (text: string): string => text.replace(/["\\]/g, '\\$&').replaceAll('&', '&amp;');
   const shapes = { task: 'box', end: 'oval', note: 'note' };
   return [

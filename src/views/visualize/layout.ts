@@ -23,7 +23,7 @@ export interface Route {
   readonly label: Point;
 }
 
-export interface Laid<B, E> extends Size {
+interface Laid<B, E> extends Size {
   /** Both in the order given. */
   readonly frames: readonly (readonly [B, Frame])[];
   readonly routes: readonly (readonly [E, Route])[];

@@ -78,7 +78,7 @@ export interface Pod {
   };
 }
 
-export interface ContainerStatus {
+interface ContainerStatus {
   readonly name: string;
   readonly image: string;
   readonly resources?: { readonly limits?: Labels };
@@ -103,7 +103,7 @@ export interface Cluster {
   readonly channel?: string;
 }
 
-export interface ReservedNode {
+interface ReservedNode {
   /** Its hostname label, which need not be its name. */
   readonly hostname: string;
   readonly placeholder: string;

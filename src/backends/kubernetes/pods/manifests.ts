@@ -7,7 +7,7 @@ import { outputsContainer } from './outputs.ts';
 import { hostPath, type Storage, storageOf, unlockingOf } from './storage.ts';
 import { gpusPerPod, type PodTask } from './task.ts';
 
-export interface PodTemplate {
+interface PodTemplate {
   readonly metadata: { readonly labels: Labels; readonly annotations: Labels };
   readonly spec: Fields;
 }

@@ -54,7 +54,7 @@ export function outputsContainer(runFolder: Mount): { container: Fields; volume:
   };
 }
 
-export interface Collection {
+interface Collection {
   readonly pod: string;
   readonly mostBytes: number;
   /** On a claim the rest of the run folder belongs to other tasks. */

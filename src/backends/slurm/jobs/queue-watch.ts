@@ -13,7 +13,7 @@ const LATE_MS = 5000;
 
 type Asked = JobRef & { readonly queued: QueuedJob };
 
-export interface QueueEvents {
+interface QueueEvents {
   /** Its id has been learnt from the queue, or it has begun to run. */
   found(job: QueuedJob): void;
   /** It has left the queue, or never entered it. */

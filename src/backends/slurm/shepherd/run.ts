@@ -35,7 +35,7 @@ const MOST_RESTARTS = 5;
 /** Slurm may send a job's warning this much too soon. */
 const EARLY_SECONDS = 60;
 
-export interface ShepherdOptions extends ShepherdScript {
+interface ShepherdOptions extends ShepherdScript {
   readonly token: string;
   readonly job: string;
   /** The driver's command. */
