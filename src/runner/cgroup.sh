@@ -3,7 +3,7 @@
 # peak of memory, and a shell's own CPU times miss the processes that it did not wait for.
 
 _sp_peak_file='' _sp_kills_file='' _sp_cpu_file='' _sp_stat_file=''
-if [[ $SLURM_JOB_ID ]]; then
+if [[ ${SLURM_JOB_ID-} ]]; then
   while IFS=: read -r _ _sp_controllers _sp_path; do
     [[ $_sp_path == */step_* ]] || continue
     # On a node that is itself a container, the upper part of the path is not mounted.
