@@ -38,7 +38,7 @@ const COMPLETIONS = [
 // Draft 7 lets a tool ignore a description beside a $ref, and most keys here have both.
 const HOVERS = [
   ['cam‸paign: {}', /Makes the workflow a campaign, which keeps a journal/],
-  [task('time‸out: 2h'), /Limit on one attempt.*Default: none/],
+  [task('time‸out: 2h'), /time limit of one attempt.*Default: none/],
   ['workflow:\n  tasks:\n    fit: { products: { store: { tem‸porary: true } } }', /Reclaim it once/],
   [task('probes: { readiness: { inter‸val: 1s } }'), /wait between checks. Default: `5s`/],
   ['backends:\n  cluster: { type: slurm, cp‸us: 64 }', /CPUs to take of each node/],
@@ -48,7 +48,7 @@ const HOVERS = [
 ];
 const MISTAKES = [
   [task('scrip: [x]'), /scrip is not allowed/],
-  [task('script: echo'), /Incorrect type/],
+  [task('depends_on: other'), /Incorrect type/],
   ['backends:\n  cluster: { type: slurm, namespace: ml }', /namespace is not allowed/],
   ['backends:\n  cluster: { type: slrum }', /"slurm"/],
   ['backends:\n  cluster: { type: slurm, mode: job }', /"jobs"/],
