@@ -50,7 +50,7 @@ test('a waived attempt is a success without running again, and every report show
   assert.match((await place.ok('why', 'psf[b]')).stdout, /is done, with a warning.*waived +\S+ \S+; =CCD 3/s);
   assert.match((await place.ok('report')).stdout, /Waivers\n.*\n +psf\[b\] +floor models has 2 of 3 files +=CCD 3/);
   for (const name of ['status', 'report', 'run']) assert.equal((await place.json(name)).waivers[0].reason, REASON);
-  assert.match((await place.ok('report', '--format', 'csv')).stdout, /,waived\r?\npsf,.*,1\r?\n/);
+  assert.match((await place.ok('report', '--format', 'csv')).stdout, /,waived,skipped\r?\npsf,.*,1,\r?\n/);
   assert.match((await place.ok('report', '--format', 'csv', '--table', 'waivers')).stdout, /'=CCD 3 has <no> stars/);
   await place.ok('report', '--html', 'report.html');
   assert.match(place.read('report.html'), /"waivers":\[\{"instance":"psf\[b\]"/);
