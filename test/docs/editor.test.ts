@@ -39,7 +39,7 @@ const COMPLETIONS = [
 const HOVERS = [
   ['cam‸paign: {}', /Makes the workflow a campaign, which keeps a journal/],
   [task('time‸out: 2h'), /time limit of one attempt.*Default: none/],
-  ['workflow:\n  tasks:\n    fit: { products: { store: { tem‸porary: true } } }', /Reclaim it once/],
+  ['workflow:\n  tasks:\n    fit: { products: { store: { tem‸porary: true } } }', /Delete it once/],
   [task('probes: { readiness: { inter‸val: 1s } }'), /wait between checks. Default: `5s`/],
   ['backends:\n  cluster: { type: slurm, cp‸us: 64 }', /CPUs to take of each node/],
   ['backends:\n  cluster: { max_‸jobs: 64 }', /most jobs running or pending/],
