@@ -41,7 +41,7 @@ const HOVERS = [
   [task('time‸out: 2h'), /time limit of one attempt.*Default: none/],
   ['workflow:\n  tasks:\n    fit: { products: { store: { tem‸porary: true } } }', /Delete it once/],
   [task('probes: { readiness: { inter‸val: 1s } }'), /wait between checks. Default: `5s`/],
-  ['backends:\n  cluster: { type: slurm, cp‸us: 64 }', /CPUs to take of each node/],
+  ['backends:\n  cluster: { type: slurm, cp‸us: 64 }', /CPUs to take on each node/],
   ['backends:\n  cluster: { max_‸jobs: 64 }', /most jobs running or pending/],
   ['backends:\n  - { name: east, type: kubernetes, name‸space: ml }', /Where the pods are made/],
   ['operators:\n  world: { type: k8s_mpi, mpi: { ssh_‸port: 22 } }', /port of the workers' sshd/],
