@@ -207,7 +207,8 @@ trap : PIPE USR1 USR2
 _sp_say hello "${SLURMD_NODENAME:-$HOSTNAME}" "${SLURM_JOB_ID:--}" "${SLURM_STEP_ID:--}" "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"
 while read -r -t "$_sp_silence" -N 13 _sp_header; do
   _sp_slot=$((10#${_sp_header:1:4}))
-  read -r -t "$_sp_silence" -N "$((10#${_sp_header:5}))" _sp_body || break
+  # A timeout costs bash 5.2 two system calls a character, and only a network can fall silent within a frame.
+  read -r ${SLURM_STEP_ID:+-t "$_sp_silence"} -N "$((10#${_sp_header:5}))" _sp_body || break
   # The record's time tells the next driver until when tasks may have written, should this shell be killed.
   ((SECONDS - _sp_seen < 10)) || { _sp_seen=$SECONDS; echo >&7; }
   case $_sp_header in
