@@ -49,7 +49,7 @@ export interface Executor {
     Partial<Pick<Allocation, 'step'>>;
   slotFor(purpose: Purpose): Promise<Slot>;
   /** A runner of its own on this machine, for a task whose output comes through the driver. */
-  streamedSlot(): Slot;
+  streamedSlot(): Promise<Slot>;
   /** Waits until no task of a runner that went away can still be running. */
   outlive(runner: Runner, host: string): Promise<void>;
   /** Only for one that is held. A queue's jobs know their own. */

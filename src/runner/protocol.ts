@@ -14,8 +14,8 @@ export interface TaskRequest {
   readonly log?: string;
   /** Keep stderr apart from stdout. */
   readonly apart?: boolean;
-  /** Leave what the script started in the background running until the runner ends. */
-  readonly linger?: boolean;
+  /** Leave what the script started in the background running until the runner ends. Its processes get this tag. */
+  readonly linger?: string;
   /** Wait for what the script started, which is known by `tag`. */
   readonly background?: Background & { readonly tag: string };
   /** Products in a group's folder, which only the runner can clear. */
@@ -53,6 +53,8 @@ export interface Completion {
   readonly cpuSeconds: number;
   readonly emptyLog: boolean;
   readonly strays: boolean;
+  /** It was allowed to leave processes running, and is known to have left none. */
+  readonly leftNothing?: boolean;
   /** Indices into the `paths` checked. */
   readonly missing: readonly number[];
   readonly counts: readonly number[];
@@ -117,7 +119,7 @@ export function requestText(
     ({ min, base, patterns }) => `$1 ${min} ${words([base === '/' ? '' : base, ...patterns])};`,
   );
   return (
-    `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ? 1 : ''} ` +
+    `_sp_id=${id} _sp_dir=${word(dir)} _sp_logged=${word(log ?? '')} _sp_apart=${apart ? 1 : ''} _sp_linger=${linger ?? ''} ` +
     `_sp_tag=${background?.tag ?? ''} ${background ? backgroundSettings(background, word) : ''} ` +
     `_sp_warned_status=${warning ? 128 + constants.signals[warning.signal] : 0} ` +
     `_sp_grace=${grace} ${sharedFileSettings(sharedFiles, word)} ` +
@@ -177,6 +179,7 @@ export class ReplyReader {
       cpuSeconds: Number(ticks) / TICKS_PER_SECOND,
       emptyLog: Number(empty) > 0,
       strays: Number(strays) > 0,
+      leftNothing: Number(strays) < 0 || undefined,
       missing: numbers(missing),
       counts: numbers(counts),
       bytes: numbers(kilobytes).map((size) => size * 1024),

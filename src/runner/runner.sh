@@ -63,6 +63,12 @@ _sp_clock() {
   [[ $_sp_now ]] || printf -v _sp_now '%(%s)T.000000' -1
 }
 
+# After a short task, pids cannot have gone round, and a look at the few new ones saves a search of them all.
+_sp_may_have_left() {
+  _sp_clock
+  ((${_sp_now//[!0-9]/} - ${began//[!0-9]/} > _sp_pids * 10)) || kill -0 -- "-$_sp_pid" || _sp_may_have_newer "$_sp_pid"
+}
+
 _sp_run() {
   local status at size stat began missing='' sizes='' empty=0 strays=0
   _sp_clock
@@ -77,21 +83,19 @@ _sp_run() {
     exec 3>&- 4>&-
     cd -- "$_sp_dir" || exit 125
     ((${#_sp_env[@]} == 0)) || export "${_sp_env[@]}"
-    _sp_take_tag
+    _sp_tag=${_sp_tag:-$_sp_linger} _sp_take_tag
     exec "${_sp_argv[@]}"
   } &
   _sp_pid=$!
   _sp_wait
   status=$_sp_status
   if [[ $_sp_tag ]]; then
-    _sp_clock
-    # After a short task, pids cannot have gone round, and a look at the few new ones saves a search of them all.
-    if ((${_sp_now//[!0-9]/} - ${began//[!0-9]/} > _sp_pids * 10)) || kill -0 -- "-$_sp_pid" || _sp_may_have_newer "$_sp_pid"; then
+    if _sp_may_have_left; then
       # A shell that died of a warning may have left its program saving.
       _sp_settle "$((status == _sp_warned_status ? 0 : status))" || status=1
     fi
   elif [[ $_sp_linger ]] && ((!_sp_stopped)); then
-    kill -0 -- "-$_sp_pid" && strays=1 _sp_stray=$_sp_pid
+    if kill -0 -- "-$_sp_pid"; then strays=1 _sp_stray=$_sp_pid; elif ! _sp_tag=$_sp_linger _sp_may_have_left; then strays=-1; fi
   else
     while ((_sp_stopped)) && { _sp_any_alive "${_sp_doomed[@]}" || { kill -0 -- "-$_sp_pid" && _sp_find_left; }; }; do
       sleep 0.05

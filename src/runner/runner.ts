@@ -96,6 +96,8 @@ export class Runner {
   readonly channel: Channel;
   place: Place | undefined;
   isOpen = true;
+  /** Nothing of its last task can still write to its pipes. */
+  leftNothing = false;
   /** It has said that all its tasks are dead. */
   saidBye = false;
   /** When it was sent TERM, by its host's clock. */
@@ -218,6 +220,7 @@ export class Runner {
       if (!stopping && (!completion || (completion.stopped && !running.isOverMemory))) this.cutOff.push(running);
       clearTimeout(stopping);
       this.tasks.delete(id);
+      this.leftNothing = completion?.leftNothing === true;
       ended.resolve(completion);
     };
     this.tasks.set(id, { running, began, end });

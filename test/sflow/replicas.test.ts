@@ -98,3 +98,14 @@ test('a request that does not fit says who holds what', async (t) => {
   assert.match((await w.exits(2, 'run')).stderr, /late[\s\S]*holder/);
   assert.deepEqual(w.runs(), []);
 });
+
+test('short replicas that share a runner keep their own logs, even from a process that one of them left behind', async (t) => {
+  const stray = `setsid bash -c 'until [ -e over ]; do echo stray; sleep 0.01; done' &`;
+  const script = [`if [ $SFLOW_REPLICA_INDEX = 0 ]; then ${stray} fi`, 'printf "I am $SFLOW_REPLICA_INDEX"'];
+  const w = plain(t, [
+    { name: 't', replicas: { count: 60 }, script },
+    { name: 'last', depends_on: ['t'], script: ['touch over'] },
+  ]);
+  await w.ok('run');
+  for (let index = 1; index < 60; index++) assert.deepEqual(w.said(`t_${index}`), [`I am ${index}`]);
+});

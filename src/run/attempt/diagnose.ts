@@ -16,7 +16,7 @@ import type { Runner, Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import { attemptFiles, PATIENCE_SECONDS } from '../launch/script.ts';
 import { type Judgement, logRangeOf } from './judge.ts';
-import type { StreamedOutput } from './launchers.ts';
+import type { StreamedOutput } from './streamed-output.ts';
 
 export type Failure = NonNullable<Verdict['failure']>;
 

@@ -280,8 +280,9 @@ export class Execution implements LiveAttempt {
     const clear = await clearProducts();
     if (this.stoppedFor) return failed(this.stoppedFor);
 
-    const linger = !tools.workflow.recipe.settings.endsBackground;
-    const background = prepared.background && { ...prepared.background, tag: slot.runner.tagOf(slot.number) };
+    const tag = slot.runner.tagOf(slot.number);
+    const linger = tools.workflow.recipe.settings.endsBackground ? undefined : tag;
+    const background = prepared.background && { ...prepared.background, tag };
     const request = { id, command, dir, log: start.log, linger, background, clear, checks };
     const { sharedFiles } = prepared.launch;
     const task = launcher.send({ ...request, warning: this.warning, grace, sharedFiles }, start, prepared);

@@ -1,16 +1,12 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
-import type { Readable } from 'node:stream';
 import type { Executor, Slot } from '../../backends/executor.ts';
-import { batchSystem } from '../../backends/index.ts';
-import { cleanLine } from '../../common/wording.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import { stepStopCommand, stripCompletion } from '../../operators/index.ts';
+import { stepStopCommand } from '../../operators/index.ts';
 import { RELAY_SECONDS } from '../../operators/types.ts';
-import { LineSplitter, sflowPrefix } from '../../probes/log-lines.ts';
 import type { Completion, TaskRequest } from '../../runner/protocol.ts';
 import type { Running } from '../../runner/runner.ts';
 import type { Attempt } from '../../schedule/types.ts';
 import type { Prepared, Way } from '../launch/launch.ts';
+import { StreamedOutput, type StreamOptions } from './streamed-output.ts';
 
 /** A task that a runner has. */
 export interface SentTask {
@@ -108,7 +104,7 @@ function inOwnStep(site: LaunchSite): Launcher {
     ...base,
     placeOf: ({ host }) => ({ host: host.name, job: allocation.jobId, streamed: true }),
     send(request, start, prepared) {
-      const forSrun = { ...request, apart: true, linger: false, sharedFiles: undefined, grace: RELAY_SECONDS };
+      const forSrun = { ...request, apart: true, linger: undefined, sharedFiles: undefined, grace: RELAY_SECONDS };
       const { running, output, drained } = base.send(forSrun, start, prepared);
       const patience = prepared.grace + RELAY_SECONDS;
       output.onStep = (step) => slot.runner.partWith(stepStopCommand(allocation.jobId ?? '', step), patience);
@@ -139,100 +135,4 @@ function inOwnStep(site: LaunchSite): Launcher {
       return { running, drained, stepOutput: output, warn, stop, outlived };
     },
   };
-}
-
-interface StreamOptions {
-  /** The line with which the runner marks the end of the script's output. */
-  readonly endMark: string;
-  readonly log: string;
-  /** The task name for sflow's prefix, if lines are to have it. */
-  readonly prefixedAs: string | undefined;
-  readonly completionToken: string | undefined;
-  onLines(lines: readonly string[]): void;
-  onError(error: unknown): void;
-}
-
-/** Writes a task's output to its log line by line, and picks out the completion records of a step's ranks. */
-export class StreamedOutput {
-  /** Once the script's own output is in the log. What it left running may still add to it. */
-  readonly drained: Promise<unknown>;
-  /** The last that srun itself said. */
-  complaints = '';
-  /** Slurm's id of the step, once it has begun. */
-  step: string | undefined;
-  onStep: ((step: string) => void) | undefined;
-  /** We have told the step to stop, so what srun says of that is no news. */
-  isStopping = false;
-  /** We have warned it of the end of its time. */
-  wasWarned = false;
-  private readonly statuses = new Map<number, number>();
-  private ranks: number | undefined;
-
-  constructor(
-    streams: readonly [Readable, Readable],
-    private readonly options: StreamOptions,
-  ) {
-    const fd = openSync(options.log, 'a');
-    let open = streams.length;
-    const follow = (stream: Readable, isSrun: boolean): Promise<void> =>
-      new Promise((resolve) => {
-        let lines: string[] = [];
-        const splitter = new LineSplitter((raw) => {
-          const line = cleanLine(isSrun ? this.withoutCompletion(raw) : raw);
-          if (line === options.endMark) resolve();
-          else if (line !== '') lines.push(line);
-        });
-        const write = (): void => {
-          if (isSrun) this.complaints = [this.complaints, ...lines].join('\n').slice(-4000);
-          if (lines.length > 0) this.write(fd, lines);
-          lines = [];
-        };
-        stream.on('error', () => {});
-        stream.on('data', (chunk: Buffer) => {
-          splitter.push(chunk);
-          write();
-        });
-        stream.on('close', () => {
-          splitter.end();
-          write();
-          if (--open === 0) closeSync(fd);
-          resolve();
-        });
-      });
-    this.drained = Promise.all(streams.map((stream, index) => follow(stream, index === 1)));
-  }
-
-  /** The worst status of a step's ranks, or nothing unless that is known: srun exits 0 when its node dies. */
-  get stepStatus(): number | undefined {
-    const failed = [...this.statuses.values()].find((status) => status !== 0);
-    return failed ?? (this.hasHeardAllRanks ? 0 : undefined);
-  }
-
-  get hasHeardAllRanks(): boolean {
-    return this.statuses.size === this.ranks;
-  }
-
-  private withoutCompletion(line: string): string {
-    const { completionToken } = this.options;
-    if (completionToken === undefined) return line;
-    const { text, completion, step } = stripCompletion(line, completionToken);
-    if (step !== undefined && this.step === undefined) this.onStep?.(step);
-    this.step ??= step;
-    if (completion) {
-      this.statuses.set(completion.rank, completion.status);
-      this.ranks = completion.ranks;
-    }
-    return this.isStopping && batchSystem().isOwnLine(text) ? '' : text;
-  }
-
-  private write(fd: number, lines: readonly string[]): void {
-    const { prefixedAs, onLines, onError } = this.options;
-    const prefix = prefixedAs === undefined ? '' : sflowPrefix(prefixedAs, new Date());
-    try {
-      writeSync(fd, `${prefix}${lines.join(`\n${prefix}`)}\n`);
-    } catch (error) {
-      onError(error);
-    }
-    onLines(lines);
-  }
 }

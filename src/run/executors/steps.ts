@@ -4,6 +4,7 @@ import type { Allocation, Host, StepShape, StepShare } from '../../backends/type
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { tellsOfShortage } from '../../common/shortage.ts';
 import { Runner } from '../../runner/runner.ts';
+import { StreamedRunners } from './streamed-runners.ts';
 
 /** Each slot costs its runner a file descriptor, and every later slot's worker one more to close. */
 const MOST_SLOTS = 256;
@@ -19,7 +20,7 @@ interface Step {
 /** The runners of one allocation. A step is shaped for one task or group, and kept for the next of that shape. */
 export class Steps {
   private readonly byHost = new Map<string, Set<Step>>();
-  private readonly streaming = new Set<Runner>();
+  private readonly streaming: StreamedRunners;
   /** Those that are shaped for one task or group, which could have shared a step. */
   private readonly ownSteps = new Set<Step>();
   /** The steps that cannot be done without: shared ones on each host, and one for each GPU that Slurm assigns. */
@@ -35,6 +36,7 @@ export class Steps {
     private readonly options: QueueOptions,
   ) {
     this.hasShrunk = allocation.hasShrunk === true;
+    this.streaming = new StreamedRunners(allocation.env, options);
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
     const needed = ({ cpus, gpus = 0 }: Host): number =>
       Math.ceil(cpus / MOST_SLOTS) + (allocation.assignsGpus ? gpus : 0);
@@ -65,17 +67,9 @@ export class Steps {
     }
   }
 
-  streamedSlot(): Slot {
-    const { journal, nextRunnerName } = this.options;
-    const runner = Runner.start(nextRunnerName(), journal.stateDir, true, (argv) => ({
-      argv,
-      env: this.allocation.env,
-    }));
-    this.streaming.add(runner);
+  streamedSlot(): Promise<Slot> {
     this.everOpened++;
-    runner.exited.then(() => this.streaming.delete(runner));
-    const slot: Slot = { runner, number: 0, isShared: false, another: () => slot, release: () => void runner.close() };
-    return slot;
+    return this.streaming.slot();
   }
 
   /** The host has left the allocation, and srun may not have noticed. */
@@ -90,7 +84,7 @@ export class Steps {
   }
 
   closeAll(): Promise<void> {
-    return this.close([...this.byHost.keys()], [...this.streaming]);
+    return this.close([...this.byHost.keys()], [...this.streaming.open]);
   }
 
   private async close(hosts: readonly string[], others: readonly Runner[]): Promise<void> {
