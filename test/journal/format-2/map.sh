@@ -1,0 +1,2 @@
+tr a-z A-Z < "$1"
+# Upper case.
