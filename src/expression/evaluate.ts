@@ -3,6 +3,7 @@ import { didYouMean } from '../common/nearest.ts';
 import { memberOf, missingMember, sliceOf } from './access.ts';
 import { arithmetic } from './arithmetic.ts';
 import { comparisons } from './comparison.ts';
+import { derived } from './derivation.ts';
 import { type Builtin, lookUp, NO_KEYWORDS } from './library/builtin.ts';
 import { filters, withDefault } from './library/filters.ts';
 import { functions } from './library/functions.ts';
@@ -45,7 +46,7 @@ export function compileExpression(node: Expression, depth = 0): Evaluator {
         const value = target(scope);
         const [start = null, stop, step] = bounds.map((bound) => bound(scope));
         at(offset);
-        return sliceOf(value, start, stop, step);
+        return derived(sliceOf(value, start, stop, step), value);
       };
     }
     case 'not': {
@@ -68,7 +69,7 @@ export function compileExpression(node: Expression, depth = 0): Evaluator {
         const a = left(scope);
         const b = right(scope);
         at(offset);
-        return operate(a, b);
+        return derived(operate(a, b), a, b);
       };
     }
     case 'and':
@@ -230,6 +231,6 @@ function compileCall<Subject>(
     const values = args.map((argument) => argument(scope));
     const named = keywords.length === 0 ? NO_KEYWORDS : new Map(keywords.map(([name, read]) => [name, read(scope)]));
     at(offset);
-    return builtin.call(value, values, named);
+    return derived(builtin.call(value, values, named), value, values, named);
   };
 }

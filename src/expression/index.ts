@@ -1,4 +1,5 @@
 export { valuesEqual } from './comparison.ts';
+export { onDerivation } from './derivation.ts';
 export { fromJson, toJson } from './json.ts';
 export { quotedDuring } from './library/filters.ts';
 export { withKnownSizes } from './library/sizes.ts';

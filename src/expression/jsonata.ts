@@ -3,6 +3,7 @@ import { createContext, Script } from 'node:vm';
 import type { Expression, JsonataError } from 'jsonata';
 import { didYouMean } from '../common/nearest.ts';
 import { missingMember } from './access.ts';
+import { derived } from './derivation.ts';
 import { fromJson, toJson } from './json.ts';
 import { claimInputs, type Input, type Node, UNAVAILABLE } from './jsonata-inputs.ts';
 import { unclosed } from './lexer.ts';
@@ -101,7 +102,7 @@ function queryOf(expression: Expression, start: number, length: number): Query {
       } catch (error) {
         throw located(error, start, length);
       }
-      if (result !== undefined) return fromJson(checked(result, 0));
+      if (result !== undefined) return derived(fromJson(checked(result, 0)), document);
       const [cause] = absent;
       if (cause) at(cause.input.offset);
       return fail(`The JSONata expression has no result.${cause ? ` ${cause.describe()}` : ''}`);

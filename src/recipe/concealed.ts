@@ -1,10 +1,14 @@
 // The values of variables that a recipe marks as secret. This process shows and stores none of them.
 
+import { ExpressionError, onDerivation } from '../expression/index.ts';
 import { escapeRegex } from './python-regex.ts';
 
 export const HIDDEN = '(hidden)';
 /** A shorter text would turn up everywhere by chance. */
 const LEAST_LENGTH = 4;
+/** A message may cut a long value short, so this much of its start is hidden too, with the rest of that word. */
+const START_LENGTH = 32;
+const MOST_SECRETS = 1000;
 
 /** By the environment variable that carries each to a Slurm job. */
 const secrets = new Map<string, string>();
@@ -21,11 +25,26 @@ export function keepSecret(name: string, value: string, takesOver = false): void
   const displaced = takesOver ? secrets.get(variable) : undefined;
   if (takesOver) secrets.delete(variable);
   while ((secrets.get(variable) ?? value) !== value) variable += '_';
-  if (!pattern) concealOutput();
+  if (!pattern) {
+    concealOutput();
+    onDerivation(keepDerived);
+  }
   secrets.set(variable, value);
   const texts = [...secrets.values()].flatMap((text) => [text, JSON.stringify(text).slice(1, -1), ...text.split('\n')]);
-  pattern = anyOf(texts);
+  const starts = texts.filter(({ length }) => length > START_LENGTH).map((text) => text.slice(0, START_LENGTH));
+  pattern = new RegExp(`${anyOf(texts).source}|(?:${anyOf(starts).source})\\S*`, 'g');
   if (displaced !== undefined && displaced !== value) keepSecret(name, displaced);
+}
+
+/** What a filter makes of a secret is one too, unless the secret still stands in it whole. */
+function keepDerived(from: readonly string[], made: readonly string[]): void {
+  if (from.every((text) => conceal(text) === text)) return;
+  for (const text of made) {
+    if (text.length < LEAST_LENGTH || aroundSecrets(text).length > 1) continue;
+    if (secrets.size >= MOST_SECRETS)
+      throw new ExpressionError(`Over ${MOST_SECRETS} values are made from secrets. Make this one in the script.`, 0);
+    keepSecret(`MADE_${secrets.size}`, text);
+  }
 }
 
 export function conceal(text: string): string {

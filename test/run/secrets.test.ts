@@ -61,6 +61,30 @@ test('a failure or a mistake does not quote a secret', async (t) => {
   assert.ok(!typed.output.includes(VALUE), typed.output);
 });
 
+test('what an expression makes of a secret is hidden like the secret', async (t) => {
+  const forms = [
+    ['PHRASE | upper', 'ZQ81-HUSH-77XK'],
+    ['LOGIN | replace("-", "") | lower', 'zq81hush77xk'],
+    ['PHRASE[2:]', '81-hush-77xK'],
+    ['PHRASE.split("-") | reverse | join("+")', '77xK+hush+Zq81'],
+    ['$base64encode(PHRASE)', btoa(VALUE)],
+  ];
+  for (const [expression, made] of forms) {
+    const place = campaign(t, { value: '', secret: true }, { script: `echo "no \${{ ${expression} }}"; false` });
+    await place.ranExiting(1, ...GIVEN);
+    assert.match(place.output, /no \(hidden\)/, expression);
+    assert.ok(!place.output.includes(made), place.output);
+    assert.ok(!place.read('products/.spflow/journal.jsonl').includes(made), expression);
+  }
+});
+
+test('a message that cuts a long secret short shows none of it', async (t) => {
+  const place = campaign(t, { value: '', secret: true }, { script: 'echo ${{ ["a"].index(PHRASE) }}' });
+  const { output } = await place.spflow('run', '--set', `PHRASE=${VALUE.repeat(10)}`);
+  assert.match(output, /does not hold '\(hidden\)/);
+  assert.ok(!output.includes(VALUE), output);
+});
+
 test('a secret is refused where it would show', async (t) => {
   const operator = { type: 'python', extra_args: ['-X', '${{ LOGIN }}'] };
   const place = campaign(t, { value: 'x', secret: true }, { operator, products: { out: '${{ PHRASE }}.txt' } });
@@ -74,7 +98,7 @@ test('any other setting counts, stays out of the state, and is still known to it
   await place.ran(...GIVEN);
   assertNowhere(place);
   assert.equal((await place.json('why', 'fit')).source, 'recipe');
-  assert.deepEqual(await place.json('accept'), { accepted: {}, to_run: 0 });
+  assert.deepEqual(await place.json('accept'), { accepted: {}, renamed: {}, to_run: 0 });
   assert.equal(fs.statSync(place.path('../config/settings.key')).mode & 0o077, 0);
 
   place.remove('../config');
