@@ -2,14 +2,14 @@
 import { at, fail, MAX_DEPTH, tooDeep } from './limits.ts';
 
 /** A node of JSONata's syntax tree, whose published type leaves most fields out. */
-export interface Node {
+export interface AstNode {
   type?: string;
   value?: unknown;
   /** Where its token ends. */
   position?: number;
-  steps?: Node[];
-  procedure?: Node;
-  arguments?: Node[];
+  steps?: AstNode[];
+  procedure?: AstNode;
+  arguments?: AstNode[];
   [field: string]: unknown;
 }
 
@@ -41,23 +41,23 @@ const NUMERIC_OPERATORS = /^(?:[-+*/%=<>]|[!<>]=|and|or|in|\.\.)$/;
 const SUFFIXES = ['stages', 'predicate', 'group', 'terms'];
 const IGNORED_FIELDS = new Set(['value', 'slot', 'ancestor', 'seekingParent', 'signature']);
 
-const hasSuffix = (node: Node): boolean => SUFFIXES.some((field) => field in node);
+const hasSuffix = (node: AstNode): boolean => SUFFIXES.some((field) => field in node);
 
-function childrenOf(value: unknown): Node[] {
+function childrenOf(value: unknown): AstNode[] {
   if (Array.isArray(value)) return value.flatMap(childrenOf);
-  return typeof value === 'object' && value !== null ? [value as Node] : [];
+  return typeof value === 'object' && value !== null ? [value as AstNode] : [];
 }
 
-function nodesOf(root: Node, depth = 0): Node[] {
+function nodesOf(root: AstNode, depth = 0): AstNode[] {
   if (depth > MAX_DEPTH) fail(tooDeep());
   const fields = Object.entries(root).filter(([field]) => !IGNORED_FIELDS.has(field));
   return [root, ...fields.flatMap(([, value]) => childrenOf(value)).flatMap((child) => nodesOf(child, depth + 1))];
 }
 
 /** Points each path of the tree at its own slot. `start` is where the expression stands in the template. */
-export function claimInputs(root: Node, start: number): Input[] {
+export function claimInputs(root: AstNode, start: number): Input[] {
   const nodes = nodesOf(root);
-  const offsetOf = (node: Node): number => {
+  const offsetOf = (node: AstNode): number => {
     const width = String(node.value).length + (node.type === 'variable' ? 1 : 0);
     return start + Math.max(0, (node.position ?? 0) - width);
   };
@@ -85,8 +85,8 @@ export function claimInputs(root: Node, start: number): Input[] {
   const binds = nodes.some((node) => node.type === 'bind');
   const inputs: Input[] = [];
 
-  const visitPath = (node: Node, steps: Node[], place: Place): void => {
-    const [head] = steps as [Node];
+  const visitPath = (node: AstNode, steps: AstNode[], place: Place): void => {
+    const [head] = steps as [AstNode];
     const fromRoot = head.type === 'variable' && (head.value === '$' || (head.value === '' && place.atRoot));
     const skipped = fromRoot && !hasSuffix(head) && steps[1]?.type === 'name' ? 1 : 0;
     let end = skipped;
@@ -107,12 +107,12 @@ export function claimInputs(root: Node, start: number): Input[] {
     }
   };
 
-  const isCall = (node: Node, name: string | RegExp): boolean => {
+  const isCall = (node: AstNode, name: string | RegExp): boolean => {
     const called = node.type === 'function' && node.procedure?.type === 'variable' ? String(node.procedure.value) : '';
     return !rebound.has(called) && (typeof name === 'string' ? called === name : name.test(called));
   };
 
-  const visit = (node: Node, outer: Place): void => {
+  const visit = (node: AstNode, outer: Place): void => {
     const place = { ...outer, whole: outer.whole && !hasSuffix(node) };
     const isContext = node.type === 'variable' ? node.value === '' : /^(wildcard|descendant)$/.test(node.type ?? '');
     if ((isContext && place.atRoot) || (node.type === 'variable' && node.value === '$')) {

@@ -5,7 +5,7 @@ import { didYouMean } from '../common/nearest.ts';
 import { missingMember } from './access.ts';
 import { derived } from './derivation.ts';
 import { fromJson, toJson } from './json.ts';
-import { claimInputs, type Input, type Node, UNAVAILABLE } from './jsonata-inputs.ts';
+import { type AstNode, claimInputs, type Input, UNAVAILABLE } from './jsonata-inputs.ts';
 import { unclosed } from './lexer.ts';
 import { shellWord } from './library/filters.ts';
 import {
@@ -73,7 +73,7 @@ function located(error: unknown, start: number, length: number): ExpressionError
 }
 
 function queryOf(expression: Expression, start: number, length: number): Query {
-  const inputs = claimInputs(expression.ast() as Node, start);
+  const inputs = claimInputs(expression.ast() as AstNode, start);
   const meter = { depth: 0 };
   confine(expression, meter);
   return {
@@ -152,12 +152,12 @@ function confine(expression: Expression, meter: { depth: number }): void {
     },
     '<s-ns?:s>',
   );
-  expression.assign('__evaluate_entry', (node: Node) => {
+  expression.assign('__evaluate_entry', (node: AstNode) => {
     if (++meter.depth > MAX_DEPTH) fail(tooDeep());
     // A call of the author's own function costs many times what a plain node does.
     spend(node.type === 'lambda' ? 5 * STEPS_PER_NODE : STEPS_PER_NODE);
   });
-  expression.assign('__evaluate_exit', (_node: Node, _input: unknown, _environment: unknown, result: unknown) => {
+  expression.assign('__evaluate_exit', (_node: AstNode, _input: unknown, _environment: unknown, result: unknown) => {
     meter.depth--;
     if (typeof result === 'string') spendCharacters(result.length);
     else if (Array.isArray(result)) spendItems(result.length);

@@ -38,7 +38,7 @@ export interface MadeProduct {
   readonly path: string;
   readonly life: string;
   /** As far as the journal knows. */
-  readonly state: 'in_place' | 'reclaimed' | 'lost' | 'replaced';
+  readonly state: 'in_place' | 'reclaimed' | 'cleaned' | 'lost' | 'replaced';
   readonly is_folder?: boolean;
   readonly bytes?: number;
   readonly digest?: string;
@@ -169,7 +169,8 @@ export class Makings {
       if (end.skipped || end.absent?.includes(name)) return [];
       const gone = history.recordAt<JournalRecord>(instance.rows.gone(name).get(instance.unit));
       const isThere = identities.isInPlace(instance.unitTask, instance.replica, product);
-      const absence = gone?.t === 'reclaim' || LIFE[life].isOnHost ? 'reclaimed' : 'lost';
+      const removal = gone?.t === 'reclaim' && (gone.why === 'clean' ? 'cleaned' : 'reclaimed');
+      const absence = removal || (LIFE[life].isOnHost ? 'reclaimed' : 'lost');
       const state = isThere ? (isLast ? 'in_place' : 'replaced') : absence;
       return { name, path: resolver.productPath(instance, product), life, state, ...measuresOf(end.stamps?.[name]) };
     });

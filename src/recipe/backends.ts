@@ -107,6 +107,7 @@ function readBackend(
   const written = (slurm.extra_args ?? []).flatMap((scalar) => wordsOf(read.strings(scalar), problems, scalar.at));
   if (spec.type.text === 'docker')
     return { ...common, ...readDockerBackend(spec as Format.DockerBackend, { ...common, ...lists }, written, read) };
+  spec.type.text satisfies 'slurm';
   return { ...common, ...lists, ...readSlurm(slurm, workflow, written, request, read) };
 }
 

@@ -6,7 +6,16 @@ import { keepUnrecorded } from './concealed.ts';
 import { fail, type Problems } from './diagnostics.ts';
 import { TASKS } from './extends.ts';
 import { isTemplate, textOf } from './text.ts';
-import { childOf, type MapNode, mapEntries, type Node, type Scalar, scalarAt, scalarsIn, withChild } from './tree.ts';
+import {
+  childOf,
+  type MapNode,
+  mapEntries,
+  type Scalar,
+  scalarAt,
+  scalarsIn,
+  withChild,
+  type YamlNode,
+} from './tree.ts';
 import type { Diagnostic, Position, RecipeRequest } from './types.ts';
 import { parseYaml } from './yaml-file.ts';
 
@@ -97,7 +106,7 @@ function isSwept(tree: MapNode, name: string): boolean {
 }
 
 /** A JSON list or object as a tree, with its numbers as typed. Anything else stays one scalar. */
-function structured(value: Scalar, problems: Problems): Node {
+function structured(value: Scalar, problems: Problems): YamlNode {
   if (!/^\s*[[{]/.test(value.text) || !orNothing(() => JSON.parse(value.text))) return value;
   return parseYaml({ name: value.at.file, dir: value.dir, text: value.text.trim() }, problems);
 }
@@ -113,14 +122,15 @@ function dropMissingTasks(tree: MapNode, isMissable: (name: string) => boolean):
   const tasks = childOf(tree, ...TASKS);
   if (tasks?.kind !== 'map') return tree;
   const present = new Set(namesIn(tasks));
-  const isMissing = (node: Node): boolean => node.kind === 'scalar' && !present.has(node.text) && isMissable(node.text);
+  const isMissing = (node: YamlNode): boolean =>
+    node.kind === 'scalar' && !present.has(node.text) && isMissable(node.text);
 
-  function withoutLoggers(node: Node): Node {
+  function withoutLoggers(node: YamlNode): YamlNode {
     if (node.kind === 'list') return { ...node, items: node.items.map(withoutLoggers) };
     if (node.kind !== 'map') return node;
     return mapEntries(node, (value, key) => (key === 'logger' && isMissing(value) ? undefined : withoutLoggers(value)));
   }
-  function withoutLinks(value: Node, key: string): Node {
+  function withoutLinks(value: YamlNode, key: string): YamlNode {
     if (key === 'probes') return withoutLoggers(value);
     if (value.kind === 'map' && (key === 'monitor' || key === 'resources')) return mapEntries(value, withoutLinks);
     if (value.kind !== 'list' || !['depends_on', 'required_by', 'after', 'used_by_tasks'].includes(key)) return value;
@@ -134,7 +144,7 @@ function dropMissingTasks(tree: MapNode, isMissable: (name: string) => boolean):
   );
 }
 
-function namesIn(collection: Node | undefined): string[] {
+function namesIn(collection: YamlNode | undefined): string[] {
   if (collection?.kind !== 'map') return [];
   return [...collection.entries].filter(([, { value }]) => value.kind === 'map').map(([name]) => name);
 }
@@ -162,7 +172,7 @@ export function unreadSettings(tree: MapNode, settings: readonly string[]): Diag
 }
 
 /** `*` stands for a computed name, which may be any. */
-function namesReadIn(node: Node, isSkipped = (_node: Node): boolean => false): string[] {
+function namesReadIn(node: YamlNode, isSkipped = (_node: YamlNode): boolean => false): string[] {
   if (isSkipped(node)) return [];
   if (node.kind === 'list') return node.items.flatMap((item) => namesReadIn(item, isSkipped));
   if (node.kind === 'map') {

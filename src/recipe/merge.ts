@@ -5,7 +5,7 @@ import { formatPosition, Problems } from './diagnostics.ts';
 import { extendTasks, withoutTemplates } from './extends.ts';
 import { readFiles } from './files.ts';
 import { keepWrittenSecrets } from './secret-variables.ts';
-import { childOf, type Entry, type MapNode, mapEntries, type Node, toPlain, withChild } from './tree.ts';
+import { childOf, type Entry, type MapNode, mapEntries, toPlain, withChild, type YamlNode } from './tree.ts';
 import type { Diagnostic, RecipeRequest } from './types.ts';
 
 interface MergedFiles {
@@ -62,7 +62,7 @@ function mergeSources(request: RecipeRequest, merger: Merger, problems: Problems
 }
 
 /** A top-level `x-` key only holds YAML anchors. A heading with nothing under it adds nothing, where `null` removes all. */
-function withoutFiller(node: Node, isTop = true): Node {
+function withoutFiller(node: YamlNode, isTop = true): YamlNode {
   if (node.kind !== 'map') return node;
   return mapEntries(node, (value, key) => {
     if (isTop && key === 'workflow') return withoutFiller(value, false);
@@ -73,14 +73,14 @@ function withoutFiller(node: Node, isTop = true): Node {
 
 const SECTIONS = ['variables', 'artifacts', 'backends', 'operators', 'storage', 'tasks'];
 
-function withoutRemovals(node: Node, path: readonly string[]): Node | undefined {
+function withoutRemovals(node: YamlNode, path: readonly string[]): YamlNode | undefined {
   // In a variable's value, null is a value.
   if (path.at(-3) === 'variables' && path.at(-1) === 'value') return node;
   if (node.kind === 'map') return mapEntries(node, (value, key) => withoutRemovals(value, [...path, key]));
   return node.kind === 'null' ? undefined : node;
 }
 
-type Rewrite = (node: Node, problems: Problems) => Node;
+type Rewrite = (node: YamlNode, problems: Problems) => YamlNode;
 
 const keys =
   (rules: Readonly<Record<string, Rewrite>>): Rewrite =>
@@ -91,7 +91,7 @@ const keys =
 
 /** `X` stands for `{ key: X }`. */
 const short =
-  (key: string, kinds: readonly Node['kind'][] = ['scalar']): Rewrite =>
+  (key: string, kinds: readonly YamlNode['kind'][] = ['scalar']): Rewrite =>
   (value) =>
     kinds.includes(value.kind)
       ? { kind: 'map', entries: new Map([[key, { keyAt: value.at, value }]]), at: value.at, abbreviated: true }
@@ -149,15 +149,15 @@ const longForm = keys({
 export class Merger {
   /** Values that a later file replaced. */
   readonly overrides: Diagnostic[] = [];
-  private readonly doubtful = new Map<Node, Diagnostic>();
-  private readonly effective = new Set<Node>();
+  private readonly doubtful = new Map<YamlNode, Diagnostic>();
+  private readonly effective = new Set<YamlNode>();
 
-  file(earlier: Node, later: Node): Node {
+  file(earlier: YamlNode, later: YamlNode): YamlNode {
     return this.merge(earlier, later, [], 'file');
   }
 
   /** Replacing a template's value is what a task is for, so it gets no notice, and the task's positions win. */
-  template(template: Node, task: Node): Node {
+  template(template: YamlNode, task: YamlNode): YamlNode {
     return this.merge(template, task, [], 'template');
   }
 
@@ -166,7 +166,7 @@ export class Merger {
     return [...this.doubtful].flatMap(([removal, warning]) => (this.effective.has(removal) ? [] : warning));
   }
 
-  private merge(earlier: Node, later: Node, path: readonly string[], over: 'file' | 'template'): Node {
+  private merge(earlier: YamlNode, later: YamlNode, path: readonly string[], over: 'file' | 'template'): YamlNode {
     if (earlier.kind !== 'map' || later.kind !== 'map') {
       if (later.kind === 'null') this.effective.add(later);
       if (over === 'file' && earlier.kind !== 'null' && !isDeepStrictEqual(toPlain(earlier), toPlain(later))) {

@@ -6,7 +6,7 @@ import type { DockerSetting } from './docker.ts';
 import { optionsIn } from './extra-args.ts';
 import type * as Format from './generated/format.ts';
 import { textOf } from './text.ts';
-import { childOf, type MapNode, type Node, type Scalar, scalarAt, scalarsIn } from './tree.ts';
+import { childOf, type MapNode, type Scalar, scalarAt, scalarsIn, type YamlNode } from './tree.ts';
 
 type Type = Format.Operator['type']['text'];
 
@@ -95,7 +95,7 @@ function isRemapped(mounts: string): boolean {
   });
 }
 
-function leavesOf(node: Node | undefined, path: string): [string, Scalar][] {
+function leavesOf(node: YamlNode | undefined, path: string): [string, Scalar][] {
   if (node?.kind === 'list') return node.items.flatMap((item) => leavesOf(item, path));
   if (node?.kind === 'map') return [...node.entries].flatMap(([key, { value }]) => leavesOf(value, `${path}.${key}`));
   return node?.kind === 'scalar' ? [[path, node]] : [];

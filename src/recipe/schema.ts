@@ -2,7 +2,7 @@ import type { ErrorObject } from 'ajv';
 import { alternativesTo, didYouMean } from '../common/nearest.ts';
 import type { Position, Problems } from './diagnostics.ts';
 import { validateOperator, validateRecipe } from './generated/validate.ts';
-import { childOf, type MapNode, mapEntries, type Node, positionOf, toPlain, withChild } from './tree.ts';
+import { childOf, type MapNode, mapEntries, positionOf, toPlain, withChild, type YamlNode } from './tree.ts';
 
 type Validator = ((data: unknown) => boolean) & { errors?: ErrorObject[] | null };
 
@@ -37,7 +37,7 @@ export function checkRecipeShape(tree: MapNode, problems: Problems): MapNode {
   const ignored: string[][] = [];
   const isCampaign = childOf(tree, 'campaign')?.kind === 'map';
   const unusable = report(validateRecipe, tree, problems, isCampaign ? undefined : ignored);
-  let usable = ignored.reduce<Node>(without, tree) as MapNode;
+  let usable = ignored.reduce<YamlNode>(without, tree) as MapNode;
   for (const path of unusable) {
     if (path[1] === 'templates') continue;
     if (path[1] !== 'tasks' || !SELF_CONTAINED.includes(path[3] ?? '')) problems.throwIfAny();
@@ -46,7 +46,7 @@ export function checkRecipeShape(tree: MapNode, problems: Problems): MapNode {
   return usable;
 }
 
-function without(node: Node, [step, ...rest]: readonly string[]): Node {
+function without(node: YamlNode, [step, ...rest]: readonly string[]): YamlNode {
   if (node.kind === 'list')
     return { ...node, items: node.items.map((item, index) => (index === Number(step) ? without(item, rest) : item)) };
   if (node.kind !== 'map') return node;
@@ -65,13 +65,13 @@ export function checkOperatorShape(operator: MapNode, problems: Problems): boole
 function report(validate: Validator, tree: MapNode, problems: Problems, ignored?: string[][]): string[][] {
   if (validate(toPlain(tree))) return [];
   const unusable: string[][] = [];
-  const faultsOfTemplates = new Set<Node | undefined>();
+  const faultsOfTemplates = new Set<YamlNode | undefined>();
   for (const error of validate.errors ?? []) {
     const path = error.instancePath
       .split('/')
       .slice(1)
       .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
-    const node = childOf(tree, ...path) as Node;
+    const node = childOf(tree, ...path) as YamlNode;
     const parent = childOf(tree, ...path.slice(0, -1));
     const isRemoved = node.kind === 'null' && parent?.kind === 'map';
     // A probe or a list of them: only the branch for the shape that was written has anything to say.
@@ -126,7 +126,7 @@ function missingKey(
   path: readonly string[],
   at: Position,
   problems: Problems,
-  parent: Node | undefined,
+  parent: YamlNode | undefined,
 ): boolean {
   const key: string = error.params.missingProperty;
   // Null removes other keys, but a variable's value may be null.
@@ -152,7 +152,7 @@ function tasksElsewhere(name: string, tasks: MapNode, at: Position): string {
   return names.length > 0 ? ` No other file has a task of this name.${alternativesTo(name, names)}` : '';
 }
 
-function wrongValue(error: ErrorObject, node: Node, path: readonly string[], problems: Problems): void {
+function wrongValue(error: ErrorObject, node: YamlNode, path: readonly string[], problems: Problems): void {
   if (error.keyword === 'minItems' || error.keyword === 'maxItems') {
     const { limit } = error.params;
     problems.error(
@@ -179,14 +179,14 @@ function wrongValue(error: ErrorObject, node: Node, path: readonly string[], pro
   }
 }
 
-function mappingHint(error: ErrorObject, node: Node): string {
+function mappingHint(error: ErrorObject, node: YamlNode): string {
   const known = knownKeys(error);
   if (node.kind === 'scalar' && known.includes('count')) return ` Write { count: ${node.text} }.`;
   if (error.parentSchema?.discriminator) return ' Each entry has a name of your choice, as in NAME: { type: ... }.';
   return known.length > 0 ? ` Its keys are: ${known.join(', ')}.` : '';
 }
 
-function wrongChoice(node: Node, path: readonly string[], choices: readonly string[], problems: Problems): void {
+function wrongChoice(node: YamlNode, path: readonly string[], choices: readonly string[], problems: Problems): void {
   const text = node.kind === 'scalar' ? node.text : '';
   const hint =
     text === 'docker' && choices.includes('docker_run')

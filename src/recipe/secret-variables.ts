@@ -6,7 +6,7 @@ import { reachedBy } from './reach.ts';
 import { parseBoolean } from './reader.ts';
 import type { Scopes } from './scopes.ts';
 import { isTemplate, textOf } from './text.ts';
-import { childOf, type MapNode, type Node, scalarsIn, withChild } from './tree.ts';
+import { childOf, type MapNode, scalarsIn, withChild, type YamlNode } from './tree.ts';
 import type { Recipe, RecipeRequest, Task, Text, Variable } from './types.ts';
 
 /** Whether a variable looks like a secret, or is made from one. */
@@ -67,7 +67,7 @@ export function setsSecret(setting: string, { variables }: Pick<Recipe, 'variabl
 }
 
 /** A secret may go to a script or its environment. These places would put it on a command line, in a name or in a file. */
-export function checkSecretsStayHidden(recipe: Recipe, backends: Node | undefined, problems: Problems): void {
+export function checkSecretsStayHidden(recipe: Recipe, backends: YamlNode | undefined, problems: Problems): void {
   const check = (texts: readonly Text[], where: string, task?: Task): void => {
     for (const text of texts) {
       const secret = [...reachedBy([text], recipe, task).variables].find((variable) => variable.secret);

@@ -1,7 +1,7 @@
 import type { Position } from './diagnostics.ts';
 
 /** YAML with a position on every value, and scalars as they were typed. */
-export type Node = Scalar | ListNode | MapNode | NullNode;
+export type YamlNode = Scalar | ListNode | MapNode | NullNode;
 
 export interface Scalar<T extends string = string> {
   readonly kind: 'scalar';
@@ -17,7 +17,7 @@ export interface Scalar<T extends string = string> {
 
 interface ListNode {
   readonly kind: 'list';
-  readonly items: readonly Node[];
+  readonly items: readonly YamlNode[];
   readonly at: Position;
 }
 
@@ -31,7 +31,7 @@ export interface MapNode {
 
 export interface Entry {
   readonly keyAt: Position;
-  readonly value: Node;
+  readonly value: YamlNode;
 }
 
 interface NullNode {
@@ -46,7 +46,7 @@ export function scalarAt(text: string, at: Position, dir: string, plain = true):
   return { kind: 'scalar', text, plain, at, dir, locate: () => at };
 }
 
-export function childOf(node: Node | undefined, ...path: readonly string[]): Node | undefined {
+export function childOf(node: YamlNode | undefined, ...path: readonly string[]): YamlNode | undefined {
   return path.reduce((parent, key) => {
     if (parent?.kind === 'list') return parent.items[Number(key)];
     return parent?.kind === 'map' ? parent.entries.get(key)?.value : undefined;
@@ -54,7 +54,7 @@ export function childOf(node: Node | undefined, ...path: readonly string[]): Nod
 }
 
 /** A copy with the value at `path` replaced, or removed if there is none. The mappings on the way must exist. */
-export function withChild(map: MapNode, [key = '', ...rest]: readonly string[], value: Node | undefined): MapNode {
+export function withChild(map: MapNode, [key = '', ...rest]: readonly string[], value: YamlNode | undefined): MapNode {
   const entries = new Map(map.entries);
   const old = entries.get(key);
   const replacement = rest.length > 0 ? withChild(old?.value as MapNode, rest, value) : value;
@@ -64,7 +64,7 @@ export function withChild(map: MapNode, [key = '', ...rest]: readonly string[], 
 }
 
 /** A copy with each value passed through `change`, and left out where that gives nothing. */
-export function mapEntries(map: MapNode, change: (value: Node, key: string) => Node | undefined): MapNode {
+export function mapEntries(map: MapNode, change: (value: YamlNode, key: string) => YamlNode | undefined): MapNode {
   const entries = new Map<string, Entry>();
   for (const [key, { keyAt, value }] of map.entries) {
     const changed = change(value, key);
@@ -73,23 +73,23 @@ export function mapEntries(map: MapNode, change: (value: Node, key: string) => N
   return { ...map, entries };
 }
 
-export function scalarsIn(node: Node): Scalar[] {
+export function scalarsIn(node: YamlNode): Scalar[] {
   if (node.kind === 'list') return node.items.flatMap(scalarsIn);
   if (node.kind === 'map') return [...node.entries.values()].flatMap(({ value }) => scalarsIn(value));
   return node.kind === 'scalar' ? [node] : [];
 }
 
 /** Plain data with every scalar as text. A key set to null is there, but undefined. */
-export function toPlain(node: Node): unknown {
+export function toPlain(node: YamlNode): unknown {
   if (node.kind === 'list') return node.items.map(toPlain);
   if (node.kind !== 'map') return node.kind === 'scalar' ? node.text : null;
   return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, toPlain(value) ?? undefined]));
 }
 
-const nodes = new WeakMap<object, Node>();
+const nodes = new WeakMap<object, YamlNode>();
 
 /** A validated tree as the generated types describe it: objects and arrays whose leaves are `Scalar`s. */
-export function specOf<T>(node: Node): T {
+export function specOf<T>(node: YamlNode): T {
   if (node.kind === 'scalar' || node.kind === 'null') return node as T;
   const spec = node.kind === 'list' ? node.items.map(specOf) : Object.create(null);
   if (node.kind === 'map') {
@@ -99,8 +99,8 @@ export function specOf<T>(node: Node): T {
   return spec;
 }
 
-export function nodeOf(spec: object): Node {
-  return nodes.get(spec) ?? (spec as Node);
+export function nodeOf(spec: object): YamlNode {
+  return nodes.get(spec) ?? (spec as YamlNode);
 }
 
 /** Where `key` was written in a mapping, or else where the mapping was. */
@@ -126,10 +126,10 @@ export function entriesOf<T>(collection: { readonly [name: string]: T } | undefi
 
 /** A copy with each scalar passed through `change`. The items of a list share its path. */
 export function mapScalars(
-  node: Node,
-  change: (scalar: Scalar, path: readonly string[]) => Node,
+  node: YamlNode,
+  change: (scalar: Scalar, path: readonly string[]) => YamlNode,
   path: readonly string[] = [],
-): Node {
+): YamlNode {
   if (node.kind === 'map') return mapEntries(node, (value, key) => mapScalars(value, change, [...path, key]));
   if (node.kind === 'list') return { ...node, items: node.items.map((item) => mapScalars(item, change, path)) };
   return node.kind === 'scalar' ? change(node, path) : node;

@@ -5,7 +5,7 @@ import { fail, type Problems } from './diagnostics.ts';
 import type * as Format from './generated/format.ts';
 import { parseBoolean } from './reader.ts';
 import { isTemplate, textOf } from './text.ts';
-import { childOf, entriesOf, type Named, type Node, nodeOf, scalarsIn, toPlain } from './tree.ts';
+import { childOf, entriesOf, type Named, nodeOf, scalarsIn, toPlain, type YamlNode } from './tree.ts';
 import type { Position, Variable } from './types.ts';
 
 const TYPE_NAMES: Readonly<Record<string, string>> = { str: 'string', int: 'integer', bool: 'boolean' };
@@ -27,7 +27,7 @@ export function readVariables(
 
 function readVariable({ name, at, spec }: Named<Format.Variable>, problems: Problems): Omit<Variable, 'level'> {
   if (name === '' || name.includes('=')) problems.error('A variable\'s name cannot be empty or hold "=".', at);
-  const node = childOf(nodeOf(spec), 'value') as Node;
+  const node = childOf(nodeOf(spec), 'value') as YamlNode;
   const type = spec.type && (TYPE_NAMES[spec.type.text] ?? spec.type.text);
   const typed = (value: Value, place: Position): Value => {
     const converted = type && value !== null ? convert(value, type) : value;
@@ -72,7 +72,7 @@ function readVariable({ name, at, spec }: Named<Format.Variable>, problems: Prob
   };
 }
 
-function nodeValue(node: Node, scope?: Mapping): Value {
+function nodeValue(node: YamlNode, scope?: Mapping): Value {
   if (node.kind === 'null') return null;
   if (node.kind === 'list') return node.items.map((item) => nodeValue(item, scope));
   if (node.kind === 'map') {

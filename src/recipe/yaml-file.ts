@@ -10,7 +10,7 @@ import {
 } from 'yaml';
 import { grouped } from '../common/words.ts';
 import { fail, type Problems } from './diagnostics.ts';
-import type { Entry, MapNode, Node, Scalar } from './tree.ts';
+import type { Entry, MapNode, Scalar, YamlNode } from './tree.ts';
 import type { Position } from './types.ts';
 
 const MAX_ALIASED_VALUES = 200_000;
@@ -28,7 +28,7 @@ export interface Source {
 }
 
 /** Reads one YAML document, with aliases and `<<` merges resolved. */
-export function parseYaml(source: Source, problems: Problems): Node {
+export function parseYaml(source: Source, problems: Problems): YamlNode {
   return new YamlReader(source, problems).read();
 }
 
@@ -41,7 +41,7 @@ class YamlReader {
   private readonly text: string;
   private readonly lines: readonly string[];
   private readonly lineCounter = new LineCounter();
-  private readonly anchors = new Map<string, { node: Node; values: number }>();
+  private readonly anchors = new Map<string, { node: YamlNode; values: number }>();
   private values = 0;
   private aliasedValues = 0;
 
@@ -53,7 +53,7 @@ class YamlReader {
     this.lines = this.text.split('\n');
   }
 
-  read(): Node {
+  read(): YamlNode {
     // The failsafe schema keeps every scalar as text, so 210.290 and 12:00:00 survive.
     const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter: this.lineCounter };
     const { errors, contents } = parseDocument(this.text, options);
@@ -75,7 +75,7 @@ class YamlReader {
     fail(`This is nested deeper than the limit of ${MAX_DEPTH} levels.`, at);
   }
 
-  private convert(yaml: ParsedNode | null, fallbackOffset: number, depth: number, holdsLines = false): Node {
+  private convert(yaml: ParsedNode | null, fallbackOffset: number, depth: number, holdsLines = false): YamlNode {
     const at = this.position(yaml?.range[0] ?? fallbackOffset);
     if (!yaml) return { kind: 'null', at };
     if (depth > MAX_DEPTH) this.tooDeep(at);
@@ -84,7 +84,7 @@ class YamlReader {
       this.problems.error(`YAML reads "${yaml.tag}" as a tag, and would drop it. ${QUOTE_IT}`, at);
     }
     const before = this.values++;
-    let node: Node;
+    let node: YamlNode;
     if (isScalar(yaml)) {
       const text = yaml.source;
       const plain = yaml.type === 'PLAIN' && yaml.tag !== `${STANDARD_TAG}str`;
@@ -109,7 +109,7 @@ class YamlReader {
   }
 
   /** YAML reads `- echo "rate: 5"` as a mapping of one entry. In a script it is the line that was typed. */
-  private line(yaml: ParsedNode): Node | undefined {
+  private line(yaml: ParsedNode): YamlNode | undefined {
     const only = isMap(yaml) && !yaml.flow && yaml.items.length === 1 && yaml.items[0];
     if (!only) return undefined;
     const { key, value } = only;
@@ -122,7 +122,7 @@ class YamlReader {
     return { kind: 'scalar', text, plain: true, at, dir: this.source.dir, locate };
   }
 
-  private alias(name: string, at: Position): Node {
+  private alias(name: string, at: Position): YamlNode {
     const anchor = this.anchors.get(name) ?? fail(`No anchor &${name} is complete before this alias. ${QUOTE_IT}`, at);
     this.values += anchor.values;
     this.aliasedValues += anchor.values;

@@ -344,7 +344,9 @@ export class Driver {
       if (lists.missing[0]) throw new RecipeError(lists.missing);
     }
     if (difference === undefined) return;
-    this.notice(`Restoring ${instance.name} gave something else (${difference}), so all that stands on it runs again.`);
+    this.notice(
+      `Restoring ${instance.name} gave something else (${difference}), so all that depends on it runs again.`,
+    );
     this.scheduler.identitiesChanged();
   }
 

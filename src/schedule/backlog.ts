@@ -8,7 +8,7 @@ import type { Parts } from './parts.ts';
 import { howManyFit } from './pool.ts';
 import type { Needs, Size } from './types.ts';
 
-type Node = Pick<Size, 'cpus' | 'memory'>;
+type NodeSize = Pick<Size, 'cpus' | 'memory'>;
 
 /** The work that this run has still to finish, by task: how much capacity it could fill, and for how long. */
 export class Backlog {
@@ -77,7 +77,7 @@ export class Backlog {
   }
 
   /** Of what has been measured: the seconds of its longest chain, and of all of it on one node. */
-  secondsOn(backend: string, node: Node, leftOut?: ReadonlyMap<Stage, number>): { chain: number; all: number } {
+  secondsOn(backend: string, node: NodeSize, leftOut?: ReadonlyMap<Stage, number>): { chain: number; all: number } {
     const after = this.secondsAfter();
     const stages = this.stagesOf(backend);
     const chains = stages.map((stage) => (this.durations.longestOf(stage) ?? 0) + (after.get(stage) ?? 0));
@@ -95,7 +95,7 @@ export class Backlog {
    * longest task's instances at once, and that do the whole in the time that its longest chain takes anyway.
    * The instances in `leftOut` are not counted.
    */
-  nodesWanted(backend: string, node: Node, leftOut?: ReadonlyMap<Stage, number>): number {
+  nodesWanted(backend: string, node: NodeSize, leftOut?: ReadonlyMap<Stage, number>): number {
     const { policy } = this.parts;
     const stages = this.stagesOf(backend);
     const needs = stages.map((stage) => this.needsOf(stage));

@@ -41,6 +41,14 @@ test('a final product is traced to its input files after all between has been re
   assert.equal((await traced(place, 'run/exp/e1/psf/model-0.psf')).state, 'gone');
 });
 
+test('a product that clean removed is told apart from one that was reclaimed', async (t) => {
+  const place = survey(t);
+  await place.ran();
+  await place.ok('clean', '--all', '--yes');
+  const { chain } = await traced(place, 'products/2.txt');
+  assert.deepEqual([chain[0].products[0].state, chain[4].products[0].state], ['cleaned', 'reclaimed']);
+});
+
 test('the chain is that of the time, whatever was edited or run since', async (t) => {
   const make = { inputs: ['make.ini'], setup: ['. "$HERE/lib.sh"'] };
   const place = pipeline(t, { make, files: { 'make.ini': 'one', 'lib.sh': ': one' } });

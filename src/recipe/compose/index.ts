@@ -2,7 +2,7 @@ import { Document, Pair, YAMLMap, YAMLSeq, Scalar as YamlScalar } from 'yaml';
 import { inferScalar } from '../../expression/index.ts';
 import { mergeFiles } from '../merge.ts';
 import { withSecretsFromEnvironment } from '../secret-variables.ts';
-import { type MapNode, mapEntries, mapScalars, type Node, scalarAt } from '../tree.ts';
+import { type MapNode, mapEntries, mapScalars, scalarAt, type YamlNode } from '../tree.ts';
 import type { Position, Recipe, RecipeRequest } from '../types.ts';
 import { resolveTree, withRecipeDir } from './resolve.ts';
 
@@ -19,10 +19,10 @@ export function composeTree(request: RecipeRequest, recipe: Recipe, resolve = fa
 }
 
 /** Undoes the long form. A short form stays one, since `--set` treats it differently. */
-function asWritten(node: Node, path: string): Node {
+function asWritten(node: YamlNode, path: string): YamlNode {
   if (node.kind !== 'map') return node;
   if (LISTED.includes(path)) {
-    const items = [...node.entries].map(([name, { keyAt, value }]): Node => {
+    const items = [...node.entries].map(([name, { keyAt, value }]): YamlNode => {
       const { entries } = asWritten({ ...(value as MapNode), abbreviated: false }, `${path}.${name}`) as MapNode;
       const named = { keyAt, value: scalarAt(name, keyAt, '', !needsQuotes(name)) };
       return { kind: 'map', entries: new Map([['name', named], ...entries]), at: keyAt };
@@ -39,7 +39,7 @@ const needsQuotes = (key: string): boolean => /^(|~|null|<<)$/i.test(key);
 const originOf = ({ file, line }: Position): string => (file.startsWith('--') ? file : `${file}:${line}`);
 
 export function toYaml(tree: MapNode, origins = false): string {
-  function convert(node: Node): YamlScalar | YAMLSeq | YAMLMap {
+  function convert(node: YamlNode): YamlScalar | YAMLSeq | YAMLMap {
     if (node.kind === 'list') return Object.assign(new YAMLSeq(), { items: node.items.map(convert) });
     if (node.kind === 'map') {
       const items = [...node.entries].map(([key, { value }]) => new Pair(text(key, !needsQuotes(key)), convert(value)));
@@ -62,7 +62,7 @@ function text(value: string, plain: boolean): YamlScalar {
 }
 
 /** A number that JSON would spell another way, such as 210.290, stays text. */
-export function toData(node: Node): unknown {
+export function toData(node: YamlNode): unknown {
   if (node.kind === 'null') return null;
   if (node.kind === 'list') return node.items.map(toData);
   if (node.kind === 'map') return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, toData(value)]));

@@ -6,7 +6,16 @@ import { ifEvaluable } from '../diagnostics.ts';
 import { reachedBy } from '../reach.ts';
 import { Scopes } from '../scopes.ts';
 import { isTemplate, textOf } from '../text.ts';
-import { childOf, type MapNode, mapScalars, type Node, type Scalar, scalarAt, scalarsIn, withChild } from '../tree.ts';
+import {
+  childOf,
+  type MapNode,
+  mapScalars,
+  type Scalar,
+  scalarAt,
+  scalarsIn,
+  withChild,
+  type YamlNode,
+} from '../tree.ts';
 import type { Recipe, Task, Text } from '../types.ts';
 
 /** The contexts whose values depend on where or when the recipe runs. */
@@ -74,7 +83,7 @@ function without(name: string, tree: MapNode, recipe: Recipe, scopes: Scopes): M
   return withChild(smaller, ['workflow', 'env'], withChild(env as MapNode, [name], scalarAt(text, at, '', false)));
 }
 
-function namesReadIn(node: Node | undefined, recipe: Recipe): Set<string> {
+function namesReadIn(node: YamlNode | undefined, recipe: Recipe): Set<string> {
   const texts = (node ? scalarsIn(node) : []).filter(isTemplate).map(textOf);
   const names = texts.flatMap(({ references }) =>
     references.flatMap(({ path: [root, key] }) => {
@@ -95,7 +104,7 @@ export function valueIn(scope: Mapping, text: Text): Value | undefined {
 }
 
 /** A template with each known expression replaced by its value. Only where `anyValue` may that be a list or null. */
-export function inline(scalar: Scalar, know: Knowing, anyValue = false): Node {
+export function inline(scalar: Scalar, know: Knowing, anyValue = false): YamlNode {
   const whole = know(textOf(scalar));
   if (whole === undefined) return inlinePieces(scalar, know);
   const node = nodeFor(whole, scalar);
@@ -122,7 +131,7 @@ function inlinePieces(scalar: Scalar, know: Knowing): Scalar {
 }
 
 /** YAML that reads as this value, if there is any. */
-function nodeFor(value: Value, scalar: Scalar): Node | undefined {
+function nodeFor(value: Value, scalar: Scalar): YamlNode | undefined {
   const { at } = scalar;
   if (value === null) return { kind: 'null', at };
   if (value instanceof Tuple || value instanceof Mapping) return undefined;

@@ -1,7 +1,7 @@
 import { inferScalar, toJson } from '../../expression/index.ts';
 import type { Reader } from '../reader.ts';
 import { isTemplate, textOf } from '../text.ts';
-import { type Node, nodeOf, type Scalar } from '../tree.ts';
+import { nodeOf, type Scalar, type YamlNode } from '../tree.ts';
 
 export type Fields = Readonly<Record<string, unknown>>;
 export type Labels = Readonly<Record<string, string>>;
@@ -23,7 +23,7 @@ export function readItems(spec: readonly object[] | undefined, read: Reader): Fi
   return spec?.map((item) => fieldsOf(item, read));
 }
 
-function dataOf(node: Node, isText: boolean, read: Reader): unknown {
+function dataOf(node: YamlNode, isText: boolean, read: Reader): unknown {
   if (node.kind === 'null') return undefined;
   if (node.kind === 'list') return node.items.map((item) => dataOf(item, isText, read));
   if (node.kind === 'map') {
