@@ -2,7 +2,8 @@ import { renameSync } from 'node:fs';
 import { getOrCreate } from '../common/collections.ts';
 import { messageOf } from '../common/errors.ts';
 import { hasEntry } from '../common/files.ts';
-import type { InstanceKey, ReclaimRecord } from '../journal/records.ts';
+import type { InstanceKey, ReclaimRecord, Verdict } from '../journal/records.ts';
+import { fullPlace, looksFull } from './full-disk.ts';
 import { hiddenNameFor, keepGained, type Mover, remove } from './moving.ts';
 import type { Output } from './ownership.ts';
 
@@ -11,11 +12,30 @@ export class Trash {
   /** By task and unit. */
   private readonly renames = new Map<string, Set<Promise<unknown>>>();
   private readonly tasksWithForeign = new Set<string>();
+  private readonly underway = new Set<Promise<boolean>>();
+  /** When a deletion last found the disk full. */
+  private fullAt = 0;
 
   constructor(private readonly mover: Mover) {}
 
   /** The record is made before this returns. Resolves with whether the room was freed. */
-  async reclaim(output: Output, why: ReclaimRecord['why']): Promise<boolean> {
+  reclaim(output: Output, why: ReclaimRecord['why']): Promise<boolean> {
+    const freed = this.free(output, why).finally(() => this.underway.delete(freed));
+    this.underway.add(freed);
+    return freed;
+  }
+
+  /** The failure of an attempt that began at `since` and wrote to these places, if a full disk may have caused it. */
+  async blameDisk(places: readonly string[], since: number): Promise<Verdict['failure']> {
+    const wasFull = (await fullPlace(places)) !== undefined;
+    if (wasFull) await Promise.allSettled(this.underway);
+    const full = wasFull && (await fullPlace(places));
+    if (full) return { cause: 'disk_full', message: full };
+    if (!wasFull && this.fullAt < since) return undefined;
+    return { cause: 'lost', message: 'the disk was full while it ran, and has room again' };
+  }
+
+  private async free(output: Output, why: ReclaimRecord['why']): Promise<boolean> {
     const { journal, notice } = this.mover;
     const { key, name, path } = output;
     try {
@@ -34,6 +54,7 @@ export class Trash {
       pending.delete(renamed);
       if (pending.size === 0) this.renames.delete(unitTaskName(key));
     }
+    if (await looksFull(aside)) this.fullAt = Date.now();
     return this.empty(aside);
   }
 

@@ -101,7 +101,7 @@ export class Driver {
 
     const inputs = new InputWatch(workflow, notice, frozen);
     const trash = new Trash(this.mover);
-    const judge = new Judge(workflow, inputs);
+    const judge = new Judge(workflow, inputs, trash);
     this.tools = {
       workflow,
       reads: new Reads(workflow, notice, () => scheduler.identitiesChanged()),

@@ -132,7 +132,7 @@ test('a column that is added for notes is named as the reason, and can be accept
     (await place.ok('run', '--dry-run', '-v')).stdout,
     /^scale +the columns or names of its units changed$/m,
   );
-  assert.deepEqual(await place.json('accept'), { accepted: { scale: 1 }, to_run: 0 });
+  assert.deepEqual(await place.json('accept'), { accepted: { scale: 1 }, renamed: {}, to_run: 0 });
   assertRan(await place.ran());
   place.write('items.csv', 'id,notes\na,cloudy\nb,\nc,\n');
   assert.deepEqual((await place.json('accept')).accepted, {});

@@ -64,7 +64,7 @@ test('an edit redoes what stands on it, is named by why, and can be undone or ac
   place.write('fit.sh', 'echo 1');
   assertRan(await place.ran());
   place.write('fit.sh', 'echo 1 # a comment');
-  assert.deepEqual(await place.json('accept'), { accepted: { fit: 2 }, to_run: 0 });
+  assert.deepEqual(await place.json('accept'), { accepted: { fit: 2 }, renamed: {}, to_run: 0 });
   place.write('items.txt', 'a\nb\nc\n');
   assertRan(await place.ran(), 'fit[c]', 'sum');
   place.write('fit.sh', 'echo 3');

@@ -71,6 +71,25 @@ test('a forced rerun on a full disk keeps the old catalogue', requires('tmpfs'),
   assertRan(await place.ran(), 'catalogue[1]');
 });
 
+test('a task that failed on a full disk is tried again once a reclaim has made room', requires('tmpfs'), async (t) => {
+  const place = onSmallDisk(t, 'run', [1]);
+  const until = (condition) => `until ${condition}; do sleep 0.02; done`;
+  const temporary = { path: 'run/big', temporary: true };
+  const firstTry = ['touch full', until('[ -z "$(find run/ -name "*big*")" ]'), 'exit 1'].join('; ');
+  const tasks = {
+    big: { script: 'head -c 500K /dev/zero > run/big', products: { big: temporary } },
+    reader: { depends_on: ['big'], script: ['touch read', until('[ -e full ]')] },
+    writer: {
+      script: [`[ -e full ] || { ${until('[ -e read ]')}; ${FILL}; ${firstTry}; }`, 'echo made > run/out'],
+      products: { out: 'run/out' },
+    },
+  };
+  place.write('own.yaml', JSON.stringify({ campaign: {}, workflow: { name: 'own', tasks } }));
+  const { output } = await place.ok('run', '-f', 'own.yaml', '-j', '2');
+  assert.match(output, /the disk was full while it ran/);
+  assert.equal(place.read('run/out'), 'made\n');
+});
+
 test('on a full disk, a run can still reclaim what --no-clean left', requires('tmpfs'), async (t) => {
   const place = onSmallDisk(t, 'run');
   // What is reclaimed must be room enough for the rest, in whatever order that runs.

@@ -1,9 +1,6 @@
-import { randomBytes } from 'node:crypto';
-import { open, rm, stat, statfs } from 'node:fs/promises';
 import { constants } from 'node:os';
-import { dirname, join } from 'node:path';
 import { getOrCreate } from '../../common/collections.ts';
-import { isDiskFull, messageOf, UserError } from '../../common/errors.ts';
+import { messageOf, UserError } from '../../common/errors.ts';
 import { isWithin } from '../../common/files.ts';
 import type { ListRecord, StartRecord, Verdict } from '../../journal/records.ts';
 import { faultsOf } from '../../journal/shortfalls.ts';
@@ -16,6 +13,7 @@ import { collectOutputs } from '../../probes/outputs.ts';
 import { findReasons } from '../../probes/reasons.ts';
 import { collectResults, nonFiniteIn, type ParsedResults, readResultFile } from '../../probes/results.ts';
 import { LIFE } from '../../products/lives.ts';
+import type { Trash } from '../../products/reclaiming.ts';
 import { instanceTextsOf, upstreamReadsIn } from '../../recipe/upstream-reads.ts';
 import type { Checks, Completion } from '../../runner/protocol.ts';
 import type { InputWatch } from '../reading/watch.ts';
@@ -39,6 +37,7 @@ export class Judge {
   constructor(
     private readonly workflow: Workflow,
     private readonly inputs?: Pick<InputWatch, 'after'>,
+    private readonly trash?: Pick<Trash, 'blameDisk'>,
   ) {
     const names = new Set(workflow.recipe.tasks.map(({ name }) => name));
     for (const [reader, { reading }] of workflow.findings) {
@@ -129,10 +128,9 @@ export class Judge {
     const seen = checks.paths.filter(
       (_, at) => !LIFE[stage.products[at]?.life ?? 'plain'].isOnHost || !(start.job || start.queued),
     );
-    const full = recipe.settings.survivesOutages && (await fullPlace([resolver.dirOf(instance), ...seen]));
-    return {
-      verdict: { ...verdict, ...(full ? { failure: { cause: 'disk_full', message: full } } : { failure, waivable }) },
-    };
+    const places = [resolver.dirOf(instance), ...seen];
+    const ofDisk = recipe.settings.survivesOutages && (await this.trash?.blameDisk(places, start.at));
+    return { verdict: { ...verdict, ...(ofDisk ? { failure: ofDisk } : { failure, waivable }) } };
   }
 
   /**
@@ -204,34 +202,4 @@ export function logRangeOf({ recipe }: Pick<Workflow, 'recipe'>, start: StartRec
 function describeExit(status: number): string {
   const signal = Object.entries(constants.signals).find(([, number]) => number === status - 128)?.[0];
   return `exit code ${status}${signal ? ` (${signal})` : ''}`;
-}
-
-/** More than the crumbs that a failed write or a reclaim leaves free. */
-const TRIAL_BYTES = 2 ** 20;
-
-/** Says which of these places takes no more data. Only a write can tell, since a quota shows nowhere else. */
-async function fullPlace(paths: readonly string[]): Promise<string | undefined> {
-  for (const folder of new Set(await Promise.all(paths.map(folderAt)))) {
-    if (await tryWriting(folder).then(() => false, isDiskFull)) return `the disk or quota that holds ${folder} is full`;
-  }
-  return undefined;
-}
-
-async function folderAt(path: string): Promise<string> {
-  const found = await stat(path).catch(() => undefined);
-  return found?.isDirectory() || path === dirname(path) ? path : folderAt(dirname(path));
-}
-
-/** The bytes are random so that they cannot be compressed, and synced because NFS may refuse them only then. */
-async function tryWriting(folder: string): Promise<void> {
-  const { blocks, bsize } = await statfs(folder);
-  const path = join(folder, `.spflow-trial-${randomBytes(6).toString('hex')}`);
-  const file = await open(path, 'wx', 0o600);
-  try {
-    await rm(path);
-    await file.writeFile(randomBytes(Math.min(TRIAL_BYTES, Math.ceil((blocks * bsize) / 16) || TRIAL_BYTES)));
-    await file.sync();
-  } finally {
-    await file.close();
-  }
 }

@@ -33,7 +33,8 @@ import { jobEndings, longestGrace } from './stopping.ts';
 
 export function recoveryOf(workflow: Workflow, journal: Journal, notice: Recovery['notice'], hooks: Hooks): Recovery {
   const mover = { journal, ownership: workflow.ownership, notice };
-  const [judge, trash] = [new Judge(workflow, new InputWatch(workflow, notice)), new Trash(mover)];
+  const trash = new Trash(mover);
+  const judge = new Judge(workflow, new InputWatch(workflow, notice), trash);
   const verdicts = new VerdictRecorder(workflow, mover, judge, trash);
   return { workflow, journal, notice, judge, trash, verdicts, onLateSuccess: hooks.forRecovery(workflow, notice) };
 }
