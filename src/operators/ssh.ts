@@ -3,7 +3,7 @@ import { commandLine, quote } from '../common/shell.ts';
 import type { SshSettings } from '../recipe/types.ts';
 import { NOTE_FOLDER, newMark, RECEIVER, RETURN_TO_FOLDER, remoteScriptCommand } from './remote-script/command.ts';
 import { lines } from './shell.ts';
-import type { Command, Launch } from './types.ts';
+import { type Command, type Launch, RELAY_SECONDS } from './types.ts';
 
 const DEFAULTS = [
   // Nobody is there to answer a prompt.
@@ -43,7 +43,7 @@ export function sshCommand({ host, user, port, identityFile, extraArgs }: SshSet
     client,
     check: launch.needsCwd ? lines(check, NOTE_FOLDER, turn ?? '') : turn,
     // The far end needs this long to stop the script, and a retry must not run beside it.
-    cleanup: '[[ ! $began ]] || sleep 5',
+    cleanup: `[[ ! $began ]] || sleep ${launch.grace + RELAY_SECONDS}`,
   };
   const afterLogin = launch.needsCwd ? RETURN_TO_FOLDER : undefined;
   return remoteScriptCommand(launch, {
