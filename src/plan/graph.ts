@@ -103,6 +103,7 @@ export class Graph extends Relations {
   /** Number 0 is left unused, so that an unset cell is no unit task. */
   private readonly stageOfUnitTask: (Stage | undefined)[] = [undefined];
   private readonly unitOfUnitTask = new Cells();
+  private readonly activeUnitTasks = new Map<Stage, { units: readonly number[]; unitTasks: readonly UnitTask[] }>();
 
   constructor(
     readonly outline: Outline,
@@ -151,8 +152,13 @@ export class Graph extends Relations {
   }
 
   /** On every active unit. */
-  unitTasksOf(stage: Stage): UnitTask[] {
-    return this.active(stage.of).map((unit) => this.unitTask(stage, unit));
+  unitTasksOf(stage: Stage): readonly UnitTask[] {
+    const units = this.active(stage.of);
+    const known = this.activeUnitTasks.get(stage);
+    if (known?.units === units) return known.unitTasks;
+    const unitTasks = units.map((unit) => this.unitTask(stage, unit));
+    this.activeUnitTasks.set(stage, { units, unitTasks });
+    return unitTasks;
   }
 
   /** Nothing when the recipe no longer has that task on that kind. */

@@ -48,8 +48,7 @@ export class Identities {
   workAll(): void {
     if (this.isWorked) return;
     const { graph } = this;
-    for (const stage of graph.stages)
-      for (const unit of graph.active(stage.of)) this.identityOf(graph.unitTask(stage, unit));
+    for (const stage of graph.stages) for (const unitTask of graph.unitTasksOf(stage)) this.identityOf(unitTask);
     this.isWorked = true;
   }
 

@@ -106,8 +106,28 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       of.above.some(({ refs }) => refs.length > 0);
     const elsewhere = listedElsewhere(task);
     const members = task.group ? getOrCreate(groups, task.group, () => []) : [];
+    // A spread would give each stage a hidden class of its own, which slows every loop of a plan.
     const stage = {
-      ...task,
+      name: task.name,
+      kind: task.kind,
+      definition: task.definition,
+      facts: task.facts,
+      baseline: task.baseline,
+      unitFields: task.unitFields,
+      unitSets: task.unitSets,
+      unitInputs: task.unitInputs,
+      dependencies: task.dependencies,
+      allowFailed: task.allowFailed,
+      backfill: task.backfill,
+      when: task.when,
+      earlyCutoff: task.earlyCutoff,
+      service: task.service,
+      group: task.group,
+      replicas: task.replicas,
+      hasResults: task.hasResults,
+      products: task.products,
+      requires: task.requires,
+      floors: task.floors,
       of,
       slot: of.stages.length,
       depth: prerequisitesOf(task).reduce((deepest, name) => Math.max(deepest, stageNamed(name).depth + 1), 0),
@@ -127,7 +147,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       mayBeTentative: false as boolean,
       replicaDigest: replicaDigestOf(task),
       rows: (replica: number): Rows => (rows[replica] ??= ledger.rowsOf(suffixOf(task, replica))),
-    } satisfies Stage;
+    } satisfies Stage & Record<keyof Stage, unknown>;
 
     const addLink = (link: Link): void => {
       links.push(link);
