@@ -12,16 +12,14 @@ const { isPresent } = await tsImport('../test/support/services.ts', import.meta.
 const given = process.argv.slice(2).map((path) => resolve(process.env.INIT_CWD ?? '.', path));
 const files = (given.length > 0 ? given : [join(root, 'test')]).flatMap(testFilesIn);
 
-/** Folders whose files run one at a time, because they share a lab. A heavy lab is up only while its folder runs. */
-const LABS_OF = {
-  'backends/slurm': [],
-  'recovery/jobs': [],
-  'backends/docker': ['docker'],
-  'operators/ssh': ['ssh'],
-  remote: ['ssh'],
-  uploads: ['s3'],
-  'backends/kubernetes': ['kubernetes'],
-};
+/**
+ * Folders whose files run one at a time, because they share a lab. A heavy lab is up only while its folder runs.
+ * The two lists have no lab in common, and run side by side.
+ */
+const IN_TURN = [
+  { 'backends/slurm': [], 'recovery/jobs': [], 'operators/ssh': ['ssh'], remote: ['ssh'] },
+  { 'backends/docker': ['docker'], uploads: ['s3'], 'backends/kubernetes': ['kubernetes'] },
+];
 const WITH_OWN_LABS = 'recovery/slurm';
 const folderOf = (file) => relative(join(root, 'test'), dirname(file));
 const filesOf = (folder) => files.filter((file) => folderOf(file) === folder);
@@ -49,18 +47,34 @@ try {
 }
 
 async function runAll(env) {
-  // These start Slurm labs of their own and mostly wait, so they run beside the rest and report last.
-  const faultsReport = join(scratch, 'faults');
-  const faults = runTests(filesOf(WITH_OWN_LABS), 2, env, fs.openSync(faultsReport, 'a'));
-  const apart = files.filter((file) => folderOf(file) !== WITH_OWN_LABS && !Object.hasOwn(LABS_OF, folderOf(file)));
+  // These start Slurm labs of their own and mostly wait, so they run beside the rest.
+  const faults = reportingLater('faults', (output) => runTests(filesOf(WITH_OWN_LABS), 2, env, output));
+  const special = new Set([WITH_OWN_LABS, ...IN_TURN.flatMap(Object.keys)]);
+  const apart = files.filter((file) => !special.has(folderOf(file)));
   const passed = [await runTests(apart, 2, env)];
-  for (const [folder, labs] of Object.entries(LABS_OF)) {
-    const paths = filesOf(folder);
-    if (paths.length > 0) passed.push(await withLabs(labs, env, (labEnv) => runTests(paths, 1, labEnv)));
-  }
-  passed.push(await faults);
-  process.stdout.write(fs.readFileSync(faultsReport));
+  const second = reportingLater('second', (output) => runInTurn(IN_TURN[1], env, output));
+  passed.push(await runInTurn(IN_TURN[0], env), await second(), await faults());
   return passed.every(Boolean);
+}
+
+async function runInTurn(labsByFolder, env, output) {
+  const passed = [];
+  for (const [folder, labs] of Object.entries(labsByFolder)) {
+    const paths = filesOf(folder);
+    if (paths.length > 0) passed.push(await withLabs(labs, env, (labEnv) => runTests(paths, 1, labEnv, output)));
+  }
+  return passed.every(Boolean);
+}
+
+/** Starts `run`. The function that it gives waits for the end, and then prints the report. */
+function reportingLater(name, run) {
+  const report = join(scratch, name);
+  const running = run(fs.openSync(report, 'a'));
+  return async () => {
+    const passed = await running;
+    process.stdout.write(fs.readFileSync(report));
+    return passed;
+  };
 }
 
 function testFilesIn(path) {

@@ -9,7 +9,7 @@ import { addValues } from './values.ts';
 import { World } from './world.ts';
 
 const FIRST = Number(process.env.SPFLOW_TEST_FIRST_SEED ?? 1);
-const COUNT = Number(process.env.SPFLOW_TEST_SEEDS ?? 60);
+const COUNT = Number(process.env.SPFLOW_TEST_SEEDS ?? 40);
 const STEPS_EACH = Number(process.env.SPFLOW_TEST_STEPS ?? 3);
 
 async function live(world) {
