@@ -202,3 +202,12 @@ test('a floor with a long range in braces is counted again in a final folder', a
   place.remove('run/a/out/f-1100');
   assertRan(await place.ran(), 'make[a]');
 });
+
+test("a product's folder is made, and a script that makes it too is told what to write", async (t) => {
+  const products = { out: 'made/out' };
+  const tasks = { plain: { script: 'mkdir made; echo one > made/out', products } };
+  const place = items(t, tasks, { ...one, env: { LC_ALL: 'C' } });
+  await place.ranExiting(1);
+  assert.match(place.output, /plain\[a\] failed .*use "mkdir -p"/);
+  await items(t, { plain: { script: 'echo one > made/out', products } }, one).ran();
+});

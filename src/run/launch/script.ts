@@ -14,7 +14,7 @@ const FOREVER_SECONDS = 10 ** 9;
 
 /** The files of one attempt, beside its runner's record. */
 export interface AttemptFiles {
-  /** Where its shells tell how it ended: see `attempt/diagnose.ts`. */
+  /** Where its shells tell how it ended: see `attempt/explain.ts`. */
   readonly note: string;
   readonly script: string;
 }

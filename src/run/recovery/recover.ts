@@ -21,7 +21,7 @@ import type { Completion } from '../../runner/protocol.ts';
 import { endLeftoverProcesses, type RunnerRecord, readRunnerRecord, recordReader } from '../../runner/records.ts';
 import { recordPathOf, runnerOf, runnersDir } from '../../runner/runner.ts';
 import { checksOf } from '../attempt/checks.ts';
-import { explainFailure } from '../attempt/diagnose.ts';
+import { explainFailure } from '../attempt/explain.ts';
 import { Judge, type Judgement } from '../attempt/judge.ts';
 import type { Ended } from '../attempt/stamping.ts';
 import { forgetUnsent, readUnsent, UNDELIVERED_ADVICE, Undelivered } from '../attempt/unsent.ts';

@@ -61,7 +61,7 @@ test('no decision rests on a cached answer', { ...requires('slurm'), concurrency
       const make = {
         depends_on: ['look'],
         resources: on(1),
-        script: 'mkdir made; echo one > made/file',
+        script: 'echo one > made/file',
         products: { made: 'made/file' },
       };
       const read = { depends_on: ['make'], resources: on(0), script: 'cat made/file' };
