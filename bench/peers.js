@@ -89,6 +89,21 @@ export function dispatch() {
   }
 }
 
+export function replicas() {
+  const task = { name: 'short', replicas: { count: 1000 }, script: ['true'] };
+  const [plain, campaign] = [{}, { campaign: {} }].map((top, index) => {
+    const dir = folder(`replicas-${index}`);
+    write(join(dir, 'sflow.yaml'), JSON.stringify({ ...top, workflow: { name: 'short', tasks: [task] } }));
+    return measure(dir, [...SPFLOW, 'run'], { before: afresh(dir) });
+  });
+  row(
+    '1,000 replicas of a plain recipe',
+    show(plain),
+    `as a campaign ${show(campaign)}`,
+    plain.seconds / campaign.seconds,
+  );
+}
+
 export function whole() {
   const ours = measure(prepared('spflow', TILES, 'whole'), [...SPFLOW, 'run', '-j', '16'], { repeats: 1 });
   row('running all 7,300 tiles', `${Math.round(jobCount(TILES) / ours.seconds)} tasks/s; ${show(ours)}`);

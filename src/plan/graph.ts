@@ -1,5 +1,6 @@
 import { Cells } from '../common/cells.ts';
 import { range } from '../common/collections.ts';
+import { tuneCompilerFor } from '../common/compiler.ts';
 import { type Column, Flag, type Rows } from '../journal/ledger.ts';
 import type { Outline } from '../journal/outline.ts';
 import { type InstanceKey, instanceName, type UnitTaskKey } from '../journal/records.ts';
@@ -156,6 +157,7 @@ export class Graph extends Relations {
     const units = this.active(stage.of);
     const known = this.activeUnitTasks.get(stage);
     if (known?.units === units) return known.unitTasks;
+    tuneCompilerFor(units.length);
     const unitTasks = units.map((unit) => this.unitTask(stage, unit));
     this.activeUnitTasks.set(stage, { units, unitTasks });
     return unitTasks;

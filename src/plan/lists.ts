@@ -1,4 +1,5 @@
 import { forEachConcurrently } from '../common/collections.ts';
+import { tuneCompilerFor } from '../common/compiler.ts';
 import { digestOf } from '../common/digest.ts';
 import { stampOf, statIfPresent } from '../common/files.ts';
 import { formatSize } from '../common/quantities.ts';
@@ -124,6 +125,7 @@ export class Lists {
     const rules = digestOf(JSON.stringify(rulesOf(declared, this.resolver.recipe.kinds)));
     const fresh = new Map<number, { units: ListedUnit[]; stamp: string; place: string }>();
     let values: ListedUnit[] | undefined;
+    tuneCompilerFor(parents.length);
     await forEachConcurrently(parents, async (parent) => {
       const known = graph.hasList(kind, parent) ? kind.units.stampOf(parent) : undefined;
       if ('glob' in source) {

@@ -37,7 +37,11 @@ export class Workload {
     for (const stage of graph.stages) {
       const work: StageWork = { total: 0, toRun: 0, discarded: 0, discardedSeconds: 0 };
       for (const unitTask of graph.unitTasksOf(stage)) {
-        if (demand.isOutstanding(unitTask)) this.countDiscards(unitTask, work);
+        if (!demand.isOutstanding(unitTask)) {
+          work.total += identities.widthOf(unitTask);
+          continue;
+        }
+        this.countDiscards(unitTask, work);
         if (demand.isWanted(unitTask) && demand.isOnlyTentative(unitTask) && this.willChange(unitTask))
           this.changing.add(unitTask);
         const toDo = demand.isWanted(unitTask) ? this.replicasOf(unitTask).length : 0;

@@ -29,6 +29,7 @@ export interface Contents {
 export async function contentsOf(path: string): Promise<Contents | undefined> {
   const stats = await lstatIfPresent(path);
   if (!stats) return undefined;
+  if (stats.isFile()) return contentsFrom(false, [plainEntryOf('', path, stats)]);
   if (!stats.isDirectory()) return contentsFrom(false, [await entryOf('', path, stats)]);
   const entries: Entry[] = [];
   for (let folders = ['']; folders.length > 0; ) {
@@ -55,8 +56,12 @@ export function contentsFrom(isFolder: boolean, entries: readonly Entry[]): Cont
   return { isFolder, entries, key };
 }
 
+function plainEntryOf(name: string, path: string, { size, mtimeMs, ctimeMs }: Stats): Entry {
+  return { name, path, size, modifiedAt: mtimeMs, changedAt: ctimeMs };
+}
+
 async function entryOf(name: string, path: string, stats: Stats): Promise<Entry> {
-  const entry = { name, path, size: stats.size, modifiedAt: stats.mtimeMs, changedAt: stats.ctimeMs };
+  const entry = plainEntryOf(name, path, stats);
   if (!stats.isSymbolicLink()) return entry;
   const target = await readlink(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
   // A loop, or an archive that is closed to us, is not known to be gone.
