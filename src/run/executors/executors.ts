@@ -247,7 +247,7 @@ async function takeAllocation(
   const onSubmitted = (id: string): void => {
     if (earlier) return;
     job = id;
-    record('pending', 'waiting');
+    record();
     journal.flush();
     const nodes = counted(backend.nodes, 'node');
     notice(`Asked ${batchSystem().name} for ${nodes}: job ${id}. ${provider.sizeNote ?? ''}`.trimEnd());

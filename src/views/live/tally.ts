@@ -1,7 +1,7 @@
 import { getOrCreate, sum } from '../../common/collections.ts';
 import { isoTime, oneLine } from '../../common/wording.ts';
 import { counted } from '../../common/words.ts';
-import { phaseOf } from '../../journal/records.ts';
+import { type AllocationRecord, phaseOf } from '../../journal/records.ts';
 import type { State } from '../../journal/state.ts';
 import type { Instance, UnitTask } from '../../plan/graph.ts';
 import { isAtOrBelow, type Kind } from '../../plan/kinds.ts';
@@ -85,14 +85,16 @@ export function latestFailed(overview: Overview): Instance[] {
 
 /** What keeps allocations and batch jobs from starting: a line for each reason. */
 export function waitsOf({ allocations }: State): string[] {
-  const jobs = new Map<string, (string | undefined)[]>();
+  const waiting = new Map<string, AllocationRecord[]>();
   for (const record of allocations.values()) {
-    if (phaseOf(record) !== 'running') getOrCreate(jobs, record.note ?? 'being submitted', () => []).push(record.job);
+    const note = record.note ?? (record.job ? 'pending' : 'being submitted');
+    if (phaseOf(record) !== 'running') getOrCreate(waiting, note, () => []).push(record);
   }
-  return [...jobs].map(([note, [job, ...others]]) => {
-    const who = job && others.length === 0 ? `job ${job}` : counted(others.length + 1, 'job');
-    // Some notes are whole sentences, which name their subject.
-    return oneLine(note.endsWith('.') ? note : `${who}: ${note}`);
+  return [...waiting].map(([note, [first, ...others]]) => {
+    // An allocation's note is a whole sentence, which names its subject.
+    if (first?.note && !first.runner) return oneLine(note);
+    const who = first?.job && others.length === 0 ? `job ${first.job}` : counted(others.length + 1, 'job');
+    return oneLine(`${who}: ${note}`);
   });
 }
 
