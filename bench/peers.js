@@ -147,8 +147,10 @@ export async function idle() {
   await pause(30_000);
   const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${driver.pid}/status`, 'utf8'))[1] / 1024;
   row('driver while 2,000 tasks sleep', `${((ticks() - before) / 30).toFixed(2)}% of a core, ${Math.round(peak)} MB`);
+  const stopped = performance.now();
   driver.kill();
   await once(driver, 'exit');
+  row('stopping those tasks', `${((performance.now() - stopped) / 1000).toFixed(0)} s`);
 }
 
 export function startup() {

@@ -39,6 +39,7 @@ _sp_may_have_newer() {
 # Sets _sp_left to the attempt's processes, and fails if there is none.
 _sp_find_left() {
   local file pid before
+  if [[ $_sp_is_worker ]] && _sp_search_nearby; then return $((${#_sp_left[@]} == 0)); fi
   for _ in {1..10}; do
     _sp_left=() before=''
     read -r before </proc/sys/kernel/ns_last_pid

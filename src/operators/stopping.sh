@@ -68,7 +68,8 @@ _sp_begin_grace() {
   {
     trap '' TERM
     _sp_close_pipes
-    for ((left = _sp_grace; left > 0; left--)); do sleep 1; kill -0 "$shell" || exit; done
+    exec 3<> <(:)
+    for ((left = _sp_grace; left > 0; left--)); do read -r -t 1 _ <&3; kill -0 "$shell" || exit; done
     kill -ALRM "$shell"
   } </dev/null >/dev/null 2>&1 3>&- 4>&- &
   _sp_timer=$!

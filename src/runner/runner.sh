@@ -127,7 +127,7 @@ _sp_work() {
   set -m
   shopt -s nullglob
   shopt -s globstar
-  _sp_stray='' _sp_ticks=0 _sp_pids=0
+  _sp_is_worker=1 _sp_stray='' _sp_ticks=0 _sp_pids=0
   read -r _sp_pids </proc/sys/kernel/pid_max
   # A task that exits 0 after TERM has not finished its work. Slurm signals the runner last, which then sends USR1.
   trap '_sp_begin_grace heard; [[ $_sp_witness ]] || _sp_stop' TERM

@@ -8,6 +8,7 @@ import { RELAY_SECONDS } from '../operators/types.ts';
 import cgroup from './cgroup.sh';
 import { type Channel, type Invocation, type Listener, processChannel } from './channel.ts';
 import limits from './limits.sh';
+import nearby from './nearby.sh';
 import {
   type Completion,
   type Counted,
@@ -28,7 +29,7 @@ export const SILENCE_SECONDS = 120;
 /** A sample takes a runner about a tenth of this, which bounds its share of a CPU. */
 const SAMPLE_MS = 10;
 const KEPT_STDERR = 4000;
-const RUNNER_SCRIPT = SHELL_LIBRARY + withoutComments(limits + cgroup + script);
+const RUNNER_SCRIPT = SHELL_LIBRARY + withoutComments(limits + cgroup + nearby + script);
 
 export function runnersDir(stateDir: string): string {
   return join(stateDir, 'runners');

@@ -1,11 +1,14 @@
 // Races that a driver meets too seldom for a test, so the runner is driven by itself.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import '../support/text-modules.ts';
 import { until, workspace } from '../support/workspace.ts';
 
+const { SHELL_LIBRARY } = await import('../../src/operators/background.ts');
 const { frame, requestText } = await import('../../src/runner/protocol.ts');
 const { runnerEnvironment } = await import('../../src/runner/runner.ts');
 
@@ -37,4 +40,30 @@ test('sampling processes as they end does not end the runner', async (t) => {
   runner.stdin.end(frame('M').repeat(6000));
   assert.equal(await complained, '');
   assert.match(await said, /^peak a \d+$/m);
+});
+
+test("a worker finds its task's processes and no others without a search of all, while traps interrupt it", async (t) => {
+  const strangers = Array.from({ length: 20 }, () => spawn('sleep', ['600']));
+  t.after(() => strangers.map((stranger) => stranger.kill()));
+  const place = workspace(t);
+  const worker = `
+    set -m; shopt -s nullglob; grep() { echo all >>searched; }
+    _sp_is_worker=1 _sp_tag=$((1900000000000000000 + $$)) worker=$BASHPID; mkfifo pids
+    (_sp_take_tag; (setsid sh -c 'echo $$ >pids; exec sleep 600' &); exec sleep 600) >/dev/null &
+    _sp_pid=$!; read -r orphan <pids
+    trap '_sp_is_alive "$_sp_pid"; [[ 9 =~ (.) ]]' USR1
+    while kill -USR1 "$worker"; do sleep 0.001; done >/dev/null &
+    for round in {1..100}; do _sp_find_left; echo "\${_sp_left[*]}"; done >found
+    echo "$_sp_pid $orphan" >own; kill "$_sp_pid" "$orphan"`;
+  const nearby = readFileSync(new URL('../../src/runner/nearby.sh', import.meta.url), 'utf8');
+  const script = `${SHELL_LIBRARY}${nearby}(${worker}); :`;
+  await once(spawn('bash', ['--norc', '-c', script], { cwd: place.dir, stdio: 'ignore' }), 'exit');
+  const setsIn = (name) =>
+    place
+      .read(name)
+      .trimEnd()
+      .split('\n')
+      .map((line) => new Set(line.split(' ')));
+  assert.deepEqual(setsIn('found'), Array(100).fill(setsIn('own')[0]));
+  assert.ok(!place.exists('searched'));
 });
