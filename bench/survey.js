@@ -63,11 +63,15 @@ export function makeSurvey(tiles) {
   return new Map(lists);
 }
 
+const CONFIGS =
+  `tile_Git tile_Uz tile_Fe exp_Gie exp_Sp exp_Ma exp_psfex tile_Mh_exp tile_Sx tile_PiViVi tile_Ng_template
+  merge_sep_cats tile_Mc`.split(/\s+/);
+
 /** What the recipe wants to find before it plans. */
 const NEEDED = [
   'shapepipe/src/main.py',
   'shapepipe/workflow/scripts/star_cats.py',
-  'shapepipe/workflow/config/cfis/README',
+  ...CONFIGS.map((name) => `shapepipe/workflow/config/cfis/config_${name}.ini`),
   'inputs/tiles/README',
   'inputs/exposures/README',
 ];

@@ -88,9 +88,11 @@ export class PathGuard {
       this.resolver,
       unitTasks.map((unitTask) => graph.instance(unitTask)),
       unitTasks.flatMap((unitTask) => sample.claimsOf(unitTask, (replica) => replica < 2).filter(isOfProduct)),
-      // A file that is missing stops the run anyway, so it is worth a look at all the units.
-      (path) =>
-        (existsSync(path) ? sample.indexedClaimsOver(this.besideReal(path)) : this.claimsOver(path)).find(isOfProduct),
+      // A file that has never been there stops the run anyway, so it is worth a look at all the units.
+      (path) => {
+        const wasThere = existsSync(path) || graph.state.files.has(path);
+        return (wasThere ? sample.indexedClaimsOver(this.besideReal(path)) : this.claimsOver(path)).find(isOfProduct);
+      },
     );
     for (const unitTask of unitTasks) {
       problems.attempt(() => {
