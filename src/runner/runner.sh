@@ -211,6 +211,8 @@ trap : PIPE USR1 USR2
 _sp_say hello "${SLURMD_NODENAME:-$HOSTNAME}" "${SLURM_JOB_ID:--}" "${SLURM_STEP_ID:--}" "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"
 while read -r -t "$_sp_silence" -N 13 _sp_header; do
   _sp_slot=$((10#${_sp_header:1:4}))
+  # srun sends 1,024 bytes at a time, and TCP holds the second piece for 40 ms unless something comes back.
+  [[ ! $SLURM_STEP_ID || $_sp_mode == queued ]] || ((13 + 10#${_sp_header:5} <= 1024)) || echo
   # A timeout costs bash 5.2 two system calls a character, and only a network can fall silent within a frame.
   read -r ${SLURM_STEP_ID:+-t "$_sp_silence"} -N "$((10#${_sp_header:5}))" _sp_body || break
   # The record's time tells the next driver until when tasks may have written, should this shell be killed.

@@ -42,6 +42,23 @@ test('sampling processes as they end does not end the runner', async (t) => {
   assert.match(await said, /^peak a \d+$/m);
 });
 
+test('in a step, a runner answers the first piece of a long frame, so that TCP lets the rest go', async (t) => {
+  const place = workspace(t);
+  const args = ['--norc', '-c', runnerEnvironment('a-1').SPFLOW_RUNNER_SCRIPT, 'runner', place.path('record'), '600'];
+  const runner = spawn('bash', args, { env: { ...process.env, SLURM_STEP_ID: '0' } });
+  t.after(() => runner.kill());
+  let said = '';
+  runner.stdout.on('data', (piece) => {
+    said += piece;
+  });
+  const long = frame('B', 0, 'x'.repeat(1011));
+  runner.stdin.write(frame('B', 0, 'x'.repeat(1010)) + long.slice(0, 1024));
+  await until(() => said.endsWith('\n\n'));
+  runner.stdin.end(long.slice(1024) + frame('Q'));
+  await once(runner, 'close');
+  assert.match(said, /^hello .*\n\nbye\n$/);
+});
+
 test("a worker finds its task's processes and no others without a search of all, while traps interrupt it", async (t) => {
   const strangers = Array.from({ length: 20 }, () => spawn('sleep', ['600']));
   t.after(() => strangers.map((stranger) => stranger.kill()));
