@@ -44,7 +44,7 @@ export interface Deadlines {
 export interface Executor {
   readonly allocation: Pick<
     Allocation,
-    'jobId' | 'nodeList' | 'hosts' | 'assignsGpus' | 'endsAt' | 'askToStop' | 'token' | 'dial' | 'cluster'
+    'jobId' | 'nodeList' | 'hosts' | 'assignsGpus' | 'endsAt' | 'signalStep' | 'token' | 'dial' | 'cluster'
   > &
     Partial<Pick<Allocation, 'step'>>;
   slotFor(purpose: Purpose): Promise<Slot>;

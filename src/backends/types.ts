@@ -88,8 +88,8 @@ export interface Allocation {
   step(shape: StepShape, argv: readonly string[]): Invocation;
   /** For a task or group of this shape in a shared step. */
   shareOf?(shape: StepShape): StepShare;
-  /** Sends TERM, or `signal`, to the ranks of a step. A failure is left to the KILL that follows. */
-  askToStop?(step: string, signal?: NodeJS.Signals): Promise<unknown>;
+  /** Sends `signal` to the ranks of a step. A failure is left to the KILL that follows. */
+  signalStep?(step: string, signal: NodeJS.Signals): Promise<unknown>;
   /** Connects from inside, where this machine may have no route. `instance` is the one whose probe it is. */
   dial?(instance: string, host: string, port: number, signal: AbortSignal): Promise<Duplex>;
   /** Kills a step whose srun has gone. False when it could not be shown to be over. */

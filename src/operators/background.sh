@@ -4,6 +4,8 @@
 # An attempt's processes are known by their group, _sp_pid, or by their limit on file locks, _sp_tag. Linux shows that
 # limit to all but does not enforce it, and it outlasts setsid, env -i and closed descriptors.
 #
+# Slurm may repeat a TERM, which kills any program that this shell has started. Such an end must not pass for an answer.
+#
 # Set before _sp_settle: _sp_products, _sp_log, _sp_note (a file for the driver), _sp_patience (seconds), _sp_lenient
 # (a kill is no failure), _sp_grace, and _sp_stopped, which a trap may set.
 
@@ -38,12 +40,15 @@ _sp_may_have_newer() {
 
 # Sets _sp_left to the attempt's processes, and fails if there is none.
 _sp_find_left() {
-  local file pid before
+  local file files pid before
   if [[ $_sp_is_worker ]] && _sp_search_nearby; then return $((${#_sp_left[@]} == 0)); fi
   for _ in {1..10}; do
     _sp_left=() before=''
     read -r before </proc/sys/kernel/ns_last_pid
-    for file in $(grep -lsE "^Max file locks +${_sp_tag:-none} |\) . [0-9]+ $_sp_pid " /proc/[0-9]*/limits /proc/[0-9]*/stat </dev/null); do
+    until files=$(grep -lsE "^Max file locks +${_sp_tag:-none} |\) . [0-9]+ $_sp_pid " /proc/[0-9]*/limits /proc/[0-9]*/stat </dev/null); do
+      (($? == 143)) || break
+    done
+    for file in $files; do
       pid=${file//[!0-9]/}
       [[ " ${_sp_left[*]} " != *" $pid "* ]] && _sp_is_alive "$pid" && kill -0 "$pid" && _sp_left+=("$pid")
     done
@@ -64,14 +69,11 @@ _sp_signal_left() {
 
 # Returns once all are dead. They get KILL when the grace is over.
 _sp_end_left() {
-  sleep "$_sp_grace" &
-  local timer=$!
+  local last=$((SECONDS + _sp_grace))
   while _sp_find_left; do
-    kill -0 "$timer" || _sp_signal_left KILL
+    ((_sp_grace && SECONDS <= last)) || _sp_signal_left KILL
     sleep 0.05
   done
-  kill -KILL "$timer"
-  wait "$timer"
 }
 
 # Sets _sp_names to programs and pids. Arguments are left out, since they may be secret.

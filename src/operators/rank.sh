@@ -11,7 +11,7 @@ _sp_tell() { printf '%s\n' "$1"; }
 # Without this shell in between, the script would have had the signal.
 _sp_pass_on() {
   _sp_woken=1
-  if _sp_was_witnessed "$1"; then
+  if _sp_was_witnessed "$(kill -l "$1")"; then
     _sp_start_witness
   elif [[ $1 == INT ]]; then
     kill -INT -- "-$_sp_pid"
@@ -27,6 +27,7 @@ _sp_end_grace
 _sp_refresh_all
 _sp_start_witness
 trap '_sp_begin_grace heard; _sp_stop' TERM
+trap _sp_stop URG
 trap '_sp_woken=1; _sp_signal_task KILL' ALRM
 trap '_sp_interrupted=1; _sp_pass_on INT' INT
 trap '_sp_pass_on USR1' USR1

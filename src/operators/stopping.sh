@@ -79,7 +79,7 @@ _sp_begin_grace() {
 # Stops the script. "_sp_begin_grace heard" must come first if this shell has had TERM itself.
 _sp_stop() {
   _sp_begin_grace '' || return 1
-  if [[ $_sp_sent == heard && ! $_sp_only_orphans ]] && _sp_was_witnessed TERM; then _sp_sent=TERM; fi
+  if [[ $_sp_sent == heard && ! $_sp_only_orphans ]] && _sp_was_witnessed 15; then _sp_sent=TERM; fi
   _sp_signal_task TERM
 }
 
@@ -109,12 +109,12 @@ _sp_start_witness() {
   disown
 }
 
-# Whether the witness has been sent signal $1, which shows as pending until the process is gone.
+# Whether the witness has been sent signal number $1, which shows as pending until the process is gone.
 _sp_was_witnessed() {
   local status='' pending='State:.[^ZX].*ShdPnd:.[0-9a-f]{8}([0-9a-f]{8})'
   [[ $_sp_witness ]] || return 1
   read -r -d '' status <"/proc/$_sp_witness/status"
-  [[ ! $status =~ $pending ]] || ((16#${BASH_REMATCH[1]} >> ($(kill -l "$1") - 1) & 1))
+  [[ ! $status =~ $pending ]] || ((16#${BASH_REMATCH[1]} >> ($1 - 1) & 1))
 } 2>/dev/null
 
 # Unless it is dismissed, the guard kills the group $1 and all whose tag matches $2 when this shell has ended.

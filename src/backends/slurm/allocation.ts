@@ -55,8 +55,7 @@ export async function allocationOf(
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
     },
     shareOf: (shape) => shareOf(shape, shares.get(shape.host)!),
-    askToStop: (step, signal = 'SIGTERM') =>
-      tryAsking('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`),
+    signalStep: (step, signal) => tryAsking('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
     shrinkTo: (hosts) => tryAsking('scontrol', 'update', `JobId=${job.id}`, `NodeList=${hosts}`),

@@ -1,6 +1,6 @@
 import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import { stepStopCommand } from '../../operators/index.ts';
+import { RANK_STOP_SIGNAL, stepStopCommand } from '../../operators/index.ts';
 import { RELAY_SECONDS } from '../../operators/types.ts';
 import type { Completion, TaskRequest } from '../../runner/protocol.ts';
 import type { Running } from '../../runner/runner.ts';
@@ -115,14 +115,14 @@ function inOwnStep(site: LaunchSite): Launcher {
         } else {
           output.isStopping = true;
           // The ranks time the grace themselves.
-          const asked = allocation.askToStop?.(output.step);
+          const asked = allocation.signalStep?.(output.step, RANK_STOP_SIGNAL);
           asked?.then(() => setTimeout(running.stop, patience * 1000).unref());
         }
       };
       const warn = (signal: NodeJS.Signals): void => {
         if (output.step === undefined || output.stepStatus !== undefined) return;
         output.wasWarned = true;
-        allocation.askToStop?.(output.step, signal);
+        allocation.signalStep?.(output.step, signal);
       };
       const outlived = async (executor: Executor): Promise<void> => {
         const { step, hasHeardAllRanks } = output;

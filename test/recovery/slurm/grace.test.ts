@@ -103,6 +103,31 @@ describe('a task that is stopped', { concurrency: true }, () => {
       await together(t, {
         ...Object.fromEntries(cases),
 
+        async 'by TERM, which Slurm repeats, keeps its grace'(t) {
+          const { place, run, job } = await begin(t, STEP, TRAIN, 4, { grace: '1m' });
+          const steps = await lab.slurm('squeue', '--steps', '--noheader', `--jobs=${job}`, '--format=%i %j');
+          const step = /^(\S+) work/m.exec(steps)[1];
+          run.child.kill('SIGINT');
+          await until(() => place.lines('events').length >= 2);
+          for (let count = 0; count < 5; count++)
+            await lab.slurm('scancel', '--quiet', '--signal=TERM', step).catch(() => {});
+          await place.finishes(run, 130);
+          assert.deepEqual(
+            place.lines('events').filter((event) => event !== 'term'),
+            each(2, 'saved'),
+          );
+        },
+
+        async 'by Ctrl-C gets TERM once in its own shell, on each rank'(t) {
+          const { place, run } = await begin(t, STEP, TRAIN, 2, {
+            grace: '1m',
+            script: ['exec bash $HERE/program 2 2'],
+          });
+          run.child.kill('SIGINT');
+          await place.finishes(run, 130);
+          assert.deepEqual(place.lines('events').sort(), each(2, 'saved', 'term'));
+        },
+
         async 'by the death of its srun is dead before its retry'(t) {
           const { place, run } = await begin(t, STEP, DEAF, 0);
           process.kill(descendant(run.child.pid, /^srun\0.*--label/), 'SIGKILL');
