@@ -70,16 +70,6 @@ function findGpusById({ env, site: { hosts, gpus } }: Launch, slurmPicksGpus: bo
 }`;
 }
 
-/**
- * Has each rank give its script TERM and its grace. Slurm may deliver a step's signal twice, and to every process, so
- * this is one that programs ignore.
- */
-export const RANK_STOP_SIGNAL = 'SIGURG';
-
-export function stepStopCommand(jobId: string, step: string): string[] {
-  return ['scancel', `--signal=${RANK_STOP_SIGNAL.slice('SIG'.length)}`, `${jobId}.${step}`];
-}
-
 /** Parts a line of a step's output from the completion record that may end it. A bare rank label leaves no text. */
 export function stripCompletion(line: string, token: string): { text: string; completion?: RankEnd; step?: string } {
   const at = line.lastIndexOf(token);

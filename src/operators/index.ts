@@ -7,7 +7,7 @@ import { srunCommand } from './srun.ts';
 import { sshCommand } from './ssh.ts';
 import type { Command, ContainerOperator, Launch } from './types.ts';
 
-export { RANK_STOP_SIGNAL, stepStopCommand, stripCompletion } from './completion.ts';
+export { stripCompletion } from './completion.ts';
 
 const DEFAULT_SRUN: SrunSettings = { type: 'srun', fields: {}, containerMounts: [], extraArgs: [] };
 

@@ -79,6 +79,7 @@ _sp_begin_grace() {
 # Stops the script. "_sp_begin_grace heard" must come first if this shell has had TERM itself.
 _sp_stop() {
   _sp_begin_grace '' || return 1
+  # 15 is TERM. Asking "kill -l" would take a subshell, which a second TERM could kill.
   if [[ $_sp_sent == heard && ! $_sp_only_orphans ]] && _sp_was_witnessed 15; then _sp_sent=TERM; fi
   _sp_signal_task TERM
 }

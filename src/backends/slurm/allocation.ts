@@ -1,5 +1,6 @@
 import { sum } from '../../common/collections.ts';
 import { MEGABYTE, megabytes } from '../../common/quantities.ts';
+import { stepSignalCommand } from '../../operators/step-signal.ts';
 import type { SlurmBackend } from '../../recipe/types.ts';
 import type { Allocation, AllocationStatus, Host, StepShape, StepShare } from '../types.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
@@ -55,7 +56,7 @@ export async function allocationOf(
       return { argv: ['srun', `--jobid=${job.id}`, ...flags, 'bash', '--norc', '-c', ON_NODE, '-', ...argv], env: own };
     },
     shareOf: (shape) => shareOf(shape, shares.get(shape.host)!),
-    signalStep: (step, signal) => tryAsking('scancel', `--signal=${signal.slice('SIG'.length)}`, `${job.id}.${step}`),
+    signalStep: (step, signal) => tryAsking(...stepSignalCommand(job.id, step, signal)),
     endStep: (step) => endStep(job.id, step).catch(whenUnanswered(() => false)),
     status: () => statusOf(job.id).catch(whenUnanswered((why) => ({ state: 'unknown', why }))),
     shrinkTo: (hosts) => tryAsking('scontrol', 'update', `JobId=${job.id}`, `NodeList=${hosts}`),

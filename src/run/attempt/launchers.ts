@@ -1,6 +1,6 @@
 import type { Executor, Slot } from '../../backends/executor.ts';
 import type { StartRecord, Verdict } from '../../journal/records.ts';
-import { RANK_STOP_SIGNAL, stepStopCommand } from '../../operators/index.ts';
+import { RANK_STOP_SIGNAL, stepSignalCommand } from '../../operators/step-signal.ts';
 import { RELAY_SECONDS } from '../../operators/types.ts';
 import type { Completion, TaskRequest } from '../../runner/protocol.ts';
 import type { Running } from '../../runner/runner.ts';
@@ -107,7 +107,8 @@ function inOwnStep(site: LaunchSite): Launcher {
       const forSrun = { ...request, apart: true, linger: undefined, sharedFiles: undefined, grace: RELAY_SECONDS };
       const { running, output, drained } = base.send(forSrun, start, prepared);
       const patience = prepared.grace + RELAY_SECONDS;
-      output.onStep = (step) => slot.runner.partWith(stepStopCommand(allocation.jobId ?? '', step), patience);
+      output.onStep = (step) =>
+        slot.runner.partWith(stepSignalCommand(allocation.jobId ?? '', step, RANK_STOP_SIGNAL), patience);
       const stop = (): void => {
         if (output.stepStatus === 0) return;
         if (output.step === undefined) {
