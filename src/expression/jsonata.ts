@@ -1,6 +1,7 @@
 // Expressions that begin with `$`.
 import { createContext, Script } from 'node:vm';
 import type { Expression, JsonataError } from 'jsonata';
+import { sum } from '../common/collections.ts';
 import { didYouMean } from '../common/nearest.ts';
 import { missingMember } from './access.ts';
 import { derived } from './derivation.ts';
@@ -10,6 +11,7 @@ import { unclosed } from './lexer.ts';
 import { shellWord } from './library/filters.ts';
 import {
   at,
+  checkCharacters,
   deeper,
   fail,
   MAX_DEPTH,
@@ -141,7 +143,7 @@ function confine(expression: Expression, meter: { depth: number }): void {
     (value) => (value === undefined ? undefined : shellWord(toText(fromJson(checked(value, 0))))),
     '<x-:s>',
   );
-  // JSONata's own would build the text before its size could be refused.
+  // JSONata's own two would build the text before its size could be refused.
   expression.registerFunction(
     'pad',
     (text, width, fill) => {
@@ -151,6 +153,15 @@ function confine(expression: Expression, meter: { depth: number }): void {
       return width > 0 ? text + padding : padding + text;
     },
     '<s-ns?:s>',
+  );
+  expression.registerFunction(
+    'join',
+    (texts: string[] | undefined, separator = '') => {
+      if (texts === undefined) return undefined;
+      checkCharacters(sum(texts.map(({ length }) => length)) + (texts.length - 1) * separator.length);
+      return texts.join(separator);
+    },
+    '<a<s>s?:s>',
   );
   expression.assign('__evaluate_entry', (node: AstNode) => {
     if (++meter.depth > MAX_DEPTH) fail(tooDeep());
