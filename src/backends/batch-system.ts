@@ -14,6 +14,8 @@ export interface BatchSystem {
   tracker(): JobTracker;
   /** Cancels the jobs and waits until none of their processes can be left. Rejects with `Unanswered` otherwise. */
   cancel(jobs: readonly JobRef[]): Promise<void>;
+  /** Waits a while for jobs that are about to end by themselves. */
+  awaitEnd(jobs: readonly JobRef[]): Promise<void>;
   exitCheck(onSilence?: (why: string) => void, pace?: Pace): ExitCheck;
   /** What its programs meant by the lines that they wrote about a step or a job. */
   readComplaints(words: string): Complaints;
@@ -123,6 +125,8 @@ export interface Complaints {
   /** The allocation has had all the steps that it may have. */
   readonly noMoreSteps: boolean;
   readonly hostUnreachable: boolean;
+  /** A step was refused because its hosts are not ready for any, unless it asked for more memory than they have. */
+  readonly hostsNotReady: boolean;
   /** The lines that are worth showing. */
   readonly lines: readonly string[];
 }

@@ -63,6 +63,12 @@ export function containerImageOf({ fields, extraArgs }: SrunSettings): string | 
   return takeOption(extraArgs, '--container-image').values.at(-1) ?? (fields.container_image as string | undefined);
 }
 
+/** Whether the step may ask for memory that the plan has not found for it. */
+export function choosesMemory({ fields, extraArgs }: SrunSettings): boolean {
+  const given = takeOption(extraArgs, '--mem', '--mem-per-cpu', '--mem-per-gpu', '--jobid').values;
+  return given.length > 0 || [fields.mem, fields.mem_per_cpu, fields.job_id].some((field) => field !== undefined);
+}
+
 /** srun refuses --overlap beside --exclusive. */
 const overlaps = ({ fields, extraArgs }: SrunSettings): boolean =>
   !fields.exclusive && !extraArgs.includes('--exclusive');

@@ -27,6 +27,7 @@ import { VerdictRecorder } from './attempt/verdict-recorder.ts';
 import { cutSplit } from './cut.ts';
 import { Executors, Inspections, waitingFor } from './executors/executors.ts';
 import { GroupRuns } from './executors/group-runs.ts';
+import { HostWait } from './executors/host-wait.ts';
 import type { Hook, Hooks, Observer } from './hooks.ts';
 import { type ListWatch, watchLists } from './list-watch.ts';
 import { type PolicyOptions, policyOf } from './policy.ts';
@@ -110,6 +111,7 @@ export class Driver {
       inputs,
       starter: new Starter(workflow, this.mover, movesForeign),
       underway: new Underway(workflow, this.executors, placement, frozen),
+      hostWait: new HostWait(notice, signal),
       checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why)), { seconds: pollIntervalOf(recipe), signal }),
       signal,
       judge,
@@ -324,7 +326,7 @@ export class Driver {
     if (said?.noMoreSteps) scheduler.observed(attempt.allocation, { full: true });
     if (said?.hostUnreachable && attempt.grant.hosts.length === 1)
       scheduler.observed(attempt.allocation, { lostHosts: attempt.grant.hosts });
-    if (outcome === 'lost' || outcome === 'continued')
+    if (outcome === 'lost' || outcome === 'continued' || said?.hostsNotReady)
       await this.inspections.inspect(attempt.allocation).catch((error: unknown) => this.abort(error));
     const { instance } = attempt;
     const { resolver } = this.workflow;

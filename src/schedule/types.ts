@@ -127,7 +127,7 @@ export interface Attempt extends InstanceId {
 /**
  * `unread`: a product that it was about to read had gone, which is now in the journal, and it did not start.
  * `foreign`: something that is not ours lies where it was to read or write, and it did not start.
- * `postponed`: the driver's host had no process or open file for it.
+ * `postponed`: the driver's host had no process or open file for it, or its own hosts took no step for now.
  * `undelivered`: it has finished, but the storage takes no upload, so its verdict is left to the next run.
  */
 export type Outcome = 'succeeded' | 'unread' | 'foreign' | 'undelivered' | 'postponed' | Cause;

@@ -6,7 +6,7 @@ import { cancelJobs, settleJob } from './cancel.ts';
 import { SignalCheck } from './exit-check.ts';
 import { enclosingJob, slurmProvider } from './provider.ts';
 import { hasFixedSize, jobOptions, jobSeconds } from './request.ts';
-import { SlurmTracker } from './tracker.ts';
+import { awaitEnd, SlurmTracker } from './tracker.ts';
 import { isOwnLine, readComplaints } from './words.ts';
 
 export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSystem } = {
@@ -33,6 +33,7 @@ export const slurm: BackendKind<SlurmBackend> & { readonly batchSystem: BatchSys
     enclosingJob,
     tracker: () => new SlurmTracker(),
     cancel: cancelJobs,
+    awaitEnd,
     exitCheck: (onSilence, pace) => new SignalCheck(onSilence, pace).check,
     readComplaints,
     isOwnLine,

@@ -1,5 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { backoff } from '../../common/retry.ts';
 import type { JobRef, JobTracker, ListedJob, TrackedJob } from '../batch-system.ts';
+import { CLOSING_PATIENCE_MS } from '../executor.ts';
 import { Unanswered, whenUnanswered } from '../unanswered.ts';
 import { ask, whenSaid } from './client.ts';
 import { ENDED_BY, HOPELESS, NO_SUCH_JOB, phaseOfState } from './words.ts';
@@ -68,6 +70,17 @@ export async function* pollJobs<Ref extends JobRef>(
   looks?: SlurmTracker['looks'],
 ): AsyncGenerator<Map<Ref, TrackedJob<Job>>> {
   for (let jobs = await due(); jobs.length > 0; jobs = await due()) yield new SlurmTracker(looks).track(jobs);
+}
+
+/** Until Slurm no longer says of any of the jobs that it is running. */
+export async function awaitEnd(jobs: readonly JobRef[]): Promise<void> {
+  const giveUpAt = Date.now() + CLOSING_PATIENCE_MS;
+  const delay = backoff(200, 5000);
+  let left = jobs;
+  for await (const found of pollJobs(async () => left)) {
+    left = [...found].flatMap(([ref, { job }]) => (job?.phase === 'running' && Date.now() < giveUpAt ? ref : []));
+    if (left.length > 0) await pause(delay());
+  }
 }
 
 /** What squeue said at one time. */

@@ -68,6 +68,8 @@ export function readComplaints(words: string): Complaints {
     noMoreSteps: /step limit reached/i.test(words),
     // Slurm takes minutes to give such a node up, in which it would use up the excuses of every task sent to it.
     hostUnreachable: /Task launch for \S+ failed on node/.test(words),
+    // Slurm blames memory for any node of the job that it does not count as up.
+    hostsNotReady: /Unable to create step for job \d+: Memory required by task is not available/.test(words),
     lines: words.split('\n').filter((line) => line.trim() !== '' && !CHATTER.test(line)),
   };
 }

@@ -7,6 +7,7 @@ import { DEFAULT_GRACE_SECONDS } from '../../common/processes.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { isShortage, tellsOfShortage } from '../../common/shortage.ts';
 import type { Cause, EndRecord, StartRecord, Verdict } from '../../journal/records.ts';
+import { choosesMemory } from '../../operators/srun.ts';
 import type { Workflow } from '../../plan/workflow.ts';
 import { type ForeignPath, ForeignPathsError } from '../../products/ownership.ts';
 import type { Trash } from '../../products/reclaiming.ts';
@@ -14,6 +15,7 @@ import type { AttemptWarning, Checks, Completion } from '../../runner/protocol.t
 import { type Running, runnerOf } from '../../runner/runner.ts';
 import type { Attempt, Outcome } from '../../schedule/types.ts';
 import { type GroupRuns, shapeOf } from '../executors/group-runs.ts';
+import type { HostWait } from '../executors/host-wait.ts';
 import type { Hook, Observer } from '../hooks.ts';
 import { type Prepared, prepareLaunch, type Way, wayOf } from '../launch/launch.ts';
 import { attemptFiles } from '../launch/script.ts';
@@ -42,6 +44,7 @@ export interface AttemptTools {
   readonly inputs: InputWatch;
   readonly starter: Starter;
   readonly underway: Underway;
+  readonly hostWait: HostWait;
   readonly checkExit: ExitCheck;
   readonly signal: AbortSignal;
   readonly judge: Judge;
@@ -92,8 +95,8 @@ export class Execution implements LiveAttempt {
   private state: State = { is: 'waiting' };
   /** The first reason to end it, which later symptoms do not replace. */
   private stoppedFor: Failure | undefined;
-  /** What has ended it from outside: the end of its time or place, or this machine's want of processes or files. */
-  private endedBy: 'cut_off' | 'shortage' | undefined;
+  /** What has ended it from outside: the end of its time or place, this machine's want of processes or files, or hosts that take no step. */
+  private endedBy: 'cut_off' | 'shortage' | 'unready_hosts' | undefined;
 
   constructor(
     private readonly tools: AttemptTools,
@@ -155,7 +158,7 @@ export class Execution implements LiveAttempt {
       const cause = isDiskFull(error) ? 'disk_full' : this.endedBy === 'shortage' ? 'lost' : 'launch';
       judgement = failed({ cause, message: messageOf(error) });
     }
-    if (this.endedBy === 'shortage') return this.postpone(judgement);
+    if (this.endedBy === 'shortage' || this.endedBy === 'unready_hosts') return this.postpone(judgement);
     const outcome = this.leaveOpen(judgement.verdict, isUnsent) ?? (await this.conclude(judgement));
     this.releaseSlot();
     return outcome;
@@ -164,7 +167,8 @@ export class Execution implements LiveAttempt {
   private async postpone(judgement: Judgement): Promise<Outcome> {
     if (this.start) await this.conclude(judgement);
     this.releaseSlot();
-    this.tools.onShortage();
+    if (this.endedBy === 'shortage') this.tools.onShortage();
+    else await this.tools.hostWait.pause(this.executor);
     return 'postponed';
   }
 
@@ -350,8 +354,9 @@ export class Execution implements LiveAttempt {
     const { stepOutput } = task;
     if (!this.stoppedFor && !task.running.isOverMemory && (completion.wasWarned || stepOutput?.wasWarned))
       return failed(this.afterWarning(slot, completion.status), { cpuSeconds: completion.cpuSeconds });
-    if (!this.stoppedFor && stepOutput && stepOutput.step === undefined && tellsOfShortage(stepOutput.complaints))
-      return failed(this.lossOf(slot, stepOutput.complaints));
+    const refusal = stepOutput?.step === undefined ? stepOutput?.complaints : undefined;
+    if (!this.stoppedFor && refusal && (tellsOfShortage(refusal) || this.tellsOfUnreadyHosts(refusal)))
+      return failed(this.lossOf(slot, refusal));
     const evidence = {
       start,
       slot,
@@ -414,10 +419,20 @@ export class Execution implements LiveAttempt {
     return this.attempt.hasFreeRetry && this.tools.workflow.recipe.settings.survivesOutages;
   }
 
+  private tellsOfUnreadyHosts(words: string): boolean {
+    const { step, operator } = this.sent?.prepared ?? {};
+    const mayBeTooLarge = step !== undefined && operator?.type === 'srun' && choosesMemory(operator);
+    return !mayBeTooLarge && batchSystem().readComplaints(words).hostsNotReady;
+  }
+
   private lossOf({ runner }: Slot, words: string, wasAtLimit = false): Failure {
     this.complaints = words;
-    this.endedBy = tellsOfShortage(words) && !runner.channel.isQueued ? 'shortage' : 'cut_off';
-    if (this.endedBy === 'shortage') return { cause: 'lost', message: `it could not be started: ${words.trim()}` };
+    if (runner.channel.isQueued) this.endedBy = 'cut_off';
+    else if (tellsOfShortage(words)) this.endedBy = 'shortage';
+    else if (this.tellsOfUnreadyHosts(words) && this.tools.hostWait.refused(this.executor))
+      this.endedBy = 'unready_hosts';
+    else this.endedBy = 'cut_off';
+    if (this.endedBy !== 'cut_off') return { cause: 'lost', message: `it could not be started: ${words.trim()}` };
     return causeOfLoss(this.attempt, runner, this.sent?.task.running, { words, wasAtLimit }, this.mayBeExcused);
   }
 

@@ -1,6 +1,6 @@
 import { readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ExitCheck } from '../../backends/batch-system.ts';
+import type { ExitCheck, JobRef } from '../../backends/batch-system.ts';
 import type { AdoptedJob } from '../../backends/executor.ts';
 import { batchSystem, kindOf, settleOrphan, trackJobs } from '../../backends/index.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
@@ -170,17 +170,21 @@ async function findLiveJobs(journal: Journal, assumeDead: boolean): Promise<Set<
     throw unknown(`${name} does not say what has become of ${counted(refs.length, 'job')} of an earlier run`);
 
   const live = new Set<string>();
+  const leaving: JobRef[] = [];
   for (const [{ record }, { is, job }] of tracked) {
     const isDone = hasSaidBye(record.runner);
     if (is === 'live' && !isDone) {
       if (record.job !== job.id) journal.record({ ...record, job: job.id, note: undefined, phase: undefined });
       live.add(record.runner);
     } else if (isDone || assumeDead || is === 'ended') {
+      if (is === 'live') leaving.push({ token: record.token, job: job.id, ifUnlisted: 'ended' });
       journal.record({ t: 'released', token: record.token });
     } else {
       throw unknown(`${name} job ${record.job} of an earlier run is in the queue without its comment, ${record.token}`);
     }
   }
+  // A job outlasts its runner by a moment, and a run that has ended is to leave nothing running.
+  await batchSystem().awaitEnd(leaving);
   return live;
 }
 

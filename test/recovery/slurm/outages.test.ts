@@ -86,6 +86,8 @@ describe('a cluster that fails', { concurrency: true }, () => {
         await place.finishes(run);
         place.assertCatalogues([1]);
         assertRan(place.takeTrace(), wholeTile(1), psfs(1, 2));
+        // So Slurm refuses steps until the nodes have reported to it again.
+        assert.doesNotMatch(JSON.stringify(place.ends()), /Memory required/);
       };
     await together(t, Object.fromEntries(cases.map((each) => [each.name, check(each)])));
   });

@@ -32,6 +32,15 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
     assertRan(place.takeTrace(), wholeTile(1), psfs(1, 2));
     assert.equal((await place.submitted()).length, overlay ? 4 : 7);
   };
+  // More often than a task may be lost.
+  const outwaitsRefusals = (tasks) => async (t) => {
+    const place = await lab.items(t, { nodes: 2 }, tasks, ONE);
+    const words = 'srun: error: Unable to create step for job 1: Memory required by task is not available';
+    place.wrap('srun', `for n in {1..10}; do mkdir "$0.$n" 2>/dev/null && echo '${words}' >&2 && exit 1; done`);
+    assert.equal((await place.completes()).match(/Waiting for Slurm to take steps/g).length, 1);
+    assert.equal(place.causes().at(-1), 'done');
+    assert.equal((await place.submitted()).length, 1);
+  };
   const survivesKills = (seed, tasks) => async (t) => {
     const tiles = numbers(Number(process.env.SPFLOW_TEST_KILLS ?? 4));
     const place = await lab.survey(
@@ -117,6 +126,26 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
       await place.completes();
       assertRan(place.takeTrace(), fromFit(1));
       place.assertCatalogues([1]);
+    },
+
+    async 'a job that is still running after its task is waited for'(t) {
+      const place = await lab.items(t, { mode: 'jobs' }, { work: { script: waitFor('go') } }, ONE);
+      const stay = `HERE=${place.path('.')}; touch "$HERE/staying"; ${waitFor('leave')}`;
+      place.wrap('sbatch', `exec "$real" "$@" < <(cat; echo '${stay}')`);
+      place.wrap('squeue', 'echo asked >> "$here/asked"');
+      const first = place.start('run');
+      await place.untilRunning('work[a]');
+      first.child.kill('SIGKILL');
+      await first.result;
+      place.write('go', '');
+      await until(() => place.exists('staying'));
+      place.write('asked', '');
+      const finished = place.completes();
+      await Promise.race([finished, until(() => place.lines('asked').length >= 5)]);
+      place.write('leave', '');
+      await finished;
+      assertRan(place.takeTrace(), 'work[a]');
+      assert.match((await place.submitted())[0].state, /^COMPLET/);
     },
 
     async 'a live job of an edited task is cancelled, not adopted'(t) {
@@ -206,6 +235,19 @@ test('a campaign outlives its jobs and drivers', { ...requires('slurm'), concurr
       await place.completes();
       place.assertCatalogues([1]);
       assertRan(place.takeTrace(), wholeTile(1), psfs(1, 2));
+    },
+
+    'nodes that are not ready for steps are waited for': outwaitsRefusals({ work: {} }),
+    'nodes that are not ready for a group’s step are waited for': outwaitsRefusals({ work: { group: 'g' } }),
+    'nodes that are not ready for a task’s own step are waited for': outwaitsRefusals({
+      work: { resources: { nodes: { count: 2 } } },
+    }),
+
+    async 'a step for which the recipe asks too much memory fails at once, in the same words'(t) {
+      const top = { operators: [{ name: 'large', type: 'srun', mem: '9G' }] };
+      const place = await lab.items(t, {}, { work: { operator: 'large' } }, { ...ONE, top });
+      assert.match(await place.finishes(place.start('run'), 1), /Memory required by task is not available/);
+      assert.deepEqual(place.causes(), ['exit']);
     },
 
     async 'in mode jobs, a task on several nodes gets an allocation'(t) {
