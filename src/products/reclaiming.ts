@@ -13,7 +13,9 @@ export class Trash {
   private readonly renames = new Map<string, Set<Promise<unknown>>>();
   private readonly tasksWithForeign = new Set<string>();
   private readonly underway = new Set<Promise<boolean>>();
-  /** When a deletion last found the disk full. */
+  /** How many of the deletions under way began on a full disk, which may stay so until they end. */
+  private makingRoom = 0;
+  /** When the last such deletion ended. */
   private fullAt = 0;
 
   constructor(private readonly mover: Mover) {}
@@ -31,7 +33,7 @@ export class Trash {
     if (wasFull) await Promise.allSettled(this.underway);
     const full = wasFull && (await fullPlace(places));
     if (full) return { cause: 'disk_full', message: full };
-    if (!wasFull && this.fullAt < since) return undefined;
+    if (!wasFull && this.makingRoom === 0 && this.fullAt < since) return undefined;
     return { cause: 'lost', message: 'the disk was full while it ran, and has room again' };
   }
 
@@ -54,8 +56,12 @@ export class Trash {
       pending.delete(renamed);
       if (pending.size === 0) this.renames.delete(unitTaskName(key));
     }
-    if (await looksFull(aside)) this.fullAt = Date.now();
-    return this.empty(aside);
+    if (!(await looksFull(aside))) return this.empty(aside);
+    this.makingRoom++;
+    return this.empty(aside).finally(() => {
+      this.makingRoom--;
+      this.fullAt = Date.now();
+    });
   }
 
   /** An attempt must not write to a path that is about to be renamed. */

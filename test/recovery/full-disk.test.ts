@@ -71,32 +71,68 @@ test('a forced rerun on a full disk keeps the old catalogue', requires('tmpfs'),
   assertRan(await place.ran(), 'catalogue[1]');
 });
 
-test('a task that failed on a full disk is tried again once a reclaim has made room', requires('tmpfs'), async (t) => {
-  const place = onSmallDisk(t, 'run', [1]);
-  const until = (condition) => `until ${condition}; do sleep 0.02; done`;
-  const temporary = { path: 'run/big', temporary: true };
-  const firstTry = ['touch full', until('[ -z "$(find run/ -name "*big*")" ]'), 'exit 1'].join('; ');
-  const tasks = {
-    big: { script: 'head -c 500K /dev/zero > run/big', products: { big: temporary } },
-    reader: { depends_on: ['big'], script: ['touch read', until('[ -e full ]')] },
-    writer: {
-      script: [`[ -e full ] || { ${until('[ -e read ]')}; ${FILL}; ${firstTry}; }`, 'echo made > run/out'],
-      products: { out: 'run/out' },
-    },
-  };
+const until = (condition) => `until ${condition}; do sleep 0.02; done`;
+const BIG = { script: 'head -c 500K /dev/zero > run/big', products: { big: { path: 'run/big', temporary: true } } };
+const FAIL_ONCE_FREED = ['touch full', until('[ -z "$(find run/ -name big -o -name "*trash*")" ]'), 'exit 1'].join(
+  '; ',
+);
+const writer = (firstTry) => ({
+  script: [`[ -e full ] || { ${firstTry}; }`, 'echo made > run/out'],
+  products: { out: 'run/out' },
+});
+
+async function assertTriedAgain(place, tasks) {
   place.write('own.yaml', JSON.stringify({ campaign: {}, workflow: { name: 'own', tasks } }));
   const { output } = await place.ok('run', '-f', 'own.yaml', '-j', '2');
   assert.match(output, /the disk was full while it ran/);
   assert.equal(place.read('run/out'), 'made\n');
+}
+
+test('a task that failed on a full disk is tried again once a reclaim has made room', requires('tmpfs'), async (t) => {
+  await assertTriedAgain(onSmallDisk(t, 'run', [1]), {
+    big: BIG,
+    reader: { depends_on: ['big'], script: ['touch read', until('[ -e full ]')] },
+    writer: writer(`${until('[ -e read ]')}; ${FILL}; ${FAIL_ONCE_FREED}`),
+  });
 });
+
+for (const [when, last] of [
+  ['has ended', 'full'],
+  ['is still under way', 'run/out'],
+]) {
+  test(`so is one that began during a slow reclaim, which ${when} when it is judged`, requires('tmpfs'), async (t) => {
+    const place = onSmallDisk(t, 'run', [1]);
+    const slowly = `
+      const fs = require('node:fs');
+      const { rm } = fs.promises;
+      const appears = async (path) => {
+        for (let looks = 0; looks < 3000 && !fs.existsSync(path); looks++) await new Promise((go) => setTimeout(go, 20));
+      };
+      fs.promises.rm = async (path, options) => {
+        if (!path.includes('spflow-trash')) return rm(path, options);
+        fs.writeFileSync('deleting', '');
+        await appears('full');
+        await rm(path, options);
+        await appears('${last}');
+      };`;
+    place.write('slowly.cjs', slowly);
+    place.env.NODE_OPTIONS = '-r ./slowly.cjs';
+    await assertTriedAgain(place, {
+      big: BIG,
+      reader: { depends_on: ['big'], script: FILL },
+      before: { script: until('[ -e deleting ]') },
+      writer: { depends_on: ['before'], ...writer(FAIL_ONCE_FREED) },
+    });
+  });
+}
 
 test('on a full disk, a run can still reclaim what --no-clean left', requires('tmpfs'), async (t) => {
   const place = onSmallDisk(t, 'run');
-  // What is reclaimed must be room enough for the rest, in whatever order that runs.
-  place.write('faults/psf.e1', 'ccds=$(seq 0 40)\n');
+  // What is reclaimed must be room enough for the rest, in whatever order that runs. An exposure is kept until all lists are in.
+  place.write('faults/psf.e1', 'ccds=$(seq 0 120)\n');
+  await place.ran('--until', 'find');
   await place.ran('--no-clean', '--only', 'tile=[12]');
   place.fill();
-  await place.spflow('run');
   await place.ran();
   place.assertCatalogues(TILES);
 });
