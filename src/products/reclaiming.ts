@@ -13,8 +13,8 @@ export class Trash {
   private readonly renames = new Map<string, Set<Promise<unknown>>>();
   private readonly tasksWithForeign = new Set<string>();
   private readonly underway = new Set<Promise<boolean>>();
-  /** How many of the deletions under way began on a full disk, which may stay so until they end. */
-  private makingRoom = 0;
+  /** The deletions under way that began on a full disk, which may stay so until they end. */
+  private readonly makingRoom = new Set<Promise<boolean>>();
   /** When the last such deletion ended. */
   private fullAt = 0;
 
@@ -30,10 +30,11 @@ export class Trash {
   /** The failure of an attempt that began at `since` and wrote to these places, if a full disk may have caused it. */
   async blameDisk(places: readonly string[], since: number): Promise<Verdict['failure']> {
     const wasFull = (await fullPlace(places)) !== undefined;
-    if (wasFull) await Promise.allSettled(this.underway);
+    // A retry must begin after them, or a fault of its own would be excused again and again.
+    await Promise.allSettled(wasFull ? this.underway : this.makingRoom);
     const full = wasFull && (await fullPlace(places));
     if (full) return { cause: 'disk_full', message: full };
-    if (!wasFull && this.makingRoom === 0 && this.fullAt < since) return undefined;
+    if (!wasFull && this.fullAt < since) return undefined;
     return { cause: 'lost', message: 'the disk was full while it ran, and has room again' };
   }
 
@@ -57,11 +58,12 @@ export class Trash {
       if (pending.size === 0) this.renames.delete(unitTaskName(key));
     }
     if (!(await looksFull(aside))) return this.empty(aside);
-    this.makingRoom++;
-    return this.empty(aside).finally(() => {
-      this.makingRoom--;
+    const emptied = this.empty(aside).finally(() => {
+      this.makingRoom.delete(emptied);
       this.fullAt = Date.now();
     });
+    this.makingRoom.add(emptied);
+    return emptied;
   }
 
   /** An attempt must not write to a path that is about to be renamed. */

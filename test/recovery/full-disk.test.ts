@@ -81,50 +81,66 @@ const writer = (firstTry) => ({
   products: { out: 'run/out' },
 });
 
-async function assertTriedAgain(place, tasks) {
+const RUN_OWN = ['run', '-f', 'own.yaml', '-j', '2'];
+
+function withTasks(place, tasks) {
   place.write('own.yaml', JSON.stringify({ campaign: {}, workflow: { name: 'own', tasks } }));
-  const { output } = await place.ok('run', '-f', 'own.yaml', '-j', '2');
+  return place;
+}
+
+async function assertTriedAgain(place) {
+  const { output } = await place.ok(...RUN_OWN);
   assert.match(output, /the disk was full while it ran/);
   assert.equal(place.read('run/out'), 'made\n');
 }
 
 test('a task that failed on a full disk is tried again once a reclaim has made room', requires('tmpfs'), async (t) => {
-  await assertTriedAgain(onSmallDisk(t, 'run', [1]), {
+  const place = withTasks(onSmallDisk(t, 'run', [1]), {
     big: BIG,
     reader: { depends_on: ['big'], script: ['touch read', until('[ -e full ]')] },
     writer: writer(`${until('[ -e read ]')}; ${FILL}; ${FAIL_ONCE_FREED}`),
   });
+  await assertTriedAgain(place);
 });
 
-for (const [when, last] of [
-  ['has ended', 'full'],
-  ['is still under way', 'run/out'],
-]) {
-  test(`so is one that began during a slow reclaim, which ${when} when it is judged`, requires('tmpfs'), async (t) => {
-    const place = onSmallDisk(t, 'run', [1]);
-    const slowly = `
-      const fs = require('node:fs');
-      const { rm } = fs.promises;
-      const appears = async (path) => {
-        for (let looks = 0; looks < 3000 && !fs.existsSync(path); looks++) await new Promise((go) => setTimeout(go, 20));
-      };
-      fs.promises.rm = async (path, options) => {
-        if (!path.includes('spflow-trash')) return rm(path, options);
-        fs.writeFileSync('deleting', '');
-        await appears('full');
-        await rm(path, options);
-        await appears('${last}');
-      };`;
-    place.write('slowly.cjs', slowly);
-    place.env.NODE_OPTIONS = '-r ./slowly.cjs';
-    await assertTriedAgain(place, {
-      big: BIG,
-      reader: { depends_on: ['big'], script: FILL },
-      before: { script: until('[ -e deleting ]') },
-      writer: { depends_on: ['before'], ...writer(FAIL_ONCE_FREED) },
-    });
+/** A reclaim on a full disk, during which `last` begins. It frees nothing until there is a file `full`, and then lingers. */
+function duringSlowReclaim(t, lingerMs, last) {
+  const place = onSmallDisk(t, 'run', [1]);
+  const slowly = `
+    const fs = require('node:fs');
+    const { setTimeout: pause } = require('node:timers/promises');
+    const { rm } = fs.promises;
+    fs.promises.rm = async (path, options) => {
+      if (!path.includes('spflow-trash')) return rm(path, options);
+      fs.writeFileSync('deleting', '');
+      while (!fs.existsSync('full')) await pause(20);
+      await rm(path, options);
+      await pause(${lingerMs});
+    };`;
+  place.write('slowly.cjs', slowly);
+  place.env.NODE_OPTIONS = '-r ./slowly.cjs';
+  return withTasks(place, {
+    big: BIG,
+    reader: { depends_on: ['big'], script: FILL },
+    before: { script: until('[ -e deleting ]') },
+    writer: { depends_on: ['before'], ...last },
   });
 }
+
+for (const [when, lingerMs] of [
+  ['has ended', 0],
+  ['is still under way', 2000],
+]) {
+  test(`so is one that began during a slow reclaim, which ${when} when it is judged`, requires('tmpfs'), (t) =>
+    assertTriedAgain(duringSlowReclaim(t, lingerMs, writer(FAIL_ONCE_FREED))),
+  );
+}
+
+test('a slow reclaim does not hide a fault of the task’s own', requires('tmpfs'), async (t) => {
+  const place = duringSlowReclaim(t, 2000, { script: `[ -e full ] || { ${FAIL_ONCE_FREED}; }; exit 7` });
+  const { output } = await place.exits(1, ...RUN_OWN);
+  assert.match(output, /writer failed \(exit, attempt \d\): exit code 7/);
+});
 
 test('on a full disk, a run can still reclaim what --no-clean left', requires('tmpfs'), async (t) => {
   const place = onSmallDisk(t, 'run');
