@@ -14,8 +14,8 @@ export interface BatchSystem {
   tracker(): JobTracker;
   /** Cancels the jobs and waits until none of their processes can be left. Rejects with `Unanswered` otherwise. */
   cancel(jobs: readonly JobRef[]): Promise<void>;
-  /** Waits a while for jobs that are about to end by themselves. */
-  awaitEnd(jobs: readonly JobRef[]): Promise<void>;
+  /** Waits a while for jobs that are about to end by themselves, with at least `pollSeconds` between two questions. */
+  awaitEnd(jobs: readonly JobRef[], pollSeconds: number): Promise<void>;
   exitCheck(onSilence?: (why: string) => void, pace?: Pace): ExitCheck;
   /** What its programs meant by the lines that they wrote about a step or a job. */
   readComplaints(words: string): Complaints;

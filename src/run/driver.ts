@@ -93,11 +93,12 @@ export class Driver {
     const nextRunnerName = (): string => `${settings.id}-${++this.runners}`;
     const onRequest = (argv: readonly string[]): void => tell({ type: 'request', argv });
     const options = { journal, survivesOutages, signal, notice, onRequest, nextRunnerName };
+    const pace = { seconds: pollIntervalOf(recipe), signal };
     workflow.inspector.stopsAtForeign = !movesForeign;
     this.notice = notice;
     this.scheduler = scheduler;
     this.executors = new Executors(recipe, settings.jobs, options, settings.earlierJobs);
-    this.inspections = new Inspections(this.executors, scheduler, notice, signal);
+    this.inspections = new Inspections(this.executors, scheduler, notice, pace);
     this.mover = { journal, ownership, notice };
 
     const inputs = new InputWatch(workflow, notice, frozen);
@@ -112,7 +113,7 @@ export class Driver {
       starter: new Starter(workflow, this.mover, movesForeign),
       underway: new Underway(workflow, this.executors, placement, frozen),
       hostWait: new HostWait(notice, signal),
-      checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why)), { seconds: pollIntervalOf(recipe), signal }),
+      checkExit: batchSystem().exitCheck((why) => notice(waitingFor(why)), pace),
       signal,
       judge,
       results: new ResultFiles(resolver),

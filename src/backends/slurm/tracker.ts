@@ -73,13 +73,13 @@ export async function* pollJobs<Ref extends JobRef>(
 }
 
 /** Until Slurm no longer says of any of the jobs that it is running. */
-export async function awaitEnd(jobs: readonly JobRef[]): Promise<void> {
+export async function awaitEnd(jobs: readonly JobRef[], pollSeconds: number): Promise<void> {
   const giveUpAt = Date.now() + CLOSING_PATIENCE_MS;
   const delay = backoff(200, 5000);
   let left = jobs;
   for await (const found of pollJobs(async () => left)) {
     left = [...found].flatMap(([ref, { job }]) => (job?.phase === 'running' && Date.now() < giveUpAt ? ref : []));
-    if (left.length > 0) await pause(delay());
+    if (left.length > 0) await pause(Math.max(delay(), pollSeconds * 1000));
   }
 }
 

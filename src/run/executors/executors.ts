@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import type { Pace } from '../../backends/batch-system.ts';
 import { endSubmissions } from '../../backends/cleanup.ts';
 import { CLOSING_PATIENCE_MS, type Executor, newToken, type QueueOptions } from '../../backends/executor.ts';
 import { guard } from '../../backends/guardian.ts';
@@ -163,12 +164,13 @@ export class Inspections {
   /** How the last allocation that was lost had ended. */
   lastLoss: string | undefined;
   private readonly underway = new Map<number, Promise<void>>();
+  private readonly lookedAt = new Map<number, number>();
 
   constructor(
     private readonly executors: Executors,
     private readonly scheduler: Scheduler,
     private readonly notice: (message: string) => void,
-    private readonly signal: AbortSignal,
+    private readonly pace: Pace,
   ) {}
 
   /** Attempts that are lost together share one look. */
@@ -178,10 +180,14 @@ export class Inspections {
 
   private async look(id: number): Promise<void> {
     const delay = backoff(1000, 30_000);
+    const { seconds, signal } = this.pace;
     for (let looks = 1; ; looks++) {
+      const early = (this.lookedAt.get(id) ?? 0) + seconds * 1000 - Date.now();
+      if (early > 0) await pause(early, undefined, { signal }).catch(() => {});
       const executor = this.executors.get(id);
       const status = await executor?.status?.();
       if (!executor || !status) return;
+      this.lookedAt.set(id, Date.now());
       if (status.state === 'live') {
         const left = new Set(status.hosts);
         const lostHosts = executor.allocation.hosts.flatMap(({ name }, host) => (left.has(name) ? [] : [host]));
@@ -193,7 +199,7 @@ export class Inspections {
         return this.scheduler.observed(id, { ended: true });
       }
       if (looks === 1) this.notice(waitingFor(status.why));
-      await pause(delay(), undefined, { signal: this.signal });
+      await pause(delay(), undefined, { signal });
     }
   }
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { ExitCheck, JobRef } from '../../backends/batch-system.ts';
 import type { AdoptedJob } from '../../backends/executor.ts';
 import { batchSystem, kindOf, settleOrphan, trackJobs } from '../../backends/index.ts';
+import { pollIntervalOf } from '../../backends/needs.ts';
 import { ExitCode, UserError } from '../../common/errors.ts';
 import { removeAfresh } from '../../common/file-cache.ts';
 import { ifPresent } from '../../common/files.ts';
@@ -59,7 +60,7 @@ export async function recover(
     liveness(run.driver) !== 'elsewhere' &&
     (await endLeftoverProcesses(`${run.id}-`, longestGrace(state)));
   const ended = await endAllocations(journal, assumeDead, keepsAllocations);
-  const live = await findLiveJobs(journal, assumeDead);
+  const live = await findLiveJobs(journal, assumeDead, pollIntervalOf(recovery.workflow.recipe));
   if (state.trial) await endLeftTrial(recovery, state.trial.id, assumeDead);
 
   const hasJobEnded = jobEndings(ended);
@@ -157,7 +158,7 @@ function batchJobsOf({ allocations }: State): AdoptedJob['record'][] {
 }
 
 /** The names of the runners whose batch jobs are still in the queue. The other jobs are recorded as released. */
-async function findLiveJobs(journal: Journal, assumeDead: boolean): Promise<Set<string>> {
+async function findLiveJobs(journal: Journal, assumeDead: boolean, pollSeconds: number): Promise<Set<string>> {
   const hasSaidBye = (runner: string): boolean => readRunnerRecord(recordPathOf(journal.stateDir, runner)).saidBye;
   const refs = batchJobsOf(journal.state).map((record) => {
     const ifUnlisted = hasSaidBye(record.runner) ? ('ended' as const) : undefined;
@@ -184,7 +185,7 @@ async function findLiveJobs(journal: Journal, assumeDead: boolean): Promise<Set<
     }
   }
   // A job outlasts its runner by a moment, and a run that has ended is to leave nothing running.
-  await batchSystem().awaitEnd(leaving);
+  await batchSystem().awaitEnd(leaving, pollSeconds);
   return live;
 }
 

@@ -128,6 +128,17 @@ test('what sites ask for', { ...requires('slurm'), concurrency: 5 }, async (t) =
       assert.ok(second - first > 2000, place.read('polls'));
     },
 
+    async 'poll_interval spaces the questions about an allocation that refuses steps'(t) {
+      const place = await lab.items(t, { poll_interval: '4s' }, ONE);
+      const words = 'srun: error: Unable to create step for job 1: Memory required by task is not available';
+      const refuse = `mkdir "$here/refused.$n" 2>/dev/null && echo '${words}' >&2 && exit 1`;
+      place.wrap('srun', `for n in 1 2; do ${refuse}; done`);
+      place.wrap('squeue', '[[ ! -e $here/refused.1 ]] || date +%s%3N >>"$here/polls"');
+      await place.completes();
+      const [first, second] = place.lines('polls');
+      assert.ok(second - first > 3900, place.read('polls'));
+    },
+
     ...inBothModes('poll_interval spaces the questions about a waiting job', async (t, mode) => {
       const place = await lab.items(t, { mode, poll_interval: '3s', extra_args: ['--hold'] }, ONE);
       place.wrap('squeue', 'date +%s%3N >>"$here/polls"');
