@@ -12,7 +12,7 @@ const COLOURS = { item: 'unit.colour', cell: 'unit.item.colour', pair: 'unit.fir
 /** The run's `$STOP_AT`th call of `gate` says so, and waits for a line on a fifo. */
 const GATE = `gate() {
   local call=1
-  set -C; until { echo > "$GATE/calls/$call"; } 2> /dev/null; do call=$((call + 1)); ((call < 999)); done; set +C
+  set -C; until { echo > "$CALLS/$call"; } 2> /dev/null; do call=$((call + 1)); ((call < 999)); done; set +C
   if ((call == STOP_AT)); then read -r < "$GATE/fifo"; fi
 }`;
 

@@ -57,9 +57,9 @@ export class World {
   }
 
   start(args, { campaign = 'first', stopAt = 0, place = this.place, env = this.moment.env } = {}) {
-    fs.rmSync(this.gate.path('calls'), { recursive: true, force: true });
-    fs.mkdirSync(this.gate.path('calls'));
-    Object.assign(place.env, env, { GATE: this.gate.dir, STOP_AT: stopAt });
+    // A folder for each run, since the tasks of one that was killed may still come to the gate.
+    this.calls = fs.mkdtempSync(this.gate.path('calls-'));
+    Object.assign(place.env, env, { GATE: this.gate.dir, CALLS: this.calls, STOP_AT: stopAt });
     const run = place.start('run', '-f', `${campaign}.yaml`, ...args);
     const hang = setTimeout(() => run.child.kill('SIGKILL'), 90_000);
     run.result.then(() => clearTimeout(hang));
@@ -67,7 +67,7 @@ export class World {
   }
 
   get hasStartedTasks() {
-    return this.gate.exists('calls/1');
+    return fs.existsSync(`${this.calls}/1`);
   }
 
   /** Runs, and calls `act` while a task waits at the gate. Says whether the run got that far. */
@@ -79,7 +79,7 @@ export class World {
       result.then(() => {
         hasEnded = true;
       });
-      await until(() => hasEnded || this.gate.exists(`calls/${stopAt}`));
+      await until(() => hasEnded || fs.existsSync(`${this.calls}/${stopAt}`));
       const wasReached = !hasEnded;
       if (wasReached) await act(child, result);
       fs.writeSync(fifo, '\n');
