@@ -86,12 +86,14 @@ export class Makings {
     const variables = Object.entries(facts).flatMap(([label, value]) =>
       /^(variable |unit\.)/.test(label) ? [[label.replace(/^variable /, ''), value]] : [],
     );
+    // The start may be that of a later restore, which ran the same script elsewhere.
+    const place = success.startAt < success.endAt ? start : undefined;
     return {
       ...named(instance),
       started: end.seconds === undefined ? undefined : isoTime(end.at - end.seconds * 1000),
       ended: isoTime(end.at),
-      host: end.host ?? start?.host,
-      job: end.job ?? start?.job,
+      host: end.host ?? place?.host,
+      job: end.job ?? place?.job,
       adopted: end.adopted === true,
       script: end.adopted
         ? ''

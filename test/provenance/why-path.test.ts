@@ -78,6 +78,20 @@ test('a restore does not take the place of what was read', async (t) => {
   assert.equal(await digestOfRaw(), before);
 });
 
+test('a step that was restored since is not given the place where its restore ran', async (t) => {
+  const place = pipeline(t, { make: { script: ['mkdir raw', 'date +%N > raw/data'] } });
+  await place.ran();
+  await place.ok('shell', 'fit[a]', '--restore', '-c', 'true');
+  let starts = 0;
+  place.rewriteJournal((record) =>
+    record.t === 'start' && record.task === 'make' && record.unit === 'a' && ++starts === 2
+      ? { ...record, host: 'elsewhere' }
+      : record,
+  );
+  assert.equal(starts, 2);
+  assert.notEqual((await traced(place, 'run/a/fit.txt')).chain[1].host, 'elsewhere');
+});
+
 test('a file is found through links, and one that was changed or never made is said to be', async (t) => {
   const variables = { PIN: { value: 'open-sesame', secret: true } };
   const fit = { script: ['echo ${{ PIN | upper }} | wc -c > fit'], products: { fit: 'fit' } };
