@@ -249,6 +249,7 @@ export interface LedgerData {
   readonly cuts: [number, Cut][];
   readonly revisions?: ColumnRange;
   readonly baseline?: number;
+  readonly kindCounts?: true;
   readonly waivers?: [number, Waivers][];
   readonly linkers?: [number, Linker[]][];
 }
@@ -277,8 +278,9 @@ export class Ledger {
   readonly cuts: Map<number, Cut>;
   /** The revision under which a replica last succeeded. */
   readonly revisions: Cells;
-  /** As in the task's outline, and kept while the task is out of the recipe. */
+  /** Both as in the task's outline, and kept while the task is out of the recipe. */
   baseline: number | undefined;
+  kindCounts: true | undefined;
   readonly waivers: Map<number, Waivers>;
   readonly linkers: Map<number, Linker[]>;
 
@@ -290,8 +292,13 @@ export class Ledger {
     this.cuts = new Map(data?.cuts);
     this.revisions = new Cells(data?.revisions && numbers.subarray(...data.revisions));
     this.baseline = data?.baseline;
+    this.kindCounts = data?.kindCounts;
     this.waivers = new Map(data?.waivers);
     this.linkers = new Map(data?.linkers);
+  }
+
+  get hasRun(): boolean {
+    return [...this.rows.values()].some(({ flags }) => flags.used.some(Boolean));
   }
 
   rowsOf(suffix = ''): Rows {
@@ -329,6 +336,7 @@ export class Ledger {
       cuts: [...cuts],
       revisions: place(this.revisions),
       baseline: this.baseline,
+      kindCounts: this.kindCounts,
       waivers: [...this.waivers],
       linkers: [...this.linkers],
     };

@@ -42,6 +42,8 @@ export interface TaskOutline {
   readonly facts: Facts;
   /** For a task that format 1 ran: the digest, when first seen, of the facts that it did not record. */
   readonly baseline?: number;
+  /** It had run on another kind of unit first, whose ids may be the same. So its kind is among its facts. */
+  readonly kindCounts?: true;
   /** What it reads of its unit beyond the id: `name`, columns, and `NAME.FIELD` of the units that it names. */
   readonly unitFields: readonly string[];
   /** The other kinds whose related units it reads, with the fields read. */

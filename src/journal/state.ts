@@ -116,9 +116,9 @@ export class State {
       case 'plan':
         this.forgetCounts(record.outline);
         this.outline = record.outline;
-        for (const { name, kind, definition, facts, baseline } of record.outline.tasks) {
+        for (const { name, kind, definition, facts, baseline, kindCounts } of record.outline.tasks) {
           this.definitions.set(definition, facts);
-          this.ledgerOf({ task: name, kind }).baseline = baseline;
+          Object.assign(this.ledgerOf({ task: name, kind }), { baseline, kindCounts });
         }
         return;
       case 'run':

@@ -1,6 +1,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { digestOf } from '../common/digest.ts';
 import { type Reference, toText } from '../expression/index.ts';
+import type { Ledger } from '../journal/ledger.ts';
 import { type Facts, type Outline, type ReplicasOutline, type TaskOutline, WHOLE } from '../journal/outline.ts';
 import type { State } from '../journal/state.ts';
 import { LIFE } from '../products/lives.ts';
@@ -33,6 +34,7 @@ export function outlineOf(
   state: State,
 ): Outline {
   const named = namingsOf(findings);
+  const haveRun = new Set(state.tasks().flatMap(({ task, ledger }) => (ledger.hasRun ? task : [])));
   return {
     name: recipe.name,
     campaign: recipe.isCampaign,
@@ -49,7 +51,7 @@ export function outlineOf(
       position: position && { ...positionOutline(position, recipe, scopes), axes },
     })),
     tasks: [...findings].map(([task, found]) =>
-      taskOutline(recipe, task, found, scratchOf(task, findings), named, state),
+      taskOutline(recipe, task, found, scratchOf(task, findings), named, state, haveRun.has(task.name)),
     ),
   };
 }
@@ -141,8 +143,12 @@ function taskOutline(
   scratch: TaskOutline['products'],
   named: Namings,
   state: State,
+  hasRunOnSomeKind: boolean,
 ): TaskOutline {
-  const written = { ...definitionFacts(recipe, task, reading), ...contents };
+  const kind = task.forEach ?? WHOLE;
+  const ledger = state.ledgerOf({ task: task.name, kind });
+  const kindCounts = ledger.kindCounts || (hasRunOnSomeKind && !ledger.hasRun) || undefined;
+  const written = { ...definitionFacts(recipe, task, reading), ...contents, ...(kindCounts && { for_each: kind }) };
   const facts = sortedFacts(written);
   const added = sortedFacts({ ...artifacts, ...reached.facts }).filter(([label]) => !(label in written));
   const namers = (product: string): string[] =>
@@ -154,8 +160,9 @@ function taskOutline(
   const { unitFields, unitSets } = unitReads(recipe, task, [...reading.references, ...listsRead]);
   return {
     name: task.name,
-    kind: task.forEach ?? WHOLE,
-    ...definitionOf(task, facts, added, state),
+    kind,
+    ...definitionOf(task, facts, added, ledger),
+    kindCounts,
     facts: Object.fromEntries([...facts, ...added].map(([label, text]) => [label, shown(label, text)])),
     unitFields,
     unitSets,
@@ -198,15 +205,13 @@ function sortedFacts(facts: Facts): FactList {
 
 /** Format 1 did not record the `added` facts. For work that it ran, they count only once they differ from how they were first seen. */
 function definitionOf(
-  { name, forEach = WHOLE }: Task,
+  { name }: Task,
   facts: FactList,
   added: FactList,
-  state: State,
+  ledger: Ledger,
 ): Pick<TaskOutline, 'definition' | 'baseline'> {
-  const ledger = state.ledgerOf({ task: name, kind: forEach });
   const digest = added.length > 0 ? digestOf(JSON.stringify(added)) : 0;
-  const hasRun = (): boolean => [...ledger.rows.values()].some(({ flags }) => flags.used.length > 0);
-  const baseline = ledger.baseline ?? (hasRun() ? digest : 0);
+  const baseline = ledger.baseline ?? (ledger.hasRun ? digest : 0);
   return {
     definition: digestOf(JSON.stringify(digest === baseline ? [name, facts] : [name, facts, digest])),
     baseline,

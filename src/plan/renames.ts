@@ -44,7 +44,7 @@ function search(graph: Graph, history: History): Rename[] {
       const facts = lastFactsOf(old.ledger, history);
       return facts ? { ...old, facts } : [];
     });
-  const fresh = left.length > 0 ? graph.stages.filter(({ ledger }) => !hasRun(ledger)) : [];
+  const fresh = left.length > 0 ? graph.stages.filter(({ ledger }) => !ledger.hasRun) : [];
   const renames: Rename[] = [];
   for (const stage of fresh) {
     const isSame = (one: Stage, { task, kind, facts }: (typeof left)[number]): boolean =>
@@ -63,10 +63,6 @@ function search(graph: Graph, history: History): Rename[] {
   return renames;
 }
 
-function hasRun({ rows }: Ledger): boolean {
-  return [...rows.values()].some(({ flags }) => flags.used.some(Boolean));
-}
-
 function lastFactsOf({ rows }: Ledger, history: History): Facts | undefined {
   let latest = 0;
   for (const { successAt, successStartAt } of rows.values())
@@ -79,7 +75,8 @@ function lastFactsOf({ rows }: Ledger, history: History): Facts | undefined {
 /** The facts as one text, with the new names in `dependencies` and wherever an expression names a task. */
 function textOf(facts: Facts, renames: readonly Pick<Rename, 'from' | 'to'>[]): string {
   const now = (name: string): string => renames.find(({ from }) => from === name)?.to ?? name;
-  const entries = Object.entries(facts).map(([label, text]) => {
+  const { for_each: _, ...others } = facts;
+  const entries = Object.entries(others).map(([label, text]) => {
     if (label === 'dependencies') return [label, text.split(', ').map(now).sort().join()];
     return [label.replace(TASK_IN_LABEL, now), text.replace(TASK_IN_EXPRESSION, now)];
   });

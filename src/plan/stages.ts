@@ -31,6 +31,8 @@ export interface Stage extends TaskOutline {
   readonly temporary: readonly TemporaryProduct[];
   /** What it leaves for the user if it is a target, by index. Every run looks for these. */
   readonly checked: readonly number[];
+  /** Those, and the plain products beside a result, which are made again only if a later attempt has cleared them. */
+  readonly left: readonly number[];
   /** The stages of its group, itself among them; none outside a group. */
   readonly members: readonly Stage[];
   readonly ledger: Ledger;
@@ -113,6 +115,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
       definition: task.definition,
       facts: task.facts,
       baseline: task.baseline,
+      kindCounts: task.kindCounts,
       unitFields: task.unitFields,
       unitSets: task.unitSets,
       unitInputs: task.unitInputs,
@@ -142,6 +145,7 @@ export function buildStages(outline: Outline, kinds: readonly Kind[], state: Sta
         LIFE[product.life].isReclaimed ? { ...product, index } : [],
       ),
       checked: checkedProductsOf(task),
+      left: task.products.flatMap(({ life }, product) => (LIFE[life].isChecked ? product : [])),
       ledger,
       lineage: 0,
       mayBeTentative: false as boolean,

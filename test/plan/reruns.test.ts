@@ -198,6 +198,48 @@ test('an edit that failed and was undone redoes nothing', async (t) => {
   place.assertCatalogues([1]);
 });
 
+test('but a goal’s plain product that the failed attempt spoilt is made again, also beside a final one', async (t) => {
+  const index = (program) => ({
+    script: ['echo reads > bam', `${program} index > bai`],
+    products: { bam: { path: 'bam', final: true }, bai: 'bai' },
+  });
+  const place = items(t, { index: index('echo') });
+  await place.ran();
+  place.define({ index: index('false') });
+  await place.ranExiting(1, '--only', 'item=a');
+  place.define({ index: index('echo') });
+  assertRan(await place.ran(), 'index[a]');
+  assert.deepEqual(place.filesIn('run'), ['a/bai', 'a/bam', 'b/bai', 'b/bam']);
+  assert.equal(place.read('run/a/bai'), 'index\n');
+  assertRan(await place.ran());
+});
+
+test('a task that moves to another kind of unit with the same ids redoes what stands on it', async (t) => {
+  const units = ['tumour', 'normal'].map((name) => ({ name, values: ['a'] }));
+  const on = (kind) => ({
+    read: { for_each: kind, script: 'basename "${PWD%/*}" > out', products: { out: 'out' } },
+    all: {
+      for_each: null,
+      depends_on: ['read'],
+      script: 'cat ${{ products.read.out | args }} > all',
+      products: { all: { path: 'all', final: true } },
+    },
+  });
+  const place = items(t, on('tumour'), { campaign: { units } });
+  const gathers = async (kind, ...ran) => {
+    place.define(on(kind));
+    assertRan(await place.ran(), ran);
+    assert.equal(place.read('all'), `${kind}\n`);
+  };
+  await gathers('tumour', 'read[a]', 'all');
+  await gathers('normal', 'read[a]', 'all');
+  await gathers('normal');
+  place.remove('products/.spflow/snapshot');
+  await gathers('normal');
+  await gathers('tumour', 'all');
+  await gathers('normal', 'all');
+});
+
 test('a frozen artifact is out of reach of an edit during the run', async (t) => {
   const script = 'cat ${{ artifacts.CODE.path | quote }}/version > seen; echo edited > "$HERE/code/version"';
   const top = { artifacts: { CODE: { uri: 'fs://code', freeze: true } } };
