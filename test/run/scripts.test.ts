@@ -58,6 +58,12 @@ test('a failure names its line in the recipe, and the command as it was written'
   }
 });
 
+test('a long pipe is shown to its last stage', async (t) => {
+  const script = [`echo ${'word '.repeat(100)}\\\n  | sort --no-such-option`];
+  const place = workspace(t, { 'sflow.yaml': { campaign: {}, workflow: { name: 'w', tasks: { a: { script } } } } });
+  assert.match((await place.exits(1, 'run')).output, /^ +line .*: echo word .* \| sort --no-such-option$/m);
+});
+
 test('"set +u" and a plain recipe allow unset variables', async (t) => {
   const workflow = (...first) => ({ name: 'w', tasks: { a: { script: [...first, 'echo "$NOT_SET"'] } } });
   await workspace(t, { 'sflow.yaml': { campaign: {}, workflow: workflow('set +u') } }).ok('run');

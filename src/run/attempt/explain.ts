@@ -1,6 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { refreshSync } from '../../common/file-cache.ts';
 import { looksSecret } from '../../common/secrets.ts';
+import { shortened } from '../../common/words.ts';
 import { type FailedLine, instanceName, type StartRecord } from '../../journal/records.ts';
 import type { Instance } from '../../plan/graph.ts';
 import type { Workflow } from '../../plan/workflow.ts';
@@ -16,7 +17,7 @@ import { type Judgement, logRangeOf } from './judge.ts';
 const UNSET = /: line (\d+): \$?(\w+)(?:\[.*\])?: unbound variable$/;
 const FOLDER_EXISTS = /^mkdir: .*: File exists$/;
 const MKDIR_ADVICE = `: a folder is there already. spflow makes those that products go into, so use "mkdir -p"`;
-const MOST_COMMAND = 200;
+const MOST_COMMAND = 1000;
 
 /** Adds to a failure the line at which the script failed, or the processes that it left. */
 export async function explainFailure(
@@ -120,7 +121,7 @@ function lineOf(item: Text, index: number): FailedLine {
   const { file, line } = item.locate(before + Math.max(0, source[first]?.search(/\S/) ?? 0));
   const parts = source.slice(first, last + 1).map((text) => text.replace(/\\$/, '').trim());
   const command = parts.join(' ');
-  return { file, line, command: looksSecret('', command) ? HIDDEN : command.slice(0, MOST_COMMAND) };
+  return { file, line, command: looksSecret('', command) ? HIDDEN : shortened(command, MOST_COMMAND) };
 }
 
 /** A note that cannot be read only leaves the failure without its details. */
