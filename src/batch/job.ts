@@ -76,8 +76,9 @@ interface Batched {
 /** Checks one recipe, writes its script and, if asked, submits it. */
 export async function batchJob(given: RecipeRequest, to: Destination, options: BatchOptions): Promise<Batched> {
   const { includeNodes, excludeNodes, extraSallocArgs = [], ...request } = given;
-  const { recipe, unmet } = await checkRecipe({ ...request, includeNodes, excludeNodes }, options);
-  // A campaign's script may be written away from its data, but its job would only wait in the queue to fail.
+  const checks = { skipArtifactCheck: options.skipArtifactCheck, dryRun: !options.submit };
+  const { recipe, unmet } = await checkRecipe({ ...request, includeNodes, excludeNodes }, checks);
+  // A script may be written away from its data, but its job would only wait in the queue to fail.
   if (options.submit && unmet.length > 0) throw new RecipeError(unmet);
   showDiagnostics({ ...recipe, warnings: [...recipe.warnings, ...unmet] }, options);
   await checkPassed(recipe, options);

@@ -72,6 +72,9 @@ export class Problems {
   private readonly seen = new Set<string>();
   private readonly explanations = new Map<Text, readonly Diagnostic[]>();
 
+  /** A draft is only being composed or drawn, and will not run as it is. */
+  constructor(readonly isDraft = false) {}
+
   error(message: string, at?: Position): undefined {
     this.add(this.errors, { message, at });
   }

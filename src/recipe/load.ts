@@ -29,8 +29,8 @@ import type { Artifact, Recipe, RecipeRequest } from './types.ts';
 import { readVariables } from './variables.ts';
 
 /** Reads, merges and checks the files of a request. Throws one `RecipeError` that holds every problem found. */
-export function loadRecipe(request: RecipeRequest): Recipe {
-  const problems = new Problems();
+export function loadRecipe(request: RecipeRequest, { isDraft = false } = {}): Recipe {
+  const problems = new Problems(isDraft);
   const { tree, files, overrides } = mergeWithRemovals(request, problems);
   const file = specOf<Format.RecipeFile>(checkRecipeShape(tree, problems));
   const strict = file.campaign !== undefined;

@@ -267,7 +267,10 @@ function checkImage(scalar: Scalar, isPyxis: boolean, read: Reader): void {
   if (/<.*>/.test(image)) {
     const variable = textOf(scalar).references.find(({ path }) => path[0] === 'variables')?.path[1];
     const hint = variable ? ` Name a real one with --set ${variable}=IMAGE.` : '';
-    read.problems.error(`The container image "${image}" is a placeholder.${hint}`, scalar.at);
+    read.problems[read.problems.isDraft ? 'warn' : 'error'](
+      `The container image "${image}" is a placeholder.${hint}`,
+      scalar.at,
+    );
   } else if (isPyxis && !/\.sqsh$|\$\{|^([a-z]+:\/\/)?\w[\w.:@#/+-]*$/.test(image)) {
     read.problems.warn(`"${image}" looks like neither a registry reference nor a .sqsh file.`, scalar.at);
   }

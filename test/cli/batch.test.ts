@@ -54,7 +54,7 @@ test('no script is written for a job that could not work', async (t) => {
   const refusals = [
     [['-N', '1'], /node/],
     [['-G', '2'], /GPU/],
-    [['sflow.yaml', 'model.yaml'], /absent/],
+    [['sflow.yaml', 'model.yaml', '--submit'], /absent/],
     [['--time', 'soon'], /Expected a time limit/],
     [['-J', 'a\ntouch x'], /no line break/],
     [['--row', '1'], /--bulk-input/],

@@ -14,6 +14,25 @@ test('every task knows how many nodes it has, and one on several knows its leade
   assert.deepEqual([w.said('wide'), w.said('narrow')], [['3 127.0.0.1'], ['1 none']]);
 });
 
+test('a recipe with a placeholder image can be composed and drawn, but not run', async (t) => {
+  const tasks = { t: { script: ['true'], operator: { type: 'srun', container_image: '<your-image>' } } };
+  const w = plain(t, tasks, { backends: { c: { type: 'slurm', time: 5 } } });
+  const { stdout, stderr } = await w.ok('compose', 'sflow.yaml');
+  assert.match(stdout, /container_image: "?<your-image>/);
+  assert.match(stderr, /^warning: .*is a placeholder/m);
+  await w.ok('visualize', 'sflow.yaml');
+  assert.match((await w.exits(2, 'run', '--dry-run')).stderr, /is a placeholder/);
+});
+
+test('a batch script is written away from its fs:// paths, but not submitted', async (t) => {
+  const artifacts = { MODEL: { uri: 'fs:///no/such/model' } };
+  const w = plain(t, ONE, { artifacts, backends: { c: { type: 'slurm', time: 5 } } });
+  const { stdout, stderr } = await w.ok('batch', 'sflow.yaml');
+  assert.match(stdout, /^#SBATCH/m);
+  assert.match(stderr, /^warning: .*artifact MODEL does not exist/m);
+  assert.match((await w.exits(2, 'batch', 'sflow.yaml', '--submit')).stderr, /artifact MODEL does not exist/);
+});
+
 test('a key that sflow ignores is a warning in a plain recipe, and an error in a campaign', async (t) => {
   const strays = {
     backends: { b: { type: 'local', srun: { mpi: 'pmix' }, mode: 'jobs' } },

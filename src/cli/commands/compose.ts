@@ -43,7 +43,7 @@ export async function main(files: string[], options: Options): Promise<ExitCode>
 }
 
 async function compose(request: RecipeRequest, path: string | undefined, options: Options): Promise<object> {
-  const recipe = loadRecipe(request);
+  const recipe = loadRecipe(request, { isDraft: true });
   // With -vl, the -v is not the user's.
   showDiagnostics(recipe, { ...options, verbose: options.verbose && !('l' in options) });
   if (options.validate) warn(options, ...(await objectionsTo(request)));

@@ -15,7 +15,7 @@ interface Options extends RecipeOptions, LogOptions {
 }
 
 export async function main(files: string[], options: Options): Promise<void> {
-  const recipe = loadRecipe(requestOf(options, files));
+  const recipe = loadRecipe(requestOf(options, files), { isDraft: true });
   showDiagnostics(recipe, options);
   const ending = extname(options.output ?? '').toLowerCase();
   const format =
