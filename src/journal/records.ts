@@ -196,8 +196,8 @@ export interface StartRecord extends InstanceKey {
   /** It runs in a batch job, which outlives the driver, in this slot of the job's runner. */
   readonly queued?: true;
   readonly slot?: number;
-  /** Its final products; `aside` is where one that was already there waits. */
-  readonly finals?: readonly { readonly path: string; readonly aside?: string }[];
+  /** Its final products; `aside` is where one that was already there waits. A restore does not keep one that is `spoilt`. */
+  readonly finals?: readonly { readonly path: string; readonly aside?: string; readonly spoilt?: true }[];
 }
 
 /** The files that an attempt was about to read. */

@@ -329,7 +329,7 @@ export class State {
     const movedAside = (paths: Trial['paths']): Trial['paths'] =>
       paths
         .filter(({ path }) => isOurs(path))
-        .map(({ path, aside }) => ({ path: at(path), aside: aside && at(aside) }));
+        .map((one) => ({ ...one, path: at(one.path), aside: one.aside && at(one.aside) }));
     for (const [name, start] of this.open)
       this.open.set(name, { ...start, finals: start.finals && movedAside(start.finals), log: at(start.log) });
     this.trial &&= { ...this.trial, paths: movedAside(this.trial.paths) };

@@ -38,7 +38,8 @@ export async function prepareClearing(
       mover.notice(`${path} ${finding.detail}, and is now ${keep(mover, path)}.`);
     const isOurs = finding.is === 'intact' || finding.is === 'spoilt';
     if (isOurs) keepGained(mover, output, finding.gained);
-    if (LIFE[life].isSetAside) finals.push({ path, aside: isOurs ? hiddenNameFor(path, 'old') : undefined });
+    const spoilt = finding.is === 'spoilt' || undefined;
+    if (LIFE[life].isSetAside) finals.push({ path, aside: isOurs ? hiddenNameFor(path, 'old') : undefined, spoilt });
     // After a kill, an old checkpoint that outlasted the start would pass for this attempt's.
     else if (isOurs && output.checkpointOf !== undefined) await remove(path);
     else if (isOurs) stale.push(path);

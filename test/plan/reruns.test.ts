@@ -259,6 +259,22 @@ test('a final folder that was emptied is made again, with all that stands on it'
   assertRan(await place.ran(), 'make[a]', 'use[a]');
 });
 
+test('a restore does not put back a final folder that was damaged in place of the one that it made', async (t) => {
+  const tasks = (life) => ({
+    make: { script: ['mkdir out', 'echo made > out/data'], products: { out: { path: 'out', [life]: true } } },
+    use: { depends_on: ['make'], script: 'cp out/data used', products: { used: { path: 'used', final: true } } },
+  });
+  const place = items(t, tasks('temporary'));
+  await place.ran();
+  place.define(tasks('final'));
+  fs.mkdirSync(place.path('run/a/out'));
+  place.write('run/b/out/notes', 'mine');
+  assertRan(await place.ran(), 'make[a]', 'make[b]');
+  const files = place.filesIn('run').map((name) => name.replace(/kept-[\d-]+/, 'kept'));
+  assert.deepEqual(files, ['a/out/data', 'a/used', 'b/out.spflow-kept/notes', 'b/out/data', 'b/used']);
+  assertRan(await place.ran());
+});
+
 test('a new task has the products that it reads restored, and disturbs no other reader', async (t) => {
   const place = await finished(t, { tiles: [1] });
   place.edit({ plot: { for_each: 'exposure', depends_on: ['psf'], script: ['begin plot ${{ unit.id }}', 'ls psf'] } });

@@ -131,10 +131,10 @@ export class VerdictRecorder {
     const stamps = { ...stampsOf(made) };
     const difference =
       start.restore && restoreDifference(workflow, this.judge, { instance, verdict, lists: listed(), stamps });
-    const isKept = ({ path }: Output): boolean =>
-      start.restore === true && !difference && finals.some((final) => final.path === path && final.aside);
-    const keepsFinals = outputs.some(isKept);
-    if (keepsFinals) await discardNew(finals);
+    const whole = start.restore && !difference ? finals.filter(({ aside, spoilt }) => aside && !spoilt) : [];
+    const isKept = ({ path }: Output): boolean => whole.some((final) => final.path === path);
+    const kept = outputs.some(isKept) ? whole : [];
+    await discardNew(kept);
     for (const { output, contents } of made)
       if (LIFE[output.life].isSetAside && contents && !isKept(output)) await makeDurable(output.path, contents);
     if (manifest && !outputs.some((output) => isKept(output) && isWithin(manifest, output.path))) {
@@ -158,7 +158,7 @@ export class VerdictRecorder {
       identity = workflow.identities.instanceIdentity(unitTask, replica);
     }
     const trash = [
-      ...finals.flatMap(({ aside }) => (aside && !keepsFinals ? aside : [])),
+      ...finals.flatMap((final) => (final.aside && !kept.includes(final) ? final.aside : [])),
       ...(obsolete.length > 0 && this.completesCut(instance) ? obsolete : []),
     ];
     const record = this.end(
