@@ -1,3 +1,4 @@
+import { Cells } from '../common/cells.ts';
 import { forEachConcurrently, range } from '../common/collections.ts';
 import { statIfPresent } from '../common/files.ts';
 import type { History } from '../journal/history.ts';
@@ -29,6 +30,9 @@ export class Inspector {
   readonly foreign = new Map<string, ForeignPath>();
   /** A run that may not move a foreign path records nothing about it, and throws. */
   stopsAtForeign = false;
+  /** How often it has found that finished work must run again. */
+  faults = 0;
+  private readonly checkedTargets = new Cells();
   private readonly trustedUntil = new Map<string, number>();
   private readonly graph: Graph;
   private readonly identities: Identities;
@@ -46,17 +50,19 @@ export class Inspector {
 
   /** Identities must be forgotten before they are asked for again. */
   renew(unitTask: UnitTask, cause: GenerationCause, detail?: string): void {
+    this.faults++;
     const generation = this.identities.generationOf(unitTask) + 1;
     this.history.record({ t: 'generation', ...this.graph.keyOf(unitTask), at: Date.now(), generation, cause, detail });
   }
 
   /** Looks at what finished targets left for the user. Gives the number of unit tasks that have lost a final product. */
-  async checkTargets(): Promise<number> {
+  async checkTargets(isDue: (unitTask: UnitTask) => boolean): Promise<number> {
     const gone = new Map<UnitTask, string>();
     for (const stage of this.graph.stages) {
       const products = isTarget(stage) ? stage.checked : [];
       await forEachConcurrently(products.length > 0 ? this.graph.unitTasksOf(stage) : [], async (unitTask) => {
-        for (const instance of this.finished(unitTask)) {
+        for (const instance of isDue(unitTask) ? this.finished(unitTask) : []) {
+          this.checkedTargets.set(unitTask, 1);
           for (const product of products) {
             const loss = this.isInPlace(instance, product) && (await this.lossOf(instance, product));
             if (loss && isResult(instance, product)) gone.set(unitTask, loss);
@@ -69,8 +75,12 @@ export class Inspector {
     return gone.size;
   }
 
+  hasChecked(unitTask: UnitTask): boolean {
+    return this.checkedTargets.get(unitTask) !== 0;
+  }
+
   /** Gives the number of finished unit tasks that no longer meet their floors. One that is new is counted now. */
-  async checkFloors(): Promise<number> {
+  async checkFloors(isDue: (unitTask: UnitTask) => boolean): Promise<number> {
     const { graph, identities } = this;
     const short = new Map<UnitTask, string>();
     for (const stage of graph.stages) {
@@ -95,8 +105,9 @@ export class Inspector {
         }
       }
     }
-    for (const [unitTask, detail] of short) this.renew(unitTask, 'floor_raised', detail);
-    return short.size;
+    const due = [...short].filter(([unitTask]) => isDue(unitTask));
+    for (const [unitTask, detail] of due) this.renew(unitTask, 'floor_raised', detail);
+    return due.length;
   }
 
   /** Looks at products that are about to be read: each must be as its verdict stamped it. */
@@ -229,6 +240,7 @@ export class Inspector {
   }
 
   private recordLoss(instance: Instance, product: number, detail: string): void {
+    this.faults++;
     const { key, name } = this.outputs.product(instance, product);
     this.history.record({ t: 'lost', ...key, at: Date.now(), product: name, detail });
   }

@@ -75,12 +75,8 @@ export async function makePlan(workflow: Workflow, choice: Choice = {}): Promise
   if (workflow.recipe.settings.usesUnitDirs) workflow.guard.checkSample();
   const { goals, forced } = await select(workflow, choice);
   identities.workAll();
-  let fallShort = (await inspector.checkFloors()) > 0;
-  for (const [unitTask, fault] of workflow.requirements.recheck()) {
-    inspector.renew(unitTask, 'check_unmet', fault);
-    fallShort = true;
-  }
-  let finalsGone = await inspector.checkTargets();
+  const fallShort = await renewShortfalls(workflow, () => true);
+  let finalsGone = await inspector.checkTargets(() => true);
   for (const unitTask of forced) inspector.renew(unitTask, 'forced');
   if (edited === 'recipe' || fallShort || finalsGone + forced.length > 0) identities.forget();
   for (;;) {
@@ -89,6 +85,34 @@ export async function makePlan(workflow: Workflow, choice: Choice = {}): Promise
       return { workflow, demand, edited, fallShort, finalsGone, formerName, noLongerKept };
     finalsGone++;
   }
+}
+
+/**
+ * The plan cannot judge old work that counts as finished only later, as when a list that the run makes brings a unit back.
+ * Says whether any of it must run again, and identities have then been forgotten.
+ */
+export async function checkReturnedWork(workflow: Workflow): Promise<boolean> {
+  const { graph, identities, inspector, history } = workflow;
+  const began = history.state.run?.offset ?? 0;
+  const isOld = (unitTask: UnitTask): boolean =>
+    graph.instancesOf(unitTask, identities).some((instance) => instance.cell('successAt') < began);
+  const before = inspector.faults;
+  await renewShortfalls(workflow, isOld);
+  await inspector.checkTargets((unitTask) => !inspector.hasChecked(unitTask) && isOld(unitTask));
+  if (inspector.faults === before) return false;
+  identities.forget();
+  return true;
+}
+
+/** Says whether any finished work no longer meets its floors or checks. */
+async function renewShortfalls(
+  { inspector, requirements }: Workflow,
+  isDue: (unitTask: UnitTask) => boolean,
+): Promise<boolean> {
+  const short = await inspector.checkFloors(isDue);
+  const unmet = [...requirements.recheck()].filter(([unitTask]) => isDue(unitTask));
+  for (const [unitTask, fault] of unmet) inspector.renew(unitTask, 'check_unmet', fault);
+  return short + unmet.length > 0;
 }
 
 /** False when a final product turns out to be damaged, which changes identities. */

@@ -9,6 +9,7 @@ import { instanceName } from '../journal/records.ts';
 import type { Demand } from '../plan/demand.ts';
 import type { UnitTask } from '../plan/graph.ts';
 import type { Placement } from '../plan/placement/index.ts';
+import { checkReturnedWork } from '../plan/plan.ts';
 import type { Workflow } from '../plan/workflow.ts';
 import type { Mover } from '../products/moving.ts';
 import { type ForeignPath, ForeignPathsError } from '../products/ownership.ts';
@@ -76,6 +77,8 @@ export class Driver {
   private finish: (ending: Ending) => void = () => {};
   private wasShort = false;
   private isPumping = false;
+  /** Until then all is as the plan saw it. */
+  private hasActed = false;
   private listWatch: ListWatch | undefined;
 
   constructor(
@@ -217,6 +220,7 @@ export class Driver {
 
   private perform(action: Action): void {
     const { scheduler, tools } = this;
+    this.hasActed ||= action.type !== 'finish';
     if (action.type === 'acquire') this.track(this.acquire(action));
     else if (action.type === 'shrink') this.track(this.shrink(action));
     else if (action.type === 'release') this.track(this.executors.release(action.allocation));
@@ -230,13 +234,22 @@ export class Driver {
     else this.track(this.prepare(action.type, action.unitTask));
   }
 
-  /** A line added to a watched list at the last moment is still taken up. */
+  /** A line added to a watched list at the last moment is still taken up, and so is old work that turns out not to be finished. */
   private async end(ending: Ending): Promise<void> {
     const mayGoOn = (ending === 'done' || ending === 'failed') && !this.aborter.signal.aborted;
     let goesOn = false;
     try {
       if (mayGoOn) await this.listWatch?.check();
       goesOn = mayGoOn && this.scheduler.reopen();
+      if (goesOn || !mayGoOn || ending !== 'done' || !(this.hasActed || this.listWatch)) return;
+      if (!(await checkReturnedWork(this.workflow))) return;
+      if (this.aborter.signal.aborted) return this.finish('stopped');
+      this.scheduler.identitiesChanged();
+      goesOn = this.scheduler.reopen();
+    } catch (error) {
+      if (!(error instanceof ForeignPathsError)) throw error;
+      this.tools.onForeign(error.paths);
+      this.finish('foreign');
     } finally {
       if (!goesOn) this.finish(ending);
     }

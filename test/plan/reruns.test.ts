@@ -307,6 +307,64 @@ test('an input that was purged after use leaves finished work finished', async (
   assertRan(await place.ran());
 });
 
+/** The parts p and q are finished, and q has left its list. The next run lists it again. */
+async function aboutToReturn(t) {
+  const units = [
+    { name: 'item', values: ['a'] },
+    {
+      name: 'part',
+      of: 'item',
+      shared: true,
+      listed_by: 'find',
+      file: '${{ parent.dir }}/parts.txt',
+      dir: 'run/${{ unit.id }}',
+    },
+  ];
+  const place = items(t, {}, { campaign: { units } });
+  const define = (parts, min = 1) =>
+    place.define({
+      find: { script: `printf '%s\\n' ${parts} > parts.txt` },
+      make: {
+        for_each: 'part',
+        script: 'mkdir out; for n in $(seq "${FILES-1}"); do echo made > "out/$n"; done',
+        products: { out: { path: 'out', final: true } },
+        probes: { completeness: { floors: { files: { glob: 'out/*', min } } } },
+      },
+    });
+  for (const parts of ['p q', 'p']) {
+    define(parts);
+    await place.ran();
+  }
+  define('p q');
+  return Object.assign(place, { raiseFloor: () => define('p q', 2) });
+}
+
+test('a finished unit that is listed again during a run stays finished', async (t) => {
+  assertRan(await (await aboutToReturn(t)).ran(), 'find[a]');
+});
+
+test('but its final product is made again if it has gone meanwhile', async (t) => {
+  const place = await aboutToReturn(t);
+  place.remove('run/q/out');
+  assertRan(await place.ran(), 'find[a]', 'make[q]');
+  assert.equal(place.read('run/q/out/1'), 'made\n');
+});
+
+test('and is asked about if it has been changed', async (t) => {
+  const place = await aboutToReturn(t);
+  place.write('run/q/out/1', 'my own');
+  assertRan(await place.ranExiting(4), 'find[a]');
+  assert.equal(place.read('run/q/out/1'), 'my own');
+  assertRan(await place.ran('--yes'), 'make[q]');
+});
+
+test('and is held to a floor that has been raised', async (t) => {
+  const place = await aboutToReturn(t);
+  place.raiseFloor();
+  place.env.FILES = '2';
+  assertRan(await place.ran(), 'find[a]', 'make[p]', 'make[q]');
+});
+
 test('a restore that lists other units runs those', async (t) => {
   const find = { products: { list: { path: 'exposures.txt', temporary: true, read_by: ['stamps'] } } };
   const place = await finished(t, { overlay: { workflow: { tasks: { find } } } });
