@@ -63,6 +63,8 @@ export class Inspector {
       await forEachConcurrently(products.length > 0 ? this.graph.unitTasksOf(stage) : [], async (unitTask) => {
         for (const instance of isDue(unitTask) ? this.finished(unitTask) : []) {
           this.checkedTargets.set(unitTask, 1);
+          const left = instance.has(Flag.cleared) ? stage.left : products;
+          if (left.some((product) => !this.isInPlace(instance, product))) this.faults++;
           for (const product of products) {
             const loss = this.isInPlace(instance, product) && (await this.lossOf(instance, product));
             if (loss && isResult(instance, product)) gone.set(unitTask, loss);

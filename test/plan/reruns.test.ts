@@ -214,6 +214,20 @@ test('but a goal’s plain product that the failed attempt spoilt is made again,
   assertRan(await place.ran());
 });
 
+test('and so is one whose earlier success counts again only once its dependency has been redone', async (t) => {
+  const tasks = (word) => ({
+    first: { early_cutoff: true, script: `echo ${word} > word`, products: { word: 'word' } },
+    last: { depends_on: ['first'], script: ['cp word out', 'grep -q good out'], products: { out: 'out' } },
+  });
+  const place = items(t, tasks('good'), { files: { 'items.txt': 'a\n' } });
+  await place.ran();
+  place.define(tasks('bad'));
+  await place.ranExiting(1);
+  place.define(tasks('good'));
+  assertRan(await place.ran(), 'first[a]', 'last[a]');
+  assert.equal(place.read('run/a/out'), 'good\n');
+});
+
 test('a task that moves to another kind of unit with the same ids redoes what stands on it', async (t) => {
   const units = ['tumour', 'normal'].map((name) => ({ name, values: ['a'] }));
   const on = (kind) => ({
