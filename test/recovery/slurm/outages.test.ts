@@ -32,7 +32,8 @@ describe('a cluster that fails', { concurrency: true }, () => {
         await place.finishes(run);
         place.assertCatalogues([1]);
         assert.deepEqual(place.causes('fit').sort(), ['done', 'done', 'lost', 'lost']);
-        assert.match(place.ends('fit')[0].failure.message, /node.fail/i);
+        // srun may lose its connection to the node before the controller tells it why.
+        assert.match(place.ends('fit')[0].failure.message, /node.fail|io error with slurmstepd/i);
         // A group makes its stamps once more. Any other attempt must have been lost, before its script began or after.
         const needed = isGrouped ? ['done', 'done'] : ['done'];
         const causes = place.causes('stamps');
