@@ -21,6 +21,8 @@ describe('tasks as pods', onLab(), () => {
         server: {
           resources: { nodes: { indices: [0] } },
           ports: [{ port: 18101 }],
+          // Its files can be copied only until the grace is over, and a busy lab is slow.
+          grace: '30s',
           script: [
             'trap \'echo leaving; echo flushed > "$SFLOW_TASK_OUTPUT_DIR/last"; exit 0\' TERM',
             'mkdir -p /tmp/www/cgi-bin; cp "$ASK" /tmp/www/cgi-bin/ask; chmod +x /tmp/www/cgi-bin/ask',

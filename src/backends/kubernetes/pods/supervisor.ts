@@ -139,7 +139,11 @@ class Supervisor {
     let trouble: string | undefined;
     if (ending === STOPPED) {
       await attempt.remove();
-      await watch.until(() => started.every(hasEnded), Math.max(0, this.task.grace - COPY_SECONDS));
+      // The status of a pod that is being deleted may not move until its grace is over, but its log ends with the script.
+      await Promise.race([
+        Promise.all(started.map(({ log }) => log)),
+        watch.until(() => started.every(hasEnded), Math.max(0, this.task.grace - COPY_SECONDS)),
+      ]);
       await this.collect(made);
     } else {
       await Promise.all(started.filter(hasEnded).map(({ log }) => log));
