@@ -234,25 +234,31 @@ export class Driver {
     else this.track(this.prepare(action.type, action.unitTask));
   }
 
-  /** A line added to a watched list at the last moment is still taken up, and so is old work that turns out not to be finished. */
   private async end(ending: Ending): Promise<void> {
-    const mayGoOn = (ending === 'done' || ending === 'failed') && !this.aborter.signal.aborted;
-    let goesOn = false;
+    let outcome: Ending | 'reopened' = ending;
     try {
-      if (mayGoOn) await this.listWatch?.check();
-      goesOn = mayGoOn && this.scheduler.reopen();
-      if (goesOn || !mayGoOn || ending !== 'done' || !(this.hasActed || this.listWatch)) return;
-      if (!(await checkReturnedWork(this.workflow))) return;
-      if (this.aborter.signal.aborted) return this.finish('stopped');
-      this.scheduler.identitiesChanged();
-      goesOn = this.scheduler.reopen();
+      outcome = await this.lookForMoreWork(ending);
     } catch (error) {
       if (!(error instanceof ForeignPathsError)) throw error;
       this.tools.onForeign(error.paths);
-      this.finish('foreign');
+      outcome = 'foreign';
     } finally {
-      if (!goesOn) this.finish(ending);
+      if (outcome !== 'reopened') this.finish(outcome);
     }
+  }
+
+  /** A line added to a watched list at the last moment is still taken up, and so is old work that turns out not to be finished. */
+  private async lookForMoreWork(ending: Ending): Promise<Ending | 'reopened'> {
+    const { scheduler, listWatch } = this;
+    const { signal } = this.aborter;
+    if ((ending !== 'done' && ending !== 'failed') || signal.aborted) return ending;
+    await listWatch?.check();
+    if (scheduler.reopen()) return 'reopened';
+    if (ending === 'failed' || !(this.hasActed || listWatch)) return ending;
+    if (!(await checkReturnedWork(this.workflow))) return ending;
+    if (signal.aborted) return 'stopped';
+    scheduler.identitiesChanged();
+    return scheduler.reopen() ? 'reopened' : ending;
   }
 
   private async acquire({ type, allocation, backend, ...size }: Action & { type: 'acquire' }): Promise<void> {
