@@ -1,5 +1,6 @@
 // Runs the tests, or the files given, with every lab that is installed here (test/lab/README.md).
 import { spawn, spawnSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { constants } from 'node:os';
@@ -27,6 +28,7 @@ const filesOf = (folder) => files.filter((file) => folderOf(file) === folder);
 // A new folder each time, so nothing is inherited from a run that was killed. Slurm's sockets need a short path.
 const scratch = fs.mkdtempSync('/tmp/spflow-labs-');
 const skips = join(scratch, 'skips');
+const failures = fs.mkdtempSync(join(scratch, 'failures-'));
 const notStarted = [];
 const running = new Set();
 let interruption;
@@ -40,6 +42,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
 try {
   const passed = await withLabs(['slurm', 'apptainer'], { ...process.env, SPFLOW_TEST_SKIPS: skips }, runAll);
   reportSkips();
+  for (const name of fs.readdirSync(failures)) process.stdout.write(fs.readFileSync(join(failures, name)));
   console.log(passed ? 'The tests passed.' : 'The tests FAILED.');
   process.exitCode = interruption ? 128 + constants.signals[interruption] : Number(!passed);
 } finally {
@@ -106,7 +109,11 @@ async function withLabs([name, ...others], env, work) {
 async function runTests(paths, concurrency, env, output = 'inherit') {
   if (interruption) return false;
   if (paths.length === 0) return true;
-  const args = ['--import', 'tsx', '--test', '--test-reporter=spec', `--test-concurrency=${concurrency}`, ...paths];
+  const reporters = [
+    ['spec', 'stdout'],
+    ['./scripts/failures-reporter.js', join(failures, randomUUID())],
+  ].flatMap(([reporter, to]) => [`--test-reporter=${reporter}`, `--test-reporter-destination=${to}`]);
+  const args = ['--import', 'tsx', '--test', ...reporters, `--test-concurrency=${concurrency}`, ...paths];
   const child = spawn(process.execPath, args, { cwd: root, env, stdio: ['ignore', output, output] });
   running.add(child);
   const [code] = await once(child, 'exit');
