@@ -38,7 +38,7 @@ await withJournal(stateDir, async (journal) => {
   const workflow = await Workflow.of(recipe, journal, stateDir);
   const { graph, identities, resolver } = workflow;
   await observe(workflow);
-  const run = runRecordOf(request, recipe, stateDir);
+  const run = runRecordOf(request, recipe, journal);
   journal.record(run);
   let attempts = 0;
   const stuck = new Set();

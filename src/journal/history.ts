@@ -1,11 +1,12 @@
-import { openSync } from 'node:fs';
+import { fstatSync, openSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { ExitCode, UserError } from '../common/errors.ts';
 import { ifPresent } from '../common/files.ts';
 import { quote } from '../common/shell.ts';
 import { checksumOf, decodeLine, forEachLine } from './lines.ts';
 import { moved, moveOf } from './moves.ts';
-import { FORMAT, type JournalRecord, type MoveRecord, type Recorder } from './records.ts';
+import { putBackOf } from './put-back.ts';
+import { FORMAT, type JournalRecord, type MoveRecord, type PutBackRecord, type Recorder } from './records.ts';
 import { type Extent, readSnapshot } from './snapshot.ts';
 import { State } from './state.ts';
 
@@ -25,6 +26,7 @@ export class History implements Recorder {
   protected fd: number | undefined;
   /** Applied to the state, and not yet in the journal. */
   readonly move: MoveRecord | undefined;
+  protected readonly putBack: PutBackRecord | undefined;
 
   /** The verdicts that were recorded only in memory. The first has the offset -2. */
   private readonly inMemory: JournalRecord[] = [];
@@ -46,6 +48,8 @@ export class History implements Recorder {
     this.snapshotLength = from;
     this.move = this.state.run && moveOf(this.state.run.stateDir, stateDir, basename(path));
     if (this.move) this.state.apply(this.move, -1);
+    this.putBack = this.fd === undefined ? undefined : putBackOf(this.state, fstatSync(this.fd));
+    if (this.putBack) this.state.apply(this.putBack, length);
   }
 
   get exists(): boolean {

@@ -74,7 +74,12 @@ export class Journal extends History {
     // Also in a journal of an earlier format, so that the release which wrote it refuses what follows.
     if (this.state.format < FORMAT) this.record({ t: 'journal', format: FORMAT });
     if (this.move) this.append(this.move);
+    if (this.putBack) this.append(this.putBack);
     this.flush();
+  }
+
+  get inode(): number {
+    return fs.fstatSync(this.out).ino;
   }
 
   /** Takes effect in the state at once, and on disk with the next `flush`. */

@@ -42,6 +42,8 @@ export interface RunRecord {
   readonly at: number;
   readonly driver: ProcessMark;
   readonly stateDir: string;
+  /** Of the journal's file. */
+  readonly inode?: number;
   /** How to load the recipe again, less the settings that look like secrets, whose names are in `withheld`. */
   readonly request: RecipeRequest;
   readonly withheld: readonly string[];
@@ -57,6 +59,14 @@ export interface MoveRecord {
   readonly from: string;
   readonly to: string;
   readonly isCopy: boolean;
+}
+
+/** The journal may be a backup, which knows nothing of the runs after `since`. */
+export interface PutBackRecord {
+  readonly t: 'put_back';
+  readonly at: number;
+  readonly since: number;
+  readonly inode: number;
 }
 
 /** By product, a digest of the path at which it was made. What is at any other path is not provably ours. */
@@ -410,6 +420,7 @@ export type JournalRecord =
   | RunRecord
   | { readonly t: 'finish'; readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds }
   | MoveRecord
+  | PutBackRecord
   | ListRecord
   | { readonly t: 'file'; readonly path: string; readonly stamp: string; readonly digest: string }
   | (UnitTaskKey & { readonly t: 'inputs'; readonly digests: Facts })

@@ -28,6 +28,8 @@ export interface StateData {
   readonly outline?: Outline;
   readonly run?: LastRun;
   readonly moves: MoveRecord[];
+  readonly lastAt?: number;
+  readonly putBacks?: PutBack[];
   readonly definitions: [number, Facts][];
   readonly units: [string, UnitTableData][];
   readonly ledgers: [string, LedgerData][];
@@ -52,6 +54,12 @@ interface LastRun extends RunRecord {
   readonly finished?: { readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds };
 }
 
+interface PutBack {
+  readonly since: number;
+  /** Records before this offset came from the backup. */
+  readonly offset: number;
+}
+
 interface FileDigest {
   readonly stamp: string;
   readonly digest: string;
@@ -64,6 +72,9 @@ export class State {
   outline: Outline | undefined;
   run: LastRun | undefined;
   moves!: MoveRecord[];
+  /** The time of the last record that has one. */
+  lastAt: number | undefined;
+  putBacks!: PutBack[];
   /** The facts of every version of every task, by their digest. */
   definitions!: Map<number, Facts>;
   files!: Map<string, FileDigest>;
@@ -109,6 +120,7 @@ export class State {
 
   /** `offset` is where the record lies in the journal. */
   apply(record: JournalRecord, offset: number): void {
+    if ('at' in record) this.lastAt = record.at;
     switch (record.t) {
       case 'journal':
         this.format = record.format;
@@ -131,6 +143,10 @@ export class State {
       }
       case 'move':
         this.move(record);
+        return;
+      case 'put_back':
+        this.putBacks.push({ since: record.since, offset });
+        this.run &&= { ...this.run, inode: record.inode };
         return;
       case 'list': {
         const parent = this.unitsOf(record.parentKind).findOrAdd(record.parent);
@@ -256,6 +272,8 @@ export class State {
       outline: this.outline,
       run: this.run,
       moves: this.moves,
+      lastAt: this.lastAt,
+      putBacks: this.putBacks,
       definitions: [...this.definitions],
       units: [...this.units].map(([kind, table]) => [kind, table.toJSON()]),
       ledgers: [...this.ledgers].map(([key, ledger]) => [key, ledger.pack(place)]),
@@ -363,6 +381,8 @@ export class State {
     this.outline = data?.outline;
     this.run = data?.run;
     this.moves = data?.moves ?? [];
+    this.lastAt = data?.lastAt;
+    this.putBacks = data?.putBacks ?? [];
     this.definitions = new Map(data?.definitions);
     this.files = new Map(data?.files);
     this.named = new NamedFiles(data?.named);

@@ -8,6 +8,7 @@ import {
   isTarget,
   lastStagesOf,
   needsBackfill,
+  productsOwed,
   targetsOf,
   unitsOfGoal,
 } from './goals.ts';
@@ -222,7 +223,7 @@ export class Demand {
     const pullGoal = (goal: Goal, level: Level): void => {
       const { stage, replicas, isNamed, isForUnread } = goal;
       if (!isAtOrBelow(stage.of, origin.kind)) return;
-      const { checked, left } = isTarget(stage) ? stage : { checked: [], left: [] };
+      const isOwed = isTarget(stage);
       const visit = (unit: number): void => {
         const unitTask = graph.unitTask(stage, unit);
         if (isForUnread && isRead(graph, stage, unit)) return;
@@ -230,7 +231,7 @@ export class Demand {
         const asked = this.isWanted(unitTask) ? this.partial.get(unitTask) : new Set<number>();
         if (replicas && asked) this.partial.set(unitTask, new Set([...asked, ...replicas]));
         else if (level === Level.wanted && this.partial.size > 0) this.partial.delete(unitTask);
-        this.needTarget(unitTask, left.length > checked.length && this.wasCleared(unitTask) ? left : checked, level);
+        this.needTarget(unitTask, isOwed ? productsOwed(this.identities, unitTask) : [], level);
       };
       for (const unit of unitsOfGoal(graph, goal, origin, this.askingForLists(level, NOBODY))) visit(unit);
     };
@@ -243,10 +244,6 @@ export class Demand {
     // What it left for the user has gone, or was cleared by an attempt under an edit that was then undone.
     if (!this.identities.allInPlace(unitTask, products) && this.hasLost(unitTask, products))
       this.needAgain(unitTask, products, level, NOBODY);
-  }
-
-  private wasCleared(unitTask: UnitTask): boolean {
-    return this.graph.instancesOf(unitTask, this.identities).some((instance) => instance.has(Flag.cleared));
   }
 
   /** Also of a unit task that is half-done, whose finished replicas may have lost their products. */

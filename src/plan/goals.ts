@@ -1,5 +1,5 @@
 import { Flag } from '../journal/ledger.ts';
-import type { Graph, UnitTask } from './graph.ts';
+import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind } from './kinds.ts';
 import type { IsListIn } from './relations.ts';
@@ -20,6 +20,14 @@ export interface Goal {
 /** Work is pulled from these: tasks with a final product, and tasks that nothing depends on. */
 export function isTarget(stage: Stage): boolean {
   return hasResult(stage) || stage.dependents.every(({ orderOnly, implied }) => orderOnly || implied);
+}
+
+/** What finished work must still have for the user. An attempt under an edit that was then undone has cleared more than is checked. */
+export function productsOwed(identities: Identities, unitTask: UnitTask): readonly number[] {
+  const { graph } = identities;
+  const { checked, left } = graph.stageOf(unitTask);
+  const isCleared = (instance: Instance): boolean => instance.has(Flag.cleared);
+  return left.length > checked.length && graph.instancesOf(unitTask, identities).some(isCleared) ? left : checked;
 }
 
 export function targetsOf(graph: Graph): Goal[] {

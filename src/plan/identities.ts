@@ -146,12 +146,13 @@ export class Identities {
   isInPlace(unitTask: UnitTask, replica: number, product: number): boolean {
     const stage = this.graph.stageOf(unitTask);
     const { name, life } = stage.products[product]!;
-    const { isOnHost, isCleared } = LIFE[life];
+    const { isOnHost, isSetAside } = LIFE[life];
     const rows = stage.rows(replica);
     const unit = this.graph.unitOf(unitTask);
     if (isOnHost) return this.onHost.get(unitTask)?.has(replica) === true || rows.lacks(unit, name);
     if (rows.gone(name).get(unit) !== 0) return false;
-    return !isCleared || !rows.has(unit, Flag.cleared);
+    // A later attempt has cleared it, or may have written into it if it is persistent.
+    return isSetAside || !rows.has(unit, Flag.cleared);
   }
 
   arriveOnHost(unitTask: UnitTask, replica: number): void {

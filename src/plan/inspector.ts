@@ -9,7 +9,7 @@ import { LIFE } from '../products/lives.ts';
 import { type ForeignPath, ForeignPathsError, type Ownership, outermost } from '../products/ownership.ts';
 import { ifEvaluable } from '../recipe/diagnostics.ts';
 import { globOf, matchesOf } from './globs.ts';
-import { isTarget } from './goals.ts';
+import { isTarget, productsOwed } from './goals.ts';
 import type { Graph, Instance, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import type { InstanceSettings } from './instance-settings.ts';
@@ -63,8 +63,8 @@ export class Inspector {
       await forEachConcurrently(products.length > 0 ? this.graph.unitTasksOf(stage) : [], async (unitTask) => {
         for (const instance of isDue(unitTask) ? this.finished(unitTask) : []) {
           this.checkedTargets.set(unitTask, 1);
-          const left = instance.has(Flag.cleared) ? stage.left : products;
-          if (left.some((product) => !this.isInPlace(instance, product))) this.faults++;
+          if (productsOwed(this.identities, unitTask).some((product) => !this.isInPlace(instance, product)))
+            this.faults++;
           for (const product of products) {
             const loss = this.isInPlace(instance, product) && (await this.lossOf(instance, product));
             if (loss && isResult(instance, product)) gone.set(unitTask, loss);
@@ -184,7 +184,13 @@ export class Inspector {
     if (instance.lacks(name) && (!isStamped || !(await statIfPresent(path)))) return undefined;
     if (!isStamped || rows.stampAt(name).get(unit) === 0) {
       const loss = (await statIfPresent(path)) ? await this.lossByFloors(instance, product) : `${path} is gone`;
-      if (!isStamped || loss) return loss;
+      if (loss) return loss;
+    }
+    if (!isStamped) {
+      const isNewer = await this.ownership.isNewerThanState(output);
+      return isNewer
+        ? this.meet({ path, detail: 'has changed since this copy of the state was made', stays: true })
+        : undefined;
     }
     const began = performance.now();
     if (this.trustedUntil.size > 0 && began < (this.trustedUntil.get(path) ?? 0)) return undefined;
@@ -198,11 +204,14 @@ export class Inspector {
       return undefined;
     }
     if (finding.is === 'absent' && checkpoint && this.ownership.stampFor(output) === null) return undefined;
-    if (finding.is !== 'foreign') return finding.detail;
-    const foreign = { path, detail: finding.detail };
+    return finding.is === 'foreign' ? this.meet({ path, detail: finding.detail }) : finding.detail;
+  }
+
+  /** Gives the loss that it counts as. */
+  private meet(foreign: ForeignPath): string {
     if (this.stopsAtForeign) throw new ForeignPathsError([foreign]);
-    this.foreign.set(path, foreign);
-    return `${path} ${finding.detail}`;
+    this.foreign.set(foreign.path, foreign);
+    return `${foreign.path} ${foreign.detail}`;
   }
 
   /** Without a stamp, only the floors say what a folder held. */

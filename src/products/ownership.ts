@@ -1,3 +1,4 @@
+import { getOrCreate } from '../common/collections.ts';
 import { fold } from '../common/digest.ts';
 import { hasEntry, isWithin } from '../common/files.ts';
 import { counted } from '../common/words.ts';
@@ -39,6 +40,8 @@ export type PathStatus =
 export interface ForeignPath {
   readonly path: string;
   readonly detail: string;
+  /** It is persistent, so it is not moved: its task runs over it. */
+  readonly stays?: boolean;
 }
 
 /** Work cannot go on without moving these, and the user has not agreed to that. */
@@ -55,6 +58,9 @@ export function outermost(outputs: readonly Output[]): Output[] {
 
 /** Tells, from the stamps in the journal, whose the thing at an output's path is. */
 export class Ownership {
+  /** Many instances may share one persistent product. */
+  private readonly lastWritten = new Map<string, Promise<number>>();
+
   constructor(private readonly history: History) {}
 
   /** What is found intact by a closer look is stamped anew, so that the next look is quick. */
@@ -71,6 +77,17 @@ export class Ownership {
     return finding.is === 'foreign' && now.entries.length === 0
       ? { is: 'spoilt', gained: [], detail: `${path} is empty` }
       : finding;
+  }
+
+  /** Anyone may change a persistent product. But a state from a backup cannot tell that from a run that it has forgotten. */
+  async isNewerThanState({ rows, unit, name, path }: Output): Promise<boolean> {
+    const { putBacks, moves } = this.history.state;
+    const vouched = [rows.successAt.get(unit), rows.stampAt(name).get(unit)];
+    const putBack = putBacks.find(({ offset }) => vouched.every((at) => at >= 0 && at < offset));
+    // A copy of the workspace need not keep times.
+    if (!putBack || moves.some(({ to }) => isWithin(path, to))) return false;
+    const look = async (): Promise<number> => latestTimeOf((await contentsOf(path))?.entries ?? []);
+    return (await getOrCreate(this.lastWritten, path, look)) > putBack.since;
   }
 
   /** Whether it is just as the last attempt left it, even if that failed. */

@@ -95,6 +95,8 @@ async function adoptOne(
     if (graph.state.open.has(instance.name)) return false;
     const findings = await Promise.all(paths.map((output) => ownership.examine(output)));
     const foreign = paths.filter((_, at) => findings[at]?.is === 'foreign');
+    for (const output of isCurrent && !instance.has(Flag.cleared) ? outputs.products(instance) : [])
+      if (!LIFE[output.life].isStamped && (await ownership.isNewerThanState(output))) foreign.push(output);
     const isSameWork = isCurrent || wasOnlyLost(workflow, instance);
     if (foreign.length === 0 && (isCurrent || !isSameWork || findings.some(({ is }) => is === 'spoilt'))) return false;
     const isUnchanged = findings.every((finding) => finding.is !== 'foreign' || finding.mayBeSame);

@@ -79,7 +79,7 @@ export async function amend<T>(
     await new InputWatch(workflow, remark).recordUnrecorded();
     // Later commands load the recipe as it was last named.
     if (options.file) {
-      journal.record(runRecordOf(requestOf(options), workflow.recipe, located.stateDir));
+      journal.record(runRecordOf(requestOf(options), workflow.recipe, journal));
       journal.record({ t: 'finish', at: Date.now(), exitCode: 0 });
       rememberRun(process.cwd(), located.stateDir);
     }

@@ -74,7 +74,12 @@ export function describeForeign(paths: readonly ForeignPath[], adopt: string): s
   return [
     `${counted(paths.length, 'path')} that this run needs ${paths.length > 1 ? 'hold' : 'holds'} something other than what this campaign made:`,
     ...listed(paths.map(({ path, detail }) => `${path} ${detail}`).sort()),
-    'Going ahead moves each aside, to NAME.spflow-kept-TIME, and makes it anew.',
+    ...(paths.some(({ stays }) => !stays)
+      ? ['Going ahead moves each aside, to NAME.spflow-kept-TIME, and makes it anew.']
+      : []),
+    ...(paths.some(({ stays }) => stays)
+      ? ['A persistent product is not moved: going ahead runs its task over it again.']
+      : []),
     `To use them as they are, take them over with: ${adopt}`,
   ];
 }

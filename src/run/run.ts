@@ -103,7 +103,7 @@ export function carryOut(
     }
     const { only = [], until = [], readsOf = [] } = choiceOf(options);
     const run = {
-      ...runRecordOf(request, recipe, stateDir),
+      ...runRecordOf(request, recipe, journal),
       partial: only.length + until.length + readsOf.length > 0 || undefined,
     };
     journal.record(run);

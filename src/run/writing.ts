@@ -31,7 +31,7 @@ export async function withJournal<T>(stateDir: string, work: (journal: Journal) 
   return result;
 }
 
-export function runRecordOf(request: RecipeRequest, recipe: Recipe, stateDir: string): RunRecord {
+export function runRecordOf(request: RecipeRequest, recipe: Recipe, { stateDir, inode }: Journal): RunRecord {
   // A list goes whole, since an option and its value may be two items. No command that reads the record needs it.
   const unlessSecret = (options: readonly string[] = []): readonly string[] => (showSecret(options) ? [] : options);
   const { set = [], artifacts = [], kube } = request;
@@ -47,6 +47,7 @@ export function runRecordOf(request: RecipeRequest, recipe: Recipe, stateDir: st
     at: Date.now(),
     driver: markOfThisProcess(),
     stateDir,
+    inode,
     request: {
       ...request,
       set: kept.set.filter(isPlain),

@@ -7,6 +7,9 @@ export const ITEMS = ['a', 'b', 'c'];
 export const PARTS = ['p', 'q', 'r'];
 export const BANDS = ['x', 'y'];
 
+/** The version of a script that fails once it has written its products. */
+export const BROKEN = 4;
+
 const COLOURS = { item: 'unit.colour', cell: 'unit.item.colour', pair: 'unit.first.colour' };
 
 /** The run's `$STOP_AT`th call of `gate` says so, and waits for a line on a fifo. */
@@ -49,6 +52,8 @@ export function randomProject(dice) {
     const task = { name: `t${tasks.length}`, kind, reads, life, isFolder: dice.chance(35), script: 1, ...more };
     task.uses = sources.filter(() => dice.chance(30));
     task.isNoisy = ['temporary', 'plain'].includes(task.life) && !task.isSplit && dice.chance(40);
+    // A second product, which readers read too.
+    task.beside = task.life !== 'persistent' && !task.isSplit && dice.chance(25) && dice.pick(['temporary', 'plain']);
     tasks.push(task);
     return task;
   };
@@ -203,12 +208,18 @@ function taskOf(project, task, campaign) {
       'gate',
       'out=${{ products.out }} from=()',
       ...reads.map((other) => pathsOf(project, task, other, campaign)),
+      ...reads.flatMap(({ name, beside }) => (beside ? `from+=(\${{ products.${name}.beside | args }})` : [])),
       `own=$(${own.join(' && ')})`,
       'text=$(awk "$MERGE" - "${from[@]}" <<< "$own")',
       ...write,
+      ...(task.beside ? ['echo "$text" > ${{ products.beside }}'] : []),
+      ...(task.script === BROKEN ? ['false'] : []),
       ...(givesSize ? ['echo size=$SIZE'] : []),
     ],
-    products: { out: { path: fileOf(task, campaign), ...(life !== 'plain' && { [life]: true }) } },
+    products: {
+      out: { path: fileOf(task, campaign), ...(life !== 'plain' && { [life]: true }) },
+      ...(task.beside && { beside: { path: `${name}-beside.out`, temporary: task.beside === 'temporary' } }),
+    },
   };
 }
 

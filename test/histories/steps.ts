@@ -1,6 +1,6 @@
 // What users and their machines do to a campaign. A change gives its words, or nothing if it does not apply.
 import * as fs from 'node:fs';
-import { BANDS, ITEMS, PARTS, somePathOf, targetsOf, taskOfPath, versionOf } from './project.ts';
+import { BANDS, BROKEN, ITEMS, PARTS, somePathOf, targetsOf, taskOfPath, versionOf } from './project.ts';
 import { VALUE_EDITS } from './values.ts';
 import { filesOf } from './world.ts';
 
@@ -69,6 +69,23 @@ function changeLife(world) {
   task.life = another(dice, ['temporary', 'plain', 'final'], task.life);
   world.mayRefuse = true;
   return `make the product of ${task.name} ${task.life}`;
+}
+
+/** Between the items and the whole, where nothing else in the recipe has to change with it. */
+function changeKind(world) {
+  const { project, dice } = world;
+  const mayMove = (task) =>
+    ['', 'item'].includes(task.kind) &&
+    !task.uses.some((source) => ['column', 'own input'].includes(source)) &&
+    project.tasks
+      .filter((other) => other === task || other.reads.includes(task) || task.reads.includes(other))
+      .every(({ kind, isSplit, isGrouped, when }) => kind !== 'band' && !isSplit && !isGrouped && !when?.name);
+  const task = dice.pick(project.tasks.filter(mayMove));
+  if (!task) return undefined;
+  task.kind = task.kind ? '' : 'item';
+  // What it left under its other kind is not this work's.
+  world.mayRefuse = true;
+  return `run ${task.name} for ${task.kind ? 'each item' : 'the whole'}`;
 }
 
 function purge({ place, dice, project }, paths) {
@@ -219,6 +236,21 @@ export async function kill(world) {
   if (dice.chance(50)) change(world, [...EDITS, ...PURGES, changeLife]);
 }
 
+/** An edit that makes a task fail when it has written its products, and is then undone. */
+async function failAndUndo(world) {
+  const { project, dice } = world;
+  const task = dice.pick(project.tasks);
+  const setScript = (script) =>
+    change(world, [() => `set the script of ${Object.assign(task, { script }).name} to version ${script}`]);
+  const before = task.script;
+  setScript(BROKEN);
+  const result = await world.start(['-j', dice.pick(['1', '3'])]).result;
+  world.story.push(`run it: exit ${result.code}`);
+  await world.judge(result, [world.moment]);
+  setScript(before);
+  if (dice.chance(70)) change(world, [...EDITS, ...PURGES, ...PURGES]);
+}
+
 /** Neither campaign may destroy the final products of the other. */
 async function runSecondCampaign(world) {
   if (world.place.exists('.spflow/second')) return;
@@ -250,6 +282,9 @@ export const STEPS = [
   two(MEDDLING, PURGES),
   two([changeLife], [...EDITS, ...MEDDLING]),
   two([copyWorkspace], [...EDITS, ...PURGES, ...MEDDLING]),
+  one([changeKind]),
+  failAndUndo,
+  failAndUndo,
   one([restoreState]),
   two([restoreState], EDITS),
   editInMidRun,

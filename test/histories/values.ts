@@ -38,7 +38,7 @@ export function withValues(project, task, spec) {
     resources: { memory: `\${{ 50 + [${sizes}] | size_mb }}M` },
     result: { ...spec.result, version: 'version=(\\d+)' },
     script: [`: remark ${task.remark}`, ...spec.script, ...unmade, `echo version=${task.script}`],
-    products: { out: { ...spec.products.out, optional: isOptional } },
+    products: { ...spec.products, out: { ...spec.products.out, optional: isOptional } },
   };
 }
 

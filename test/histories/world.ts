@@ -140,7 +140,12 @@ export class World {
 
   /** Takes the run that has just ended, in a folder that held only the sources, as the fresh one. */
   rememberAsFresh(place, moment, campaign = 'first') {
-    const isTarget = (path) => moment.targets.includes(taskOfPath(this.project, path)?.name);
+    const isTarget = (path) => {
+      const task = taskOfPath(this.project, path);
+      // A product beside a final one may stay deleted, as a temporary one may.
+      const isOwed = !path.endsWith('-beside.out') || (task?.beside === 'plain' && task.life !== 'final');
+      return isOwed && moment.targets.includes(task?.name);
+    };
     const entries = entriesOf(place.dir);
     const products = entries.filter(isTarget);
     assert.ok(products.length > 0 || this.project.hasValues, 'a fresh run made nothing to compare with');
