@@ -129,8 +129,10 @@ _sp_work() {
   shopt -s globstar
   _sp_is_worker=1 _sp_stray='' _sp_ticks=0 _sp_pids=0
   read -r _sp_pids </proc/sys/kernel/pid_max
-  # A task that exits 0 after TERM has not finished its work. Slurm signals the runner last, which then sends USR1.
+  # A task that exits 0 after TERM has not finished its work. Slurm signals the runner last, which then sends URG.
+  # That says by itself that TERM has come, since bash may run two waiting traps in either order, or drop one.
   trap '_sp_begin_grace heard; [[ $_sp_witness ]] || _sp_stop' TERM
+  trap '_sp_begin_grace heard; _sp_stop' URG
   trap _sp_stop USR1
   trap '_sp_woken=1; _sp_signal_task KILL' USR2 ALRM
   trap '_sp_woken=1' PIPE
@@ -176,7 +178,8 @@ _sp_await_workers() {
 }
 
 _sp_leave() {
-  local fd pid farewell=bye
+  local fd pid farewell=bye stop=USR1
+  [[ $1 != heard ]] || stop=URG
   trap '' TERM HUP INT
   exec 2>/dev/null
   # The task of a worker that was killed may live on, so then we cannot say that all is dead.
@@ -188,8 +191,8 @@ _sp_leave() {
   fi
   # An orderly end follows the last reply, so there is nothing to stop.
   [[ $1 == orderly ]] || for pid in "${_sp_workers[@]}"; do
-    while kill -USR1 "$pid" && _sp_any_alive "$pid"; do
-      kill -USR1 "${_sp_workers[@]}"
+    while kill "-$stop" "$pid" && _sp_any_alive "$pid"; do
+      kill "-$stop" "${_sp_workers[@]}"
       # Slurm takes a job for over once its script is dead, and a retry may then begin.
       [[ $_sp_mode != queued ]] || kill -0 "$PPID" || kill -USR2 "${_sp_workers[@]}"
       sleep 0.05
@@ -205,7 +208,7 @@ if [[ $SLURM_JOB_ID ]]; then
   _sp_start_witness HUP INT USR1 USR2
   _sp_start_guard none "${_sp_tags}[0-9]{4}"
 fi
-trap '_sp_clock; _sp_say term "${_sp_now%[.,]*}"; _sp_leave' TERM
+trap '_sp_clock; _sp_say term "${_sp_now%[.,]*}"; _sp_leave heard' TERM
 trap _sp_leave HUP INT
 trap : PIPE USR1 USR2
 _sp_say hello "${SLURMD_NODENAME:-$HOSTNAME}" "${SLURM_JOB_ID:--}" "${SLURM_STEP_ID:--}" "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"

@@ -12,10 +12,10 @@ const { SHELL_LIBRARY } = await import('../../src/operators/background.ts');
 const { frame, requestText } = await import('../../src/runner/protocol.ts');
 const { runnerEnvironment } = await import('../../src/runner/runner.ts');
 
-function runnerOf(t, place, script) {
+function runnerOf(t, place, script, env) {
   const program = runnerEnvironment('a-1').SPFLOW_RUNNER_SCRIPT;
   const args = ['--norc', '-c', program, 'runner', place.path('record'), '600', 'plain'];
-  const runner = spawn('bash', args);
+  const runner = spawn('bash', args, { env: { ...process.env, ...env } });
   t.after(() => runner.kill());
   const command = { argv: ['bash', '-c', script], env: {} };
   const checks = { paths: [], weigh: [], floors: [] };
@@ -40,6 +40,20 @@ test('sampling processes as they end does not end the runner', async (t) => {
   runner.stdin.end(frame('M').repeat(6000));
   assert.equal(await complained, '');
   assert.match(await said, /^peak a \d+$/m);
+});
+
+test('a worker that is told to stop before it hears of Slurm’s TERM does not repeat the TERM', async (t) => {
+  const place = workspace(t);
+  const script = "trap 'echo term >> events' TERM; echo $$ $PPID > pids; while :; do sleep 0.02; done";
+  const runner = runnerOf(t, place, script, { SLURM_JOB_ID: '1' });
+  const [task, worker] = (await until(() => place.lines('pids')[0])).split(' ').map(Number);
+  const children = readFileSync(`/proc/${runner.pid}/task/${runner.pid}/children`, 'utf8').match(/\d+/g).map(Number);
+  // As proctrack/linuxproc does, children first.
+  process.kill(task, 'SIGTERM');
+  await until(() => place.exists('events'));
+  for (const pid of [...children, runner.pid]) if (pid !== worker) process.kill(pid, 'SIGTERM');
+  await once(runner, 'exit');
+  assert.deepEqual(place.lines('events'), ['term']);
 });
 
 test('in a step, a runner answers the first piece of a long frame, so that TCP lets the rest go', async (t) => {
