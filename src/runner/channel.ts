@@ -1,7 +1,9 @@
 import { spawn } from 'node:child_process';
+import { statSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { messageOf } from '../common/errors.ts';
+import { ifKnown, messageOf } from '../common/errors.ts';
+import { ifPresent, textIfPresent } from '../common/files.ts';
 import { frame } from './protocol.ts';
 
 const BEAT_MS = 15_000;
@@ -28,6 +30,8 @@ export interface Channel {
   readonly isAdopted?: boolean;
   /** The batch system would not take its job, or could never have started it. */
   readonly wasRefused?: boolean;
+  /** Its runner had left, and the program that started it did not notice. */
+  readonly wasStuck?: boolean;
   /** A streamed runner's task's stdout and stderr. */
   readonly output?: readonly [Readable, Readable];
   send(frames: string): void;
@@ -38,7 +42,12 @@ export interface Channel {
 }
 
 /** A runner that is our child, here or behind srun, and talks over its pipes. */
-export function processChannel({ argv, env }: Invocation, streamed: boolean, listener: Listener): Channel {
+export function processChannel(
+  { argv, env }: Invocation,
+  streamed: boolean,
+  recordPath: string,
+  listener: Listener,
+): Channel {
   // In a session of its own it outlives a signal to our group, and so can stop its tasks and say that it did.
   const child = spawn(argv[0]!, argv.slice(1), {
     env,
@@ -48,7 +57,18 @@ export function processChannel({ argv, env }: Invocation, streamed: boolean, lis
   const send = (frames: string): void => {
     if (child.stdin?.writable) child.stdin.write(frames);
   };
-  const beat = setInterval(() => send(frame('B')), BEAT_MS).unref();
+  // srun then ends its step without grace.
+  const abandon = (): void => void child.kill('SIGTERM');
+  let wasStuck = false;
+  const lastWords = lastWordsIn(recordPath);
+  const beat = setInterval(() => {
+    send(frame('B'));
+    // When Slurm's own process for a step is killed, as for memory, srun passes nothing on and waits for ever.
+    const lines = lastWords();
+    for (const line of lines) listener.line(line);
+    wasStuck ||= lines.length > 0;
+    if (wasStuck) abandon();
+  }, BEAT_MS).unref();
   const exit = (): void => {
     clearInterval(beat);
     for (const stream of child.stdio ?? []) stream?.destroy();
@@ -66,10 +86,23 @@ export function processChannel({ argv, env }: Invocation, streamed: boolean, lis
   });
   return {
     isQueued: false,
+    get wasStuck() {
+      return wasStuck;
+    },
     output: streamed ? [child.stdio?.[3] as Readable, child.stdio?.[4] as Readable] : undefined,
     send,
     end: (isOrderly) => child.stdin?.end(isOrderly ? frame('Q') : ''),
-    // srun then ends its step without grace.
-    abandon: () => child.kill('SIGTERM'),
+    abandon,
+  };
+}
+
+/** Each call gives nothing until the runner has left, and then all that it said. Every beat adds to a live one's record. */
+function lastWordsIn(recordPath: string): () => string[] {
+  let lastSize: number | undefined;
+  return () => {
+    const size = ifKnown(() => ifPresent(recordPath, () => statSync(recordPath).size));
+    const text = size === lastSize ? ifKnown(() => textIfPresent(recordPath)) : undefined;
+    lastSize = size;
+    return text?.endsWith('\nbye\n') ? text.split('\n') : [];
   };
 }

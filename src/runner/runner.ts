@@ -131,7 +131,7 @@ export class Runner {
     // Bash reads ~/.bashrc when its stdin is a socket, taking that for ssh.
     const { argv, env } = wrap(['bash', '--norc', '-c', 'eval "$SPFLOW_RUNNER_SCRIPT"', 'spflow-runner', ...settings]);
     const invocation = { argv, env: { ...env, ...runnerEnvironment(name) } };
-    return new Runner(name, recordPath, (listener) => processChannel(invocation, streamed, listener));
+    return new Runner(name, recordPath, (listener) => processChannel(invocation, streamed, recordPath, listener));
   }
 
   /** `ids` is the number of tasks that it has had from earlier drivers. */

@@ -33,8 +33,11 @@ export async function diagnoseFailure(evidence: ExitEvidence, completion: Comple
   if ((completion.stopped || exitCode !== 0) && evidence.running.isOverMemory)
     return { exitCode, cpuSeconds, failure: stoppedFor ?? outOfMemoryAt(slot.share?.memory ?? evidence.start.memory) };
   // A task that had ended by itself before it was told to stop keeps its success.
-  if (completion.stopped || stepOutput?.isStopping)
-    return { cpuSeconds, failure: stoppedFor ?? lossOf(await complaintsOf(slot, true)) };
+  if (completion.stopped || stepOutput?.isStopping) {
+    // The kernel may have killed Slurm's own process too, and then Slurm says nothing.
+    const wasAtLimit = exitCode === 137 && Boolean(evidence.running.counted?.kills);
+    return { cpuSeconds, failure: stoppedFor ?? lossOf(await complaintsOf(slot, true), wasAtLimit) };
+  }
   if (stoppedFor?.cause === 'probe') return { exitCode, failure: stoppedFor };
   if (probeFailure) return { exitCode, failure: { cause: 'probe', message: probeFailure } };
   return told ? { exitCode, failure: told } : unlessKilledFromOutside(evidence, completion);

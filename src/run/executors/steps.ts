@@ -26,8 +26,11 @@ export class Steps {
   /** The steps that cannot be done without: shared ones on each host, and one for each GPU that Slurm assigns. */
   private readonly keptBack: number;
   private everOpened = 0;
-  /** Slurm 22.05 never frees the CPUs of a step that was running when its job shrank. Only shared steps still start. */
-  private hasShrunk: boolean;
+  /**
+   * Slurm 22.05 never frees the CPUs of a step that was running when its job shrank, or whose slurmstepd was killed.
+   * Only shared steps still start.
+   */
+  private hasStuckSteps: boolean;
 
   constructor(
     private readonly allocation: Allocation,
@@ -35,7 +38,7 @@ export class Steps {
     private maxSteps: number,
     private readonly options: QueueOptions,
   ) {
-    this.hasShrunk = allocation.hasShrunk === true;
+    this.hasStuckSteps = allocation.hasShrunk === true;
     this.streaming = new StreamedRunners(allocation.env, options);
     for (const { name } of allocation.hosts) this.byHost.set(name, new Set());
     const needed = ({ cpus, gpus = 0 }: Host): number =>
@@ -45,7 +48,7 @@ export class Steps {
 
   /** The scheduler has found room for `shape`, so once idle steps have made way, the allocation has room for it too. */
   async slotFor(shape: StepShape): Promise<Slot> {
-    if (this.maxSteps === 0 || this.hasShrunk) return this.sharedSlot(shape);
+    if (this.maxSteps === 0 || this.hasStuckSteps) return this.sharedSlot(shape);
     const steps = this.stepsOn(shape.host);
     const host = this.allocation.hosts.find(({ name }) => name === shape.host)!;
     const needsGpus = this.needsGpus(shape);
@@ -79,7 +82,7 @@ export class Steps {
 
   /** Before these hosts are given back. */
   leave(hosts: readonly string[]): Promise<void> {
-    this.hasShrunk = true;
+    this.hasStuckSteps = true;
     return this.close(hosts, []);
   }
 
@@ -152,6 +155,7 @@ export class Steps {
     const forget = (): void => {
       this.stepsOn(shape.host).delete(step);
       this.ownSteps.delete(step);
+      this.hasStuckSteps ||= runner.channel.wasStuck === true;
       if (!runner.place && tellsOfShortage(runner.stderr)) this.shrink();
       if (step.free.length === step.slots) rmSync(runner.recordPath, { force: true });
     };

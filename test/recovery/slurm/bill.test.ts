@@ -37,6 +37,14 @@ test('what a campaign holds on Slurm', { ...requires('slurm'), concurrency: true
       },
     ),
 
+    async 'an instance runs again when the kernel has killed its slurmstepd too, and srun never ends'(t) {
+      const findStepd = `p=$$; until [[ $(</proc/$p/comm) == slurmstepd ]]; do p=$(awk '/^PPid/ { print $2 }' /proc/$p/status); done`;
+      const last = `if mkdir once; then trap '' TERM; ${findStepd}; kill -KILL $p; fi; ${touch(600)}`;
+      const place = await outgrowing(t, lab, {}, last);
+      await place.completes();
+      assert.deepEqual(place.causes().slice(3), ['memory', 'done']);
+    },
+
     async 'a script that overlooks the death of a process under a fitted request does not count'(t) {
       const place = await outgrowing(t, lab, {}, `if ${touch(600)}; then echo whole; else echo part; fi > made`);
       await place.completes();
