@@ -30,6 +30,7 @@ export async function removeAll(
   }
   await journal.sync();
 
+  workflow.guard.onlyDeletes = true;
   const trash = new Trash(mover);
   const remaining: Removable[] = [];
   await forEachConcurrently(removable, async (one) => {

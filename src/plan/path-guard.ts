@@ -1,7 +1,7 @@
-import { existsSync, lstatSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { getOrCreate, range } from '../common/collections.ts';
+import { range } from '../common/collections.ts';
 import { foldText } from '../common/digest.ts';
 import { ifPresent, isWithin } from '../common/files.ts';
 import { Flag } from '../journal/ledger.ts';
@@ -14,6 +14,7 @@ import { checkInputs } from './check-inputs.ts';
 import type { Instance, UnitTask } from './graph.ts';
 import type { Kind } from './kinds.ts';
 import { isPerUnit } from './reading.ts';
+import { RealPaths, realPath } from './real-paths.ts';
 import type { Resolver } from './resolver.ts';
 import { SideFileClaims } from './side-files.ts';
 
@@ -33,6 +34,8 @@ interface ProductClaim extends Claim {
 /** Says no to deleting or moving any path that is not provably one instance's own. */
 export class PathGuard {
   readonly sideFiles: SideFileClaims;
+  /** Set by a command that makes nothing. Most of a campaign's paths are unmade or reclaimed, and cannot be harmed. */
+  onlyDeletes = false;
   private readonly precious = new Map<string, string>();
   /** For each claimed path and each folder above one, by digest: up to two unit tasks that have a claim there. */
   private readonly claimants = new Map<number, UnitTask | readonly [UnitTask, UnitTask]>();
@@ -40,7 +43,7 @@ export class PathGuard {
   private readonly realState: string;
   /** What a product may not lie in either. */
   private readonly sources = new Map<string, string>();
-  private readonly realPaths = new Map([['/', '/']]);
+  private readonly realPaths = new RealPaths();
 
   /** `inputs` are the files that the whole run stands on. */
   constructor(
@@ -91,7 +94,9 @@ export class PathGuard {
       // A file that has never been there stops the run anyway, so it is worth a look at all the units.
       (path) => {
         const wasThere = existsSync(path) || graph.state.files.has(path);
-        return (wasThere ? sample.indexedClaimsOver(this.besideReal(path)) : this.claimsOver(path)).find(isOfProduct);
+        return (wasThere ? sample.indexedClaimsOver(this.realPaths.ofFolder(path)) : this.claimsOver(path)).find(
+          isOfProduct,
+        );
       },
     );
     for (const unitTask of unitTasks) {
@@ -148,7 +153,7 @@ export class PathGuard {
 
   private claimsOver(path: string): Claim[] {
     this.indexNewUnits();
-    return this.indexedClaimsOver(this.besideReal(path));
+    return this.indexedClaimsOver(this.realPaths.ofFolder(path));
   }
 
   private indexedClaimsOver(real: string): Claim[] {
@@ -204,12 +209,19 @@ export class PathGuard {
   private indexNewUnits(): void {
     const { graph } = this.resolver;
     for (const kind of graph.kinds) {
-      for (const unit of graph.known(kind).slice(this.indexed.get(kind) ?? 0)) {
-        const matters = graph.isActive(kind, unit) || kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known));
-        // A unit whose paths cannot be worked out fails by itself when its turn comes.
-        if (matters) new Problems().attempt(() => kind.stages.map((stage) => this.index(graph.unitTask(stage, unit))));
-      }
+      const units = graph.known(kind).slice(this.indexed.get(kind) ?? 0);
+      if (units.length > 0) this.realPaths.atOnce(() => this.indexUnits(kind, units));
       this.indexed.set(kind, graph.known(kind).length);
+    }
+  }
+
+  private indexUnits(kind: Kind, units: readonly number[]): void {
+    const { graph } = this.resolver;
+    // A unit whose paths cannot be worked out fails by itself when its turn comes.
+    const problems = new Problems();
+    for (const unit of units) {
+      const matters = graph.isActive(kind, unit) || kind.stages.some((stage) => stage.rows(0).has(unit, Flag.known));
+      if (matters) problems.attempt(() => kind.stages.map((stage) => this.index(graph.unitTask(stage, unit))));
     }
   }
 
@@ -224,40 +236,31 @@ export class PathGuard {
     }
   }
 
-  private claimsOf(unitTask: UnitTask, includes = (_replica: number): boolean => true): Claim[] {
+  private claimsOf(unitTask: UnitTask, includes?: (replica: number) => boolean): Claim[] {
     const { resolver } = this;
     const task = resolver.taskOf(resolver.graph.stageOf(unitTask));
     const inputs = task.inputs.filter(isPerUnit);
-    return range(task.products.length + inputs.length > 0 ? resolver.widthOf(unitTask) : 0)
-      .filter(includes)
-      .map((replica) => resolver.graph.instance(unitTask, replica))
-      .flatMap((instance) => [
-        ...task.products.map((product, index) => this.claimOf(instance, product, index)),
-        ...inputs
-          .flatMap((text) => resolver.inputPaths(text, instance))
-          .map((path) => ({ instance, product: undefined, path, real: this.real(path) })),
-      ]);
+    const claims: Claim[] = [];
+    for (const replica of range(task.products.length + inputs.length > 0 ? resolver.widthOf(unitTask) : 0)) {
+      if (includes && !includes(replica)) continue;
+      const instance = resolver.graph.instance(unitTask, replica);
+      for (const [index, product] of task.products.entries())
+        if (!this.onlyDeletes || mayBeOnDisk(instance, product)) claims.push(this.claimOf(instance, product, index));
+      for (const text of inputs)
+        for (const path of resolver.inputPaths(text, instance))
+          claims.push({ instance, product: undefined, path, real: this.realPaths.of(path) });
+    }
+    return claims;
   }
 
   private claimOf(instance: Instance, product: Product, index: number): ProductClaim {
     const path = this.resolver.productPath(instance, index);
-    return { instance, product, path, real: this.besideReal(path) };
+    return { instance, product, path, real: this.realPaths.ofFolder(path) };
   }
+}
 
-  private besideReal(path: string): string {
-    const folder = dirname(path);
-    const real = this.real(folder);
-    return real === folder ? path : join(real, basename(path));
-  }
-
-  /** Like `realPath`, at one call for each folder of a campaign. */
-  private real(path: string): string {
-    return getOrCreate(this.realPaths, path, () => {
-      const beside = this.besideReal(path);
-      const stats = ifPresent(beside, () => lstatSync(beside, { throwIfNoEntry: false }));
-      return stats?.isSymbolicLink() ? realPath(beside) : beside;
-    });
-  }
+function mayBeOnDisk(instance: Instance, { name, life }: Product): boolean {
+  return !LIFE[life].isReclaimed || (instance.has(Flag.known) && !instance.isGone(name));
 }
 
 function isOfProduct(claim: Claim): claim is ProductClaim {
@@ -269,13 +272,5 @@ function refuseIf({ instance, product, path }: ProductClaim, objection: string |
   fail(
     `product "${product.name}" of ${instance.name} is ${path}, which ${objection}. spflow will not delete or move it. Give it a path of its own, or mark it "persistent: true".`,
     product.path.at,
-  );
-}
-
-/** With links resolved as far as the path exists. */
-function realPath(path: string): string {
-  return (
-    (existsSync(path) && ifPresent(path, () => realpathSync.native(path))) ||
-    join(realPath(dirname(path)), basename(path))
   );
 }
