@@ -9,6 +9,7 @@ import { putBackOf } from './put-back.ts';
 import { FORMAT, type JournalRecord, type MoveRecord, type PutBackRecord, type Recorder } from './records.ts';
 import { type Extent, readSnapshot } from './snapshot.ts';
 import { State } from './state.ts';
+import { beginsWith, isUntouched } from './untouched.ts';
 
 export function journalPath(stateDir: string): string {
   return join(stateDir, 'journal.jsonl');
@@ -22,7 +23,8 @@ export class History implements Recorder {
   readonly state: State;
   /** Up to the end of the last whole line. */
   protected extent: Extent;
-  protected snapshotLength = 0;
+  /** What the snapshot on disk saw. */
+  protected snapshotExtent: Extent;
   protected fd: number | undefined;
   /** Applied to the state, and not yet in the journal. */
   readonly move: MoveRecord | undefined;
@@ -36,7 +38,10 @@ export class History implements Recorder {
     const snapshot = readSnapshot(stateDir);
     const path = journalPath(stateDir);
     this.fd = ifPresent(path, () => openSync(path, 'r'));
-    if (snapshot && (this.fd === undefined || checksumOf(this.fd, 0, snapshot.length) !== snapshot.checksum)) {
+    if (
+      snapshot &&
+      (this.fd === undefined || !(isUntouched(stateDir, this.fd, snapshot) || beginsWith(this.fd, snapshot)))
+    ) {
       this.scan(() => {});
       throw this.damage(this.fd === undefined ? 'it is missing' : 'it has lost records that its snapshot saw');
     }
@@ -45,7 +50,7 @@ export class History implements Recorder {
     const length = this.scan((record, offset) => this.state.apply(record, offset), from);
     const checksum = this.fd === undefined ? 0 : checksumOf(this.fd, from, length, snapshot?.checksum)!;
     this.extent = { length, checksum };
-    this.snapshotLength = from;
+    this.snapshotExtent = { length: from, checksum: snapshot?.checksum ?? 0 };
     this.move = this.state.run && moveOf(this.state.run.stateDir, stateDir, basename(path));
     if (this.move) this.state.apply(this.move, -1);
     this.putBack = this.fd === undefined ? undefined : putBackOf(this.state, fstatSync(this.fd));

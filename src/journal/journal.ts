@@ -11,10 +11,12 @@ import { Lease } from './lease.ts';
 import { encodeLine } from './lines.ts';
 import { FORMAT, type JournalRecord } from './records.ts';
 import { writeSnapshot } from './snapshot.ts';
+import { beginsWith, noteUntouched } from './untouched.ts';
 
 /** Space held back, and given up when the disk fills, so that the attempts still running can be recorded. */
 const RESERVE_BYTES = 128 * 1024;
 const LEAST_SNAPSHOT_GAP = 4 << 20;
+const BRIEF_MS = 10_000;
 const syncData = promisify(fs.fdatasync);
 
 export function diskFullError(place: string): UserError {
@@ -31,6 +33,7 @@ export class Journal extends History {
   /** The disk has filled, so nothing more should be started. */
   full = false;
   private readonly out: number;
+  private readonly openedAt = Date.now();
   private queued: string[] = [];
   /** By offset. Reading one back must not write it, since its plan may yet be refused. */
   private readonly unflushed = new Map<number, JournalRecord>();
@@ -61,7 +64,7 @@ export class Journal extends History {
     this.out = fs.openSync(journalPath(stateDir), 'a+');
     this.fd ??= this.out;
     this.length = this.synced = this.extent.length;
-    this.changed = this.length - this.snapshotLength > 65_536;
+    this.changed = this.length - this.snapshotExtent.length > 65_536;
     this.torn = fs.fstatSync(this.out).size - this.length;
     if (this.torn > 0) fs.ftruncateSync(this.out, this.length);
     try {
@@ -142,7 +145,7 @@ export class Journal extends History {
     this.checkIsInPlace();
     this.lease.confirm();
     await this.sync();
-    if (this.length - this.snapshotLength > this.snapshotGap) this.snapshot();
+    if (this.length - this.snapshotExtent.length > this.snapshotGap) this.snapshot();
   }
 
   /** Drops what was recorded since the last flush: a plan that was refused. Only `close` may follow. */
@@ -158,6 +161,9 @@ export class Journal extends History {
       fs.rmSync(this.reserve, { force: true });
       if (this.changed) this.snapshot();
       else this.flush();
+      // The longer it was open, the likelier that something else has written to it meanwhile.
+      if (Date.now() - this.openedAt < BRIEF_MS || beginsWith(this.out, this.snapshotExtent))
+        noteUntouched(this.stateDir, this.out, this.snapshotExtent);
     } finally {
       this.lease.release();
     }
@@ -209,7 +215,7 @@ export class Journal extends History {
     this.flush();
     fs.fdatasyncSync(this.out);
     this.snapshotGap = Math.max(LEAST_SNAPSHOT_GAP, writeSnapshot(this.stateDir, this.state, this.extent) / 2);
-    this.snapshotLength = this.length;
+    this.snapshotExtent = this.extent;
     this.changed = false;
   }
 }

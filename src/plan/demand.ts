@@ -16,7 +16,7 @@ import type { Graph, UnitTask } from './graph.ts';
 import type { Identities } from './identities.ts';
 import { isAtOrBelow, type Kind, mayGainAbove } from './kinds.ts';
 import type { IsListIn } from './relations.ts';
-import type { Link } from './stages.ts';
+import type { Link, Stage } from './stages.ts';
 
 /** `held` work is not for this run, but what it will read must not be reclaimed. */
 const Level = { none: 0, held: 1, wanted: 2 } as const;
@@ -42,6 +42,7 @@ export class Demand {
   readonly graph: Graph;
   private readonly targets: readonly Goal[];
   private readonly levels = new Cells();
+  private readonly askedStages = new Set<Stage>();
   /** Current unit tasks that must run all the same, and the products to bring back; none for a service. */
   private readonly restores = new Map<UnitTask, Set<number>>();
   private readonly askers = new Cells();
@@ -80,6 +81,11 @@ export class Demand {
     return this.levels.get(unitTask) !== Level.none;
   }
 
+  /** If so, none of its unit tasks is outstanding. */
+  isIdle(stage: Stage): boolean {
+    return !this.askedStages.has(stage);
+  }
+
   isRestore(unitTask: UnitTask): boolean {
     return this.restores.has(unitTask);
   }
@@ -103,7 +109,7 @@ export class Demand {
   outstanding(): UnitTask[] {
     const { graph } = this;
     const unitTasks: UnitTask[] = [];
-    for (const stage of graph.stages) {
+    for (const stage of graph.stages.filter((stage) => !this.isIdle(stage))) {
       for (const unitTask of graph.unitTasksOf(stage)) if (this.isOutstanding(unitTask)) unitTasks.push(unitTask);
     }
     return unitTasks;
@@ -272,6 +278,7 @@ export class Demand {
 
   private raise(unitTask: UnitTask, level: Level, by: UnitTask): void {
     this.levels.set(unitTask, level);
+    this.askedStages.add(this.graph.stageOf(unitTask));
     this.askers.set(unitTask, by);
     this.unexpanded.push(unitTask);
     if (level === Level.wanted) this.onWanted(unitTask, by);

@@ -1,5 +1,5 @@
 import { Cells } from '../common/cells.ts';
-import { getOrCreate } from '../common/collections.ts';
+import { getOrCreate, sum } from '../common/collections.ts';
 import { addDigests, fold, foldText } from '../common/digest.ts';
 import { Decision, Flag } from '../journal/ledger.ts';
 import type { Facts } from '../journal/outline.ts';
@@ -8,7 +8,7 @@ import { LIFE } from '../products/lives.ts';
 import type { Graph, UnitTask } from './graph.ts';
 import type { Kind, ListedKind } from './kinds.ts';
 import { editLabelsOf, revisionOf } from './named-files.ts';
-import { type Link, type Stage, suffixOf, widthOfCut } from './stages.ts';
+import { type Link, replicaCount, type Stage, suffixOf, widthOfCut } from './stages.ts';
 
 const WHEN_GAVE: Readonly<Record<number, Basis['when']>> = { [Decision.skips]: 'false', [Decision.fails]: 'error' };
 
@@ -118,6 +118,13 @@ export class Identities {
     if (!replicas) return 1;
     const cut = replicas.split ? this.cutOf(unitTask) : undefined;
     return cut ? widthOfCut(cut) : replicas.suffixes.length;
+  }
+
+  /** The number of its instances on active units. */
+  sizeOf(stage: Stage): number {
+    const unitTasks = this.graph.unitTasksOf(stage);
+    if (!stage.replicas?.split) return unitTasks.length * replicaCount(stage);
+    return sum(unitTasks.map((unitTask) => this.widthOf(unitTask)));
   }
 
   isInstanceCurrent(unitTask: UnitTask, replica: number): boolean {
@@ -340,18 +347,24 @@ export class Identities {
   upstreamOf(unitTask: UnitTask, counts?: (dependency: UnitTask, link: Link) => boolean, isBare = false): number {
     const { graph } = this;
     const stage = graph.stageOf(unitTask);
+    const own = graph.unitOf(unitTask);
     let upstream = 0;
-    this.graph.forEachDependency(unitTask, (dependency, link) => {
-      if (link.orderOnly || (stage.allowFailed && !(counts ? counts(dependency, link) : this.isCurrent(dependency))))
-        return;
-      const digest = fold(
-        link.to.earlyCutoff ? this.standsFor(dependency) : this.identityOf(dependency),
-        link.to.replicaDigest,
-      );
-      upstream = addDigests(upstream, stage.of.parent || isBare ? digest : this.withListing(digest, dependency));
-    });
+    // A callback would put each partial sum on the heap, which costs a large plan a twentieth of its time.
+    for (const link of stage.links) {
+      const { to, orderOnly } = link;
+      if (orderOnly) continue;
+      for (const unit of graph.awaited(link, own)) {
+        const dependency = graph.unitTask(to, unit);
+        if (stage.allowFailed && !(counts ? counts(dependency, link) : this.isCurrent(dependency))) continue;
+        const digest = fold(
+          to.earlyCutoff ? this.standsFor(dependency) : this.identityOf(dependency),
+          to.replicaDigest,
+        );
+        upstream = addDigests(upstream, stage.of.parent || isBare ? digest : this.withListing(digest, dependency));
+      }
+    }
     for (const { kind, fields } of stage.unitLists) {
-      for (const unit of graph.related(stage.of, graph.unitOf(unitTask), kind)) {
+      for (const unit of graph.related(stage.of, own, kind)) {
         const texts = fields.map((field) => graph.fieldOf(kind, unit, field) ?? '');
         upstream = addDigests(
           upstream,

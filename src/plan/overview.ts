@@ -83,6 +83,10 @@ export class Overview {
     const maySkip = stage.when !== undefined || stage.replicas?.split === true;
     const mayWarn =
       stage.requires || mayHaveNan || stage.ledger.waivers.size > 0 || stage.floors.some(({ warn }) => warn);
+    if (!mayWarn && !maySkip && !stage.service && this.demand.isIdle(stage)) {
+      const total = this.demand.identities.sizeOf(stage);
+      return { ...counts, total, done: total };
+    }
     for (const unitTask of this.graph.unitTasksOf(stage)) {
       const width = this.demand.identities.widthOf(unitTask);
       counts.total += width;

@@ -35,8 +35,14 @@ export class Workload {
   constructor(private readonly demand: Demand) {
     const { graph, identities } = demand;
     for (const stage of graph.stages) {
-      const work: StageWork = { total: 0, toRun: 0, discarded: 0, discardedSeconds: 0 };
-      for (const unitTask of graph.unitTasksOf(stage)) {
+      const isIdle = demand.isIdle(stage);
+      const work: StageWork = {
+        total: isIdle ? identities.sizeOf(stage) : 0,
+        toRun: 0,
+        discarded: 0,
+        discardedSeconds: 0,
+      };
+      for (const unitTask of isIdle ? [] : graph.unitTasksOf(stage)) {
         if (!demand.isOutstanding(unitTask)) {
           work.total += identities.widthOf(unitTask);
           continue;

@@ -164,9 +164,10 @@ export class InputWatch {
         stage.rows(replica).named.get(unit) === 0 &&
         stage.rows(replica).identity.get(unit) !== 0 &&
         !stage.rows(replica).has(unit, Flag.skipped);
-      const instances = graph
-        .known(stage.of)
-        .filter((unit) => stage.replicas || lacks(unit, 0))
+      const suspects = [...stage.ledger.rows.values()].flatMap(({ named, identity }) =>
+        graph.known(stage.of).filter((unit) => named.get(unit) === 0 && identity.get(unit) !== 0),
+      );
+      const instances = [...new Set(suspects)]
         .map((unit) => graph.unitTask(stage, unit))
         .flatMap((unitTask) =>
           range(resolver.widthOf(unitTask))
