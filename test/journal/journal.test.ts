@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
 import { encodeLine } from '../../src/journal/lines.ts';
@@ -73,6 +74,14 @@ test('a split whose records were zeroed still gathers each object once', async (
   await place.ok('repair');
   await place.ran('--set', 'CHUNKS=1');
   place.assertCatalogues([1]);
+});
+
+test('damage that keeps the journal’s size and time is reported', async (t) => {
+  const place = await finished(t);
+  execFileSync('cp', ['-p', place.path(JOURNAL), place.path('before')]);
+  zero(place, 500, 10);
+  execFileSync('touch', ['-r', place.path('before'), place.path(JOURNAL)]);
+  assert.match((await place.exits(5, 'status')).stderr, /is damaged/);
 });
 
 test('a journal shorter than its snapshot is reported, and repaired from it', async (t) => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
-import { assertRan, fromFit, fromStamps, items, psfs, survey, wholeTile } from '../support/campaign.ts';
+import { assertRan, fromFit, fromStamps, items, numbers, psfs, survey, wholeTile } from '../support/campaign.ts';
 import { until } from '../support/workspace.ts';
 
 const stores = (place) => [...new Set(place.filesIn('run/exp').map((name) => name.split('/')[0]))];
@@ -109,6 +109,17 @@ test('a product behind a link is neither cleared nor reclaimed', async (t) => {
   fs.symlinkSync(place.path('archive'), place.path('run/a/link'));
   assert.match((await place.exits(2, 'run')).output, /behind the link/);
   assert.equal(place.read('archive/image'), 'pixels');
+});
+
+test('among many folders, one that is a link to another unit’s is still seen', async (t) => {
+  const ids = numbers(40);
+  const place = items(t, temporary('out', 'touch out'), { files: { 'items.txt': ids.join('\n') } });
+  for (const id of ids.slice(0, -1)) fs.mkdirSync(place.path(`run/${id}`), { recursive: true });
+  fs.symlinkSync('39', place.path('run/40'));
+  assert.match(
+    (await place.exits(1, 'run', '-j', '1')).output,
+    /is also the temporary product "store" of make\[(39|40)\]/,
+  );
 });
 
 test('a path that is not one instance’s own is refused before anything runs', async (t) => {
