@@ -18,9 +18,11 @@ export async function plannedHooks(workflow: Workflow, placement: Placement | un
     { task: null, monitor: recipe.monitor, backends: recipe.tasks.map(({ backend }) => backend) },
     ...recipe.tasks.map(({ name, monitor, backend }) => ({ task: name, monitor, backends: [backend] })),
   ];
-  const monitors = owners.flatMap(({ task, monitor, backends }) =>
-    monitor ? [{ task, description: describeMonitor(monitor, backends) }] : [],
-  );
+  const monitors = owners.flatMap(({ task, monitor, backends }) => {
+    if (!monitor) return [];
+    const named = recipe.tasks.flatMap(({ name, backend }) => (monitor.usedByTasks.includes(name) ? [backend] : []));
+    return [{ task, description: describeMonitor(monitor, named.length > 0 ? named : backends) }];
+  });
   const prefetch = plannedPulls(workflow, placement).map(({ backend, image, nodes }) => ({
     backend: backend.name,
     image,

@@ -92,7 +92,7 @@ export function describeMonitor(
   backends: readonly Backend[],
 ): string {
   const intervals = [...scopes, ...(custom ? [['custom', custom.interval] as const] : [])];
-  const unwatched = (usedByTasks.length > 0 ? [] : [...new Set(backends)]).filter((one) => traitsOf(one).whyNoShell);
+  const unwatched = [...new Set(backends)].filter((one) => traitsOf(one).whyNoShell);
   return [
     intervals.map(([scope, seconds]) => `${scope} ${formatDuration(seconds)}`).join(', '),
     usedByTasks.length > 0 && `on the nodes of ${usedByTasks.join(', ')}`,

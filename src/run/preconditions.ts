@@ -6,6 +6,7 @@ import { isOnPath, statIfPresent } from '../common/files.ts';
 import { formatDuration } from '../common/quantities.ts';
 import { programsOf } from '../operators/index.ts';
 import { beyondNode } from '../plan/instance-settings.ts';
+import { channelClash } from '../plan/placement/channels.ts';
 import { type Placement, placeTasks } from '../plan/placement/index.ts';
 import { isPerUnit } from '../plan/reading.ts';
 import type { Workflow } from '../plan/workflow.ts';
@@ -144,12 +145,10 @@ export async function checkRecipe(
   const onlyWarns = options.skipArtifactCheck || (options.dryRun && recipe.settings.placesAhead);
   const unmet = onlyWarns ? [] : required;
   if (recipe.settings.placesAhead && unmet.length > 0) throw new RecipeError(unmet);
-  const warnings = [...recipe.warnings, ...optional, ...(onlyWarns ? required : [])];
-  return {
-    recipe: { ...recipe, warnings },
-    placement: recipe.settings.placesAhead ? placeTasks(recipe) : undefined,
-    unmet,
-  };
+  const placement = recipe.settings.placesAhead ? placeTasks(recipe) : undefined;
+  const clash = placement && channelClash(recipe.tasks, placement);
+  const warnings = [...recipe.warnings, ...optional, ...(onlyWarns ? required : []), ...(clash ? [clash] : [])];
+  return { recipe: { ...recipe, warnings }, placement, unmet };
 }
 
 export async function checkedFor(request: RecipeRequest, options: RunOptions): Promise<Checked> {

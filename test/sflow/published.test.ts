@@ -113,3 +113,31 @@ test('skill gives an agent the manual, and keeps what was edited', async (t) => 
   assert.equal(w.read('.claude/skills/spflow/SKILL.md'), skill);
   await w.exits(2, 'skill', '-t', '../elsewhere');
 });
+
+const ON_KUBERNETES = {
+  backends: { k: { type: 'kubernetes', gpus_per_node: 2, compute_domain: { channel: 'auto' } } },
+  operators: { o: { type: 'k8s', image: 'any' } },
+};
+
+test('a plan warns when two pods on one node would claim its ComputeDomain channel at once', async (t) => {
+  const pod = { operator: 'o', script: ['true'], resources: { gpus: { count: 1 } } };
+  const warningsOf = async (tasks, ...flags) =>
+    (await plain(t, tasks, ON_KUBERNETES).ok('run', '--dry-run', ...flags)).stderr;
+  assert.match(await warningsOf({ a: pod, b: pod }), /^warning: .*a and b share node 0/m);
+  assert.match(await warningsOf({ a: { ...pod, replicas: { count: 2 } } }), /a_0 and a_1 share node 0/);
+  assert.match(
+    await warningsOf({ a: { ...pod, probes: { readiness: readyOn('up') } }, b: { ...pod, depends_on: ['a'] } }),
+    /share node/,
+  );
+  assert.equal(await warningsOf({ a: pod, b: { ...pod, depends_on: ['a'] } }), '');
+  assert.equal(await warningsOf({ a: pod, b: pod }, '--kube-compute-domain-channel', 'disable'), '');
+});
+
+test('a plan says that the pods of another task cannot be monitored', async (t) => {
+  const pod = { operator: 'o', script: ['true'] };
+  const tasks = { a: pod, b: { ...pod, monitor: { resources: { used_by_tasks: ['a'] } } } };
+  assert.match(
+    (await plain(t, tasks, ON_KUBERNETES).ok('run', '--dry-run')).output,
+    /nodes of a;.* not on backend "k"/,
+  );
+});
