@@ -58,6 +58,22 @@ test('a failure names its line in the recipe, and the command as it was written'
   }
 });
 
+test('a failing pipe names the command that failed first', async (t) => {
+  const pipes = {
+    'echo | (exit 3) | cat': 'exit code 3 from command 2 of 3 in the pipe',
+    '(exit 2) | grep x': 'exit code 1, after exit code 2 from command 1 of 2 in the pipe',
+    'yes | (exit 4)': 'exit code 4 from command 2 of 2 in the pipe',
+    'yes | head -1': 'exit code 141 (SIGPIPE) from command 1 of 2 in the pipe',
+    'false | cat || true; (exit 5)': 'exit code 5',
+  };
+  const tasks = Object.keys(pipes).map((script, at) => [`t${at}`, { for_each: '', script }]);
+  const place = items(t, Object.fromEntries(tasks));
+  await place.ranExiting(1, '-j', '1');
+  const ends = place.records().filter(({ t }) => t === 'end');
+  const messages = ends.toSorted((a, b) => a.task.localeCompare(b.task)).map(({ failure }) => failure.message);
+  assert.deepEqual(messages, Object.values(pipes));
+});
+
 test('a long pipe is shown to its last stage', async (t) => {
   const script = [`echo ${'word '.repeat(100)}\\\n  | sort --no-such-option`];
   const place = workspace(t, { 'sflow.yaml': { campaign: {}, workflow: { name: 'w', tasks: { a: { script } } } } });

@@ -11,13 +11,14 @@ import type { Task, Text } from '../../recipe/types.ts';
 import { attemptFiles, PATIENCE_SECONDS } from '../launch/script.ts';
 import { type Judgement, logRangeOf } from './judge.ts';
 
-// An attempt's shells add lines to its note: `line HEIGHTS STATUS LINE CALLERS...`, `waiting NAMES`, `killed NAMES`
-// and `unsynced ERROR`.
+// An attempt's shells add lines to its note: `line HEIGHTS STATUS LINE CALLERS...`, `pipe STATUSES...`,
+// `waiting NAMES`, `killed NAMES` and `unsynced ERROR`.
 
 const UNSET = /: line (\d+): \$?(\w+)(?:\[.*\])?: unbound variable$/;
 const FOLDER_EXISTS = /^mkdir: .*: File exists$/;
 const MKDIR_ADVICE = `: a folder is there already. spflow makes those that products go into, so use "mkdir -p"`;
 const MOST_COMMAND = 1000;
+const SIGPIPE_STATUS = 141;
 
 /** Adds to a failure the line at which the script failed, or the processes that it left. */
 export async function explainFailure(
@@ -71,7 +72,17 @@ export async function explainFailure(
   const number = numbers.find((found) => found > 0) ?? Number(fromBash(UNWOUND)?.[1]);
   const failed = heights && number ? lineAt(items, heights, number) : undefined;
   const line = (task.failFast && failed) || exitLine(task, exitCode, failed);
-  return amended({ message: failure.message + advice, line });
+  return amended({ message: failure.message + placeInPipe(said('pipe '), exitCode) + advice, line });
+}
+
+/** A program that dies of SIGPIPE has only lost its reader, which is to blame if that has failed too. */
+function placeInPipe([noted = '']: readonly string[], exitCode: number): string {
+  const statuses = noted.split(' ').map(Number);
+  if (statuses.length < 2 || statuses.findLast((status) => status !== 0) !== exitCode) return '';
+  const first = statuses.findIndex((status) => status !== 0 && status !== SIGPIPE_STATUS);
+  const last = statuses.lastIndexOf(exitCode);
+  const from = (at: number): string => ` from command ${at + 1} of ${statuses.length} in the pipe`;
+  return first < 0 || first === last ? from(last) : `, after exit code ${statuses[first]}${from(first)}`;
 }
 
 /** Bash does not tell on which line `exit` was called, so one is named only if no other could have been. */

@@ -77,7 +77,7 @@ export function shellTexts(
  */
 function failureTraps(heights: readonly number[], note: string): string {
   const write = (lines: string): string => `echo "line ${heights.join(',')} ${lines}" >>"$_sp_note"`;
-  const onError = `{ _sp_failed="$? $LINENO \${BASH_LINENO[*]-}"; [[ $- != *e* ]] || ((BASH_SUBSHELL)) || ${write('$_sp_failed')} || :; } 2>/dev/null`;
+  const onError = `{ _sp_failed="$? $LINENO \${BASH_LINENO[*]-}" _sp_pipe="\${PIPESTATUS[*]}"; [[ $- != *e* ]] || ((BASH_SUBSHELL)) || { ${write('$_sp_failed')}; echo "pipe $_sp_pipe" >>"$_sp_note"; } || :; } 2>/dev/null`;
   const onExit = `{ _sp_status=$?; ((!_sp_status)) || ${write('$_sp_status - ${BASH_LINENO[*]-}')} || :; ((!_sp_status)) || ${write('${_sp_failed-}')} || :; } 2>/dev/null`;
   return `_sp_note=${quote(note)}; trap '${onError}' ERR; trap '${onExit}' EXIT; `;
 }
