@@ -103,6 +103,6 @@ function lastWordsIn(recordPath: string): () => string[] {
     const size = ifKnown(() => ifPresent(recordPath, () => statSync(recordPath).size));
     const text = size === lastSize ? ifKnown(() => textIfPresent(recordPath)) : undefined;
     lastSize = size;
-    return text?.endsWith('\nbye\n') ? text.split('\n') : [];
+    return text && /\n(bye|orphans)\n$/.test(text) ? text.split('\n') : [];
   };
 }
