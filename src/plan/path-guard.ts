@@ -18,6 +18,9 @@ import { RealPaths, realPath } from './real-paths.ts';
 import type { Resolver } from './resolver.ts';
 import { SideFileClaims } from './side-files.ts';
 
+/** Fewer new units are looked at one by one, or each list that comes in would have a crowded folder read again. */
+const WORTH_LISTING = 2000;
+
 interface Claim {
   readonly instance: Instance;
   /** Nothing for one of the instance's inputs. */
@@ -210,7 +213,8 @@ export class PathGuard {
     const { graph } = this.resolver;
     for (const kind of graph.kinds) {
       const units = graph.known(kind).slice(this.indexed.get(kind) ?? 0);
-      if (units.length > 0) this.realPaths.atOnce(() => this.indexUnits(kind, units));
+      if (units.length >= WORTH_LISTING) this.realPaths.atOnce(() => this.indexUnits(kind, units));
+      else this.indexUnits(kind, units);
       this.indexed.set(kind, graph.known(kind).length);
     }
   }

@@ -112,14 +112,15 @@ test('a product behind a link is neither cleared nor reclaimed', async (t) => {
 });
 
 test('among many folders, one that is a link to another unit’s is still seen', async (t) => {
-  const ids = numbers(40);
+  const ids = numbers(2000);
   const place = items(t, temporary('out', 'touch out'), { files: { 'items.txt': ids.join('\n') } });
   for (const id of ids.slice(0, -1)) fs.mkdirSync(place.path(`run/${id}`), { recursive: true });
-  fs.symlinkSync('39', place.path('run/40'));
+  fs.symlinkSync('1999', place.path('run/2000'));
   assert.match(
-    (await place.exits(1, 'run', '-j', '1')).output,
-    /is also the temporary product "store" of make\[(39|40)\]/,
+    (await place.ok('run', '--only', 'item=2000')).output,
+    /is also the temporary product "store" of make\[1999\]/,
   );
+  assert.ok(place.exists('run/1999/out'));
 });
 
 test('a path that is not one instance’s own is refused before anything runs', async (t) => {
