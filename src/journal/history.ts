@@ -38,10 +38,9 @@ export class History implements Recorder {
     const snapshot = readSnapshot(stateDir);
     const path = journalPath(stateDir);
     this.fd = ifPresent(path, () => openSync(path, 'r'));
-    if (
-      snapshot &&
-      (this.fd === undefined || !(isUntouched(stateDir, this.fd, snapshot) || beginsWith(this.fd, snapshot)))
-    ) {
+    this.snapshotExtent = { length: snapshot?.length ?? 0, checksum: snapshot?.checksum ?? 0 };
+    const isAsLeft = this.fd !== undefined && isUntouched(stateDir, this.fd, this.snapshotExtent);
+    if (snapshot && !isAsLeft && (this.fd === undefined || !beginsWith(this.fd, snapshot))) {
       this.scan(() => {});
       throw this.damage(this.fd === undefined ? 'it is missing' : 'it has lost records that its snapshot saw');
     }
@@ -50,10 +49,9 @@ export class History implements Recorder {
     const length = this.scan((record, offset) => this.state.apply(record, offset), from);
     const checksum = this.fd === undefined ? 0 : checksumOf(this.fd, from, length, snapshot?.checksum)!;
     this.extent = { length, checksum };
-    this.snapshotExtent = { length: from, checksum: snapshot?.checksum ?? 0 };
     this.move = this.state.run && moveOf(this.state.run.stateDir, stateDir, basename(path));
     if (this.move) this.state.apply(this.move, -1);
-    this.putBack = this.fd === undefined ? undefined : putBackOf(this.state, fstatSync(this.fd));
+    this.putBack = this.fd === undefined || isAsLeft ? undefined : putBackOf(this.state, fstatSync(this.fd), this.move);
     if (this.putBack) this.state.apply(this.putBack, length);
   }
 

@@ -61,12 +61,20 @@ export interface MoveRecord {
   readonly isCopy: boolean;
 }
 
-/** The journal may be a backup, which knows nothing of the runs after `since`. */
+/** The journal may be a backup, which knows nothing of the runs from `since` to `until`. */
 export interface PutBackRecord {
   readonly t: 'put_back';
   readonly at: number;
   readonly since: number;
+  readonly until: number;
   readonly inode: number;
+  /** What came along with it to this folder need not have kept its times. */
+  readonly movedTo?: string;
+}
+
+/** What such runs may have changed has been looked at. */
+interface CaughtUpRecord {
+  readonly t: 'caught_up';
 }
 
 /** By product, a digest of the path at which it was made. What is at any other path is not provably ours. */
@@ -421,6 +429,7 @@ export type JournalRecord =
   | { readonly t: 'finish'; readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds }
   | MoveRecord
   | PutBackRecord
+  | CaughtUpRecord
   | ListRecord
   | { readonly t: 'file'; readonly path: string; readonly stamp: string; readonly digest: string }
   | (UnitTaskKey & { readonly t: 'inputs'; readonly digests: Facts })

@@ -14,6 +14,7 @@ import {
   type JournalRecord,
   type ListRecord,
   type MoveRecord,
+  type PutBackRecord,
   type ReclaimRecord,
   type RunRecord,
   type Stamp,
@@ -54,8 +55,7 @@ interface LastRun extends RunRecord {
   readonly finished?: { readonly at: number; readonly exitCode: number; readonly coreSeconds?: CoreSeconds };
 }
 
-interface PutBack {
-  readonly since: number;
+interface PutBack extends PutBackRecord {
   /** Records before this offset came from the backup. */
   readonly offset: number;
 }
@@ -74,6 +74,7 @@ export class State {
   moves!: MoveRecord[];
   /** The time of the last record that has one. */
   lastAt: number | undefined;
+  /** Those that no run has caught up with. */
   putBacks!: PutBack[];
   /** The facts of every version of every task, by their digest. */
   definitions!: Map<number, Facts>;
@@ -145,8 +146,11 @@ export class State {
         this.move(record);
         return;
       case 'put_back':
-        this.putBacks.push({ since: record.since, offset });
+        this.putBacks.push({ ...record, offset });
         this.run &&= { ...this.run, inode: record.inode };
+        return;
+      case 'caught_up':
+        this.putBacks = [];
         return;
       case 'list': {
         const parent = this.unitsOf(record.parentKind).findOrAdd(record.parent);

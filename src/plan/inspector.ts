@@ -77,6 +77,28 @@ export class Inspector {
     return gone.size;
   }
 
+  /** A state from a backup looks at all persistent products once, before its own tasks write to them again. */
+  async catchUp(): Promise<void> {
+    const { graph, history, resolver } = this;
+    if (history.state.putBacks.length === 0) return;
+    for (const stage of graph.stages) {
+      for (const [product, { life }] of stage.products.entries()) {
+        await forEachConcurrently(LIFE[life].isStamped ? [] : graph.known(stage.of), async (unit) => {
+          for (const instance of graph.instancesOf(graph.unitTask(stage, unit), resolver)) {
+            if (instance.cell('successAt') === 0 || !this.isInPlace(instance, product)) continue;
+            const output = ifEvaluable(() => this.outputs.product(instance, product));
+            if (!output || !(await this.ownership.isNewerThanState(output))) continue;
+            const [{ path }, detail] = [output, 'may have changed since this copy of the state was made'];
+            // Work that is out of date runs over it anyway.
+            if (this.isFinished(instance)) this.foreign.set(path, { path, detail, stays: true });
+            this.recordLoss(instance, product, `${path} ${detail}`);
+          }
+        });
+      }
+    }
+    history.record({ t: 'caught_up' });
+  }
+
   hasChecked(unitTask: UnitTask): boolean {
     return this.checkedTargets.get(unitTask) !== 0;
   }
@@ -184,13 +206,7 @@ export class Inspector {
     if (instance.lacks(name) && (!isStamped || !(await statIfPresent(path)))) return undefined;
     if (!isStamped || rows.stampAt(name).get(unit) === 0) {
       const loss = (await statIfPresent(path)) ? await this.lossByFloors(instance, product) : `${path} is gone`;
-      if (loss) return loss;
-    }
-    if (!isStamped) {
-      const isNewer = await this.ownership.isNewerThanState(output);
-      return isNewer
-        ? this.meet({ path, detail: 'has changed since this copy of the state was made', stays: true })
-        : undefined;
+      if (!isStamped || loss) return loss;
     }
     const began = performance.now();
     if (this.trustedUntil.size > 0 && began < (this.trustedUntil.get(path) ?? 0)) return undefined;
@@ -204,14 +220,11 @@ export class Inspector {
       return undefined;
     }
     if (finding.is === 'absent' && checkpoint && this.ownership.stampFor(output) === null) return undefined;
-    return finding.is === 'foreign' ? this.meet({ path, detail: finding.detail }) : finding.detail;
-  }
-
-  /** Gives the loss that it counts as. */
-  private meet(foreign: ForeignPath): string {
+    if (finding.is !== 'foreign') return finding.detail;
+    const foreign = { path, detail: finding.detail };
     if (this.stopsAtForeign) throw new ForeignPathsError([foreign]);
-    this.foreign.set(foreign.path, foreign);
-    return `${foreign.path} ${foreign.detail}`;
+    this.foreign.set(path, foreign);
+    return `${path} ${finding.detail}`;
   }
 
   /** Without a stamp, only the floors say what a folder held. */

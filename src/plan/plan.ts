@@ -75,6 +75,7 @@ export async function makePlan(workflow: Workflow, choice: Choice = {}): Promise
   if (workflow.recipe.settings.usesUnitDirs) workflow.guard.checkSample();
   const { goals, forced } = await select(workflow, choice);
   identities.workAll();
+  await inspector.catchUp();
   const fallShort = await renewShortfalls(workflow, () => true);
   let finalsGone = await inspector.checkTargets(() => true);
   for (const unitTask of forced) inspector.renew(unitTask, 'forced');

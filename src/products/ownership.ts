@@ -59,7 +59,7 @@ export function outermost(outputs: readonly Output[]): Output[] {
 /** Tells, from the stamps in the journal, whose the thing at an output's path is. */
 export class Ownership {
   /** Many instances may share one persistent product. */
-  private readonly lastWritten = new Map<string, Promise<number>>();
+  private readonly writtenInGap = new Map<string, Promise<boolean>>();
 
   constructor(private readonly history: History) {}
 
@@ -81,13 +81,19 @@ export class Ownership {
 
   /** Anyone may change a persistent product. But a state from a backup cannot tell that from a run that it has forgotten. */
   async isNewerThanState({ rows, unit, name, path }: Output): Promise<boolean> {
-    const { putBacks, moves } = this.history.state;
     const vouched = [rows.successAt.get(unit), rows.stampAt(name).get(unit)];
-    const putBack = putBacks.find(({ offset }) => vouched.every((at) => at >= 0 && at < offset));
-    // A copy of the workspace need not keep times.
-    if (!putBack || moves.some(({ to }) => isWithin(path, to))) return false;
-    const look = async (): Promise<number> => latestTimeOf((await contentsOf(path))?.entries ?? []);
-    return (await getOrCreate(this.lastWritten, path, look)) > putBack.since;
+    for (const { since, until, offset, movedTo } of this.history.state.putBacks) {
+      if (vouched.some((at) => at < 0 || at >= offset) || (movedTo && isWithin(path, movedTo))) continue;
+      const isInGap = ({ modifiedAt }: Entry): boolean => Math.floor(modifiedAt) > since && modifiedAt <= until;
+      const look = (): Promise<boolean> =>
+        contentsOf(path).then(
+          (now) => now?.entries.some(isInGap) === true,
+          // What cannot be read may have changed.
+          () => true,
+        );
+      if (await getOrCreate(this.writtenInGap, `${offset} ${path}`, look)) return true;
+    }
+    return false;
   }
 
   /** Whether it is just as the last attempt left it, even if that failed. */

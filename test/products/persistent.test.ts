@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { test } from 'node:test';
-import { assertRan, items } from '../support/campaign.ts';
+import { assertRan, items, JOURNAL } from '../support/campaign.ts';
 
 /** `index` writes V into a persistent file, and fails after that if V is "bad". Each item copies the file. */
-function indexed(t) {
+function indexed(t, more = []) {
   const tasks = {
     index: {
       for_each: '',
@@ -13,7 +13,7 @@ function indexed(t) {
     },
     use: {
       depends_on: ['index'],
-      script: 'cp ${{ products.index.db }} used',
+      script: ['cp ${{ products.index.db }} used', more].flat(),
       products: { used: { path: 'used', final: true } },
     },
   };
@@ -47,9 +47,15 @@ const WAYS_BACK = {
 };
 
 /** The state has forgotten the run that `between` stands for. Only `use[b]` is left to do. */
-async function rolledBack(t, putBack, between = (place) => place.ran('-s', 'V=two', '--only', 'index')) {
+async function rolledBack(
+  t,
+  putBack,
+  between = (place) => place.ran('-s', 'V=two', '--only', 'index'),
+  before = () => {},
+) {
   const place = indexed(t);
   await place.ran();
+  await before(place);
   const [state, backup] = [place.path('products/.spflow'), place.path('../backup')];
   fs.cpSync(state, backup, { recursive: true });
   await between(place);
@@ -64,7 +70,7 @@ for (const [way, putBack] of Object.entries(WAYS_BACK)) {
     assertRan(await place.ranExiting(4));
     assert.match(
       place.output,
-      /db has changed since this copy of the state was made\nA persistent product is not moved/,
+      /db may have changed since this copy of the state was made\nA persistent product is not moved/,
     );
     assertRan(await place.ranExiting(4));
     assertRan(await place.ran('--yes'), 'index', 'use[b]');
@@ -93,4 +99,24 @@ test('a change to a persistent product under a state that never left asks nothin
   place.write('db', 'updated in place\n');
   place.write('items.txt', 'a\nb\n');
   assertRan(await place.ran(), 'use[b]');
+});
+
+test('a workspace that was once moved still asks after a state comes back', async (t) => {
+  const place = await rolledBack(t, WAYS_BACK['a rename'], undefined, async (first) => {
+    first.rewriteJournal((record) => (record.t === 'run' ? { ...record, stateDir: '/gone/products/.spflow' } : record));
+    await first.ran();
+    assert.ok(first.records().some((record) => record.t === 'move'));
+  });
+  assertRan(await place.ranExiting(4));
+});
+
+test('after a chmod of the state, what readers add to a persistent product stays', async (t) => {
+  const place = indexed(t, 'echo ${{ unit.id }} >> ${{ products.index.db }}');
+  await place.ran();
+  fs.chmodSync(place.path(JOURNAL), 0o664);
+  for (const ids of ['a b', 'a b c']) {
+    place.write('items.txt', ids.replaceAll(' ', '\n'));
+    assertRan(await place.ran('--yes'), `use[${ids.at(-1)}]`);
+  }
+  assert.deepEqual(place.lines('db'), ['one', 'a', 'b', 'c']);
 });
