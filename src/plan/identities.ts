@@ -72,6 +72,8 @@ export class Identities {
   /** Whether its `when` is false, or its split has nothing to divide. While it is tentative, that is a guess. */
   skips(unitTask: UnitTask): boolean {
     const { when, replicas } = this.graph.stageOf(unitTask);
+    // A guess is only looked at again if the identity is marked as tentative when the guess is made.
+    if (when?.isLate) this.identityOf(unitTask);
     if (when && this.decisionOf(unitTask) === Decision.skips) return true;
     return replicas?.split === true && this.cutOf(unitTask)?.total === 0;
   }

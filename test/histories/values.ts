@@ -22,22 +22,25 @@ export function addValues(project, seed) {
 export function withValues(project, task, spec) {
   if (!project.hasValues) return spec;
   const { kind, when, isOptional, isSplit } = task;
-  const byId = `\${{ ${kind ? 'unit.id' : "'a'"} != '${project.skipped}' }}`;
+  const byId = `${kind ? 'unit.id' : "'a'"} != '${project.skipped}'`;
   const inputs = Object.fromEntries(spec.inputs.map((path, at) => [`file${at}`, path.replace('.txt', '.t*')]));
   const sizes = [...Object.keys(inputs).map((name) => `inputs.${name}`)];
   if (!task.isGrouped) sizes.push(...task.reads.map(({ name }) => `products.${name}.out`));
   const unmade =
     isOptional && task.script !== 2 ? [`[[ ${kind ? '${{ unit.id }}' : task.script} != [aqx3] ]] || rm -r "$out"`] : [];
+  const condition = when && (when === 'by id' ? byId : `results.${when.name}.version != 2`);
+  // A fresh run could be wrong in the same way, so a task that runs against its `when` fails.
+  const guard = when?.name ? [`\${{ 'true' if ${condition} else 'false' }}`] : [];
   return {
     ...spec,
     inputs,
-    ...(when && { when: when === 'by id' ? byId : `\${{ results.${when.name}.version != 2 }}` }),
+    ...(condition && { when: `\${{ ${condition} }}` }),
     ...(task.isGrouped && { group: 'together' }),
     ...(isSplit && { replicas: { ...spec.replicas, allow_empty: true } }),
     early_cutoff: task.cutsOff,
     resources: { memory: `\${{ 50 + [${sizes}] | size_mb }}M` },
     result: { ...spec.result, version: 'version=(\\d+)' },
-    script: [`: remark ${task.remark}`, ...spec.script, ...unmade, `echo version=${task.script}`],
+    script: [`: remark ${task.remark}`, ...guard, ...spec.script, ...unmade, `echo version=${task.script}`],
     products: { ...spec.products, out: { ...spec.products.out, optional: isOptional } },
   };
 }

@@ -222,3 +222,21 @@ test('a skip stands for nothing once an attempt has been killed, so turning when
   assertRan(await place.ran());
   assert.ok(!place.exists('run/a/calls/out'));
 });
+
+test('a when that reads a result holds on units that are listed during the run', async (t) => {
+  const units = {
+    item: { file: 'items.txt' },
+    part: { of: 'item', shared: true, listed_by: 'find', file: '${{ parent.dir }}/parts.txt' },
+  };
+  const place = items(
+    t,
+    {
+      find: { script: 'echo p-${{ unit.id }} > parts.txt' },
+      count: { for_each: 'part', script: 'echo n=0', result: { n: 'n=(\\d+)' } },
+      fit: { for_each: 'part', depends_on: ['count'], when: '${{ results.count.n > 0 }}' },
+    },
+    { campaign: { units } },
+  );
+  assertRan(await place.ran('-j', '1'), 'find[a]', 'find[b]', 'count[p-a]', 'count[p-b]');
+  assertRan(await place.ran());
+});
