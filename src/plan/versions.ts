@@ -3,6 +3,7 @@
 import { getOrCreate } from '../common/collections.ts';
 import { addDigests, fold } from '../common/digest.ts';
 import type { History } from '../journal/history.ts';
+import { Flag } from '../journal/ledger.ts';
 import type { EndRecord } from '../journal/records.ts';
 import { LIFE } from '../products/lives.ts';
 import type { Instance, UnitTask } from './graph.ts';
@@ -134,7 +135,8 @@ export class Versions {
     for (const work of pending) {
       graph.forEachDependency(work.unitTask, (dependency, link) => {
         if (!this.isAffected(link.to) || (link.orderOnly && link.reads.length === 0)) return;
-        if (!this.identities.isCurrent(dependency)) return;
+        // What was skipped has read nothing, and made nothing.
+        if (!this.identities.isCurrent(dependency) || graph.instance(dependency).has(Flag.skipped)) return;
         if (link.reads.length > 0 && isRemade(link.to))
           getOrCreate(readings, dependency, () => []).push({ by: work, version: this.versionAt(dependency, work.at) });
         for (const at of this.timesOf(dependency, work.at)) {

@@ -138,3 +138,21 @@ test('work that is outdated together is made again from one restore, even a task
   await place.ran('-s', 'N=2', '-j', '1');
   assert.equal(place.lines('score').length, 1);
 });
+
+test('a skipped task does not stand on the version that its dependencies read', async (t) => {
+  const making = (script, depends_on, more) => ({
+    script,
+    depends_on,
+    products: { out: { path: script.split('> ')[1], ...more } },
+  });
+  const tasks = {
+    draw: making('echo $RANDOM$RANDOM > drawn', [], { temporary: true }),
+    train: making('cat drawn > model', ['draw'], { temporary: true }),
+    tune: { ...making('cat model > tuned', ['train']), when: '${{ false }}' },
+    plot: making('cat model > plot', ['train'], { final: true }),
+    score: making('echo $N $(cat drawn) > score', ['tune', 'draw'], { final: true }),
+  };
+  const place = items(t, tasks, { files: { 'items.txt': 'a\n' }, top: { variables: { N: 1 } } });
+  await place.ran();
+  assertRan(await place.ran('-s', 'N=2'), 'draw[a]', 'score[a]');
+});
