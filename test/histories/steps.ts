@@ -92,7 +92,7 @@ function purge({ place, dice, project }, paths) {
   const path = dice.pick(paths);
   if (!path) return undefined;
   const all = dice.chance(30) ? paths.filter((one) => taskOfPath(project, one) === taskOfPath(project, path)) : [path];
-  for (const one of all) fs.rmSync(place.path(one), { recursive: true, force: true });
+  for (const one of all) fs.rmSync(place.path(one), { recursive: true, force: true, maxRetries: 5 });
   return `delete ${all.join(' ')}`;
 }
 

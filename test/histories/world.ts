@@ -171,17 +171,29 @@ export class World {
   }
 }
 
+/** Looks again if something goes meanwhile, since tasks may be at work, even after their driver was killed. */
+function steadily(look) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return look();
+    } catch (error) {
+      if (!['ENOENT', 'ENOTDIR', 'EISDIR'].includes(error.code) || tries === 100) throw error;
+    }
+  }
+}
+
 /** Every path under `dir`, but for the states. */
 function entriesOf(dir) {
-  return fs
-    .readdirSync(dir, { recursive: true })
+  return steadily(() => fs.readdirSync(dir, { recursive: true }))
     .filter((path) => !/^\.spflow(\/|$)/.test(path))
     .sort();
 }
 
 export function filesOf(dir) {
-  const files = entriesOf(dir).filter((path) => fs.statSync(join(dir, path)).isFile());
-  return Object.fromEntries(files.map((path) => [path, fs.readFileSync(join(dir, path), 'utf8')]));
+  return steadily(() => {
+    const files = entriesOf(dir).filter((path) => fs.statSync(join(dir, path)).isFile());
+    return Object.fromEntries(files.map((path) => [path, fs.readFileSync(join(dir, path), 'utf8')]));
+  });
 }
 
 /** Its lines as a sorted set, without the numbers that differ at each run. */
