@@ -4,10 +4,11 @@ import { bytesOf } from '../common/cells.ts';
 import { ifPresent } from '../common/files.ts';
 import { checkFormat, isBlanked, journalPath } from './history.ts';
 import { Lease } from './lease.ts';
-import { checksumOf, decodeLine, encodeLine, forEachLine } from './lines.ts';
+import { decodeLine, encodeLine, forEachLine } from './lines.ts';
 import type { JournalRecord } from './records.ts';
 import { readSnapshot, snapshotPath } from './snapshot.ts';
 import { State } from './state.ts';
+import { beginsWith } from './untouched.ts';
 
 interface Repair {
   /** Where the damaged journal is kept. */
@@ -44,7 +45,7 @@ function mend(fd: number, stateDir: string): Omit<Repair, 'keptAt'> | undefined 
   const snapshot = readSnapshot(stateDir);
   const covered = snapshot?.length ?? 0;
   const state = new State(snapshot?.state);
-  let isDamaged = snapshot !== undefined && checksumOf(fd, 0, covered) !== snapshot.checksum;
+  let isDamaged = snapshot !== undefined && !beginsWith(fd, snapshot);
   let lostBytes = 0;
   const blank = (from: number, to: number): void => {
     fs.writeSync(fd, `${' '.repeat(Math.max(to - from - 1, 0))}\n`, from);

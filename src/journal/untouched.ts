@@ -17,7 +17,7 @@ function noteOf(fd: number, { length, checksum }: Extent): string {
   return `${stats.ino}:${stampOf(stats)} ${length} ${checksum}\n`;
 }
 
-/** For a writer that is done, and knows that the journal begins with what `snapshot` saw. It only saves time. */
+/** For a writer that is done, and knows that the journal begins with what `snapshot` saw. The note may be lost. */
 export function noteUntouched(stateDir: string, fd: number, snapshot: Extent): void {
   orNothing(() => writeFileSync(join(stateDir, 'untouched'), noteOf(fd, snapshot)));
 }

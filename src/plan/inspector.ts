@@ -61,10 +61,11 @@ export class Inspector {
     for (const stage of this.graph.stages) {
       const products = isTarget(stage) ? stage.checked : [];
       await forEachConcurrently(products.length > 0 ? this.graph.unitTasksOf(stage) : [], async (unitTask) => {
-        for (const instance of isDue(unitTask) ? this.finished(unitTask) : []) {
+        if (!isDue(unitTask)) return;
+        const owed = productsOwed(this.identities, unitTask);
+        for (const instance of this.finished(unitTask)) {
           this.checkedTargets.set(unitTask, 1);
-          if (productsOwed(this.identities, unitTask).some((product) => !this.isInPlace(instance, product)))
-            this.faults++;
+          if (owed.some((product) => !this.isInPlace(instance, product))) this.faults++;
           for (const product of products) {
             const loss = this.isInPlace(instance, product) && (await this.lossOf(instance, product));
             if (loss && isResult(instance, product)) gone.set(unitTask, loss);
